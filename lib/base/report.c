@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "base/report.h"
+
+void dq_report_init(DqReport *report, const char *const *names, DqNoticeFunc notice,
+                    gpointer user_data) {
+  *report = (DqReport){.names = names, .notice = notice, .user_data = user_data};
+  g_mutex_init(&report->lock);
+}
+
+void dq_report_clear(DqReport *report) {
+  g_mutex_clear(&report->lock);
+}
+
+void dq_report_reset(DqReport *report) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  memset(report->unpublished, 0, sizeof report->unpublished);
+  report->warned = 0;
+  report->published = (DqSnapshot){0};
+}
+
+void dq_report_publish(DqReport *report) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  for (guint i = 0; i < DQ_MAX_COUNTERS; i++) {
+    report->published.counters[i] += report->unpublished[i];
+    report->unpublished[i] = 0;
+  }
+}
+
+void dq_report_set(DqReport *report, guint counter, guint64 value) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  report->published.counters[counter] = value;
+}
+
+void dq_report_label(DqReport *report, const char *key, const char *value) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  for (guint i = 0; i < DQ_MAX_LABELS; i++) {
+    const char *taken = report->published.labels[i].key;
+    if (!taken || g_str_equal(taken, key)) {
+      report->published.labels[i].key = key;
+      report->published.labels[i].value = value;
+      return;
+    }
+  }
+  g_assert_not_reached();
+}
+
+void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  g_autofree char *text = g_strdup_vprintf(format, arguments);
+  va_end(arguments);
+  report->notice(level, text, report->user_data);
+}
+
+DqSnapshot dq_report_read(DqReport *report) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  return report->published;
+}

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What a component tells its user: counters, the paths in use, and notices.
+ *
+ * The working thread counts without a lock and publishes once a burst, so a reader on any thread
+ * sees counters that add up. */
+#pragma once
+
+#include <glib.h>
+
+#define DQ_MAX_COUNTERS 24
+#define DQ_MAX_LABELS 4
+
+typedef enum { DQ_NOTICE_INFO, DQ_NOTICE_WARNING } DqNoticeLevel;
+typedef void (*DqNoticeFunc)(DqNoticeLevel level, const char *text, gpointer user_data);
+
+typedef struct {
+  guint64 counters[DQ_MAX_COUNTERS];
+  struct {
+    const char *key, *value;
+  } labels[DQ_MAX_LABELS];
+} DqSnapshot;
+
+typedef struct {
+  const char *const *names; /* Of the counters, NULL-terminated. */
+  DqNoticeFunc notice;
+  gpointer user_data;
+
+  guint64 unpublished[DQ_MAX_COUNTERS]; /* The working thread's own, like @warned. */
+  guint32 warned;
+
+  GMutex lock;
+  DqSnapshot published;
+} DqReport;
+
+void dq_report_init(DqReport *report, const char *const *names, DqNoticeFunc notice,
+                    gpointer user_data);
+void dq_report_clear(DqReport *report);
+
+/* On the working thread. */
+void dq_report_reset(DqReport *report);
+void dq_report_publish(DqReport *report);
+
+static inline void dq_report_add(DqReport *report, guint counter, guint64 amount) {
+  report->unpublished[counter] += amount;
+}
+
+/* Whether the warning about @counter is still owed. It is not afterwards. */
+static inline gboolean dq_report_first(DqReport *report, guint counter) {
+  gboolean first = !(report->warned & (1U << counter));
+  report->warned |= 1U << counter;
+  return first;
+}
+
+/* Counts a loss, and warns about the first of its kind. */
+#define dq_report_loss(report, counter, amount, ...)                                               \
+  do {                                                                                             \
+    dq_report_add(report, counter, amount);                                                        \
+    if (G_UNLIKELY(dq_report_first(report, counter)))                                              \
+      dq_report_notice(report, DQ_NOTICE_WARNING, __VA_ARGS__);                                    \
+  } while (0)
+
+/* On any thread. @key and @value are static strings. */
+void dq_report_set(DqReport *report, guint counter, guint64 value);
+void dq_report_label(DqReport *report, const char *key, const char *value);
+void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format, ...)
+    G_GNUC_PRINTF(3, 4);
+DqSnapshot dq_report_read(DqReport *report);

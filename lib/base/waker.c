@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "base/waker.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+void dq_waker_init(DqWaker *waker) {
+  g_mutex_init(&waker->lock);
+  waker->reasons = 0;
+  waker->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  if (waker->fd < 0)
+    g_error("Cannot make an event descriptor: %s. Raise `ulimit -n`.", g_strerror(errno));
+}
+
+void dq_waker_clear(DqWaker *waker) {
+  close(waker->fd);
+  g_mutex_clear(&waker->lock);
+}
+
+void dq_waker_raise(DqWaker *waker, DqWakeReason reason) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waker->lock);
+  g_atomic_int_set(&waker->reasons, waker->reasons | reason);
+  eventfd_write(waker->fd, 1);
+}
+
+void dq_waker_lower(DqWaker *waker, DqWakeReason reason) {
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waker->lock);
+  eventfd_t count;
+  g_atomic_int_set(&waker->reasons, waker->reasons & ~reason);
+  if (!waker->reasons)
+    eventfd_read(waker->fd, &count);
+}
+
+DqStatus dq_waker_wait(DqWaker *waker, int fd, short events, gint64 deadline) {
+  struct pollfd fds[] = {{.fd = waker ? waker->fd : -1, .events = POLLIN},
+                         {.fd = fd, .events = events}};
+  int ready;
+  do {
+    gint64 left = deadline - dq_now();
+    left = MAX(left, 0);
+    struct timespec span = {left / DQ_SECOND, left % DQ_SECOND};
+    ready = ppoll(fds, G_N_ELEMENTS(fds), deadline == DQ_NEVER ? NULL : &span, NULL);
+  } while (ready < 0 && errno == EINTR);
+
+  if (fds[0].revents)
+    return DQ_INTERRUPTED;
+  return fds[1].revents ? DQ_OK : DQ_AGAIN;
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What the host passes to the kernels. */
+#pragma once
+
+#include "reorder/sample.h"
+
+#define DQ_BLOCK_THREADS 256
+/* A chunk is 16 aligned bytes of output. A thread has this many in flight. */
+#define DQ_THREAD_CHUNKS 4
+
+typedef struct {
+  const DqMove *moves;
+  uint32_t out_size; /* Bytes a slot. */
+  uint32_t chunks;   /* That a slot can touch. */
+  uint32_t total;    /* Chunks of all moves: less than 2^31. */
+  /* For n < 2^31, n / chunks is n * reciprocal >> shift. */
+  uint32_t reciprocal, shift;
+  DqConversion how;
+} DqMoveLaunch;
+
+typedef struct {
+  const DqFieldView *views;
+  uint64_t *columns; /* With a stride of @count. */
+  uint32_t count, field_count;
+  DqField fields[DQ_MAX_FIELDS];
+} DqFieldLaunch;

@@ -1,0 +1,156 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "engines/capture.h"
+
+#include "engines/dissector.h"
+
+#include <errno.h>
+#include <pcap/pcap.h>
+#include <stdio.h>
+
+#define READ_BUFFER (256 * 1024)
+/* Control goes back this often, so that a long stretch of other traffic can be interrupted. */
+#define RECORDS_A_CALL 65536
+/* Times fit in 64 bits with room for differences: until the year 2106, as in pcap itself. */
+#define LAST_SECOND G_MAXUINT32
+
+typedef struct {
+  DqRx rx;
+  DqRxContext context;
+  char *path;
+  pcap_t *pcap;
+  DqDissector dissector;
+  guint64 records;
+
+  gboolean has_next; /* @next was read, and has not fitted into a burst or is not yet due. */
+  DqPacket next;
+
+  double speed;
+  gint64 started, first_time;
+  char buffer[READ_BUFFER];
+} Capture;
+
+static DqStatus end_reading(Capture *capture, int result, GError **error) {
+  dq_dissector_finish(&capture->dissector);
+  if (result == PCAP_ERROR_BREAK)
+    return DQ_END;
+  if (feof(pcap_file(capture->pcap))) {
+    dq_report_loss(capture->context.report, DQ_RX_DROPPED_TRUNCATED, 1,
+                   "The capture \"%s\" is cut off after %lu whole records (%s). Those are used; "
+                   "copy the file again if it should be longer.",
+                   capture->path, capture->records, pcap_geterr(capture->pcap));
+    return DQ_END;
+  }
+  g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
+              "Cannot read \"%s\" past record %lu: %s. Repair it with pcapfix, or keep one "
+              "interface with tshark.",
+              capture->path, capture->records, pcap_geterr(capture->pcap));
+  return DQ_FAILED;
+}
+
+static DqStatus read_record(Capture *capture, GError **error) {
+  struct pcap_pkthdr *header;
+  const guint8 *frame;
+  int result = pcap_next_ex(capture->pcap, &header, &frame);
+  if (result != 1)
+    return end_reading(capture, result, error);
+
+  capture->records++;
+  gint64 time = (gint64)(header->ts.tv_sec & LAST_SECOND) * DQ_SECOND + (guint32)header->ts.tv_usec;
+  capture->has_next =
+      dq_dissect(&capture->dissector, frame, header->caplen, header->len, time, &capture->next);
+  return DQ_OK;
+}
+
+static gboolean is_due(Capture *capture) {
+  if (capture->speed == 0)
+    return TRUE;
+  gint64 now = dq_now();
+  if (!capture->started) {
+    capture->started = now;
+    capture->first_time = capture->next.time;
+  }
+  double wait = (double)(capture->next.time - capture->first_time) / capture->speed;
+  capture->rx.due = capture->started + (gint64)CLAMP(wait, 0, 1e18);
+  return capture->rx.due <= now;
+}
+
+static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
+  Capture *capture = (Capture *)rx;
+  DqStatus status = DQ_OK;
+  burst->has_headers = TRUE;
+  for (guint i = 0; i < RECORDS_A_CALL && status == DQ_OK && !dq_burst_is_full(burst); i++) {
+    if (!capture->has_next)
+      status = read_record(capture, error);
+    if (!capture->has_next)
+      continue;
+    status = is_due(capture) ? dq_arena_copy(capture->context.arena, burst, capture->next, error)
+                             : DQ_AGAIN;
+    capture->has_next = status != DQ_OK;
+  }
+  return status;
+}
+
+static void close_capture(DqRx *rx) {
+  Capture *capture = (Capture *)rx;
+  if (capture->dissector.fragments)
+    dq_dissector_clear(&capture->dissector);
+  g_clear_pointer(&capture->pcap, pcap_close);
+  g_free(capture->path);
+  g_free(capture);
+}
+
+static gboolean find_link(Capture *capture, DqLink *link, GError **error) {
+  int type = pcap_datalink(capture->pcap);
+  switch (type) {
+  case DLT_EN10MB: *link = DQ_LINK_ETHERNET; return TRUE;
+  case DLT_LINUX_SLL: *link = DQ_LINK_COOKED; return TRUE;
+  case DLT_LINUX_SLL2: *link = DQ_LINK_COOKED2; return TRUE;
+  case DLT_RAW:
+  case DLT_IPV4:
+  case DLT_IPV6: *link = DQ_LINK_RAW_IP; return TRUE;
+  case DLT_NULL:
+  case DLT_LOOP: *link = DQ_LINK_LOOPBACK; return TRUE;
+  default:
+    return dq_fail(error, DQ_ERROR_READ,
+                   "The capture \"%s\" has link type %d (%s), which cannot be read. Capture on "
+                   "Ethernet, loopback, a raw IP interface or \"any\".",
+                   capture->path, type, pcap_datalink_val_to_description_or_dlt(type));
+  }
+}
+
+static gboolean open_file(Capture *capture, const char *uri, GError **error) {
+  char reason[PCAP_ERRBUF_SIZE];
+  capture->path = g_filename_from_uri(uri, NULL, NULL);
+  if (!capture->path)
+    return dq_refuse(error, "uri=%s is no file. Write file:///ABSOLUTE/PATH, or use location.",
+                     uri);
+  FILE *file = fopen(capture->path, "rbe");
+  if (!file)
+    return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_READ),
+                   "Cannot open the capture \"%s\": %s. Check location and the file's permissions.",
+                   capture->path, g_strerror(errno));
+  setvbuf(file, capture->buffer, _IOFBF, sizeof capture->buffer);
+  capture->pcap =
+      pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, reason);
+  if (capture->pcap)
+    return TRUE;
+  fclose(file);
+  return dq_fail(error, DQ_ERROR_READ,
+                 "Cannot read \"%s\" as a capture: %s. Give a pcap or pcapng file, uncompressed.",
+                 capture->path, reason);
+}
+
+DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
+  Capture *capture = g_new0(Capture, 1);
+  DqLink link;
+  capture->rx = (DqRx){.receive = receive, .close = close_capture, .fd = -1, .due = DQ_NEVER};
+  capture->context = *context;
+  capture->speed = settings->speed;
+  if (!dq_check_real("speed", settings->speed, 0, 1e9, error) ||
+      !open_file(capture, settings->uri, error) || !find_link(capture, &link, error)) {
+    close_capture(&capture->rx);
+    return NULL;
+  }
+  dq_dissector_init(&capture->dissector, link, context);
+  return &capture->rx;
+}

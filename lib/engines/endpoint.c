@@ -1,0 +1,75 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "engines/endpoint.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <net/if.h>
+#include <netdb.h>
+
+gboolean dq_endpoint_from_host(DqEndpoint *endpoint, const char *host, guint port, int family,
+                               const char *setting, const char *value, GError **error) {
+  struct addrinfo hints = {.ai_family = family, .ai_socktype = SOCK_DGRAM}, *found;
+  g_autofree char *service = g_strdup_printf("%u", port);
+  int result = getaddrinfo(host, service, &hints, &found);
+  if (result != 0)
+    return dq_fail(error, DQ_ERROR_NOT_FOUND,
+                   "%s=%s: cannot find the host \"%s\": %s. Check it, or give a numeric address.",
+                   setting, value, host, gai_strerror(result));
+
+  /* Instruments mostly speak IPv4, so a name with both kinds of address means that one. */
+  const struct addrinfo *chosen = found;
+  for (const struct addrinfo *other = found; other; other = other->ai_next)
+    if (chosen->ai_family != AF_INET && other->ai_family == AF_INET)
+      chosen = other;
+  *endpoint = (DqEndpoint){.size = chosen->ai_addrlen};
+  memcpy(&endpoint->storage, chosen->ai_addr, chosen->ai_addrlen);
+  freeaddrinfo(found);
+  return TRUE;
+}
+
+gboolean dq_endpoint_from_uri(DqEndpoint *endpoint, const char *uri, GError **error) {
+  g_autofree char *user = NULL, *host = NULL, *path = NULL, *query = NULL;
+  g_autoptr(GError) reason = NULL;
+  const char *problem = NULL;
+  int port = -1;
+  if (!g_uri_split(uri, G_URI_FLAGS_NONE, NULL, &user, &host, &port, &path, &query, NULL, &reason))
+    problem = reason->message;
+  else if (port < 0)
+    problem = "it has no port";
+  else if (dq_text_is_set(user) || query || strlen(path) > 1)
+    problem = "it has more than a host and a port";
+  if (problem)
+    return dq_refuse(error,
+                     "Cannot use uri=%s: %s. Write %s://HOST:PORT, with a port up to 65535 and an "
+                     "IPv6 address in brackets.",
+                     uri, problem, g_uri_peek_scheme(uri));
+  return dq_endpoint_from_host(endpoint, dq_text_is_set(host) ? host : "0.0.0.0", port, AF_UNSPEC,
+                               "uri", uri, error);
+}
+
+guint dq_endpoint_port(const DqEndpoint *endpoint) {
+  return ntohs(dq_endpoint_is_ipv6(endpoint) ? endpoint->ipv6.sin6_port : endpoint->ipv4.sin_port);
+}
+
+gboolean dq_endpoint_is_multicast(const DqEndpoint *endpoint) {
+  return dq_endpoint_is_ipv6(endpoint) ? IN6_IS_ADDR_MULTICAST(&endpoint->ipv6.sin6_addr)
+                                       : IN_MULTICAST(ntohl(endpoint->ipv4.sin_addr.s_addr));
+}
+
+gboolean dq_endpoint_find_interface(DqEndpoint *endpoint, const char *name, guint *index,
+                                    GError **error) {
+  *index = 0;
+  if (!dq_text_is_set(name))
+    return TRUE;
+  if (!dq_endpoint_is_multicast(endpoint))
+    return dq_refuse(error, "multicast-iface=%s needs a multicast group in uri. Leave it out.",
+                     name);
+  *index = if_nametoindex(name);
+  if (*index == 0)
+    return dq_fail(error, DQ_ERROR_NOT_FOUND, "multicast-iface=%s: %s. `ip link` lists the names.",
+                   name, g_strerror(errno));
+  if (dq_endpoint_is_ipv6(endpoint) && endpoint->ipv6.sin6_scope_id == 0)
+    endpoint->ipv6.sin6_scope_id = *index;
+  return TRUE;
+}

@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Setting up the receiving socket. */
+#include "engines/endpoint.h"
+#include "engines/udp.h"
+
+#include <errno.h>
+#include <netinet/udp.h>
+#include <unistd.h>
+
+static void size_buffer(int fd, int asked, DqReport *report) {
+  int granted = 0;
+  socklen_t size = sizeof granted;
+  if (!dq_socket_set(fd, SOL_SOCKET, SO_RCVBUFFORCE, asked))
+    dq_socket_set(fd, SOL_SOCKET, SO_RCVBUF, asked);
+  getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &granted, &size);
+  granted /= 2; /* The kernel reports it doubled. */
+  if (granted < asked)
+    dq_report_notice(report, DQ_NOTICE_WARNING,
+                     "buffer-size asked for a socket buffer of %d bytes and got %d, so a short "
+                     "stall can lose packets. Run: sysctl -w net.core.rmem_max=%d",
+                     asked, granted, asked);
+}
+
+static void enable_gro(int fd, gboolean wanted, DqReport *report) {
+  gboolean enabled = wanted && dq_socket_set(fd, SOL_UDP, UDP_GRO, 1);
+  if (wanted && !enabled)
+    dq_report_notice(report, DQ_NOTICE_INFO, "UDP GRO is refused (%s), so receiving is slower.",
+                     g_strerror(errno));
+  dq_report_label(report, "offload", enabled ? "gro" : "none");
+}
+
+static gboolean explain_join(const DqRxSettings *settings, GError **error) {
+  return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_FAILED),
+                 "Cannot join the group of %s: %s. Set multicast-iface, or add a route to it.",
+                 settings->uri, g_strerror(errno));
+}
+
+static gboolean join(int fd, const DqEndpoint *group, guint interface, const DqRxSettings *settings,
+                     GError **error) {
+  gboolean ipv6 = dq_endpoint_is_ipv6(group);
+  int level = ipv6 ? SOL_IPV6 : SOL_IP;
+  /* Or the socket would get what other sockets have joined, from any interface. */
+  dq_socket_set(fd, level, ipv6 ? IPV6_MULTICAST_ALL : IP_MULTICAST_ALL, 0);
+
+  const char *list = settings->multicast_source ? settings->multicast_source : "";
+  g_auto(GStrv) sources = dq_text_split(list, ",");
+  if (!sources[0]) {
+    struct group_req request = {interface, group->storage};
+    return setsockopt(fd, level, MCAST_JOIN_GROUP, &request, sizeof request) == 0 ||
+           explain_join(settings, error);
+  }
+  for (GStrv name = sources; *name; name++) {
+    DqEndpoint source;
+    if (!dq_endpoint_from_host(&source, *name, 0, group->any.sa_family, "multicast-source", list,
+                               error))
+      return FALSE;
+    struct group_source_req request = {interface, group->storage, source.storage};
+    if (setsockopt(fd, level, MCAST_JOIN_SOURCE_GROUP, &request, sizeof request) != 0)
+      return explain_join(settings, error);
+  }
+  return TRUE;
+}
+
+static gboolean explain_bind(const char *uri, GError **error) {
+  const char *remedy = errno == EADDRINUSE ? "Stop the other receiver, or choose another port"
+                       : errno == EACCES   ? "Choose a port from 1024 up"
+                                           : "Give an address of this machine, or 0.0.0.0";
+  return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_FAILED), "Cannot listen on %s: %s. %s.",
+                 uri, g_strerror(errno), remedy);
+}
+
+static gboolean set_up(int fd, DqEndpoint *local, const DqRxSettings *settings, DqReport *report,
+                       GError **error) {
+  gboolean multicast = dq_endpoint_is_multicast(local);
+  guint interface;
+  if (!dq_endpoint_find_interface(local, settings->multicast_iface, &interface, error))
+    return FALSE;
+  if (!multicast && dq_text_is_set(settings->multicast_source))
+    return dq_refuse(error,
+                     "multicast-source=%s needs a multicast group in uri. Use flows=ip-src=.",
+                     settings->multicast_source);
+
+  if (settings->buffer_size)
+    size_buffer(fd, (int)settings->buffer_size, report);
+  enable_gro(fd, settings->gro, report);
+  dq_socket_set(fd, SOL_SOCKET, SO_TIMESTAMPNS, 1);
+  /* With unicast, a second receiver would take the traffic in silence. */
+  dq_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, multicast);
+  if (dq_text_is_set(settings->flows)) {
+    if (dq_endpoint_is_ipv6(local))
+      dq_socket_set(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1);
+    else
+      dq_socket_set(fd, SOL_IP, IP_PKTINFO, 1);
+  }
+  if (multicast && !join(fd, local, interface, settings, error))
+    return FALSE;
+  if (bind(fd, &local->any, local->size) != 0 || getsockname(fd, &local->any, &local->size) != 0)
+    return explain_bind(settings->uri, error);
+  return TRUE;
+}
+
+int dq_udp_listen(const DqRxSettings *settings, DqReport *report, guint *port, GError **error) {
+  DqEndpoint local;
+  if (!dq_check_range("buffer-size", settings->buffer_size, 0, G_MAXINT / 2, error) ||
+      !dq_endpoint_from_uri(&local, settings->uri, error))
+    return -1;
+  int fd = socket(local.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd < 0) {
+    explain_bind(settings->uri, error);
+  } else if (set_up(fd, &local, settings, report, error)) {
+    *port = dq_endpoint_port(&local);
+  } else {
+    close(fd);
+    fd = -1;
+  }
+  return fd;
+}

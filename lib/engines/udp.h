@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The udp:// engine: the kernel's sockets. */
+#pragma once
+
+#include "engines/engine.h"
+
+DqRx *dq_udp_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error);
+DqTx *dq_udp_open_tx(const DqTxSettings *settings, DqReport *report, GError **error);
+
+/* A socket set up and bound as @settings say, or -1. */
+int dq_udp_listen(const DqRxSettings *settings, DqReport *report, guint *port, GError **error);

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A burst: packets that travel together, and the memory that holds them.
+ *
+ * One thread fills a burst and seals it. From then on it is read-only, and any thread may read it
+ * or drop a reference. */
+#pragma once
+
+#include "cuda/stream.h"
+#include "memory/region.h"
+
+#define DQ_MAX_BURST 65536
+
+/* What precedes a UDP payload on Ethernet, where no header was kept. */
+#define DQ_PLAIN_IPV4_HEADERS 42
+#define DQ_PLAIN_IPV6_HEADERS 62
+
+typedef struct {
+  const guint8 *data;    /* The payload, in the burst's memory. */
+  gint64 time;           /* Of arrival, in nanoseconds since 1970. */
+  guint32 length;        /* Of the payload. */
+  guint16 header_length; /* From the Ethernet header's first byte to the payload. */
+  guint16 flow;          /* The id of the rule that matched; 0 without rules. */
+} DqPacket;
+
+typedef struct {
+  /* An atomic GRcBox, so that the boundaries can outlive the memory without a copy. */
+  DqPacket *packets;
+  guint count, capacity;
+  gsize bytes; /* Of all payloads. */
+
+  DqMemory memory;
+  gboolean has_headers; /* Each packet's headers lie directly before its payload. */
+  DqFence *ready;       /* Device memory is valid after this. Owned. */
+
+  /* Called with @owner by the last unref, on any thread. An engine whose packets go back to a NIC
+   * puts them on a return list here. */
+  GDestroyNotify release;
+  gpointer owner;
+} DqBurst;
+
+DqBurst *dq_burst_new(guint capacity);
+/* The same packets again, without a copy. */
+DqBurst *dq_burst_ref(DqBurst *burst);
+void dq_burst_unref(DqBurst *burst);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqBurst, dq_burst_unref)
+
+static inline void dq_burst_add(DqBurst *burst, DqPacket packet) {
+  burst->packets[burst->count++] = packet;
+  burst->bytes += packet.length;
+}
+
+static inline gboolean dq_burst_is_full(const DqBurst *burst) {
+  return burst->count == burst->capacity;
+}
+
+/* The header bytes that are really there before @packet's payload. */
+static inline gsize dq_burst_kept(const DqBurst *burst, const DqPacket *packet) {
+  return burst->has_headers ? packet->header_length : 0;
+}
+
+/* Replaces the owner, and releases the one before. */
+void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner);
+void dq_burst_seal(DqBurst *burst);
+
+/* The range that holds all packets of a burst that lies in one allocation. */
+const guint8 *dq_burst_span(const DqBurst *burst, gsize *size);
+/* A burst without an owner, whose packets lie at @to as @burst's do at @from. */
+DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to);
+
+/* A reference to @burst if the CPU can read it, or else a copy that it can. */
+DqBurst *dq_burst_on_host(DqBurst *burst, GError **error);
+/* Writes the payloads end to end into host memory. */
+gboolean dq_burst_gather(DqBurst *burst, guint8 *to, GError **error);

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A frame: samples in order, and which of its slots hold them. */
+#pragma once
+
+#include "cuda/stream.h"
+#include "memory/pool.h"
+
+/* An atomic GRcBox, read-only once its frame has left the tracker. */
+typedef struct {
+  guint64 index;
+  gint64 time; /* Of the first packet to arrive, in nanoseconds since 1970. */
+  guint slots, missing;
+  gboolean discont; /* It does not follow on from the frame before. */
+  guint64 mask[];   /* Bit i % 64 of word i / 64 is set if slot i arrived. */
+} DqFrameInfo;
+
+typedef struct {
+  DqFrameInfo *info;
+  DqBlock *block;
+  gsize size;
+  DqMemory memory;
+  DqFence *ready; /* Device memory is valid after this. */
+} DqFrame;
+
+/* With every slot missing. */
+static inline DqFrameInfo *dq_frame_info_new(guint slots) {
+  DqFrameInfo *info =
+      g_atomic_rc_box_alloc0(sizeof(DqFrameInfo) + (slots + 63) / 64 * sizeof(guint64));
+  info->slots = info->missing = slots;
+  return info;
+}
+
+static inline gboolean dq_frame_info_has(const DqFrameInfo *info, guint slot) {
+  return (info->mask[slot / 64] >> (slot % 64) & 1) != 0;
+}
+
+/* Finds the first run of missing slots from @first on, and returns its length, or 0. */
+static inline guint dq_frame_info_next_hole(const DqFrameInfo *info, guint *first) {
+  guint slot = *first;
+  while (slot < info->slots && dq_frame_info_has(info, slot))
+    slot += slot % 64 == 0 && info->mask[slot / 64] == G_MAXUINT64 ? 64 : 1;
+  *first = slot;
+  while (slot < info->slots && !dq_frame_info_has(info, slot))
+    slot++;
+  return slot - *first;
+}
+
+static inline void dq_frame_clear(DqFrame *frame) {
+  g_clear_pointer(&frame->info, g_atomic_rc_box_release);
+  g_clear_pointer(&frame->block, dq_block_unref);
+  g_clear_pointer(&frame->ready, dq_fence_unref);
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Large allocations, of each kind of memory. */
+#pragma once
+
+#include "cuda/gpu.h"
+
+#define DQ_MIB ((gsize)1 << 20)
+#define DQ_GIB ((gsize)1 << 30)
+
+typedef enum {
+  DQ_MEMORY_AUTO, /* Only in settings: the element chooses. */
+  DQ_MEMORY_HOST,
+  DQ_MEMORY_HUGE,
+  DQ_MEMORY_PINNED, /* The CPU and every GPU reach it, at one address. */
+  DQ_MEMORY_DEVICE,
+} DqMemoryKind;
+
+typedef struct {
+  DqMemoryKind kind;
+  int node;   /* The NUMA node to prefer. -1: the GPU's, or else the calling thread's. */
+  DqGpu *gpu; /* For pinned and device memory. */
+} DqMemory;
+
+#define DQ_HOST_MEMORY ((DqMemory){DQ_MEMORY_HOST, -1, NULL})
+
+typedef struct {
+  DqMemory memory;
+  guint8 *data; /* Page-aligned on the host, 256-byte aligned on a GPU. */
+  gsize size;   /* Rounded up to whole pages. */
+} DqRegion;
+
+const char *dq_memory_name(DqMemoryKind kind);
+
+static inline gsize dq_round_up(gsize size, gsize unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+DqRegion *dq_region_new(DqMemory memory, gsize size, GError **error);
+void dq_region_free(DqRegion *region);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqRegion, dq_region_free)

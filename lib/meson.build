@@ -1,0 +1,71 @@
+core_sources = files(
+  'base/affinity.c',
+  'base/report.c',
+  'base/status.c',
+  'base/text.c',
+  'base/waker.c',
+  'cuda/mover.c',
+  'cuda/stream.c',
+  'engines/capture.c',
+  'engines/dissector.c',
+  'engines/endpoint.c',
+  'engines/engine.c',
+  'engines/receiver.c',
+  'engines/sender.c',
+  'engines/udp-listen.c',
+  'engines/udp-rx.c',
+  'engines/udp-tx.c',
+  'flow/flows.c',
+  'memory/arena.c',
+  'memory/burst.c',
+  'memory/pool.c',
+  'memory/region.c',
+  'memory/store.c',
+  'packet/fragments.c',
+  'packet/parse.c',
+  'reorder/backend-cpu.c',
+  'reorder/backend-cuda.c',
+  'reorder/builder.c',
+  'reorder/convert.c',
+  'reorder/format.c',
+  'reorder/headers.c',
+  'reorder/layout.c',
+  'reorder/reorder.c',
+  'reorder/rules.c',
+  'reorder/scanner.c',
+  'reorder/tracker.c',
+  'sensor/pattern.c',
+  'sensor/sensor.c',
+  'storage/file.c',
+  'storage/index.c',
+  'storage/io-uring.c',
+  'storage/recorder.c',
+  'storage/writer.c',
+)
+if host_machine.cpu_family() == 'x86_64'
+  core_sources += files('reorder/convert-avx2.c', 'reorder/convert-avx512.c')
+endif
+
+subdir('cuda')
+
+have_cufile = get_option('cufile').require(
+  nvcc.found() and cc.has_header('cufile.h', args: cuda_includes),
+  error_message: 'it needs CUDA and cufile.h (see the cufile_include option)',
+).allowed()
+core_sources += files(have_cufile ? 'storage/io-cufile.c' : 'storage/io-cufile-absent.c')
+
+core_headers = declare_dependency(
+  include_directories: include_directories('.'),
+  dependencies: [dependency('glib-2.0', version: '>= 2.74'), cc.find_library('m')],
+)
+core = static_library('core', core_sources,
+  c_args: cuda_includes,
+  dependencies: [
+    core_headers,
+    dependency('gmodule-no-export-2.0'),
+    dependency('json-glib-1.0'),
+    dependency('libpcap'),
+    dependency('liburing'),
+    dependency('numa'),
+  ],
+)

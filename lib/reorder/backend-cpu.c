@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/backend.h"
+#include "reorder/convert.h"
+#include "reorder/format.h"
+
+/* Few enough that a frame is still in the cache when it goes downstream. */
+#define BATCH 256
+
+typedef struct {
+  DqBackend backend;
+  DqConverter converter;
+} Cpu;
+
+static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  const DqConverter *converter = &((Cpu *)backend)->converter;
+  for (guint i = 0; i < count; i++) {
+    if (moves[i].from)
+      converter->convert(converter, moves[i].from, moves[i].to, size);
+    else
+      memset(moves[i].to, 0, dq_conversion_size(&converter->how, size));
+  }
+}
+
+static void free_cpu(DqBackend *backend) {
+  g_free(backend);
+}
+
+DqBackend *dq_cpu_backend_new(const DqConversion *conversion, DqReport *report) {
+  static const char *const names[] = {"portable", "avx2", "avx512"};
+  Cpu *cpu = g_new(Cpu, 1);
+  cpu->backend = (DqBackend){move, free_cpu, BATCH, DQ_HOST_MEMORY};
+  DqSimd simd = dq_converter_init(&cpu->converter, conversion, DQ_SIMD_AVX512);
+  dq_report_label(report, "backend", "cpu");
+  dq_report_label(report, "simd", conversion->output == DQ_OUTPUT_SAME ? "memcpy" : names[simd]);
+  return &cpu->backend;
+}

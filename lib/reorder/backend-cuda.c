@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "cuda/mover.h"
+#include "memory/pool.h"
+#include "reorder/backend.h"
+
+#define BATCH 16384
+/* Lists of moves lie end to end in pinned pages, where the GPU reads them. */
+#define PAGE_MOVES (2 * BATCH)
+#define PAGES 8
+
+typedef struct {
+  DqBackend backend;
+  DqMover mover;
+  DqRegion *pages;
+  DqFence *read[PAGES]; /* The GPU is done with the page after this. */
+  guint page, used;
+} Cuda;
+
+/* The wait bounds how far the host runs ahead of the GPU. A failure shows on the stream. */
+static DqMove *take_list(Cuda *cuda, guint count) {
+  if (cuda->used + count > PAGE_MOVES) {
+    cuda->read[cuda->page] = dq_stream_mark(cuda->backend.stream);
+    cuda->page = (cuda->page + 1) % PAGES;
+    cuda->used = 0;
+    dq_fence_wait(cuda->read[cuda->page], NULL);
+    g_clear_pointer(&cuda->read[cuda->page], dq_fence_unref);
+  }
+  DqMove *list = (DqMove *)cuda->pages->data + (gsize)cuda->page * PAGE_MOVES + cuda->used;
+  cuda->used += count;
+  return list;
+}
+
+static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  Cuda *cuda = (Cuda *)backend;
+  DqMove *list = take_list(cuda, count);
+  guintptr addresses = 0;
+  for (guint i = 0; i < count; i++) {
+    list[i] = moves[i];
+    addresses |= (guintptr)moves[i].to;
+  }
+  dq_mover_launch(&cuda->mover, backend->stream, list, count, size, addresses % 16 == 0);
+}
+
+static void free_cuda(DqBackend *backend) {
+  Cuda *cuda = (Cuda *)backend;
+  g_clear_pointer(&backend->stream, dq_stream_free);
+  for (guint i = 0; i < PAGES; i++)
+    dq_fence_unref(cuda->read[i]);
+  g_clear_pointer(&cuda->pages, dq_region_free);
+  g_free(cuda);
+}
+
+DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, DqReport *report,
+                               GError **error) {
+  const DqMemory pinned = {DQ_MEMORY_PINNED, -1, gpu};
+  Cuda *cuda = g_new0(Cuda, 1);
+  cuda->backend = (DqBackend){move, free_cuda, BATCH, {DQ_MEMORY_DEVICE, -1, gpu}};
+  if (dq_mover_init(&cuda->mover, gpu, conversion, error))
+    cuda->pages = dq_region_new(pinned, sizeof(DqMove) * PAGES * (gsize)PAGE_MOVES, error);
+  if (cuda->pages)
+    cuda->backend.stream = dq_stream_new(gpu, error);
+  if (!cuda->backend.stream) {
+    free_cuda(&cuda->backend);
+    return NULL;
+  }
+  dq_report_label(report, "backend", "cuda");
+  return &cuda->backend;
+}

@@ -1,0 +1,136 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/builder.h"
+
+#include "base/clock.h"
+
+/* Downstream may keep this much, or a window and four frames if that is more. */
+#define FRAME_BUDGET (256 * DQ_MIB)
+#define PATIENCE (500 * DQ_MILLISECOND)
+
+void dq_builder_init(DqBuilder *builder, guint window) {
+  const DqLayout *layout = builder->layout;
+  DqMemory memory = builder->backend->memory;
+  guint limit = MAX(FRAME_BUDGET / MAX(layout->frame_size, 1024), 2 * window + 4);
+  builder->frames = dq_pool_new(memory, layout->frame_size, limit);
+  builder->copies = dq_pool_new(memory, layout->in_size[DQ_SLOT_FULL], G_MAXUINT);
+  for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
+    builder->moves[kind] = g_new(DqMove, builder->backend->batch);
+  builder->finished = g_array_new(FALSE, FALSE, sizeof(DqFrame));
+  g_array_set_clear_func(builder->finished, (GDestroyNotify)dq_frame_clear);
+  dq_report_label(builder->report, "memory", dq_memory_name(memory.kind));
+}
+
+void dq_builder_clear(DqBuilder *builder) {
+  g_array_unref(builder->finished);
+  for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
+    g_free(builder->moves[kind]);
+  dq_pool_unref(builder->frames);
+  dq_pool_unref(builder->copies);
+  g_clear_error(&builder->error);
+}
+
+static void deliver(DqBuilder *builder, DqFrame *frame, DqFence *ready) {
+  if (frame->info->missing && builder->drop_incomplete) {
+    builder->discont = TRUE;
+    return;
+  }
+  frame->info->discont |= builder->discont;
+  builder->discont = FALSE;
+  frame->ready = dq_fence_ref(ready);
+  dq_report_add(builder->report, DQ_REORDER_FRAMES, 1);
+  builder->deliver(frame, builder->user_data);
+  *frame = (DqFrame){0};
+}
+
+void dq_builder_flush(DqBuilder *builder) {
+  DqBackend *backend = builder->backend;
+  GArray *finished = builder->finished;
+  for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++) {
+    if (builder->counts[kind] && builder->status == DQ_OK)
+      backend->move(backend, builder->moves[kind], builder->counts[kind],
+                    builder->layout->in_size[kind]);
+    builder->counts[kind] = 0;
+  }
+  g_autoptr(DqFence) ready =
+      backend->stream && finished->len ? dq_stream_mark(backend->stream) : NULL;
+  if (builder->status == DQ_OK && backend->stream &&
+      !dq_stream_check(backend->stream, &builder->error))
+    builder->status = DQ_FAILED;
+  for (guint i = 0; i < finished->len && builder->status == DQ_OK; i++)
+    deliver(builder, &g_array_index(finished, DqFrame, i), ready);
+  g_array_set_size(finished, 0);
+}
+
+static DqStatus acquire(DqBuilder *builder, gint64 deadline, DqBlock **block) {
+  if (builder->status != DQ_OK)
+    return builder->status;
+  return dq_pool_acquire(builder->frames, builder->waker, deadline, block, &builder->error);
+}
+
+void dq_builder_open(DqBuilder *builder, DqFrame *frame) {
+  /* A long gap finishes many frames, and they must not all wait for the burst's end. */
+  if (builder->finished->len * builder->layout->frame_size >= FRAME_BUDGET / 4)
+    dq_builder_flush(builder);
+  DqStatus status = acquire(builder, 0, &frame->block);
+  if (status == DQ_AGAIN) {
+    dq_builder_flush(builder);
+    status = acquire(builder, builder->warned ? DQ_NEVER : dq_now() + PATIENCE, &frame->block);
+  }
+  if (status == DQ_AGAIN) {
+    builder->warned = TRUE;
+    dq_report_notice(builder->report, DQ_NOTICE_WARNING,
+                     "Downstream holds every frame, so no packet is taken until it lets go. "
+                     "Release buffers sooner, or limit queues and appsinks.");
+    status = acquire(builder, DQ_NEVER, &frame->block);
+  }
+  builder->status = status;
+  frame->size = builder->layout->frame_size;
+  frame->memory = builder->backend->memory;
+}
+
+static void fill_holes(DqBuilder *builder, DqFrame *frame) {
+  const DqLayout *layout = builder->layout;
+  const guint fast = layout->planar ? layout->places : layout->lanes;
+  if (!frame->block)
+    dq_builder_open(builder, frame);
+  for (guint slot = 0, count;
+       frame->block && (count = dq_frame_info_next_hole(frame->info, &slot));)
+    for (; count > 0; count--, slot++)
+      dq_builder_move(builder, frame, layout->planar ? slot % fast : slot / fast,
+                      layout->planar ? slot / fast : slot % fast, NULL);
+}
+
+void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
+  const DqFrameInfo *info = frame->info;
+  if (info->missing) {
+    dq_report_add(builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
+    dq_report_loss(builder->report, DQ_REORDER_MISSING, info->missing,
+                   "Frame %lu is missing %u of its %u packets, so %s. Unless the stream starts or "
+                   "ends inside it, they were lost: see the source's counters, or raise window.",
+                   info->index, info->missing, info->slots,
+                   builder->drop_incomplete ? "it is dropped" : "their slots are zero");
+    if (!builder->drop_incomplete)
+      fill_holes(builder, frame);
+  }
+  /* A dropped frame waits too: moves into it may not be queued yet. */
+  if (frame->block)
+    g_array_append_val(builder->finished, *frame);
+  else if (builder->finished->len)
+    dq_builder_flush(builder);
+  if (!frame->block) {
+    builder->discont = TRUE;
+    dq_frame_clear(frame);
+  }
+  *frame = (DqFrame){0};
+}
+
+DqBlock *dq_builder_copy(DqBuilder *builder, const guint8 *data, guint size) {
+  DqBlock *block = NULL;
+  if (builder->status == DQ_OK)
+    builder->status = dq_pool_acquire(builder->copies, NULL, 0, &block, &builder->error);
+  if (block && builder->backend->stream)
+    dq_stream_copy(builder->backend->stream, block->data, data, size);
+  else if (block)
+    memcpy(block->data, data, size);
+  return block;
+}

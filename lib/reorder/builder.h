@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Frames under construction: their memory, the list of moves into them, and their delivery once
+ * those moves are queued. One thread at a time.
+ *
+ * The first failure sticks. From then on frames get no memory and nothing is moved or delivered, so
+ * the tracker needs no error paths. */
+#pragma once
+
+#include "memory/frame.h"
+#include "reorder/backend.h"
+#include "reorder/layout.h"
+
+/* Takes what @frame holds. */
+typedef void (*DqDeliverFunc)(DqFrame *frame, gpointer user_data);
+
+typedef struct {
+  const DqLayout *layout;
+  DqBackend *backend;
+  DqReport *report;
+  DqWaker *waker;
+  DqDeliverFunc deliver;
+  gpointer user_data;
+  gboolean drop_incomplete;
+
+  /* The rest is the builder's own. */
+  DqStatus status;
+  GError *error;
+  DqPool *frames, *copies;
+  DqMove *moves[DQ_SLOT_KINDS];
+  guint counts[DQ_SLOT_KINDS];
+  GArray *finished;
+  gboolean discont, warned;
+} DqBuilder;
+
+/* Call it with the first members set. @window frames can be open at once. */
+void dq_builder_init(DqBuilder *builder, guint window);
+void dq_builder_clear(DqBuilder *builder);
+
+/* Gives @frame its memory. It may deliver other frames, and wait for downstream to return one. */
+void dq_builder_open(DqBuilder *builder, DqFrame *frame);
+/* Takes @frame, which need not have memory, and fills its holes. */
+void dq_builder_finish(DqBuilder *builder, DqFrame *frame);
+
+/* Queues the moves, and delivers the frames that are finished. */
+void dq_builder_flush(DqBuilder *builder);
+
+/* A copy of a packet's samples that outlives its burst, or NULL. Call it after a flush. */
+DqBlock *dq_builder_copy(DqBuilder *builder, const guint8 *data, guint size);
+
+static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,
+                                   guint lane, const guint8 *from) {
+  DqSlotKind kind = dq_layout_kind(builder->layout, place);
+  if (G_UNLIKELY(!frame->block))
+    return;
+  builder->moves[kind][builder->counts[kind]++] =
+      (DqMove){from, frame->block->data + dq_layout_offset(builder->layout, place, lane)};
+  if (G_UNLIKELY(builder->counts[kind] == builder->backend->batch))
+    dq_builder_flush(builder);
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What reordering counts. */
+#pragma once
+
+#include "base/report.h"
+
+typedef enum {
+  DQ_REORDER_PACKETS, /* The sum of the six below. */
+  DQ_REORDER_PLACED,
+  DQ_REORDER_DUPLICATE,
+  DQ_REORDER_LATE,
+  DQ_REORDER_STRAY,
+  DQ_REORDER_FILTERED,
+  DQ_REORDER_MALFORMED,
+  DQ_REORDER_MISSING,
+  DQ_REORDER_FRAMES,
+  DQ_REORDER_INCOMPLETE_FRAMES,
+  DQ_REORDER_RESYNCS,
+  DQ_REORDER_HELD, /* A level, not a sum: packets whose fate later ones decide. */
+} DqReorderCounter;
+
+extern const char *const dq_reorder_counters[];

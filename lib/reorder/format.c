@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/format.h"
+
+#include "base/status.h"
+#include "base/text.h"
+
+/* Sums and products of such numbers are never NaN, whose bits differ between processors. */
+#define LARGEST 1e30
+
+static gboolean parse_input(DqFormat *format, const char *text, GError **error) {
+  DqConversion *how = &format->conversion;
+  g_autofree char *name = g_strstrip(g_ascii_strdown(text, -1));
+  char *order = name;
+  guint64 bits = 0;
+  if ((name[0] == 's' || name[0] == 'u') && g_ascii_isdigit(name[1]))
+    bits = g_ascii_strtoull(name + 1, &order, 10);
+  if (bits < 1 || bits > 32 ||
+      !(g_str_equal(order, "be") || g_str_equal(order, "le") || (!*order && bits <= 8)))
+    return dq_refuse(error,
+                     "input-format=%s is no sample format. Write s or u, 1 to 32 bits, and above 8 "
+                     "bits be or le: s8, u2le, s12be.",
+                     text);
+  how->bits = bits;
+  how->is_signed = name[0] == 's';
+  how->big_endian = !g_str_equal(order, "le");
+  const char *suffix = how->big_endian ? "be" : "le";
+  g_snprintf(format->name, sizeof format->name, "%c%u%s", name[0], how->bits,
+             bits == 8 ? "" : suffix);
+  return TRUE;
+}
+
+static gboolean parse_output(DqFormat *format, const char *text, GError **error) {
+  static const char *const names[] = {"", "f16", "bf16", "f32", "f64", "u8", "u16", "s16", "s32"};
+  DqConversion *how = &format->conversion;
+  g_autofree char *name = g_strstrip(g_ascii_strdown(text, -1));
+  for (guint i = DQ_OUTPUT_F16; i < G_N_ELEMENTS(names); i++)
+    if (g_str_equal(name, names[i]))
+      how->output = i;
+  how->wide = how->output == DQ_OUTPUT_F64 || how->output == DQ_OUTPUT_S32 || how->bits > 24;
+  g_strlcpy(format->name, names[how->output], sizeof format->name);
+  return how->output != DQ_OUTPUT_SAME ||
+         dq_refuse(error,
+                   "output-format=%s is unknown. Choose f16, bf16, f32, f64, u8, u16, s16 or s32.",
+                   text);
+}
+
+static gboolean parse_levels(DqConversion *how, const char *text, GError **error) {
+  g_auto(GStrv) levels = dq_text_split(text, ",");
+  if (how->bits > 4)
+    return dq_refuse(error,
+                     "levels=%s needs codes of up to 4 bits, and input-format has %u. Use bias and "
+                     "scale.",
+                     text, how->bits);
+  if (g_strv_length(levels) != 1U << how->bits)
+    return dq_refuse(error, "levels=%s has %u values. Give %u, one for each code of %u bits.", text,
+                     g_strv_length(levels), 1U << how->bits, how->bits);
+  for (guint i = 0; levels[i]; i++) {
+    char *end;
+    how->levels[i] = g_ascii_strtod(levels[i], &end);
+    if (*end || !(fabs(how->levels[i]) <= LARGEST))
+      return dq_refuse(error, "levels=%s: \"%s\" is no number of at most %g. Write -3,-1,1,3.",
+                       text, levels[i], LARGEST);
+    how->levels32[i] = (float)how->levels[i];
+  }
+  how->has_levels = true;
+  how->is_signed = false; /* The code is an index. */
+  return TRUE;
+}
+
+static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *settings,
+                                 GError **error) {
+  DqConversion *how = &format->conversion;
+  gboolean has_levels = dq_text_is_set(settings->levels);
+  if (!dq_text_is_set(settings->output_format)) {
+    if (has_levels)
+      return dq_refuse(error, "levels=%s needs output-format. Set it, to f32 for example.",
+                       settings->levels);
+    return (settings->bias == 0 && settings->scale == 1) ||
+           dq_refuse(error, "bias=%g and scale=%g need output-format. Set it, to f32 for example.",
+                     settings->bias, settings->scale);
+  }
+  if (!parse_output(format, settings->output_format, error))
+    return FALSE;
+  if (!dq_text_is_set(settings->input_format))
+    return dq_refuse(error, "output-format=%s needs input-format. Set it, to s16be for example.",
+                     settings->output_format);
+  if (!dq_check_real("bias", settings->bias, -LARGEST, LARGEST, error) ||
+      !dq_check_real("scale", settings->scale, -LARGEST, LARGEST, error))
+    return FALSE;
+  how->bias = settings->bias;
+  how->scale = settings->scale;
+  how->bias32 = (float)settings->bias;
+  how->scale32 = (float)settings->scale;
+  return !has_levels || parse_levels(how, settings->levels, error);
+}
+
+static gboolean parse_shape(DqShape *shape, const char *text, GError **error) {
+  g_auto(GStrv) lengths = g_strsplit_set(text, "xX", -1);
+  for (; lengths[shape->axes]; shape->axes++) {
+    guint axis = shape->axes;
+    if (axis == DQ_MAX_AXES ||
+        !dq_text_to_number(lengths[axis], G_MAXINT64, &shape->lengths[axis]) ||
+        shape->lengths[axis] == 0)
+      return dq_refuse(error,
+                       "shape=%s is no shape. Write up to %d lengths from 1, slowest first: "
+                       "512x1024.",
+                       text, DQ_MAX_AXES);
+  }
+  return TRUE;
+}
+
+gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error) {
+  *format = (DqFormat){.conversion.bits = 8,
+                       .name = "bytes",
+                       .complex_samples = settings->complex_samples,
+                       .sample_rate = settings->sample_rate,
+                       .frequency = settings->frequency};
+  return (!dq_text_is_set(settings->input_format) ||
+          parse_input(format, settings->input_format, error)) &&
+         parse_conversion(format, settings, error) &&
+         (!dq_text_is_set(settings->shape) ||
+          parse_shape(&format->shape, settings->shape, error)) &&
+         dq_check_real("sample-rate", settings->sample_rate, 0, LARGEST, error) &&
+         dq_check_real("frequency", settings->frequency, -LARGEST, LARGEST, error);
+}
+
+char *dq_shape_to_text(const DqShape *shape) {
+  GString *text = g_string_new(NULL);
+  for (guint i = 0; i < shape->axes; i++)
+    g_string_append_printf(text, "%s%lu", i ? "x" : "", shape->lengths[i]);
+  return g_string_free(text, FALSE);
+}

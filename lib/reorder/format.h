@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What a frame's samples are: the settings from input-format to shape, checked. */
+#pragma once
+
+#include "reorder/sample.h"
+#include "reorder/settings.h"
+
+#define DQ_MAX_AXES 8
+
+typedef struct {
+  guint axes;
+  guint64 lengths[DQ_MAX_AXES]; /* Slowest first. */
+} DqShape;
+
+typedef struct {
+  DqConversion conversion;
+  char name[8]; /* Of the output: "f32", "s12be", or "bytes" where no format was given. */
+  gboolean complex_samples;
+  DqShape shape;                 /* No axes where none was given. */
+  double sample_rate, frequency; /* 0: unknown. */
+} DqFormat;
+
+gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error);
+
+/* The output bytes for @size bytes of whole input samples. */
+static inline guint64 dq_conversion_size(const DqConversion *how, guint64 size) {
+  return how->output == DQ_OUTPUT_SAME ? size : size * 8 / how->bits * dq_output_size(how->output);
+}
+
+/* As the property is written: "512x1024". */
+char *dq_shape_to_text(const DqShape *shape);

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/headers.h"
+
+gboolean dq_headers_check(const DqRules *rules, const DqBurst *burst, GError **error) {
+  for (guint i = 0; rules->from_link && !burst->has_headers && i < burst->count; i++)
+    if (rules->first_offset < burst->packets[i].header_length)
+      return dq_refuse(error,
+                       "With offset-base=link, offset %u lies in the %u bytes of headers that this "
+                       "source does not deliver. Use larger offsets, or offset-base=payload.",
+                       rules->first_offset, burst->packets[i].header_length);
+  return TRUE;
+}
+
+/* A field at a time, so that the cache misses of many packets overlap. */
+void dq_headers_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                     DqColumns columns) {
+  for (guint f = 0; f < rules->field_count; f++) {
+    const DqField field = rules->fields[f];
+    const guint shift = field.low + (field.big_endian ? 64 - 8 * field.bytes : 0);
+    const guint64 mask = dq_field_max(field);
+    guint64 *values = columns.values + f * columns.stride;
+    for (guint i = 0; i < count; i++) {
+      DqFieldView view = dq_headers_view(rules, burst, &burst->packets[first + i]);
+      guint64 word;
+      if (G_UNLIKELY(field.offset + sizeof word > view.end)) {
+        values[i] = dq_field_read(field, view);
+        continue;
+      }
+      memcpy(&word, view.base + field.offset, sizeof word);
+      values[i] = (field.big_endian ? GUINT64_FROM_BE(word) : word) >> shift & mask;
+    }
+  }
+}
+
+static inline guint64 cell(DqColumns row, int field) {
+  return row.values[field * row.stride];
+}
+
+/* A test on a field that the packet lacks decides nothing: the packet is malformed. */
+static inline gboolean fails_match(const DqRules *rules, DqColumns row, DqFieldView view,
+                                   guint length) {
+  for (guint i = 0; i < rules->test_count; i++) {
+    int field = rules->tests[i].field;
+    if (field == DQ_NO_FIELD ? length != rules->tests[i].value
+                             : dq_field_is_in(rules->fields[field], view) &&
+                                   cell(row, field) != rules->tests[i].value)
+      return TRUE;
+  }
+  return FALSE;
+}
+
+static inline gboolean find_lane(const DqRules *rules, guint64 value, guint32 *lane) {
+  *lane = 0;
+  for (guint i = 0; i < rules->lane_values->len; i++) {
+    DqRange range = g_array_index(rules->lane_values, DqRange, i);
+    if (dq_range_holds(range, value)) {
+      *lane += value - range.first;
+      return TRUE;
+    }
+    *lane += range.last - range.first + 1;
+  }
+  return FALSE;
+}
+
+static inline DqWide read_sequence(const DqRules *rules, DqColumns row) {
+  DqWide sum = -(DqWide)rules->base;
+  for (guint i = 0; i < rules->term_count; i++)
+    sum += (DqWide)((unsigned __int128)cell(row, rules->terms[i].field) * rules->terms[i].factor);
+  if (G_UNLIKELY(rules->modulus && (sum < 0 || sum >= rules->modulus)))
+    sum -= dq_floor_divide(sum, rules->modulus) * rules->modulus;
+  return sum;
+}
+
+static inline void read_position(const DqRules *rules, DqColumns row, DqArrival *arrival) {
+  arrival->counter = read_sequence(rules, row);
+  arrival->place = 0;
+  if (rules->frame == DQ_NO_FIELD)
+    return;
+  DqWide place = rules->byte_offset != DQ_NO_FIELD ? cell(row, rules->byte_offset)
+                                                   : dq_step_round(rules->step, arrival->counter);
+  arrival->place = place < 0 || place > G_MAXUINT64 ? G_MAXUINT64 : (guint64)place;
+  arrival->counter = cell(row, rules->frame);
+}
+
+guint dq_headers_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                        DqColumns columns, DqArrival *arrivals, DqReport *report) {
+  DqArrival *arrival = arrivals;
+  for (guint i = 0; i < count; i++) {
+    const DqPacket *packet = &burst->packets[first + i];
+    DqFieldView view = dq_headers_view(rules, burst, packet);
+    DqColumns row = {columns.values + i, columns.stride};
+    gboolean wanted = !fails_match(rules, row, view, packet->length);
+    arrival->lane = 0;
+    if (G_UNLIKELY(wanted && view.end < rules->least_length)) {
+      dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
+                     "A packet of %u bytes is malformed: the fields, payload-offset and "
+                     "trailer-size need %u. Correct them, or leave such packets out with match.",
+                     view.end, rules->least_length);
+    } else if (!wanted || (rules->lane != DQ_NO_FIELD &&
+                           !find_lane(rules, cell(row, rules->lane), &arrival->lane))) {
+      dq_report_add(report, DQ_REORDER_FILTERED, 1);
+    } else {
+      read_position(rules, row, arrival);
+      arrival->data = view.base + rules->payload_offset;
+      arrival->size = view.end - rules->payload_offset - rules->trailer_size;
+      arrival->time = packet->time;
+      arrival++;
+    }
+  }
+  return arrival - arrivals;
+}

@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/layout.h"
+
+#include "base/status.h"
+
+static gboolean check_slots(guint64 places, guint lanes, GError **error) {
+  return places * lanes <= DQ_MAX_SLOTS ||
+         dq_fail(
+             error, DQ_ERROR_NO_SPACE,
+             "packets-per-frame=%lu makes a frame too large: it has %lu slots, and the limit is "
+             "%u (and %zu GiB). Use fewer packets a frame.",
+             places, places * lanes, DQ_MAX_SLOTS, DQ_MAX_FRAME / DQ_GIB);
+}
+
+gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules, GError **error) {
+  if (!dq_check_range("packets-per-frame", settings->packets_per_frame, 1, G_MAXUINT, error) ||
+      !check_slots(settings->packets_per_frame, rules->lanes, error) ||
+      !dq_check_range("payload-size", settings->payload_size, 0, DQ_MAX_PAYLOAD, error) ||
+      !dq_check_range("frame-size", settings->frame_size, 0, DQ_MAX_FRAME, error))
+    return FALSE;
+  return settings->frame_size % rules->lanes == 0 ||
+         dq_refuse(error, "frame-size=%lu does not divide among %u lanes. Give the sum of all.",
+                   settings->frame_size, rules->lanes);
+}
+
+guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size,
+                           guint64 byte_offset) {
+  guint64 lane_size = settings->frame_size / rules->lanes, places = settings->packets_per_frame;
+  gboolean by_offset = rules->byte_offset != DQ_NO_FIELD;
+  if (by_offset ? byte_offset == 0 || byte_offset + size != lane_size : lane_size <= places * size)
+    return size;
+  guint64 before = lane_size - size;
+  if (places > 1 && before % (places - 1) == 0 && before / (places - 1) >= size)
+    return MIN(before / (places - 1), G_MAXUINT);
+  return by_offset ? 0 : size;
+}
+
+static gboolean divide_frame(DqLayout *layout, const DqReorderSettings *settings,
+                             const DqRules *rules, guint size, GError **error) {
+  guint64 places = settings->packets_per_frame, lane_size = settings->frame_size / rules->lanes;
+  if (lane_size == 0)
+    lane_size = places * size;
+  else if (rules->byte_offset != DQ_NO_FIELD)
+    places = (lane_size + size - 1) / size;
+  if (lane_size > places * size || lane_size <= (places - 1) * size)
+    return dq_refuse(error,
+                     "frame-size=%lu does not fit packets-per-frame=%lu with %u sample bytes a "
+                     "packet: it takes %lu. Correct one of them, or payload-size.",
+                     settings->frame_size, places, size, (lane_size + size - 1) / size);
+  if (!check_slots(places, rules->lanes, error))
+    return FALSE;
+  guint last = lane_size - (places - 1) * size;
+  *layout = (DqLayout){.places = places,
+                       .lanes = rules->lanes,
+                       .slots = places * rules->lanes,
+                       .short_place = last == size ? places : places - 1,
+                       .planar = settings->lane_layout == DQ_LANES_PLANAR,
+                       .in_size = {size, last}};
+  return TRUE;
+}
+
+static gboolean size_output(DqLayout *layout, const DqConversion *how, GError **error) {
+  /* Untouched samples may straddle packets. */
+  for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++) {
+    if (how->output != DQ_OUTPUT_SAME && layout->in_size[kind] * 8 % how->bits)
+      return dq_refuse(error,
+                       "A packet's %u sample bytes are no whole number of input-format's %u-bit "
+                       "samples. Check payload-offset, trailer-size and payload-size.",
+                       layout->in_size[kind], how->bits);
+    layout->out_size[kind] = dq_conversion_size(how, layout->in_size[kind]);
+  }
+  gsize full = layout->out_size[DQ_SLOT_FULL], last = layout->out_size[DQ_SLOT_SHORT];
+  gsize lane_size = (layout->places - 1) * full + last;
+  layout->frame_size = lane_size * layout->lanes;
+  layout->place_slots = layout->planar ? 1 : layout->lanes;
+  layout->lane_slots = layout->planar ? layout->places : 1;
+  layout->place_stride = layout->place_slots * full;
+  layout->lane_stride[DQ_SLOT_FULL] = layout->planar ? lane_size : full;
+  layout->lane_stride[DQ_SLOT_SHORT] = layout->planar ? lane_size : last;
+  return layout->frame_size <= DQ_MAX_FRAME ||
+         dq_fail(error, DQ_ERROR_NO_SPACE,
+                 "packets-per-frame=%u makes a frame too large: it has %zu bytes, and the limit is "
+                 "%zu GiB. Use fewer packets a frame.",
+                 layout->places, layout->frame_size, DQ_MAX_FRAME / DQ_GIB);
+}
+
+static gboolean fit_shape(DqLayout *layout, const DqFormat *format, GError **error) {
+  const DqConversion *how = &format->conversion;
+  guint bits = how->output == DQ_OUTPUT_SAME ? how->bits : 8 * dq_output_size(how->output);
+  bits *= format->complex_samples ? 2 : 1;
+  if (layout->frame_size * 8 % bits)
+    return dq_refuse(error,
+                     "A frame of %zu bytes is no whole number of %s%s samples. Check "
+                     "payload-offset, trailer-size and packets-per-frame.",
+                     layout->frame_size, format->complex_samples ? "complex " : "", format->name);
+  guint64 samples = layout->frame_size * 8 / bits, product = 1;
+  layout->samples = samples;
+  layout->shape = format->shape.axes ? format->shape : (DqShape){1, {samples}};
+  for (guint i = 0; i < layout->shape.axes; i++)
+    if (!g_uint64_checked_mul(&product, product, layout->shape.lengths[i]))
+      product = 0;
+  g_autofree char *text = dq_shape_to_text(&layout->shape);
+  return product == samples ||
+         dq_refuse(error,
+                   "shape=%s does not fit a frame, which has %lu samples (%s%s). Correct it, "
+                   "input-format or packets-per-frame.",
+                   text, samples, format->complex_samples ? "complex " : "", format->name);
+}
+
+gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, const DqRules *rules,
+                        const DqFormat *format, guint size, GError **error) {
+  if (size == 0)
+    return dq_refuse(error, "A frame's last packet does not tell how long the others are. Set "
+                            "payload-size.");
+  if (size > DQ_MAX_PAYLOAD)
+    return dq_refuse(error, "A packet has %u sample bytes and the limit is %zu. Send smaller ones.",
+                     size, DQ_MAX_PAYLOAD);
+  return divide_frame(layout, settings, rules, size, error) &&
+         size_output(layout, &format->conversion, error) && fit_shape(layout, format, error);
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Where each slot lies in a frame. Known once the size of a packet is. */
+#pragma once
+
+#include "memory/region.h"
+#include "reorder/format.h"
+#include "reorder/rules.h"
+
+#define DQ_MAX_FRAME (16 * DQ_GIB)
+#define DQ_MAX_PAYLOAD (2 * DQ_MIB)
+
+/* Each lane has @places slots. Only the last of them can be short. */
+typedef enum { DQ_SLOT_FULL, DQ_SLOT_SHORT, DQ_SLOT_KINDS } DqSlotKind;
+
+typedef struct {
+  guint places, lanes, slots;
+  guint short_place; /* @places where none is short. */
+  gboolean planar;
+  guint in_size[DQ_SLOT_KINDS], out_size[DQ_SLOT_KINDS];
+  gsize frame_size; /* Output bytes. */
+  guint64 samples;  /* A complex pair is one. */
+  DqShape shape;
+
+  guint place_slots, lane_slots;
+  gsize place_stride, lane_stride[DQ_SLOT_KINDS];
+} DqLayout;
+
+/* What can be refused before any packet has come. */
+gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules, GError **error);
+
+/* For packets of @size sample bytes. The error is DQ_ERROR_NO_SPACE for a frame past the limit. */
+gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, const DqRules *rules,
+                        const DqFormat *format, guint size, GError **error);
+
+/* The size of a full packet, judged by one of @size bytes that may be a frame's short last one.
+ * @byte_offset is that packet's, if there is such a field. 0: it cannot be told. */
+guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size,
+                           guint64 byte_offset);
+
+static inline DqSlotKind dq_layout_kind(const DqLayout *layout, guint place) {
+  return place == layout->short_place ? DQ_SLOT_SHORT : DQ_SLOT_FULL;
+}
+
+static inline guint dq_layout_slot(const DqLayout *layout, guint place, guint lane) {
+  return place * layout->place_slots + lane * layout->lane_slots;
+}
+
+static inline gsize dq_layout_offset(const DqLayout *layout, guint place, guint lane) {
+  return place * layout->place_stride + lane * layout->lane_stride[dq_layout_kind(layout, place)];
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Bursts in, frames out: all of cudareorder that is not GStreamer. One thread at a time.
+ *
+ * Frames are delivered from inside the calls. After DQ_INTERRUPTED or DQ_FAILED, only free it. */
+#pragma once
+
+#include "reorder/builder.h"
+
+typedef struct DqReorder DqReorder;
+
+/* @settings, @report and @waker outlive it. @report counts by dq_reorder_counters. */
+DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, DqWaker *waker,
+                          DqDeliverFunc deliver, gpointer user_data, GError **error);
+/* Warns if packets have not left yet. */
+void dq_reorder_free(DqReorder *reorder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqReorder, dq_reorder_free)
+
+/* NULL on the CPU. */
+DqGpu *dq_reorder_gpu(const DqReorder *reorder);
+const DqFormat *dq_reorder_format(const DqReorder *reorder);
+/* NULL until the size of a packet is known. */
+const DqLayout *dq_reorder_layout(const DqReorder *reorder);
+
+DqStatus dq_reorder_push(DqReorder *reorder, DqBurst *burst, GError **error);
+
+/* A burst in device memory waits for the next, while the GPU reads its headers. */
+gboolean dq_reorder_is_behind(const DqReorder *reorder);
+
+typedef enum {
+  DQ_DRAIN_BURST,  /* Place the burst that waits. */
+  DQ_DRAIN_FRAMES, /* And let the open frames leave. */
+  DQ_DRAIN_END,    /* And end the run. */
+} DqDrain;
+
+DqStatus dq_reorder_drain(DqReorder *reorder, DqDrain drain, GError **error);

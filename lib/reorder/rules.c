@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/rules.h"
+
+#include "base/status.h"
+
+#define MAX_OFFSET (1U << 20)
+#define MAX_SUM ((unsigned __int128)1 << 92)
+
+G_STATIC_ASSERT(DQ_MAX_TESTS + DQ_MAX_TERMS + 3 <= DQ_MAX_FIELDS);
+
+/* Returns what is wrong with the field, or NULL. */
+static const char *read_field(const char *text, DqField *field) {
+  g_autoptr(GRegex) syntax = g_regex_new("^\\s*u(\\d+)(be|le)?@(\\w+)(?:\\.(\\d+(?:-\\d+)?))?\\s*$",
+                                         G_REGEX_CASELESS, 0, NULL);
+  g_auto(GStrv) parts = g_regex_split(syntax, text, 0);
+  guint64 bits = 0, offset = 0;
+  if (g_strv_length(parts) < 5)
+    return "write uBITS[be|le]@BYTE[.LOW-HIGH], such as u16be@2 or u8@1.0-3";
+  if (!dq_text_to_number(parts[1], 64, &bits) || bits % 8 || bits == 0 || bits == 40 || bits == 56)
+    return "a word has 8, 16, 24, 32, 48 or 64 bits; pick fewer with .LOW-HIGH, as in u8@1.0-3";
+  if (bits > 8 && !*parts[2])
+    return "a word above 8 bits needs its byte order, be or le";
+  if (!dq_text_to_number(parts[3], MAX_OFFSET, &offset))
+    return "give its byte as a number from 0 to 1048576";
+  DqRange range = {0, bits - 1};
+  if (*parts[4] && !dq_text_to_range(parts[4], bits - 1, &range))
+    return "its bits must lie in the word, the low one first; bit 0 is the least significant";
+  *field = (DqField){offset, bits / 8, range.first, range.last - range.first + 1,
+                     g_ascii_strcasecmp(parts[2], "be") == 0};
+  return NULL;
+}
+
+/* @text is a part of the property @name, whose whole is @value. */
+static gboolean add_field(DqRules *rules, const char *text, int *index, const char *name,
+                          const char *value, GError **error) {
+  DqField field;
+  const char *problem = read_field(text, &field);
+  if (problem)
+    return dq_refuse(error, "%s=%s: \"%s\" is no field: %s.", name, value, text, problem);
+  *index = (int)rules->field_count++;
+  rules->fields[*index] = field;
+  rules->first_offset = MIN(rules->first_offset, field.offset);
+  rules->least_length = MAX(rules->least_length, field.offset + field.bytes);
+  return TRUE;
+}
+
+static gboolean add_optional(DqRules *rules, const char *name, const char *value, int *index,
+                             GError **error) {
+  *index = DQ_NO_FIELD;
+  return !dq_text_is_set(value) || add_field(rules, value, index, name, value, error);
+}
+
+static gboolean parse_match(DqRules *rules, const char *text, GError **error) {
+  g_auto(GStrv) tests = dq_text_split(text ? text : "", ",");
+  if (g_strv_length(tests) > DQ_MAX_TESTS)
+    return dq_refuse(error, "match=%s has more than %d tests. Use wider fields.", text,
+                     DQ_MAX_TESTS);
+  for (GStrv test = tests; *test; test++) {
+    g_auto(GStrv) sides = g_strsplit(*test, "=", 2);
+    int field = DQ_NO_FIELD;
+    if (!sides[1])
+      return dq_refuse(error, "match=%s: \"%s\" is no test. Write FIELD=N or length=N.", text,
+                       *test);
+    if (!g_str_equal(g_strstrip(sides[0]), "length") &&
+        !add_field(rules, sides[0], &field, "match", text, error))
+      return FALSE;
+    guint64 max = field == DQ_NO_FIELD ? G_MAXUINT32 : dq_field_max(rules->fields[field]);
+    rules->tests[rules->test_count].field = field;
+    if (!dq_text_to_number(sides[1], max, &rules->tests[rules->test_count++].value))
+      return dq_refuse(error, "match=%s: %s can never be \"%s\". Give a number from 0 to %lu.",
+                       text, sides[0], sides[1], max);
+  }
+  return TRUE;
+}
+
+static gboolean parse_sequence(DqRules *rules, const char *text, GError **error) {
+  g_auto(GStrv) terms = g_strsplit(text ? text : "", "+", -1);
+  unsigned __int128 sum = 0;
+  if (g_strv_length(terms) > DQ_MAX_TERMS)
+    return dq_refuse(error, "sequence=%s has more than %d terms. Use wider fields.", text,
+                     DQ_MAX_TERMS);
+  for (GStrv term = terms; *term; term++) {
+    g_auto(GStrv) sides = g_strsplit(*term, "*", 2);
+    int field;
+    guint64 factor = 1;
+    if (!add_field(rules, sides[0] ? sides[0] : "", &field, "sequence", text, error))
+      return FALSE;
+    if (sides[1] && (!dq_text_to_number(sides[1], G_MAXUINT64, &factor) || factor == 0))
+      return dq_refuse(error, "sequence=%s: \"%s\" is no factor. Write a whole number from 1.",
+                       text, sides[1]);
+    unsigned __int128 largest = (unsigned __int128)dq_field_max(rules->fields[field]) * factor;
+    sum += MIN(largest, MAX_SUM);
+    if (sum >= MAX_SUM)
+      return dq_refuse(error, "sequence=%s can pass 92 bits. Use fewer bits or smaller factors.",
+                       text);
+    rules->terms[rules->term_count].field = field;
+    rules->terms[rules->term_count++].factor = factor;
+  }
+  if (rules->term_count == 1)
+    rules->modulus = (DqWide)sum + rules->terms[0].factor;
+  return TRUE;
+}
+
+static gboolean read_decimal(const char *text, DqStep *step) {
+  g_autofree char *digits = g_strstrip(g_strdup(text));
+  char *point = strchr(digits, '.');
+  step->divisor = 1;
+  if (!point)
+    return dq_text_to_number(digits, G_MAXUINT64, &step->advance);
+  for (; point[1]; point++) {
+    point[0] = point[1];
+    if (!g_uint64_checked_mul(&step->divisor, step->divisor, 10))
+      return FALSE;
+  }
+  *point = '\0';
+  return g_ascii_string_to_unsigned(digits, 10, 0, G_MAXUINT64, &step->advance, NULL);
+}
+
+static guint64 common_factor(guint64 a, guint64 b) {
+  while (b) {
+    guint64 rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
+}
+
+static gboolean parse_step(DqStep *step, const char *text, GError **error) {
+  *step = (DqStep){1, 1};
+  if (!dq_text_is_set(text))
+    return TRUE;
+  g_auto(GStrv) sides = g_strsplit(text, "/", 2);
+  gboolean valid = sides[1] ? dq_text_to_number(sides[0], G_MAXUINT64, &step->advance) &&
+                                  dq_text_to_number(sides[1], G_MAXUINT64, &step->divisor)
+                            : read_decimal(text, step);
+  if (!valid || step->advance == 0 || step->divisor == 0)
+    return dq_refuse(
+        error, "sequence-step=%s is no step. Write a number above 0 as 16, 552.96 or 125/3.", text);
+  guint64 factor = common_factor(step->advance, step->divisor);
+  *step = (DqStep){step->advance / factor, step->divisor / factor};
+  return step->divisor <= G_MAXUINT32 ||
+         dq_refuse(error, "sequence-step=%s is too fine. Write it as A/B, with B below 2^32.",
+                   text);
+}
+
+static gboolean parse_lanes(DqRules *rules, const char *text, GError **error) {
+  guint64 max = dq_field_max(rules->fields[rules->lane]);
+  g_auto(GStrv) items = dq_text_split(text, ",");
+  rules->lanes = 0;
+  for (GStrv item = items; *item; item++) {
+    DqRange range;
+    if (!dq_text_to_range(*item, max, &range))
+      return dq_refuse(error,
+                       "lanes=%s: \"%s\" is no value of the lane field. Write numbers up to %lu, "
+                       "as 0-7 or 12,20,140.",
+                       text, *item, max);
+    if (range.last - range.first >= DQ_MAX_LANES - rules->lanes)
+      return dq_refuse(error, "lanes=%s has more than %d values. List fewer.", text, DQ_MAX_LANES);
+    for (guint i = 0; i < rules->lane_values->len; i++) {
+      DqRange other = g_array_index(rules->lane_values, DqRange, i);
+      if (range.first <= other.last && other.first <= range.last)
+        return dq_refuse(error, "lanes=%s lists %lu twice. List each value once.", text,
+                         MAX(range.first, other.first));
+    }
+    rules->lanes += range.last - range.first + 1;
+    g_array_append_val(rules->lane_values, range);
+  }
+  return rules->lanes > 0 || dq_refuse(error, "lanes=%s lists nothing. Write 0-7.", text);
+}
+
+/* A setting that would have no effect is a mistake. */
+static gboolean check_company(const DqRules *rules, const DqReorderSettings *given,
+                              GError **error) {
+  if (rules->lane != DQ_NO_FIELD && !dq_text_is_set(given->lanes))
+    return dq_refuse(error, "lane=%s needs lanes. List its values, as lanes=0-7.", given->lane);
+  if (rules->lane == DQ_NO_FIELD && dq_text_is_set(given->lanes))
+    return dq_refuse(error, "lanes=%s needs lane. Name the field, as lane=u16be@4.", given->lanes);
+  if (rules->byte_offset != DQ_NO_FIELD && rules->frame == DQ_NO_FIELD)
+    return dq_refuse(error, "byte-offset=%s needs frame. Name the field that numbers frames.",
+                     given->byte_offset);
+  if (rules->byte_offset != DQ_NO_FIELD && rules->term_count)
+    return dq_refuse(error, "byte-offset=%s and sequence=%s both give the place. Keep one.",
+                     given->byte_offset, given->sequence);
+  if (!rules->term_count && (given->sequence_modulus || given->sequence_base ||
+                             rules->step.advance != rules->step.divisor))
+    return dq_refuse(error,
+                     "sequence-step=%s, sequence-modulus=%lu and sequence-base=%lu need sequence. "
+                     "Name the field, as sequence=u32be@0.",
+                     given->sequence_step ? given->sequence_step : "1", given->sequence_modulus,
+                     given->sequence_base);
+  return TRUE;
+}
+
+static gboolean choose_modulus(DqRules *rules, guint64 given, GError **error) {
+  if (given && rules->modulus && given > rules->modulus)
+    return dq_refuse(
+        error, "sequence-modulus=%lu is more than the sequence field holds. Give at most %lu.",
+        given, (guint64)rules->modulus);
+  /* A place within a frame does not wrap by itself: one below the base is outside. */
+  if (given || rules->frame != DQ_NO_FIELD)
+    rules->modulus = given;
+  return given != 1 || dq_refuse(error, "sequence-modulus=1 cannot count. Give 2 or more.");
+}
+
+gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError **error) {
+  *rules = (DqRules){.base = settings->sequence_base,
+                     .lane_values = g_array_new(FALSE, FALSE, sizeof(DqRange)),
+                     .lanes = 1,
+                     .from_link = settings->offset_base == DQ_OFFSETS_LINK,
+                     .payload_offset = settings->payload_offset,
+                     .trailer_size = settings->trailer_size,
+                     .first_offset = settings->payload_offset,
+                     .least_length = settings->payload_offset + settings->trailer_size + 1};
+  return dq_check_range("payload-offset", settings->payload_offset, 0, MAX_OFFSET, error) &&
+         dq_check_range("trailer-size", settings->trailer_size, 0, MAX_OFFSET, error) &&
+         parse_match(rules, settings->match, error) &&
+         parse_sequence(rules, settings->sequence, error) &&
+         parse_step(&rules->step, settings->sequence_step, error) &&
+         add_optional(rules, "frame", settings->frame, &rules->frame, error) &&
+         add_optional(rules, "byte-offset", settings->byte_offset, &rules->byte_offset, error) &&
+         add_optional(rules, "lane", settings->lane, &rules->lane, error) &&
+         check_company(rules, settings, error) &&
+         choose_modulus(rules, settings->sequence_modulus, error) &&
+         (rules->lane == DQ_NO_FIELD || parse_lanes(rules, settings->lanes, error));
+}
+
+void dq_rules_clear(DqRules *rules) {
+  g_clear_pointer(&rules->lane_values, g_array_unref);
+}

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Reading the header fields of bursts in device memory. One thread at a time. */
+#pragma once
+
+#include "memory/pool.h"
+#include "reorder/headers.h"
+
+typedef struct DqScanner DqScanner;
+
+typedef struct {
+  DqBurst *burst;
+  DqColumns columns; /* Valid after @done. */
+  DqFence *done;
+  DqBlock *block;
+} DqScan;
+
+/* @rules outlives the scanner. */
+DqScanner *dq_scanner_new(DqGpu *gpu, const DqRules *rules, GError **error);
+void dq_scanner_free(DqScanner *scanner);
+
+/* Does not wait for the GPU. @scan gets a reference to @burst. */
+gboolean dq_scanner_start(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError **error);
+/* Waits for the GPU, if the caller has not. */
+void dq_scan_clear(DqScan *scan);

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The properties of cudareorder, as the user gave them. docs/cudareorder.md says what they mean. */
+#pragma once
+
+#include <glib.h>
+
+typedef enum { DQ_ORIGIN_ZERO, DQ_ORIGIN_FIRST } DqOrigin;
+typedef enum { DQ_LANES_INTERLEAVED, DQ_LANES_PLANAR } DqLaneLayout;
+typedef enum { DQ_OFFSETS_PAYLOAD, DQ_OFFSETS_LINK } DqOffsetBase;
+typedef enum { DQ_INCOMPLETE_FILL, DQ_INCOMPLETE_DROP } DqIncomplete;
+typedef enum { DQ_BACKEND_AUTO, DQ_BACKEND_CUDA, DQ_BACKEND_CPU } DqBackendChoice;
+
+typedef struct {
+  char *match, *sequence, *sequence_step, *frame, *byte_offset, *lane, *lanes;
+  guint64 sequence_modulus, sequence_base;
+  DqOrigin origin;
+  DqLaneLayout lane_layout;
+  DqOffsetBase offset_base;
+  guint packets_per_frame, payload_offset, trailer_size, payload_size;
+  guint64 frame_size;
+
+  char *input_format, *output_format, *levels, *shape;
+  double bias, scale, sample_rate, frequency;
+  gboolean complex_samples;
+
+  guint window, max_gap, resync_after;
+  DqIncomplete incomplete;
+  DqBackendChoice backend;
+  guint gpu;
+} DqReorderSettings;

@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The packets of the simulated sensor: a u32be sequence number, a tag, and samples that can be
+ * told from that number alone. */
+#pragma once
+
+#include <glib.h>
+
+#define DQ_PATTERN_HEADER 8
+#define DQ_PATTERN_MAX_SAMPLES (65507 - DQ_PATTERN_HEADER)
+
+/* Writes DQ_PATTERN_HEADER + @size bytes. */
+void dq_pattern_write(guint8 *packet, guint32 sequence, guint size);
+
+gboolean dq_pattern_holds_samples(const guint8 *samples, guint32 sequence, guint size);
+gboolean dq_pattern_holds_packet(const guint8 *packet, guint length);

@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "sensor/sensor.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "memory/store.h"
+#include "sensor/pattern.h"
+
+#define MAX_LOOP_SIZE (16 * DQ_GIB)
+
+const char *const dq_sensor_counters[] = {"packets",    "bytes",    "bursts", "lost",
+                                          "duplicated", "restarts", NULL};
+
+/* A burst, and what happened on the way to it. */
+typedef struct {
+  DqBurst *burst; /* NULL where only losses remain. */
+  guint64 counts[DQ_SENSOR_COUNTERS];
+} Batch;
+
+struct DqSensor {
+  DqSensorSettings settings;
+  DqReport *report;
+  GRand *random;
+  DqStore store;
+
+  guint64 left;     /* Sequence numbers still to draw in this pass. */
+  guint64 sequence; /* The next of them. */
+  GArray *drawn;    /* Of guint32: those that survived, shuffled. */
+  guint sent;       /* Of @drawn. */
+  gint64 time;
+  Batch batch; /* Being made. */
+
+  GArray *loop; /* Of Batch. */
+  guint64 turns;
+  guint position;
+};
+
+static gboolean check(const DqSensorSettings *settings, GError **error) {
+  if (settings->loop && settings->restart_after)
+    return dq_refuse(error, "loop=%u and restart-after=%lu do not combine. Keep one.",
+                     settings->loop, settings->restart_after);
+  return dq_check_range("payload-size", settings->payload_size, 1, DQ_PATTERN_MAX_SAMPLES, error) &&
+         dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
+         dq_check_range("disorder", settings->disorder, 0, 1 << 24, error) &&
+         dq_check_range("loop", settings->loop, 0, MAX_LOOP_SIZE / (settings->payload_size + 64),
+                        error) &&
+         dq_check_real("loss", settings->loss, 0, settings->num_packets ? 1 : 0.999, error) &&
+         dq_check_real("duplicate", settings->duplicate, 0, 1, error);
+}
+
+static gboolean happens(DqSensor *self, double chance) {
+  return chance > 0 && g_rand_double(self->random) < chance;
+}
+
+/* The next group of packets that may change places. No group spans a restart. */
+static void draw(DqSensor *self) {
+  const DqSensorSettings *settings = &self->settings;
+  GArray *drawn = self->drawn;
+  guint64 count = MIN(self->left, (guint64)settings->disorder + 1);
+  if (settings->restart_after && self->sequence == settings->restart_after) {
+    self->sequence = 0;
+    self->batch.counts[DQ_SENSOR_RESTARTS]++;
+  }
+  if (settings->restart_after)
+    count = MIN(count, settings->restart_after - self->sequence);
+  g_array_set_size(drawn, 0);
+  self->sent = 0;
+  for (self->left -= count; count > 0; count--) {
+    guint32 sequence = self->sequence++;
+    guint copies = happens(self, settings->loss) ? 0 : 1 + happens(self, settings->duplicate);
+    self->batch.counts[DQ_SENSOR_LOST] += copies == 0;
+    self->batch.counts[DQ_SENSOR_DUPLICATED] += copies == 2;
+    g_array_append_vals(drawn, ((guint32[]){sequence, sequence}), copies);
+  }
+  guint32 *numbers = (guint32 *)drawn->data;
+  for (guint i = drawn->len; i > 1; i--) {
+    guint other = g_rand_int_range(self->random, 0, (gint32)i);
+    guint32 last = numbers[i - 1];
+    numbers[i - 1] = numbers[other];
+    numbers[other] = last;
+  }
+}
+
+static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
+  guint size = self->settings.payload_size, length = DQ_PATTERN_HEADER + size;
+  guint8 *at;
+  DqStatus status = dq_arena_reserve(self->store.arena, burst, length, &at, error);
+  if (status != DQ_OK)
+    return status;
+  dq_pattern_write(at, g_array_index(self->drawn, guint32, self->sent++), size);
+  dq_arena_commit(self->store.arena, length);
+  dq_burst_add(burst, (DqPacket){at, self->time, length, DQ_PLAIN_IPV4_HEADERS});
+  self->time += DQ_SENSOR_PERIOD;
+  return DQ_OK;
+}
+
+/* Completes self->batch, and goes on with it after DQ_INTERRUPTED. */
+static DqStatus make_batch(DqSensor *self, GError **error) {
+  Batch *batch = &self->batch;
+  DqStatus status = DQ_OK;
+  if (!batch->burst)
+    batch->burst = dq_burst_new(self->settings.burst_size);
+  while (status == DQ_OK && !dq_burst_is_full(batch->burst)) {
+    if (self->sent < self->drawn->len)
+      status = add_packet(self, batch->burst, error);
+    else if (self->left)
+      draw(self);
+    else
+      status = DQ_FULL;
+  }
+  if (status != DQ_OK && status != DQ_FULL)
+    return status;
+  if (batch->burst->count == 0) {
+    g_clear_pointer(&batch->burst, dq_burst_unref);
+    return DQ_END;
+  }
+  batch->counts[DQ_SENSOR_PACKETS] = batch->burst->count;
+  batch->counts[DQ_SENSOR_BYTES] = batch->burst->bytes;
+  batch->counts[DQ_SENSOR_BURSTS] = 1;
+  return dq_store_seal(&self->store, &batch->burst, error);
+}
+
+static void clear_batch(gpointer batch) {
+  g_clear_pointer(&((Batch *)batch)->burst, dq_burst_unref);
+}
+
+/* What is left over after whole turns is made as it is needed. */
+static gboolean prepare_loop(DqSensor *self, GError **error) {
+  const DqSensorSettings *settings = &self->settings;
+  DqStatus status = DQ_OK;
+  for (self->left = settings->loop; status == DQ_OK; self->batch = (Batch){0}) {
+    status = make_batch(self, error);
+    g_array_append_val(self->loop, self->batch);
+  }
+  if (status == DQ_END && self->loop->len == 1 && !settings->num_packets)
+    return dq_refuse(error, "loss=%g leaves nothing of loop=%u. Lower it.", settings->loss,
+                     settings->loop);
+  self->turns = settings->num_packets ? settings->num_packets / settings->loop : G_MAXUINT64;
+  self->left = settings->num_packets % settings->loop;
+  self->sequence = 0;
+  return status == DQ_END;
+}
+
+/* The size is a limit, and memory is only taken as it is used. It allows for every packet of a
+ * loop twice, alone in its burst, in blocks that are half empty. */
+static gboolean open_memory(DqSensor *self, DqMemory memory, DqWaker *waker, GError **error) {
+  const DqSensorSettings *settings = &self->settings;
+  guint64 size =
+      DQ_DEFAULT_POOL_SIZE + (guint64)settings->loop * MAX(settings->payload_size + 72, 1024) * 4;
+  return dq_store_init(&self->store, memory, size, 5 * DQ_SECOND, self->report, waker, error);
+}
+
+DqSensor *dq_sensor_new(const DqSensorSettings *settings, DqMemory memory, DqReport *report,
+                        DqWaker *waker, GError **error) {
+  if (!check(settings, error))
+    return NULL;
+  DqSensor *self = g_new(DqSensor, 1);
+  *self = (DqSensor){.settings = *settings,
+                     .report = report,
+                     .random = g_rand_new_with_seed(settings->seed),
+                     .left = settings->num_packets ? settings->num_packets : G_MAXUINT64,
+                     .drawn = g_array_new(FALSE, FALSE, sizeof(guint32)),
+                     .time = dq_wall_time(),
+                     .loop = g_array_new(FALSE, FALSE, sizeof(Batch))};
+  g_array_set_clear_func(self->loop, clear_batch);
+  if (!open_memory(self, memory, waker, error) || (settings->loop && !prepare_loop(self, error)))
+    g_clear_pointer(&self, dq_sensor_free);
+  return self;
+}
+
+void dq_sensor_free(DqSensor *self) {
+  clear_batch(&self->batch);
+  g_array_unref(self->loop);
+  g_array_unref(self->drawn);
+  dq_store_clear(&self->store);
+  g_rand_free(self->random);
+  g_free(self);
+}
+
+static DqBurst *emit(DqSensor *self, const Batch *batch) {
+  for (guint counter = 0; counter < DQ_SENSOR_COUNTERS; counter++)
+    dq_report_add(self->report, counter, batch->counts[counter]);
+  dq_report_publish(self->report);
+  return batch->burst;
+}
+
+DqStatus dq_sensor_next(DqSensor *self, DqBurst **burst, GError **error) {
+  while (self->turns) {
+    DqBurst *prepared = emit(self, &g_array_index(self->loop, Batch, self->position));
+    self->position = (self->position + 1) % self->loop->len;
+    self->turns -= self->position == 0;
+    if (prepared) {
+      *burst = dq_burst_ref(prepared);
+      return DQ_OK;
+    }
+  }
+  DqStatus status = make_batch(self, error);
+  if (status == DQ_OK || status == DQ_END) {
+    *burst = emit(self, &self->batch);
+    self->batch = (Batch){0};
+  }
+  return status;
+}

@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "storage/file.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+gboolean dq_file_fail(const DqFile *file, const char *action, GError **error) {
+  int number = errno;
+  DqError code = dq_error_from_errno(number, DQ_ERROR_WRITE);
+  const char *remedy =
+      code == DQ_ERROR_NO_SPACE    ? "The disk is full: free some space, or record to another"
+      : code == DQ_ERROR_NOT_FOUND ? "Create its folder, or correct location"
+      : code == DQ_ERROR_DENIED    ? "Choose a location that this user may write to"
+      : number == EFBIG            ? "Raise `ulimit -f`, or use a file system for larger files"
+      : number == EPIPE            ? "Keep its reader running"
+                                   : "Check location, and the disk";
+  return dq_fail(error, code, "Cannot %s \"%s\": %s. %s.", action, file->path, g_strerror(number),
+                 remedy);
+}
+
+gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError **error) {
+  struct stat status;
+  *file = (DqFile){g_strdup(path), open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
+  if (file->fd < 0 || fstat(file->fd, &status) != 0)
+    return dq_file_fail(file, "open", error);
+  file->regular = S_ISREG(status.st_mode);
+  if (!file->regular)
+    return fcntl(file->fd, F_SETFL, O_NONBLOCK) == 0 || dq_file_fail(file, "open", error);
+  if (flock(file->fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    return dq_fail(error, DQ_ERROR_BUSY,
+                   "\"%s\" is being recorded by another pipeline. Choose another location.", path);
+  file->size = lseek(file->fd, 0, SEEK_END);
+  return file->size == 0 || may_exist ||
+         dq_fail(error, DQ_ERROR_BUSY,
+                 "\"%s\" exists and holds %lu bytes. Choose another location, or set "
+                 "overwrite=true or append=true.",
+                 path, file->size);
+}
+
+void dq_file_close(DqFile *file) {
+  if (file->path && file->fd >= 0)
+    close(file->fd);
+  g_clear_pointer(&file->path, g_free);
+}
+
+gboolean dq_file_write(const DqFile *file, const void *data, gsize size, guint64 *offset,
+                       GError **error) {
+  for (const guint8 *next = data, *end = next + size; next < end;) {
+    gssize written = pwrite(file->fd, next, end - next, (off_t)*offset);
+    if (written < 0 && errno != EINTR)
+      return dq_file_fail(file, "write", error);
+    next += MAX(written, 0);
+    *offset += MAX(written, 0);
+  }
+  return TRUE;
+}
+
+DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsize *done,
+                        DqWaker *waker, GError **error) {
+  while (*done < size) {
+    gssize written = write(file->fd, data + *done, size - *done);
+    if (written >= 0) {
+      *done += written;
+    } else if (errno != EAGAIN && errno != EINTR) {
+      dq_file_fail(file, "write", error);
+      return DQ_FAILED;
+    } else if (dq_waker_wait(waker, file->fd, POLLOUT, DQ_NEVER) == DQ_INTERRUPTED) {
+      return DQ_INTERRUPTED;
+    }
+  }
+  return DQ_OK;
+}
+
+gboolean dq_file_cut(const DqFile *file, guint64 size, GError **error) {
+  return ftruncate(file->fd, (off_t)size) == 0 || dq_file_fail(file, "shorten", error);
+}
+
+gboolean dq_file_sync(const DqFile *file, GError **error) {
+  if (fdatasync(file->fd) != 0)
+    return dq_file_fail(file, "sync", error);
+  /* A folder that may be written need not be readable, and not every file system syncs one. */
+  g_autofree char *name = g_path_get_dirname(file->path);
+  int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder >= 0) {
+    fsync(folder);
+    close(folder);
+  }
+  return TRUE;
+}

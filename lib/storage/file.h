@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Opening the file of a recording, without ever losing another by accident. */
+#pragma once
+
+#include "base/waker.h"
+
+typedef struct {
+  char *path;
+  int fd;
+  gboolean regular; /* Otherwise a pipe or a device: no offsets, and no index. */
+  guint64 size;     /* When it was opened. */
+} DqFile;
+
+/* Refuses a file that holds data unless @may_exist, and one that is being recorded. It changes
+ * nothing in the file. Close @file whether or not this succeeds. */
+gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError **error);
+void dq_file_close(DqFile *file);
+
+/* Sets @error from errno, and returns FALSE. @action is a verb. */
+gboolean dq_file_fail(const DqFile *file, const char *action, GError **error);
+
+/* Writes through the page cache, and advances @offset by what was written even on failure. */
+gboolean dq_file_write(const DqFile *file, const void *data, gsize size, guint64 *offset,
+                       GError **error);
+/* For a file that is not regular: writes from @done on, and advances that. */
+DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsize *done,
+                        DqWaker *waker, GError **error);
+
+gboolean dq_file_cut(const DqFile *file, guint64 size, GError **error);
+/* The data, and the file's name in its folder. */
+gboolean dq_file_sync(const DqFile *file, GError **error);

@@ -1,0 +1,154 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "storage/index.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib/gstdio.h>
+#include <json-glib/json-glib.h>
+
+#define HEADER "{\"format\":\"gst-daqiri-index\",\"version\":1}\n"
+/* Disk space is taken ahead, so that the lines still fit when the data has filled the disk. */
+#define RESERVE_STEP ((guint64)64 * 1024)
+
+typedef struct {
+  guint64 data_end, index_end, frames;
+} Line;
+
+struct DqIndex {
+  DqFile file;
+  guint64 size, reserved;
+  guint64 added, committed; /* Frames. */
+  GString *text;            /* What follows @size. */
+  GArray *lines;            /* Of @text. */
+};
+
+char *dq_index_path(const char *location) {
+  return g_strconcat(location, ".index.jsonl", NULL);
+}
+
+static gboolean has_content(const char *path) {
+  GStatBuf status;
+  return g_stat(path, &status) == 0 && status.st_size > 0;
+}
+
+/* The length of the file's whole lines. */
+static gboolean measure(const char *path, guint64 *length, GError **error) {
+  g_autoptr(GError) reason = NULL;
+  *length = 0;
+  if (!has_content(path))
+    return TRUE;
+  g_autoptr(GMappedFile) file = g_mapped_file_new(path, FALSE, &reason);
+  if (!file)
+    return dq_fail(error, DQ_ERROR_READ, "%s. Move it away, or choose another location.",
+                   reason->message);
+  const char *text = g_mapped_file_get_contents(file);
+  gsize size = g_mapped_file_get_length(file);
+  if (memcmp(text, HEADER, MIN(size, strlen(HEADER))) != 0)
+    return dq_fail(
+        error, DQ_ERROR_READ,
+        "Cannot append: \"%s\" is no index of version 1. Move it away, or choose another "
+        "location.",
+        path);
+  const char *last = memrchr(text, '\n', size);
+  *length = last ? last - text + 1 : 0;
+  return TRUE;
+}
+
+gboolean dq_index_check(const char *path, GError **error) {
+  guint64 length;
+  return measure(path, &length, error);
+}
+
+gboolean dq_index_set_aside(const char *path, DqReport *report, GError **error) {
+  if (!has_content(path))
+    return TRUE;
+  g_autofree char *other = g_strconcat(path, ".XXXXXX", NULL);
+  int fd = g_mkstemp(other);
+  if (fd < 0 || !g_close(fd, NULL) || g_rename(path, other) != 0)
+    return dq_file_fail(&(DqFile){(char *)path}, "rename", error);
+  dq_report_notice(report, DQ_NOTICE_INFO, "The index of an earlier recording is now \"%s\".",
+                   other);
+  return TRUE;
+}
+
+static void end_line(DqIndex *index, guint64 data_end) {
+  Line line = {data_end, index->size + index->text->len, index->added};
+  g_array_append_val(index->lines, line);
+  if (line.index_end > index->reserved) {
+    index->reserved = line.index_end + RESERVE_STEP;
+    fallocate(index->file.fd, FALLOC_FL_KEEP_SIZE, (off_t)index->size,
+              (off_t)(index->reserved - index->size));
+  }
+}
+
+DqIndex *dq_index_new(const char *path, GError **error) {
+  DqIndex *index = g_new0(DqIndex, 1);
+  index->text = g_string_new(NULL);
+  index->lines = g_array_new(FALSE, FALSE, sizeof(Line));
+  if (!dq_file_open(&index->file, path, TRUE, error) || !measure(path, &index->size, error) ||
+      !dq_file_cut(&index->file, index->size, error) ||
+      (!index->size && !dq_file_write(&index->file, HEADER, strlen(HEADER), &index->size, error)))
+    g_clear_pointer(&index, dq_index_free);
+  return index;
+}
+
+void dq_index_free(DqIndex *index) {
+  /* This returns the reserve, and removes a line that was written in part. */
+  if (index->reserved)
+    dq_file_cut(&index->file, index->size, NULL);
+  dq_file_close(&index->file);
+  g_string_free(index->text, TRUE);
+  g_array_unref(index->lines);
+  g_free(index);
+}
+
+void dq_index_add_caps(DqIndex *index, const char *caps, guint64 offset) {
+  g_autoptr(JsonNode) node = json_node_init_string(json_node_alloc(), caps);
+  g_autofree char *quoted = json_to_string(node, FALSE);
+  g_string_append_printf(index->text, "{\"caps\":%s,\"offset\":%lu}\n", quoted, offset);
+  end_line(index, offset);
+}
+
+void dq_index_add_frame(DqIndex *index, const DqFrameInfo *info, gint64 pts, guint64 offset,
+                        gsize size) {
+  GString *text = index->text;
+  g_string_append_printf(text, "{\"index\":%lu,\"offset\":%lu,\"size\":%zu,\"time\":%ld,",
+                         info->index, offset, size, info->time);
+  if (pts >= 0)
+    g_string_append_printf(text, "\"pts\":%ld,", pts);
+  g_string_append(text, info->discont ? "\"discont\":true,\"holes\":[" : "\"holes\":[");
+  const char *comma = "";
+  for (guint slot = 0, count; (count = dq_frame_info_next_hole(info, &slot)); slot += count) {
+    g_string_append_printf(text, "%s[%u,%u]", comma, slot, count);
+    comma = ",";
+  }
+  g_string_append(text, "]}\n");
+  index->added++;
+  end_line(index, offset + size);
+}
+
+gboolean dq_index_commit(DqIndex *index, guint64 written, guint64 *covered, GError **error) {
+  const Line *lines = (const Line *)index->lines->data;
+  guint count = 0;
+  while (count < index->lines->len && lines[count].data_end <= written)
+    count++;
+  if (count == 0)
+    return TRUE;
+  guint64 size = lines[count - 1].index_end - index->size, end = index->size;
+  *covered = lines[count - 1].data_end;
+  if (!dq_file_write(&index->file, index->text->str, size, &end, error))
+    return FALSE;
+  index->size = end;
+  index->committed = lines[count - 1].frames;
+  g_string_erase(index->text, 0, (gssize)size);
+  g_array_remove_range(index->lines, 0, count);
+  return TRUE;
+}
+
+guint64 dq_index_frames(const DqIndex *index) {
+  return index->committed;
+}
+
+gboolean dq_index_sync(DqIndex *index, GError **error) {
+  return dq_file_sync(&index->file, error);
+}

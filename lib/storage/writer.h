@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Appending bytes of any size, from host or device memory, to a regular file at the disk's speed.
+ *
+ * Bytes gather in aligned chunks, several of which are in flight. One thread at a time. After a
+ * failure, only ask how much was written and free it. */
+#pragma once
+
+#include "base/report.h"
+#include "cuda/stream.h"
+#include "memory/region.h"
+#include "storage/file.h"
+
+typedef struct {
+  const guint8 *data;
+  gsize size;
+  DqGpu *gpu;     /* NULL: host memory. */
+  DqFence *ready; /* Device memory is valid after this. */
+
+  /* Keeps the bytes unchanged after the call. Device memory needs one; with host memory it can save
+   * a copy. */
+  gpointer owner;
+  gpointer (*ref)(gpointer owner);
+  GDestroyNotify unref;
+} DqBytes;
+
+typedef struct DqWriter DqWriter;
+
+/* @file and @report, which gets the labels that name the path, outlive the writer. */
+DqWriter *dq_writer_new(const DqFile *file, guint64 offset, DqReport *report);
+/* Waits for what is in flight, which may lie beyond dq_writer_written(). */
+void dq_writer_free(DqWriter *writer);
+
+gboolean dq_writer_append(DqWriter *writer, const DqBytes *bytes, GError **error);
+/* Returns when the file has all that was appended. */
+gboolean dq_writer_flush(DqWriter *writer, GError **error);
+
+/* The offset up to which the file has every byte. */
+guint64 dq_writer_written(const DqWriter *writer);
