@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "daqiri-buffer.h"
+
+#include "base/clock.h"
+
+typedef struct {
+  GstMeta meta;
+  gsize size;     /* Of the buffer that it describes. */
+  guint packets;  /* 0 for a frame. */
+  gpointer table; /* An atomic GRcBox: a DqFrameInfo, or DqPackets whose addresses mean nothing. */
+} Meta;
+
+static void add_meta(GstBuffer *buffer, gsize size, guint packets, gpointer table);
+
+static gboolean init_meta(GstMeta *meta, gpointer parameters, GstBuffer *buffer) {
+  return TRUE;
+}
+
+static void free_meta(GstMeta *meta, GstBuffer *buffer) {
+  g_atomic_rc_box_release(((Meta *)meta)->table);
+}
+
+static gboolean transform_meta(GstBuffer *to, GstMeta *meta, GstBuffer *from, GQuark type,
+                               gpointer data) {
+  const Meta *self = (Meta *)meta;
+  if (!GST_META_TRANSFORM_IS_COPY(type))
+    return FALSE;
+  if (!((GstMetaTransformCopy *)data)->region)
+    add_meta(to, self->size, self->packets, self->table);
+  return TRUE;
+}
+
+static const GstMetaInfo *meta_info(void) {
+  static const GstMetaInfo *info;
+  if (g_once_init_enter(&info)) {
+    GType api = gst_meta_api_type_register("GstDaqiriMetaAPI", (const char *[]){NULL});
+    const GstMetaInfo *made =
+        gst_meta_register(api, "GstDaqiriMeta", sizeof(Meta), init_meta, free_meta, transform_meta);
+    g_once_init_leave(&info, made);
+  }
+  return info;
+}
+
+static void add_meta(GstBuffer *buffer, gsize size, guint packets, gpointer table) {
+  Meta *meta = (Meta *)gst_buffer_add_meta(buffer, meta_info(), NULL);
+  meta->size = size;
+  meta->packets = packets;
+  meta->table = g_atomic_rc_box_acquire(table);
+}
+
+static const Meta *find_meta(GstBuffer *buffer) {
+  const Meta *meta = (Meta *)gst_buffer_get_meta(buffer, meta_info()->api);
+  return meta && meta->size == gst_buffer_get_size(buffer) ? meta : NULL;
+}
+
+GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
+  GstBuffer *buffer = gst_buffer_new();
+  add_meta(buffer, burst->bytes, burst->count, burst->packets);
+  gst_buffer_append_memory(buffer, gst_daqiri_memory_new_burst(burst));
+  return buffer;
+}
+
+GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame) {
+  GstBuffer *buffer = gst_buffer_new();
+  add_meta(buffer, frame->size, 0, frame->info);
+  GST_BUFFER_OFFSET(buffer) = frame->info->index;
+  GST_BUFFER_OFFSET_END(buffer) = frame->info->index + 1;
+  if (frame->info->discont)
+    GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
+  gst_buffer_append_memory(buffer,
+                           frame->memory.kind == DQ_MEMORY_DEVICE
+                               ? gst_daqiri_memory_new_frame(frame)
+                               : gst_memory_new_wrapped(0, frame->block->data, frame->size, 0,
+                                                        frame->size, dq_block_ref(frame->block),
+                                                        (GDestroyNotify)dq_block_unref));
+  dq_frame_clear(frame);
+  return buffer;
+}
+
+const DqFrameInfo *gst_daqiri_buffer_peek_frame_info(GstBuffer *buffer) {
+  const Meta *meta = find_meta(buffer);
+  return meta && meta->packets == 0 ? meta->table : NULL;
+}
+
+gboolean gst_daqiri_buffer_map(GstBuffer *buffer, GstMapInfo *map, GError **error) {
+  return gst_buffer_map(buffer, map, GST_MAP_READ) ||
+         dq_fail(error, DQ_ERROR_READ,
+                 "A buffer of %zu bytes cannot be read. Have upstream deliver it in system memory.",
+                 gst_buffer_get_size(buffer));
+}
+
+typedef struct {
+  GstBuffer *buffer;
+  GstMapInfo map;
+} Mapping;
+
+static void free_mapping(gpointer data) {
+  Mapping *mapping = data;
+  gst_buffer_unmap(mapping->buffer, &mapping->map);
+  gst_buffer_unref(mapping->buffer);
+  g_free(mapping);
+}
+
+static gint64 guess_time(GstBuffer *buffer, gint64 *epoch) {
+  GstClockTime stamp =
+      GST_BUFFER_PTS_IS_VALID(buffer) ? GST_BUFFER_PTS(buffer) : GST_BUFFER_DTS(buffer);
+  if (stamp > G_MAXINT64 / 2)
+    return dq_wall_time();
+  if (!*epoch)
+    *epoch = dq_wall_time() - (gint64)stamp;
+  return *epoch + (gint64)stamp;
+}
+
+DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **error) {
+  DqBurst *burst = gst_daqiri_memory_peek_burst(buffer);
+  if (burst)
+    return dq_burst_ref(burst);
+  Mapping mapping = {buffer};
+  if (!gst_daqiri_buffer_map(buffer, &mapping.map, error))
+    return NULL;
+  const Meta *meta = find_meta(buffer);
+  const guint8 *data = mapping.map.size ? mapping.map.data : (const guint8 *)"";
+  burst = dq_burst_new(meta ? MAX(meta->packets, 1) : 1);
+  gst_buffer_ref(buffer);
+  dq_burst_set_owner(burst, free_mapping, g_memdup2(&mapping, sizeof mapping));
+  for (guint i = 0; meta && i < meta->packets; i++) {
+    DqPacket packet = ((const DqPacket *)meta->table)[i];
+    packet.data = data + burst->bytes;
+    dq_burst_add(burst, packet);
+  }
+  if (burst->count == 0)
+    dq_burst_add(burst, (DqPacket){data, guess_time(buffer, epoch),
+                                   MIN(mapping.map.size, G_MAXINT32), DQ_PLAIN_IPV4_HEADERS});
+  return burst;
+}

@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Bursts and frames as buffers. What describes them is in a meta, and so survives a deep copy. */
+#pragma once
+
+#include "daqiri-memory.h"
+
+/* Both take what they are given. */
+GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst);
+GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame);
+
+/* A reference to the packets of @buffer. Any buffer that is no burst is one packet, whose time is
+ * its PTS after @epoch; start that at 0, and it is set by the first such buffer. */
+DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **error);
+
+/* Lent. NULL for a buffer that is no frame. */
+const DqFrameInfo *gst_daqiri_buffer_peek_frame_info(GstBuffer *buffer);
+
+/* Maps @buffer to be read, or says why not. */
+gboolean gst_daqiri_buffer_map(GstBuffer *buffer, GstMapInfo *map, GError **error);

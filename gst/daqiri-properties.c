@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "daqiri-properties.h"
+
+#include <math.h>
+
+#define SETTING                                                                                    \
+  (G_PARAM_READWRITE | G_PARAM_CONSTRUCT | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY)
+
+static void store(gpointer member, const GValue *value) {
+  switch (G_TYPE_FUNDAMENTAL(G_VALUE_TYPE(value))) {
+  case G_TYPE_STRING:
+    g_free(*(char **)member);
+    *(char **)member = g_value_dup_string(value);
+    break;
+  case G_TYPE_BOOLEAN: *(gboolean *)member = g_value_get_boolean(value); break;
+  case G_TYPE_INT: *(int *)member = g_value_get_int(value); break;
+  case G_TYPE_UINT: *(guint *)member = g_value_get_uint(value); break;
+  case G_TYPE_UINT64: *(guint64 *)member = g_value_get_uint64(value); break;
+  case G_TYPE_DOUBLE: *(double *)member = g_value_get_double(value); break;
+  default: *(int *)member = g_value_get_enum(value);
+  }
+}
+
+void gst_daqiri_set_property(GObject *object, guint offset, const GValue *value, GParamSpec *spec) {
+  gboolean is_interval = (spec->flags & GST_PARAM_MUTABLE_PLAYING) != 0;
+  GST_OBJECT_LOCK(object);
+  gboolean running =
+      GST_STATE(object) > GST_STATE_READY || GST_STATE_NEXT(object) > GST_STATE_READY;
+  if (is_interval || !running)
+    store(G_STRUCT_MEMBER_P(object, offset), value);
+  GST_OBJECT_UNLOCK(object);
+  if (is_interval)
+    gst_daqiri_stats_schedule(G_STRUCT_MEMBER_P(object, offset));
+  else if (running)
+    GST_ELEMENT_WARNING(object, RESOURCE, SETTINGS,
+                        ("%s was not changed, because the element is running. Set it in the NULL "
+                         "or READY state.",
+                         spec->name),
+                        (NULL));
+}
+
+void gst_daqiri_get_property(GObject *object, guint offset, GValue *value, GParamSpec *spec) {
+  gpointer member = G_STRUCT_MEMBER_P(object, offset);
+  if (spec->value_type == GST_TYPE_STRUCTURE) {
+    GstStructure *stats =
+        gst_daqiri_stats_read(G_STRUCT_MEMBER_P(member, -G_STRUCT_OFFSET(GstDaqiriStats, report)));
+    g_value_take_boxed(value, stats);
+    return;
+  }
+  GST_OBJECT_LOCK(object);
+  switch (G_TYPE_FUNDAMENTAL(spec->value_type)) {
+  case G_TYPE_STRING: g_value_set_string(value, *(char **)member); break;
+  case G_TYPE_BOOLEAN: g_value_set_boolean(value, *(gboolean *)member); break;
+  case G_TYPE_INT: g_value_set_int(value, *(int *)member); break;
+  case G_TYPE_UINT: g_value_set_uint(value, *(guint *)member); break;
+  case G_TYPE_UINT64: g_value_set_uint64(value, *(guint64 *)member); break;
+  case G_TYPE_DOUBLE: g_value_set_double(value, *(double *)member); break;
+  default: g_value_set_enum(value, *(int *)member);
+  }
+  GST_OBJECT_UNLOCK(object);
+}
+
+static GQuark string_offset_quark(void) {
+  return g_quark_from_static_string("daqiri-string-offset");
+}
+
+void gst_daqiri_clear_properties(GObject *object) {
+  guint count;
+  g_autofree GParamSpec **specs =
+      g_object_class_list_properties(G_OBJECT_GET_CLASS(object), &count);
+  for (guint i = 0; i < count; i++) {
+    guint offset = GPOINTER_TO_UINT(g_param_spec_get_qdata(specs[i], string_offset_quark()));
+    if (offset)
+      g_free(G_STRUCT_MEMBER(char *, object, offset));
+  }
+}
+
+void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial,
+                           const char *blurb) {
+  GParamSpec *spec = g_param_spec_string(name, name, blurb, initial, SETTING);
+  g_param_spec_set_qdata(spec, string_offset_quark(), GUINT_TO_POINTER(offset));
+  g_object_class_install_property(klass, offset, spec);
+}
+
+void gst_daqiri_add_boolean(gpointer klass, guint offset, const char *name, gboolean initial,
+                            const char *blurb) {
+  g_object_class_install_property(klass, offset,
+                                  g_param_spec_boolean(name, name, blurb, initial, SETTING));
+}
+
+void gst_daqiri_add_int(gpointer klass, guint offset, const char *name, int initial,
+                        const char *blurb) {
+  g_object_class_install_property(
+      klass, offset, g_param_spec_int(name, name, blurb, G_MININT, G_MAXINT, initial, SETTING));
+}
+
+void gst_daqiri_add_uint(gpointer klass, guint offset, const char *name, guint initial,
+                         const char *blurb) {
+  g_object_class_install_property(
+      klass, offset, g_param_spec_uint(name, name, blurb, 0, G_MAXUINT, initial, SETTING));
+}
+
+void gst_daqiri_add_uint64(gpointer klass, guint offset, const char *name, guint64 initial,
+                           const char *blurb) {
+  g_object_class_install_property(
+      klass, offset, g_param_spec_uint64(name, name, blurb, 0, G_MAXUINT64, initial, SETTING));
+}
+
+void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, double initial,
+                           const char *blurb) {
+  g_object_class_install_property(
+      klass, offset, g_param_spec_double(name, name, blurb, -INFINITY, INFINITY, initial, SETTING));
+}
+
+void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const char *type_name,
+                         const GEnumValue *values, const char *blurb) {
+  static GMutex lock;
+  g_mutex_lock(&lock);
+  GType type = g_type_from_name(type_name);
+  type = type ? type : g_enum_register_static(type_name, values);
+  g_mutex_unlock(&lock);
+  gst_type_mark_as_plugin_api(type, 0);
+  g_object_class_install_property(
+      klass, offset, g_param_spec_enum(name, name, blurb, type, values[0].value, SETTING));
+}
+
+void gst_daqiri_add_stats(gpointer klass, guint offset) {
+  g_object_class_install_property(
+      klass, offset + offsetof(GstDaqiriStats, report),
+      g_param_spec_boxed("stats", "stats", "The counters, and the paths in use", GST_TYPE_STRUCTURE,
+                         G_PARAM_READABLE | G_PARAM_STATIC_STRINGS));
+  g_object_class_install_property(
+      klass, offset + offsetof(GstDaqiriStats, interval_ms),
+      g_param_spec_uint("stats-interval-ms", "stats-interval-ms",
+                        "Post stats as an element message this often (0: only at end of stream)", 0,
+                        G_MAXUINT, 0,
+                        G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING));
+}

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Properties that are plain members of an element, whose offset is the property's id.
+ *
+ * Numbers take their type's whole range, so that the core can refuse a wrong one with a bus error:
+ * GObject would print a line and go on with the default. They change only while the element is
+ * stopped, so the core reads them without a lock. */
+#pragma once
+
+#include "daqiri-stats.h"
+
+/* Use these as the class's own, or call them from those. */
+void gst_daqiri_set_property(GObject *object, guint offset, const GValue *value, GParamSpec *spec);
+void gst_daqiri_get_property(GObject *object, guint offset, GValue *value, GParamSpec *spec);
+/* Frees the strings. */
+void gst_daqiri_clear_properties(GObject *object);
+
+void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial,
+                           const char *blurb);
+void gst_daqiri_add_boolean(gpointer klass, guint offset, const char *name, gboolean initial,
+                            const char *blurb);
+void gst_daqiri_add_int(gpointer klass, guint offset, const char *name, int initial,
+                        const char *blurb);
+void gst_daqiri_add_uint(gpointer klass, guint offset, const char *name, guint initial,
+                         const char *blurb);
+void gst_daqiri_add_uint64(gpointer klass, guint offset, const char *name, guint64 initial,
+                           const char *blurb);
+void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, double initial,
+                           const char *blurb);
+/* The first of the static @values is the default. */
+void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const char *type_name,
+                         const GEnumValue *values, const char *blurb);
+/* `stats` and `stats-interval-ms`, for the GstDaqiriStats at @offset. */
+void gst_daqiri_add_stats(gpointer klass, guint offset);

@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "daqiri-sink.h"
+
+#include "daqiri-caps.h"
+#include "daqiri-properties.h"
+
+#define CLASS(self) ((GstDaqiriBaseSinkClass *)G_OBJECT_GET_CLASS(self))
+
+static GstBaseSinkClass *parent_class;
+
+static gboolean start(GstDaqiriBaseSink *self) {
+  GError *error = NULL;
+  self->epoch = 0;
+  dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
+  gst_daqiri_stats_start(&self->stats);
+  if (!CLASS(self)->start || CLASS(self)->start(self, &error))
+    return TRUE;
+  gst_daqiri_stats_stop(&self->stats);
+  gst_daqiri_post_error(self, error);
+  return FALSE;
+}
+
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)element;
+  if (change == GST_STATE_CHANGE_READY_TO_PAUSED && !start(self))
+    return GST_STATE_CHANGE_FAILURE;
+  GstStateChangeReturn result = GST_ELEMENT_CLASS(parent_class)->change_state(element, change);
+  if (change == GST_STATE_CHANGE_PAUSED_TO_READY ||
+      (change == GST_STATE_CHANGE_READY_TO_PAUSED && result == GST_STATE_CHANGE_FAILURE)) {
+    gst_daqiri_stats_stop(&self->stats);
+    if (CLASS(self)->stop)
+      CLASS(self)->stop(self);
+  }
+  return result;
+}
+
+static gboolean unlock(GstBaseSink *base) {
+  dq_waker_raise(&((GstDaqiriBaseSink *)base)->waker, DQ_WAKE_UNLOCK);
+  return TRUE;
+}
+
+static gboolean unlock_stop(GstBaseSink *base) {
+  dq_waker_lower(&((GstDaqiriBaseSink *)base)->waker, DQ_WAKE_UNLOCK);
+  return TRUE;
+}
+
+/* Pausing interrupts a wait too, and must not lose the rest of the buffer. */
+static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
+  GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)base;
+  GError *error = NULL;
+  gsize progress = 0;
+  DqStatus status;
+  while ((status = CLASS(self)->write(self, buffer, &progress, &error)) == DQ_INTERRUPTED) {
+    GstFlowReturn flow = gst_base_sink_wait_preroll(base);
+    if (flow != GST_FLOW_OK)
+      return flow;
+  }
+  return gst_daqiri_flow(self, status, error);
+}
+
+static gboolean handle_event(GstBaseSink *base, GstEvent *event) {
+  GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)base;
+  GError *error = NULL;
+  if (GST_EVENT_TYPE(event) == GST_EVENT_EOS) {
+    if (CLASS(self)->finish && !CLASS(self)->finish(self, &error)) {
+      gst_daqiri_post_error(self, error);
+      gst_event_unref(event);
+      return FALSE;
+    }
+    gst_daqiri_stats_post(&self->stats);
+  }
+  return parent_class->event(base, event);
+}
+
+static void finalize(GObject *object) {
+  GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)object;
+  gst_daqiri_stats_clear(&self->stats);
+  dq_waker_clear(&self->waker);
+  gst_daqiri_clear_properties(object);
+  G_OBJECT_CLASS(parent_class)->finalize(object);
+}
+
+static void class_init(gpointer klass, gpointer data) {
+  parent_class = g_type_class_peek_parent(klass);
+  G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
+  G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  G_OBJECT_CLASS(klass)->finalize = finalize;
+  GST_ELEMENT_CLASS(klass)->change_state = change_state;
+  GST_BASE_SINK_CLASS(klass)->unlock = unlock;
+  GST_BASE_SINK_CLASS(klass)->unlock_stop = unlock_stop;
+  GST_BASE_SINK_CLASS(klass)->render = render;
+  GST_BASE_SINK_CLASS(klass)->event = handle_event;
+  gst_daqiri_add_pad_template(klass, GST_PAD_SINK, "ANY");
+  gst_daqiri_add_stats(klass, offsetof(GstDaqiriBaseSink, stats));
+}
+
+static void instance_init(GTypeInstance *instance, gpointer klass) {
+  GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)instance;
+  gst_daqiri_stats_init(&self->stats, GST_ELEMENT(self),
+                        ((GstDaqiriBaseSinkClass *)klass)->counters);
+  dq_waker_init(&self->waker);
+  gst_base_sink_set_sync(GST_BASE_SINK(self), FALSE);
+  gst_base_sink_set_last_sample_enabled(GST_BASE_SINK(self), FALSE);
+  gst_base_sink_set_drop_out_of_segment(GST_BASE_SINK(self), FALSE);
+}
+
+GType gst_daqiri_base_sink_get_type(void) {
+  static gsize type;
+  if (g_once_init_enter(&type)) {
+    GType made = g_type_register_static_simple(
+        GST_TYPE_BASE_SINK, "GstDaqiriBaseSink", sizeof(GstDaqiriBaseSinkClass), class_init,
+        sizeof(GstDaqiriBaseSink), instance_init, G_TYPE_FLAG_ABSTRACT);
+    g_once_init_leave(&type, made);
+  }
+  return type;
+}

@@ -1,0 +1,138 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "daqiri-source.h"
+
+#include "daqiri-buffer.h"
+#include "daqiri-caps.h"
+#include "daqiri-properties.h"
+
+#define CLASS(self) ((GstDaqiriSourceClass *)G_OBJECT_GET_CLASS(self))
+
+static GstPushSrcClass *parent_class;
+
+static gboolean start(GstBaseSrc *base) {
+  GstDaqiriSource *self = (GstDaqiriSource *)base;
+  GError *error = NULL;
+  DqMemory memory;
+  int node;
+  dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK | DQ_WAKE_FINISH);
+  gst_daqiri_stats_start(&self->stats);
+  if (dq_affinity_check(self->cpu_core, &node, &error) &&
+      gst_daqiri_choose_memory(&self->memory, base->srcpad, node, &memory, &error) &&
+      CLASS(self)->start(self, memory, &error))
+    return TRUE;
+  gst_daqiri_stats_stop(&self->stats);
+  gst_daqiri_post_error(self, error);
+  return FALSE;
+}
+
+static gboolean stop(GstBaseSrc *base) {
+  GstDaqiriSource *self = (GstDaqiriSource *)base;
+  gst_daqiri_stats_stop(&self->stats);
+  CLASS(self)->stop(self);
+  return TRUE;
+}
+
+static gboolean unlock(GstBaseSrc *base) {
+  dq_waker_raise(&((GstDaqiriSource *)base)->waker, DQ_WAKE_UNLOCK);
+  return TRUE;
+}
+
+static gboolean unlock_stop(GstBaseSrc *base) {
+  dq_waker_lower(&((GstDaqiriSource *)base)->waker, DQ_WAKE_UNLOCK);
+  return TRUE;
+}
+
+static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
+  GstDaqiriSource *self = (GstDaqiriSource *)base;
+  GError *error = NULL;
+  DqBurst *burst;
+  GstClockTime pts;
+  DqStatus status = DQ_FAILED;
+  if (self->affinity.pinned || dq_affinity_pin(&self->affinity, self->cpu_core, &error))
+    status = CLASS(self)->next(self, &burst, &pts, &error);
+  if (status == DQ_OK) {
+    *buffer = gst_daqiri_buffer_new_burst(burst);
+    GST_BUFFER_PTS(*buffer) = GST_BUFFER_DTS(*buffer) = pts;
+  }
+  if (status == DQ_FAILED)
+    gst_pad_push_event(GST_BASE_SRC_PAD(self),
+                       gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,
+                                            gst_structure_new_empty(GST_DAQIRI_DRAIN_EVENT)));
+  return gst_daqiri_flow(self, status, error);
+}
+
+/* The base class would drop the burst that is being made, and all that waits in the socket. */
+static gboolean send_event(GstElement *element, GstEvent *event) {
+  GST_OBJECT_LOCK(element);
+  gboolean playing = GST_STATE(element) == GST_STATE_PLAYING;
+  GST_OBJECT_UNLOCK(element);
+  if (GST_EVENT_TYPE(event) != GST_EVENT_EOS || !playing)
+    return GST_ELEMENT_CLASS(parent_class)->send_event(element, event);
+  dq_waker_raise(&((GstDaqiriSource *)element)->waker, DQ_WAKE_FINISH);
+  gst_event_unref(event);
+  return TRUE;
+}
+
+/* This message is posted by the streaming thread, which other pipelines will use next. */
+static gboolean post_message(GstElement *element, GstMessage *message) {
+  GstStreamStatusType type;
+  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_STREAM_STATUS) {
+    gst_message_parse_stream_status(message, &type, NULL);
+    if (type == GST_STREAM_STATUS_TYPE_LEAVE)
+      dq_affinity_restore(&((GstDaqiriSource *)element)->affinity);
+  }
+  return GST_ELEMENT_CLASS(parent_class)->post_message(element, message);
+}
+
+static GstPadProbeReturn watch_events(GstPad *pad, GstPadProbeInfo *info, gpointer stats) {
+  if (GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS)
+    gst_daqiri_stats_post(stats);
+  return GST_PAD_PROBE_OK;
+}
+
+static void finalize(GObject *object) {
+  GstDaqiriSource *self = (GstDaqiriSource *)object;
+  gst_daqiri_stats_clear(&self->stats);
+  dq_waker_clear(&self->waker);
+  gst_daqiri_clear_properties(object);
+  G_OBJECT_CLASS(parent_class)->finalize(object);
+}
+
+static void class_init(gpointer klass, gpointer data) {
+  parent_class = g_type_class_peek_parent(klass);
+  G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
+  G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  G_OBJECT_CLASS(klass)->finalize = finalize;
+  GST_ELEMENT_CLASS(klass)->send_event = send_event;
+  GST_ELEMENT_CLASS(klass)->post_message = post_message;
+  GST_BASE_SRC_CLASS(klass)->start = start;
+  GST_BASE_SRC_CLASS(klass)->stop = stop;
+  GST_BASE_SRC_CLASS(klass)->unlock = unlock;
+  GST_BASE_SRC_CLASS(klass)->unlock_stop = unlock_stop;
+  GST_PUSH_SRC_CLASS(klass)->create = create;
+  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_BURST_CAPS);
+  gst_daqiri_add_stats(klass, offsetof(GstDaqiriSource, stats));
+  gst_daqiri_add_memory_choice(klass, offsetof(GstDaqiriSource, memory));
+  gst_daqiri_add_int(klass, offsetof(GstDaqiriSource, cpu_core), "cpu-core", -1,
+                     "Run the streaming thread on this core, with memory near it (-1: any)");
+}
+
+static void instance_init(GTypeInstance *instance, gpointer klass) {
+  GstDaqiriSource *self = (GstDaqiriSource *)instance;
+  gst_daqiri_stats_init(&self->stats, GST_ELEMENT(self), ((GstDaqiriSourceClass *)klass)->counters);
+  dq_waker_init(&self->waker);
+  gst_base_src_set_format(GST_BASE_SRC(self), GST_FORMAT_TIME);
+  gst_pad_add_probe(GST_BASE_SRC_PAD(self), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, watch_events,
+                    &self->stats, NULL);
+}
+
+GType gst_daqiri_source_get_type(void) {
+  static gsize type;
+  if (g_once_init_enter(&type)) {
+    GType made = g_type_register_static_simple(
+        GST_TYPE_PUSH_SRC, "GstDaqiriSource", sizeof(GstDaqiriSourceClass), class_init,
+        sizeof(GstDaqiriSource), instance_init, G_TYPE_FLAG_ABSTRACT);
+    g_once_init_leave(&type, made);
+  }
+  return type;
+}

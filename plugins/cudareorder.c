@@ -1,0 +1,210 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* cudareorder: bursts to dense frames with a mask, converting samples, on the GPU or the CPU.
+ *
+ *   gst-launch-1.0 daqirisrc location=audio.pcap \
+ *     ! cudareorder sequence=u16be@2 payload-offset=12 packets-per-frame=50 \
+ *     ! filesink-gds location=run.raw
+ */
+#include "elements.h"
+
+#include "reorder/reorder.h"
+
+/* A burst in device memory waits this long for the next. */
+#define CATCH_UP (200 * DQ_MICROSECOND)
+
+struct _GstCudaReorder {
+  GstDaqiriFilter parent;
+  DqReorderSettings settings;
+  guint timeout_us;
+
+  DqReorder *reorder;
+  gboolean asked_live, times_out;
+  gint64 last_burst;
+};
+G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
+
+/* A frame's time is that of its first packet, and it is complete one frame later. */
+static void announce(GstCudaReorder *self) {
+  const DqFormat *format = dq_reorder_format(self->reorder);
+  const DqLayout *layout = dq_reorder_layout(self->reorder);
+  gst_daqiri_filter_set_caps(&self->parent, gst_daqiri_caps_new_frames(format, layout));
+  if (format->sample_rate == 0)
+    return;
+  double seconds = (double)layout->samples / layout->lanes / format->sample_rate;
+  GST_OBJECT_LOCK(self);
+  self->parent.latency = (GstClockTime)(MIN(seconds, 3600) * GST_SECOND);
+  GST_OBJECT_UNLOCK(self);
+  gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
+}
+
+static void deliver(DqFrame *frame, gpointer user_data) {
+  GstDaqiriFilter *filter = user_data;
+  if (!gst_pad_has_current_caps(filter->srcpad))
+    announce(user_data);
+  gint64 time = frame->info->time;
+  GstBuffer *buffer = gst_daqiri_buffer_new_frame(frame);
+  gst_daqiri_filter_stamp(filter, buffer, time);
+  gst_daqiri_filter_push(filter, buffer);
+}
+
+static gboolean start(GstDaqiriFilter *filter, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  self->asked_live = self->times_out = FALSE;
+  self->reorder =
+      dq_reorder_new(&self->settings, &filter->stats.report, &filter->waker, deliver, self, error);
+  GST_OBJECT_LOCK(self);
+  filter->gpu = self->reorder ? dq_reorder_gpu(self->reorder) : NULL;
+  GST_OBJECT_UNLOCK(self);
+  return self->reorder != NULL;
+}
+
+static void stop(GstDaqiriFilter *filter) {
+  g_clear_pointer(&GST_CUDA_REORDER(filter)->reorder, dq_reorder_free);
+}
+
+static gint64 next_deadline(GstCudaReorder *self) {
+  if (dq_reorder_is_behind(self->reorder))
+    return self->last_burst + CATCH_UP;
+  return self->times_out ? self->last_burst + self->timeout_us * DQ_MICROSECOND : DQ_NEVER;
+}
+
+static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  if (self->timeout_us && !self->asked_live)
+    self->times_out = gst_daqiri_filter_is_live(filter);
+  self->asked_live = TRUE;
+  DqStatus status = dq_reorder_push(self->reorder, burst, error);
+  /* Time spent waiting for downstream is no silence. */
+  self->last_burst = dq_now();
+  gst_daqiri_filter_set_deadline(filter, next_deadline(self));
+  return status;
+}
+
+static DqStatus drain(GstDaqiriFilter *filter, gboolean end, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  DqStatus status = dq_reorder_drain(self->reorder, end ? DQ_DRAIN_END : DQ_DRAIN_BURST, error);
+  gst_daqiri_filter_set_deadline(filter, end ? DQ_NEVER : next_deadline(self));
+  return status;
+}
+
+static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  if (!dq_reorder_is_behind(self->reorder))
+    return dq_reorder_drain(self->reorder, DQ_DRAIN_FRAMES, error);
+  DqStatus status = dq_reorder_drain(self->reorder, DQ_DRAIN_BURST, error);
+  self->last_burst = dq_now();
+  gst_daqiri_filter_set_deadline(filter, next_deadline(self));
+  return status;
+}
+
+#define AT(member) klass, offsetof(GstCudaReorder, settings.member)
+
+static void add_header_properties(gpointer klass) {
+  static const GEnumValue origins[] = {
+      {DQ_ORIGIN_ZERO, "Frame k holds slots kN to kN+N-1", "zero"},
+      {DQ_ORIGIN_FIRST, "The first packet is slot 0", "first"},
+      {0},
+  };
+  static const GEnumValue bases[] = {
+      {DQ_OFFSETS_PAYLOAD, "From the payload", "payload"},
+      {DQ_OFFSETS_LINK, "From the Ethernet header", "link"},
+      {0},
+  };
+  gst_daqiri_add_string(AT(match), "match", NULL,
+                        "Tests that a data packet passes, separated by commas: FIELD=N, length=N. "
+                        "A field is uBITS[be|le]@BYTE[.LOW-HIGH]");
+  gst_daqiri_add_string(
+      AT(sequence), "sequence", NULL,
+      "The counter or timestamp: a field, or FIELD*K+FIELD (none: arrival order)");
+  gst_daqiri_add_string(AT(sequence_step), "sequence-step", "1",
+                        "Its advance from slot to slot: an exact decimal, or A/B");
+  gst_daqiri_add_uint64(AT(sequence_modulus), "sequence-modulus", 0,
+                        "Where it wraps (0: at the width of a single field)");
+  gst_daqiri_add_uint64(AT(sequence_base), "sequence-base", 0, "Its value at slot 0");
+  gst_daqiri_add_enum(AT(origin), "origin", "GstCudaReorderOrigin", origins, "Where frames begin");
+  gst_daqiri_add_string(AT(frame), "frame", NULL,
+                        "A field that numbers frames; sequence is then the place within one");
+  gst_daqiri_add_string(AT(byte_offset), "byte-offset", NULL,
+                        "With frame: a field that gives the place in bytes");
+  gst_daqiri_add_string(AT(lane), "lane", NULL, "A field that tells channels apart");
+  gst_daqiri_add_string(AT(lanes), "lanes", NULL, "Its values, in order: 0-7, or 12,20,140");
+  gst_daqiri_add_uint(AT(payload_offset), "payload-offset", 0, "Bytes before the samples");
+  gst_daqiri_add_uint(AT(trailer_size), "trailer-size", 0, "Bytes after the samples");
+  gst_daqiri_add_enum(AT(offset_base), "offset-base", "GstCudaReorderOffsetBase", bases,
+                      "Where fields and payload-offset count from");
+}
+
+static void add_frame_properties(gpointer klass) {
+  static const GEnumValue layouts[] = {
+      {DQ_LANES_INTERLEAVED, "The lane varies fastest", "interleaved"},
+      {DQ_LANES_PLANAR, "The lane varies slowest", "planar"},
+      {0},
+  };
+  gst_daqiri_add_uint(AT(packets_per_frame), "packets-per-frame", 1024, "Slots a frame and lane");
+  gst_daqiri_add_enum(AT(lane_layout), "lane-layout", "GstCudaReorderLaneLayout", layouts,
+                      "The order of a frame's slots");
+  gst_daqiri_add_uint(AT(payload_size), "payload-size", 0,
+                      "Sample bytes a slot (0: as in the first data packet)");
+  gst_daqiri_add_uint64(AT(frame_size), "frame-size", 0,
+                        "Input sample bytes a frame, where its last packet is shorter");
+  gst_daqiri_add_string(AT(input_format), "input-format", NULL,
+                        "s or u, 1 to 32 bits, and above 8 bits be or le");
+  gst_daqiri_add_string(AT(output_format), "output-format", NULL,
+                        "f16, bf16, f32, f64, u8, u16, s16 or s32 (none: bytes are untouched)");
+  gst_daqiri_add_double(AT(bias), "bias", 0, "A sample becomes (value + bias) x scale");
+  gst_daqiri_add_double(AT(scale), "scale", 1, "A sample becomes (value + bias) x scale");
+  gst_daqiri_add_string(AT(levels), "levels", NULL,
+                        "The value of each code of up to 4 bits, separated by commas");
+  gst_daqiri_add_boolean(AT(complex_samples), "complex", FALSE, "Samples are I/Q pairs");
+  gst_daqiri_add_string(AT(shape), "shape", NULL, "A frame's axes, slowest first: 512x1024");
+  gst_daqiri_add_double(AT(sample_rate), "sample-rate", 0,
+                        "Samples a second and lane (0: unknown)");
+  gst_daqiri_add_double(AT(frequency), "frequency", 0, "The centre frequency in Hz (0: unknown)");
+}
+
+static void add_tracking_properties(gpointer klass) {
+  static const GEnumValue policies[] = {
+      {DQ_INCOMPLETE_FILL, "Its holes are zero", "fill"},
+      {DQ_INCOMPLETE_DROP, "It is left out", "drop"},
+      {0},
+  };
+  static const GEnumValue backends[] = {
+      {DQ_BACKEND_AUTO, "The GPU if there is one", "auto"},
+      {DQ_BACKEND_CUDA, "The GPU, or an error", "cuda"},
+      {DQ_BACKEND_CPU, "The CPU", "cpu"},
+      {0},
+  };
+  gst_daqiri_add_uint(AT(window), "window", 4, "Frames open at once");
+  gst_daqiri_add_enum(AT(incomplete), "incomplete", "GstCudaReorderIncomplete", policies,
+                      "What becomes of a frame with missing packets");
+  gst_daqiri_add_uint(AT(max_gap), "max-gap", 64, "Frames lost outright that are still filled");
+  gst_daqiri_add_uint(AT(resync_after), "resync-after", 64,
+                      "So many late or duplicate packets in a row mean that the sender restarted");
+  gst_daqiri_add_uint(klass, offsetof(GstCudaReorder, timeout_us), "timeout-us", 0,
+                      "Open frames leave after this much silence in a live stream (0: never)");
+  gst_daqiri_add_enum(AT(backend), "backend", "GstCudaReorderBackend", backends,
+                      "Where frames are built; the bytes are the same");
+  gst_daqiri_add_uint(AT(gpu), "gpu", 0, "The CUDA device");
+}
+
+static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
+  GstDaqiriFilterClass *filter = &klass->parent_class;
+  filter->counters = dq_reorder_counters;
+  filter->start = start;
+  filter->stop = stop;
+  filter->process = process;
+  filter->drain = drain;
+  filter->expire = expire;
+  G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
+  G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  add_header_properties(klass);
+  add_frame_properties(klass);
+  add_tracking_properties(klass);
+  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_FRAME_CAPS);
+  gst_element_class_set_static_metadata(
+      GST_ELEMENT_CLASS(klass), "Packet reorderer", "Filter/Network",
+      "Puts packets in order as frames and converts their samples, on a GPU or the CPU", AUTHOR);
+}
+
+static void gst_cuda_reorder_init(GstCudaReorder *self) {
+}

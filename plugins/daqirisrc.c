@@ -1,0 +1,172 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* daqirisrc: one receive queue, or a capture file, as bursts.
+ *
+ *   gst-launch-1.0 daqirisrc uri=udp://127.0.0.1:4096 num-packets=1000 ! filesink-gds
+ * location=a.raw gst-launch-1.0 daqirisrc location=capture.pcap flows=udp-dst=7502 ! fakesink
+ */
+#include "elements.h"
+
+#include "base/text.h"
+#include "engines/receiver.h"
+
+struct _GstDaqiriSrc {
+  GstDaqiriSource parent;
+  DqRxSettings settings;
+  char *location;
+  guint port;
+
+  GMutex lock; /* Keeps @receiver alive for a reader of the counters. */
+  DqReceiver *receiver;
+  gint64 first_time;
+  GstClockTime last_pts;
+};
+G_DEFINE_TYPE(GstDaqiriSrc, gst_daqiri_src, gst_daqiri_source_get_type())
+
+static char *choose_uri(GstDaqiriSrc *self, GError **error) {
+  gboolean has_uri = dq_text_is_set(self->settings.uri);
+  if (has_uri && dq_text_is_set(self->location))
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
+                "uri=%s and location=%s are both set. Keep one.", self->settings.uri,
+                self->location);
+  else if (has_uri)
+    return g_strdup(self->settings.uri);
+  else if (dq_text_is_set(self->location))
+    return gst_filename_to_uri(self->location, error);
+  else
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
+                "There is nothing to read. Set uri=udp://HOST:PORT, or location to a capture.");
+  return NULL;
+}
+
+static void set_receiver(GstDaqiriSrc *self, DqReceiver *receiver) {
+  g_mutex_lock(&self->lock);
+  DqReceiver *old = self->receiver;
+  self->receiver = receiver;
+  g_mutex_unlock(&self->lock);
+  g_clear_pointer(&old, dq_receiver_free);
+  GST_OBJECT_LOCK(self);
+  self->port = receiver ? dq_receiver_port(receiver) : 0;
+  GST_OBJECT_UNLOCK(self);
+  g_object_notify(G_OBJECT(self), "port");
+}
+
+static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) {
+  GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
+  g_autofree char *uri = choose_uri(self, error);
+  DqRxSettings settings = self->settings;
+  settings.uri = uri;
+  self->first_time = -1;
+  self->last_pts = 0;
+  if (uri)
+    set_receiver(self,
+                 dq_receiver_new(&settings, memory, &source->stats.report, &source->waker, error));
+  return self->receiver != NULL;
+}
+
+static void stop(GstDaqiriSource *source) {
+  set_receiver(GST_DAQIRI_SRC(source), NULL);
+}
+
+static void refresh(GstElement *element) {
+  GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
+  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  if (self->receiver)
+    dq_receiver_refresh(self->receiver);
+}
+
+/* Live, the running time at which the packet arrived. In a file, its time after the first. */
+static gint64 running_time(GstDaqiriSrc *self, gint64 time) {
+  if (!gst_base_src_is_live(GST_BASE_SRC(self))) {
+    self->first_time = self->first_time < 0 ? time : self->first_time;
+    return time - self->first_time;
+  }
+  GstClockTime now = gst_element_get_current_running_time(GST_ELEMENT(self));
+  gint64 age = dq_wall_time() - time;
+  return GST_CLOCK_TIME_IS_VALID(now) ? (gint64)now - MAX(age, 0) : 0;
+}
+
+static DqStatus next(GstDaqiriSource *source, DqBurst **burst, GstClockTime *pts, GError **error) {
+  GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
+  DqStatus status = dq_receiver_next(self->receiver, burst, error);
+  if (status == DQ_OK) {
+    gint64 time = running_time(self, (*burst)->packets[0].time);
+    *pts = self->last_pts = MAX(time, (gint64)self->last_pts);
+  }
+  return status;
+}
+
+static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
+  if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY || !gst_base_src_is_live(base))
+    return GST_BASE_SRC_CLASS(gst_daqiri_src_parent_class)->query(base, query);
+  gst_query_set_latency(query, TRUE, GST_DAQIRI_SRC(base)->settings.timeout_us * GST_USECOND,
+                        GST_CLOCK_TIME_NONE);
+  return TRUE;
+}
+
+/* The base class must know before it starts. */
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  const char *uri = GST_DAQIRI_SRC(element)->settings.uri;
+  if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
+    const DqEngine *engine = uri ? dq_engine_find(uri, NULL) : NULL;
+    gst_base_src_set_live(GST_BASE_SRC(element), engine && engine->live);
+  }
+  return GST_ELEMENT_CLASS(gst_daqiri_src_parent_class)->change_state(element, change);
+}
+
+static void finalize(GObject *object) {
+  g_mutex_clear(&GST_DAQIRI_SRC(object)->lock);
+  G_OBJECT_CLASS(gst_daqiri_src_parent_class)->finalize(object);
+}
+
+#define AT(member) klass, offsetof(GstDaqiriSrc, member)
+
+static void add_properties(GObjectClass *klass) {
+  klass->set_property = gst_daqiri_set_property;
+  klass->get_property = gst_daqiri_get_property;
+  gst_daqiri_add_string(AT(settings.uri), "uri", NULL, "udp://HOST:PORT, or file:///PATH");
+  gst_daqiri_add_string(AT(location), "location", NULL, "A pcap or pcapng file, in place of uri");
+  gst_daqiri_add_string(AT(settings.flows), "flows", NULL,
+                        "Keep only packets that match a rule, as in "
+                        "udp-dst=4096-4099,ip-src=192.0.2.7;udp-dst=5000");
+  gst_daqiri_add_uint(AT(settings.burst_size), "burst-size", 1024, "The most packets in a buffer");
+  gst_daqiri_add_uint(AT(settings.timeout_us), "timeout-us", 1000,
+                      "A part burst leaves this long after its first packet");
+  gst_daqiri_add_uint64(AT(settings.num_packets), "num-packets", 0,
+                        "End the stream after so many packets (0: never)");
+  gst_daqiri_add_uint(
+      AT(settings.idle_eos_ms), "idle-eos-ms", 0,
+      "End a live stream after this much silence, once a packet has come (0: never)");
+  gst_daqiri_add_uint64(AT(settings.pool_size), "pool-size", DQ_DEFAULT_POOL_SIZE,
+                        "The most bytes of packets that downstream may hold");
+  gst_daqiri_add_double(AT(settings.speed), "speed", 0,
+                        "Replay a capture at this multiple of its recorded speed (0: at once)");
+  gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
+                      "Bytes of socket buffer to ask for (0: the system's default)");
+  gst_daqiri_add_boolean(AT(settings.gro), "gro", TRUE, "Let the kernel merge datagrams");
+  gst_daqiri_add_string(AT(settings.multicast_iface), "multicast-iface", NULL,
+                        "The interface on which to join the group");
+  gst_daqiri_add_string(AT(settings.multicast_source), "multicast-source", NULL,
+                        "Join the group for these senders only, separated by commas");
+  g_object_class_install_property(
+      AT(port), g_param_spec_uint("port", "port", "The port in use, from PAUSED on", 0, G_MAXUINT16,
+                                  0, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS));
+}
+
+static void gst_daqiri_src_class_init(GstDaqiriSrcClass *klass) {
+  GstDaqiriSourceClass *source = &klass->parent_class;
+  source->counters = dq_rx_counters;
+  source->start = start;
+  source->stop = stop;
+  source->next = next;
+  GST_BASE_SRC_CLASS(klass)->query = handle_query;
+  GST_ELEMENT_CLASS(klass)->change_state = change_state;
+  G_OBJECT_CLASS(klass)->finalize = finalize;
+  add_properties(G_OBJECT_CLASS(klass));
+  gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Packet source", "Source/Network",
+                                        "Receives packets in bursts, or replays a capture", AUTHOR);
+}
+
+static void gst_daqiri_src_init(GstDaqiriSrc *self) {
+  g_mutex_init(&self->lock);
+  self->parent.stats.refresh = refresh;
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* daqiritestsrc: a simulated sensor, whose packets have a u32be counter and 8 bytes of header.
+ *
+ *   gst-launch-1.0 daqiritestsrc num-packets=102400 loss=0.01 disorder=100 \
+ *     ! cudareorder sequence=u32be@0 payload-offset=8 ! daqiritestsink
+ */
+#include "elements.h"
+
+#include "sensor/sensor.h"
+
+struct _GstDaqiriTestSrc {
+  GstDaqiriSource parent;
+  DqSensorSettings settings;
+  DqSensor *sensor;
+  guint64 sent;
+};
+G_DEFINE_TYPE(GstDaqiriTestSrc, gst_daqiri_test_src, gst_daqiri_source_get_type())
+
+static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) {
+  GstDaqiriTestSrc *self = GST_DAQIRI_TEST_SRC(source);
+  self->sent = 0;
+  self->sensor =
+      dq_sensor_new(&self->settings, memory, &source->stats.report, &source->waker, error);
+  return self->sensor != NULL;
+}
+
+static void stop(GstDaqiriSource *source) {
+  g_clear_pointer(&GST_DAQIRI_TEST_SRC(source)->sensor, dq_sensor_free);
+}
+
+static DqStatus next(GstDaqiriSource *source, DqBurst **burst, GstClockTime *pts, GError **error) {
+  GstDaqiriTestSrc *self = GST_DAQIRI_TEST_SRC(source);
+  DqStatus status = DQ_INTERRUPTED;
+  if (!dq_waker_is_raised(&source->waker, DQ_WAKE_FINISH))
+    status = dq_sensor_next(self->sensor, burst, error);
+  if (status == DQ_INTERRUPTED && dq_waker_is_raised(&source->waker, DQ_WAKE_FINISH))
+    return DQ_END;
+  *pts = self->sent * DQ_SENSOR_PERIOD;
+  self->sent += status == DQ_OK ? (*burst)->count : 0;
+  return status;
+}
+
+#define AT(member) klass, offsetof(GstDaqiriTestSrc, settings.member)
+
+static void gst_daqiri_test_src_class_init(GstDaqiriTestSrcClass *klass) {
+  GstDaqiriSourceClass *source = &klass->parent_class;
+  source->counters = dq_sensor_counters;
+  source->start = start;
+  source->stop = stop;
+  source->next = next;
+  G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
+  G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  gst_daqiri_add_uint64(AT(num_packets), "num-packets", 0,
+                        "Packets that the sensor makes, before loss (0: no end)");
+  gst_daqiri_add_uint(AT(payload_size), "payload-size", 1024,
+                      "Sample bytes a packet, after its header of 8");
+  gst_daqiri_add_uint(AT(burst_size), "burst-size", 1024, "The most packets in a buffer");
+  gst_daqiri_add_double(AT(loss), "loss", 0, "The chance that a packet is lost, from 0 to 1");
+  gst_daqiri_add_double(AT(duplicate), "duplicate", 0,
+                        "The chance that a packet comes twice, from 0 to 1");
+  gst_daqiri_add_uint(AT(disorder), "disorder", 0, "Packets move by up to so many places");
+  gst_daqiri_add_uint64(AT(restart_after), "restart-after", 0,
+                        "The counter restarts at 0 after every so many packets (0: never)");
+  gst_daqiri_add_uint(AT(seed), "seed", 0, "The same seed gives the same faults");
+  gst_daqiri_add_uint(AT(loop), "loop", 0,
+                      "Prepare so many packets and repeat them; the counter wraps there (0: off)");
+  gst_element_class_set_static_metadata(
+      GST_ELEMENT_CLASS(klass), "Simulated sensor", "Source",
+      "Makes numbered packets, with loss, duplicates and disorder", AUTHOR);
+}
+
+static void gst_daqiri_test_src_init(GstDaqiriTestSrc *self) {
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The plugin's elements. */
+#pragma once
+
+#include "daqiri-buffer.h"
+#include "daqiri-caps.h"
+#include "daqiri-filter.h"
+#include "daqiri-properties.h"
+#include "daqiri-sink.h"
+#include "daqiri-source.h"
+
+#define AUTHOR "The gst-daqiri authors"
+
+G_DECLARE_FINAL_TYPE(GstDaqiriSrc, gst_daqiri_src, GST, DAQIRI_SRC, GstDaqiriSource)
+G_DECLARE_FINAL_TYPE(GstDaqiriSink, gst_daqiri_sink, GST, DAQIRI_SINK, GstDaqiriBaseSink)
+G_DECLARE_FINAL_TYPE(GstDaqiriTestSrc, gst_daqiri_test_src, GST, DAQIRI_TEST_SRC, GstDaqiriSource)
+G_DECLARE_FINAL_TYPE(GstDaqiriTestSink, gst_daqiri_test_sink, GST, DAQIRI_TEST_SINK,
+                     GstDaqiriBaseSink)
+G_DECLARE_FINAL_TYPE(GstDaqiriPack, gst_daqiri_pack, GST, DAQIRI_PACK, GstDaqiriFilter)
+G_DECLARE_FINAL_TYPE(GstDaqiriUnpack, gst_daqiri_unpack, GST, DAQIRI_UNPACK, GstDaqiriFilter)
+G_DECLARE_FINAL_TYPE(GstCudaReorder, gst_cuda_reorder, GST, CUDA_REORDER, GstDaqiriFilter)
+G_DECLARE_FINAL_TYPE(GstFileSinkGds, gst_file_sink_gds, GST, FILE_SINK_GDS, GstDaqiriBaseSink)

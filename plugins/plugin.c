@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "elements.h"
+
+static gboolean register_elements(GstPlugin *plugin) {
+  const struct {
+    const char *name;
+    GType type;
+  } elements[] = {
+      {"daqirisrc", gst_daqiri_src_get_type()},
+      {"daqirisink", gst_daqiri_sink_get_type()},
+      {"daqiritestsrc", gst_daqiri_test_src_get_type()},
+      {"daqiritestsink", gst_daqiri_test_sink_get_type()},
+      {"daqiripack", gst_daqiri_pack_get_type()},
+      {"daqiriunpack", gst_daqiri_unpack_get_type()},
+      {"cudareorder", gst_cuda_reorder_get_type()},
+      {"filesink-gds", gst_file_sink_gds_get_type()},
+  };
+  /* With no rank they never displace udpsrc in somebody else's pipeline. */
+  for (guint i = 0; i < G_N_ELEMENTS(elements); i++)
+    if (!gst_element_register(plugin, elements[i].name, GST_RANK_NONE, elements[i].type))
+      return FALSE;
+  return TRUE;
+}
+
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, daqiri,
+                  "Sensor data from the network, in order, in GPU memory or on disk",
+                  register_elements, VERSION, "LGPL", PACKAGE, PACKAGE)

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Running pipelines from C. Anything unexpected aborts. */
+#pragma once
+
+#include <gst/gst.h>
+
+GstElement *pipeline_new(const char *format, ...) G_GNUC_PRINTF(1, 2);
+/* Stops it first. */
+void pipeline_free(GstElement *pipeline);
+
+void pipeline_set_state(GstElement *pipeline, GstState state);
+void pipeline_wait_for_eos(GstElement *pipeline);
+/* Takes all warnings off the bus, and counts those that contain @text. */
+guint pipeline_count_warnings(GstElement *pipeline, const char *text);
+
+/* Lent. */
+GstElement *pipeline_element(GstElement *pipeline, const char *name);
+guint pipeline_port(GstElement *pipeline, const char *name);
+guint64 pipeline_counter(GstElement *pipeline, const char *name, const char *counter);
+/* Interned. */
+const char *pipeline_label(GstElement *pipeline, const char *name, const char *label);
+
+/* From the appsink named "sink". NULL if none comes in time. */
+GstBuffer *pipeline_pull(GstElement *pipeline, GstClockTime timeout);
+
+/* Sends packets of the simulated sensor to a port on loopback. */
+void send_pattern(guint port, guint32 first, guint count, guint size);
