@@ -30,8 +30,9 @@ static void push_early_events(GstDaqiriFilter *self) {
 }
 
 void gst_daqiri_filter_set_caps(GstDaqiriFilter *self, GstCaps *caps) {
-  if (!gst_pad_set_caps(self->srcpad, caps) && !GST_PAD_IS_FLUSHING(self->srcpad) &&
-      !gst_pad_peer_query_accept_caps(self->srcpad, caps)) {
+  if (gst_pad_peer_query_accept_caps(self->srcpad, caps)) {
+    gst_pad_set_caps(self->srcpad, caps);
+  } else if (self->flow != GST_FLOW_ERROR) {
     g_autofree char *text = gst_caps_to_string(caps);
     GST_ELEMENT_ERROR(self, CORE, NEGOTIATION,
                       ("Downstream does not accept %s. Change its caps to fit.", text), (NULL));
@@ -226,6 +227,7 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)instance;
   gst_daqiri_stats_init(&self->stats, GST_ELEMENT(self), ((GstDaqiriFilterClass *)klass)->counters);
   gst_daqiri_timer_init(&self->timer, expire, self);
+  gst_daqiri_init_properties(self, klass);
   dq_waker_init(&self->waker);
   self->deadline = DQ_NEVER;
   self->sinkpad = add_pad(self, klass, "sink");

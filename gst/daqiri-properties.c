@@ -3,8 +3,7 @@
 
 #include <math.h>
 
-#define SETTING                                                                                    \
-  (G_PARAM_READWRITE | G_PARAM_CONSTRUCT | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY)
+#define SETTING (G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY)
 
 static void store(gpointer member, const GValue *value) {
   switch (G_TYPE_FUNDAMENTAL(G_VALUE_TYPE(value))) {
@@ -60,56 +59,65 @@ void gst_daqiri_get_property(GObject *object, guint offset, GValue *value, GPara
   GST_OBJECT_UNLOCK(object);
 }
 
-static GQuark string_offset_quark(void) {
-  return g_quark_from_static_string("daqiri-string-offset");
+static GQuark offset_quark(void) {
+  return g_quark_from_static_string("daqiri-offset");
 }
 
-void gst_daqiri_clear_properties(GObject *object) {
+static void each_setting(gpointer object, gpointer klass, void (*visit)(gpointer, GParamSpec *)) {
   guint count;
-  g_autofree GParamSpec **specs =
-      g_object_class_list_properties(G_OBJECT_GET_CLASS(object), &count);
+  g_autofree GParamSpec **specs = g_object_class_list_properties(klass, &count);
   for (guint i = 0; i < count; i++) {
-    guint offset = GPOINTER_TO_UINT(g_param_spec_get_qdata(specs[i], string_offset_quark()));
+    guint offset = GPOINTER_TO_UINT(g_param_spec_get_qdata(specs[i], offset_quark()));
     if (offset)
-      g_free(G_STRUCT_MEMBER(char *, object, offset));
+      visit(G_STRUCT_MEMBER_P(object, offset), specs[i]);
   }
 }
 
-void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial,
-                           const char *blurb) {
-  GParamSpec *spec = g_param_spec_string(name, name, blurb, initial, SETTING);
-  g_param_spec_set_qdata(spec, string_offset_quark(), GUINT_TO_POINTER(offset));
+static void store_default(gpointer member, GParamSpec *spec) {
+  store(member, g_param_spec_get_default_value(spec));
+}
+
+static void free_string(gpointer member, GParamSpec *spec) {
+  if (spec->value_type == G_TYPE_STRING)
+    g_free(*(char **)member);
+}
+
+/* With G_PARAM_CONSTRUCT, a launch line could not give a property twice. */
+void gst_daqiri_init_properties(gpointer object, gpointer klass) {
+  each_setting(object, klass, store_default);
+}
+
+void gst_daqiri_clear_properties(GObject *object) {
+  each_setting(object, G_OBJECT_GET_CLASS(object), free_string);
+}
+
+static void add(gpointer klass, guint offset, GParamSpec *spec) {
+  g_param_spec_set_qdata(spec, offset_quark(), GUINT_TO_POINTER(offset));
   g_object_class_install_property(klass, offset, spec);
 }
 
-void gst_daqiri_add_boolean(gpointer klass, guint offset, const char *name, gboolean initial,
-                            const char *blurb) {
-  g_object_class_install_property(klass, offset,
-                                  g_param_spec_boolean(name, name, blurb, initial, SETTING));
+void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial, const char *blurb) {
+  add(klass, offset, g_param_spec_string(name, name, blurb, initial, SETTING));
 }
 
-void gst_daqiri_add_int(gpointer klass, guint offset, const char *name, int initial,
-                        const char *blurb) {
-  g_object_class_install_property(
-      klass, offset, g_param_spec_int(name, name, blurb, G_MININT, G_MAXINT, initial, SETTING));
+void gst_daqiri_add_boolean(gpointer klass, guint offset, const char *name, gboolean initial, const char *blurb) {
+  add(klass, offset, g_param_spec_boolean(name, name, blurb, initial, SETTING));
 }
 
-void gst_daqiri_add_uint(gpointer klass, guint offset, const char *name, guint initial,
-                         const char *blurb) {
-  g_object_class_install_property(
-      klass, offset, g_param_spec_uint(name, name, blurb, 0, G_MAXUINT, initial, SETTING));
+void gst_daqiri_add_int(gpointer klass, guint offset, const char *name, int initial, const char *blurb) {
+  add(klass, offset, g_param_spec_int(name, name, blurb, G_MININT, G_MAXINT, initial, SETTING));
 }
 
-void gst_daqiri_add_uint64(gpointer klass, guint offset, const char *name, guint64 initial,
-                           const char *blurb) {
-  g_object_class_install_property(
-      klass, offset, g_param_spec_uint64(name, name, blurb, 0, G_MAXUINT64, initial, SETTING));
+void gst_daqiri_add_uint(gpointer klass, guint offset, const char *name, guint initial, const char *blurb) {
+  add(klass, offset, g_param_spec_uint(name, name, blurb, 0, G_MAXUINT, initial, SETTING));
 }
 
-void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, double initial,
-                           const char *blurb) {
-  g_object_class_install_property(
-      klass, offset, g_param_spec_double(name, name, blurb, -INFINITY, INFINITY, initial, SETTING));
+void gst_daqiri_add_uint64(gpointer klass, guint offset, const char *name, guint64 initial, const char *blurb) {
+  add(klass, offset, g_param_spec_uint64(name, name, blurb, 0, G_MAXUINT64, initial, SETTING));
+}
+
+void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, double initial, const char *blurb) {
+  add(klass, offset, g_param_spec_double(name, name, blurb, -INFINITY, INFINITY, initial, SETTING));
 }
 
 void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const char *type_name,
@@ -120,8 +128,7 @@ void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const c
   type = type ? type : g_enum_register_static(type_name, values);
   g_mutex_unlock(&lock);
   gst_type_mark_as_plugin_api(type, 0);
-  g_object_class_install_property(
-      klass, offset, g_param_spec_enum(name, name, blurb, type, values[0].value, SETTING));
+  add(klass, offset, g_param_spec_enum(name, name, blurb, type, values[0].value, SETTING));
 }
 
 void gst_daqiri_add_stats(gpointer klass, guint offset) {

@@ -11,7 +11,8 @@
 /* Use these as the class's own, or call them from those. */
 void gst_daqiri_set_property(GObject *object, guint offset, const GValue *value, GParamSpec *spec);
 void gst_daqiri_get_property(GObject *object, guint offset, GValue *value, GParamSpec *spec);
-/* Frees the strings. */
+/* Sets the defaults of the final class, @klass, and frees the strings. */
+void gst_daqiri_init_properties(gpointer object, gpointer klass);
 void gst_daqiri_clear_properties(GObject *object);
 
 void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial,

@@ -98,6 +98,7 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)instance;
   gst_daqiri_stats_init(&self->stats, GST_ELEMENT(self),
                         ((GstDaqiriBaseSinkClass *)klass)->counters);
+  gst_daqiri_init_properties(self, klass);
   dq_waker_init(&self->waker);
   gst_base_sink_set_sync(GST_BASE_SINK(self), FALSE);
   gst_base_sink_set_last_sample_enabled(GST_BASE_SINK(self), FALSE);

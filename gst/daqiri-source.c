@@ -120,6 +120,7 @@ static void class_init(gpointer klass, gpointer data) {
 static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriSource *self = (GstDaqiriSource *)instance;
   gst_daqiri_stats_init(&self->stats, GST_ELEMENT(self), ((GstDaqiriSourceClass *)klass)->counters);
+  gst_daqiri_init_properties(self, klass);
   dq_waker_init(&self->waker);
   gst_base_src_set_format(GST_BASE_SRC(self), GST_FORMAT_TIME);
   gst_pad_add_probe(GST_BASE_SRC_PAD(self), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, watch_events,

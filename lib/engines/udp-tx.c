@@ -18,6 +18,7 @@ typedef struct {
   char *uri;
   gboolean gso;
   guint max_payload;
+  guint batch; /* The most messages in the next call. */
 
   struct mmsghdr headers[VECTOR];
   guint segments[VECTOR];
@@ -90,7 +91,7 @@ static DqStatus send_packets(DqTx *tx, const DqPacket *packets, guint count, gui
                              GError **error) {
   UdpTx *udp = (UdpTx *)tx;
   guint messages = 0;
-  for (guint i = 0; i < count && messages < VECTOR && packets[i].length <= udp->max_payload;) {
+  for (guint i = 0; i < count && messages < udp->batch && packets[i].length <= udp->max_payload;) {
     guint run = run_length(udp, packets + i, count - i);
     build_message(udp, messages++, packets + i, run);
     i += run;
@@ -105,6 +106,8 @@ static DqStatus send_packets(DqTx *tx, const DqPacket *packets, guint count, gui
   }
 
   int sent = sendmmsg(tx->fd, udp->headers, messages, 0);
+  /* An error after the first message is lost. One message alone lets the next call see it. */
+  udp->batch = sent > 0 && (guint)sent < messages ? 1 : VECTOR;
   *taken = 0;
   if (sent < 0)
     return handle_refusal(udp, errno, error);
@@ -155,6 +158,7 @@ DqTx *dq_udp_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
   UdpTx *udp = g_new0(UdpTx, 1);
   udp->tx = (DqTx){send_packets, close_tx, fd};
   udp->report = report;
+  udp->batch = VECTOR;
   udp->uri = g_strdup(settings->uri);
   udp->max_payload = dq_endpoint_is_ipv6(&peer) ? MAX_IPV6_PAYLOAD : MAX_IPV4_PAYLOAD;
   /* A kernel without the option would ignore the control message and send one long datagram. */

@@ -1,0 +1,80 @@
+import functools
+import itertools
+import subprocess
+from pathlib import Path
+
+import pytest
+import wire
+from launch import Launch, read_frames
+
+CAPTURES = Path(__file__).resolve().parents[3] / "shared" / "captures"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--captures", type=Path, default=CAPTURES, help="the folder of cases.tsv")
+
+
+def pytest_configure(config):
+    config.option.reportchars += "s"
+
+
+@functools.cache
+def why_no_gpu():
+    probe = Launch("daqiritestsrc num-packets=1 ! cudareorder backend=cuda ! fakesink").wait()
+    return probe.error if probe.process.returncode else None
+
+
+@pytest.fixture
+def gpu():
+    if reason := why_no_gpu():
+        assert any(text in reason for text in ("no NVIDIA driver", "no CUDA")), reason
+        pytest.skip("there is no GPU")
+
+
+@pytest.fixture
+def no_gpu():
+    if not why_no_gpu():
+        pytest.skip("there is a GPU")
+
+
+@pytest.fixture(params=["cpu-host", "cuda-pinned", "cuda-device"])
+def path(request):
+    """The back end and the memory that it reads."""
+    backend, memory = request.param.split("-")
+    if request.param != "cpu-host":
+        request.getfixturevalue("gpu")
+    return {"backend": backend}, {"memory": memory}
+
+
+@pytest.fixture
+def unshare():
+    """The start of a command line that runs in mount and network namespaces of its own."""
+    command = ["unshare", "--map-root-user", "--mount", "--net"]
+    if subprocess.run([*command, "true"], capture_output=True, check=False).returncode:
+        pytest.skip("this user may not make namespaces")
+    return command
+
+
+@pytest.fixture
+def reorder(tmp_path, path):
+    """Runs payloads through a capture and cudareorder into a file."""
+    backend, memory = path
+    numbers = itertools.count()
+
+    def run(payloads, settings, source="", times=None):
+        out = tmp_path / f"{next(numbers)}.raw"
+        capture = wire.pcap(tmp_path / "in.pcap", map(wire.frame, payloads), times=times)
+        result = Launch(
+            *("daqirisrc", {"location": capture}, memory, source),
+            *("! cudareorder", backend, settings),
+            *("! filesink-gds", {"location": out}),
+        ).ok()
+        result.location, result.data, result.frames = out, out.read_bytes(), read_frames(out)
+        result.counters = counters = result.stats("cudareorder")
+        fates = ("placed", "duplicate", "late", "stray", "filtered", "malformed")
+        assert counters["packets"] == sum(counters[fate] for fate in fates) == len(payloads)
+        assert counters["frames"] == len(result.frames)
+        assert counters["backend"] == backend["backend"]
+        return result
+
+    return run

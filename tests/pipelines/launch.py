@@ -1,0 +1,130 @@
+"""Runs gst-launch-1.0 and reads what it posts."""
+
+import json
+import re
+import signal
+import socket
+import struct
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+
+def words(*parts):
+    """A string is split at spaces. A dict gives properties, whose values may hold anything."""
+    for part in parts:
+        if isinstance(part, dict):
+            yield from (f"{name}={value}" for name, value in part.items())
+        else:
+            yield from part.split()
+
+
+class Launch:
+    def __init__(self, *parts, prefix=(), flags="-me"):
+        self.log = tempfile.TemporaryFile()  # noqa: SIM115
+        command = [*prefix, "gst-launch-1.0", flags, "--no-position", *words(*parts)]
+        self.process = subprocess.Popen(command, stdout=self.log, stderr=self.log)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def text(self):
+        return Path(f"/proc/self/fd/{self.log.fileno()}").read_text(errors="replace")
+
+    def await_text(self, text):
+        wait_until(lambda: text in self.text or self.process.poll() is not None)
+        assert text in self.text
+
+    def playing(self):
+        self.await_text("New clock")
+        return self
+
+    def wait(self):
+        with self:
+            self.process.wait(120)
+        assert self.process.returncode >= 0, self.text
+        assert not re.search(r"CRITICAL|WARNING \*\*|Caught SIG", self.text), self.text
+        return self
+
+    def ok(self):
+        assert self.wait().process.returncode == 0, self.text
+        assert "ERROR" not in self.text, self.text
+        return self
+
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.ok()
+
+    def messages(self, kind):
+        return re.findall(rf"{kind}: from element [^ ]+: (.*)$", self.text, re.MULTILINE)
+
+    @property
+    def error(self):
+        assert self.wait().messages("ERROR"), self.text
+        return self.messages("ERROR")[0]
+
+    def warnings(self, text=""):
+        return [message for message in self.messages("WARNING") if text in message]
+
+    def stats(self, element):
+        found = re.findall(rf'element "{element}0" \(element\): daqiri-stats, (.*);', self.text)
+        fields = re.findall(r"([\w-]+)=\((\w+)\)([\w-]+)", found[-1])
+        return {name: int(value) if kind == "guint64" else value for name, kind, value in fields}
+
+
+def run(*parts, **options):
+    return Launch(*parts, **options).ok()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def free_port():
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def read_index(location):
+    """The whole lines."""
+    text = Path(f"{location}.index.jsonl").read_text()
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def read_frames(location):
+    """Each frame's line, with its bytes as "data" and the set of its empty slots as "empty"."""
+    data = Path(location).read_bytes()
+    if not data:
+        return []
+    frames = [line for line in read_index(location) if "holes" in line]
+    for frame in frames:
+        frame["data"] = data[frame["offset"] : frame["offset"] + frame["size"]]
+        frame["empty"] = {first + i for first, count in frame["holes"] for i in range(count)}
+        assert len(frame["data"]) == frame["size"]
+    return frames
+
+
+def has(stats, **expected):
+    """Asserts counters, named with _ for -."""
+    expected = {name.replace("_", "-"): value for name, value in expected.items()}
+    assert {name: stats[name] for name in expected} == expected
+
+
+def numbered(sequence, samples=None):
+    """A packet for `sequence=u32be@0 payload-offset=4`. Its four sample bytes are never zero."""
+    return struct.pack(">I", sequence) + (filling(sequence) if samples is None else samples)
+
+
+def filling(*sequences):
+    """The samples of those packets. None is a hole."""
+    return b"".join(bytes([0 if n is None else n % 255 + 1]) * 4 for n in sequences)

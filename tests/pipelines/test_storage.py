@@ -1,0 +1,167 @@
+"""filesink-gds."""
+
+import random
+import subprocess
+
+import pytest
+from launch import Launch, has, read_frames, read_index, run, wait_until
+
+REORDER = "! cudareorder sequence=u32be@0 payload-offset=8"
+
+
+def frames(count, size=1000, slots=3, backend="cpu"):
+    sensor = f"daqiritestsrc num-packets={count * slots} payload-size={size} loss=0.01"
+    return f"{sensor} {REORDER} packets-per-frame={slots} backend={backend}"
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "run.raw"
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture
+def mounted(unshare, tmp_path):
+    """Runs a command with a file system of its own on disk/, and keeps a copy of that in kept/."""
+
+    def prefix(options):
+        script = f'cd "$0"; mkdir disk; mount {options} none disk; "$@"; r=$?; cp -r disk kept; exit $r'
+        return [*unshare, "sh", "-c", script, tmp_path]
+
+    return prefix
+
+
+def expected(source, tmp_path):
+    run(source, f"! filesink location={tmp_path}/expected")
+    return (tmp_path / "expected").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "slots"), [(5, 7, 3), (9000, 1001, 5), (40, 1024, 1024), (6, 8001, 1100)]
+)
+def test_frames_of_any_size(backend, out, tmp_path, count, size, slots):
+    result = run(frames(count, size, slots, backend), f"! filesink-gds location={out}")
+    data = expected(frames(count, size, slots), tmp_path)
+    assert out.read_bytes() == data
+    assert b"".join(frame["data"] for frame in read_frames(out)) == data
+    stats = result.stats("filesinkgds")
+    has(stats, bytes=len(data), frames=count)
+    print(f"Written by {stats['io']}")
+    # The best path, or a word on why not.
+    assert stats["io"] == {"cpu": "io_uring", "cuda": "cufile"}[backend] or "because" in "".join(
+        line for line in result.text.splitlines() if "is written through" in line
+    )
+
+
+def test_without_direct_io(mounted, tmp_path):
+    pieces = [random.Random(size).randbytes(size) for size in (4097, 1, 8191)]
+    for i, piece in enumerate(pieces):
+        (tmp_path / f"piece{i}").write_bytes(piece)
+    line = f"multifilesrc location={tmp_path}/piece%d ! filesink-gds location=disk/out"
+    result = run(line, prefix=mounted("-t ramfs"))
+    assert (tmp_path / "kept/out").read_bytes() == b"".join(pieces)
+    has(result.stats("filesinkgds"), io="pwrite", bytes=12289)
+    assert "refuses O_DIRECT" in result.text
+    assert not (tmp_path / "kept/out.index.jsonl").exists()
+
+
+@pytest.mark.parametrize(("size", "slots"), [(1001, 30), (1024, 1024)])
+def test_the_disk_fills(mounted, backend, tmp_path, size, slots):
+    source = frames(50_000_000 // (size * slots), size, slots, backend)
+    result = Launch(source, "! filesink-gds location=disk/out", prefix=mounted("-t tmpfs -o size=9m"))
+    assert '"disk/out": No space left on device' in result.error
+    kept = tmp_path / "kept/out"
+    data = b"".join(frame["data"] for frame in read_frames(kept))
+    assert len(data) > 3_000_000
+    assert data == kept.read_bytes() == expected(source, tmp_path)[: len(data)]
+
+
+def test_a_full_device():
+    assert "No space left on device" in Launch(frames(2), "! filesink-gds location=/dev/full").error
+
+
+def test_a_killed_recording_opens_and_can_be_continued(out, tmp_path):
+    source = frames(20000, 100, 7)
+    with Launch(source, f"! identity sleep-time=200 ! filesink-gds location={out}"):
+        wait_until(lambda: out.exists() and out.stat().st_size > 800_000)
+    before = read_frames(out)
+    data = b"".join(frame["data"] for frame in before)
+    assert data
+    assert expected(source, tmp_path).startswith(data)
+
+    with open(f"{out}.index.jsonl", "a") as index:
+        index.write('{"index":77,"off')
+    size = out.stat().st_size
+    run(frames(2), f"! filesink-gds location={out} append=true")
+    after = read_frames(out)
+    assert after[: len(before)] == before
+    assert (after[-2]["offset"], after[-2]["discont"]) == (size, True)
+    assert after[-2]["data"] + after[-1]["data"] == expected(frames(2), tmp_path)
+
+
+def test_nothing_is_overwritten_unasked(out, tmp_path):
+    run(frames(4), f"! filesink-gds location={out}")
+    data, index = out.read_bytes(), read_index(out)
+    assert index[0] == {"format": "gst-daqiri-index", "version": 1}
+    assert "overwrite=true or append=true" in Launch(frames(1), f"! filesink-gds location={out}").error
+    assert Launch(f"daqirisrc location=absent ! filesink-gds location={out} overwrite=true").error
+    assert (out.read_bytes(), read_index(out)) == (data, index)
+
+    run(frames(1), f"! filesink-gds location={out} overwrite=true")
+    assert (out.stat().st_size, len(read_frames(out))) == (3000, 1)
+    index = read_index(out)
+    out.rename(tmp_path / "moved")
+    run(frames(2), f"! filesink-gds location={out}")
+    (aside,) = tmp_path.glob("run.raw.index.jsonl.*")
+    assert len(aside.read_text().splitlines()) == len(index)
+    assert len(read_frames(out)) == 2
+
+
+def test_a_foreign_index_is_not_appended_to(out, tmp_path):
+    out.write_bytes(b"data")
+    (tmp_path / "run.raw.index.jsonl").write_text('{"format":"gst-daqiri-index","version":2}\n')
+    assert "no index of version 1" in Launch(frames(1), f"! filesink-gds location={out} append=true").error
+    assert out.read_bytes() == b"data"
+
+
+def test_two_recorders_cannot_share_a_file(out):
+    sink = f"! filesink-gds location={out} append=true"
+    with Launch("daqirisrc uri=udp://127.0.0.1:0", sink) as first:
+        first.playing()
+        assert "being recorded by another" in Launch(frames(1), sink).error
+
+
+def test_a_pipe(backend, tmp_path):
+    source = frames(300, backend=backend)
+    command = ["gst-launch-1.0", "-q", *source.split(), "!", "filesink-gds", "location=/dev/stdout"]
+    piped = subprocess.run(command, capture_output=True, check=True, timeout=60).stdout
+    assert piped == expected(source, tmp_path)
+
+
+def test_the_data_is_synced(out, tmp_path):
+    trace = tmp_path / "trace"
+    prefix = ["strace", "-f", "-y", "-o", trace, "-e", "trace=fdatasync"]
+    run(frames(2), f"! filesink-gds location={out}", prefix=prefix)
+    assert f"<{out}>" in trace.read_text()
+    assert f"<{out}.index.jsonl>" in trace.read_text()
+
+
+def test_without_io_uring(out, tmp_path):
+    prefix = ["strace", "-f", "-o", tmp_path / "trace", "-e", "inject=io_uring_setup:error=EPERM"]
+    result = run(frames(3000), f"! filesink-gds location={out}", prefix=prefix)
+    has(result.stats("filesinkgds"), io="pwrite")
+    assert out.read_bytes() == expected(frames(3000), tmp_path)
+
+
+def test_io_uring_fails_half_way(out, tmp_path):
+    fault = "inject=io_uring_enter:error=EAGAIN:when=2"
+    prefix = ["strace", "-f", "-o", tmp_path / "trace", "-e", fault]
+    result = run(frames(9000), f"! filesink-gds location={out}", prefix=prefix)
+    assert result.stats("filesinkgds")["io"] == "pwrite"
+    assert out.read_bytes() == expected(frames(9000), tmp_path)

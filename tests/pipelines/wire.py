@@ -1,0 +1,48 @@
+"""Builds frames and capture files. The addresses are those kept for documentation."""
+
+import socket
+import struct
+
+ETHERNET, NULL, RAW, LOOP, COOKED, COOKED2 = 1, 0, 101, 108, 113, 276
+IPV4, IPV6, UDP = 0x0800, 0x86DD, 17
+
+
+def udp(payload, source=1000, destination=2000):
+    return struct.pack(">HHHH", source, destination, 8 + len(payload), 0) + payload
+
+
+def ipv4(body, source="192.0.2.1", options=b"", ident=1, offset=0, more=False, protocol=UDP):
+    size = 20 + len(options)
+    flags = offset // 8 | more << 13
+    head = struct.pack(">BxHHHBBxx", 0x40 | size // 4, size + len(body), ident, flags, 64, protocol)
+    return head + socket.inet_aton(source) + socket.inet_aton("192.0.2.9") + options + body
+
+
+def ipv6(body, source="2001:db8::1", following=UDP):
+    addresses = (socket.inet_pton(socket.AF_INET6, a) for a in (source, "2001:db8::9"))
+    return struct.pack(">IHBB", 6 << 28, len(body), following, 64) + b"".join(addresses) + body
+
+
+def ipv6_fragment(body, offset, more, ident=1):
+    return ipv6(struct.pack(">BxHI", UDP, offset | more, ident) + body, following=44)
+
+
+def ethernet(body, kind=IPV4, tags=()):
+    """Padded to the least size, as on a real wire."""
+    tagged = b"".join(struct.pack(">HH", tag, 7) for tag in tags)
+    return (b"\2" * 12 + tagged + struct.pack(">H", kind) + body).ljust(60, b"\xee")
+
+
+def frame(payload, **ports):
+    return ethernet(ipv4(udp(payload, **ports)))
+
+
+def pcap(path, frames, link=ETHERNET, times=None, snap=262144, order="<"):
+    """`times` are in seconds; by default the frames are a microsecond apart."""
+    parts = [struct.pack(order + "IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, link)]
+    for i, data in enumerate(frames):
+        seconds, micro = divmod(round(times[i] * 1e6) if times else i, 10**6)
+        sizes = len(data[:snap]), len(data)
+        parts += [struct.pack(order + "IIII", 1700000000 + seconds, micro, *sizes), data[:snap]]
+    path.write_bytes(b"".join(parts))
+    return path
