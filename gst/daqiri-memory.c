@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "daqiri-memory.h"
 
+#include "base/lock.h"
+
 typedef struct {
   GstMemory memory;
   DqBurst *burst;
@@ -28,7 +30,7 @@ static gpointer map(GstMemory *memory, gsize maxsize, GstMapFlags flags) {
   const DqBurst *burst = self->burst;
   if (burst && burst->count == 1 && burst->bytes && burst->memory.kind != DQ_MEMORY_DEVICE)
     return (gpointer)burst->packets[0].data;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  DQ_LOCK(&self->lock);
   g_autoptr(GError) error = NULL;
   if (self->copy)
     return self->copy;

@@ -96,27 +96,33 @@ static void add(gpointer klass, guint offset, GParamSpec *spec) {
   g_object_class_install_property(klass, offset, spec);
 }
 
-void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial, const char *blurb) {
+void gst_daqiri_add_string(gpointer klass, guint offset, const char *name, const char *initial,
+                           const char *blurb) {
   add(klass, offset, g_param_spec_string(name, name, blurb, initial, SETTING));
 }
 
-void gst_daqiri_add_boolean(gpointer klass, guint offset, const char *name, gboolean initial, const char *blurb) {
+void gst_daqiri_add_boolean(gpointer klass, guint offset, const char *name, gboolean initial,
+                            const char *blurb) {
   add(klass, offset, g_param_spec_boolean(name, name, blurb, initial, SETTING));
 }
 
-void gst_daqiri_add_int(gpointer klass, guint offset, const char *name, int initial, const char *blurb) {
+void gst_daqiri_add_int(gpointer klass, guint offset, const char *name, int initial,
+                        const char *blurb) {
   add(klass, offset, g_param_spec_int(name, name, blurb, G_MININT, G_MAXINT, initial, SETTING));
 }
 
-void gst_daqiri_add_uint(gpointer klass, guint offset, const char *name, guint initial, const char *blurb) {
+void gst_daqiri_add_uint(gpointer klass, guint offset, const char *name, guint initial,
+                         const char *blurb) {
   add(klass, offset, g_param_spec_uint(name, name, blurb, 0, G_MAXUINT, initial, SETTING));
 }
 
-void gst_daqiri_add_uint64(gpointer klass, guint offset, const char *name, guint64 initial, const char *blurb) {
+void gst_daqiri_add_uint64(gpointer klass, guint offset, const char *name, guint64 initial,
+                           const char *blurb) {
   add(klass, offset, g_param_spec_uint64(name, name, blurb, 0, G_MAXUINT64, initial, SETTING));
 }
 
-void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, double initial, const char *blurb) {
+void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, double initial,
+                           const char *blurb) {
   add(klass, offset, g_param_spec_double(name, name, blurb, -INFINITY, INFINITY, initial, SETTING));
 }
 

@@ -5,7 +5,8 @@ static void notice(DqNoticeLevel level, const char *text, gpointer element) {
   GstMessageType type = level == DQ_NOTICE_WARNING ? GST_MESSAGE_WARNING : GST_MESSAGE_INFO;
   /* Of an info message, gst-launch-1.0 prints only the debug text. */
   gst_element_message_full(element, type, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED, g_strdup(text),
-                           type == GST_MESSAGE_INFO ? g_strdup(text) : NULL, __FILE__, G_STRFUNC, __LINE__);
+                           type == GST_MESSAGE_INFO ? g_strdup(text) : NULL, __FILE__, G_STRFUNC,
+                           __LINE__);
 }
 
 static void tick(gpointer stats) {

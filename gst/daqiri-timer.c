@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "daqiri-timer.h"
 
+#include "base/lock.h"
+
 void gst_daqiri_timer_init(GstDaqiriTimer *timer, void (*expired)(gpointer), gpointer user_data) {
   *timer = (GstDaqiriTimer){expired, user_data, .deadline = DQ_NEVER};
   g_mutex_init(&timer->lock);
@@ -36,7 +38,7 @@ static gpointer run(gpointer data) {
 }
 
 void gst_daqiri_timer_start(GstDaqiriTimer *timer) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&timer->lock);
+  DQ_LOCK(&timer->lock);
   timer->running = TRUE;
   timer->deadline = DQ_NEVER;
 }
@@ -52,7 +54,7 @@ void gst_daqiri_timer_stop(GstDaqiriTimer *timer) {
 }
 
 void gst_daqiri_timer_set(GstDaqiriTimer *timer, gint64 deadline) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&timer->lock);
+  DQ_LOCK(&timer->lock);
   timer->deadline = deadline;
   if (timer->running && !timer->thread && deadline != DQ_NEVER)
     timer->thread = g_thread_new("daqiri-timer", run, timer);

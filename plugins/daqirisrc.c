@@ -6,6 +6,7 @@
  */
 #include "elements.h"
 
+#include "base/lock.h"
 #include "base/text.h"
 #include "engines/receiver.h"
 
@@ -69,7 +70,7 @@ static void stop(GstDaqiriSource *source) {
 
 static void refresh(GstElement *element) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  DQ_LOCK(&self->lock);
   if (self->receiver)
     dq_receiver_refresh(self->receiver);
 }

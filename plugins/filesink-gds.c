@@ -6,6 +6,7 @@
  */
 #include "elements.h"
 
+#include "base/lock.h"
 #include "storage/recorder.h"
 
 /* No byte waits longer for its chunk to fill, so a crash loses little of a slow stream. */
@@ -56,7 +57,7 @@ static void stop(GstDaqiriBaseSink *sink) {
 
 static gboolean finish(GstDaqiriBaseSink *sink, GError **error) {
   GstFileSinkGds *self = GST_FILE_SINK_GDS(sink);
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  DQ_LOCK(&self->lock);
   return dq_recorder_sync(self->recorder, error);
 }
 
@@ -71,7 +72,7 @@ static DqStatus record(GstFileSinkGds *self, GstBuffer *buffer, const DqBytes *b
                        GError **error) {
   const DqRecordEntry entry = {gst_daqiri_buffer_peek_frame_info(buffer),
                                self->caps ? self->caps : "", (gint64)GST_BUFFER_PTS(buffer)};
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  DQ_LOCK(&self->lock);
   if (self->failed)
     return DQ_END;
   if (self->flush_time == DQ_NEVER) {

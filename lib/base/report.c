@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "base/report.h"
 
+#include "base/lock.h"
+
 void dq_report_init(DqReport *report, const char *const *names, DqNoticeFunc notice,
                     gpointer user_data) {
   *report = (DqReport){.names = names, .notice = notice, .user_data = user_data};
@@ -12,14 +14,14 @@ void dq_report_clear(DqReport *report) {
 }
 
 void dq_report_reset(DqReport *report) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  DQ_LOCK(&report->lock);
   memset(report->unpublished, 0, sizeof report->unpublished);
   report->warned = 0;
   report->published = (DqSnapshot){0};
 }
 
 void dq_report_publish(DqReport *report) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  DQ_LOCK(&report->lock);
   for (guint i = 0; i < DQ_MAX_COUNTERS; i++) {
     report->published.counters[i] += report->unpublished[i];
     report->unpublished[i] = 0;
@@ -27,12 +29,12 @@ void dq_report_publish(DqReport *report) {
 }
 
 void dq_report_set(DqReport *report, guint counter, guint64 value) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  DQ_LOCK(&report->lock);
   report->published.counters[counter] = value;
 }
 
 void dq_report_label(DqReport *report, const char *key, const char *value) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  DQ_LOCK(&report->lock);
   for (guint i = 0; i < DQ_MAX_LABELS; i++) {
     const char *taken = report->published.labels[i].key;
     if (!taken || g_str_equal(taken, key)) {
@@ -53,6 +55,6 @@ void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format,
 }
 
 DqSnapshot dq_report_read(DqReport *report) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&report->lock);
+  DQ_LOCK(&report->lock);
   return report->published;
 }

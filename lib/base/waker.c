@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "base/waker.h"
 
+#include "base/lock.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -20,13 +22,13 @@ void dq_waker_clear(DqWaker *waker) {
 }
 
 void dq_waker_raise(DqWaker *waker, DqWakeReason reason) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waker->lock);
+  DQ_LOCK(&waker->lock);
   g_atomic_int_set(&waker->reasons, waker->reasons | reason);
   eventfd_write(waker->fd, 1);
 }
 
 void dq_waker_lower(DqWaker *waker, DqWakeReason reason) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&waker->lock);
+  DQ_LOCK(&waker->lock);
   eventfd_t count;
   g_atomic_int_set(&waker->reasons, waker->reasons & ~reason);
   if (!waker->reasons)

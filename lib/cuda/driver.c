@@ -4,6 +4,8 @@
 #include "cuda/gpu.h"
 #include "cuda/kernels.h"
 
+#include "base/lock.h"
+
 #include <cuda.h>
 #include <gmodule.h>
 
@@ -201,7 +203,7 @@ static gboolean open_gpu(Gpu *gpu, guint ordinal, GError **error) {
 DqGpu *dq_gpu_get(guint ordinal, GError **error) {
   static GMutex lock;
   static GHashTable *gpus;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  DQ_LOCK(&lock);
 
   if (!gpus) {
     if (!load_driver(error))

@@ -19,7 +19,7 @@ gboolean dq_endpoint_from_host(DqEndpoint *endpoint, const char *host, guint por
 
   /* Instruments mostly speak IPv4, so a name with both kinds of address means that one. */
   const struct addrinfo *chosen = found;
-  for (const struct addrinfo *other = found; other; other = other->ai_next)
+  for (const struct addrinfo *other = found->ai_next; other; other = other->ai_next)
     if (chosen->ai_family != AF_INET && other->ai_family == AF_INET)
       chosen = other;
   *endpoint = (DqEndpoint){.size = chosen->ai_addrlen};

@@ -3,6 +3,8 @@
 #include "engines/endpoint.h"
 #include "engines/udp.h"
 
+#include "base/lock.h"
+
 #include <errno.h>
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
@@ -39,7 +41,7 @@ typedef struct {
 
 static guint64 overflows(DqRx *rx) {
   UdpRx *udp = (UdpRx *)rx;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&udp->overflow_lock);
+  DQ_LOCK(&udp->overflow_lock);
   guint32 info[SK_MEMINFO_VARS];
   socklen_t size = sizeof info;
   /* SO_RXQ_OVFL would only tell with a later packet. */

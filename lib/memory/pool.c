@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "memory/pool.h"
 
+#include "base/lock.h"
+
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -47,7 +49,7 @@ void dq_pool_unref(DqPool *pool) {
 }
 
 static void put(DqPool *pool, DqBlock *block) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+  DQ_LOCK(&pool->lock);
   block->next = pool->unused;
   pool->unused = block;
   if (pool->waiting)
@@ -55,7 +57,7 @@ static void put(DqPool *pool, DqBlock *block) {
 }
 
 static DqBlock *take(DqPool *pool) {
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&pool->lock);
+  DQ_LOCK(&pool->lock);
   DqBlock *block = pool->unused;
   if (block)
     pool->unused = block->next;

@@ -5,7 +5,7 @@
 
 #define BATCH 16384
 /* Lists of moves lie end to end in pinned pages, where the GPU reads them. */
-#define PAGE_MOVES (2 * BATCH)
+#define PAGE_MOVES ((gsize)2 * BATCH)
 #define PAGES 8
 
 typedef struct {
@@ -25,7 +25,7 @@ static DqMove *take_list(Cuda *cuda, guint count) {
     dq_fence_wait(cuda->read[cuda->page], NULL);
     g_clear_pointer(&cuda->read[cuda->page], dq_fence_unref);
   }
-  DqMove *list = (DqMove *)cuda->pages->data + (gsize)cuda->page * PAGE_MOVES + cuda->used;
+  DqMove *list = (DqMove *)cuda->pages->data + cuda->page * PAGE_MOVES + cuda->used;
   cuda->used += count;
   return list;
 }
@@ -56,7 +56,7 @@ DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, DqRep
   Cuda *cuda = g_new0(Cuda, 1);
   cuda->backend = (DqBackend){move, free_cuda, BATCH, {DQ_MEMORY_DEVICE, -1, gpu}};
   if (dq_mover_init(&cuda->mover, gpu, conversion, error))
-    cuda->pages = dq_region_new(pinned, sizeof(DqMove) * PAGES * (gsize)PAGE_MOVES, error);
+    cuda->pages = dq_region_new(pinned, sizeof(DqMove) * PAGES * PAGE_MOVES, error);
   if (cuda->pages)
     cuda->backend.stream = dq_stream_new(gpu, error);
   if (!cuda->backend.stream) {

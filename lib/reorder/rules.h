@@ -52,6 +52,7 @@ void dq_rules_clear(DqRules *rules);
 
 static inline DqWide dq_floor_divide(DqWide value, DqWide by) {
   if (G_LIKELY(value == (gint64)value && by == (gint64)by))
+    /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): settings of 0 are refused. */
     return (gint64)value / (gint64)by - ((gint64)value % (gint64)by < 0);
   return value / by - (value % by < 0);
 }

@@ -2,6 +2,8 @@
 /* cuFile, loaded at run time. Its writes block, so each has a thread. */
 #include "storage/io.h"
 
+#include "base/lock.h"
+
 #include <cufile.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -54,7 +56,7 @@ static void run(gpointer data, gpointer user_data) {
     failure = write_all(self, write);
   gpu->ops->leave(gpu);
 
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  DQ_LOCK(&self->lock);
   write->failure = failure;
   write->finished = TRUE;
   g_cond_signal(&self->finished);
@@ -69,7 +71,7 @@ static void submit(DqIo *io, DqWrite *write) {
 
 static gboolean poll_write(DqIo *io, DqWrite *write, gboolean wait) {
   CuFile *self = (CuFile *)io;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&self->lock);
+  DQ_LOCK(&self->lock);
   while (wait && !write->finished)
     g_cond_wait(&self->finished, &self->lock);
   return write->finished;
@@ -100,7 +102,7 @@ static gboolean check(CUfileError_t status, const char *what, GError **error) {
 static gboolean open_driver(GError **error) {
   static GMutex lock;
   static gboolean opened;
-  g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&lock);
+  DQ_LOCK(&lock);
   if (opened)
     return TRUE;
   GModule *library = g_module_open("libcufile.so.0", G_MODULE_BIND_LOCAL);

@@ -20,9 +20,13 @@ def test_arrival_order_within_numbered_frames(reorder):
     has(result.counters, duplicate=1)
 
 
-@pytest.mark.parametrize(("origin", "slots"), [("zero", [None, 5, 6, 7]), ("first", [5, 6, 7, None])])
+@pytest.mark.parametrize(
+    ("origin", "slots"), [("zero", [None, 5, 6, 7]), ("first", [5, 6, 7, None])]
+)
 def test_origin(reorder, origin, slots):
-    result = reorder([numbered(n) for n in (5, 6, 7)], f"{COUNTED} packets-per-frame=4 origin={origin}")
+    result = reorder(
+        [numbered(n) for n in (5, 6, 7)], f"{COUNTED} packets-per-frame=4 origin={origin}"
+    )
     assert result.data == filling(*slots)
 
 
@@ -52,7 +56,9 @@ def test_a_sum_past_64_bits(reorder):
 @pytest.mark.parametrize("size", [1, 20])
 def test_fields(reorder, field, headers, size):
     stream = [headers[0] + b"b" * size, headers[1] + b"a" * size]
-    result = reorder(stream, f"sequence={field} payload-offset={len(headers[0])} packets-per-frame=2")
+    result = reorder(
+        stream, f"sequence={field} payload-offset={len(headers[0])} packets-per-frame=2"
+    )
     assert result.data == b"a" * size + b"b" * size
 
 
@@ -92,7 +98,9 @@ def test_offsets_from_the_link_reach_the_headers(reorder):
 def test_conversion_and_caps(reorder):
     stream = [numbered(1, b"\x80\x17\xff")]
     settings = "input-format=s12be output-format=f32 bias=1 scale=0.5 complex=true shape=2x1"
-    result = reorder(stream, f"{COUNTED} packets-per-frame=2 {settings} sample-rate=1e6 frequency=5")
+    result = reorder(
+        stream, f"{COUNTED} packets-per-frame=2 {settings} sample-rate=1e6 frequency=5"
+    )
     assert struct.unpack("<4f", result.data) == (0, 0, -1023, 1024)
     caps = read_index(result.location)[1]["caps"]
     for field in ("format=(string)f32", "complex=(boolean)true", "shape=(string)2x1"):

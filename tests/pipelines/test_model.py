@@ -50,7 +50,11 @@ def test_the_tracker_follows_the_model(reorder, seed):
     if by_frame:
         settings |= {"frame": field, "sequence": "u8@8"}
     else:
-        settings |= {"sequence": field, "sequence-step": step, "sequence-modulus": modulus % 2**bits}
+        settings |= {
+            "sequence": field,
+            "sequence-step": step,
+            "sequence-modulus": modulus % 2**bits,
+        }
 
     model = Model(places, lanes, modulus, step, *tracking.values())
     start, payloads = rng.choice([0, modulus - 3000]), []

@@ -20,7 +20,10 @@ FAULTS = "loss=0.01 duplicate=0.02 disorder=300"
 def test_every_fault_is_found(path, size):
     backend, memory = path
     result = run(
-        *(f"daqiritestsrc num-packets=30720 restart-after=10240 payload-size={size} {FAULTS}", memory),
+        *(
+            f"daqiritestsrc num-packets=30720 restart-after=10240 payload-size={size} {FAULTS}",
+            memory,
+        ),
         *("! queue", REORDER, backend, "! queue ! daqiritestsink"),
     )
     made, found = result.stats("daqiritestsrc"), result.stats("cudareorder")
@@ -49,7 +52,9 @@ def test_a_loop(path):
 def test_a_seed_fixes_the_stream(tmp_path):
     streams = []
     for seed in (1, 1, 2):
-        run(f"daqiritestsrc num-packets=999 {FAULTS} seed={seed} ! filesink location={tmp_path}/out")
+        run(
+            f"daqiritestsrc num-packets=999 {FAULTS} seed={seed} ! filesink location={tmp_path}/out"
+        )
         streams.append((tmp_path / "out").read_bytes())
     assert streams[0] == streams[1] != streams[2]
 
@@ -78,7 +83,9 @@ def test_a_stock_depayloader(tmp_path):
     rtp = [struct.pack(">BBHII", 0x80, 96, n, 2 * n, 1) + bytes([n] * 6) for n in range(9)]
     capture = wire.pcap(tmp_path / "a.pcap", map(wire.frame, rtp))
     caps = "application/x-rtp,media=audio,clock-rate=48000,encoding-name=L24,channels=1"
-    run(f"daqirisrc location={capture} ! daqiriunpack ! {caps} ! rtpL24depay ! filesink location={tmp_path}/out")
+    run(
+        f"daqirisrc location={capture} ! daqiriunpack ! {caps} ! rtpL24depay ! filesink location={tmp_path}/out"
+    )
     assert (tmp_path / "out").read_bytes() == b"".join(packet[12:] for packet in rtp)
 
 

@@ -31,7 +31,9 @@ def mounted(unshare, tmp_path):
     """Runs a command with a file system of its own on disk/, and keeps a copy of that in kept/."""
 
     def prefix(options):
-        script = f'cd "$0"; mkdir disk; mount {options} none disk; "$@"; r=$?; cp -r disk kept; exit $r'
+        script = (
+            f'cd "$0"; mkdir disk; mount {options} none disk; "$@"; r=$?; cp -r disk kept; exit $r'
+        )
         return [*unshare, "sh", "-c", script, tmp_path]
 
     return prefix
@@ -74,7 +76,9 @@ def test_without_direct_io(mounted, tmp_path):
 @pytest.mark.parametrize(("size", "slots"), [(1001, 30), (1024, 1024)])
 def test_the_disk_fills(mounted, backend, tmp_path, size, slots):
     source = frames(50_000_000 // (size * slots), size, slots, backend)
-    result = Launch(source, "! filesink-gds location=disk/out", prefix=mounted("-t tmpfs -o size=9m"))
+    result = Launch(
+        source, "! filesink-gds location=disk/out", prefix=mounted("-t tmpfs -o size=9m")
+    )
     assert '"disk/out": No space left on device' in result.error
     kept = tmp_path / "kept/out"
     data = b"".join(frame["data"] for frame in read_frames(kept))
@@ -109,7 +113,9 @@ def test_nothing_is_overwritten_unasked(out, tmp_path):
     run(frames(4), f"! filesink-gds location={out}")
     data, index = out.read_bytes(), read_index(out)
     assert index[0] == {"format": "gst-daqiri-index", "version": 1}
-    assert "overwrite=true or append=true" in Launch(frames(1), f"! filesink-gds location={out}").error
+    assert (
+        "overwrite=true or append=true" in Launch(frames(1), f"! filesink-gds location={out}").error
+    )
     assert Launch(f"daqirisrc location=absent ! filesink-gds location={out} overwrite=true").error
     assert (out.read_bytes(), read_index(out)) == (data, index)
 
@@ -126,7 +132,10 @@ def test_nothing_is_overwritten_unasked(out, tmp_path):
 def test_a_foreign_index_is_not_appended_to(out, tmp_path):
     out.write_bytes(b"data")
     (tmp_path / "run.raw.index.jsonl").write_text('{"format":"gst-daqiri-index","version":2}\n')
-    assert "no index of version 1" in Launch(frames(1), f"! filesink-gds location={out} append=true").error
+    assert (
+        "no index of version 1"
+        in Launch(frames(1), f"! filesink-gds location={out} append=true").error
+    )
     assert out.read_bytes() == b"data"
 
 

@@ -40,13 +40,21 @@ def network(unshare):
 def test_a_lossy_stream_is_put_in_order(port, path, offload):
     backend, memory = path
     uri = f"uri=udp://127.0.0.1:{port}"
-    with Launch(f"daqirisrc {uri} gro={offload}", memory, REORDER, backend, "! daqiritestsink") as rx:
+    with Launch(
+        f"daqirisrc {uri} gro={offload}", memory, REORDER, backend, "! daqiritestsink"
+    ) as rx:
         rx.playing()
         faults = "loss=0.01 duplicate=0.01 disorder=50 payload-size=200"
-        tx = run(f"daqiritestsrc num-packets=10240 {faults} ! daqirisink {uri} gso={offload} rate=4e7")
+        tx = run(
+            f"daqiritestsrc num-packets=10240 {faults} ! daqirisink {uri} gso={offload} rate=4e7"
+        )
         rx.interrupt()
     made = tx.stats("daqiritestsrc")
-    has(tx.stats("daqirisink"), packets=made["packets"], offload="gso" if offload == "true" else "none")
+    has(
+        tx.stats("daqirisink"),
+        packets=made["packets"],
+        offload="gso" if offload == "true" else "none",
+    )
     has(rx.stats("daqirisrc"), packets=made["packets"], dropped=0, **memory)
     has(rx.stats("daqiritestsink"), missing=made["lost"], packets=10240 - made["lost"])
 
@@ -54,7 +62,9 @@ def test_a_lossy_stream_is_put_in_order(port, path, offload):
 def test_datagrams_of_every_size_arrive_whole(port, tmp_path):
     payloads = [b"a", b"", b"b" * 9000, b"c" * 65507, b"d" * 3, b"e" * 40000, b"f"]
     out = tmp_path / "out"
-    with Launch(f"daqirisrc uri=udp://127.0.0.1:{port} num-packets=7 ! filesink location={out}") as rx:
+    with Launch(
+        f"daqirisrc uri=udp://127.0.0.1:{port} num-packets=7 ! filesink location={out}"
+    ) as rx:
         rx.playing()
         send(port, payloads)
         has(rx.ok().stats("daqirisrc"), packets=7, dropped=0)
@@ -76,10 +86,15 @@ def test_flows_separate_two_senders(port, tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "reorder", "text"),
-    [("flows=udp-src=1", "", "No packet matches flows"), ("", "match=length=9", "No packet passes")],
+    [
+        ("flows=udp-src=1", "", "No packet matches flows"),
+        ("", "match=length=9", "No packet passes"),
+    ],
 )
 def test_a_live_stream_that_matches_nothing_says_so(port, source, reorder, text):
-    with Launch(f"daqirisrc uri=udp://127.0.0.1:{port} {source} ! cudareorder {reorder} ! fakesink") as rx:
+    with Launch(
+        f"daqirisrc uri=udp://127.0.0.1:{port} {source} ! cudareorder {reorder} ! fakesink"
+    ) as rx:
         rx.playing()
         for _ in range(7):
             send(port, [b"a"])
@@ -121,7 +136,10 @@ def test_ipv6_and_multicast(network, host, source, arrives):
     only = f"multicast-source={source}" if source else ""
     with Launch(f"daqirisrc {where} {only} ! daqiritestsink", prefix=network) as rx:
         rx.playing()
-        run(f"daqiritestsrc num-packets=20 payload-size=100 ! daqirisink {where} ttl=1", prefix=network)
+        run(
+            f"daqiritestsrc num-packets=20 payload-size=100 ! daqirisink {where} ttl=1",
+            prefix=network,
+        )
         has(rx.interrupt().stats("daqiritestsink"), packets=20 * arrives)
 
 
@@ -129,7 +147,9 @@ def test_sending_goes_on_where_offload_is_refused(network):
     where = "uri=udp://239.1.2.3:4096 multicast-iface=wire"
     with Launch(f"daqirisrc {where} num-packets=8 ! daqiritestsink", prefix=network) as rx:
         rx.playing()
-        tx = run(f"daqiritestsrc num-packets=8 payload-size=3000 ! daqirisink {where}", prefix=network)
+        tx = run(
+            f"daqiritestsrc num-packets=8 payload-size=3000 ! daqirisink {where}", prefix=network
+        )
         has(rx.ok().stats("daqiritestsink"), packets=8)
     has(tx.stats("daqirisink"), offload="none")
 
@@ -153,7 +173,10 @@ def test_pacing(port):
 def test_plain_buffers_are_packets(port):
     with Launch(f"daqirisrc uri=udp://127.0.0.1:{port} ! fakesink") as rx:
         rx.playing()
-        source, sink = "fakesrc num-buffers=3 sizetype=fixed filltype=zero", f"udp://127.0.0.1:{port}"
+        source, sink = (
+            "fakesrc num-buffers=3 sizetype=fixed filltype=zero",
+            f"udp://127.0.0.1:{port}",
+        )
         run(f"{source} sizemax=100 ! daqirisink uri={sink}")
         large = run(f"{source} sizemax=70000 ! daqirisink uri={sink}")
         has(rx.interrupt().stats("daqirisrc"), packets=3, bytes=300)
