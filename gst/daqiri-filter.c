@@ -16,11 +16,11 @@ void gst_daqiri_filter_set_deadline(GstDaqiriFilter *self, gint64 deadline) {
   self->deadline = deadline;
 }
 
-gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *self) {
+gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *self, GstClockTime *latency) {
   g_autoptr(GstQuery) query = gst_query_new_latency();
   gboolean live = FALSE;
   if (gst_pad_peer_query(self->sinkpad, query))
-    gst_query_parse_latency(query, &live, NULL, NULL);
+    gst_query_parse_latency(query, &live, latency, NULL);
   return live;
 }
 

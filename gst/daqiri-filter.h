@@ -50,7 +50,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstDaqiriFilter, gst_object_unref)
 
 /* On dq_now()'s clock. DQ_NEVER cancels it. */
 void gst_daqiri_filter_set_deadline(GstDaqiriFilter *filter, gint64 deadline);
-gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *filter);
+/* Gives the @latency of upstream too. */
+gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *filter, GstClockTime *latency);
 
 /* Takes @caps. They must be set before the first push. */
 void gst_daqiri_filter_set_caps(GstDaqiriFilter *filter, GstCaps *caps);

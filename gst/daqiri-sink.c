@@ -101,6 +101,8 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   gst_daqiri_init_properties(self, klass);
   dq_waker_init(&self->waker);
   gst_base_sink_set_sync(GST_BASE_SINK(self), FALSE);
+  /* Waiting for a first frame would stall a tee whose other branch is full. */
+  gst_base_sink_set_async_enabled(GST_BASE_SINK(self), FALSE);
   gst_base_sink_set_last_sample_enabled(GST_BASE_SINK(self), FALSE);
   gst_base_sink_set_drop_out_of_segment(GST_BASE_SINK(self), FALSE);
 }

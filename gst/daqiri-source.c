@@ -64,9 +64,9 @@ static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
 /* The base class would drop the burst that is being made, and all that waits in the socket. */
 static gboolean send_event(GstElement *element, GstEvent *event) {
   GST_OBJECT_LOCK(element);
-  gboolean playing = GST_STATE(element) == GST_STATE_PLAYING;
+  gboolean started = GST_STATE(element) >= GST_STATE_PAUSED;
   GST_OBJECT_UNLOCK(element);
-  if (GST_EVENT_TYPE(event) != GST_EVENT_EOS || !playing)
+  if (GST_EVENT_TYPE(event) != GST_EVENT_EOS || !started)
     return GST_ELEMENT_CLASS(parent_class)->send_event(element, event);
   dq_waker_raise(&((GstDaqiriSource *)element)->waker, DQ_WAKE_FINISH);
   gst_event_unref(event);

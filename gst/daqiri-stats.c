@@ -3,6 +3,9 @@
 
 static void notice(DqNoticeLevel level, const char *text, gpointer element) {
   GstMessageType type = level == DQ_NOTICE_WARNING ? GST_MESSAGE_WARNING : GST_MESSAGE_INFO;
+  /* Nobody reads the bus of a pipeline that is being stopped. */
+  if (level == DQ_NOTICE_WARNING && GST_STATE_TARGET(element) < GST_STATE_PAUSED)
+    g_printerr("%s: %s\n", GST_ELEMENT_NAME(element), text);
   /* Of an info message, gst-launch-1.0 prints only the debug text. */
   gst_element_message_full(element, type, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED, g_strdup(text),
                            type == GST_MESSAGE_INFO ? g_strdup(text) : NULL, __FILE__, G_STRFUNC,

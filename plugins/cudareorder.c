@@ -18,7 +18,8 @@ struct _GstCudaReorder {
   guint timeout_us;
 
   DqReorder *reorder;
-  gboolean asked_live, times_out;
+  gboolean announced, asked_live, was_paused;
+  gint64 timeout; /* 0: never. */
   gint64 last_burst;
 };
 G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
@@ -27,6 +28,7 @@ G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
 static void announce(GstCudaReorder *self) {
   const DqFormat *format = dq_reorder_format(self->reorder);
   const DqLayout *layout = dq_reorder_layout(self->reorder);
+  self->announced = TRUE;
   gst_daqiri_filter_set_caps(&self->parent, gst_daqiri_caps_new_frames(format, layout));
   if (format->sample_rate == 0)
     return;
@@ -39,7 +41,7 @@ static void announce(GstCudaReorder *self) {
 
 static void deliver(DqFrame *frame, gpointer user_data) {
   GstDaqiriFilter *filter = user_data;
-  if (!gst_pad_has_current_caps(filter->srcpad))
+  if (!GST_CUDA_REORDER(filter)->announced)
     announce(user_data);
   gint64 time = frame->info->time;
   GstBuffer *buffer = gst_daqiri_buffer_new_frame(frame);
@@ -49,7 +51,8 @@ static void deliver(DqFrame *frame, gpointer user_data) {
 
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  self->asked_live = self->times_out = FALSE;
+  self->announced = self->asked_live = FALSE;
+  self->timeout = 0;
   self->reorder =
       dq_reorder_new(&self->settings, &filter->stats.report, &filter->waker, deliver, self, error);
   GST_OBJECT_LOCK(self);
@@ -65,14 +68,17 @@ static void stop(GstDaqiriFilter *filter) {
 static gint64 next_deadline(GstCudaReorder *self) {
   if (dq_reorder_is_behind(self->reorder))
     return self->last_burst + CATCH_UP;
-  return self->times_out ? self->last_burst + self->timeout_us * DQ_MICROSECOND : DQ_NEVER;
+  return self->timeout ? self->last_burst + self->timeout : DQ_NEVER;
 }
 
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  if (self->timeout_us && !self->asked_live)
-    self->times_out = gst_daqiri_filter_is_live(filter);
+  GstClockTime latency;
+  /* Packets that upstream is still gathering are no silence. */
+  if (self->timeout_us && !self->asked_live && gst_daqiri_filter_is_live(filter, &latency))
+    self->timeout = self->timeout_us * DQ_MICROSECOND + (gint64)latency;
   self->asked_live = TRUE;
+  self->was_paused = FALSE;
   DqStatus status = dq_reorder_push(self->reorder, burst, error);
   /* Time spent waiting for downstream is no silence. */
   self->last_burst = dq_now();
@@ -89,7 +95,12 @@ static DqStatus drain(GstDaqiriFilter *filter, gboolean end, GError **error) {
 
 static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  if (!dq_reorder_is_behind(self->reorder))
+  gboolean was_paused = self->was_paused;
+  GST_OBJECT_LOCK(self);
+  self->was_paused = GST_STATE(self) != GST_STATE_PLAYING;
+  GST_OBJECT_UNLOCK(self);
+  /* Nor is a pause, during which packets wait in the socket. */
+  if (!dq_reorder_is_behind(self->reorder) && !self->was_paused && !was_paused)
     return dq_reorder_drain(self->reorder, DQ_DRAIN_FRAMES, error);
   DqStatus status = dq_reorder_drain(self->reorder, DQ_DRAIN_BURST, error);
   self->last_burst = dq_now();

@@ -39,6 +39,11 @@ static gboolean start(GstDaqiriFilter *filter, GError **error) {
 
 static void stop(GstDaqiriFilter *filter) {
   GstDaqiriPack *self = GST_DAQIRI_PACK(filter);
+  if (self->burst && self->burst->count)
+    dq_report_notice(&filter->stats.report, DQ_NOTICE_WARNING,
+                     "%u packets were discarded, because the stream was cut off. End it with end "
+                     "of stream (gst-launch-1.0 -e) to keep them.",
+                     self->burst->count);
   g_clear_pointer(&self->burst, dq_burst_unref);
   dq_store_clear(&self->store);
 }

@@ -4,8 +4,11 @@
 #include "engines/dissector.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <pcap/pcap.h>
+#include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define READ_BUFFER (256 * 1024)
 /* Control goes back this often, so that a long stretch of other traffic can be interrupted. */
@@ -17,6 +20,7 @@ typedef struct {
   DqRx rx;
   DqRxContext context;
   char *path;
+  int fd;
   pcap_t *pcap;
   DqDissector dissector;
   guint64 records;
@@ -34,15 +38,16 @@ static DqStatus end_reading(Capture *capture, int result, GError **error) {
   if (result == PCAP_ERROR_BREAK)
     return DQ_END;
   if (feof(pcap_file(capture->pcap))) {
-    dq_report_loss(capture->context.report, DQ_RX_DROPPED_TRUNCATED, 1,
-                   "The capture \"%s\" is cut off after %lu whole records (%s). Those are used; "
-                   "copy the file again if it should be longer.",
-                   capture->path, capture->records, pcap_geterr(capture->pcap));
+    dq_report_add(capture->context.report, DQ_RX_DROPPED_TRUNCATED, 1);
+    dq_report_notice(capture->context.report, DQ_NOTICE_WARNING,
+                     "The capture \"%s\" is cut off after %lu whole records (%s). Those are used; "
+                     "copy the file again if it should be longer.",
+                     capture->path, capture->records, pcap_geterr(capture->pcap));
     return DQ_END;
   }
   g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-              "Cannot read \"%s\" past record %lu: %s. Repair it with pcapfix, or keep one "
-              "interface with tshark.",
+              "Cannot read \"%s\" past record %lu: %s. If its interfaces differ, convert it with "
+              "`mergecap -F pcap`, or keep one with tshark. If it is damaged, try pcapfix.",
               capture->path, capture->records, pcap_geterr(capture->pcap));
   return DQ_FAILED;
 }
@@ -95,6 +100,8 @@ static void close_capture(DqRx *rx) {
   if (capture->dissector.fragments)
     dq_dissector_clear(&capture->dissector);
   g_clear_pointer(&capture->pcap, pcap_close);
+  if (capture->fd >= 0)
+    close(capture->fd);
   g_free(capture->path);
   g_free(capture);
 }
@@ -118,17 +125,27 @@ static gboolean find_link(Capture *capture, DqLink *link, GError **error) {
   }
 }
 
+/* A pipe can stay quiet for ever, so there a wake-up counts as the end of the file. */
+static ssize_t read_bytes(void *cookie, char *to, size_t size) {
+  Capture *capture = cookie;
+  DqWaker *waker = capture->context.waker;
+  gboolean ready = dq_waker_wait(NULL, capture->fd, POLLIN, 0) == DQ_OK ||
+                   dq_waker_wait(waker, capture->fd, POLLIN, DQ_NEVER) == DQ_OK;
+  return ready ? read(capture->fd, to, size) : 0;
+}
+
 static gboolean open_file(Capture *capture, const char *uri, GError **error) {
   char reason[PCAP_ERRBUF_SIZE];
   capture->path = g_filename_from_uri(uri, NULL, NULL);
   if (!capture->path)
     return dq_refuse(error, "uri=%s is no file. Write file:///ABSOLUTE/PATH, or use location.",
                      uri);
-  FILE *file = fopen(capture->path, "rbe");
-  if (!file)
+  capture->fd = open(capture->path, O_RDONLY | O_CLOEXEC);
+  if (capture->fd < 0)
     return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_READ),
                    "Cannot open the capture \"%s\": %s. Check location and the file's permissions.",
                    capture->path, g_strerror(errno));
+  FILE *file = fopencookie(capture, "r", (cookie_io_functions_t){.read = read_bytes});
   setvbuf(file, capture->buffer, _IOFBF, sizeof capture->buffer);
   capture->pcap =
       pcap_fopen_offline_with_tstamp_precision(file, PCAP_TSTAMP_PRECISION_NANO, reason);
@@ -145,6 +162,7 @@ DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, 
   DqLink link;
   capture->rx = (DqRx){.receive = receive, .close = close_capture, .fd = -1, .due = DQ_NEVER};
   capture->context = *context;
+  capture->fd = -1;
   capture->speed = settings->speed;
   if (!dq_check_real("speed", settings->speed, 0, 1e9, error) ||
       !open_file(capture, settings->uri, error) || !find_link(capture, &link, error)) {

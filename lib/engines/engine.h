@@ -56,6 +56,7 @@ typedef struct {
   const DqFlows *flows;
   DqArena *arena; /* For engines that copy. Others own their bursts' memory. */
   DqReport *report;
+  DqWaker *waker;
 } DqRxContext;
 
 /* One receive queue. Engines extend it. */

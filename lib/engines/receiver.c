@@ -9,6 +9,8 @@
 #define REVIEW_INTERVAL (100 * DQ_MILLISECOND)
 /* A live stream that has given nothing wanted for this long is reported. */
 #define NO_MATCH_PATIENCE DQ_SECOND
+/* So many calls without a wanted packet end the search for those that came before the end. */
+#define FINISH_PATIENCE 100000
 
 struct DqReceiver {
   DqRxContext context;
@@ -27,6 +29,7 @@ struct DqReceiver {
   gint64 burst_leaves; /* DQ_NEVER while it is empty. */
   gint64 idle_ends;    /* DQ_NEVER before the first packet. */
   gint64 finish_time;  /* Wall time at which the application asked for the end, or 0. */
+  guint fruitless;
   gboolean ended, delivered;
   GError *failure; /* Waits until the packets before it are out. */
 
@@ -44,7 +47,7 @@ DqReceiver *dq_receiver_new(const DqRxSettings *settings, DqMemory memory, DqRep
     return NULL;
 
   DqReceiver *self = g_new(DqReceiver, 1);
-  *self = (DqReceiver){.context = {.flows = flows, .report = report},
+  *self = (DqReceiver){.context = {.flows = flows, .report = report, .waker = waker},
                        .flows = flows,
                        .waker = waker,
                        .live = engine->live,
@@ -116,7 +119,8 @@ static void review(DqReceiver *self, gint64 now, gboolean last) {
   if (seen.counters[DQ_RX_DROPPED_KERNEL] && dq_report_first(report, DQ_RX_DROPPED_KERNEL))
     dq_report_notice(report, DQ_NOTICE_WARNING,
                      "The kernel dropped at least %lu packets, because they were not read in time. "
-                     "Raise buffer-size, put a queue after the source, or speed up what follows.",
+                     "Raise buffer-size, put a queue after the source, or speed up what follows. "
+                     "The count is exact only with gro=false.",
                      seen.counters[DQ_RX_DROPPED_KERNEL]);
   if (self->delivered || (self->burst && self->burst->count))
     return;
@@ -125,7 +129,7 @@ static void review(DqReceiver *self, gint64 now, gboolean last) {
     last = now - self->first_unwanted >= NO_MATCH_PATIENCE;
     self->unreviewed = !last;
   }
-  if (last)
+  if (last && !self->failure)
     report_nothing_wanted(self, seen.counters);
 }
 
@@ -138,9 +142,10 @@ static gboolean has_finished(DqReceiver *self, DqStatus status, gint64 now) {
   const DqBurst *burst = self->burst;
   if (!self->finish_time)
     return status == DQ_AGAIN && now >= self->idle_ends;
-  return !self->live || status == DQ_AGAIN || status == DQ_INTERRUPTED ||
+  /* A flood of unwanted packets never shows a time, nor runs dry. */
+  return !self->live || status == DQ_AGAIN ||
          (burst->count && burst->packets[burst->count - 1].time > self->finish_time) ||
-         dq_wall_time() - self->finish_time > 5 * DQ_SECOND;
+         self->fruitless > FINISH_PATIENCE;
 }
 
 /* One call to the engine. Returns DQ_FULL when the burst is to leave. */
@@ -149,6 +154,7 @@ static DqStatus take_packets(DqReceiver *self) {
   guint before = burst->count;
   DqStatus status = self->rx->receive(self->rx, burst, &self->failure);
   gint64 now = dq_now();
+  self->fruitless = burst->count > before || !self->finish_time ? 0 : self->fruitless + 1;
   if (burst->count > before) {
     self->burst_leaves = MIN(self->burst_leaves, now + self->timeout);
     self->idle_ends = self->idle_limit ? now + self->idle_limit : DQ_NEVER;
@@ -170,10 +176,13 @@ static DqStatus fill(DqReceiver *self) {
   for (;;) {
     if (dq_waker_is_raised(self->waker, DQ_WAKE_UNLOCK))
       return DQ_INTERRUPTED;
-    if (dq_waker_is_raised(self->waker, DQ_WAKE_FINISH) && !self->finish_time)
-      self->finish_time = dq_wall_time();
+    if (dq_waker_is_raised(self->waker, DQ_WAKE_FINISH)) {
+      /* Lowered, or no wait for memory would succeed. */
+      dq_waker_lower(self->waker, DQ_WAKE_FINISH);
+      self->finish_time = self->finish_time ? self->finish_time : dq_wall_time();
+    }
 
-    DqStatus status = take_packets(self);
+    DqStatus status = self->ended || dq_burst_is_full(self->burst) ? DQ_FULL : take_packets(self);
     if (status == DQ_FULL)
       return DQ_OK;
     if (status == DQ_AGAIN) {
@@ -204,12 +213,12 @@ DqStatus dq_receiver_next(DqReceiver *self, DqBurst **burst, GError **error) {
     self->burst = dq_burst_new(MIN(self->burst_size, self->wanted));
     self->burst_leaves = DQ_NEVER;
   }
-  if (!self->ended && !dq_burst_is_full(self->burst) && fill(self) == DQ_INTERRUPTED)
-    return DQ_INTERRUPTED;
-
-  DqStatus status = self->burst->count ? deliver(self, burst, error) : DQ_END;
-  if (status == DQ_INTERRUPTED && !dq_waker_is_raised(self->waker, DQ_WAKE_UNLOCK))
-    status = DQ_END;
+  DqStatus status;
+  do {
+    if (fill(self) == DQ_INTERRUPTED)
+      return DQ_INTERRUPTED;
+    status = self->burst->count ? deliver(self, burst, error) : DQ_END;
+  } while (status == DQ_INTERRUPTED);
   if (status == DQ_END && self->failure) {
     g_propagate_error(error, g_steal_pointer(&self->failure));
     status = DQ_FAILED;

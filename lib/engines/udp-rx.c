@@ -79,6 +79,14 @@ static void read_controls(Message *message, struct msghdr *header) {
   }
 }
 
+static int match(UdpRx *udp, Message *message, guint length) {
+  if (udp->context.flows->count == 0)
+    return 0;
+  message->tuple.length = length;
+  message->tuple.ip_length = length + message->next.header_length - DQ_ETHERNET_HEADER;
+  return dq_flows_match(udp->context.flows, &message->tuple);
+}
+
 /* Describes what arrived, and returns the bytes that it takes from @start on. A small message moves
  * down to the one before, while it is in the cache: any size fits, and no memory is wasted. */
 static gsize settle(UdpRx *udp, guint received, guint8 *start) {
@@ -95,30 +103,31 @@ static gsize settle(UdpRx *udp, guint received, guint8 *start) {
                      SLOT);
       continue;
     }
-    if (length < SLOT / 2 && data != end)
-      data = memmove(end, data, length);
-    end = data + dq_round_up(length, 64);
-
-    Message *message = &udp->messages[udp->count++];
+    Message *message = &udp->messages[udp->count];
     *message = (Message){.next = {.data = data, .length = length},
                          .left = length,
                          .tuple = {.is_udp = TRUE, .destination_port = udp->rx.port}};
     read_sender(message, &udp->senders[i]);
     read_controls(message, header);
     udp->segments = length ? (length - 1) / message->next.length + 1 : 1;
+    /* Or a few wanted packets among others would pin all the memory. */
+    if (match(udp, message, message->next.length) < 0 &&
+        match(udp, message, length - (udp->segments - 1) * message->next.length) < 0) {
+      dq_report_add(udp->context.report, DQ_RX_DROPPED_UNMATCHED, udp->segments);
+      continue;
+    }
+    if (length < SLOT / 2 && data != end)
+      message->next.data = data = memmove(end, data, length);
+    end = data + dq_round_up(length, 64);
+    udp->count++;
   }
   return end - start;
 }
 
 static void add_segment(UdpRx *udp, Message *message, DqBurst *burst) {
   DqPacket packet = message->next;
-  int flow = 0;
   packet.length = MIN(packet.length, message->left);
-  if (udp->context.flows->count) {
-    message->tuple.length = packet.length;
-    message->tuple.ip_length = packet.length + packet.header_length - DQ_ETHERNET_HEADER;
-    flow = dq_flows_match(udp->context.flows, &message->tuple);
-  }
+  int flow = match(udp, message, packet.length);
   packet.flow = flow;
   if (flow >= 0)
     dq_burst_add(burst, packet);

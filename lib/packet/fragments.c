@@ -2,6 +2,7 @@
 #include "packet/fragments.h"
 
 #include "base/clock.h"
+#include "packet/checksum.h"
 
 #define LIFETIME (30 * DQ_SECOND)
 /* A fast sender uses all 65,536 ids well inside the lifetime, so age also counts in packets. */
@@ -35,6 +36,7 @@ struct DqFragments {
   gint64 time;
   guint64 packets;
   guint lost;
+  Key joined; /* Of the last datagram that was completed. */
 };
 
 DqFragments *dq_fragments_new(void) {
@@ -139,13 +141,9 @@ static void store(Datagram *datagram, const guint8 *frame, const DqParsed *parse
 }
 
 static void mend_ipv4(guint8 *ip, guint length) {
-  guint sum = 0;
   dq_write_be16(ip + 2, length);
   dq_write_be16(ip + 6, 0);
-  dq_write_be16(ip + 10, 0);
-  for (guint i = 0; i < (ip[0] & 15U) * 4; i += 2)
-    sum += dq_read_be16(ip + i);
-  dq_write_be16(ip + 10, ~(sum % 0xFFFF));
+  dq_checksum_ipv4(ip);
 }
 
 /* Makes the headers those of a datagram that was never cut up. */
@@ -161,6 +159,18 @@ static const guint8 *finish(Datagram *datagram, guint *size) {
     dq_write_be16(frame + head->network + 4, MIN(length - DQ_IPV6_HEADER, G_MAXUINT16));
   }
   return frame;
+}
+
+/* Some senders give every datagram one id. If one loses its first fragment, its rest would join the
+ * next one's, and so on for ever. So there, a first fragment that comes last needs a witness. */
+static gboolean is_spliced(const DqFragments *fragments, const Datagram *datagram) {
+  const guint8 *udp = datagram->bytes + HEADROOM;
+  const guint8 *ip = udp - header_size(&datagram->head) + datagram->head.network;
+  gboolean reused = memcmp(&datagram->key, &fragments->joined, sizeof(Key)) == 0;
+  if (dq_read_be16(udp + 6) == 0)
+    return reused;
+  guint64 sum = dq_checksum_add(dq_checksum_pseudo(ip, datagram->total), udp, datagram->total);
+  return (reused || datagram->key.id == 0) && dq_checksum_finish(sum) != 0;
 }
 
 const guint8 *dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
@@ -183,6 +193,12 @@ const guint8 *dq_fragments_add(DqFragments *fragments, const guint8 *frame, cons
   store(datagram, frame, parsed);
   if (datagram->received != datagram->total)
     return NULL;
+  if (parsed->fragment.offset == 0 && is_spliced(fragments, datagram)) {
+    give_up(fragments, datagram);
+    store(begin(fragments, &key), frame, parsed);
+    return NULL;
+  }
+  fragments->joined = key;
   retire(fragments, datagram);
   return finish(datagram, size);
 }

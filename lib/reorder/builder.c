@@ -100,15 +100,27 @@ static void fill_holes(DqBuilder *builder, DqFrame *frame) {
                       layout->planar ? slot / fast : slot % fast, NULL);
 }
 
+/* Joining a stream must not use up the warning about loss. */
+static void count_missing(DqBuilder *builder, const DqFrameInfo *info) {
+  const char *result = builder->drop_incomplete ? "it is dropped" : "their slots are zero";
+  guint first = 0;
+  gboolean joined =
+      info->discont && dq_frame_info_next_hole(info, &first) == info->missing && first == 0;
+  dq_report_add(builder->report, DQ_REORDER_MISSING, info->missing);
+  if (dq_report_first(builder->report, joined ? DQ_REORDER_INCOMPLETE_FRAMES : DQ_REORDER_MISSING))
+    dq_report_notice(builder->report, DQ_NOTICE_WARNING,
+                     "Frame %lu is missing %u of its %u packets, so %s. %s", info->index,
+                     info->missing, info->slots, result,
+                     joined ? "The stream starts inside it: origin=first would begin a frame there."
+                            : "Unless the stream ends inside it, they were lost: see the source's "
+                              "counters, or raise window.");
+}
+
 void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
   const DqFrameInfo *info = frame->info;
   if (info->missing) {
     dq_report_add(builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
-    dq_report_loss(builder->report, DQ_REORDER_MISSING, info->missing,
-                   "Frame %lu is missing %u of its %u packets, so %s. Unless the stream starts or "
-                   "ends inside it, they were lost: see the source's counters, or raise window.",
-                   info->index, info->missing, info->slots,
-                   builder->drop_incomplete ? "it is dropped" : "their slots are zero");
+    count_missing(builder, info);
     if (!builder->drop_incomplete)
       fill_holes(builder, frame);
   }

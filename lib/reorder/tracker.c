@@ -3,6 +3,8 @@
 
 /* With a frame field and no sequence, packets fill their lane in the order of arrival. */
 #define NEXT_FREE G_MAXUINT
+/* After so many packets behind, one that fits a hole up to so many places on may be a restart's. */
+#define SUSPICIOUS 4
 
 typedef struct {
   DqWide frame;
@@ -20,7 +22,8 @@ typedef struct {
 
 typedef struct {
   DqFrame frame; /* It has no info until a packet comes. */
-  guint *taken;  /* For NEXT_FREE: the places of each lane. */
+  guint last_place;
+  guint *taken; /* For NEXT_FREE: the places of each lane. */
 } Open;
 
 struct DqTracker {
@@ -43,8 +46,9 @@ struct DqTracker {
 
   Open *ring; /* Frame f is at f & ring_mask. */
   guint ring_mask;
-  GArray *held; /* One packet that is ahead, or a row of those behind. */
-  guint copied; /* So many of them have outlived their bursts. */
+  GArray *held;  /* One packet that is ahead, or a row of those behind. */
+  guint fillers; /* Those in such a row that are not behind, but fit a hole. */
+  guint copied;  /* So many of them have outlived their bursts. */
 };
 
 gboolean dq_tracker_check(const DqReorderSettings *settings, GError **error) {
@@ -129,8 +133,10 @@ static void start_run(DqTracker *self, const DqArrival *first) {
   self->running = TRUE;
   self->any_left = FALSE;
   self->top = self->top_counter = self->first_counter = first->counter;
+  /* A counter that advances by a fraction has been rounded down, by less than one. */
+  DqWide lost = step.advance > step.divisor ? step.divisor - 1 : 0;
   self->first_slot =
-      self->from_first ? 0 : dq_floor_divide(first->counter * step.divisor, step.advance);
+      self->from_first ? 0 : dq_floor_divide(first->counter * step.divisor + lost, step.advance);
   self->newest = 0;
   self->next = self->newest = locate(self, first).frame;
   self->index_shift = self->by_frame && self->from_first ? -first->counter : 0;
@@ -175,7 +181,7 @@ static void leave_complete(DqTracker *self) {
     leave_next(self);
 }
 
-void dq_tracker_expire(DqTracker *self) {
+static void leave_all(DqTracker *self) {
   while (self->running && self->next <= self->newest)
     leave_next(self);
 }
@@ -215,6 +221,7 @@ static inline DqReorderCounter judge(const DqTracker *self, const Position *at) 
 static void open_frame(DqTracker *self, Open *open, const DqArrival *first) {
   open->frame.info = dq_frame_info_new(self->layout->slots);
   open->frame.info->time = first->time;
+  open->last_place = 0;
   if (first->place == NEXT_FREE)
     open->taken = g_new0(guint, self->layout->lanes);
   dq_builder_open(self->builder, &open->frame);
@@ -244,6 +251,7 @@ static inline __attribute__((always_inline)) void place(DqTracker *self, const D
   if (G_UNLIKELY(open->taken))
     open->taken[at.lane]++;
 
+  open->last_place = MAX(open->last_place, at.place);
   DqFrameInfo *info = open->frame.info;
   guint slot = dq_layout_slot(self->layout, at.place, at.lane);
   info->mask[slot / 64] |= (guint64)1 << (slot % 64);
@@ -265,15 +273,33 @@ static void count_unplaced(DqTracker *self, DqReorderCounter kind) {
   dq_report_loss(self->report, kind, 1, "%s", warnings[kind]);
 }
 
-static void give_up_held(DqTracker *self) {
-  for (guint i = 0; i < self->held->len; i++)
-    count_unplaced(self, g_array_index(self->held, Held, i).kind);
+static void place_or_count(DqTracker *self, const Held *held) {
+  DqReorderCounter kind = judge(self, &held->position);
+  if (kind == DQ_REORDER_PLACED)
+    place(self, &held->arrival, held->position);
+  else
+    count_unplaced(self, kind);
+}
+
+static void forget_held(DqTracker *self) {
   g_array_set_size(self->held, 0);
-  self->copied = 0;
+  self->copied = self->fillers = 0;
+}
+
+/* They meet the fate that they would have met had they not been held. */
+static void give_up_held(DqTracker *self) {
+  for (guint i = 0; i < self->held->len; i++) {
+    const Held *held = &g_array_index(self->held, Held, i);
+    if (held->kind == DQ_REORDER_STRAY)
+      count_unplaced(self, held->kind);
+    else
+      place_or_count(self, held);
+  }
+  forget_held(self);
 }
 
 static void restart(DqTracker *self, const DqArrival *first, const char *cause) {
-  dq_tracker_expire(self);
+  leave_all(self);
   dq_report_loss(self->report, DQ_REORDER_RESYNCS, 1,
                  "The sequence restarted, so the next frame does not follow on: %s", cause);
   start_run(self, first);
@@ -290,16 +316,9 @@ static void jump(DqTracker *self, Held pair[2]) {
   }
   /* The later frame could push the earlier one out of the window. */
   guint earlier = pair[1].position.frame < pair[0].position.frame;
-  for (guint i = 0; i < 2; i++) {
-    Held *held = &pair[i ^ earlier];
-    DqReorderCounter kind = judge(self, &held->position);
-    if (kind == DQ_REORDER_PLACED)
-      place(self, &held->arrival, held->position);
-    else
-      count_unplaced(self, kind);
-  }
-  g_array_set_size(self->held, 0);
-  self->copied = 0;
+  place_or_count(self, &pair[earlier]);
+  place_or_count(self, &pair[!earlier]);
+  forget_held(self);
 }
 
 static inline gboolean is_same_slot(const Position *a, const Position *b) {
@@ -307,47 +326,76 @@ static inline gboolean is_same_slot(const Position *a, const Position *b) {
          a->place != NEXT_FREE;
 }
 
+/* A sender that restarts runs over the open frames in order, and so through their holes. Placing
+ * those packets would mix two runs in a frame, and hide the restart. */
+static gboolean may_be_restart(const DqTracker *self, const Position *at, const Position *last) {
+  const Open *open = open_at(self, at->frame);
+  guint behind = self->held->len - self->fillers;
+  DqWide onward = (at->frame - last->frame) * self->layout->places + at->place - last->place;
+  return behind >= SUSPICIOUS && self->fillers < behind && at->place != NEXT_FREE && onward >= 0 &&
+         onward <= SUSPICIOUS &&
+         (at->frame < self->newest ||
+          (at->frame == self->newest && open->frame.info && at->place < open->last_place));
+}
+
+static Held assess(const DqTracker *self, const DqArrival *arrival, Position at) {
+  return (Held){*arrival, at,
+                at.frame - self->newest >= self->window ? DQ_REORDER_STRAY : judge(self, &at)};
+}
+
+static gboolean is_behind(DqReorderCounter kind) {
+  return kind == DQ_REORDER_LATE || kind == DQ_REORDER_DUPLICATE;
+}
+
+static Held *last_held(const DqTracker *self) {
+  return self->held->len ? &g_array_index(self->held, Held, self->held->len - 1) : NULL;
+}
+
 /* For a packet that cannot simply be placed, or that follows one. Returns whether the held packets
  * now show a restart. */
 static gboolean weigh(DqTracker *self, const DqArrival *arrival, Position at) {
-  Held new = {*arrival, at, judge(self, &at), NULL};
-  gboolean behind = new.kind != DQ_REORDER_PLACED;
-  if (at.frame - self->newest >= self->window)
-    new.kind = DQ_REORDER_STRAY;
-  if (self->held->len) {
-    const Held *last = &g_array_index(self->held, Held, self->held->len - 1);
+  Held new = assess(self, arrival, at);
+  const Held *last = last_held(self);
+  if (last) {
     gboolean near = ABS(at.frame - last->position.frame) <= self->window;
     /* A copy says nothing new, and must not keep a redundant feed from ever restarting. */
     if (is_same_slot(&at, &last->position)) {
-      count_unplaced(self, new.kind);
+      count_unplaced(self, new.kind == DQ_REORDER_PLACED ? DQ_REORDER_DUPLICATE : new.kind);
       return FALSE;
     }
     if (last->kind == DQ_REORDER_STRAY && near && at.frame > self->newest) {
       jump(self, (Held[]){*last, new});
       return FALSE;
     }
-    if (last->kind == DQ_REORDER_STRAY || !near || !behind)
+    if (new.kind == DQ_REORDER_PLACED && near &&may_be_restart(self, &at, &last->position)) {
+      g_array_append_val(self->held, new);
+      self->fillers++;
+      return FALSE;
+    }
+    if (last->kind == DQ_REORDER_STRAY || !near || !is_behind(new.kind)) {
       give_up_held(self);
+      new = assess(self, arrival, at);
+    }
   }
   if (new.kind == DQ_REORDER_PLACED)
     place(self, arrival, at);
   else
     g_array_append_val(self->held, new);
-  return behind && self->held->len == self->resync_after;
+  return is_behind(new.kind) && self->held->len - self->fillers >= self->resync_after;
 }
 
-/* The first of them is placed, so the rest are too few to restart again. */
+/* The new run does not restart again until a new packet says so. */
 static void restart_from_held(DqTracker *self) {
   g_autoptr(GArray) held = self->held;
   self->held = new_held();
-  self->copied = 0;
+  self->copied = self->fillers = 0;
   restart(self, &g_array_index(held, Held, 0).arrival,
           "many packets in a row were behind. If feeds are redundant, raise resync-after above "
           "their skew.");
   for (guint i = 0; i < held->len; i++) {
     Held *old = &g_array_index(held, Held, i);
     weigh(self, &old->arrival, locate(self, &old->arrival));
-    Held *last = self->held->len ? &g_array_index(self->held, Held, self->held->len - 1) : NULL;
+    Held *last = last_held(self);
     if (last && last->arrival.data == old->arrival.data && !last->copy)
       last->copy = g_steal_pointer(&old->copy);
   }
@@ -361,8 +409,12 @@ static inline gboolean admit(DqTracker *self, DqArrival *arrival) {
     refuse_size(self, arrival, DQ_SLOT_FULL);
     return FALSE;
   }
-  if (self->arrived)
-    arrival->counter = self->arrived[arrival->lane]++;
+  if (self->arrived) {
+    /* Without a header nothing is late: a lane goes on in the first frame that is open. */
+    guint64 *count = &self->arrived[arrival->lane];
+    *count = self->running && self->any_left ? MAX(*count, self->next * layout->places) : *count;
+    arrival->counter = (*count)++;
+  }
   if (!self->by_frame)
     return TRUE;
   if (self->rules->byte_offset != DQ_NO_FIELD) {
@@ -388,11 +440,18 @@ void dq_tracker_feed(DqTracker *self, const DqArrival *arrivals, guint count) {
     DqArrival arrival = arrivals[i];
     if (!admit(self, &arrival))
       continue;
-    if (G_UNLIKELY(!self->running))
+    gboolean first = !self->running;
+    if (G_UNLIKELY(first))
       start_run(self, &arrival);
     Position at = locate(self, &arrival);
-    if (G_LIKELY(self->held->len == 0 && at.frame - self->newest < self->window &&
-                 judge(self, &at) == DQ_REORDER_PLACED))
+    /* With origin=first, a place means nothing until it is known which run it is in. */
+    DqSlotKind kind = dq_layout_kind(self->layout, at.place);
+    if (G_UNLIKELY(arrival.size != self->layout->in_size[kind] && at.place != NEXT_FREE &&
+                   (first || !self->from_first))) {
+      refuse_size(self, &arrival, kind);
+      self->running = !first;
+    } else if (G_LIKELY(self->held->len == 0 && at.frame - self->newest < self->window &&
+                        judge(self, &at) == DQ_REORDER_PLACED))
       place(self, &arrival, at);
     else if (weigh(self, &arrival, at))
       restart_from_held(self);
@@ -409,9 +468,15 @@ void dq_tracker_settle(DqTracker *self) {
   }
 }
 
+void dq_tracker_expire(DqTracker *self) {
+  if (self->fillers)
+    give_up_held(self);
+  leave_all(self);
+}
+
 void dq_tracker_end(DqTracker *self) {
   give_up_held(self);
-  dq_tracker_expire(self);
+  leave_all(self);
   self->running = FALSE;
 }
 

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -61,10 +62,25 @@ gboolean dq_file_write(const DqFile *file, const void *data, gsize size, guint64
   return TRUE;
 }
 
+/* SIGPIPE would end the process, and with it every other recording. */
+static gssize write_quietly(int fd, const guint8 *data, gsize size) {
+  sigset_t pipe, before;
+  sigemptyset(&pipe);
+  sigaddset(&pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe, &before);
+  gssize written = write(fd, data, size);
+  int number = errno;
+  if (written < 0 && number == EPIPE)
+    sigtimedwait(&pipe, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  errno = number;
+  return written;
+}
+
 DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsize *done,
                         DqWaker *waker, GError **error) {
   while (*done < size) {
-    gssize written = write(file->fd, data + *done, size - *done);
+    gssize written = write_quietly(file->fd, data + *done, size - *done);
     if (written >= 0) {
       *done += written;
     } else if (errno != EAGAIN && errno != EINTR) {

@@ -48,7 +48,9 @@ struct DqWriter {
 
 DqWriter *dq_writer_new(const DqFile *file, guint64 offset, DqReport *report) {
   DqWriter *self = g_new(DqWriter, 1);
-  int direct = open(file->path, O_WRONLY | O_DIRECT | O_CLOEXEC);
+  /* The name may mean another file by now. */
+  g_autofree char *same = g_strdup_printf("/proc/self/fd/%d", file->fd);
+  int direct = open(same, O_WRONLY | O_DIRECT | O_CLOEXEC);
   *self = (DqWriter){.file = file,
                      .report = report,
                      .direct = direct,

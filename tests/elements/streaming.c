@@ -81,6 +81,21 @@ static void test_open_frames_time_out(gconstpointer memory) {
   pipeline_free(pipeline);
 }
 
+static void test_a_pause_is_no_silence(void) {
+  GstElement *pipeline = pipeline_new(LISTEN "! " REORDER "timeout-us=200000 ! " APPSINK);
+  pipeline_set_state(pipeline, GST_STATE_PLAYING);
+  send_pattern(pipeline_port(pipeline, "source"), 0, 6, 100);
+  assert_frame(pipeline, 0, 0xF, TRUE);
+  pipeline_set_state(pipeline, GST_STATE_PAUSED);
+  send_pattern(pipeline_port(pipeline, "source"), 6, 2, 100);
+  g_usleep(700000);
+  gst_element_send_event(pipeline, gst_event_new_eos());
+  pipeline_set_state(pipeline, GST_STATE_PLAYING);
+  assert_frame(pipeline, 1, 0xF, FALSE);
+  pipeline_wait_for_eos(pipeline);
+  pipeline_free(pipeline);
+}
+
 static void test_a_quiet_link_goes_on(void) {
   GstElement *pipeline = pipeline_new(LISTEN "! " REORDER "! " APPSINK);
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
@@ -184,6 +199,7 @@ int main(int argc, char **argv) {
   g_test_add_func("/streaming/kernel-drops", test_kernel_drops_show_at_once);
   g_test_add_data_func("/streaming/timeout/auto", "auto", test_open_frames_time_out);
   g_test_add_data_func("/streaming/timeout/device", "device", test_open_frames_time_out);
+  g_test_add_func("/streaming/pause", test_a_pause_is_no_silence);
   g_test_add_func("/streaming/quiet-link", test_a_quiet_link_goes_on);
   g_test_add_func("/streaming/end-of-stream", test_end_of_stream_keeps_what_has_arrived);
   g_test_add_func("/streaming/flush", test_a_flush_starts_afresh);

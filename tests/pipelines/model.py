@@ -9,6 +9,7 @@ from math import floor
 
 Position = namedtuple("Position", "frame slot counter")
 Held = namedtuple("Held", "packet position fate")
+BEHIND = ("late", "duplicate")
 
 
 class Model:
@@ -23,7 +24,9 @@ class Model:
 
     def begin(self, packet):
         self.first = self.top = packet[0]
-        self.first_slot = 0 if self.origin == "first" else floor(self.first / self.step)
+        rounded_off = 1 - Fraction(1, self.step.denominator) if self.step > 1 else 0
+        slot = floor((self.first + rounded_off) / self.step)
+        self.first_slot = 0 if self.origin == "first" else slot
         self.oldest = self.newest = self.locate(packet).frame
         self.open, self.any_left = {}, False
 
@@ -83,35 +86,59 @@ class Model:
                 self.counters[self.fate(at)] += 1
 
     def give_up(self):
-        self.counters.update(held.fate for held in self.held)
+        for packet, at, fate in self.held:
+            if fate != "stray" and self.fate(at) == "placed":
+                self.place(packet, at)
+            else:
+                self.counters[fate if fate == "stray" else self.fate(at)] += 1
         self.held = []
 
-    def feed(self, packet):
-        if self.open is None:
-            self.begin(packet)
+    def behind(self):
+        return sum(held.fate in BEHIND for held in self.held)
+
+    def continues_through_a_hole(self, at):
+        def rank(frame, slot):
+            return frame * self.places + slot // self.lanes
+
+        front = rank(self.newest, max(self.open.get(self.newest, [0])))
+        return (
+            self.behind() >= 4
+            and len(self.held) < 2 * self.behind()
+            and 0 <= rank(*at[:2]) - rank(*self.held[-1].position[:2]) <= 4
+            and rank(*at[:2]) < front
+        )
+
+    def weigh(self, packet):
         at = self.locate(packet)
         fate = self.fate(at)
-        behind = fate in ("late", "duplicate")
         if self.held:
             last = self.held[-1]
             agrees = abs(at.frame - last.position.frame) <= self.window
             if at[:2] == last.position[:2]:
-                self.counters[fate] += 1
-                return
+                self.counters["duplicate" if fate == "placed" else fate] += 1
+                return False
             if last.fate == "stray" and agrees and at.frame > self.newest:
                 self.jump(last.packet, packet)
-                return
-            if not (behind and agrees and last.fate != "stray"):
+                return False
+            if fate == "placed" and agrees and self.continues_through_a_hole(at):
+                self.held.append(Held(packet, at, fate))
+                return False
+            if not (fate in BEHIND and agrees and last.fate != "stray"):
                 self.give_up()
-        if fate == "placed":
+        if self.fate(at) == "placed":
             self.place(packet, at)
-            return
-        self.held.append(Held(packet, at, fate))
-        if behind and len(self.held) == self.resync_after:
+            return False
+        self.held.append(Held(packet, at, self.fate(at)))
+        return self.behind() >= self.resync_after
+
+    def feed(self, packet):
+        if self.open is None:
+            self.begin(packet)
+        if self.weigh(packet):
             again, self.held = self.held, []
             self.restart(again[0].packet)
             for held in again:
-                self.feed(held.packet)
+                self.weigh(held.packet)
 
     def end(self):
         self.give_up()

@@ -1,5 +1,6 @@
 """Capture files: links, headers, fragments, flow rules, and files that are damaged."""
 
+import os
 import random
 import struct
 import time
@@ -171,3 +172,25 @@ def test_recorded_speed(tmp_path):
         result = run("daqirisrc", {"uri": location.as_uri(), "speed": speed}, "! fakesink")
         assert least < time.monotonic() - begin < 20
         has(result.stats("daqirisrc"), packets=2)
+
+
+@pytest.mark.parametrize(("checked", "lost"), [(True, 0), (False, 1)])
+def test_a_sender_that_repeats_one_id(replay, checked, lost):
+    payloads, frames = [bytes([65 + i]) * 40 for i in range(4)], []
+    for i, payload in enumerate(payloads):
+        whole = wire.checksummed(udp(payload)) if checked else udp(payload)
+        parts = [ipv4(whole[:24], ident=0, more=True), ipv4(whole[24:], ident=0, offset=24)]
+        frames += map(ethernet, parts[i == lost :])
+    result = replay(frames).ok()
+    assert result.data == b"".join(payloads[:lost] + payloads[lost + 1 :])
+    has(result.stats("daqirisrc"), dropped_fragments=1)
+
+
+def test_a_quiet_pipe_can_be_ended(tmp_path):
+    data = wire.pcap(tmp_path / "a.pcap", [frame(b"a")]).read_bytes()
+    os.mkfifo(tmp_path / "pipe")
+    line = f"daqirisrc location={tmp_path}/pipe ! filesink-gds location={tmp_path}/out"
+    with Launch(line) as launch, open(tmp_path / "pipe", "wb", buffering=0) as pipe:
+        pipe.write(data)
+        launch.playing().interrupt()
+    assert (tmp_path / "out").read_bytes() == b"a"

@@ -83,9 +83,8 @@ def test_a_stock_depayloader(tmp_path):
     rtp = [struct.pack(">BBHII", 0x80, 96, n, 2 * n, 1) + bytes([n] * 6) for n in range(9)]
     capture = wire.pcap(tmp_path / "a.pcap", map(wire.frame, rtp))
     caps = "application/x-rtp,media=audio,clock-rate=48000,encoding-name=L24,channels=1"
-    run(
-        f"daqirisrc location={capture} ! daqiriunpack ! {caps} ! rtpL24depay ! filesink location={tmp_path}/out"
-    )
+    sink = f"filesink location={tmp_path}/out"
+    run(f"daqirisrc location={capture} ! daqiriunpack ! {caps} ! rtpL24depay ! {sink}")
     assert (tmp_path / "out").read_bytes() == b"".join(packet[12:] for packet in rtp)
 
 

@@ -131,3 +131,37 @@ def test_incomplete_frames_can_be_dropped(reorder):
 def test_a_file_never_times_out(reorder):
     result = reorder(packets(0, 1, 2, 3), FOUR + " timeout-us=1000", "speed=1", [0, 0, 0.2, 0.2])
     assert result.data == filling(0, 1, 2, 3)
+
+
+def test_a_restart_over_the_holes_of_an_open_frame(reorder):
+    old = [n for n in range(1000) if n % 50 != 30]
+    new = [numbered(n, b"new!") for n in range(2048)]
+    result = reorder(packets(*old) + new, FOUR + " packets-per-frame=1024", "burst-size=10")
+    assert result.data == filling(*[n if n in old else None for n in range(1024)]) + b"new!" * 2048
+    assert disconts(result) == [0, 1]
+
+
+def test_a_short_replay_still_fills_holes(reorder):
+    result = reorder(packets(*range(8), 9, 10, *range(12)), FOUR + " packets-per-frame=12")
+    assert result.data == filling(*range(12))
+    has(result.counters, duplicate=10, resyncs=0)
+
+
+def test_malformed_packets_cannot_force_a_restart(reorder):
+    stream = [numbered(n, b"ab" if n % 4 == 3 else None) for n in range(8)]
+    stream[2:2] = [numbered(4000, b"ab"), numbered(4001, b"ab")]
+    result = reorder(stream, FOUR + " payload-size=4 frame-size=14")
+    has(result.counters, malformed=2, placed=8, resyncs=0, frames=2)
+
+
+def test_joining_does_not_use_up_the_warning_about_loss(reorder):
+    result = reorder(packets(2, 3, 4, 6, 7), FOUR)
+    assert result.warnings("starts inside it")
+    assert result.warnings("Frame 1 is missing 1")
+
+
+@pytest.mark.parametrize("first", [0, 1, 2])
+def test_hosts_agree_on_a_fractional_step(reorder, first):
+    stream = packets(*[k * 125 // 3 for k in range(first, 4)])
+    result = reorder(stream, FOUR + " sequence-step=125/3")
+    assert result.data == filling(*[None, None][:first], *[0, 41, 83, 125][first:])

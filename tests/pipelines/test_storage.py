@@ -1,5 +1,6 @@
 """filesink-gds."""
 
+import os
 import random
 import subprocess
 
@@ -174,3 +175,17 @@ def test_io_uring_fails_half_way(out, tmp_path):
     result = run(frames(9000), f"! filesink-gds location={out}", prefix=prefix)
     assert result.stats("filesinkgds")["io"] == "pwrite"
     assert out.read_bytes() == expected(frames(9000), tmp_path)
+
+
+def test_a_reader_that_goes_away_is_an_error(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with Launch(frames(3000), f"! filesink-gds location={tmp_path}/pipe") as launch:
+        (tmp_path / "pipe").open("rb").close()
+        assert "Broken pipe" in launch.error
+
+
+def test_packets_and_frames_through_a_tee(out):
+    sensor = "daqiritestsrc num-packets=8192 payload-size=8192 loss=0.001"
+    frames = f"t. ! queue {REORDER} ! filesink-gds location={out}"
+    run(f"{sensor} ! tee name=t ! queue ! filesink-gds location=/dev/null {frames}")
+    assert len(read_frames(out)) == 8

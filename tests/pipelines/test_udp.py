@@ -194,3 +194,33 @@ def test_udpsrc_feeds_daqiripack(port, tmp_path):
         # Two timers must fire for this: the packer's and the recorder's.
         wait_until(lambda: out.read_bytes() == filling(0, 1))
         has(rx.interrupt().stats("daqiripack"), packets=2)
+
+
+def test_a_sparse_flow_does_not_pin_the_memory(port, tmp_path):
+    source = f"daqirisrc uri=udp://127.0.0.1:{port} flows=length=8 pool-size=16777216"
+    with Launch(f"{source} num-packets=30 ! filesink location={tmp_path}/out") as rx:
+        rx.playing()
+        for _ in range(30):
+            send(port, [b"12345678"] + [bytes(60000)] * 20)
+            time.sleep(0.02)
+        assert not rx.ok().warnings("Downstream holds")
+
+
+def test_the_timeout_allows_for_the_sources_batching(port):
+    reorder = "cudareorder sequence=u32be@0 payload-offset=4 packets-per-frame=50 timeout-us=100000"
+    source = f"daqirisrc uri=udp://127.0.0.1:{port} timeout-us=300000 num-packets=100"
+    with Launch(f"{source} ! {reorder} ! fakesink") as rx:
+        rx.playing()
+        for n in range(100):
+            send(port, [numbered(n)])
+            time.sleep(0.01)
+        has(rx.ok().stats("cudareorder"), placed=100)
+
+
+def test_stopping_without_end_of_stream_says_what_is_lost(port):
+    reorder = "cudareorder sequence=u32be@0 payload-offset=4 stats-interval-ms=10"
+    with Launch(f"daqirisrc uri=udp://127.0.0.1:{port} ! {reorder} ! fakesink", flags="-m") as rx:
+        rx.playing()
+        send(port, [numbered(0)])
+        rx.await_text("placed=(guint64)1")
+        assert "1 packets in unfinished frames were discarded" in rx.interrupt().text

@@ -46,3 +46,9 @@ def pcap(path, frames, link=ETHERNET, times=None, snap=262144, order="<"):
         parts += [struct.pack(order + "IIII", 1700000000 + seconds, micro, *sizes), data[:snap]]
     path.write_bytes(b"".join(parts))
     return path
+
+
+def checksummed(datagram):
+    """For the default IPv4 addresses, and an even length."""
+    summed = ipv4(b"")[12:] + struct.pack(">HH", UDP, len(datagram)) + datagram
+    return datagram[:6] + struct.pack(">H", -int.from_bytes(summed, "big") % 0xFFFF) + datagram[8:]
