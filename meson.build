@@ -25,4 +25,10 @@ if get_option('tests')
   subdir('tests')
 endif
 
-summary({'CUDA': nvcc.found(), 'cuFile': have_cufile}, section: 'Features', bool_yn: true)
+summary({
+  'CUDA': nvcc.found(),
+  'cuFile': have_cufile,
+  'DPDK': 'dpdk' in drivers,
+  'Raw verbs': 'verbs' in drivers,
+  'AF_XDP': 'xdp' in drivers,
+}, section: 'Features', bool_yn: true)

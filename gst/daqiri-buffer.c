@@ -56,6 +56,13 @@ static const Meta *find_meta(GstBuffer *buffer) {
 GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
   GstBuffer *buffer = gst_buffer_new();
   add_meta(buffer, burst->bytes, burst->count, burst->packets);
+  if (burst->discont)
+    GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
+  if (burst->hardware_time) {
+    static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-unix");
+    g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
+    gst_buffer_add_reference_timestamp_meta(buffer, caps, burst->packets[0].time, GST_CLOCK_TIME_NONE);
+  }
   gst_buffer_append_memory(buffer, gst_daqiri_memory_new_burst(burst));
   return buffer;
 }
@@ -120,7 +127,7 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
     return NULL;
   const Meta *meta = find_meta(buffer);
   const guint8 *data = mapping.map.size ? mapping.map.data : (const guint8 *)"";
-  burst = dq_burst_new(meta ? MAX(meta->packets, 1) : 1);
+  burst = dq_burst_new(meta && meta->packets ? meta->packets : mapping.map.size / DQ_GIB + 1);
   gst_buffer_ref(buffer);
   dq_burst_set_owner(burst, free_mapping, g_memdup2(&mapping, sizeof mapping));
   for (guint i = 0; meta && i < meta->packets; i++) {
@@ -128,8 +135,9 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
     packet.data = data + burst->bytes;
     dq_burst_add(burst, packet);
   }
-  if (burst->count == 0)
-    dq_burst_add(burst, (DqPacket){data, guess_time(buffer, epoch),
-                                   MIN(mapping.map.size, G_MAXINT32), DQ_PLAIN_IPV4_HEADERS});
+  /* In pieces only where its length would not fit a packet's, which matters to a stream. */
+  while (!dq_burst_is_full(burst))
+    dq_burst_add(burst, (DqPacket){data + burst->bytes, guess_time(buffer, epoch),
+                                   MIN(mapping.map.size - burst->bytes, DQ_GIB), DQ_PLAIN_IPV4_HEADERS});
   return burst;
 }

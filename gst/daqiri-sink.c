@@ -44,13 +44,14 @@ static gboolean unlock_stop(GstBaseSink *base) {
   return TRUE;
 }
 
-/* Pausing interrupts a wait too, and must not lose the rest of the buffer. */
+/* Pausing interrupts a wait too, and must not lose the rest. Without @buffer, it finishes. */
 static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)base;
   GError *error = NULL;
   gsize progress = 0;
   DqStatus status;
-  while ((status = CLASS(self)->write(self, buffer, &progress, &error)) == DQ_INTERRUPTED) {
+  while ((status = buffer ? CLASS(self)->write(self, buffer, &progress, &error)
+                          : CLASS(self)->finish(self, &error)) == DQ_INTERRUPTED) {
     GstFlowReturn flow = gst_base_sink_wait_preroll(base);
     if (flow != GST_FLOW_OK)
       return flow;
@@ -60,10 +61,8 @@ static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
 
 static gboolean handle_event(GstBaseSink *base, GstEvent *event) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)base;
-  GError *error = NULL;
   if (GST_EVENT_TYPE(event) == GST_EVENT_EOS) {
-    if (CLASS(self)->finish && !CLASS(self)->finish(self, &error)) {
-      gst_daqiri_post_error(self, error);
+    if (CLASS(self)->finish && render(base, NULL) != GST_FLOW_OK) {
       gst_event_unref(event);
       return FALSE;
     }

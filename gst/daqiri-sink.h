@@ -22,7 +22,7 @@ typedef struct {
   DqStatus (*write)(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progress, GError **error);
   /* Optional. */
   gboolean (*start)(GstDaqiriBaseSink *sink, GError **error);
-  gboolean (*finish)(GstDaqiriBaseSink *sink, GError **error); /* At end of stream. */
+  DqStatus (*finish)(GstDaqiriBaseSink *sink, GError **error); /* At end of stream. */
   void (*stop)(GstDaqiriBaseSink *sink);
 } GstDaqiriBaseSinkClass;
 

@@ -29,3 +29,15 @@ library_dependency = declare_dependency(
   include_directories: include_directories('.'),
   dependencies: gst_dependencies,
 )
+
+modules = []
+foreach name, driver : drivers
+  modules += shared_module('dq-' + name, driver['sources'],
+    link_with: library,
+    dependencies: [core_headers, driver['dependencies']],
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: get_option('libdir') / 'gst-daqiri',
+    install_rpath: '$ORIGIN/..',
+  )
+endforeach

@@ -6,21 +6,40 @@ core_sources = files(
   'base/waker.c',
   'cuda/mover.c',
   'cuda/stream.c',
+  'engines/addressing.c',
   'engines/capture.c',
   'engines/dissector.c',
-  'engines/endpoint.c',
   'engines/engine.c',
+  'engines/inbox.c',
+  'engines/nic/device.c',
+  'engines/nic/driver.c',
+  'engines/nic/groups.c',
+  'engines/nic/loans.c',
+  'engines/nic/rx.c',
+  'engines/nic/tx.c',
+  'engines/port.c',
   'engines/receiver.c',
+  'engines/rulebook.c',
   'engines/sender.c',
-  'engines/udp-listen.c',
-  'engines/udp-rx.c',
-  'engines/udp-tx.c',
+  'engines/socket/endpoint.c',
+  'engines/socket/options.c',
+  'engines/socket/tcp-peers.c',
+  'engines/socket/tcp-rx.c',
+  'engines/socket/tcp-tx.c',
+  'engines/socket/udp-listen.c',
+  'engines/socket/udp-rx.c',
+  'engines/socket/udp-tunnel.c',
+  'engines/socket/udp-tx.c',
   'flow/flows.c',
+  'flow/patterns.c',
+  'flow/syntax.c',
   'memory/arena.c',
   'memory/burst.c',
   'memory/pool.c',
   'memory/region.c',
   'memory/store.c',
+  'packet/envelope.c',
+  'packet/field.c',
   'packet/fragments.c',
   'packet/parse.c',
   'reorder/backend-cpu.c',
@@ -46,7 +65,11 @@ if host_machine.cpu_family() == 'x86_64'
   core_sources += files('reorder/convert-avx2.c', 'reorder/convert-avx512.c')
 endif
 
+# The compiler does not report what the assembler includes, so a header stands for such a file.
+embed = ['sh', '-c', 'echo "/* $(cksum <"$1") */"; echo "$2"', '-', '@INPUT@', '#define DQ_EMBEDDED "@INPUT@"']
+
 subdir('cuda')
+subdir('engines')
 
 have_cufile = get_option('cufile').require(
   nvcc.found() and cc.has_header('cufile.h', args: cuda_includes),

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "engines/sender.h"
+#include "link.h"
 
 struct _GstDaqiriSink {
   GstDaqiriBaseSink parent;
@@ -17,9 +18,11 @@ G_DEFINE_TYPE(GstDaqiriSink, gst_daqiri_sink, gst_daqiri_base_sink_get_type())
 
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriSink *self = GST_DAQIRI_SINK(sink);
-  if (!dq_text_is_set(self->settings.uri))
+  if (!dq_text_is_set(self->settings.link.uri))
     return dq_refuse(error, "There is nowhere to send to. Set uri=udp://HOST:PORT.");
   self->sender = dq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error);
+  if (self->sender)
+    report_unused_properties(GST_ELEMENT(self), self->settings.link.uri, &sink->stats.report);
   return self->sender != NULL;
 }
 
@@ -30,13 +33,13 @@ static void stop(GstDaqiriBaseSink *sink) {
 static DqStatus send_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progress,
                             GError **error) {
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &sink->epoch, error);
-  g_autoptr(DqBurst) readable = burst ? dq_burst_on_host(burst, error) : NULL;
-  if (!readable)
+  if (!burst)
     return DQ_FAILED;
-  guint done = *progress;
-  DqStatus status = dq_sender_send(GST_DAQIRI_SINK(sink)->sender, readable, &done, error);
-  *progress = done;
-  return status;
+  return dq_sender_send(GST_DAQIRI_SINK(sink)->sender, burst, gst_base_sink_get_sync(GST_BASE_SINK(sink)), progress, error);
+}
+
+static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
+  return dq_sender_flush(GST_DAQIRI_SINK(sink)->sender, error);
 }
 
 #define AT(member) klass, offsetof(GstDaqiriSink, settings.member)
@@ -46,15 +49,22 @@ static void gst_daqiri_sink_class_init(GstDaqiriSinkClass *klass) {
   sink->counters = dq_tx_counters;
   sink->start = start;
   sink->stop = stop;
+  sink->finish = finish;
   sink->write = send_buffer;
   G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
   G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
-  gst_daqiri_add_string(AT(uri), "uri", NULL, "udp://HOST:PORT");
+  add_link_properties(AT(link));
   gst_daqiri_add_double(AT(rate), "rate", 0, "Bits of payload a second (0: no pacing)");
   gst_daqiri_add_boolean(AT(gso), "gso", TRUE, "Use segmentation offload");
   gst_daqiri_add_uint(AT(ttl), "ttl", 0, "Hops that a packet may take (0: the system's default)");
-  gst_daqiri_add_string(AT(multicast_iface), "multicast-iface", NULL,
-                        "The interface on which to send to a group");
+  gst_daqiri_add_string(AT(destination), "destination", NULL, "On a raw link or in a tunnel: the ADDRESS:PORT to send to");
+  gst_daqiri_add_string(AT(source), "source", NULL, "The ADDRESS[:PORT] to send from there (none: the interface's)");
+  gst_daqiri_add_string(AT(destination_mac), "destination-mac", NULL, "The next hop (none: a group's, or a neighbour that the kernel knows)");
+  gst_daqiri_add_string(AT(source_mac), "source-mac", NULL, "The MAC address to send from (none: the NIC's)");
+  gst_daqiri_add_string(AT(vlan), "vlan", NULL, "A tag to push, as 100 or 100,pcp=3,dei=0,ethertype=0x88a8");
+  gst_daqiri_add_string(AT(tunnel), "tunnel", NULL, "vxlan, gre or nvgre, as in vxlan,tunnel-id=100,outer-dst=192.0.2.2");
+  gst_daqiri_add_uint(AT(ethertype), "ethertype", 0, "Send payloads directly after this EtherType, as 0xaefe for eCPRI (0: in UDP)");
+  gst_daqiri_add_boolean(AT(raw), "raw", FALSE, "Packets are whole Ethernet frames");
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Packet sink", "Sink/Network",
                                         "Sends packets in bursts, at a given rate", AUTHOR);
 }

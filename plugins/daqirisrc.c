@@ -8,7 +8,8 @@
 
 #include "base/lock.h"
 #include "base/text.h"
-#include "engines/receiver.h"
+#include "engines/port.h"
+#include "link.h"
 
 struct _GstDaqiriSrc {
   GstDaqiriSource parent;
@@ -16,21 +17,22 @@ struct _GstDaqiriSrc {
   char *location;
   guint port;
 
-  GMutex lock; /* Keeps @receiver alive for a reader of the counters. */
-  DqReceiver *receiver;
+  DqReservation *reservation;
+  GRecMutex lock; /* Keeps @queue alive for other threads. */
+  DqQueue *queue;
   gint64 first_time;
   GstClockTime last_pts;
 };
 G_DEFINE_TYPE(GstDaqiriSrc, gst_daqiri_src, gst_daqiri_source_get_type())
 
 static char *choose_uri(GstDaqiriSrc *self, GError **error) {
-  gboolean has_uri = dq_text_is_set(self->settings.uri);
+  gboolean has_uri = dq_text_is_set(self->settings.link.uri);
   if (has_uri && dq_text_is_set(self->location))
     g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-                "uri=%s and location=%s are both set. Keep one.", self->settings.uri,
+                "uri=%s and location=%s are both set. Keep one.", self->settings.link.uri,
                 self->location);
   else if (has_uri)
-    return g_strdup(self->settings.uri);
+    return g_strdup(self->settings.link.uri);
   else if (dq_text_is_set(self->location))
     return gst_filename_to_uri(self->location, error);
   else
@@ -39,14 +41,16 @@ static char *choose_uri(GstDaqiriSrc *self, GError **error) {
   return NULL;
 }
 
-static void set_receiver(GstDaqiriSrc *self, DqReceiver *receiver) {
-  g_mutex_lock(&self->lock);
-  DqReceiver *old = self->receiver;
-  self->receiver = receiver;
-  g_mutex_unlock(&self->lock);
-  g_clear_pointer(&old, dq_receiver_free);
+#define LOCK(self) G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&(self)->lock)
+
+static void set_queue(GstDaqiriSrc *self, DqQueue *queue) {
+  g_rec_mutex_lock(&self->lock);
+  DqQueue *old = self->queue;
+  self->queue = queue;
+  g_rec_mutex_unlock(&self->lock);
+  g_clear_pointer(&old, dq_queue_close);
   GST_OBJECT_LOCK(self);
-  self->port = receiver ? dq_receiver_port(receiver) : 0;
+  self->port = queue ? dq_queue_local_port(queue) : 0;
   GST_OBJECT_UNLOCK(self);
   g_object_notify(G_OBJECT(self), "port");
 }
@@ -55,24 +59,70 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
   g_autofree char *uri = choose_uri(self, error);
   DqRxSettings settings = self->settings;
-  settings.uri = uri;
+  if (!uri)
+    return FALSE;
+  settings.link.uri = uri;
+  settings.cpu_core = source->cpu_core;
+  settings.memory_was_given = source->memory.kind != DQ_MEMORY_AUTO;
+  if (settings.header_size && memory.gpu && !settings.memory_was_given)
+    memory.kind = DQ_MEMORY_DEVICE;
   self->first_time = -1;
   self->last_pts = 0;
-  if (uri)
-    set_receiver(self,
-                 dq_receiver_new(&settings, memory, &source->stats.report, &source->waker, error));
-  return self->receiver != NULL;
+  set_queue(self, dq_queue_open(&settings, memory, &source->stats.report, &source->waker, error));
+  if (self->queue)
+    report_unused_properties(GST_ELEMENT(self), uri, &source->stats.report);
+  return self->queue != NULL;
 }
 
 static void stop(GstDaqiriSource *source) {
-  set_receiver(GST_DAQIRI_SRC(source), NULL);
+  set_queue(GST_DAQIRI_SRC(source), NULL);
 }
 
 static void refresh(GstElement *element) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
-  DQ_LOCK(&self->lock);
-  if (self->receiver)
-    dq_receiver_refresh(self->receiver);
+  LOCK(self);
+  if (self->queue)
+    dq_queue_refresh(self->queue);
+}
+
+/* A rule that is refused does not end the stream. */
+static gboolean conclude(GstDaqiriSrc *self, gboolean done, GError *error) {
+  if (!done)
+    dq_report_notice(&self->parent.stats.report, DQ_NOTICE_WARNING, "%s",
+                     error ? error->message
+                           : "Rules can only be changed from PAUSED on. Before that, set flows.");
+  g_clear_error(&error);
+  return done;
+}
+
+static int add_flow(GstDaqiriSrc *self, const char *rule) {
+  LOCK(self);
+  GError *error = NULL;
+  guint id = 0;
+  gboolean done = self->queue && dq_queue_add_flow(self->queue, rule, &id, &error);
+  return conclude(self, done, error) ? (int)id : -1;
+}
+
+static gboolean remove_flow(GstDaqiriSrc *self, int id) {
+  LOCK(self);
+  GError *error = NULL;
+  gboolean done = self->queue && dq_queue_remove_flow(self->queue, id, &error);
+  return conclude(self, done, error);
+}
+
+static gboolean set_drop_all(GstDaqiriSrc *self, gboolean drop) {
+  LOCK(self);
+  GError *error = NULL;
+  gboolean done = self->queue && dq_queue_set_drop_all(self->queue, drop, &error);
+  return conclude(self, done, error);
+}
+
+static gboolean drop_all(GstDaqiriSrc *self) {
+  return set_drop_all(self, TRUE);
+}
+
+static gboolean allow_all(GstDaqiriSrc *self) {
+  return set_drop_all(self, FALSE);
 }
 
 /* Live, the running time at which the packet arrived. In a file, its time after the first. */
@@ -88,7 +138,7 @@ static gint64 running_time(GstDaqiriSrc *self, gint64 time) {
 
 static DqStatus next(GstDaqiriSource *source, DqBurst **burst, GstClockTime *pts, GError **error) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
-  DqStatus status = dq_receiver_next(self->receiver, burst, error);
+  DqStatus status = dq_queue_next(self->queue, burst, error);
   if (status == DQ_OK) {
     gint64 time = running_time(self, (*burst)->packets[0].time);
     *pts = self->last_pts = MAX(time, (gint64)self->last_pts);
@@ -104,18 +154,24 @@ static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
   return TRUE;
 }
 
-/* The base class must know before it starts. */
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
-  const char *uri = GST_DAQIRI_SRC(element)->settings.uri;
+  GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
+  const DqLinkSettings *link = &self->settings.link;
+  if (change == GST_STATE_CHANGE_NULL_TO_READY || change == GST_STATE_CHANGE_READY_TO_PAUSED ||
+      change == GST_STATE_CHANGE_READY_TO_NULL)
+    g_clear_pointer(&self->reservation, dq_reservation_free);
+  if (change == GST_STATE_CHANGE_NULL_TO_READY || change == GST_STATE_CHANGE_READY_TO_PAUSED)
+    self->reservation = dq_reservation_new(link->uri, link->queue);
+  /* The base class must know before it starts. */
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
-    const DqEngine *engine = uri ? dq_engine_find(uri, NULL) : NULL;
+    const DqEngine *engine = link->uri ? dq_engine_find(link->uri, NULL) : NULL;
     gst_base_src_set_live(GST_BASE_SRC(element), engine && engine->live);
   }
   return GST_ELEMENT_CLASS(gst_daqiri_src_parent_class)->change_state(element, change);
 }
 
 static void finalize(GObject *object) {
-  g_mutex_clear(&GST_DAQIRI_SRC(object)->lock);
+  g_rec_mutex_clear(&GST_DAQIRI_SRC(object)->lock);
   G_OBJECT_CLASS(gst_daqiri_src_parent_class)->finalize(object);
 }
 
@@ -124,7 +180,7 @@ static void finalize(GObject *object) {
 static void add_properties(GObjectClass *klass) {
   klass->set_property = gst_daqiri_set_property;
   klass->get_property = gst_daqiri_get_property;
-  gst_daqiri_add_string(AT(settings.uri), "uri", NULL, "udp://HOST:PORT, or file:///PATH");
+  add_link_properties(AT(settings.link));
   gst_daqiri_add_string(AT(location), "location", NULL, "A pcap or pcapng file, in place of uri");
   gst_daqiri_add_string(AT(settings.flows), "flows", NULL,
                         "Keep only packets that match a rule, as in "
@@ -144,13 +200,26 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
                       "Bytes of socket buffer to ask for (0: the system's default)");
   gst_daqiri_add_boolean(AT(settings.gro), "gro", TRUE, "Let the kernel merge datagrams");
-  gst_daqiri_add_string(AT(settings.multicast_iface), "multicast-iface", NULL,
-                        "The interface on which to join the group");
+  gst_daqiri_add_uint(AT(settings.record_size), "record-size", 0,
+                      "TCP: the bytes of a packet (0: whatever has come)");
+  gst_daqiri_add_boolean(AT(settings.isolate), "isolate", TRUE,
+                         "Leave out packets that match no rule; otherwise they are flow 65535");
+  gst_daqiri_add_uint(AT(settings.header_size), "header-size", 0,
+                      "Keep so many bytes, from the Ethernet header on, in host memory, and put "
+                      "the rest on the GPU (0: no split)");
   gst_daqiri_add_string(AT(settings.multicast_source), "multicast-source", NULL,
                         "Join the group for these senders only, separated by commas");
   g_object_class_install_property(
       AT(port), g_param_spec_uint("port", "port", "The port in use, from PAUSED on", 0, G_MAXUINT16,
                                   0, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS));
+}
+
+static void add_signals(GType type) {
+  const GSignalFlags flags = G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION;
+  g_signal_new_class_handler("add-flow", type, flags, G_CALLBACK(add_flow), NULL, NULL, NULL, G_TYPE_INT, 1, G_TYPE_STRING);
+  g_signal_new_class_handler("remove-flow", type, flags, G_CALLBACK(remove_flow), NULL, NULL, NULL, G_TYPE_BOOLEAN, 1, G_TYPE_INT);
+  g_signal_new_class_handler("drop-all", type, flags, G_CALLBACK(drop_all), NULL, NULL, NULL, G_TYPE_BOOLEAN, 0);
+  g_signal_new_class_handler("allow-all", type, flags, G_CALLBACK(allow_all), NULL, NULL, NULL, G_TYPE_BOOLEAN, 0);
 }
 
 static void gst_daqiri_src_class_init(GstDaqiriSrcClass *klass) {
@@ -163,11 +232,12 @@ static void gst_daqiri_src_class_init(GstDaqiriSrcClass *klass) {
   GST_ELEMENT_CLASS(klass)->change_state = change_state;
   G_OBJECT_CLASS(klass)->finalize = finalize;
   add_properties(G_OBJECT_CLASS(klass));
+  add_signals(G_TYPE_FROM_CLASS(klass));
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Packet source", "Source/Network",
                                         "Receives packets in bursts, or replays a capture", AUTHOR);
 }
 
 static void gst_daqiri_src_init(GstDaqiriSrc *self) {
-  g_mutex_init(&self->lock);
+  g_rec_mutex_init(&self->lock);
   self->parent.stats.refresh = refresh;
 }

@@ -18,5 +18,6 @@ G_DECLARE_FINAL_TYPE(GstDaqiriTestSink, gst_daqiri_test_sink, GST, DAQIRI_TEST_S
                      GstDaqiriBaseSink)
 G_DECLARE_FINAL_TYPE(GstDaqiriPack, gst_daqiri_pack, GST, DAQIRI_PACK, GstDaqiriFilter)
 G_DECLARE_FINAL_TYPE(GstDaqiriUnpack, gst_daqiri_unpack, GST, DAQIRI_UNPACK, GstDaqiriFilter)
+G_DECLARE_FINAL_TYPE(GstDaqiriDemux, gst_daqiri_demux, GST, DAQIRI_DEMUX, GstElement)
 G_DECLARE_FINAL_TYPE(GstCudaReorder, gst_cuda_reorder, GST, CUDA_REORDER, GstDaqiriFilter)
 G_DECLARE_FINAL_TYPE(GstFileSinkGds, gst_file_sink_gds, GST, FILE_SINK_GDS, GstDaqiriBaseSink)

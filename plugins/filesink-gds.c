@@ -55,10 +55,10 @@ static void stop(GstDaqiriBaseSink *sink) {
   g_clear_pointer(&self->caps, g_free);
 }
 
-static gboolean finish(GstDaqiriBaseSink *sink, GError **error) {
+static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   GstFileSinkGds *self = GST_FILE_SINK_GDS(sink);
   DQ_LOCK(&self->lock);
-  return dq_recorder_sync(self->recorder, error);
+  return dq_recorder_sync(self->recorder, error) ? DQ_OK : DQ_FAILED;
 }
 
 static gboolean set_caps(GstBaseSink *base, GstCaps *caps) {

@@ -12,6 +12,7 @@ static gboolean register_elements(GstPlugin *plugin) {
       {"daqiritestsink", gst_daqiri_test_sink_get_type()},
       {"daqiripack", gst_daqiri_pack_get_type()},
       {"daqiriunpack", gst_daqiri_unpack_get_type()},
+      {"daqiridemux", gst_daqiri_demux_get_type()},
       {"cudareorder", gst_cuda_reorder_get_type()},
       {"filesink-gds", gst_file_sink_gds_get_type()},
   };

@@ -20,6 +20,13 @@ foreach path : ['core/convert', 'elements/lifecycle', 'elements/streaming']
   )
 endforeach
 
+executable('check-engine', 'elements/engine.c', dependencies: test_dependency)
+if verbs.found()
+  shared_module('verbs-double', 'doubles/verbs.c', 'doubles/verbs-flow.c',
+    dependencies: [dependency('glib-2.0'), verbs.partial_dependency(compile_args: true, includes: true)],
+  )
+endif
+
 executable('bench-kernel', 'bench/kernel.c', dependencies: test_dependency)
 executable('bench-cpu', 'bench/cpu.c', dependencies: test_dependency)
 executable('run-demo', 'demo/demo.c', dependencies: [test_dependency, dependency('json-glib-1.0')])

@@ -4,6 +4,7 @@
 #include "cuda/gpu.h"
 #include "cuda/kernels.h"
 
+#include "base/embed.h"
 #include "base/lock.h"
 
 #include <cuda.h>
@@ -25,6 +26,7 @@
 static struct {
 #define DECLARE(name) __typeof__(name) *(name);
   DRIVER_CALLS(DECLARE)
+  DECLARE(cuMemGetHandleForAddressRange) /* Optional. */
 } cu;
 
 typedef struct {
@@ -33,13 +35,7 @@ typedef struct {
   CUmodule module;
 } Gpu;
 
-/* clang-format off */
-__asm__(".pushsection .rodata\n"
-        ".balign 16\n"
-        "dq_fatbin: .incbin \"" DQ_FATBIN "\"\n"
-        ".popsection\n");
-/* clang-format on */
-extern const char dq_fatbin[] __attribute__((visibility("hidden")));
+DQ_EMBED(dq_fatbin, DQ_EMBEDDED);
 
 static const char *describe(int result) {
   const char *text = NULL;
@@ -78,6 +74,13 @@ static gsize available(DqGpu *gpu) {
   size_t unused = 0, total = 0;
   IN_CONTEXT(gpu, cu.cuMemGetInfo(&unused, &total));
   return unused;
+}
+
+static int export_dmabuf(DqGpu *gpu, gpointer address, gsize size, int *fd) {
+  if (!cu.cuMemGetHandleForAddressRange)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  return IN_CONTEXT(gpu, cu.cuMemGetHandleForAddressRange(fd, (CUdeviceptr)address, size,
+                                                          CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
 }
 
 static int download(DqGpu *gpu, gpointer to, gconstpointer from, gsize size) {
@@ -139,6 +142,7 @@ static const DqGpuOps ops = {
     .alloc = alloc,
     .free = release,
     .available = available,
+    .export_dmabuf = export_dmabuf,
     .download = download,
     .queue_new = queue_new,
     .queue_free = queue_free,
@@ -164,6 +168,7 @@ static gboolean load_driver(GError **error) {
   if (find(#name, (void **)&cu.name, ABI_VERSION, 0) != CUDA_SUCCESS)                              \
     return dq_fail(error, DQ_ERROR_FAILED, "the NVIDIA driver lacks %s and needs an update", #name);
   DRIVER_CALLS(FIND)
+  find("cuMemGetHandleForAddressRange", (void **)&cu.cuMemGetHandleForAddressRange, 11070, 0);
 
   int result = cu.cuInit(0);
   return result == CUDA_SUCCESS ||

@@ -16,6 +16,8 @@ typedef struct {
   int (*alloc)(DqGpu *gpu, gboolean pinned, gsize size, gpointer *address);
   void (*free)(DqGpu *gpu, gboolean pinned, gpointer address);
   gsize (*available)(DqGpu *gpu);
+  /* A dma-buf for whole pages of device memory, by which a NIC can reach them. */
+  int (*export_dmabuf)(DqGpu *gpu, gpointer address, gsize size, int *fd);
   int (*download)(DqGpu *gpu, gpointer to, gconstpointer from, gsize size);
 
   int (*queue_new)(DqGpu *gpu, gpointer *queue);

@@ -36,11 +36,5 @@ fatbin = custom_target('kernels',
     '-I', meson.project_source_root() / 'lib', '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
   ],
 )
-# The compiler does not report what the assembler includes, so a header stands for the fatbin.
-fatbin_header = custom_target('kernels-header',
-  input: fatbin,
-  output: 'fatbin.h',
-  capture: true,
-  command: ['sh', '-c', 'echo "/* $(cksum <"$1") */"; echo "$2"', '-', '@INPUT@', '#define DQ_FATBIN "@INPUT@"'],
-)
+fatbin_header = custom_target('kernels-header', input: fatbin, output: 'fatbin.h', capture: true, command: embed)
 core_sources += [files('driver.c'), fatbin_header]

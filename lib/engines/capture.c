@@ -18,7 +18,7 @@
 
 typedef struct {
   DqRx rx;
-  DqRxContext context;
+  const DqRxContext *context;
   char *path;
   int fd;
   pcap_t *pcap;
@@ -38,8 +38,8 @@ static DqStatus end_reading(Capture *capture, int result, GError **error) {
   if (result == PCAP_ERROR_BREAK)
     return DQ_END;
   if (feof(pcap_file(capture->pcap))) {
-    dq_report_add(capture->context.report, DQ_RX_DROPPED_TRUNCATED, 1);
-    dq_report_notice(capture->context.report, DQ_NOTICE_WARNING,
+    dq_report_add(capture->context->report, DQ_RX_DROPPED_TRUNCATED, 1);
+    dq_report_notice(capture->context->report, DQ_NOTICE_WARNING,
                      "The capture \"%s\" is cut off after %lu whole records (%s). Those are used; "
                      "copy the file again if it should be longer.",
                      capture->path, capture->records, pcap_geterr(capture->pcap));
@@ -61,8 +61,8 @@ static DqStatus read_record(Capture *capture, GError **error) {
 
   capture->records++;
   gint64 time = (gint64)(header->ts.tv_sec & LAST_SECOND) * DQ_SECOND + (guint32)header->ts.tv_usec;
-  capture->has_next =
-      dq_dissect(&capture->dissector, frame, header->caplen, header->len, time, &capture->next);
+  DqWire wire = {frame, header->caplen, header->len, header->caplen, FALSE, DQ_UNTAGGED, time};
+  capture->has_next = dq_dissect(&capture->dissector, &wire, &capture->next) == DQ_DISSECTED_PACKET;
   return DQ_OK;
 }
 
@@ -88,7 +88,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
       status = read_record(capture, error);
     if (!capture->has_next)
       continue;
-    status = is_due(capture) ? dq_arena_copy(capture->context.arena, burst, capture->next, error)
+    status = is_due(capture) ? dq_arena_copy(capture->context->arena, burst, capture->next, error)
                              : DQ_AGAIN;
     capture->has_next = status != DQ_OK;
   }
@@ -97,8 +97,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
 
 static void close_capture(DqRx *rx) {
   Capture *capture = (Capture *)rx;
-  if (capture->dissector.fragments)
-    dq_dissector_clear(&capture->dissector);
+  dq_dissector_clear(&capture->dissector);
   g_clear_pointer(&capture->pcap, pcap_close);
   if (capture->fd >= 0)
     close(capture->fd);
@@ -128,7 +127,7 @@ static gboolean find_link(Capture *capture, DqLink *link, GError **error) {
 /* A pipe can stay quiet for ever, so there a wake-up counts as the end of the file. */
 static ssize_t read_bytes(void *cookie, char *to, size_t size) {
   Capture *capture = cookie;
-  DqWaker *waker = capture->context.waker;
+  DqWaker *waker = capture->context->waker;
   gboolean ready = dq_waker_wait(NULL, capture->fd, POLLIN, 0) == DQ_OK ||
                    dq_waker_wait(waker, capture->fd, POLLIN, DQ_NEVER) == DQ_OK;
   return ready ? read(capture->fd, to, size) : 0;
@@ -161,11 +160,11 @@ DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, 
   Capture *capture = g_new0(Capture, 1);
   DqLink link;
   capture->rx = (DqRx){.receive = receive, .close = close_capture, .fd = -1, .due = DQ_NEVER};
-  capture->context = *context;
+  capture->context = context;
   capture->fd = -1;
   capture->speed = settings->speed;
   if (!dq_check_real("speed", settings->speed, 0, 1e9, error) ||
-      !open_file(capture, settings->uri, error) || !find_link(capture, &link, error)) {
+      !open_file(capture, settings->link.uri, error) || !find_link(capture, &link, error)) {
     close_capture(&capture->rx);
     return NULL;
   }

@@ -1,87 +1,230 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/dissector.h"
 
+/* A frame on its way through. */
+typedef struct {
+  DqWire wire;
+  DqLink link;
+  DqParsed parsed;
+  DqParseResult result;
+  DqTuple outer;
+  DqTunnel tunnel;
+} Frame;
+
 void dq_dissector_init(DqDissector *dissector, DqLink link, const DqRxContext *context) {
   *dissector =
-      (DqDissector){link, context->flows, context->report, dq_fragments_new(), g_byte_array_new()};
+      (DqDissector){link, context, {dq_fragments_new(), dq_fragments_new()}, g_byte_array_new()};
 }
 
 void dq_dissector_clear(DqDissector *dissector) {
-  dq_fragments_free(dissector->fragments);
-  g_byte_array_unref(dissector->reframed);
+  for (guint i = 0; i < G_N_ELEMENTS(dissector->fragments); i++)
+    g_clear_pointer(&dissector->fragments[i], dq_fragments_free);
+  g_clear_pointer(&dissector->reframed, g_byte_array_unref);
 }
 
-static void count_lost_fragments(DqDissector *dissector) {
-  guint lost = dq_fragments_take_lost(dissector->fragments);
+static void count_lost_fragments(DqDissector *dissector, DqFragments *fragments) {
+  guint lost = dq_fragments_take_lost(fragments);
   if (lost)
-    dq_report_loss(dissector->report, DQ_RX_DROPPED_FRAGMENTS, lost,
+    dq_report_loss(dissector->context->report, DQ_RX_DROPPED_FRAGMENTS, lost,
                    "A datagram was dropped because some of its IP fragments never came. A capture "
                    "filter on ports keeps only first fragments: filter on hosts, or raise the MTU "
                    "so that the sender need not fragment.");
 }
 
 void dq_dissector_finish(DqDissector *dissector) {
-  dq_fragments_flush(dissector->fragments);
-  count_lost_fragments(dissector);
+  for (guint i = 0; i < G_N_ELEMENTS(dissector->fragments); i++) {
+    dq_fragments_flush(dissector->fragments[i]);
+    count_lost_fragments(dissector, dissector->fragments[i]);
+  }
 }
 
-static void count_unusable(DqDissector *dissector, DqParseResult result, guint size,
-                           guint wire_size) {
-  DqReport *report = dissector->report;
-  if (result == DQ_PARSED_OTHER)
+static void count_unusable(DqReport *report, const Frame *frame) {
+  const DqWire *wire = &frame->wire;
+  if (frame->result == DQ_PARSED_OTHER || frame->parsed.tuple.kind == DQ_KIND_GRE)
     dq_report_add(report, DQ_RX_DROPPED_PROTOCOL, 1);
-  else if (result == DQ_PARSED_SHORT && size < wire_size)
+  else if (wire->size < wire->wire_size && frame->result != DQ_PARSED_MALFORMED)
     dq_report_loss(report, DQ_RX_DROPPED_TRUNCATED, 1,
                    "A packet was dropped because the capture is truncated to a snap length: it "
                    "holds %u of %u bytes. Capture whole packets (tcpdump -s 0).",
-                   size, wire_size);
+                   wire->size, wire->wire_size);
   else
     dq_report_loss(report, DQ_RX_DROPPED_MALFORMED, 1,
                    "A frame of %u bytes was dropped because its headers are malformed or promise "
-                   "more than it holds. Check the sender's length fields.",
-                   size);
+                   "more than it holds. Check the sender's length fields, and mtu.",
+                   wire->size);
 }
 
-/* Puts an Ethernet header in place of another link's, so that offsets from it mean the same. */
-static const guint8 *reframe(DqDissector *dissector, const guint8 *frame, DqParsed *parsed) {
-  guint8 ethernet[DQ_ETHERNET_HEADER] = {0};
-  dq_write_be16(ethernet + 12, parsed->ethertype);
-  g_byte_array_set_size(dissector->reframed, 0);
-  g_byte_array_append(dissector->reframed, ethernet, sizeof ethernet);
-  g_byte_array_append(dissector->reframed, frame + parsed->network,
-                      parsed->payload - parsed->network + parsed->tuple.length);
-  parsed->payload = parsed->payload - parsed->network + DQ_ETHERNET_HEADER;
-  return dissector->reframed->data;
+/* Gives @packet its flow and queue, or counts it. */
+static gboolean steer(const DqRxContext *context, const DqRule *rule, const DqTuple *tuple,
+                      DqPacket *packet) {
+  guint queue = rule ? dq_rule_queue(rule, tuple) : 0;
+  if (context->flows->drop_all || (rule && rule->drop)) {
+    dq_report_add(context->report, DQ_RX_DROPPED_RULE, 1);
+  } else if (!rule || !(context->flows->queues >> queue & 1)) {
+    dq_report_add(context->report, DQ_RX_DROPPED_UNMATCHED, 1);
+  } else {
+    packet->flow = rule->id;
+    packet->queue = queue;
+    return TRUE;
+  }
+  return FALSE;
 }
 
-gboolean dq_dissect(DqDissector *dissector, const guint8 *frame, guint size, guint wire_size,
-                    gint64 time, DqPacket *packet) {
-  DqParsed parsed;
-  DqParseResult result = dq_parse(dissector->link, frame, size, &parsed);
-  dq_fragments_tick(dissector->fragments, time);
-  if (result == DQ_PARSED_FRAGMENT) {
-    frame = dq_fragments_add(dissector->fragments, frame, &parsed, &size);
-    wire_size = size;
-    if (frame)
-      result = dq_parse(dissector->link, frame, size, &parsed);
-  }
-  count_lost_fragments(dissector);
-  if (!frame)
-    return FALSE;
+static void skip(DqWire *wire, guint size) {
+  wire->data += size;
+  wire->size -= size;
+  wire->wire_size -= MIN(size, wire->wire_size);
+  wire->readable -= size;
+}
 
-  /* A truncated packet of another flow is no loss. */
-  gboolean identified = result == DQ_PARSED_PAYLOAD || parsed.tuple.is_udp;
-  int flow = identified ? dq_flows_match(dissector->flows, &parsed.tuple) : 0;
-  if (flow < 0) {
-    dq_report_add(dissector->report, DQ_RX_DROPPED_UNMATCHED, 1);
-    return FALSE;
+/* Puts a plain Ethernet header before @at, so that offsets from it mean the same on any link. */
+static void reframe(DqDissector *dissector, Frame *frame, guint at, guint ethertype) {
+  guint8 header[DQ_ETHERNET_HEADER] = {0};
+  DqWire *wire = &frame->wire;
+  if (frame->link == DQ_LINK_ETHERNET)
+    memcpy(header, wire->data, 12);
+  dq_write_be16(header + 12, ethertype);
+  skip(wire, at);
+  /* Once it has been copied it is writable, so the copy is never its own source. */
+  if (!wire->writable || at < sizeof header) {
+    g_byte_array_set_size(dissector->reframed, sizeof header);
+    g_byte_array_append(dissector->reframed, wire->data, wire->size);
+    wire->data = dissector->reframed->data + sizeof header;
+    wire->writable = TRUE;
   }
-  if (result != DQ_PARSED_PAYLOAD) {
-    count_unusable(dissector, result, size, wire_size);
-    return FALSE;
+  wire->data = memcpy((guint8 *)wire->data - sizeof header, header, sizeof header);
+  wire->size += sizeof header;
+  wire->wire_size += sizeof header;
+  wire->readable += sizeof header;
+  frame->link = DQ_LINK_ETHERNET;
+  frame->parsed.payload += sizeof header - at;
+  frame->parsed.network = sizeof header;
+}
+
+static void parse(Frame *frame) {
+  const DqWire *wire = &frame->wire;
+  const DqParsed *parsed = &frame->parsed;
+  frame->result = dq_parse(frame->link, wire->data, wire->readable, &frame->parsed);
+  if (frame->result == DQ_PARSED_SHORT && parsed->tuple.kind == DQ_KIND_UDP &&
+      parsed->payload + parsed->tuple.length <= wire->size)
+    frame->result = DQ_PARSED_PAYLOAD;
+  if (frame->tunnel.kind == DQ_TUNNEL_NONE) {
+    frame->parsed.tuple.vlan = wire->vlan == DQ_UNTAGGED ? parsed->tuple.vlan : wire->vlan;
+    frame->outer = parsed->tuple;
   }
-  if (dissector->link != DQ_LINK_ETHERNET)
-    frame = reframe(dissector, frame, &parsed);
-  *packet = (DqPacket){frame + parsed.payload, time, parsed.tuple.length, parsed.payload, flow};
+}
+
+/* Returns FALSE while fragments are missing. */
+static gboolean join(DqDissector *dissector, Frame *frame) {
+  DqFragments *fragments = dissector->fragments[frame->tunnel.kind != DQ_TUNNEL_NONE];
+  DqWire *wire = &frame->wire;
+  dq_fragments_tick(fragments, wire->time);
+  if (G_UNLIKELY(frame->result == DQ_PARSED_FRAGMENT)) {
+    wire->data = dq_fragments_add(fragments, wire->data, &frame->parsed, &wire->size);
+    wire->wire_size = wire->readable = wire->size;
+    wire->writable = TRUE;
+    if (wire->data)
+      parse(frame);
+  }
+  count_lost_fragments(dissector, fragments);
+  return wire->data != NULL;
+}
+
+/* Goes on with the frame inside, if this is a tunnel that a rule looks into. */
+static gboolean enter_tunnel(DqDissector *dissector, Frame *frame) {
+  const DqParsed *parsed = &frame->parsed;
+  DqWire *wire = &frame->wire;
+  if (!dissector->context->flows->has_tunnels || frame->tunnel.kind != DQ_TUNNEL_NONE ||
+      !parsed->tuple.kind || parsed->tuple.length < DQ_TUNNEL_PEEK ||
+      parsed->payload + DQ_TUNNEL_PEEK > wire->size)
+    return FALSE;
+  DqTunnel tunnel = dq_tunnel_read(parsed->tuple.kind, wire->data + parsed->payload);
+  guint inside = parsed->payload + tunnel.size, end = parsed->payload + parsed->tuple.length;
+  if (!tunnel.kind || inside > MIN(end, wire->size) ||
+      !dq_flows_open(dissector->context->flows, &frame->outer, &tunnel))
+    return FALSE;
+  frame->tunnel = tunnel;
+  wire->wire_size = MIN(wire->wire_size, end);
+  wire->readable = wire->size = MIN(wire->size, end);
+  if (tunnel.ethertype == DQ_ETHERTYPE_BRIDGED)
+    skip(wire, inside);
+  else
+    reframe(dissector, frame, inside, tunnel.ethertype);
+  frame->link = DQ_LINK_ETHERNET;
+  parse(frame);
   return TRUE;
+}
+
+static const DqRule *match(const DqDissector *dissector, const Frame *frame, gboolean raw) {
+  gboolean whole = frame->result == DQ_PARSED_PAYLOAD;
+  DqFlowSubject subject = {&frame->outer, &frame->parsed.tuple, frame->tunnel,
+                           whole ? frame->wire.data + frame->parsed.payload : NULL};
+  return dq_flows_match(dissector->context->flows, &subject, raw);
+}
+
+static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, DqPacket *packet) {
+  const DqParsed *parsed = &frame->parsed;
+  const DqWire *wire = &frame->wire;
+  gboolean raw = rule && rule->raw;
+  gboolean known = parsed->tuple.kind == DQ_KIND_UDP || parsed->tuple.kind == DQ_KIND_ECPRI;
+  /* A truncated packet of another flow is no loss. */
+  if ((known || raw) && !steer(dissector->context, rule, &parsed->tuple, packet))
+    return FALSE;
+  if (raw ? wire->size < wire->wire_size || !parsed->ethertype
+          : !known || frame->result != DQ_PARSED_PAYLOAD) {
+    count_unusable(dissector->context->report, frame);
+    return FALSE;
+  }
+  if (frame->link != DQ_LINK_ETHERNET || (rule->pop_vlan && parsed->network > DQ_ETHERNET_HEADER))
+    reframe(dissector, frame, parsed->network, parsed->ethertype);
+  packet->header_length = raw ? 0 : parsed->payload;
+  packet->data = wire->data + packet->header_length;
+  packet->length = raw ? wire->size : parsed->tuple.length;
+  packet->time = wire->time;
+  return TRUE;
+}
+
+/* For a frame that has been parsed. */
+static gboolean dissect(DqDissector *dissector, Frame *frame, DqPacket *packet) {
+  const DqRule *rule = NULL;
+  do {
+    enter_tunnel(dissector, frame);
+    rule = dissector->context->flows->has_raw ? match(dissector, frame, TRUE) : NULL;
+    if (rule && rule->raw)
+      return take(dissector, frame, rule, packet);
+    if (!join(dissector, frame))
+      return FALSE;
+  } while (enter_tunnel(dissector, frame));
+  return take(dissector, frame, match(dissector, frame, FALSE), packet);
+}
+
+/* Whether the part that can be read is enough. */
+static gboolean is_decidable(const DqFlows *flows, const Frame *frame) {
+  return frame->result == DQ_PARSED_PAYLOAD && frame->parsed.tuple.kind == DQ_KIND_UDP &&
+         !flows->has_tunnels && frame->parsed.payload + flows->word_reach <= frame->wire.readable;
+}
+
+DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet) {
+  Frame frame = {.wire = *wire, .link = dissector->link};
+  parse(&frame);
+  if (wire->readable < wire->size && !is_decidable(dissector->context->flows, &frame))
+    return DQ_DISSECTED_UNREADABLE;
+  return dissect(dissector, &frame, packet) ? DQ_DISSECTED_PACKET : DQ_DISSECTED_NOTHING;
+}
+
+gboolean dq_dissect_datagram(DqDissector *dissector, DqTuple *tuple, DqPacket *packet) {
+  const DqFlows *flows = dissector->context->flows;
+  if (flows->trivial) {
+    packet->queue = flows->rules[0].first_queue;
+    return TRUE;
+  }
+  tuple->length = packet->length;
+  tuple->ip_length = packet->length + packet->header_length - DQ_ETHERNET_HEADER;
+  Frame frame = {{packet->data, packet->length, packet->length, packet->length, .time = packet->time},
+                 .parsed.tuple = *tuple,
+                 .result = DQ_PARSED_PAYLOAD,
+                 .outer = *tuple};
+  if (enter_tunnel(dissector, &frame))
+    return dissect(dissector, &frame, packet);
+  return steer(dissector->context, match(dissector, &frame, FALSE), tuple, packet);
 }

@@ -7,20 +7,36 @@
 
 typedef struct {
   DqLink link;
-  const DqFlows *flows;
-  DqReport *report;
-  DqFragments *fragments;
+  const DqRxContext *context;
+  DqFragments *fragments[2]; /* Outside and inside tunnels. */
   GByteArray *reframed;
 } DqDissector;
+
+typedef struct {
+  const guint8 *data;
+  guint size;      /* That is there. */
+  guint wire_size; /* That it had. */
+  guint readable;  /* Less than @size where the rest is in device memory. */
+  gboolean writable;
+  guint vlan; /* A tag that the NIC took off, or DQ_UNTAGGED. */
+  gint64 time;
+} DqWire;
+
+typedef enum {
+  DQ_DISSECTED_NOTHING,
+  DQ_DISSECTED_PACKET,
+  DQ_DISSECTED_UNREADABLE, /* Nothing was counted. Give the frame again, all readable. */
+} DqDissection;
 
 void dq_dissector_init(DqDissector *dissector, DqLink link, const DqRxContext *context);
 void dq_dissector_clear(DqDissector *dissector);
 
-/* Takes @size bytes of a frame that had @wire_size. If there is a payload to keep, @packet points
- * to it, with Ethernet, IP and UDP headers before it. That is inside @frame where the link is
- * Ethernet and no fragments were joined, and otherwise valid until the next call. */
-gboolean dq_dissect(DqDissector *dissector, const guint8 *frame, guint size, guint wire_size,
-                    gint64 time, DqPacket *packet);
+/* Points @packet to the payload, with Ethernet, IP and UDP headers before it. That is inside the
+ * frame where it can be, and otherwise valid until the next call. */
+DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet);
+
+/* The same for a @packet from a socket, which is described by @tuple. It may be a tunnel's. */
+gboolean dq_dissect_datagram(DqDissector *dissector, DqTuple *tuple, DqPacket *packet);
 
 /* Counts the fragments that are still waiting. */
 void dq_dissector_finish(DqDissector *dissector);

@@ -2,28 +2,27 @@
 #include "engines/engine.h"
 
 #include "engines/capture.h"
-#include "engines/udp.h"
+#include "engines/nic/device.h"
+#include "engines/socket/tcp.h"
+#include "engines/socket/udp.h"
 
 const char *const dq_rx_counters[] = {
-    "packets",
-    "bytes",
-    "bursts",
-    "dropped-kernel",
-    "dropped-truncated",
-    "dropped-fragments",
-    "dropped-malformed",
-    "dropped-protocol",
-    "dropped-unmatched",
-    NULL,
+    "packets", "bytes", "bursts", "dropped-kernel", "dropped-nic", "dropped-truncated",
+    "dropped-fragments", "dropped-malformed", "dropped-protocol", "dropped-unmatched",
+    "dropped-rule", "dropped-queue", "copied", "disconnects", NULL,
 };
 
 const char *const dq_tx_counters[] = {
-    "packets", "bytes", "bursts", "dropped-oversize", "refused", NULL,
+    "packets", "bytes", "bursts", "dropped-oversize", "refused", "copied", "disconnects", NULL,
 };
 
 static const DqEngine engines[] = {
-    {.scheme = "udp", .live = TRUE, .open_rx = dq_udp_open_rx, .open_tx = dq_udp_open_tx},
-    {.scheme = "file", .open_rx = dq_capture_open},
+    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx},
+    {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx},
+    {"xdp", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"dpdk", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"verbs", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"file", FALSE, dq_capture_open},
 };
 
 const DqEngine *dq_engine_find(const char *uri, GError **error) {
@@ -32,7 +31,8 @@ const DqEngine *dq_engine_find(const char *uri, GError **error) {
     if (g_strcmp0(scheme, engines[i].scheme) == 0)
       return &engines[i];
   g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-              "uri=%s names no engine. Write udp://HOST:PORT, or file:///PATH to read a capture.",
+              "uri=%s names no engine. Write udp://HOST:PORT, tcp://HOST:PORT, xdp://INTERFACE, "
+              "dpdk://DEVICE, verbs://DEVICE or file:///PATH.",
               uri);
   return NULL;
 }

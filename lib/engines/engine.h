@@ -2,11 +2,14 @@
 /* What an engine is: a way to move packets, picked by a URI's scheme.
  *
  * An engine only moves packets. Parsing and flow rules (dissector.h), waiting, batching and ending
- * a run (receiver.h) and pacing (sender.h) exist once, outside it. Calls come from one thread at a
- * time unless they say otherwise. */
+ * a run (receiver.h), sharing a port (port.h) and pacing (sender.h) exist once, outside it. Calls
+ * come from one thread at a time unless they say otherwise. */
 #pragma once
 
-#include "flow/flows.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "engines/settings.h"
+#include "flow/patterns.h"
 #include "memory/arena.h"
 
 typedef enum {
@@ -14,11 +17,17 @@ typedef enum {
   DQ_RX_BYTES,
   DQ_RX_BURSTS,
   DQ_RX_DROPPED_KERNEL,
+  DQ_RX_DROPPED_NIC,
   DQ_RX_DROPPED_TRUNCATED,
   DQ_RX_DROPPED_FRAGMENTS,
   DQ_RX_DROPPED_MALFORMED,
   DQ_RX_DROPPED_PROTOCOL,
   DQ_RX_DROPPED_UNMATCHED,
+  DQ_RX_DROPPED_RULE,
+  DQ_RX_DROPPED_QUEUE,
+  DQ_RX_COPIED,
+  DQ_RX_DISCONNECTS,
+  DQ_RX_COUNTERS,
 } DqRxCounter;
 extern const char *const dq_rx_counters[];
 
@@ -28,62 +37,73 @@ typedef enum {
   DQ_TX_BURSTS,
   DQ_TX_DROPPED_OVERSIZE,
   DQ_TX_REFUSED,
+  DQ_TX_COPIED,
+  DQ_TX_DISCONNECTS,
 } DqTxCounter;
 extern const char *const dq_tx_counters[];
 
-/* The properties of daqirisrc. The strings are only read while an engine opens. */
-typedef struct {
-  char *uri, *flows;
-  guint burst_size, timeout_us, idle_eos_ms;
-  guint64 num_packets, pool_size;
-  double speed;
-  guint buffer_size;
-  gboolean gro;
-  char *multicast_iface, *multicast_source;
-} DqRxSettings;
+typedef struct DqRx DqRx;
 
-/* The properties of daqirisink. */
+/* Lent to a lane for its life. */
 typedef struct {
-  char *uri;
-  double rate;
-  gboolean gso;
-  guint ttl;
-  char *multicast_iface;
-} DqTxSettings;
-
-/* Lent to a receive queue for its life. */
-typedef struct {
-  const DqFlows *flows;
-  DqArena *arena; /* For engines that copy. Others own their bursts' memory. */
+  const DqFlows *flows; /* It may change between calls. */
+  DqMemory memory;      /* That bursts are to end up in. */
+  DqArena *arena;       /* For packets that are copied. */
   DqReport *report;
   DqWaker *waker;
+  guint64 queues; /* Bit q is set if queue q is expected. */
+  guint lane;
+  DqRx *first; /* Lane 0, for the others. */
 } DqRxContext;
 
-/* One receive queue. Engines extend it. */
-typedef struct DqRx DqRx;
+/* A lane: the part of a port that one thread polls. Engines extend it. */
 struct DqRx {
   /* Adds packets to @burst, and waits for nothing but memory. DQ_OK: call again. DQ_AGAIN: call
    * again once @fd is readable or @due has come. DQ_FULL: call again with a new burst. Whatever it
    * returns, the packets in @burst count. */
   DqStatus (*receive)(DqRx *rx, DqBurst *burst, GError **error);
-  /* Optional, and from any thread: all packets lost so far before the engine could take them. */
-  guint64 (*overflows)(DqRx *rx);
   void (*close)(DqRx *rx);
-
   int fd;
   gint64 due;
-  guint port; /* The local port, if there is one. */
+
+  /* All the rest is optional. */
+
+  /* From any thread: all packets lost so far before the engine could take them. */
+  guint64 (*overflows)(DqRx *rx);
+  DqRxCounter overflow_counter;
+  /* Completes a burst that it has filled. */
+  gboolean (*seal)(DqRx *rx, DqBurst *burst, GError **error);
+  /* On lane 0, from any one thread: hands the rules to the NIC, and says how much of them it took.
+   * If that is not all, it gives a lower-case clause to free in @why. */
+  gboolean (*program)(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
+                      GError **error);
+
+  guint port;    /* The local port. */
+  guint lanes;   /* On lane 0: how many are to be opened, if more than one. */
+  guint backlog; /* The most packets that can wait, where their times do not tell their arrival. */
+  gint64 lag;    /* How long after its arrival a packet may first be seen. */
 };
 
 /* One transmit queue. Engines extend it. */
 typedef struct DqTx DqTx;
 struct DqTx {
-  /* Takes some of @packets without waiting, and says how many in @taken. It counts each as sent or
-   * dropped. DQ_AGAIN: call again once @fd is writable. */
-  DqStatus (*send)(DqTx *tx, const DqPacket *packets, guint count, guint *taken, GError **error);
+  /* Takes some of the @count packets from @first on without waiting, and says how many in @taken.
+   * It counts each as sent or dropped. DQ_AGAIN: call again once @fd has @events or @due has come. */
+  DqStatus (*send)(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
+                   GError **error);
   void (*close)(DqTx *tx);
-
   int fd;
+  short events;
+  gint64 due;
+
+  /* All the rest is optional. */
+
+  /* Whether it sends from this burst in device memory. */
+  gboolean (*reaches)(DqTx *tx, DqBurst *burst);
+  /* DQ_AGAIN while packets that it took have not left. */
+  DqStatus (*flush)(DqTx *tx, GError **error);
+  /* The rest of the packets last offered will not come. */
+  void (*abandon)(DqTx *tx);
 };
 
 typedef struct {

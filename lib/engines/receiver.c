@@ -14,10 +14,10 @@
 
 struct DqReceiver {
   DqRxContext context;
-  DqFlows *flows;
   DqWaker *waker;
+  const DqFlows *next_flows; /* Atomic. */
   DqRx *rx;
-  gboolean live;
+  gboolean live, busy;
 
   DqStore store;
 
@@ -30,6 +30,7 @@ struct DqReceiver {
   gint64 idle_ends;    /* DQ_NEVER before the first packet. */
   gint64 finish_time;  /* Wall time at which the application asked for the end, or 0. */
   guint fruitless;
+  guint64 since_finish; /* Packets. */
   gboolean ended, delivered;
   GError *failure; /* Waits until the packets before it are out. */
 
@@ -37,57 +38,95 @@ struct DqReceiver {
   gboolean unreviewed;
 };
 
-DqReceiver *dq_receiver_new(const DqRxSettings *settings, DqMemory memory, DqReport *report,
-                            DqWaker *waker, GError **error) {
-  const DqEngine *engine = dq_engine_find(settings->uri, error);
-  if (!engine || !dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error))
-    return NULL;
-  DqFlows *flows = dq_flows_parse(settings->flows, error);
-  if (!flows)
-    return NULL;
-
-  DqReceiver *self = g_new(DqReceiver, 1);
-  *self = (DqReceiver){.context = {.flows = flows, .report = report, .waker = waker},
-                       .flows = flows,
-                       .waker = waker,
-                       .live = engine->live,
-                       .burst_size = settings->burst_size,
-                       .timeout = settings->timeout_us * DQ_MICROSECOND,
-                       .idle_limit = engine->live ? settings->idle_eos_ms * DQ_MILLISECOND : 0,
-                       .wanted = settings->num_packets ? settings->num_packets : G_MAXUINT64,
-                       .idle_ends = DQ_NEVER};
-  dq_report_label(report, "engine", engine->scheme);
+static DqRx *open_lane(DqReceiver *self, const DqRxSettings *settings, const DqEngine *engine,
+                       GError **error) {
+  DqRxContext *context = &self->context;
   /* A file can wait for a slow consumer; a live stream loses packets meanwhile. */
   gint64 patience = self->live ? 100 * DQ_MILLISECOND : 5 * DQ_SECOND;
-  if (dq_store_init(&self->store, memory, settings->pool_size, patience, report, waker, error)) {
-    self->context.arena = self->store.arena;
-    self->rx = engine->open_rx(settings, &self->context, error);
-  }
+  if (!dq_store_init(&self->store, context->memory, settings->pool_size, patience, context->report,
+                     self->waker, error))
+    return NULL;
+  self->store.keeps_heads = settings->header_size > 0;
+  if (settings->header_size && !self->store.upload)
+    dq_report_notice(context->report, DQ_NOTICE_INFO,
+                     "header-size=%u keeps nothing apart, because payloads are not in device memory.",
+                     settings->header_size);
+  context->arena = self->store.arena;
+  return engine->open_rx(settings, context, error);
+}
+
+DqReceiver *dq_receiver_new(const DqRxSettings *settings, const DqRxContext *context,
+                            const DqEngine *engine, DqRx *rx, GError **error) {
+  const gboolean live = !engine || engine->live;
+  DqReceiver *self = g_new(DqReceiver, 1);
+  *self = (DqReceiver){.context = *context,
+                       .waker = context->waker,
+                       .rx = rx,
+                       .live = live,
+                       .busy = engine && live && settings->link.poll == DQ_POLL_BUSY,
+                       .burst_size = settings->burst_size,
+                       .timeout = settings->timeout_us * DQ_MICROSECOND,
+                       .idle_limit = live ? settings->idle_eos_ms * DQ_MILLISECOND : 0,
+                       .wanted = settings->num_packets ? settings->num_packets : G_MAXUINT64,
+                       .idle_ends = DQ_NEVER};
+  g_atomic_rc_box_acquire((gpointer)context->flows);
+  if (engine)
+    self->rx = open_lane(self, settings, engine, error);
   if (!self->rx)
     g_clear_pointer(&self, dq_receiver_free);
   return self;
 }
 
+static void drop_flows(const DqFlows *flows) {
+  if (flows)
+    g_atomic_rc_box_release((gpointer)flows);
+}
+
 void dq_receiver_free(DqReceiver *self) {
-  if (self->rx) {
-    dq_receiver_refresh(self);
-    self->rx->close(self->rx);
-  }
   g_clear_pointer(&self->burst, dq_burst_unref);
+  if (self->rx)
+    self->rx->close(self->rx);
   dq_store_clear(&self->store);
   g_clear_error(&self->failure);
-  g_free(self->flows);
+  drop_flows(self->context.flows);
+  drop_flows(self->next_flows);
   g_free(self);
 }
 
-guint dq_receiver_port(const DqReceiver *self) {
-  return self->rx->port;
+DqRx *dq_receiver_rx(const DqReceiver *self) {
+  return self->rx;
+}
+
+void dq_receiver_set_flows(DqReceiver *self, const DqFlows *flows) {
+  drop_flows(g_atomic_pointer_exchange(&self->next_flows, g_atomic_rc_box_acquire((gpointer)flows)));
+}
+
+static void adopt_flows(DqReceiver *self) {
+  if (!g_atomic_pointer_get(&self->next_flows))
+    return;
+  drop_flows(self->context.flows);
+  self->context.flows = g_atomic_pointer_exchange(&self->next_flows, NULL);
 }
 
 void dq_receiver_refresh(DqReceiver *self) {
+  DqRx *rx = self->rx;
   /* What overflows after the run has ended was not asked for. */
-  if (self->rx->overflows && !g_atomic_int_get(&self->ended))
-    dq_report_set(self->context.report, DQ_RX_DROPPED_KERNEL, self->rx->overflows(self->rx));
+  if (rx->overflows && !g_atomic_int_get(&self->ended))
+    dq_report_set(self->context.report, rx->overflow_counter, rx->overflows(rx));
+}
+
+static void report_overflows(DqReceiver *self, const guint64 *counters) {
+  static const char *const texts[DQ_RX_COUNTERS][2] = {
+      [DQ_RX_DROPPED_KERNEL] = {"kernel", "Raise buffer-size (the count is exact only with gro=false)"},
+      [DQ_RX_DROPPED_NIC] = {"NIC", "Raise pool-size, check mtu, set poll=busy"},
+      [DQ_RX_DROPPED_QUEUE] = {"queue", "Raise pool-size"},
+  };
+  DqRxCounter counter = self->rx->overflow_counter;
+  if (self->rx->overflows && counters[counter] && dq_report_first(self->context.report, counter))
+    dq_report_notice(self->context.report, DQ_NOTICE_WARNING,
+                     "The %s dropped at least %lu packets, because they were not read in time. %s, "
+                     "put a queue after the source, or speed up what follows.",
+                     texts[counter][0], counters[counter], texts[counter][1]);
 }
 
 static void report_nothing_wanted(DqReceiver *self, const guint64 *counters) {
@@ -116,12 +155,7 @@ static void review(DqReceiver *self, gint64 now, gboolean last) {
   self->unreviewed = FALSE;
 
   DqSnapshot seen = dq_report_read(report);
-  if (seen.counters[DQ_RX_DROPPED_KERNEL] && dq_report_first(report, DQ_RX_DROPPED_KERNEL))
-    dq_report_notice(report, DQ_NOTICE_WARNING,
-                     "The kernel dropped at least %lu packets, because they were not read in time. "
-                     "Raise buffer-size, put a queue after the source, or speed up what follows. "
-                     "The count is exact only with gro=false.",
-                     seen.counters[DQ_RX_DROPPED_KERNEL]);
+  report_overflows(self, seen.counters);
   if (self->delivered || (self->burst && self->burst->count))
     return;
   if (seen.counters[DQ_RX_DROPPED_UNMATCHED] && self->live && !last) {
@@ -142,19 +176,24 @@ static gboolean has_finished(DqReceiver *self, DqStatus status, gint64 now) {
   const DqBurst *burst = self->burst;
   if (!self->finish_time)
     return status == DQ_AGAIN && now >= self->idle_ends;
+  const gint64 last = self->finish_time + self->rx->lag;
+  if (status == DQ_AGAIN)
+    return !self->live || dq_wall_time() >= last;
   /* A flood of unwanted packets never shows a time, nor runs dry. */
-  return !self->live || status == DQ_AGAIN ||
-         (burst->count && burst->packets[burst->count - 1].time > self->finish_time) ||
-         self->fruitless > FINISH_PATIENCE;
+  return !self->live || self->fruitless > FINISH_PATIENCE ||
+         (self->rx->backlog ? self->since_finish >= self->rx->backlog
+                            : burst->count && burst->packets[burst->count - 1].time > last);
 }
 
 /* One call to the engine. Returns DQ_FULL when the burst is to leave. */
 static DqStatus take_packets(DqReceiver *self) {
   DqBurst *burst = self->burst;
   guint before = burst->count;
+  adopt_flows(self);
   DqStatus status = self->rx->receive(self->rx, burst, &self->failure);
   gint64 now = dq_now();
   self->fruitless = burst->count > before || !self->finish_time ? 0 : self->fruitless + 1;
+  self->since_finish += self->finish_time ? burst->count - before : 0;
   if (burst->count > before) {
     self->burst_leaves = MIN(self->burst_leaves, now + self->timeout);
     self->idle_ends = self->idle_limit ? now + self->idle_limit : DQ_NEVER;
@@ -185,8 +224,9 @@ static DqStatus fill(DqReceiver *self) {
     DqStatus status = self->ended || dq_burst_is_full(self->burst) ? DQ_FULL : take_packets(self);
     if (status == DQ_FULL)
       return DQ_OK;
-    if (status == DQ_AGAIN) {
+    if (status == DQ_AGAIN && !self->busy) {
       gint64 deadline = MIN(MIN(self->burst_leaves, self->idle_ends), self->rx->due);
+      deadline = self->finish_time ? MIN(deadline, dq_now() + DQ_MILLISECOND) : deadline;
       dq_waker_wait(self->waker, self->rx->fd, POLLIN,
                     self->unreviewed ? MIN(deadline, self->next_review) : deadline);
     }
@@ -195,6 +235,8 @@ static DqStatus fill(DqReceiver *self) {
 
 static DqStatus deliver(DqReceiver *self, DqBurst **burst, GError **error) {
   DqReport *report = self->context.report;
+  if (self->rx->seal && !self->rx->seal(self->rx, self->burst, error))
+    return DQ_FAILED;
   DqStatus status = dq_store_seal(&self->store, &self->burst, error);
   if (status != DQ_OK)
     return status;

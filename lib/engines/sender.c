@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/sender.h"
 
-#include <poll.h>
-
 /* Packets that are due within this time leave together. */
 #define BATCH_TIME (250 * DQ_MICROSECOND)
 /* Time lost to a stall is made up only this far, so that a pause does not end in a flood. */
@@ -12,28 +10,48 @@ struct DqSender {
   DqTx *tx;
   DqReport *report;
   DqWaker *waker;
+  gboolean busy, unfinished;
+
   double byte_time; /* Nanoseconds a byte; 0 without pacing. */
   gint64 due;       /* When the next packet may leave; 0 before the first. */
   double remainder; /* Of @due, below a nanosecond. */
 };
 
+static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engine, GError **error) {
+  gboolean is_udp = g_str_equal(engine->scheme, "udp"), has_tunnel = dq_text_is_set(settings->tunnel);
+  const char *name = settings->raw                                     ? "raw"
+                     : dq_text_is_set(settings->vlan)                  ? "vlan"
+                     : settings->ethertype && !(is_udp && has_tunnel) ? "ethertype"
+                     : has_tunnel && !is_udp                           ? "tunnel"
+                     : settings->link.offload == DQ_OFFLOAD_REQUIRE    ? "offload=require"
+                                                                       : NULL;
+  return !name || !(is_udp || g_str_equal(engine->scheme, "tcp")) ||
+         dq_refuse(error,
+                   "%s cannot be had on %s, where the kernel writes the headers. Use xdp://, or the "
+                   "kernel's own VLAN or tunnel interface.",
+                   name, settings->link.uri);
+}
+
 DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker *waker,
                         GError **error) {
-  const DqEngine *engine = dq_engine_find(settings->uri, error);
-  if (!engine || (settings->rate != 0 && !dq_check_real("rate", settings->rate, 1, 1e15, error)))
+  const DqEngine *engine = dq_engine_find(settings->link.uri, error);
+  if (!engine || (settings->rate != 0 && !dq_check_real("rate", settings->rate, 1, 1e15, error)) ||
+      !dq_check_range("ttl", settings->ttl, 0, 255, error))
     return NULL;
   if (!engine->open_tx) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
                 "uri=%s cannot be sent to. Write udp://HOST:PORT, or record with filesink-gds.",
-                settings->uri);
+                settings->link.uri);
     return NULL;
   }
+  if (!check_headers(settings, engine, error))
+    return NULL;
   DqTx *tx = engine->open_tx(settings, report, error);
   if (!tx)
     return NULL;
-
   DqSender *sender = g_new(DqSender, 1);
-  *sender = (DqSender){tx, report, waker, .byte_time = settings->rate ? 8e9 / settings->rate : 0};
+  *sender = (DqSender){tx, report, waker, settings->link.poll == DQ_POLL_BUSY,
+                       .byte_time = settings->rate ? 8e9 / settings->rate : 0};
   dq_report_label(report, "engine", engine->scheme);
   return sender;
 }
@@ -43,18 +61,36 @@ void dq_sender_free(DqSender *sender) {
   g_free(sender);
 }
 
-/* Waits until the first packet is due, and cuts @count down to those that go with it. */
-static DqStatus await_turn(DqSender *sender, const DqPacket *packets, guint *count) {
-  gint64 now = dq_now();
-  sender->due = sender->due ? MAX(sender->due, now - MAX_CATCH_UP) : now;
-  if (sender->due > now && dq_waker_wait(sender->waker, -1, 0, sender->due) == DQ_INTERRUPTED)
-    return DQ_INTERRUPTED;
+/* Returns DQ_OK or DQ_INTERRUPTED. */
+static DqStatus await(DqSender *sender, int fd, gint64 deadline) {
+  while (sender->busy && fd < 0 && dq_now() < deadline)
+    if (dq_waker_is_raised(sender->waker, DQ_WAKE_UNLOCK))
+      return DQ_INTERRUPTED;
+  if (fd >= 0 || dq_now() < deadline)
+    dq_waker_wait(sender->waker, fd, sender->tx->events, deadline);
+  return dq_waker_is_raised(sender->waker, DQ_WAKE_UNLOCK) ? DQ_INTERRUPTED : DQ_OK;
+}
 
+/* Waits until the first packet is due, and cuts @count down to those that go with it. */
+static DqStatus await_rate(DqSender *sender, const DqPacket *packets, guint *count) {
+  gint64 now = dq_now();
   guint batch = 0;
+  sender->due = sender->due ? MAX(sender->due, now - MAX_CATCH_UP) : now;
   for (double time = 0; batch < *count && time < BATCH_TIME; batch++)
     time += packets[batch].length * sender->byte_time;
   *count = batch;
-  return DQ_OK;
+  return await(sender, -1, sender->due);
+}
+
+/* The same by the packets' own times, which are @shift from the clock. */
+static DqStatus await_time(DqSender *sender, const DqPacket *packets, gint64 shift, guint *count) {
+  DqStatus status = await(sender, -1, packets[0].time + shift);
+  gint64 now = dq_now() - shift;
+  guint batch = 1;
+  while (batch < *count && packets[batch].time <= now)
+    batch++;
+  *count = batch;
+  return status;
 }
 
 static void charge(DqSender *sender, const DqPacket *packets, guint count) {
@@ -66,26 +102,57 @@ static void charge(DqSender *sender, const DqPacket *packets, guint count) {
   sender->remainder = time - (double)(gint64)time;
 }
 
-static DqStatus send_some(DqSender *sender, const DqPacket *packets, guint count, guint *taken,
+static DqStatus send_some(DqSender *sender, DqBurst *burst, guint first, guint count, guint *taken,
                           GError **error) {
-  if (sender->byte_time && await_turn(sender, packets, &count) != DQ_OK)
+  DqTx *tx = sender->tx;
+  if (sender->byte_time && await_rate(sender, burst->packets + first, &count) != DQ_OK)
     return DQ_INTERRUPTED;
-  DqStatus status = sender->tx->send(sender->tx, packets, count, taken, error);
+  DqStatus status = tx->send(tx, burst, first, count, taken, error);
   if (sender->byte_time)
-    charge(sender, packets, *taken);
+    charge(sender, burst->packets + first, *taken);
   dq_report_publish(sender->report);
-  return status == DQ_AGAIN ? dq_waker_wait(sender->waker, sender->tx->fd, POLLOUT, DQ_NEVER)
-                            : status;
+  return status == DQ_AGAIN ? await(sender, tx->fd, tx->due) : status;
 }
 
-DqStatus dq_sender_send(DqSender *sender, const DqBurst *burst, guint *done, GError **error) {
+/* A reference to @burst, or to a copy that the engine can send. */
+static DqBurst *bring_in_reach(DqTx *tx, DqBurst *burst, GError **error) {
+  if (burst->memory.kind != DQ_MEMORY_DEVICE || !tx->reaches || !tx->reaches(tx, burst))
+    return dq_burst_on_host(burst, error);
+  return dq_fence_wait(burst->ready, error) ? dq_burst_ref(burst) : NULL;
+}
+
+DqStatus dq_sender_send(DqSender *sender, DqBurst *given, gboolean timed, gsize *progress,
+                        GError **error) {
+  g_autoptr(DqBurst) burst = bring_in_reach(sender->tx, given, error);
+  if (!burst)
+    return DQ_FAILED;
+  if (*progress == 0 && sender->unfinished && sender->tx->abandon)
+    sender->tx->abandon(sender->tx);
+  guint done = *progress ? *progress - 1 : 0;
+  const gint64 shift = dq_now() - burst->packets[done].time;
   DqStatus status = DQ_OK;
-  while (status == DQ_OK && *done < burst->count) {
-    guint taken = 0;
-    status = send_some(sender, burst->packets + *done, burst->count - *done, &taken, error);
-    *done += taken;
+  while (status == DQ_OK && done < burst->count) {
+    guint count = burst->count - done, taken = 0;
+    if (timed)
+      status = await_time(sender, burst->packets + done, shift, &count);
+    if (status == DQ_OK)
+      status = send_some(sender, burst, done, count, &taken, error);
+    done += taken;
   }
+  status = status == DQ_INTERRUPTED && done == burst->count ? DQ_OK : status;
+  *progress = done + 1;
+  sender->unfinished = status != DQ_OK;
   dq_report_add(sender->report, DQ_TX_BURSTS, status == DQ_OK);
+  dq_report_publish(sender->report);
+  return status;
+}
+
+DqStatus dq_sender_flush(DqSender *sender, GError **error) {
+  DqTx *tx = sender->tx;
+  DqStatus status = tx->flush ? DQ_AGAIN : DQ_OK;
+  while (status == DQ_AGAIN && (status = tx->flush(tx, error)) == DQ_AGAIN)
+    if (await(sender, -1, dq_now() + DQ_MILLISECOND) != DQ_OK)
+      status = DQ_INTERRUPTED;
   dq_report_publish(sender->report);
   return status;
 }

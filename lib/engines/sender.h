@@ -11,6 +11,10 @@ DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker 
                         GError **error);
 void dq_sender_free(DqSender *sender);
 
-/* Sends the packets of a host @burst from @done on, and advances that. After DQ_INTERRUPTED the
- * same call goes on where it stopped. */
-DqStatus dq_sender_send(DqSender *sender, const DqBurst *burst, guint *done, GError **error);
+/* Start @progress at 0. After DQ_INTERRUPTED the same call goes on where it stopped. With @timed,
+ * the packets keep the spacing of their times. */
+DqStatus dq_sender_send(DqSender *sender, DqBurst *burst, gboolean timed, gsize *progress,
+                        GError **error);
+
+/* Waits until the packets have left. */
+DqStatus dq_sender_flush(DqSender *sender, GError **error);

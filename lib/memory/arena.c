@@ -102,6 +102,7 @@ void dq_arena_attach(DqArena *arena, DqBurst *burst) {
   if (burst->owner != arena->block)
     dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(arena->block));
   burst->memory = arena->memory;
+  burst->region = arena->block->region;
 }
 
 DqStatus dq_arena_copy(DqArena *arena, DqBurst *burst, DqPacket packet, GError **error) {

@@ -17,6 +17,8 @@ static void clear_burst(gpointer data) {
   DqBurst *burst = data;
   dq_burst_set_owner(burst, NULL, NULL);
   dq_fence_unref(burst->ready);
+  g_clear_pointer(&burst->twin, dq_burst_unref);
+  g_free(burst->heads);
   g_atomic_rc_box_release(burst->packets);
 }
 
@@ -29,6 +31,23 @@ void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner) 
     burst->release(burst->owner);
   burst->release = release;
   burst->owner = owner;
+}
+
+void dq_burst_add_from(DqBurst *burst, DqBurst *whole, guint index) {
+  if (burst->count == 0) {
+    dq_burst_set_owner(burst, (GDestroyNotify)dq_burst_unref, dq_burst_ref(whole));
+    burst->memory = whole->memory;
+    burst->region = whole->region;
+    burst->discont = whole->discont;
+    burst->hardware_time = whole->hardware_time;
+    burst->has_headers = whole->has_headers;
+    burst->ready = dq_fence_ref(whole->ready);
+    burst->heads = whole->heads ? g_new(const guint8 *, burst->capacity) : NULL;
+    burst->head_size = whole->head_size;
+  }
+  if (burst->heads)
+    burst->heads[burst->count] = whole->heads[index];
+  dq_burst_add(burst, whole->packets[index]);
 }
 
 void dq_burst_seal(DqBurst *burst) {
@@ -56,12 +75,32 @@ const guint8 *dq_burst_span(const DqBurst *burst, gsize *size) {
 DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to) {
   DqBurst *moved = dq_burst_new(burst->count);
   moved->has_headers = burst->has_headers;
+  moved->discont = burst->discont;
+  moved->hardware_time = burst->hardware_time;
   for (guint i = 0; i < burst->count; i++) {
     DqPacket packet = burst->packets[i];
-    packet.data = to + (packet.data - from);
+    packet.data = from ? to + (packet.data - from) : packet.data;
     dq_burst_add(moved, packet);
   }
   return moved;
+}
+
+/* For packets that lie far apart, as in a NIC's ring. */
+static DqBurst *download_each(DqBurst *burst, GError **error) {
+  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, NULL, NULL);
+  gsize size = burst->bytes + 1;
+  for (guint i = 0; i < burst->count; i++)
+    size += dq_burst_kept(burst, &burst->packets[i]);
+  guint8 *next = g_malloc(size);
+  dq_burst_set_owner(copy, g_free, next);
+  for (DqPacket *packet = copy->packets; packet < copy->packets + copy->count; packet++) {
+    gsize kept = dq_burst_kept(burst, packet);
+    if (!dq_gpu_download(burst->memory.gpu, next, packet->data - kept, kept + packet->length, error))
+      return NULL;
+    packet->data = next + kept;
+    next += kept + packet->length;
+  }
+  return g_steal_pointer(&copy);
 }
 
 DqBurst *dq_burst_on_host(DqBurst *burst, GError **error) {
@@ -70,11 +109,15 @@ DqBurst *dq_burst_on_host(DqBurst *burst, GError **error) {
 
   gsize size;
   const guint8 *span = dq_burst_span(burst, &size);
+  if (!dq_fence_wait(burst->ready, error))
+    return NULL;
+  /* One download takes about as long as copying so many bytes more. */
+  if (size > burst->bytes + (gsize)burst->count * 65536)
+    return download_each(burst, error);
   guint8 *bytes = g_malloc(MAX(size, 1));
   g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, span, bytes);
   dq_burst_set_owner(copy, g_free, bytes);
-  if (!dq_fence_wait(burst->ready, error) ||
-      !dq_gpu_download(burst->memory.gpu, bytes, span, size, error))
+  if (!dq_gpu_download(burst->memory.gpu, bytes, span, size, error))
     return NULL;
   return g_steal_pointer(&copy);
 }

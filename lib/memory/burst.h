@@ -20,17 +20,27 @@ typedef struct {
   guint32 length;        /* Of the payload. */
   guint16 header_length; /* From the Ethernet header's first byte to the payload. */
   guint16 flow;          /* The id of the rule that matched; 0 without rules. */
+  guint8 queue;          /* That the rule leads to. */
 } DqPacket;
 
-typedef struct {
+typedef struct DqBurst {
   /* An atomic GRcBox, so that the boundaries can outlive the memory without a copy. */
   DqPacket *packets;
   guint count, capacity;
   gsize bytes; /* Of all payloads. */
 
   DqMemory memory;
+  DqRegion *region; /* That holds all packets, if one is known to. The owner keeps it. */
+  gboolean discont, hardware_time;
   gboolean has_headers; /* Each packet's headers lie directly before its payload. */
   DqFence *ready;       /* Device memory is valid after this. Owned. */
+
+  /* Header/data split: each payload in device memory begins again in host memory, for at least
+   * @head_size bytes, so that fields can be read without the GPU. Owned, like @twin, which may hold
+   * those bytes. */
+  const guint8 **heads;
+  guint head_size;
+  struct DqBurst *twin;
 
   /* Called with @owner by the last unref, on any thread. An engine whose packets go back to a NIC
    * puts them on a return list here. */
@@ -48,6 +58,9 @@ static inline void dq_burst_add(DqBurst *burst, DqPacket packet) {
   burst->packets[burst->count++] = packet;
   burst->bytes += packet.length;
 }
+
+/* Adds packet @index of @whole without a copy. All of @burst must come from there. */
+void dq_burst_add_from(DqBurst *burst, DqBurst *whole, guint index);
 
 static inline gboolean dq_burst_is_full(const DqBurst *burst) {
   return burst->count == burst->capacity;

@@ -29,7 +29,7 @@ DqPool *dq_pool_new(DqMemory memory, gsize block_size, guint limit) {
   /* Whole pages let direct I/O take a large block as it lies. */
   pool->stride = dq_round_up(block_size, block_size >= 16 * page ? page : 256);
   pool->limit = limit;
-  pool->regions = g_ptr_array_new_with_free_func((GDestroyNotify)dq_region_free);
+  pool->regions = g_ptr_array_new_with_free_func((GDestroyNotify)dq_region_unref);
   pool->tables = g_ptr_array_new_with_free_func(g_free);
   g_mutex_init(&pool->lock);
   dq_waker_init(&pool->returned);
@@ -80,7 +80,7 @@ gboolean dq_pool_grow(DqPool *pool, guint count, GError **error) {
   g_ptr_array_add(pool->tables, table);
   pool->allocated += count;
   for (guint i = count; i-- > 0;) {
-    table[i] = (DqBlock){.data = region->data + i * pool->stride, .pool = pool};
+    table[i] = (DqBlock){.data = region->data + i * pool->stride, .region = region, .pool = pool};
     put(pool, &table[i]);
   }
   return TRUE;

@@ -11,6 +11,7 @@ typedef struct DqPool DqPool;
 
 typedef struct DqBlock {
   guint8 *data;
+  DqRegion *region; /* That it lies in. */
   /* The rest is the pool's. */
   DqPool *pool;
   struct DqBlock *next;

@@ -93,14 +93,22 @@ DqRegion *dq_region_new(DqMemory memory, gsize size, GError **error) {
   DqRegion region = {.memory = memory, .size = dq_round_up(MAX(size, 1), page)};
   if (!(is_cuda(memory.kind) ? alloc_cuda(&region, error) : map_host(&region, error)))
     return NULL;
-  return g_memdup2(&region, sizeof region);
+  return g_atomic_rc_box_dup(sizeof region, &region);
 }
 
-void dq_region_free(DqRegion *region) {
+DqRegion *dq_region_ref(DqRegion *region) {
+  return g_atomic_rc_box_acquire(region);
+}
+
+static void clear_region(gpointer data) {
+  DqRegion *region = data;
   DqMemory memory = region->memory;
   if (is_cuda(memory.kind))
     memory.gpu->ops->free(memory.gpu, memory.kind == DQ_MEMORY_PINNED, region->data);
   else
     munmap(region->data, region->size);
-  g_free(region);
+}
+
+void dq_region_unref(DqRegion *region) {
+  g_atomic_rc_box_release_full(region, clear_region);
 }

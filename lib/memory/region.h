@@ -35,6 +35,11 @@ static inline gsize dq_round_up(gsize size, gsize unit) {
   return (size + unit - 1) / unit * unit;
 }
 
+static inline gboolean dq_region_holds(const DqRegion *region, const guint8 *address) {
+  return address >= region->data && address < region->data + region->size;
+}
+
 DqRegion *dq_region_new(DqMemory memory, gsize size, GError **error);
-void dq_region_free(DqRegion *region);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqRegion, dq_region_free)
+DqRegion *dq_region_ref(DqRegion *region);
+void dq_region_unref(DqRegion *region);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqRegion, dq_region_unref)

@@ -40,6 +40,13 @@ static DqStatus upload(DqStore *store, DqBurst **burst, GError **error) {
   dq_arena_attach(store->device_arena, uploaded);
   dq_stream_copy(store->upload, at, span, size);
   uploaded->ready = dq_stream_mark(store->upload);
+  if (store->keeps_heads) {
+    uploaded->twin = dq_burst_ref(*burst);
+    uploaded->head_size = G_MAXUINT;
+    uploaded->heads = g_new(const guint8 *, uploaded->count);
+    for (guint i = 0; i < uploaded->count; i++)
+      uploaded->heads[i] = (*burst)->packets[i].data;
+  }
   dq_stream_hold(store->upload, uploaded->ready, (GDestroyNotify)dq_burst_unref, *burst);
   *burst = uploaded;
   return dq_stream_check(store->upload, error) ? DQ_OK : DQ_FAILED;
@@ -47,5 +54,5 @@ static DqStatus upload(DqStore *store, DqBurst **burst, GError **error) {
 
 DqStatus dq_store_seal(DqStore *store, DqBurst **burst, GError **error) {
   dq_burst_seal(*burst);
-  return store->upload ? upload(store, burst, error) : DQ_OK;
+  return store->upload && (*burst)->memory.kind != DQ_MEMORY_DEVICE ? upload(store, burst, error) : DQ_OK;
 }

@@ -9,6 +9,7 @@ typedef struct {
   DqArena *arena; /* To fill bursts in. */
   DqArena *device_arena;
   DqStream *upload;
+  gboolean keeps_heads; /* Of the bursts that it uploads. */
 } DqStore;
 
 /* The arguments are an arena's. @report also gets the labels that name the path. */

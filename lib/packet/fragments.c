@@ -14,7 +14,7 @@
 
 typedef struct {
   DqAddress source, destination;
-  guint32 id;
+  guint32 id, is_gre;
 } Key;
 
 typedef struct {
@@ -167,7 +167,7 @@ static gboolean is_spliced(const DqFragments *fragments, const Datagram *datagra
   const guint8 *udp = datagram->bytes + HEADROOM;
   const guint8 *ip = udp - header_size(&datagram->head) + datagram->head.network;
   gboolean reused = memcmp(&datagram->key, &fragments->joined, sizeof(Key)) == 0;
-  if (dq_read_be16(udp + 6) == 0)
+  if (datagram->key.is_gre || dq_read_be16(udp + 6) == 0)
     return reused;
   guint64 sum = dq_checksum_add(dq_checksum_pseudo(ip, datagram->total), udp, datagram->total);
   return (reused || datagram->key.id == 0) && dq_checksum_finish(sum) != 0;
@@ -175,7 +175,8 @@ static gboolean is_spliced(const DqFragments *fragments, const Datagram *datagra
 
 const guint8 *dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
                                guint *size) {
-  Key key = {parsed->tuple.source, parsed->tuple.destination, parsed->fragment.id};
+  Key key = {parsed->tuple.source, parsed->tuple.destination, parsed->fragment.id,
+ parsed->fragment.protocol == IPPROTO_GRE};
   Datagram *datagram = find(fragments, &key);
   if (datagram) {
     Fit fit = has_expired(fragments, datagram) ? CONFLICTS

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "packet/parse.h"
 
-#include <netinet/in.h>
+#include <arpa/inet.h>
 
 #define UDP_HEADER 8
 #define MAX_TAGS 8
@@ -20,6 +20,22 @@ DqAddress dq_address_from_ipv4(const void *bytes) {
   return address;
 }
 
+gboolean dq_address_parse(const char *text, DqAddress *address) {
+  struct in_addr ipv4;
+  if (inet_pton(AF_INET, text, &ipv4) != 1)
+    return inet_pton(AF_INET6, text, address->bytes) == 1;
+  *address = dq_address_from_ipv4(&ipv4);
+  return TRUE;
+}
+
+DqTunnelKind dq_tunnel_from_name(const char *name) {
+  static const char *const names[] = {"", "vxlan", "gre", "nvgre"};
+  for (guint kind = DQ_TUNNEL_VXLAN; kind < G_N_ELEMENTS(names); kind++)
+    if (g_ascii_strcasecmp(name, names[kind]) == 0)
+      return kind;
+  return DQ_TUNNEL_NONE;
+}
+
 /* @end is where the IP header says that the packet ends. */
 static DqParseResult parse_udp(Cursor in, guint at, guint end) {
   DqTuple *tuple = &in.parsed->tuple;
@@ -31,12 +47,27 @@ static DqParseResult parse_udp(Cursor in, guint at, guint end) {
   if (length < UDP_HEADER || at + length > end)
     return DQ_PARSED_MALFORMED;
 
-  tuple->is_udp = TRUE;
+  tuple->kind = DQ_KIND_UDP;
   tuple->source_port = dq_read_be16(in.frame + at);
   tuple->destination_port = dq_read_be16(in.frame + at + 2);
   tuple->length = length - UDP_HEADER;
   in.parsed->payload = at + UDP_HEADER;
   return at + length > in.size ? DQ_PARSED_SHORT : DQ_PARSED_PAYLOAD;
+}
+
+static gboolean is_transport(guint protocol) {
+  return protocol == IPPROTO_UDP || protocol == IPPROTO_GRE;
+}
+
+static DqParseResult parse_transport(Cursor in, guint protocol, guint at, guint end) {
+  if (protocol == IPPROTO_UDP)
+    return parse_udp(in, at, end);
+  if (at > end || at > MAX_HEADERS)
+    return DQ_PARSED_MALFORMED;
+  in.parsed->tuple.kind = DQ_KIND_GRE;
+  in.parsed->tuple.length = end - at;
+  in.parsed->payload = at;
+  return end > in.size ? DQ_PARSED_SHORT : DQ_PARSED_PAYLOAD;
 }
 
 static DqParseResult accept_fragment(Cursor in, guint at, guint end) {
@@ -57,19 +88,19 @@ static DqParseResult parse_ipv4(Cursor in, guint at) {
   guint header = (ip[0] & 15) * 4, total = dq_read_be16(ip + 2), flags = dq_read_be16(ip + 6);
   if (ip[0] >> 4 != 4 || header < 20)
     return DQ_PARSED_MALFORMED;
-  if (ip[9] != IPPROTO_UDP)
+  if (!is_transport(ip[9]))
     return DQ_PARSED_OTHER;
 
   parsed->tuple.source = dq_address_from_ipv4(ip + 12);
   parsed->tuple.destination = dq_address_from_ipv4(ip + 16);
   parsed->tuple.ip_length = total;
   if (!(flags & 0x3FFF))
-    return parse_udp(in, at + header, at + total);
+    return parse_transport(in, ip[9], at + header, at + total);
 
   parsed->fragment.id = dq_read_be16(ip + 4);
   parsed->fragment.offset = (flags & 0x1FFF) * 8;
   parsed->fragment.more = (flags & 0x2000) != 0;
-  parsed->fragment.protocol = IPPROTO_UDP;
+  parsed->fragment.protocol = ip[9];
   return accept_fragment(in, at + header, at + total);
 }
 
@@ -90,7 +121,7 @@ static DqParseResult parse_ipv6(Cursor in, guint at) {
 
   guint end = at + parsed->tuple.ip_length, protocol_at = at + 6;
   at += DQ_IPV6_HEADER;
-  for (guint protocol; (protocol = in.frame[protocol_at]) != IPPROTO_UDP;) {
+  for (guint protocol; !is_transport(protocol = in.frame[protocol_at]);) {
     if (!is_ipv6_option(protocol) && protocol != IPPROTO_FRAGMENT)
       return DQ_PARSED_OTHER;
     if (at + 8 > MIN(end, in.size))
@@ -98,7 +129,7 @@ static DqParseResult parse_ipv6(Cursor in, guint at) {
     const guint8 *header = in.frame + at;
     guint place = dq_read_be16(header + 2) & 0xFFF9;
     if (protocol == IPPROTO_FRAGMENT && place) {
-      if (header[0] != IPPROTO_UDP && !is_ipv6_option(header[0]))
+      if (!is_transport(header[0]) && !is_ipv6_option(header[0]))
         return DQ_PARSED_OTHER;
       parsed->fragment.id = (guint32)dq_read_be16(header + 4) << 16 | dq_read_be16(header + 6);
       parsed->fragment.offset = place & ~7U;
@@ -110,7 +141,7 @@ static DqParseResult parse_ipv6(Cursor in, guint at) {
     protocol_at = at;
     at += protocol == IPPROTO_FRAGMENT ? DQ_IPV6_FRAGMENT_HEADER : (header[1] + 1U) * 8;
   }
-  return parse_udp(in, at, end);
+  return parse_transport(in, in.frame[protocol_at], at, end);
 }
 
 /* Messages follow each other on 4-byte boundaries for as long as their lowest bit is set. */
@@ -129,11 +160,10 @@ static DqParseResult parse_ecpri(Cursor in, guint at) {
   gboolean may_be_padded = in.size - at <= LEAST_FRAME - DQ_ETHERNET_HEADER;
   in.parsed->payload = at;
   in.parsed->tuple.length = (may_be_padded ? end : in.size) - at;
+  in.parsed->tuple.kind = DQ_KIND_ECPRI;
+  in.parsed->tuple.ecpri_type = in.frame[at + 1];
+  in.parsed->tuple.ecpri_id = at + 6 <= in.size ? dq_read_be16(in.frame + at + 4) : 0;
   return DQ_PARSED_PAYLOAD;
-}
-
-static gboolean is_vlan(guint ethertype) {
-  return ethertype == 0x8100 || ethertype == 0x88A8 || ethertype == 0x9100;
 }
 
 /* The family is in the capturing host's byte order, and IPv6's number differs between systems. */
@@ -167,14 +197,16 @@ DqParseResult dq_parse(DqLink link, const guint8 *frame, guint size, DqParsed *p
                                        [DQ_LINK_LOOPBACK] = 4};
   Cursor in = {frame, size, parsed};
   guint at = link_header[link];
-  *parsed = (DqParsed){0};
+  *parsed = (DqParsed){.tuple.vlan = DQ_UNTAGGED};
   if (size <= at)
     return DQ_PARSED_SHORT;
 
   guint ethertype = link_ethertype(link, frame);
-  for (guint tags = 0; is_vlan(ethertype) && tags < MAX_TAGS; tags++, at += 4) {
+  for (guint tags = 0; dq_is_vlan(ethertype) && tags < MAX_TAGS; tags++, at += 4) {
     if (at + 4 > size)
       return DQ_PARSED_SHORT;
+    if (tags == 0)
+      parsed->tuple.vlan = dq_read_be16(frame + at) % DQ_UNTAGGED;
     ethertype = dq_read_be16(frame + at + 2);
   }
   parsed->ethertype = ethertype;

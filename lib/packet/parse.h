@@ -2,6 +2,8 @@
 /* Reading a frame's headers, down to the payload. No state, and no byte is trusted. */
 #pragma once
 
+#include "packet/tuple.h"
+
 #include <glib.h>
 
 typedef enum {
@@ -12,26 +14,23 @@ typedef enum {
   DQ_LINK_LOOPBACK,
 } DqLink;
 
-/* IPv4 addresses are held as ::ffff:a.b.c.d. */
-typedef struct {
-  guint8 bytes[16];
-} DqAddress;
-
 DqAddress dq_address_from_ipv4(const void *bytes);
+gboolean dq_address_parse(const char *text, DqAddress *address);
 
-/* What flow rules look at. */
-typedef struct {
-  gboolean is_udp; /* Otherwise only @length is set. */
-  DqAddress source, destination;
-  guint16 source_port, destination_port;
-  guint32 ip_length; /* With the IP header. */
-  guint32 length;    /* Of the payload. */
-} DqTuple;
+static inline gboolean dq_address_is_ipv4(const DqAddress *address) {
+  return address->words[0] == 0 && dq_read_be32(address->bytes + 8) == 0xFFFF;
+}
+
+static inline gboolean dq_address_is_group(const DqAddress *address) {
+  return dq_address_is_ipv4(address) ? address->bytes[12] >> 4 == 0xE : address->bytes[0] == 0xFF;
+}
+
+DqTunnelKind dq_tunnel_from_name(const char *name);
 
 typedef enum {
   DQ_PARSED_PAYLOAD,
   DQ_PARSED_FRAGMENT,
-  DQ_PARSED_OTHER, /* Neither UDP nor eCPRI. */
+  DQ_PARSED_OTHER, /* Not UDP, eCPRI or GRE. */
   DQ_PARSED_SHORT, /* The headers promise more bytes than there are. */
   DQ_PARSED_MALFORMED,
 } DqParseResult;
@@ -52,16 +51,8 @@ typedef struct {
 
 DqParseResult dq_parse(DqLink link, const guint8 *frame, guint size, DqParsed *parsed);
 
-#define DQ_ETHERNET_HEADER 14
-#define DQ_ETHERTYPE_IPV4 0x0800
-#define DQ_ETHERTYPE_IPV6 0x86DD
-#define DQ_ETHERTYPE_ECPRI 0xAEFE
 #define DQ_IPV6_HEADER 40
 #define DQ_IPV6_FRAGMENT_HEADER 8
-
-static inline guint16 dq_read_be16(const guint8 *at) {
-  return at[0] << 8 | at[1];
-}
 
 static inline void dq_write_be16(guint8 *at, guint value) {
   at[0] = value >> 8;

@@ -46,11 +46,11 @@ static void free_cuda(DqBackend *backend) {
   g_clear_pointer(&backend->stream, dq_stream_free);
   for (guint i = 0; i < PAGES; i++)
     dq_fence_unref(cuda->read[i]);
-  g_clear_pointer(&cuda->pages, dq_region_free);
+  g_clear_pointer(&cuda->pages, dq_region_unref);
   g_free(cuda);
 }
 
-DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, DqReport *report,
+DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion,
                                GError **error) {
   const DqMemory pinned = {DQ_MEMORY_PINNED, -1, gpu};
   Cuda *cuda = g_new0(Cuda, 1);
@@ -63,6 +63,5 @@ DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, DqRep
     free_cuda(&cuda->backend);
     return NULL;
   }
-  dq_report_label(report, "backend", "cuda");
   return &cuda->backend;
 }

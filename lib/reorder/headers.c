@@ -11,6 +11,15 @@ gboolean dq_headers_check(const DqRules *rules, const DqBurst *burst, GError **e
   return TRUE;
 }
 
+gboolean dq_headers_are_on_host(const DqRules *rules, const DqBurst *burst) {
+  guint end = 0, shift = rules->from_link ? G_MAXUINT16 : 0;
+  for (guint i = 0; i < rules->field_count; i++)
+    end = MAX(end, rules->fields[i].offset + rules->fields[i].bytes);
+  for (guint i = 0; rules->from_link && i < burst->count; i++)
+    shift = MIN(shift, burst->packets[i].header_length);
+  return end == 0 || (burst->heads && end <= (guint64)burst->head_size + shift);
+}
+
 /* A field at a time, so that the cache misses of many packets overlap. */
 void dq_headers_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                      DqColumns columns) {
@@ -22,6 +31,8 @@ void dq_headers_read(const DqRules *rules, const DqBurst *burst, guint first, gu
     for (guint i = 0; i < count; i++) {
       DqFieldView view = dq_headers_view(rules, burst, &burst->packets[first + i]);
       guint64 word;
+      if (burst->heads)
+        view.base += burst->heads[first + i] - burst->packets[first + i].data;
       if (G_UNLIKELY(field.offset + sizeof word > view.end)) {
         values[i] = dq_field_read(field, view);
         continue;

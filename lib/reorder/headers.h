@@ -31,6 +31,9 @@ static inline DqFieldView dq_headers_view(const DqRules *rules, const DqBurst *b
 /* Refuses offsets into headers that @burst does not have. */
 gboolean dq_headers_check(const DqRules *rules, const DqBurst *burst, GError **error);
 
+/* Whether the fields of a burst in device memory can be read without the GPU. */
+gboolean dq_headers_are_on_host(const DqRules *rules, const DqBurst *burst);
+
 /* Both take @count packets from @first on, the first of which is row 0 of @columns. */
 
 /* Fills @columns from a burst that the CPU can read. */

@@ -43,8 +43,11 @@ static DqBackend *open_backend(DqReorder *self, GError **error) {
   DqReport *report = self->builder.report;
   g_autoptr(GError) reason = NULL;
   DqGpu *gpu = settings->backend == DQ_BACKEND_CPU ? NULL : dq_gpu_get(settings->gpu, &reason);
-  if (gpu)
-    return dq_cuda_backend_new(gpu, &self->format.conversion, report, error);
+  if (gpu) {
+    dq_report_label(report, "backend", "cuda");
+    dq_report_label(report, "headers", "host");
+    return dq_cuda_backend_new(gpu, &self->format.conversion, error);
+  }
   if (reason && (settings->backend == DQ_BACKEND_CUDA || settings->gpu != 0)) {
     g_set_error(error, DQ_ERROR, reason->code,
                 "backend=cuda cannot use GPU %u: %s. Mend that, or set backend=cpu.", settings->gpu,
@@ -202,6 +205,7 @@ static DqStatus catch_up(DqReorder *self, GError **error) {
 
 static DqStatus scan(DqReorder *self, DqBurst *burst, GError **error) {
   DqScan started = {0};
+  dq_report_label(self->builder.report, "headers", "device");
   if (!self->scanner)
     self->scanner = dq_scanner_new(dq_reorder_gpu(self), &self->rules, error);
   if (!self->scanner || !dq_scanner_start(self->scanner, burst, &started, error))
@@ -242,11 +246,14 @@ static DqStatus stage(DqReorder *self, const DqBurst *burst, GError **error) {
 static DqStatus route(DqReorder *self, DqBurst *burst, GError **error) {
   DqGpu *gpu = dq_reorder_gpu(self);
   gboolean on_device = burst->memory.kind == DQ_MEMORY_DEVICE;
-  if (on_device && burst->memory.gpu == gpu)
-    return self->rules.field_count ? scan(self, burst, error) : track(self, burst, NULL, error);
+  gboolean in_reach = on_device && burst->memory.gpu == gpu;
+  if (in_reach && !dq_headers_are_on_host(&self->rules, burst))
+    return scan(self, burst, error);
   DqStatus status = catch_up(self, error);
   if (status != DQ_OK)
     return status;
+  if (in_reach)
+    return track(self, burst, NULL, error);
   if (on_device)
     dq_report_label(self->builder.report, "io", "staged");
   g_autoptr(DqBurst) readable = dq_burst_on_host(burst, error);

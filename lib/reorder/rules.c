@@ -3,38 +3,15 @@
 
 #include "base/status.h"
 
-#define MAX_OFFSET (1U << 20)
 #define MAX_SUM ((unsigned __int128)1 << 92)
 
 G_STATIC_ASSERT(DQ_MAX_TESTS + DQ_MAX_TERMS + 3 <= DQ_MAX_FIELDS);
-
-/* Returns what is wrong with the field, or NULL. */
-static const char *read_field(const char *text, DqField *field) {
-  g_autoptr(GRegex) syntax = g_regex_new("^\\s*u(\\d+)(be|le)?@(\\w+)(?:\\.(\\d+(?:-\\d+)?))?\\s*$",
-                                         G_REGEX_CASELESS, 0, NULL);
-  g_auto(GStrv) parts = g_regex_split(syntax, text, 0);
-  guint64 bits = 0, offset = 0;
-  if (g_strv_length(parts) < 5)
-    return "write uBITS[be|le]@BYTE[.LOW-HIGH], such as u16be@2 or u8@1.0-3";
-  if (!dq_text_to_number(parts[1], 64, &bits) || bits % 8 || bits == 0 || bits == 40 || bits == 56)
-    return "a word has 8, 16, 24, 32, 48 or 64 bits; pick fewer with .LOW-HIGH, as in u8@1.0-3";
-  if (bits > 8 && !*parts[2])
-    return "a word above 8 bits needs its byte order, be or le";
-  if (!dq_text_to_number(parts[3], MAX_OFFSET, &offset))
-    return "give its byte as a number from 0 to 1048576";
-  DqRange range = {0, bits - 1};
-  if (*parts[4] && !dq_text_to_range(parts[4], bits - 1, &range))
-    return "its bits must lie in the word, the low one first; bit 0 is the least significant";
-  *field = (DqField){offset, bits / 8, range.first, range.last - range.first + 1,
-                     g_ascii_strcasecmp(parts[2], "be") == 0};
-  return NULL;
-}
 
 /* @text is a part of the property @name, whose whole is @value. */
 static gboolean add_field(DqRules *rules, const char *text, int *index, const char *name,
                           const char *value, GError **error) {
   DqField field;
-  const char *problem = read_field(text, &field);
+  const char *problem = dq_field_parse(text, &field);
   if (problem)
     return dq_refuse(error, "%s=%s: \"%s\" is no field: %s.", name, value, text, problem);
   *index = (int)rules->field_count++;
@@ -211,8 +188,8 @@ gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError
                      .trailer_size = settings->trailer_size,
                      .first_offset = settings->payload_offset,
                      .least_length = settings->payload_offset + settings->trailer_size + 1};
-  return dq_check_range("payload-offset", settings->payload_offset, 0, MAX_OFFSET, error) &&
-         dq_check_range("trailer-size", settings->trailer_size, 0, MAX_OFFSET, error) &&
+  return dq_check_range("payload-offset", settings->payload_offset, 0, DQ_MAX_OFFSET, error) &&
+         dq_check_range("trailer-size", settings->trailer_size, 0, DQ_MAX_OFFSET, error) &&
          parse_match(rules, settings->match, error) &&
          parse_sequence(rules, settings->sequence, error) &&
          parse_step(&rules->step, settings->sequence_step, error) &&

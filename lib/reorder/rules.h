@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "reorder/field.h"
+#include "packet/field.h"
 #include "reorder/settings.h"
 
 #define DQ_MAX_TESTS 8

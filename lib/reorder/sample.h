@@ -3,7 +3,7 @@
  * the CPU, and handles the edges of a packet on the GPU. */
 #pragma once
 
-#include "reorder/field.h"
+#include "packet/field.h"
 
 #include <math.h>
 #include <string.h>

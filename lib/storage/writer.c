@@ -83,7 +83,7 @@ void dq_writer_free(DqWriter *self) {
   if (self->device.io)
     self->device.io->free(self->device.io);
   for (guint kind = 0; kind < G_N_ELEMENTS(self->chunks); kind++)
-    g_clear_pointer(&self->chunks[kind], dq_region_free);
+    g_clear_pointer(&self->chunks[kind], dq_region_unref);
   if (self->direct >= 0)
     close(self->direct);
   g_free(self);

@@ -61,9 +61,9 @@ static gboolean report(GstElement *sender, GstElement *receiver, double seconds,
   printf("Rate            %.2f Gb/s, %.2f million packets a second\n",
          (double)pipeline_counter(receiver, "source", "bytes") * 8 / seconds / 1e9,
          (double)received / seconds / 1e6);
-  printf("Path            %s (offload: %s) > %s memory > %s > %s\n",
+  printf("Path            %s (batching: %s) > %s memory > %s > %s\n",
          pipeline_label(receiver, "source", "engine"),
-         pipeline_label(receiver, "source", "offload"),
+         pipeline_label(receiver, "source", "batching"),
          pipeline_label(receiver, "source", "memory"),
          pipeline_label(receiver, "reorder", "backend"), pipeline_label(receiver, "file", "io"));
   printf("Repeated        %lu by the sensor\n", pipeline_counter(sender, "sensor", "duplicated"));

@@ -11,21 +11,6 @@
 #define REORDER "cudareorder name=reorder sequence=u32be@0 payload-offset=8 "
 #define LISTEN "daqirisrc name=source uri=udp://127.0.0.1:0 "
 
-static guint count_entries(const char *path) {
-  g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-  guint count = 0;
-  while (g_dir_read_name(folder))
-    count++;
-  return count;
-}
-
-static void assert_stops_quickly(GstElement *pipeline) {
-  gint64 begin = dq_now();
-  pipeline_set_state(pipeline, GST_STATE_NULL);
-  g_assert_cmpint(dq_now() - begin, <, DQ_SECOND);
-  pipeline_free(pipeline);
-}
-
 static void wait_for_counter(GstElement *pipeline, const char *name, const char *counter,
                              guint64 least) {
   for (gint64 end = dq_now() + 20 * DQ_SECOND; pipeline_counter(pipeline, name, counter) < least;
@@ -99,12 +84,12 @@ static void test_every_wait_ends(void) {
   GstElement *quiet = pipeline_new(LISTEN "! " REORDER "! fakesink");
   pipeline_set_state(quiet, GST_STATE_PLAYING);
   g_usleep(50000);
-  assert_stops_quickly(quiet);
+  pipeline_assert_stops_quickly(quiet);
 
   GstElement *starved = pipeline_new("daqiritestsrc ! " REORDER "! appsink sync=false");
   pipeline_set_state(starved, GST_STATE_PLAYING);
   wait_for_counter(starved, "reorder", "frames", 256);
-  assert_stops_quickly(starved);
+  pipeline_assert_stops_quickly(starved);
 
   GstElement *receiver = pipeline_new(LISTEN "! fakesink");
   pipeline_set_state(receiver, GST_STATE_PLAYING);
@@ -113,7 +98,7 @@ static void test_every_wait_ends(void) {
                                    pipeline_port(receiver, "source"));
   pipeline_set_state(paced, GST_STATE_PLAYING);
   wait_for_counter(paced, "out", "packets", 1);
-  assert_stops_quickly(paced);
+  pipeline_assert_stops_quickly(paced);
   pipeline_free(receiver);
 }
 
@@ -125,7 +110,7 @@ static void test_a_full_pipe_does_not_hold_up_stopping(void) {
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   g_usleep(200000);
   g_assert_cmpstr(pipeline_label(pipeline, "file", "io"), ==, "write");
-  assert_stops_quickly(pipeline);
+  pipeline_assert_stops_quickly(pipeline);
   close(ends[0]);
   close(ends[1]);
 }

@@ -1,11 +1,13 @@
 import functools
 import itertools
+import os
 import subprocess
 from pathlib import Path
 
 import pytest
 import wire
 from launch import Launch, read_frames
+from network import Network
 
 CAPTURES = Path(__file__).resolve().parents[3] / "shared" / "captures"
 
@@ -78,3 +80,11 @@ def reorder(tmp_path, path):
         return result
 
     return run
+
+
+@pytest.fixture
+def net(tmp_path):
+    if os.geteuid() or subprocess.run(["unshare", "--net", "true"], check=False).returncode:
+        pytest.skip("raw links need root, and the right to make a network namespace")
+    with Network(tmp_path) as network:
+        yield network

@@ -1,6 +1,7 @@
 """Runs gst-launch-1.0 and reads what it posts."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -47,7 +48,7 @@ class Launch:
 
     def wait(self):
         with self:
-            self.process.wait(120)
+            self.process.wait(int(os.environ.get("DAQIRI_TEST_PATIENCE", "120")))
         assert self.process.returncode >= 0, self.text
         assert not re.search(r"CRITICAL|WARNING \*\*|Caught SIG", self.text), self.text
         return self
@@ -83,7 +84,7 @@ def run(*parts, **options):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + int(os.environ.get("DAQIRI_TEST_PATIENCE", "120"))
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)

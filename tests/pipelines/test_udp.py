@@ -53,7 +53,7 @@ def test_a_lossy_stream_is_put_in_order(port, path, offload):
     has(
         tx.stats("daqirisink"),
         packets=made["packets"],
-        offload="gso" if offload == "true" else "none",
+        batching="gso" if offload == "true" else "none",
     )
     has(rx.stats("daqirisrc"), packets=made["packets"], dropped=0, **memory)
     has(rx.stats("daqiritestsink"), missing=made["lost"], packets=10240 - made["lost"])
@@ -151,7 +151,7 @@ def test_sending_goes_on_where_offload_is_refused(network):
             f"daqiritestsrc num-packets=8 payload-size=3000 ! daqirisink {where}", prefix=network
         )
         has(rx.ok().stats("daqiritestsink"), packets=8)
-    has(tx.stats("daqirisink"), offload="none")
+    has(tx.stats("daqirisink"), batching="none")
 
 
 def test_sending_to_nobody_warns(network):

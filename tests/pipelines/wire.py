@@ -52,3 +52,16 @@ def checksummed(datagram):
     """For the default IPv4 addresses, and an even length."""
     summed = ipv4(b"")[12:] + struct.pack(">HH", UDP, len(datagram)) + datagram
     return datagram[:6] + struct.pack(">H", -int.from_bytes(summed, "big") % 0xFFFF) + datagram[8:]
+
+
+def toeplitz(source, destination, *ports):
+    """With the key of Microsoft's specification of RSS."""
+    key = 0x6D5A56DA255B0EC24167253D43A38FB0
+    data = socket.inet_aton(source) + socket.inet_aton(destination) + struct.pack(">HH", *ports)
+    bits, result = int.from_bytes(data, "big"), 0
+    for i in range(96):
+        result ^= (key >> 96 - i & 0xFFFFFFFF) * (bits >> 95 - i & 1)
+    return result
+
+
+assert toeplitz("66.9.149.187", "161.142.100.80", 2794, 1766) == 0x51CCC178

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "support/pipeline.h"
 
+#include "base/clock.h"
 #include "sensor/pattern.h"
 
 #include <netinet/in.h>
@@ -98,4 +99,19 @@ void send_pattern(guint port, guint32 first, guint count, guint size) {
     g_assert_cmpint(sent, ==, DQ_PATTERN_HEADER + size);
   }
   close(fd);
+}
+
+guint count_entries(const char *path) {
+  g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+  guint count = 0;
+  while (g_dir_read_name(folder))
+    count++;
+  return count;
+}
+
+void pipeline_assert_stops_quickly(GstElement *pipeline) {
+  gint64 begin = dq_now();
+  pipeline_set_state(pipeline, GST_STATE_NULL);
+  g_assert_cmpint(dq_now() - begin, <, DQ_SECOND);
+  pipeline_free(pipeline);
 }

@@ -7,6 +7,8 @@
 GstElement *pipeline_new(const char *format, ...) G_GNUC_PRINTF(1, 2);
 /* Stops it first. */
 void pipeline_free(GstElement *pipeline);
+/* The same, within a second. */
+void pipeline_assert_stops_quickly(GstElement *pipeline);
 
 void pipeline_set_state(GstElement *pipeline, GstState state);
 void pipeline_wait_for_eos(GstElement *pipeline);
@@ -22,6 +24,9 @@ const char *pipeline_label(GstElement *pipeline, const char *name, const char *l
 
 /* From the appsink named "sink". NULL if none comes in time. */
 GstBuffer *pipeline_pull(GstElement *pipeline, GstClockTime timeout);
+
+/* Of a folder. */
+guint count_entries(const char *path);
 
 /* Sends packets of the simulated sensor to a port on loopback. */
 void send_pattern(guint port, guint32 first, guint count, guint size);

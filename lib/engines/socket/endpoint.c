@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "engines/endpoint.h"
+#include "engines/socket/endpoint.h"
 
 #include "base/text.h"
 
@@ -71,5 +71,54 @@ gboolean dq_endpoint_find_interface(DqEndpoint *endpoint, const char *name, guin
                    name, g_strerror(errno));
   if (dq_endpoint_is_ipv6(endpoint) && endpoint->ipv6.sin6_scope_id == 0)
     endpoint->ipv6.sin6_scope_id = *index;
+  return TRUE;
+}
+
+DqEndpoint dq_endpoint_from_address(const DqAddress *address) {
+  DqEndpoint endpoint = {.ipv6.sin6_family = AF_INET6, .size = sizeof endpoint.ipv6};
+  if (dq_address_is_ipv4(address)) {
+    endpoint = (DqEndpoint){.ipv4.sin_family = AF_INET, .size = sizeof endpoint.ipv4};
+    memcpy(&endpoint.ipv4.sin_addr, address->bytes + 12, 4);
+  } else {
+    memcpy(&endpoint.ipv6.sin6_addr, address, sizeof *address);
+  }
+  return endpoint;
+}
+
+DqAddress dq_endpoint_address(const DqEndpoint *endpoint) {
+  DqAddress address;
+  if (!dq_endpoint_is_ipv6(endpoint))
+    return dq_address_from_ipv4(&endpoint->ipv4.sin_addr);
+  memcpy(&address, &endpoint->ipv6.sin6_addr, sizeof address);
+  return address;
+}
+
+gboolean dq_endpoint_explain_bind(const char *uri, GError **error) {
+  const char *remedy = errno == EADDRINUSE ? "Stop the other receiver, or choose another port"
+                       : errno == EACCES   ? "Choose a port from 1024 up"
+                                           : "Give an address of this machine, or 0.0.0.0";
+  return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_FAILED), "Cannot listen on %s: %s. %s.",
+                 uri, g_strerror(errno), remedy);
+}
+
+gboolean dq_socket_join(int fd, guint interface, const DqEndpoint *group, const DqEndpoint *source) {
+  const int level = dq_endpoint_is_ipv6(group) ? SOL_IPV6 : SOL_IP;
+  struct group_req any = {interface, group->storage};
+  if (!source)
+    return setsockopt(fd, level, MCAST_JOIN_GROUP, &any, sizeof any) == 0;
+  struct group_source_req one = {interface, group->storage, source->storage};
+  return setsockopt(fd, level, MCAST_JOIN_SOURCE_GROUP, &one, sizeof one) == 0;
+}
+
+gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
+                               GError **error) {
+  for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++)
+    if (rule->tunnel > DQ_TUNNEL_VXLAN || !dq_span_is_any(rule->vlan) ||
+        (!rule->tunnel && (rule->raw || !(rule->kinds >> DQ_KIND_UDP & 1))))
+      return dq_refuse(error,
+                       "flows: the rule with id %u needs whole frames, for a VLAN, GRE, eCPRI or "
+                       "raw, and a socket has none. Use xdp://, or the kernel's own VLAN or tunnel "
+                       "interface.",
+                       rule->id);
   return TRUE;
 }

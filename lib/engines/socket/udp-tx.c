@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Sending with sendmmsg. With segmentation offload one message carries a run of equal packets. */
-#include "engines/endpoint.h"
-#include "engines/udp.h"
+#include "engines/socket/endpoint.h"
+#include "engines/socket/options.h"
+#include "engines/socket/udp.h"
 
 #include <errno.h>
 #include <netinet/udp.h>
+#include <poll.h>
 #include <unistd.h>
 
 #define VECTOR 64
@@ -60,7 +62,7 @@ static void build_message(UdpTx *udp, guint message, const DqPacket *packets, gu
 
 static void set_gso(UdpTx *udp, gboolean enabled) {
   udp->gso = enabled;
-  dq_report_label(udp->report, "offload", enabled ? "gso" : "none");
+  dq_report_label(udp->report, "batching", enabled ? "gso" : "none");
 }
 
 /* The first message was not sent, and comes again unless this fails. */
@@ -87,9 +89,10 @@ static DqStatus handle_refusal(UdpTx *udp, int number, GError **error) {
   return DQ_FAILED;
 }
 
-static DqStatus send_packets(DqTx *tx, const DqPacket *packets, guint count, guint *taken,
+static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                              GError **error) {
   UdpTx *udp = (UdpTx *)tx;
+  const DqPacket *packets = burst->packets + first;
   guint messages = 0;
   for (guint i = 0; i < count && messages < udp->batch && packets[i].length <= udp->max_payload;) {
     guint run = run_length(udp, packets + i, count - i);
@@ -139,29 +142,32 @@ static gboolean aim(int fd, const DqEndpoint *peer, guint interface, int ttl) {
 DqTx *dq_udp_open_tx(const DqTxSettings *settings, DqReport *report, GError **error) {
   DqEndpoint peer;
   guint interface;
-  if (!dq_check_range("ttl", settings->ttl, 0, 255, error) ||
-      !dq_endpoint_from_uri(&peer, settings->uri, error) ||
+  if (!dq_endpoint_from_uri(&peer, settings->link.uri, error) ||
       !dq_check_range("uri's port", dq_endpoint_port(&peer), 1, G_MAXUINT16, error) ||
-      !dq_endpoint_find_interface(&peer, settings->multicast_iface, &interface, error))
+      !dq_endpoint_find_interface(&peer, settings->link.multicast_iface, &interface, error))
     return NULL;
 
   int fd = socket(peer.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+  if (fd >= 0 && !dq_socket_apply_options(fd, settings->link.socket_options, error)) {
+    close(fd);
+    return NULL;
+  }
   if (fd < 0 || !aim(fd, &peer, interface, (int)settings->ttl) ||
       connect(fd, &peer.any, peer.size) != 0) {
     g_set_error(error, DQ_ERROR, dq_error_from_errno(errno, DQ_ERROR_WRITE),
-                "Cannot send to %s: %s. Check the address and the route to it.", settings->uri,
+                "Cannot send to %s: %s. Check the address and the route to it.", settings->link.uri,
                 g_strerror(errno));
     if (fd >= 0)
       close(fd);
     return NULL;
   }
   UdpTx *udp = g_new0(UdpTx, 1);
-  udp->tx = (DqTx){send_packets, close_tx, fd};
+  udp->tx = (DqTx){send_packets, close_tx, fd, POLLOUT, DQ_NEVER};
   udp->report = report;
   udp->batch = VECTOR;
-  udp->uri = g_strdup(settings->uri);
+  udp->uri = g_strdup(settings->link.uri);
   udp->max_payload = dq_endpoint_is_ipv6(&peer) ? MAX_IPV6_PAYLOAD : MAX_IPV4_PAYLOAD;
   /* A kernel without the option would ignore the control message and send one long datagram. */
   set_gso(udp, settings->gso && dq_socket_set(fd, SOL_UDP, UDP_SEGMENT, 0));
-  return &udp->tx;
+  return dq_text_is_set(settings->tunnel) ? dq_udp_wrap_in_tunnel(&udp->tx, settings, report, error) : &udp->tx;
 }

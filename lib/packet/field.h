@@ -12,12 +12,16 @@
 #endif
 
 #define DQ_MAX_FIELDS 16
+#define DQ_MAX_OFFSET (1U << 20)
 
 typedef struct {
   uint32_t offset;
   uint8_t bytes, low, width;
   bool big_endian;
 } DqField;
+
+/* Returns what is wrong with @text, or NULL. */
+const char *dq_field_parse(const char *text, DqField *field);
 
 /* A packet as fields see it. */
 typedef struct {

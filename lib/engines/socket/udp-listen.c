@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Setting up the receiving socket. */
-#include "engines/endpoint.h"
-#include "engines/udp.h"
+#include "engines/socket/endpoint.h"
+#include "engines/socket/options.h"
+#include "engines/socket/udp.h"
 
 #include <errno.h>
 #include <netinet/udp.h>
@@ -26,13 +27,13 @@ static void enable_gro(int fd, gboolean wanted, DqReport *report) {
   if (wanted && !enabled)
     dq_report_notice(report, DQ_NOTICE_INFO, "UDP GRO is refused (%s), so receiving is slower.",
                      g_strerror(errno));
-  dq_report_label(report, "offload", enabled ? "gro" : "none");
+  dq_report_label(report, "batching", enabled ? "gro" : "none");
 }
 
 static gboolean explain_join(const DqRxSettings *settings, GError **error) {
   return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_FAILED),
                  "Cannot join the group of %s: %s. Set multicast-iface, or add a route to it.",
-                 settings->uri, g_strerror(errno));
+                 settings->link.uri, g_strerror(errno));
 }
 
 static gboolean join(int fd, const DqEndpoint *group, guint interface, const DqRxSettings *settings,
@@ -44,36 +45,24 @@ static gboolean join(int fd, const DqEndpoint *group, guint interface, const DqR
 
   const char *list = settings->multicast_source ? settings->multicast_source : "";
   g_auto(GStrv) sources = dq_text_split(list, ",");
-  if (!sources[0]) {
-    struct group_req request = {interface, group->storage};
-    return setsockopt(fd, level, MCAST_JOIN_GROUP, &request, sizeof request) == 0 ||
-           explain_join(settings, error);
-  }
+  if (!sources[0])
+    return dq_socket_join(fd, interface, group, NULL) || explain_join(settings, error);
   for (GStrv name = sources; *name; name++) {
     DqEndpoint source;
     if (!dq_endpoint_from_host(&source, *name, 0, group->any.sa_family, "multicast-source", list,
                                error))
       return FALSE;
-    struct group_source_req request = {interface, group->storage, source.storage};
-    if (setsockopt(fd, level, MCAST_JOIN_SOURCE_GROUP, &request, sizeof request) != 0)
+    if (!dq_socket_join(fd, interface, group, &source))
       return explain_join(settings, error);
   }
   return TRUE;
-}
-
-static gboolean explain_bind(const char *uri, GError **error) {
-  const char *remedy = errno == EADDRINUSE ? "Stop the other receiver, or choose another port"
-                       : errno == EACCES   ? "Choose a port from 1024 up"
-                                           : "Give an address of this machine, or 0.0.0.0";
-  return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_FAILED), "Cannot listen on %s: %s. %s.",
-                 uri, g_strerror(errno), remedy);
 }
 
 static gboolean set_up(int fd, DqEndpoint *local, const DqRxSettings *settings, DqReport *report,
                        GError **error) {
   gboolean multicast = dq_endpoint_is_multicast(local);
   guint interface;
-  if (!dq_endpoint_find_interface(local, settings->multicast_iface, &interface, error))
+  if (!dq_endpoint_find_interface(local, settings->link.multicast_iface, &interface, error))
     return FALSE;
   if (!multicast && dq_text_is_set(settings->multicast_source))
     return dq_refuse(error,
@@ -86,27 +75,27 @@ static gboolean set_up(int fd, DqEndpoint *local, const DqRxSettings *settings, 
   dq_socket_set(fd, SOL_SOCKET, SO_TIMESTAMPNS, 1);
   /* With unicast, a second receiver would take the traffic in silence. */
   dq_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, multicast);
-  if (dq_text_is_set(settings->flows)) {
-    if (dq_endpoint_is_ipv6(local))
-      dq_socket_set(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1);
-    else
-      dq_socket_set(fd, SOL_IP, IP_PKTINFO, 1);
-  }
+  if (dq_endpoint_is_ipv6(local))
+    dq_socket_set(fd, SOL_IPV6, IPV6_RECVPKTINFO, 1);
+  else
+    dq_socket_set(fd, SOL_IP, IP_PKTINFO, 1);
+  if (!dq_socket_apply_options(fd, settings->link.socket_options, error))
+    return FALSE;
   if (multicast && !join(fd, local, interface, settings, error))
     return FALSE;
   if (bind(fd, &local->any, local->size) != 0 || getsockname(fd, &local->any, &local->size) != 0)
-    return explain_bind(settings->uri, error);
+    return dq_endpoint_explain_bind(settings->link.uri, error);
   return TRUE;
 }
 
 int dq_udp_listen(const DqRxSettings *settings, DqReport *report, guint *port, GError **error) {
   DqEndpoint local;
   if (!dq_check_range("buffer-size", settings->buffer_size, 0, G_MAXINT / 2, error) ||
-      !dq_endpoint_from_uri(&local, settings->uri, error))
+      !dq_endpoint_from_uri(&local, settings->link.uri, error))
     return -1;
   int fd = socket(local.any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd < 0) {
-    explain_bind(settings->uri, error);
+    dq_endpoint_explain_bind(settings->link.uri, error);
   } else if (set_up(fd, &local, settings, report, error)) {
     *port = dq_endpoint_port(&local);
   } else {

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The HOST:PORT of a socket engine's URI. */
+/* The HOST:PORT of a socket engine's URI, and what the socket engines do alike. */
 #pragma once
 
-#include "base/status.h"
+#include "engines/engine.h"
+#include "packet/parse.h"
 
 #include <netinet/in.h>
 
@@ -22,6 +23,17 @@ gboolean dq_endpoint_from_uri(DqEndpoint *endpoint, const char *uri, GError **er
 gboolean dq_endpoint_from_host(DqEndpoint *endpoint, const char *host, guint port, int family,
                                const char *setting, const char *value, GError **error);
 
+DqEndpoint dq_endpoint_from_address(const DqAddress *address);
+
+/* Sets @error from errno, and returns FALSE. */
+gboolean dq_endpoint_explain_bind(const char *uri, GError **error);
+/* For @source alone, if that is not NULL. On failure errno is set. */
+gboolean dq_socket_join(int fd, guint interface, const DqEndpoint *group, const DqEndpoint *source);
+/* As DqRx.program: refuses rules about what the kernel has taken off. */
+gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
+                               GError **error);
+
+DqAddress dq_endpoint_address(const DqEndpoint *endpoint);
 guint dq_endpoint_port(const DqEndpoint *endpoint);
 gboolean dq_endpoint_is_multicast(const DqEndpoint *endpoint);
 

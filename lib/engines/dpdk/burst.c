@@ -1,0 +1,157 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The data path. */
+#include "engines/dpdk/dpdk.h"
+
+#include "base/lock.h"
+
+#include <rte_mbuf_dyn.h>
+
+/* Below this a copy costs less than a second descriptor. */
+#define LEAST_LENT 512
+/* Drivers free what they have sent only when they need the room, and a lent burst pins far more
+ * than its packets. Past so many parcels, payloads are copied, which moves the ring on. */
+#define MOST_LOANS 24
+/* For a driver that cannot say what has left. */
+#define DRAIN_TIME (50 * DQ_MILLISECOND)
+
+/* The NIC's clock is set against the system's once a second. */
+static void read_clock(DqDpdk *self) {
+  gint64 now = dq_wall_time();
+  guint64 ticks;
+  if (now - self->last.time > DQ_SECOND && rte_eth_read_clock(self->port, &ticks) == 0) {
+    self->last.ticks = ticks;
+    self->last.time = now;
+  }
+}
+
+static void stamp(DqDpdk *self, struct rte_mbuf *const *buffers, DqNicFrame *frames, guint count) {
+  DQ_LOCK(&self->lock);
+  read_clock(self);
+  double tick =
+      (double)(self->last.time - self->first.time) / (double)(self->last.ticks - self->first.ticks);
+  for (guint i = 0; i < count; i++) {
+    guint64 ticks = *RTE_MBUF_DYNFIELD(buffers[i], self->time_offset, rte_mbuf_timestamp_t *);
+    if (buffers[i]->ol_flags & self->time_flag)
+      frames[i].time = self->last.time + (gint64)((double)(gint64)(ticks - self->last.ticks) * tick);
+  }
+}
+
+int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error) {
+  DqDpdk *self = (DqDpdk *)nic;
+  DqDpdkRx *rx = &self->rx[queue];
+  struct rte_mbuf *buffers[DQ_NIC_BATCH];
+  const guint count = rte_eth_rx_burst(self->port, queue, buffers, DQ_NIC_BATCH);
+  for (guint i = 0; i < count; i++) {
+    struct rte_mbuf *buffer = buffers[i];
+    guint8 *data = rte_pktmbuf_mtod(buffer, guint8 *);
+    guint16 vlan =
+        buffer->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED ? buffer->vlan_tci % DQ_UNTAGGED : DQ_UNTAGGED;
+    rte_prefetch0(data);
+    frames[i] = (DqNicFrame){data, NULL, buffer, 0, buffer->pkt_len, vlan};
+  }
+  if (self->time_flag && count)
+    stamp(self, buffers, frames, count);
+  for (guint i = 0; i < count; i++) {
+    struct rte_mbuf *buffer = buffers[i];
+    if (nic->split && buffer->nb_segs == 2) {
+      frames[i].head = frames[i].data;
+      frames[i].data = rte_pktmbuf_mtod(buffer->next, guint8 *) - nic->split;
+    } else if (G_UNLIKELY(buffer->nb_segs > 1)) {
+      rx->joined = rx->joined ? rx->joined : g_malloc((gsize)DQ_NIC_BATCH * G_MAXUINT16);
+      frames[i].size = MIN(frames[i].size, G_MAXUINT16);
+      frames[i].data = rx->joined + (gsize)i * G_MAXUINT16;
+      frames[i].handle = NULL;
+      memmove(frames[i].data, rte_pktmbuf_read(buffer, 0, frames[i].size, frames[i].data),
+              frames[i].size);
+      rte_pktmbuf_free(buffer);
+    }
+  }
+  return (int)count;
+}
+
+void dq_dpdk_release(DqNic *nic, guint queue, gpointer const *handles, guint count) {
+  rte_pktmbuf_free_bulk((struct rte_mbuf **)handles, count);
+}
+
+gboolean dq_dpdk_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size) {
+  DqDpdk *self = (DqDpdk *)nic;
+  gboolean on_device = burst->memory.kind == DQ_MEMORY_DEVICE;
+  /* A loopback's reader would have to join the segments. */
+  if (!(self->info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) || nic->is_private ||
+      (size < LEAST_LENT && !on_device) || g_atomic_int_get(&self->tx[queue].loans) >= MOST_LOANS)
+    return FALSE;
+  return burst->region ? dq_dpdk_attach(self, burst->region) : !self->is_pci && !on_device;
+}
+
+typedef struct {
+  struct rte_mbuf_ext_shared_info shared;
+  DqBurst *burst;
+  int *count;
+} Loan;
+
+static void return_loan(void *address, void *data) {
+  Loan *loan = data;
+  g_atomic_int_add(loan->count, -1);
+  dq_burst_unref(loan->burst);
+  g_free(loan);
+}
+
+static Loan *new_loan(DqDpdkTx *tx, const DqNicParcel *parcel) {
+  Loan *loan = g_new(Loan, 1);
+  *loan = (Loan){{return_loan, loan}, dq_burst_ref(parcel->lender), &tx->loans};
+  rte_mbuf_ext_refcnt_set(&loan->shared, parcel->count);
+  g_atomic_int_inc(&tx->loans);
+  return loan;
+}
+
+static void fill(struct rte_mbuf *buffer, const DqNicParcel *parcel, const DqNicOutFrame *frame,
+                 struct rte_mbuf *payload, Loan *loan) {
+  guint8 *next = mempcpy(rte_pktmbuf_mtod(buffer, void *), frame->head, parcel->head_size);
+  buffer->pkt_len = buffer->data_len = parcel->head_size + (loan ? 0 : frame->size);
+  if (parcel->ip_size) {
+    buffer->l2_len = parcel->link_size;
+    buffer->l3_len = parcel->ip_size;
+    buffer->ol_flags |= RTE_MBUF_F_TX_UDP_CKSUM |
+                        (parcel->ip_size == DQ_IPV6_HEADER ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
+  }
+  if (!loan) {
+    memcpy(next, frame->data, frame->size);
+    return;
+  }
+  rte_pktmbuf_attach_extbuf(payload, (void *)frame->data, (guintptr)frame->data, frame->size,
+                            &loan->shared);
+  payload->pkt_len = payload->data_len = frame->size;
+  /* A segment may not be empty. */
+  if (frame->size)
+    rte_pktmbuf_chain(buffer, payload);
+  else
+    rte_pktmbuf_free(payload);
+}
+
+int dq_dpdk_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error) {
+  DqDpdk *self = (DqDpdk *)nic;
+  DqDpdkTx *tx = &self->tx[queue];
+  struct rte_mbuf *buffers[2 * DQ_NIC_BATCH];
+  struct rte_mempool *pool = dq_dpdk_tx_pool(self, queue, error);
+  const guint count = parcel->count;
+  if (!pool)
+    return -1;
+  if (rte_pktmbuf_alloc_bulk(pool, buffers, parcel->lender ? 2 * count : count) != 0) {
+    rte_eth_tx_done_cleanup(self->port, queue, 0);
+    return 0;
+  }
+  Loan *loan = parcel->lender ? new_loan(tx, parcel) : NULL;
+  for (guint i = 0; i < count; i++)
+    fill(buffers[i], parcel, &parcel->frames[i], loan ? buffers[count + i] : NULL, loan);
+  guint sent = rte_eth_tx_burst(self->port, queue, buffers, count);
+  rte_pktmbuf_free_bulk(buffers + sent, count - sent);
+  tx->last_send = dq_now();
+  return (int)sent;
+}
+
+gboolean dq_dpdk_is_idle(DqNic *nic, guint queue) {
+  DqDpdk *self = (DqDpdk *)nic;
+  DqDpdkTx *tx = &self->tx[queue];
+  rte_eth_tx_done_cleanup(self->port, queue, 0);
+  return !tx->pool || rte_mempool_full(tx->pool) || dq_now() - tx->last_send > DRAIN_TIME;
+}

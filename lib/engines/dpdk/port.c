@@ -1,0 +1,259 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Finding, starting and closing a port. */
+#include "engines/dpdk/dpdk.h"
+#include "engines/dpdk/eal.h"
+
+#include "base/lock.h"
+
+#include <linux/if_packet.h>
+#include <rte_mbuf_dyn.h>
+#include <rte_pci.h>
+#include <rte_version.h>
+#include <sys/socket.h>
+
+#define DEFAULT_MTU 9000
+#define TX_RING 1024
+
+static gboolean taken[RTE_MAX_ETHPORTS];
+
+static gboolean fail(DqDpdk *self, const char *action, int result, GError **error) {
+  g_autofree char *log = dq_eal_take_log();
+  return dq_fail(error, dq_error_from_errno(-result, DQ_ERROR_FAILED),
+                 "Cannot %s dpdk://%s: %s (%s). Check mtu, pool-size and the device's arguments.",
+                 action, self->name, rte_strerror(-result), log);
+}
+
+/* These have a fixed set of queues, all of which get packets. */
+static gboolean has_fixed_queues(const DqDpdk *self) {
+  return dq_dpdk_is(self, "net_af_packet") || dq_dpdk_is(self, "net_af_xdp") ||
+         dq_dpdk_is(self, "net_pcap") || dq_dpdk_is(self, "net_ring");
+}
+
+static void choose_sizes(DqDpdk *self, const DqNicPlan *plan) {
+  DqNic *nic = &self->nic;
+  const struct rte_eth_dev_info *info = &self->info;
+  const guint wanted = MAX(plan->queues, 1), most = MIN(info->max_rx_queues, DQ_MAX_QUEUES);
+  nic->tx_queues = MIN(info->max_tx_queues, DQ_DPDK_TX_QUEUES);
+  nic->rx_queues = dq_dpdk_is(self, "net_ring") ? nic->tx_queues
+                   : has_fixed_queues(self)     ? most
+                                                : MIN(wanted, most);
+  /* net_tap has as many queues one way as the other. */
+  if (!self->is_pci && !has_fixed_queues(self))
+    nic->tx_queues = MIN(nic->tx_queues, nic->rx_queues);
+  if (nic->ifindex && !self->is_pci)
+    dq_nic_describe(nic, nic->ifindex);
+  else
+    nic->mtu = MIN(DEFAULT_MTU, MIN(info->max_mtu, info->max_rx_pktlen - DQ_FRAME_OVERHEAD));
+  nic->mtu = plan->mtu ? plan->mtu : nic->mtu;
+  /* Some NICs count a buffer's size in whole kibibytes. */
+  self->buffer_size =
+      dq_round_up(MAX(nic->mtu + DQ_FRAME_OVERHEAD, 2048), 1024) + RTE_PKTMBUF_HEADROOM;
+}
+
+static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
+  DqNic *nic = &self->nic;
+  const struct rte_eth_dev_info *info = &self->info;
+  guint64 ticks;
+  /* A virtual device's MTU is the kernel's business, or nobody's. */
+  struct rte_eth_conf config = {.rxmode.mtu = self->is_pci ? nic->mtu : 0};
+  config.txmode.offloads =
+      info->tx_offload_capa &
+      (RTE_ETH_TX_OFFLOAD_MULTI_SEGS | (self->is_pci ? RTE_ETH_TX_OFFLOAD_UDP_CKSUM : 0));
+  nic->checksums = (config.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+  if (nic->split)
+    config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT | RTE_ETH_RX_OFFLOAD_SCATTER;
+  if (info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP &&
+      rte_eth_read_clock(self->port, &ticks) != -ENOTSUP &&
+      rte_mbuf_dyn_rx_timestamp_register(&self->time_offset, &self->time_flag) == 0)
+    config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+  /* Only these share a port with the kernel, and leave it what no rule takes. */
+  if ((plan->isolate || !plan->queues) && plan->offload != DQ_OFFLOAD_OFF && nic->ifindex &&
+      self->is_pci)
+    self->isolated = rte_flow_isolate(self->port, 1, &(struct rte_flow_error){0}) == 0;
+  int result = rte_eth_dev_configure(self->port, nic->rx_queues, nic->tx_queues, &config);
+  return result == 0 || fail(self, "configure", result, error);
+}
+
+static gboolean set_up_queues(DqDpdk *self, GError **error) {
+  DqNic *nic = &self->nic;
+  const int node = rte_eth_dev_socket_id(self->port);
+  guint16 rx_ring = nic->ring, tx_ring = TX_RING;
+  int result = rte_eth_dev_adjust_nb_rx_tx_desc(self->port, &rx_ring, &tx_ring);
+  self->tx_ring = tx_ring;
+  for (guint i = 0; i < nic->rx_queues && result == 0; i++) {
+    union rte_eth_rxseg segments[] = {{.split = {self->rx[i].heads, nic->split}},
+                                      {.split = {self->rx[i].pool, 0, RTE_PKTMBUF_HEADROOM}}};
+    struct rte_eth_rxconf config = self->info.default_rxconf;
+    if (nic->split) {
+      config.offloads = RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT | RTE_ETH_RX_OFFLOAD_SCATTER;
+      config.rx_seg = segments;
+      config.rx_nseg = G_N_ELEMENTS(segments);
+    }
+    result = rte_eth_rx_queue_setup(self->port, i, rx_ring, node, &config,
+                                    nic->split ? NULL : self->rx[i].pool);
+  }
+  for (guint i = 0; i < nic->tx_queues && result == 0; i++)
+    result = rte_eth_tx_queue_setup(self->port, i, tx_ring, node, NULL);
+  return result == 0 || fail(self, "set up the queues of", result, error);
+}
+
+static void start_clock(DqDpdk *self) {
+  int result = rte_eth_read_clock(self->port, &self->first.ticks);
+  self->first.time = dq_wall_time();
+  g_usleep(10000);
+  result |= rte_eth_read_clock(self->port, &self->last.ticks);
+  self->last.time = dq_wall_time();
+  if (result != 0 || self->last.ticks == self->first.ticks)
+    self->time_flag = 0;
+}
+
+static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
+  DqDpdk *self = (DqDpdk *)nic;
+  self->offload = plan->offload;
+  choose_sizes(self, plan);
+  if (!dq_dpdk_make_pools(self, plan, error) || !configure(self, plan, error) ||
+      !set_up_queues(self, error))
+    return FALSE;
+  int result = rte_eth_dev_start(self->port);
+  if (result != 0)
+    return fail(self, "start", result, error);
+  /* Instruments often send to an address that they were built with. An interface that the kernel
+   * has too is left as its owner set it. */
+  if (plan->queues && !nic->ifindex) {
+    rte_eth_promiscuous_enable(self->port);
+    rte_eth_allmulticast_enable(self->port);
+  }
+  if (self->time_flag)
+    start_clock(self);
+  return TRUE;
+}
+
+static guint64 overflows(DqNic *nic) {
+  DqDpdk *self = (DqDpdk *)nic;
+  DQ_LOCK(&self->lock);
+  struct rte_eth_stats counts = {0};
+  rte_eth_stats_get(self->port, &counts);
+  for (guint i = 0; i < self->sockets->len; i++) {
+    struct tpacket_stats since = {0};
+    getsockopt(g_array_index(self->sockets, int, i), SOL_PACKET, PACKET_STATISTICS, &since,
+               &(socklen_t){sizeof since});
+    self->socket_drops += since.tp_drops;
+  }
+  return counts.imissed + counts.ierrors + self->socket_drops;
+}
+
+static gboolean is_up(DqNic *nic) {
+  struct rte_eth_link link = {0};
+  return rte_eth_link_get_nowait(((DqDpdk *)nic)->port, &link) != 0 || link.link_status;
+}
+
+static void stop(DqNic *nic) {
+  DqDpdk *self = (DqDpdk *)nic;
+  guint16 other;
+  if (!self->open)
+    return;
+  if (self->has_rules)
+    rte_flow_flush(self->port, &(struct rte_flow_error){0});
+  rte_eth_dev_stop(self->port);
+  dq_dpdk_unmap_all(self);
+  rte_eth_dev_close(self->port);
+  self->open = FALSE;
+  g_atomic_int_set(&taken[self->port], FALSE);
+  RTE_ETH_FOREACH_DEV_OF(other, self->info.device) {
+    return;
+  }
+  rte_dev_remove(self->info.device);
+}
+
+static void free_dpdk(DqNic *nic) {
+  DqDpdk *self = (DqDpdk *)nic;
+  dq_dpdk_free_memory(self);
+  g_hash_table_unref(self->regions);
+  g_array_unref(self->sockets);
+  g_mutex_clear(&self->lock);
+  g_free(self->name);
+  g_free(self);
+}
+
+/* The process's packet sockets that are not among those @known. */
+static GArray *find_packet_sockets(const GArray *known) {
+  GArray *found = g_array_new(FALSE, FALSE, sizeof(int));
+  g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
+  for (const char *name; folder && (name = g_dir_read_name(folder));) {
+    int fd = (int)g_ascii_strtoll(name, NULL, 10), family = 0;
+    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
+    for (guint i = 0; known && i < known->len; i++)
+      family = g_array_index(known, int, i) == fd ? 0 : family;
+    if (family == AF_PACKET)
+      g_array_append_val(found, fd);
+  }
+  return found;
+}
+
+static gboolean explain_probe(DqDpdk *self, const char *device, GError **error) {
+  g_autofree char *log = dq_eal_take_log();
+  if (self->is_pci)
+    return dq_fail(error, DQ_ERROR_NOT_FOUND,
+                   "DPDK cannot use %s (%s). As root, run: modprobe vfio-pci; dpdk-devbind.py "
+                   "--bind=vfio-pci %s. A ConnectX keeps its driver, and needs librte-net-mlx5.",
+                   device, log, device);
+  return dq_fail(error, DQ_ERROR_NOT_FOUND,
+                 "DPDK cannot make the device %s (%s). Check its name and arguments, run as root, "
+                 "and install its driver (apt search librte-net).",
+                 self->name, log);
+}
+
+static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **error) {
+  g_autofree char *device = g_strndup(self->name, strcspn(self->name, ","));
+  struct rte_pci_addr address;
+  char full[PCI_PRI_STR_SIZE];
+  self->is_pci = rte_pci_addr_parse(device, &address) == 0;
+  if (self->is_pci)
+    rte_pci_device_name(&address, full, sizeof full);
+  g_autofree char *path = self->is_pci ? g_strconcat("/sys/bus/pci/devices/", full, NULL) : NULL;
+  if (path && !g_file_test(path, G_FILE_TEST_EXISTS))
+    return dq_fail(error, DQ_ERROR_NOT_FOUND,
+                   "uri=dpdk://%s: there is no such PCI device. `lspci -D` lists them.", self->name);
+  if (!dq_eal_start(self->is_pci ? self->name : NULL, settings->eal_args, error))
+    return FALSE;
+
+  const char *port_name = self->is_pci ? full : device;
+  g_autoptr(GArray) before = find_packet_sockets(NULL);
+  if (rte_eth_dev_get_port_by_name(port_name, &self->port) == 0 && g_atomic_int_get(&taken[self->port]))
+    return dq_fail(error, DQ_ERROR_BUSY,
+                   "dpdk://%s is in use under another uri. Spell it the same on every element.",
+                   self->name);
+  if (rte_eth_dev_get_port_by_name(port_name, &self->port) != 0 &&
+      (rte_dev_probe(self->name) != 0 || rte_eth_dev_get_port_by_name(port_name, &self->port) != 0))
+    return explain_probe(self, device, error);
+  self->open = TRUE;
+  g_atomic_int_set(&taken[self->port], TRUE);
+  int result = rte_eth_dev_info_get(self->port, &self->info);
+  if (result == 0 && dq_dpdk_is(self, "net_af_packet") && RTE_VERSION < RTE_VERSION_NUM(25, 3, 0, 0)) {
+    g_array_unref(self->sockets);
+    self->sockets = find_packet_sockets(before);
+  }
+  return result == 0 || fail(self, "query", result, error);
+}
+
+DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
+  static const DqNicOps ops = {start, stop, free_dpdk, dq_dpdk_receive, dq_dpdk_release, NULL,
+                               overflows, dq_dpdk_program, dq_dpdk_send, dq_dpdk_reaches,
+                               dq_dpdk_is_idle, is_up};
+  DqDpdk *self = g_new(DqDpdk, 1);
+  *self = (DqDpdk){{&ops},
+                   g_strdup(name),
+                   .regions = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)dq_region_unref, NULL),
+                   .sockets = g_array_new(FALSE, FALSE, sizeof(int))};
+  g_mutex_init(&self->lock);
+  if (!probe(self, settings, error)) {
+    stop(&self->nic);
+    free_dpdk(&self->nic);
+    return NULL;
+  }
+  rte_eth_macaddr_get(self->port, (struct rte_ether_addr *)self->nic.mac);
+  /* The kernel's side of a tap is the other end of the wire. */
+  self->nic.ifindex = dq_dpdk_is(self, "net_tap") ? 0 : self->info.if_index;
+  self->nic.is_private = dq_dpdk_is(self, "net_ring") || dq_dpdk_is(self, "net_null");
+  return &self->nic;
+}

@@ -1,0 +1,43 @@
+# The drivers of raw Ethernet, each a module that gst/ builds beside the library that loads it.
+drivers = {}
+
+dpdk = dependency('libdpdk', version: '>= 22.11', required: get_option('dpdk'), include_type: 'system')
+if dpdk.found()
+  drivers += {'dpdk': {
+    'sources': files('dpdk/burst.c', 'dpdk/eal.c', 'dpdk/flow.c', 'dpdk/memory.c', 'dpdk/port.c'),
+    'dependencies': [dpdk, declare_dependency(compile_args: '-DALLOW_EXPERIMENTAL_API')],
+  }}
+endif
+
+verbs = dependency('libibverbs', version: '>= 1.12', required: get_option('verbs'))
+if verbs.found()
+  drivers += {'verbs': {
+    'sources': files('verbs/device.c', 'verbs/flow.c', 'verbs/rx.c', 'verbs/tx.c'),
+    'dependencies': verbs,
+  }}
+endif
+
+libxdp = dependency('libxdp', required: get_option('xdp'))
+libbpf = dependency('libbpf', version: '>= 1.0', required: get_option('xdp'))
+clang = find_program('clang', required: get_option('xdp'))
+if libxdp.found() and libbpf.found() and clang.found()
+  multiarch = run_command(cc.cmd_array(), '-print-multiarch', check: false).stdout().strip()
+  filter = custom_target('xdp-filter',
+    input: 'xdp/filter.bpf.c',
+    output: 'xdp-filter.o',
+    depfile: 'xdp-filter.d',
+    command: [
+      clang, '-target', 'bpf', '-O2', '-g', '-ffreestanding', '-Wall',
+      get_option('werror') ? ['-Werror'] : [],
+      '-I', meson.project_source_root() / 'lib', '-idirafter', '/usr/include' / multiarch,
+      '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@',
+    ],
+  )
+  drivers += {'xdp': {
+    'sources': [
+      files('xdp/program.c', 'xdp/xdp.c'),
+      custom_target('xdp-filter-header', input: filter, output: 'xdp-filter.h', capture: true, command: embed),
+    ],
+    'dependencies': [libxdp, libbpf],
+  }}
+endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The engines of raw Ethernet: xdp://, dpdk:// and verbs://.
+ *
+ * The sources and sinks of a process share one device for each URI. A sink starts it only when it
+ * has something to send, so that a source of the same pipeline can set it up first. */
+#pragma once
+
+#include "engines/nic/driver.h"
+
+DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error);
+DqTx *dq_nic_open_tx(const DqTxSettings *settings, DqReport *report, GError **error);
+
+typedef struct {
+  char *uri;
+  /* Read-locked around any use of @nic but receiving, during which it does not change. It is NULL
+   * after a failure to start. */
+  GRWLock lock;
+  DqNic *nic;
+  gboolean started;
+  GMutex tx_locks[DQ_MAX_QUEUES];
+
+  /* The rest is its own. */
+  guint users;
+  DqNicOpen *open;
+  DqLinkSettings settings;
+} DqDevice;
+
+DqDevice *dq_device_get(const DqLinkSettings *settings, GError **error);
+DqDevice *dq_device_ref(DqDevice *device);
+void dq_device_unref(DqDevice *device);
+
+/* To receive, it starts afresh. To send, only if it has not started. */
+gboolean dq_device_start(DqDevice *device, const DqNicPlan *plan, GError **error);
+
+/* A reference keeps the NIC's memory. */
+DqNic *dq_nic_ref(DqNic *nic);
+void dq_nic_unref(DqNic *nic);

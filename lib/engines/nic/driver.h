@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What a driver of raw Ethernet frames is. Each is a module, built with the library that loads it.
+ *
+ * A driver moves frames between rings and memory. Parsing, lending, copying out, headers, multicast
+ * and sharing a device exist once, in this folder. */
+#pragma once
+
+#include "engines/engine.h"
+#include "packet/envelope.h"
+
+/* The most frames in one call. */
+#define DQ_NIC_BATCH 64
+/* What a frame has beyond the MTU: an Ethernet header, two tags and the check sequence. */
+#define DQ_FRAME_OVERHEAD 26
+
+typedef struct {
+  guint8 *data; /* The whole frame. With a split, there is a gap here where the head belongs. */
+  guint8 *head; /* The first DqNic.split bytes, in host memory, or NULL. */
+  /* To release it by. NULL for a frame that was put together, valid until the next call. */
+  gpointer handle;
+  gint64 time; /* From the NIC, in nanoseconds since 1970, or 0. */
+  guint32 size;
+  guint16 vlan; /* A tag that the NIC took off, or DQ_UNTAGGED. */
+} DqNicFrame;
+
+typedef struct {
+  guint8 head[DQ_MAX_ENVELOPE];
+  const guint8 *data;
+  guint size;
+} DqNicOutFrame;
+
+/* Frames with equal heads, but for lengths and checksums. */
+typedef struct {
+  const DqNicOutFrame *frames;
+  guint count;
+  guint head_size;
+  guint link_size, ip_size; /* If these are not 0, the NIC completes the UDP checksum. */
+  /* If not NULL, the payloads are sent as they lie, and a reference to this keeps them there. */
+  DqBurst *lender;
+} DqNicParcel;
+
+/* How to start. */
+typedef struct {
+  guint queues; /* To receive on, if the device has so many. 0: it only sends. */
+  DqMemory memory;
+  guint split; /* The bytes of each frame to put in host memory, if it can. */
+  gsize size;  /* Of all receive buffers. */
+  guint mtu;   /* 0: its own choice. */
+  gboolean isolate;
+  DqOffloadChoice offload;
+  DqReport *report; /* Only during the call. */
+} DqNicPlan;
+
+typedef struct DqNic DqNic;
+
+/* A receive queue is used by one thread at a time, and so is a transmit queue. */
+typedef struct {
+  gboolean (*start)(DqNic *nic, const DqNicPlan *plan, GError **error);
+  /* Gives up the hardware, in any state. Frames that are lent stay valid until it is freed. */
+  void (*stop)(DqNic *nic);
+  void (*free)(DqNic *nic);
+
+  /* Returns the number of frames, or -1. */
+  int (*receive)(DqNic *nic, guint queue, DqNicFrame *frames, GError **error);
+  void (*release)(DqNic *nic, guint queue, gpointer const *handles, guint count);
+  /* Optional: readable when the queue has frames, once receive() has found none. */
+  int (*fd)(DqNic *nic, guint queue);
+  guint64 (*overflows)(DqNic *nic); /* From any thread. */
+  gboolean (*program)(DqNic *nic, const DqFlows *flows, DqOffload *offload, char **why,
+                      GError **error);
+
+  /* Returns the number of frames taken, or -1. */
+  int (*send)(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error);
+  /* Optional: whether payloads of @size bytes can be sent from where @burst has them. */
+  gboolean (*reaches)(DqNic *nic, guint queue, DqBurst *burst, guint size);
+  gboolean (*is_idle)(DqNic *nic, guint queue); /* All that it took has left. */
+  gboolean (*is_up)(DqNic *nic);
+} DqNicOps;
+
+/* Drivers extend it. */
+struct DqNic {
+  const DqNicOps *ops;
+  guint8 mac[DQ_MAC_SIZE];
+  guint ifindex;       /* Of the kernel's interface on the same port, or 0. */
+  gboolean is_private; /* Frames stay in the process. */
+
+  /* Once it has started. */
+  guint mtu;
+  guint rx_queues, tx_queues;
+  gboolean checksums; /* It completes UDP checksums. */
+  DqMemory memory;    /* Of received frames. */
+  DqRegion *region;   /* That holds them, if one does. */
+  guint split;
+  guint ring, spare; /* Buffers a queue: those that wait for frames, and those that can be lent. */
+
+  int references; /* The device layer's. */
+};
+
+/* What a module exports as DQ_NIC_OPEN. It finds the device and does not start it. */
+typedef DqNic *DqNicOpen(const char *name, const DqLinkSettings *settings, GError **error);
+#define DQ_NIC_OPEN dq_nic_open_1
+__attribute__((visibility("default"))) DqNicOpen DQ_NIC_OPEN;
+
+/* For drivers. */
+
+/* Sets the MAC address and the MTU from the kernel's interface. */
+void dq_nic_describe(DqNic *nic, guint ifindex);
+gboolean dq_nic_interface_is_up(DqNic *nic);
+/* Sets the sizes of the ring, at most @most, and the spare buffers, and returns their sum. */
+guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most);
+/* For ENOMEM and the like from pinning @size bytes. Returns FALSE. */
+gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error);

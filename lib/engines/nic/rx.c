@@ -1,0 +1,317 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Receiving from a NIC. A burst either borrows the NIC's buffers, or holds copies.
+ *
+ * Stock elements hoard buffers, so once the spare ones are lent, packets are copied out and their
+ * buffers go straight back. */
+#include "engines/dissector.h"
+#include "engines/nic/groups.h"
+#include "engines/nic/loans.h"
+#include "reorder/backend.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+/* With whole packets in device memory, so much of each goes through the host to be parsed. */
+#define PARSED_SIZE 128
+#define MAX_SPLIT 4096
+/* Without a descriptor to wait on, naps are short while packets come, and then longer. */
+#define SHORT_NAP (20 * DQ_MICROSECOND)
+#define LONG_NAP DQ_MILLISECOND
+#define ALERTNESS (100 * DQ_MILLISECOND)
+
+typedef struct {
+  DqRx rx;
+  const DqRxContext *context;
+  DqDevice *device;
+  DqNic *nic;
+  DqGroups *groups; /* On lane 0. */
+  DqDissector dissector;
+  DqBackend *mender; /* Puts heads before their frames in device memory. */
+  GArray *mends;     /* Of DqMove, for the burst that is being filled. */
+  gboolean keeps_heads, can_lend, copying, warned;
+
+  /* It serves every stride-th queue, from the lane's number on. */
+  guint stride, queue;
+  DqLender *lenders[DQ_MAX_QUEUES];
+  guint lent; /* Of @queue. */
+  gint64 now, last_frame;
+
+  /* Those from @next to @count are still to be dealt with. */
+  DqNicFrame frames[DQ_NIC_BATCH];
+  guint next, count;
+  gboolean has_packet; /* The first of them has been dissected into this. */
+  DqPacket packet;
+  const guint8 *head; /* Of its payload, if it lies in device memory. */
+  GByteArray *download;
+  gpointer done[DQ_NIC_BATCH];
+  guint done_count;
+} NicRx;
+
+static gboolean is_on_device(const NicRx *self) {
+  return self->nic->memory.kind == DQ_MEMORY_DEVICE;
+}
+
+/* Makes the wire a copy of the whole frame. */
+static gboolean download(NicRx *self, const DqNicFrame *frame, DqWire *wire, GError **error) {
+  const guint split = wire->readable;
+  g_byte_array_set_size(self->download, frame->size);
+  wire->data = memcpy(self->download->data, frame->head, split);
+  wire->readable = frame->size;
+  return dq_gpu_download(self->nic->memory.gpu, self->download->data + split, frame->data + split,
+                         frame->size - split, error);
+}
+
+static gboolean dissect(NicRx *self, const DqNicFrame *frame, GError **error) {
+  const guint split = MIN(self->nic->split, frame->size);
+  DqWire wire = {frame->data, frame->size, frame->size, frame->size, TRUE, frame->vlan,
+                 frame->time ? frame->time : self->now};
+  if (frame->head && is_on_device(self)) {
+    wire.data = frame->head;
+    wire.readable = split;
+  } else if (frame->head) {
+    memcpy(frame->data, frame->head, split);
+  }
+  DqDissection result = dq_dissect(&self->dissector, &wire, &self->packet);
+  if (result == DQ_DISSECTED_UNREADABLE) {
+    if (!download(self, frame, &wire, error))
+      return FALSE;
+    result = dq_dissect(&self->dissector, &wire, &self->packet);
+  }
+  self->has_packet = result == DQ_DISSECTED_PACKET;
+  self->head = NULL;
+  if (frame->head && self->packet.data >= frame->head && self->packet.data <= frame->head + split) {
+    self->head = self->packet.data;
+    self->packet.data = frame->data + (self->head - frame->head);
+  }
+  return TRUE;
+}
+
+static gboolean can_lend(const NicRx *self, const DqNicFrame *frame) {
+  const guint8 *data = self->packet.data;
+  return self->head || (self->can_lend && frame->handle && self->lent < self->nic->spare &&
+                        data >= frame->data && data <= frame->data + frame->size &&
+                        (!self->nic->region || dq_region_holds(self->nic->region, frame->data)));
+}
+
+static void lend(NicRx *self, const DqNicFrame *frame, DqBurst *burst) {
+  dq_lender_lend(self->lenders[self->queue], burst, frame->handle);
+  if (self->head) {
+    if (!burst->heads) {
+      burst->heads = g_new(const guint8 *, burst->capacity);
+      burst->head_size = G_MAXUINT;
+    }
+    burst->heads[burst->count] = self->head;
+    burst->head_size = MIN(burst->head_size, self->nic->split - (self->head - frame->head));
+    g_array_append_val(self->mends, ((DqMove){frame->head, frame->data}));
+  }
+  dq_burst_add(burst, self->packet);
+  self->lent++;
+}
+
+/* The CPU cannot copy out of device memory, so there the NIC runs short instead. */
+static void watch_hoarding(NicRx *self) {
+  if (self->lent < self->nic->spare || !is_on_device(self) || self->warned)
+    return;
+  self->warned = TRUE;
+  dq_report_notice(self->context->report, DQ_NOTICE_WARNING,
+                   "Downstream holds all %u spare buffers, so the NIC may drop packets. Release "
+                   "buffers sooner, limit queues and appsinks, or raise pool-size.",
+                   self->nic->spare);
+}
+
+static DqStatus add_packet(NicRx *self, const DqNicFrame *frame, DqBurst *burst, GError **error) {
+  gboolean lendable = can_lend(self, frame);
+  if (burst->count == 0) {
+    self->copying = !lendable;
+    burst->has_headers = TRUE;
+    burst->hardware_time = frame->time != 0;
+  } else if (self->copying ? self->head != NULL
+                           : !lendable || !dq_lender_has(self->lenders[self->queue], burst)) {
+    return DQ_FULL;
+  }
+  if (!self->copying) {
+    lend(self, frame, burst);
+    watch_hoarding(self);
+    return DQ_OK;
+  }
+  DqStatus status = dq_arena_copy(self->context->arena, burst, self->packet, error);
+  dq_report_add(self->context->report, DQ_RX_COPIED, status == DQ_OK);
+  return status;
+}
+
+static DqStatus hand_out(NicRx *self, DqBurst *burst, GError **error) {
+  DqStatus status = DQ_OK;
+  while (self->next < self->count && !dq_burst_is_full(burst)) {
+    const DqNicFrame *frame = &self->frames[self->next];
+    if (!self->has_packet && !dissect(self, frame, error))
+      status = DQ_FAILED;
+    else if (self->has_packet)
+      status = add_packet(self, frame, burst, error);
+    if (status != DQ_OK)
+      break;
+    if (frame->handle && (!self->has_packet || self->copying))
+      self->done[self->done_count++] = frame->handle;
+    self->has_packet = FALSE;
+    self->next++;
+  }
+  if (self->done_count)
+    self->nic->ops->release(self->nic, self->queue, self->done, self->done_count);
+  self->done_count = 0;
+  return status;
+}
+
+/* A burst borrows from one queue, so it stays with that for as long as it gives frames. */
+static DqStatus poll_queues(NicRx *self, gboolean move_on, GError **error) {
+  DqNic *nic = self->nic;
+  const guint lane = self->context->lane, queues = (nic->rx_queues - lane - 1) / self->stride + 1;
+  for (guint i = 0; i < queues; i++) {
+    if (i > 0 || move_on)
+      self->queue = self->queue + self->stride < nic->rx_queues ? self->queue + self->stride : lane;
+    self->lent = dq_lender_collect(self->lenders[self->queue]);
+    int count = nic->ops->receive(nic, self->queue, self->frames, error);
+    if (count) {
+      self->next = 0;
+      self->count = MAX(count, 0);
+      return count > 0 ? DQ_OK : DQ_FAILED;
+    }
+  }
+  return DQ_AGAIN;
+}
+
+static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
+  NicRx *self = (NicRx *)rx;
+  if (self->next == self->count) {
+    DqStatus status = poll_queues(self, burst->count == 0, error);
+    gint64 now = dq_now();
+    if (self->groups)
+      dq_groups_tick(self->groups, now);
+    /* Buffers that come back wake nobody, and the ring may be waiting for them. */
+    if (rx->fd < 0 || self->lent >= self->nic->spare)
+      rx->due = now + (now - self->last_frame < ALERTNESS ? SHORT_NAP : LONG_NAP);
+    else
+      rx->due = DQ_NEVER;
+    if (status != DQ_OK)
+      return status;
+    self->last_frame = now;
+    self->now = dq_wall_time();
+  }
+  return hand_out(self, burst, error);
+}
+
+/* With its head before it, a split frame is whole in device memory for whoever needs it so. */
+static gboolean seal(DqRx *rx, DqBurst *burst, GError **error) {
+  NicRx *self = (NicRx *)rx;
+  DqBackend *mender = self->mender;
+  if (self->mends->len == 0)
+    return TRUE;
+  for (guint i = 0; i < self->mends->len; i += mender->batch)
+    mender->move(mender, &g_array_index(self->mends, DqMove, i),
+                 MIN(self->mends->len - i, mender->batch), self->nic->split);
+  g_array_set_size(self->mends, 0);
+  burst->ready = dq_stream_mark(mender->stream);
+  dq_stream_hold(mender->stream, burst->ready, (GDestroyNotify)dq_burst_unref, dq_burst_ref(burst));
+  if (!self->keeps_heads)
+    g_clear_pointer(&burst->heads, g_free);
+  return dq_stream_check(mender->stream, error);
+}
+
+static guint64 overflows(DqRx *rx) {
+  DqNic *nic = ((NicRx *)rx)->nic;
+  return nic->ops->overflows(nic);
+}
+
+static gboolean program(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
+                        GError **error) {
+  NicRx *self = (NicRx *)rx;
+  return self->nic->ops->program(self->nic, flows, offload, why, error) &&
+         dq_groups_set(self->groups, flows, error);
+}
+
+static void close_rx(DqRx *rx) {
+  NicRx *self = (NicRx *)rx;
+  if (self->groups) {
+    /* A sink may keep the device, which then takes nothing from the kernel. */
+    g_autoptr(GArray) none = g_array_new(FALSE, FALSE, sizeof(DqRule));
+    DqFlows *flows = dq_flows_new(none, 1, 0, FALSE);
+    g_autofree char *why = NULL;
+    self->nic->ops->program(self->nic, flows, &(DqOffload){0}, &why, NULL);
+    g_atomic_rc_box_release(flows);
+    dq_groups_free(self->groups);
+  }
+  if (self->mender)
+    self->mender->free(self->mender);
+  if (rx->fd >= 0)
+    close(rx->fd);
+  dq_dissector_clear(&self->dissector);
+  g_array_unref(self->mends);
+  g_byte_array_unref(self->download);
+  for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++)
+    g_clear_pointer(&self->lenders[queue], dq_lender_close);
+  dq_device_unref(self->device);
+  g_free(self);
+}
+
+static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
+                             const DqRxContext *context, GError **error) {
+  gboolean on_device = context->memory.kind == DQ_MEMORY_DEVICE;
+  DqNicPlan plan = {.queues = g_bit_storage(context->queues),
+                    .memory = context->memory,
+                    .split = settings->header_size,
+                    .size = settings->pool_size / 2,
+                    .mtu = settings->link.mtu,
+                    .isolate = settings->isolate,
+                    .offload = settings->link.offload,
+                    .report = context->report};
+  plan.split = on_device && !plan.split ? PARSED_SIZE : plan.split;
+  if (plan.split && (!dq_check_range("header-size", plan.split, DQ_PLAIN_IPV4_HEADERS, MAX_SPLIT, error)))
+    return FALSE;
+  if (!dq_device_start(device, &plan, error))
+    return FALSE;
+  if (on_device && device->nic->memory.kind == DQ_MEMORY_DEVICE)
+    dq_report_label(context->report, "io", "gpudirect");
+  return TRUE;
+}
+
+static gboolean open_queues(NicRx *self, GError **error) {
+  DqNic *nic = self->nic;
+  if (nic->ops->fd)
+    self->rx.fd = epoll_create1(EPOLL_CLOEXEC);
+  for (guint queue = self->queue; queue < nic->rx_queues; queue += self->stride) {
+    self->lenders[queue] = dq_lender_new(nic, queue);
+    if (nic->ops->fd)
+      epoll_ctl(self->rx.fd, EPOLL_CTL_ADD, nic->ops->fd(nic, queue), &(struct epoll_event){EPOLLIN});
+  }
+  if (is_on_device(self))
+    self->mender = dq_cuda_backend_new(nic->memory.gpu, &(DqConversion){.bits = 8}, error);
+  return self->mender || !is_on_device(self);
+}
+
+DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
+  DqDevice *device = context->first ? dq_device_ref(((NicRx *)context->first)->device)
+                                    : dq_device_get(&settings->link, error);
+  if (device && !context->first && !start_device(device, settings, context, error))
+    g_clear_pointer(&device, dq_device_unref);
+  if (!device)
+    return NULL;
+  DqNic *nic = device->nic;
+  const guint lanes = MIN((guint)__builtin_popcountl(context->queues), nic->rx_queues);
+  NicRx *self = g_new(NicRx, 1);
+  *self = (NicRx){{receive, close_rx, -1, DQ_NEVER, context->first ? NULL : overflows,
+                   DQ_RX_DROPPED_NIC, seal, program, .lanes = lanes,
+                   .backlog = (nic->ring + nic->spare) * nic->rx_queues},
+                  context,
+                  device,
+                  nic,
+                  context->first ? NULL : dq_groups_new(device),
+                  .mends = g_array_new(FALSE, FALSE, sizeof(DqMove)),
+                  .keeps_heads = settings->header_size > 0,
+                  .can_lend = nic->memory.kind == context->memory.kind,
+                  .stride = lanes,
+                  .queue = context->lane,
+                  .download = g_byte_array_new()};
+  dq_dissector_init(&self->dissector, DQ_LINK_ETHERNET, context);
+  if (open_queues(self, error))
+    return &self->rx;
+  close_rx(&self->rx);
+  return NULL;
+}

@@ -1,0 +1,367 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "engines/port.h"
+
+#include "base/affinity.h"
+#include "base/lock.h"
+#include "engines/inbox.h"
+#include "engines/receiver.h"
+#include "engines/rulebook.h"
+
+/* The longest that a port's thread gathers a burst. */
+#define LANE_TIMEOUT_US 1000
+
+typedef struct Port Port;
+
+struct DqReservation {
+  char *name;
+  guint queue;
+};
+
+struct DqQueue {
+  Port *port;
+  guint number;
+  DqReport *report;
+  DqReceiver *receiver;
+  DqRx *inbox; /* On a shared port. The receiver owns it. */
+};
+
+/* On a shared port. */
+typedef struct {
+  Port *port;
+  DqReceiver *receiver;
+  DqReport report;
+  GThread *thread;
+  int cpu_core; /* Atomic. */
+} Lane;
+
+struct Port {
+  char *name; /* NULL if it cannot be shared. */
+  const DqEngine *engine;
+  DqRxSettings settings; /* Of the first queue; its strings are not valid. */
+  DqMemory memory;
+  guint64 expected;
+  guint lane_count;
+  Lane lanes[DQ_MAX_QUEUES];
+  DqWaker waker;
+  DqRx *first;
+
+  DqRulebook book; /* Under the registry's lock, like all above. */
+  gboolean explained;
+  GRecMutex lock; /* Of @queues. A notice can come back as a reading of the counters. */
+  DqQueue *queues[DQ_MAX_QUEUES];
+};
+
+static GRecMutex registry_lock;
+static GList *reservations, *ports;
+
+#define LOCK(mutex) G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(mutex)
+
+/* A file is read by each for itself, and port 0 is a new port each time. */
+static char *shared_name(const char *uri) {
+  const DqEngine *engine = uri ? dq_engine_find(uri, NULL) : NULL;
+  return engine && engine->live && !g_str_has_suffix(uri, ":0") ? g_strdup(uri) : NULL;
+}
+
+DqReservation *dq_reservation_new(const char *uri, guint queue) {
+  DqReservation wanted = {queue < DQ_MAX_QUEUES ? shared_name(uri) : NULL, queue};
+  if (!wanted.name)
+    return NULL;
+  LOCK(&registry_lock);
+  reservations = g_list_prepend(reservations, g_memdup2(&wanted, sizeof wanted));
+  return reservations->data;
+}
+
+void dq_reservation_free(DqReservation *reservation) {
+  LOCK(&registry_lock);
+  reservations = g_list_remove(reservations, reservation);
+  g_free(reservation->name);
+  g_free(reservation);
+}
+
+/* It speaks for the port, so that the counters of all queues add up. */
+static DqQueue *first_queue(const Port *port) {
+  for (guint i = 0; i < DQ_MAX_QUEUES; i++)
+    if (port->queues[i])
+      return port->queues[i];
+  return NULL;
+}
+
+static void forward_notice(DqNoticeLevel level, const char *text, gpointer data) {
+  Port *port = data;
+  LOCK(&port->lock);
+  if (first_queue(port))
+    dq_report_notice(first_queue(port)->report, level, "%s", text);
+}
+
+static void distribute(Port *port, DqBurst *burst) {
+  guint counts[DQ_MAX_QUEUES] = {0};
+  for (guint i = 0; i < burst->count; i++)
+    counts[burst->packets[i].queue]++;
+  LOCK(&port->lock);
+  for (guint i = 0; i < DQ_MAX_QUEUES; i++)
+    if (counts[i] && port->queues[i])
+      dq_inbox_put(port->queues[i]->inbox, burst, counts[i]);
+}
+
+static gpointer run_lane(gpointer data) {
+  Lane *lane = data;
+  Port *port = lane->port;
+  g_autoptr(GError) error = NULL;
+  DqAffinity affinity = {0};
+  DqStatus status = DQ_OK;
+  while (status == DQ_OK) {
+    g_autoptr(DqBurst) burst = NULL;
+    status = affinity.pinned || dq_affinity_pin(&affinity, g_atomic_int_get(&lane->cpu_core), &error)
+                 ? dq_receiver_next(lane->receiver, &burst, &error)
+                 : DQ_FAILED;
+    if (burst)
+      distribute(port, burst);
+  }
+  LOCK(&port->lock);
+  for (guint i = 0; i < DQ_MAX_QUEUES; i++)
+    if (port->queues[i])
+      dq_inbox_end(port->queues[i]->inbox, error);
+  return NULL;
+}
+
+static gboolean is_shared(const Port *port) {
+  return __builtin_popcountl(port->expected) > 1;
+}
+
+static gboolean open_lanes(Port *port, const DqRxSettings *given, DqRxContext context,
+                           GError **error) {
+  DqRxSettings settings = *given;
+  settings.num_packets = settings.idle_eos_ms = 0;
+  settings.timeout_us = MIN(settings.timeout_us, LANE_TIMEOUT_US);
+  context.waker = &port->waker;
+  do {
+    Lane *lane = &port->lanes[port->lane_count];
+    *lane = (Lane){port, .cpu_core = -1};
+    dq_report_init(&lane->report, dq_rx_counters, forward_notice, port);
+    context.report = &lane->report;
+    context.first = port->first;
+    context.lane = port->lane_count++;
+    lane->receiver = dq_receiver_new(&settings, &context, port->engine, NULL, error);
+    if (!lane->receiver)
+      return FALSE;
+    port->first = dq_receiver_rx(port->lanes[0].receiver);
+  } while (port->lane_count < port->first->lanes);
+  return TRUE;
+}
+
+static void close_port(Port *port) {
+  ports = g_list_remove(ports, port);
+  dq_waker_raise(&port->waker, DQ_WAKE_UNLOCK);
+  for (guint i = port->lane_count; i-- > 0;) {
+    g_clear_pointer(&port->lanes[i].thread, g_thread_join);
+    g_clear_pointer(&port->lanes[i].receiver, dq_receiver_free);
+    dq_report_clear(&port->lanes[i].report);
+  }
+  dq_waker_clear(&port->waker);
+  g_rec_mutex_clear(&port->lock);
+  g_free(port->name);
+  g_free(port);
+}
+
+static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqMemory memory) {
+  g_autofree char *name = shared_name(settings->link.uri);
+  for (GList *link = ports; link && name; link = link->next)
+    if (g_strcmp0(((Port *)link->data)->name, name) == 0)
+      return link->data;
+  Port *port = g_new(Port, 1);
+  *port = (Port){g_steal_pointer(&name), engine, *settings, memory,
+                 (guint64)1 << settings->link.queue};
+  for (GList *link = reservations; link; link = link->next)
+    if (g_strcmp0(((DqReservation *)link->data)->name, port->name) == 0)
+      port->expected |= (guint64)1 << ((DqReservation *)link->data)->queue;
+  dq_waker_init(&port->waker);
+  g_rec_mutex_init(&port->lock);
+  ports = g_list_prepend(ports, port);
+  return port;
+}
+
+static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemory memory,
+                              GError **error) {
+  const DqRxSettings *old = &port->settings;
+  const char *conflict = new->header_size != old->header_size     ? "header-size"
+                         : new->link.mtu != old->link.mtu         ? "mtu"
+                         : new->link.offload != old->link.offload ? "offload"
+                         : new->link.poll != old->link.poll       ? "poll"
+                         : new->pool_size != old->pool_size       ? "pool-size"
+                         : new->record_size != old->record_size   ? "record-size"
+                         : new->memory_was_given && memory.kind != port->memory.kind ? "memory"
+                                                                                     : NULL;
+  if (port->queues[new->link.queue])
+    return dq_fail(error, DQ_ERROR_BUSY,
+                   "Cannot read %s: Address already in use, by another element with queue=%u. Give "
+                   "each a queue of its own.",
+                   port->name, new->link.queue);
+  if (port->first && !is_shared(port))
+    return dq_fail(error, DQ_ERROR_BUSY,
+                   "Cannot add queue=%u to %s, which was started for one queue. Bring all of its "
+                   "elements to READY before the first starts.",
+                   new->link.queue, port->name);
+  return !conflict || dq_refuse(error, "The queues of %s differ in %s. Give them all the same.",
+                                port->name, conflict);
+}
+
+static void explain(Port *port, DqOffload offload, const char *why) {
+  static const char *const names[] = {"software", "mixed", "hardware"};
+  LOCK(&port->lock);
+  for (guint i = 0; i < DQ_MAX_QUEUES; i++)
+    if (port->queues[i])
+      dq_report_label(port->queues[i]->report, "offload", names[offload]);
+  if (why && !port->explained && port->settings.link.offload == DQ_OFFLOAD_AUTO) {
+    port->explained = TRUE;
+    dq_report_notice(first_queue(port)->report, DQ_NOTICE_INFO,
+                     "Flow rules run %sin software, because %s.",
+                     offload == DQ_OFFLOAD_MIXED ? "partly " : "", why);
+  }
+}
+
+/* Software has a new rule before the NIC lets its packets in. */
+static gboolean apply_rules(Port *port, GError **error) {
+  DqFlows *flows = dq_rulebook_compile(&port->book);
+  DqOffload offload = DQ_OFFLOAD_SOFTWARE;
+  g_autofree char *why = NULL;
+  gboolean trivial = flows->trivial;
+  if (!is_shared(port))
+    dq_receiver_set_flows(first_queue(port)->receiver, flows);
+  for (guint i = 0; i < port->lane_count; i++)
+    dq_receiver_set_flows(port->lanes[i].receiver, flows);
+  gboolean applied =
+      !port->first->program || port->first->program(port->first, flows, &offload, &why, error);
+  g_atomic_rc_box_release(flows);
+  if (!applied)
+    return FALSE;
+  explain(port, offload, trivial ? NULL : why);
+  return trivial || offload == DQ_OFFLOAD_HARDWARE ||
+         port->settings.link.offload != DQ_OFFLOAD_REQUIRE ||
+         dq_refuse(error, "offload=require cannot be met, because %s. Set offload=auto.",
+                   why ? why : "this engine has no NIC to give rules to");
+}
+
+static void set_queue(Port *port, guint number, DqQueue *queue) {
+  LOCK(&port->lock);
+  port->queues[number] = queue;
+}
+
+static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqRxContext context,
+                               GError **error) {
+  Port *port = queue->port;
+  if (!is_shared(port)) {
+    queue->receiver = dq_receiver_new(settings, &context, port->engine, NULL, error);
+    port->first = queue->receiver ? dq_receiver_rx(queue->receiver) : NULL;
+    set_queue(port, queue->number, queue);
+    return queue->receiver != NULL;
+  }
+  queue->inbox =
+      dq_inbox_new(queue->number, settings->pool_size / 2 / __builtin_popcountl(port->expected));
+  queue->receiver = dq_receiver_new(settings, &context, NULL, queue->inbox, error);
+  if (!queue->receiver)
+    return FALSE;
+  set_queue(port, queue->number, queue);
+  return port->first || open_lanes(port, settings, context, error);
+}
+
+static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWaker *waker,
+                            GError **error) {
+  Port *port = queue->port;
+  if (!dq_rulebook_join(&port->book, settings, error))
+    return FALSE;
+  DqFlows *flows = dq_rulebook_compile(&port->book);
+  DqRxContext context = {flows, port->memory, NULL, queue->report, waker, port->expected};
+  gboolean opened = open_receivers(queue, settings, context, error);
+  g_atomic_rc_box_release(flows);
+  if (!opened || !apply_rules(port, error))
+    return FALSE;
+  guint rank = __builtin_popcountl(port->expected & (((guint64)1 << queue->number) - 1));
+  if (rank < port->lane_count)
+    g_atomic_int_set(&port->lanes[rank].cpu_core, settings->cpu_core);
+  for (guint i = 0; i < port->lane_count; i++)
+    if (!port->lanes[i].thread)
+      port->lanes[i].thread = g_thread_new("daqiri-lane", run_lane, &port->lanes[i]);
+  return TRUE;
+}
+
+DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *report,
+                       DqWaker *waker, GError **error) {
+  const DqEngine *engine = dq_engine_find(settings->link.uri, error);
+  if (!engine || !dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) ||
+ !dq_check_range("queue", settings->link.queue, 0, DQ_MAX_QUEUES - 1, error))
+    return NULL;
+  LOCK(&registry_lock);
+  Port *port = find_port(settings, engine, memory);
+  if (!check_company(port, settings, memory, error))
+    return NULL;
+  DqQueue *queue = g_new(DqQueue, 1);
+  *queue = (DqQueue){port, settings->link.queue, report};
+  dq_report_label(report, "engine", engine->scheme);
+  if (!start_queue(queue, settings, waker, error))
+    g_clear_pointer(&queue, dq_queue_close);
+  return queue;
+}
+
+void dq_queue_close(DqQueue *queue) {
+  LOCK(&registry_lock);
+  Port *port = queue->port;
+  if (queue->receiver)
+    dq_queue_refresh(queue);
+  set_queue(port, queue->number, NULL);
+  dq_rulebook_leave(&port->book, queue->number);
+  g_clear_pointer(&queue->receiver, dq_receiver_free);
+  if (first_queue(port))
+    apply_rules(port, NULL);
+  else
+    close_port(port);
+  g_free(queue);
+}
+
+DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error) {
+  return dq_receiver_next(queue->receiver, burst, error);
+}
+
+void dq_queue_refresh(DqQueue *queue) {
+  Port *port = queue->port;
+  guint64 sums[DQ_RX_COUNTERS] = {0};
+  dq_receiver_refresh(queue->receiver);
+  for (guint i = 0; i < port->lane_count && port->lanes[i].receiver; i++) {
+    dq_receiver_refresh(port->lanes[i].receiver);
+    DqSnapshot seen = dq_report_read(&port->lanes[i].report);
+    for (guint counter = 0; counter < DQ_RX_COUNTERS; counter++)
+      sums[counter] += seen.counters[counter];
+    for (guint label = 0; label < DQ_MAX_LABELS && seen.labels[label].key; label++)
+      dq_report_label(queue->report, seen.labels[label].key, seen.labels[label].value);
+  }
+  gboolean speaks = is_shared(port) && (guint)__builtin_ctzl(port->expected) == queue->number;
+  for (guint counter = DQ_RX_DROPPED_KERNEL; speaks && counter < DQ_RX_COUNTERS; counter++)
+    if (counter != DQ_RX_DROPPED_QUEUE)
+      dq_report_set(queue->report, counter, sums[counter]);
+}
+
+guint dq_queue_local_port(const DqQueue *queue) {
+  return queue->port->first->port;
+}
+
+gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError **error) {
+  LOCK(&registry_lock);
+  Port *port = queue->port;
+  if (!dq_rulebook_add(&port->book, queue->number, rule, id, error))
+    return FALSE;
+  if (apply_rules(port, error))
+    return TRUE;
+  dq_queue_remove_flow(queue, *id, NULL);
+  return FALSE;
+}
+
+gboolean dq_queue_remove_flow(DqQueue *queue, guint id, GError **error) {
+  LOCK(&registry_lock);
+  return dq_rulebook_remove(&queue->port->book, queue->number, id, error) &&
+         apply_rules(queue->port, error);
+}
+
+gboolean dq_queue_set_drop_all(DqQueue *queue, gboolean drop, GError **error) {
+  LOCK(&registry_lock);
+  queue->port->book.drop_all = drop;
+  return apply_rules(queue->port, error);
+}

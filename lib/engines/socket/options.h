@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The socket-options property. */
+#pragma once
+
+#include <glib.h>
+
+/* @text may be NULL. */
+gboolean dq_socket_apply_options(int fd, const char *text, GError **error);

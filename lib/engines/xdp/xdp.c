@@ -1,0 +1,280 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The xdp:// driver: an AF_XDP socket on each queue of the interface, since packets may come on
+ * any of them. */
+#include "engines/xdp/program.h"
+
+#include <errno.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+#include <xdp/xsk.h>
+
+#ifndef XDP_USE_SG
+#define XDP_USE_SG (1 << 4)
+#define XDP_PKT_CONTD (1 << 0)
+#endif
+
+#define CHUNK ((gsize)4096)
+/* Beyond this, a frame and the kernel's own data do not fit in a page. */
+#define LARGEST_PLAIN_MTU 3498
+#define MOST_RING 16384
+#define TX_RING 512
+#define TX_QUEUES 8
+#define JOINED_SIZE ((gsize)65536)
+/* A closed socket lets go of its queue a little later. */
+#define BUSY_PATIENCE DQ_SECOND
+
+typedef struct {
+  guint8 *area;
+  struct xsk_umem *umem;
+  struct xsk_socket *socket;
+  struct xsk_ring_prod fill, tx;
+  struct xsk_ring_cons rx, completion;
+  guint8 *joined; /* For frames in several chunks. */
+  /* Transmit chunks are the first of the area, and come back in the order that they went. */
+  guint64 sent, completed;
+} Queue;
+
+typedef struct {
+  DqNic nic;
+  char *name;
+  DqXdpProgram *program;
+  guint count;
+  Queue queues[DQ_MAX_QUEUES];
+} Xdp;
+
+static void release(DqNic *nic, guint number, gpointer const *handles, guint count) {
+  Queue *queue = &((Xdp *)nic)->queues[number];
+  guint32 at = 0;
+  /* The ring has room for every chunk. */
+  xsk_ring_prod__reserve(&queue->fill, count, &at);
+  for (guint i = 0; i < count; i++)
+    *xsk_ring_prod__fill_addr(&queue->fill, at + i) =
+        ((guint8 *)handles[i] - queue->area) / CHUNK * CHUNK;
+  xsk_ring_prod__submit(&queue->fill, count);
+}
+
+/* Copies the chunks from @at on into @frame, and returns how many they were, or 0 if more are to come. */
+static guint join(Xdp *self, guint number, guint32 at, guint available, DqNicFrame *frame) {
+  Queue *queue = &self->queues[number];
+  guint count = 1;
+  while (count <= available && xsk_ring_cons__rx_desc(&queue->rx, at + count - 1)->options & XDP_PKT_CONTD)
+    count++;
+  for (guint i = 0; count <= available && i < count; i++) {
+    const struct xdp_desc *part = xsk_ring_cons__rx_desc(&queue->rx, at + i);
+    gpointer bytes = queue->area + part->addr;
+    guint size = MIN(part->len, JOINED_SIZE - frame->size);
+    memcpy(frame->data + frame->size, bytes, size);
+    frame->size += size;
+    release(&self->nic, number, &bytes, 1);
+  }
+  return count <= available ? count : 0;
+}
+
+static int receive(DqNic *nic, guint number, DqNicFrame *frames, GError **error) {
+  Queue *queue = &((Xdp *)nic)->queues[number];
+  guint32 at = 0, used = 0, available = xsk_ring_cons__peek(&queue->rx, DQ_NIC_BATCH, &at);
+  guint8 *next = queue->joined;
+  int count = 0;
+  if (available == 0 && xsk_ring_prod__needs_wakeup(&queue->fill))
+    recvfrom(xsk_socket__fd(queue->socket), NULL, 0, MSG_DONTWAIT, NULL, NULL);
+  for (guint parts = 1; used < available && parts; used += parts, count += parts > 0) {
+    const struct xdp_desc *first = xsk_ring_cons__rx_desc(&queue->rx, at + used);
+    guint8 *data = queue->area + first->addr;
+    frames[count] = (DqNicFrame){data, .handle = data, .size = first->len, .vlan = DQ_UNTAGGED};
+    parts = 1;
+    if (first->options & XDP_PKT_CONTD) {
+      frames[count] = (DqNicFrame){next, .vlan = DQ_UNTAGGED};
+      parts = join((Xdp *)nic, number, at + used, available - used, &frames[count]);
+      next += frames[count].size;
+    }
+  }
+  xsk_ring_cons__cancel(&queue->rx, available - used);
+  xsk_ring_cons__release(&queue->rx, used);
+  return count;
+}
+
+static int descriptor(DqNic *nic, guint number) {
+  return xsk_socket__fd(((Xdp *)nic)->queues[number].socket);
+}
+
+static guint64 overflows(DqNic *nic) {
+  guint64 sum = 0;
+  for (guint i = 0; i < nic->rx_queues; i++) {
+    struct xdp_statistics counts = {0};
+    getsockopt(descriptor(nic, i), SOL_XDP, XDP_STATISTICS, &counts, &(socklen_t){sizeof counts});
+    sum += counts.rx_dropped + counts.rx_ring_full;
+  }
+  return sum;
+}
+
+static gboolean program(DqNic *nic, const DqFlows *flows, DqOffload *offload, char **why,
+                        GError **error) {
+  *why = g_strdup("AF_XDP has the kernel choose the packets, and not the NIC");
+  return dq_xdp_program_set_flows(((Xdp *)nic)->program, flows, error);
+}
+
+/* Has the kernel send, and returns the number of chunks that it still has. Without zero-copy it
+ * sends a few in each call. */
+static guint drive(Queue *queue) {
+  guint32 at;
+  for (guint i = 0; i < TX_RING / 16 && queue->sent != queue->completed &&
+                    xsk_ring_prod__needs_wakeup(&queue->tx);
+       i++)
+    if (sendto(xsk_socket__fd(queue->socket), NULL, 0, MSG_DONTWAIT, NULL, 0) == 0 ||
+        (errno != EAGAIN && errno != EBUSY))
+      break;
+  guint done = xsk_ring_cons__peek(&queue->completion, TX_RING, &at);
+  xsk_ring_cons__release(&queue->completion, done);
+  queue->completed += done;
+  return queue->sent - queue->completed;
+}
+
+static gboolean is_idle(DqNic *nic, guint number) {
+  return drive(&((Xdp *)nic)->queues[number]) == 0;
+}
+
+/* A socket sends only from its own memory, so the payload is copied there. */
+static int send_parcel(DqNic *nic, guint number, const DqNicParcel *parcel, GError **error) {
+  Queue *queue = &((Xdp *)nic)->queues[number];
+  guint count = 0, room = TX_RING - drive(queue);
+  for (; count < parcel->count; count++) {
+    const DqNicOutFrame *frame = &parcel->frames[count];
+    guint size = parcel->head_size + frame->size, parts = (size + CHUNK - 1) / CHUNK;
+    guint32 at;
+    if (parts > room || !xsk_ring_prod__reserve(&queue->tx, parts, &at))
+      break;
+    for (guint i = 0, done = 0; i < parts; i++, room--) {
+      guint head = i ? 0 : parcel->head_size, length = MIN(size - i * CHUNK, CHUNK);
+      guint64 address = queue->sent++ % TX_RING * CHUNK;
+      memcpy(mempcpy(queue->area + address, frame->head, head), frame->data + done, length - head);
+      done += length - head;
+      *xsk_ring_prod__tx_desc(&queue->tx, at + i) =
+          (struct xdp_desc){address, length, i + 1 < parts ? XDP_PKT_CONTD : 0};
+    }
+    xsk_ring_prod__submit(&queue->tx, parts);
+  }
+  drive(queue);
+  return (int)count;
+}
+
+static guint count_queues(const char *name) {
+  struct ethtool_channels channels = {ETHTOOL_GCHANNELS};
+  struct ifreq request = {.ifr_data = (char *)&channels};
+  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  g_strlcpy(request.ifr_name, name, sizeof request.ifr_name);
+  ioctl(fd, SIOCETHTOOL, &request);
+  close(fd);
+  return MAX(channels.combined_count + channels.rx_count, 1);
+}
+
+static gboolean bind_socket(Xdp *self, guint number, GError **error) {
+  Queue *queue = &self->queues[number];
+  const gboolean receives = self->nic.rx_queues > 0, jumbo = self->nic.mtu > LARGEST_PLAIN_MTU;
+  /* The kernel takes zero-copy where the driver has it. */
+  const struct xsk_socket_config config = {
+      .rx_size = receives ? 2 * self->nic.ring : 0,
+      .tx_size = TX_RING,
+      .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
+      .bind_flags = XDP_USE_NEED_WAKEUP | (jumbo ? XDP_USE_SG : 0)};
+  int result;
+  for (gint64 end = dq_now() + BUSY_PATIENCE;; g_usleep(10000)) {
+    result = xsk_socket__create(&queue->socket, self->name, number, queue->umem,
+                                receives ? &queue->rx : NULL, &queue->tx, &config);
+    if (result != -EBUSY || dq_now() > end)
+      break;
+  }
+  return result == 0 || dq_xdp_fail(self->name, "bind an AF_XDP socket", -result, error);
+}
+
+static gboolean open_queue(Xdp *self, guint number, guint chunks, GError **error) {
+  Queue *queue = &self->queues[number];
+  const gsize size = (TX_RING + chunks) * CHUNK;
+  const struct xsk_umem_config config = {1U << g_bit_storage(chunks), TX_RING, CHUNK};
+  queue->area = self->nic.region->data + number * size;
+  int result = xsk_umem__create(&queue->umem, queue->area, size, &queue->fill, &queue->completion,
+                                &config);
+  if (result == -ENOBUFS || result == -ENOMEM)
+    return dq_nic_explain_pinning(self->name, self->nic.region->size, -result, error);
+  if (result != 0)
+    return dq_xdp_fail(self->name, "make an AF_XDP socket", -result, error);
+  for (guint i = 0; i < chunks; i++)
+    release(&self->nic, number, (gpointer[]){queue->area + (TX_RING + i) * CHUNK}, 1);
+  queue->joined = g_malloc(DQ_NIC_BATCH * CHUNK);
+  return bind_socket(self, number, error) &&
+         (!self->program ||
+          dq_xdp_program_add_socket(self->program, number, descriptor(&self->nic, number), error));
+}
+
+static void name_mode(Xdp *self, DqReport *report) {
+  struct xdp_options options = {0};
+  getsockopt(descriptor(&self->nic, 0), SOL_XDP, XDP_OPTIONS, &options,
+             &(socklen_t){sizeof options});
+  dq_report_label(report, "mode", options.flags & XDP_OPTIONS_ZEROCOPY ? "zero-copy" : "copy");
+  if (!(options.flags & XDP_OPTIONS_ZEROCOPY))
+    dq_report_notice(report, DQ_NOTICE_INFO,
+                     "The kernel copies each packet, because the driver of %s has no zero-copy "
+                     "mode.",
+                     self->name);
+}
+
+static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
+  Xdp *self = (Xdp *)nic;
+  const guint queues = count_queues(self->name);
+  if (plan->queues && queues > DQ_MAX_QUEUES)
+    return dq_refuse(error, "%s has %u queues, and the limit is %d. Run: ethtool -L %s combined %d",
+                     self->name, queues, DQ_MAX_QUEUES, self->name, DQ_MAX_QUEUES);
+  dq_nic_describe(nic, nic->ifindex);
+  nic->rx_queues = plan->queues ? queues : 0;
+  nic->tx_queues = MIN(queues, plan->queues ? TX_QUEUES : 2);
+  self->count = MAX(nic->rx_queues, nic->tx_queues);
+  guint chunks = plan->queues ? dq_nic_divide_buffers(nic, plan->size, CHUNK, MOST_RING) : 0;
+  nic->memory = plan->memory.kind == DQ_MEMORY_DEVICE ? DQ_HOST_MEMORY : plan->memory;
+  nic->region = dq_region_new(nic->memory, (gsize)self->count * (TX_RING + chunks) * CHUNK, error);
+  if (!nic->region)
+    return FALSE;
+  if (plan->queues && !(self->program = dq_xdp_program_new(self->name, nic->ifindex,
+                                                           nic->mtu > LARGEST_PLAIN_MTU,
+                                                           plan->report, error)))
+    return FALSE;
+  for (guint i = 0; i < self->count; i++)
+    if (!open_queue(self, i, chunks, error))
+      return FALSE;
+  name_mode(self, plan->report);
+  return TRUE;
+}
+
+static void stop(DqNic *nic) {
+  Xdp *self = (Xdp *)nic;
+  g_clear_pointer(&self->program, dq_xdp_program_free);
+  for (guint i = 0; i < self->count; i++) {
+    g_clear_pointer(&self->queues[i].socket, xsk_socket__delete);
+    if (self->queues[i].umem)
+      xsk_umem__delete(self->queues[i].umem);
+    g_free(self->queues[i].joined);
+  }
+}
+
+static void free_xdp(DqNic *nic) {
+  g_clear_pointer(&nic->region, dq_region_unref);
+  g_free(((Xdp *)nic)->name);
+  g_free(nic);
+}
+
+DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
+  static const DqNicOps ops = {start, stop, free_xdp, receive, release, descriptor, overflows,
+                               program, send_parcel, NULL, is_idle, dq_nic_interface_is_up};
+  guint ifindex = if_nametoindex(name);
+  if (!ifindex) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
+                "uri=xdp://%s: there is no such interface. `ip link` lists them.", name);
+    return NULL;
+  }
+  Xdp *self = g_new0(Xdp, 1);
+  self->nic.ops = &ops;
+  self->name = g_strdup(name);
+  dq_nic_describe(&self->nic, ifindex);
+  return &self->nic;
+}

@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "flow/patterns.h"
+
+#include "packet/parse.h"
+
+/* Many NICs take only whole ports, so a short range is spelt out. */
+#define SHORT_RANGE 16
+
+static gboolean is_simple(DqSpan span, gboolean supported) {
+  return dq_span_is_any(span) || (supported && dq_span_is_one(span));
+}
+
+static gboolean is_exact(const DqRule *rule, DqTests tests) {
+  gboolean more = tests == DQ_TESTS_MORE;
+  return dq_span_is_any(rule->length) && is_simple(rule->ip_length, more) &&
+         is_simple(rule->ecpri_type, more) &&
+         is_simple(rule->ecpri_id, more && dq_span_is_one(rule->ecpri_type)) &&
+         is_simple(rule->vlan, TRUE) && (more || (!rule->word_size && rule->queues == 1)) &&
+         (!rule->word_size || rule->kinds == 1U << DQ_KIND_UDP) &&
+         is_simple(rule->tunnel_id, rule->tunnel == DQ_TUNNEL_VXLAN);
+}
+
+/* Takes the next block of ports off the front of @span. */
+static gboolean next_ports(DqSpan *span, gboolean spelt, DqMasked *ports) {
+  guint size = 1;
+  span->last = MIN(span->last, G_MAXUINT16);
+  if (span->first > span->last)
+    return FALSE;
+  while (!spelt && span->first % (2 * size) == 0 && span->first + 2 * size - 1 <= span->last)
+    size *= 2;
+  *ports = (DqMasked){span->first, ~(size - 1)};
+  span->first += size;
+  return TRUE;
+}
+
+static gboolean is_short(DqSpan span) {
+  return span.last - span.first < SHORT_RANGE;
+}
+
+static gboolean fits_family(const DqPrefix *prefix, guint ethertype) {
+  return !prefix->mask.words[0] ||
+         dq_address_is_ipv4(&prefix->address) == (ethertype == DQ_ETHERTYPE_IPV4);
+}
+
+static void add_udp(GArray *patterns, DqPattern pattern) {
+  const DqRule *rule = pattern.rule;
+  if (!fits_family(&rule->source, pattern.ethertype) ||
+      !fits_family(&rule->destination, pattern.ethertype))
+    return;
+  for (DqSpan from = rule->source_port;
+       next_ports(&from, is_short(rule->source_port), &pattern.source_port);)
+    for (DqSpan to = rule->destination_port;
+         next_ports(&to, is_short(rule->destination_port), &pattern.destination_port);)
+      g_array_append_val(patterns, pattern);
+}
+
+static void add_protocols(GArray *patterns, DqPattern pattern) {
+  const DqRule *rule = pattern.rule;
+  if (rule->kinds >> DQ_KIND_OTHER & 1) {
+    g_array_append_val(patterns, pattern);
+    return;
+  }
+  pattern.ethertype = DQ_ETHERTYPE_ECPRI;
+  if (rule->kinds >> DQ_KIND_ECPRI & 1)
+    g_array_append_val(patterns, pattern);
+  for (guint i = 0; i < 2 && rule->kinds >> DQ_KIND_UDP & 1; i++) {
+    pattern.ethertype = i ? DQ_ETHERTYPE_IPV6 : DQ_ETHERTYPE_IPV4;
+    add_udp(patterns, pattern);
+  }
+}
+
+static void add_rule(GArray *patterns, const DqRule *rule, guint priority) {
+  DqPattern pattern = {rule, priority};
+  if (!rule->tunnel)
+    add_protocols(patterns, pattern);
+  for (guint i = 0; i < 2 && rule->tunnel; i++) {
+    pattern.outer_ethertype = i ? DQ_ETHERTYPE_IPV6 : DQ_ETHERTYPE_IPV4;
+    if (fits_family(&rule->outer_source, pattern.outer_ethertype) &&
+        fits_family(&rule->outer_destination, pattern.outer_ethertype))
+      add_protocols(patterns, pattern);
+  }
+}
+
+GArray *dq_patterns_new(const DqFlows *flows, DqTests tests, DqOffload *offload) {
+  GArray *patterns = g_array_new(FALSE, FALSE, sizeof(DqPattern));
+  guint priority = 0;
+  *offload = DQ_OFFLOAD_HARDWARE;
+  /* The rules for tunnels come first, as in software. */
+  for (guint bare = 0; bare < 2; bare++) {
+    for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++) {
+      if ((rule->tunnel == DQ_TUNNEL_NONE) != bare)
+        continue;
+      /* A NIC may not see what an earlier rule takes: a fragment, or a tunnel inside UDP. */
+      gboolean exact = is_exact(rule, tests) && !(rule->drop && priority > 0);
+      if (exact || !rule->drop)
+        add_rule(patterns, rule, priority);
+      priority += !rule->drop;
+      *offload = exact ? *offload : DQ_OFFLOAD_MIXED;
+    }
+  }
+  return patterns;
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Flow rules in the terms of a NIC: one protocol, and values under masks.
+ *
+ * A pattern may take more than its rule does, since software looks again. One that drops never
+ * does. */
+#pragma once
+
+#include "flow/flows.h"
+
+typedef enum { DQ_OFFLOAD_SOFTWARE, DQ_OFFLOAD_MIXED, DQ_OFFLOAD_HARDWARE } DqOffload;
+
+typedef struct {
+  guint16 value, mask;
+} DqMasked;
+
+typedef struct {
+  const DqRule *rule;
+  guint priority;          /* 0 is first. */
+  guint16 ethertype;       /* 0: any frame. With a tunnel, of the frame inside. */
+  guint16 outer_ethertype; /* With a tunnel. */
+  DqMasked source_port, destination_port;
+} DqPattern;
+
+/* The tests that a NIC may or may not have. */
+typedef enum {
+  DQ_TESTS_BASIC = 0, /* Addresses, ports, one VLAN and one VXLAN id. */
+  DQ_TESTS_MORE = 1,  /* One IPv4 length, a word, one eCPRI type and id, and RSS. */
+} DqTests;
+
+/* An array of DqPattern. @offload says whether they do all that the rules ask. */
+GArray *dq_patterns_new(const DqFlows *flows, DqTests tests, DqOffload *offload);
+
+static inline gboolean dq_span_is_one(DqSpan span) {
+  return span.first == span.last;
+}

@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* daqiridemux: gives each flow a pad, without a copy. The pad src_N gets the packets of flow N.
+ *
+ *   gst-launch-1.0 daqirisrc location=lidar.pcap flows="udp-dst=7502;udp-dst=7503" \
+ *     ! daqiridemux name=d  d.src_0 ! filesink-gds location=lidar.raw \
+ *                           d.src_1 ! filesink-gds location=imu.raw
+ */
+#include "elements.h"
+
+#include "base/text.h"
+
+enum { PACKETS, BYTES, DROPPED_UNMATCHED };
+static const char *const counters[] = {"packets", "bytes", "dropped-unmatched", NULL};
+
+G_DECLARE_FINAL_TYPE(GstDaqiriFlowPad, gst_daqiri_flow_pad, GST, DAQIRI_FLOW_PAD, GstPad)
+struct _GstDaqiriFlowPad {
+  GstPad parent;
+  guint flow;
+  gboolean prerolled;
+};
+G_DEFINE_TYPE(GstDaqiriFlowPad, gst_daqiri_flow_pad, GST_TYPE_PAD)
+
+static void gst_daqiri_flow_pad_class_init(GstDaqiriFlowPadClass *klass) {
+}
+
+static void gst_daqiri_flow_pad_init(GstDaqiriFlowPad *self) {
+}
+
+struct _GstDaqiriDemux {
+  GstElement parent;
+  GstPad *sinkpad;
+  GstDaqiriStats stats;
+  gint64 epoch;
+};
+G_DEFINE_TYPE(GstDaqiriDemux, gst_daqiri_demux, GST_TYPE_ELEMENT)
+
+/* One buffer on its way to every pad. */
+typedef struct {
+  GstBuffer *buffer;
+  DqBurst *burst;
+  guint taken;
+  GstFlowReturn flow;
+} Round;
+
+static GstFlowReturn push_part(GstDaqiriDemux *self, GstDaqiriFlowPad *pad, Round *round) {
+  DqBurst *whole = round->burst;
+  g_autoptr(DqBurst) part = dq_burst_new(whole->count);
+  GstClockTime pts = GST_BUFFER_PTS(round->buffer);
+  for (guint i = 0; i < whole->count; i++)
+    if (whole->packets[i].flow == pad->flow)
+      dq_burst_add_from(part, whole, i);
+  /* A stock sink waits for something before the pipeline plays. */
+  if (part->count == 0 && !pad->prerolled && GST_CLOCK_TIME_IS_VALID(pts))
+    gst_pad_push_event(GST_PAD(pad), gst_event_new_gap(pts, 0));
+  pad->prerolled = TRUE;
+  if (part->count == 0)
+    return GST_PAD_LAST_FLOW_RETURN(pad) == GST_FLOW_EOS ? GST_FLOW_EOS : GST_FLOW_OK;
+  dq_burst_seal(part);
+  round->taken += part->count;
+  dq_report_add(&self->stats.report, BYTES, part->bytes);
+  gint64 later = part->packets[0].time - whole->packets[0].time;
+  GstBuffer *buffer = gst_daqiri_buffer_new_burst(g_steal_pointer(&part));
+  if (GST_CLOCK_TIME_IS_VALID(pts))
+    GST_BUFFER_PTS(buffer) = GST_BUFFER_DTS(buffer) = pts + MAX(later, 0);
+  return gst_pad_push(GST_PAD(pad), buffer);
+}
+
+/* The stream goes on while any branch does. */
+static gboolean serve_pad(GstElement *element, GstPad *pad, gpointer data) {
+  Round *round = data;
+  GstFlowReturn flow = push_part(GST_DAQIRI_DEMUX(element), GST_DAQIRI_FLOW_PAD(pad), round);
+  gboolean fatal = flow != GST_FLOW_OK && flow != GST_FLOW_EOS && flow != GST_FLOW_NOT_LINKED &&
+                   GST_OBJECT_PARENT(pad);
+  if (fatal || flow == GST_FLOW_OK || (flow == GST_FLOW_EOS && round->flow != GST_FLOW_OK))
+    round->flow = flow;
+  return !fatal;
+}
+
+static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
+  GstDaqiriDemux *self = GST_DAQIRI_DEMUX(parent);
+  DqReport *report = &self->stats.report;
+  GError *error = NULL;
+  g_autoptr(GstBuffer) owned = buffer;
+  g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &self->epoch, &error);
+  if (!burst)
+    return gst_daqiri_flow(self, DQ_FAILED, error);
+  Round round = {owned, burst, .flow = GST_FLOW_NOT_LINKED};
+  gst_element_foreach_src_pad(GST_ELEMENT(self), serve_pad, &round);
+  dq_report_add(report, PACKETS, round.taken);
+  if (round.taken < burst->count && round.flow == GST_FLOW_OK)
+    dq_report_loss(report, DROPPED_UNMATCHED, burst->count - round.taken,
+                   "Packets were dropped because their flow has no pad. Link src_N for each flow id "
+                   "N, or leave the flow out at the source.");
+  dq_report_publish(report);
+  return round.flow;
+}
+
+static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
+  if (GST_EVENT_TYPE(event) == GST_EVENT_EOS)
+    gst_daqiri_stats_post(&GST_DAQIRI_DEMUX(parent)->stats);
+  return gst_pad_event_default(pad, parent, event);
+}
+
+static gboolean copy_event(GstPad *from, GstEvent **event, gpointer to) {
+  gst_pad_store_sticky_event(to, *event);
+  return TRUE;
+}
+
+static GstPad *request_pad(GstElement *element, GstPadTemplate *template, const char *name,
+                           const GstCaps *caps) {
+  guint64 flow = element->numsrcpads;
+  if (name && !g_str_equal(name, "src_%u") &&
+      !dq_text_to_number(name + strlen("src_"), G_MAXUINT16, &flow))
+    return NULL;
+  g_autofree char *canonical = g_strdup_printf("src_%lu", flow);
+  GstPad *pad = g_object_new(gst_daqiri_flow_pad_get_type(), "name", canonical, "direction",
+                             GST_PAD_SRC, "template", template, NULL);
+  GST_DAQIRI_FLOW_PAD(pad)->flow = flow;
+  if (!gst_element_add_pad(element, pad))
+    return NULL;
+  gst_pad_sticky_events_foreach(GST_DAQIRI_DEMUX(element)->sinkpad, copy_event, pad);
+  return pad;
+}
+
+static void release_pad(GstElement *element, GstPad *pad) {
+  gst_element_remove_pad(element, pad);
+}
+
+static gboolean reset_pad(GstElement *element, GstPad *pad, gpointer data) {
+  GST_DAQIRI_FLOW_PAD(pad)->prerolled = FALSE;
+  return TRUE;
+}
+
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  GstDaqiriStats *stats = &GST_DAQIRI_DEMUX(element)->stats;
+  if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
+    gst_daqiri_stats_start(stats);
+    gst_element_foreach_src_pad(element, reset_pad, NULL);
+  } else if (change == GST_STATE_CHANGE_PAUSED_TO_READY) {
+    gst_daqiri_stats_stop(stats);
+  }
+  return GST_ELEMENT_CLASS(gst_daqiri_demux_parent_class)->change_state(element, change);
+}
+
+static void finalize(GObject *object) {
+  gst_daqiri_stats_clear(&GST_DAQIRI_DEMUX(object)->stats);
+  G_OBJECT_CLASS(gst_daqiri_demux_parent_class)->finalize(object);
+}
+
+static void gst_daqiri_demux_class_init(GstDaqiriDemuxClass *klass) {
+  GstElementClass *element = GST_ELEMENT_CLASS(klass);
+  g_autoptr(GstCaps) caps = gst_caps_from_string(GST_DAQIRI_BURST_CAPS);
+  G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
+  G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  G_OBJECT_CLASS(klass)->finalize = finalize;
+  element->request_new_pad = request_pad;
+  element->release_pad = release_pad;
+  element->change_state = change_state;
+  gst_daqiri_add_stats(klass, offsetof(GstDaqiriDemux, stats));
+  gst_daqiri_add_pad_template(klass, GST_PAD_SINK, GST_DAQIRI_BURST_CAPS);
+  gst_element_class_add_pad_template(
+      element, gst_pad_template_new("src_%u", GST_PAD_SRC, GST_PAD_REQUEST, caps));
+  gst_element_class_set_static_metadata(element, "Flow demultiplexer", "Demuxer/Network",
+                                        "Gives the packets of each flow a pad", AUTHOR);
+}
+
+static void gst_daqiri_demux_init(GstDaqiriDemux *self) {
+  gst_daqiri_stats_init(&self->stats, GST_ELEMENT(self), counters);
+  self->sinkpad = gst_pad_new_from_template(
+      gst_element_class_get_pad_template(GST_ELEMENT_GET_CLASS(self), "sink"), "sink");
+  gst_pad_set_chain_function(self->sinkpad, chain);
+  gst_pad_set_event_function(self->sinkpad, handle_event);
+  gst_element_add_pad(GST_ELEMENT(self), self->sinkpad);
+}
