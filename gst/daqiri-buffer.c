@@ -61,7 +61,8 @@ GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
   if (burst->hardware_time) {
     static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-unix");
     g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
-    gst_buffer_add_reference_timestamp_meta(buffer, caps, burst->packets[0].time, GST_CLOCK_TIME_NONE);
+    gst_buffer_add_reference_timestamp_meta(buffer, caps, burst->packets[0].time,
+                                            GST_CLOCK_TIME_NONE);
   }
   gst_buffer_append_memory(buffer, gst_daqiri_memory_new_burst(burst));
   return buffer;
@@ -137,7 +138,8 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
   }
   /* In pieces only where its length would not fit a packet's, which matters to a stream. */
   while (!dq_burst_is_full(burst))
-    dq_burst_add(burst, (DqPacket){data + burst->bytes, guess_time(buffer, epoch),
-                                   MIN(mapping.map.size - burst->bytes, DQ_GIB), DQ_PLAIN_IPV4_HEADERS});
+    dq_burst_add(burst,
+                 (DqPacket){data + burst->bytes, guess_time(buffer, epoch),
+                            MIN(mapping.map.size - burst->bytes, DQ_GIB), DQ_PLAIN_IPV4_HEADERS});
   return burst;
 }

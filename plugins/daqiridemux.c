@@ -88,9 +88,10 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   gst_element_foreach_src_pad(GST_ELEMENT(self), serve_pad, &round);
   dq_report_add(report, PACKETS, round.taken);
   if (round.taken < burst->count && round.flow == GST_FLOW_OK)
-    dq_report_loss(report, DROPPED_UNMATCHED, burst->count - round.taken,
-                   "Packets were dropped because their flow has no pad. Link src_N for each flow id "
-                   "N, or leave the flow out at the source.");
+    dq_report_loss(
+        report, DROPPED_UNMATCHED, burst->count - round.taken,
+        "Packets were dropped because their flow has no pad. Link src_N for each flow id "
+        "N, or leave the flow out at the source.");
   dq_report_publish(report);
   return round.flow;
 }

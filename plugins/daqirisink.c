@@ -35,7 +35,8 @@ static DqStatus send_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *p
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &sink->epoch, error);
   if (!burst)
     return DQ_FAILED;
-  return dq_sender_send(GST_DAQIRI_SINK(sink)->sender, burst, gst_base_sink_get_sync(GST_BASE_SINK(sink)), progress, error);
+  return dq_sender_send(GST_DAQIRI_SINK(sink)->sender, burst,
+                        gst_base_sink_get_sync(GST_BASE_SINK(sink)), progress, error);
 }
 
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
@@ -57,13 +58,21 @@ static void gst_daqiri_sink_class_init(GstDaqiriSinkClass *klass) {
   gst_daqiri_add_double(AT(rate), "rate", 0, "Bits of payload a second (0: no pacing)");
   gst_daqiri_add_boolean(AT(gso), "gso", TRUE, "Use segmentation offload");
   gst_daqiri_add_uint(AT(ttl), "ttl", 0, "Hops that a packet may take (0: the system's default)");
-  gst_daqiri_add_string(AT(destination), "destination", NULL, "On a raw link or in a tunnel: the ADDRESS:PORT to send to");
-  gst_daqiri_add_string(AT(source), "source", NULL, "The ADDRESS[:PORT] to send from there (none: the interface's)");
-  gst_daqiri_add_string(AT(destination_mac), "destination-mac", NULL, "The next hop (none: a group's, or a neighbour that the kernel knows)");
-  gst_daqiri_add_string(AT(source_mac), "source-mac", NULL, "The MAC address to send from (none: the NIC's)");
-  gst_daqiri_add_string(AT(vlan), "vlan", NULL, "A tag to push, as 100 or 100,pcp=3,dei=0,ethertype=0x88a8");
-  gst_daqiri_add_string(AT(tunnel), "tunnel", NULL, "vxlan, gre or nvgre, as in vxlan,tunnel-id=100,outer-dst=192.0.2.2");
-  gst_daqiri_add_uint(AT(ethertype), "ethertype", 0, "Send payloads directly after this EtherType, as 0xaefe for eCPRI (0: in UDP)");
+  gst_daqiri_add_string(AT(destination), "destination", NULL,
+                        "On a raw link or in a tunnel: the ADDRESS:PORT to send to");
+  gst_daqiri_add_string(AT(source), "source", NULL,
+                        "The ADDRESS[:PORT] to send from there (none: the interface's)");
+  gst_daqiri_add_string(AT(destination_mac), "destination-mac", NULL,
+                        "The next hop (none: a group's, or a neighbour that the kernel knows)");
+  gst_daqiri_add_string(AT(source_mac), "source-mac", NULL,
+                        "The MAC address to send from (none: the NIC's)");
+  gst_daqiri_add_string(AT(vlan), "vlan", NULL,
+                        "A tag to push, as 100 or 100,pcp=3,dei=0,ethertype=0x88a8");
+  gst_daqiri_add_string(AT(tunnel), "tunnel", NULL,
+                        "vxlan, gre or nvgre, as in vxlan,tunnel-id=100,outer-dst=192.0.2.2");
+  gst_daqiri_add_uint(
+      AT(ethertype), "ethertype", 0,
+      "Send payloads directly after this EtherType, as 0xaefe for eCPRI (0: in UDP)");
   gst_daqiri_add_boolean(AT(raw), "raw", FALSE, "Packets are whole Ethernet frames");
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Packet sink", "Sink/Network",
                                         "Sends packets in bursts, at a given rate", AUTHOR);

@@ -41,7 +41,8 @@ static char *choose_uri(GstDaqiriSrc *self, GError **error) {
   return NULL;
 }
 
-#define LOCK(self) G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&(self)->lock)
+#define LOCK(self)                                                                                 \
+  G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&(self)->lock)
 
 static void set_queue(GstDaqiriSrc *self, DqQueue *queue) {
   g_rec_mutex_lock(&self->lock);
@@ -216,10 +217,14 @@ static void add_properties(GObjectClass *klass) {
 
 static void add_signals(GType type) {
   const GSignalFlags flags = G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION;
-  g_signal_new_class_handler("add-flow", type, flags, G_CALLBACK(add_flow), NULL, NULL, NULL, G_TYPE_INT, 1, G_TYPE_STRING);
-  g_signal_new_class_handler("remove-flow", type, flags, G_CALLBACK(remove_flow), NULL, NULL, NULL, G_TYPE_BOOLEAN, 1, G_TYPE_INT);
-  g_signal_new_class_handler("drop-all", type, flags, G_CALLBACK(drop_all), NULL, NULL, NULL, G_TYPE_BOOLEAN, 0);
-  g_signal_new_class_handler("allow-all", type, flags, G_CALLBACK(allow_all), NULL, NULL, NULL, G_TYPE_BOOLEAN, 0);
+  g_signal_new_class_handler("add-flow", type, flags, G_CALLBACK(add_flow), NULL, NULL, NULL,
+                             G_TYPE_INT, 1, G_TYPE_STRING);
+  g_signal_new_class_handler("remove-flow", type, flags, G_CALLBACK(remove_flow), NULL, NULL, NULL,
+                             G_TYPE_BOOLEAN, 1, G_TYPE_INT);
+  g_signal_new_class_handler("drop-all", type, flags, G_CALLBACK(drop_all), NULL, NULL, NULL,
+                             G_TYPE_BOOLEAN, 0);
+  g_signal_new_class_handler("allow-all", type, flags, G_CALLBACK(allow_all), NULL, NULL, NULL,
+                             G_TYPE_BOOLEAN, 0);
 }
 
 static void gst_daqiri_src_class_init(GstDaqiriSrcClass *klass) {

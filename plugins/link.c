@@ -47,15 +47,24 @@ void add_link_properties(gpointer klass, guint offset) {
 
 void report_unused_properties(GstElement *element, const char *uri, DqReport *report) {
   static const char *const users[][2] = {
-      {"multicast-iface", "udp"},       {"multicast-source", "udp"},
-      {"buffer-size", "udp"},           {"gro", "udp"},
-      {"gso", "udp"},                   {"socket-options", "udp tcp"},
-      {"role", "tcp"},                  {"reconnect", "tcp"},
-      {"connect-timeout-ms", "tcp"},    {"record-size", "tcp"},
-      {"eal-args", "dpdk"},             {"mtu", "dpdk verbs"},
-      {"speed", "file"},                {"idle-eos-ms", "udp tcp xdp dpdk verbs"},
-      {"ttl", "udp xdp dpdk verbs"},    {"destination", "udp xdp dpdk verbs"},
-      {"source", "udp xdp dpdk verbs"}, {"destination-mac", "udp xdp dpdk verbs"},
+      {"multicast-iface", "udp"},
+      {"multicast-source", "udp"},
+      {"buffer-size", "udp"},
+      {"gro", "udp"},
+      {"gso", "udp"},
+      {"socket-options", "udp tcp"},
+      {"role", "tcp"},
+      {"reconnect", "tcp"},
+      {"connect-timeout-ms", "tcp"},
+      {"record-size", "tcp"},
+      {"eal-args", "dpdk"},
+      {"mtu", "dpdk verbs"},
+      {"speed", "file"},
+      {"idle-eos-ms", "udp tcp xdp dpdk verbs"},
+      {"ttl", "udp xdp dpdk verbs"},
+      {"destination", "udp xdp dpdk verbs"},
+      {"source", "udp xdp dpdk verbs"},
+      {"destination-mac", "udp xdp dpdk verbs"},
       {"source-mac", "udp xdp dpdk verbs"},
   };
   const char *scheme = g_uri_peek_scheme(uri);

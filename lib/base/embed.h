@@ -5,5 +5,5 @@
 #define DQ_EMBED(name, path)                                                                       \
   __asm__(".pushsection .rodata\n.balign 16\n" #name ": .incbin \"" path "\"\n" #name              \
           "_end:\n.popsection\n");                                                                 \
-  extern const char name[] __attribute__((visibility("hidden"))), /* NOLINT */                    \
+  extern const char name[] __attribute__((visibility("hidden"))), /* NOLINT */                     \
       name##_end[] __attribute__((visibility("hidden")))

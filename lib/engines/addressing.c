@@ -204,7 +204,8 @@ static gboolean plan_macs(DqRoute *route, const DqTxSettings *settings, const Dq
 gboolean dq_addressing_plan(DqEnvelopePlan *plan, const DqTxSettings *settings,
                             const DqLinkIdentity *link, GError **error) {
   g_autofree char *inner_mac = NULL;
-  *plan = (DqEnvelopePlan){.ethertype = settings->ethertype, .ttl = settings->ttl ? settings->ttl : 64};
+  *plan =
+      (DqEnvelopePlan){.ethertype = settings->ethertype, .ttl = settings->ttl ? settings->ttl : 64};
   if (!plan_inner(plan, settings, link, error) ||
       (dq_text_is_set(settings->vlan) && !plan_vlan(plan, settings->vlan, error)) ||
       (dq_text_is_set(settings->tunnel) &&

@@ -220,10 +220,11 @@ gboolean dq_dissect_datagram(DqDissector *dissector, DqTuple *tuple, DqPacket *p
   }
   tuple->length = packet->length;
   tuple->ip_length = packet->length + packet->header_length - DQ_ETHERNET_HEADER;
-  Frame frame = {{packet->data, packet->length, packet->length, packet->length, .time = packet->time},
-                 .parsed.tuple = *tuple,
-                 .result = DQ_PARSED_PAYLOAD,
-                 .outer = *tuple};
+  Frame frame = {
+      {packet->data, packet->length, packet->length, packet->length, .time = packet->time},
+      .parsed.tuple = *tuple,
+      .result = DQ_PARSED_PAYLOAD,
+      .outer = *tuple};
   if (enter_tunnel(dissector, &frame))
     return dissect(dissector, &frame, packet);
   return steer(dissector->context, match(dissector, &frame, FALSE), tuple, packet);

@@ -7,9 +7,21 @@
 #include "engines/socket/udp.h"
 
 const char *const dq_rx_counters[] = {
-    "packets", "bytes", "bursts", "dropped-kernel", "dropped-nic", "dropped-truncated",
-    "dropped-fragments", "dropped-malformed", "dropped-protocol", "dropped-unmatched",
-    "dropped-rule", "dropped-queue", "copied", "disconnects", NULL,
+    "packets",
+    "bytes",
+    "bursts",
+    "dropped-kernel",
+    "dropped-nic",
+    "dropped-truncated",
+    "dropped-fragments",
+    "dropped-malformed",
+    "dropped-protocol",
+    "dropped-unmatched",
+    "dropped-rule",
+    "dropped-queue",
+    "copied",
+    "disconnects",
+    NULL,
 };
 
 const char *const dq_tx_counters[] = {
@@ -17,12 +29,9 @@ const char *const dq_tx_counters[] = {
 };
 
 static const DqEngine engines[] = {
-    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx},
-    {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx},
-    {"xdp", TRUE, dq_nic_open_rx, dq_nic_open_tx},
-    {"dpdk", TRUE, dq_nic_open_rx, dq_nic_open_tx},
-    {"verbs", TRUE, dq_nic_open_rx, dq_nic_open_tx},
-    {"file", FALSE, dq_capture_open},
+    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx},   {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx},
+    {"xdp", TRUE, dq_nic_open_rx, dq_nic_open_tx},   {"dpdk", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"verbs", TRUE, dq_nic_open_rx, dq_nic_open_tx}, {"file", FALSE, dq_capture_open},
 };
 
 const DqEngine *dq_engine_find(const char *uri, GError **error) {

@@ -88,7 +88,8 @@ struct DqRx {
 typedef struct DqTx DqTx;
 struct DqTx {
   /* Takes some of the @count packets from @first on without waiting, and says how many in @taken.
-   * It counts each as sent or dropped. DQ_AGAIN: call again once @fd has @events or @due has come. */
+   * It counts each as sent or dropped. DQ_AGAIN: call again once @fd has @events or @due has come.
+   */
   DqStatus (*send)(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                    GError **error);
   void (*close)(DqTx *tx);

@@ -99,8 +99,8 @@ DqRx *dq_inbox_new(guint queue, gsize limit) {
   Inbox *inbox = g_new0(Inbox, 1);
   g_mutex_init(&inbox->lock);
   dq_waker_init(&inbox->filled);
-  inbox->rx = (DqRx){receive, close_inbox, inbox->filled.fd, DQ_NEVER, overflows,
-                     DQ_RX_DROPPED_QUEUE, .lag = LAG};
+  inbox->rx = (DqRx){receive,   close_inbox,         inbox->filled.fd, DQ_NEVER,
+                     overflows, DQ_RX_DROPPED_QUEUE, .lag = LAG};
   inbox->queue = queue;
   inbox->limit = limit;
   return &inbox->rx;

@@ -9,5 +9,6 @@ DqRx *dq_inbox_new(guint queue, gsize limit);
 
 /* Both work from any thread. */
 void dq_inbox_put(DqRx *inbox, DqBurst *burst, guint packets);
-/* After the bursts that it has, the inbox ends with a copy of @error, or without if that is NULL. */
+/* After the bursts that it has, the inbox ends with a copy of @error, or without if that is NULL.
+ */
 void dq_inbox_end(DqRx *inbox, const GError *error);

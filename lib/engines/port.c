@@ -111,9 +111,10 @@ static gpointer run_lane(gpointer data) {
   DqStatus status = DQ_OK;
   while (status == DQ_OK) {
     g_autoptr(DqBurst) burst = NULL;
-    status = affinity.pinned || dq_affinity_pin(&affinity, g_atomic_int_get(&lane->cpu_core), &error)
-                 ? dq_receiver_next(lane->receiver, &burst, &error)
-                 : DQ_FAILED;
+    status =
+        affinity.pinned || dq_affinity_pin(&affinity, g_atomic_int_get(&lane->cpu_core), &error)
+            ? dq_receiver_next(lane->receiver, &burst, &error)
+            : DQ_FAILED;
     if (burst)
       distribute(port, burst);
   }
@@ -169,8 +170,8 @@ static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqM
     if (g_strcmp0(((Port *)link->data)->name, name) == 0)
       return link->data;
   Port *port = g_new(Port, 1);
-  *port = (Port){g_steal_pointer(&name), engine, *settings, memory,
-                 (guint64)1 << settings->link.queue};
+  *port =
+      (Port){g_steal_pointer(&name), engine, *settings, memory, (guint64)1 << settings->link.queue};
   for (GList *link = reservations; link; link = link->next)
     if (g_strcmp0(((DqReservation *)link->data)->name, port->name) == 0)
       port->expected |= (guint64)1 << ((DqReservation *)link->data)->queue;
@@ -183,14 +184,14 @@ static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqM
 static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemory memory,
                               GError **error) {
   const DqRxSettings *old = &port->settings;
-  const char *conflict = new->header_size != old->header_size     ? "header-size"
-                         : new->link.mtu != old->link.mtu         ? "mtu"
-                         : new->link.offload != old->link.offload ? "offload"
-                         : new->link.poll != old->link.poll       ? "poll"
-                         : new->pool_size != old->pool_size       ? "pool-size"
-                         : new->record_size != old->record_size   ? "record-size"
-                         : new->memory_was_given && memory.kind != port->memory.kind ? "memory"
-                                                                                     : NULL;
+  const char *conflict = new->header_size != old->header_size                       ? "header-size"
+                         : new->link.mtu != old->link.mtu                           ? "mtu"
+                         : new->link.offload != old->link.offload                   ? "offload"
+                         : new->link.poll != old->link.poll                         ? "poll"
+                         : new->pool_size != old->pool_size                         ? "pool-size"
+                         : new->record_size != old->record_size                     ? "record-size"
+                         : new->memory_was_given &&memory.kind != port->memory.kind ? "memory"
+                                                                                    : NULL;
   if (port->queues[new->link.queue])
     return dq_fail(error, DQ_ERROR_BUSY,
                    "Cannot read %s: Address already in use, by another element with queue=%u. Give "
@@ -288,7 +289,7 @@ DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *
                        DqWaker *waker, GError **error) {
   const DqEngine *engine = dq_engine_find(settings->link.uri, error);
   if (!engine || !dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) ||
- !dq_check_range("queue", settings->link.queue, 0, DQ_MAX_QUEUES - 1, error))
+      !dq_check_range("queue", settings->link.queue, 0, DQ_MAX_QUEUES - 1, error))
     return NULL;
   LOCK(&registry_lock);
   Port *port = find_port(settings, engine, memory);

@@ -48,9 +48,10 @@ static DqRx *open_lane(DqReceiver *self, const DqRxSettings *settings, const DqE
     return NULL;
   self->store.keeps_heads = settings->header_size > 0;
   if (settings->header_size && !self->store.upload)
-    dq_report_notice(context->report, DQ_NOTICE_INFO,
-                     "header-size=%u keeps nothing apart, because payloads are not in device memory.",
-                     settings->header_size);
+    dq_report_notice(
+        context->report, DQ_NOTICE_INFO,
+        "header-size=%u keeps nothing apart, because payloads are not in device memory.",
+        settings->header_size);
   context->arena = self->store.arena;
   return engine->open_rx(settings, context, error);
 }
@@ -98,7 +99,8 @@ DqRx *dq_receiver_rx(const DqReceiver *self) {
 }
 
 void dq_receiver_set_flows(DqReceiver *self, const DqFlows *flows) {
-  drop_flows(g_atomic_pointer_exchange(&self->next_flows, g_atomic_rc_box_acquire((gpointer)flows)));
+  drop_flows(
+      g_atomic_pointer_exchange(&self->next_flows, g_atomic_rc_box_acquire((gpointer)flows)));
 }
 
 static void adopt_flows(DqReceiver *self) {
@@ -117,7 +119,8 @@ void dq_receiver_refresh(DqReceiver *self) {
 
 static void report_overflows(DqReceiver *self, const guint64 *counters) {
   static const char *const texts[DQ_RX_COUNTERS][2] = {
-      [DQ_RX_DROPPED_KERNEL] = {"kernel", "Raise buffer-size (the count is exact only with gro=false)"},
+      [DQ_RX_DROPPED_KERNEL] = {"kernel",
+                                "Raise buffer-size (the count is exact only with gro=false)"},
       [DQ_RX_DROPPED_NIC] = {"NIC", "Raise pool-size, check mtu, set poll=busy"},
       [DQ_RX_DROPPED_QUEUE] = {"queue", "Raise pool-size"},
   };

@@ -17,19 +17,22 @@ struct DqSender {
   double remainder; /* Of @due, below a nanosecond. */
 };
 
-static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engine, GError **error) {
-  gboolean is_udp = g_str_equal(engine->scheme, "udp"), has_tunnel = dq_text_is_set(settings->tunnel);
-  const char *name = settings->raw                                     ? "raw"
-                     : dq_text_is_set(settings->vlan)                  ? "vlan"
-                     : settings->ethertype && !(is_udp && has_tunnel) ? "ethertype"
-                     : has_tunnel && !is_udp                           ? "tunnel"
-                     : settings->link.offload == DQ_OFFLOAD_REQUIRE    ? "offload=require"
-                                                                       : NULL;
+static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engine,
+                              GError **error) {
+  gboolean is_udp = g_str_equal(engine->scheme, "udp"),
+           has_tunnel = dq_text_is_set(settings->tunnel);
+  const char *name = settings->raw                                                   ? "raw"
+                     : dq_text_is_set(settings->vlan)                                ? "vlan"
+                     : settings->ethertype && !(is_udp && has_tunnel)                ? "ethertype"
+                     : has_tunnel && (!is_udp || !strstr(settings->tunnel, "vxlan")) ? "tunnel"
+                     : settings->link.offload == DQ_OFFLOAD_REQUIRE ? "offload=require"
+                                                                    : NULL;
   return !name || !(is_udp || g_str_equal(engine->scheme, "tcp")) ||
-         dq_refuse(error,
-                   "%s cannot be had on %s, where the kernel writes the headers. Use xdp://, or the "
-                   "kernel's own VLAN or tunnel interface.",
-                   name, settings->link.uri);
+         dq_refuse(
+             error,
+             "%s cannot be had on %s, where the kernel writes the headers. Use xdp://, or the "
+             "kernel's own VLAN or tunnel interface.",
+             name, settings->link.uri);
 }
 
 DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker *waker,

@@ -162,7 +162,8 @@ static gboolean parse_rule(DqRule *rule, const char *text, GError **error) {
     if (!g_hash_table_add(seen, g_strdup(g_strstrip(pair[0]))))
       problem = g_strdup("its rule has that key already; put ; between alternatives");
     else
-      problem = pair[1] ? parse_test(rule, pair[0], g_strstrip(pair[1])) : parse_flag(rule, pair[0]);
+      problem =
+          pair[1] ? parse_test(rule, pair[0], g_strstrip(pair[1])) : parse_flag(rule, pair[0]);
     if (problem)
       return dq_refuse(error, "flows: cannot use \"%s\": %s.", *test, problem);
   }

@@ -95,7 +95,8 @@ static DqBurst *download_each(DqBurst *burst, GError **error) {
   dq_burst_set_owner(copy, g_free, next);
   for (DqPacket *packet = copy->packets; packet < copy->packets + copy->count; packet++) {
     gsize kept = dq_burst_kept(burst, packet);
-    if (!dq_gpu_download(burst->memory.gpu, next, packet->data - kept, kept + packet->length, error))
+    if (!dq_gpu_download(burst->memory.gpu, next, packet->data - kept, kept + packet->length,
+                         error))
       return NULL;
     packet->data = next + kept;
     next += kept + packet->length;

@@ -54,5 +54,6 @@ static DqStatus upload(DqStore *store, DqBurst **burst, GError **error) {
 
 DqStatus dq_store_seal(DqStore *store, DqBurst **burst, GError **error) {
   dq_burst_seal(*burst);
-  return store->upload && (*burst)->memory.kind != DQ_MEMORY_DEVICE ? upload(store, burst, error) : DQ_OK;
+  return store->upload && (*burst)->memory.kind != DQ_MEMORY_DEVICE ? upload(store, burst, error)
+                                                                    : DQ_OK;
 }

@@ -97,7 +97,8 @@ static void patch_ip(guint8 *ip, guint length) {
 }
 
 /* @sum is that of what follows the @headers bytes at @udp. */
-static void patch_udp(const guint8 *ip, guint8 *udp, guint headers, guint size, const guint64 *sum) {
+static void patch_udp(const guint8 *ip, guint8 *udp, guint headers, guint size,
+                      const guint64 *sum) {
   guint64 pseudo = dq_checksum_pseudo(ip, headers + size);
   dq_write_be16(udp + 4, headers + size);
   guint16 checksum = sum ? dq_checksum_finish(dq_checksum_add(pseudo + *sum, udp, headers))
@@ -106,11 +107,11 @@ static void patch_udp(const guint8 *ip, guint8 *udp, guint headers, guint size, 
   memcpy(udp + 6, &checksum, sizeof checksum);
 }
 
-void dq_envelope_write(const DqEnvelope *envelope, guint8 *head, const guint8 *payload, guint size) {
+void dq_envelope_write(const DqEnvelope *envelope, guint8 *head, const guint8 *payload,
+                       guint size) {
   const guint end = envelope->size;
-  const guint64 sum = payload && (envelope->udp || envelope->outer_udp)
-                          ? dq_checksum_add(0, payload, size)
-                          : 0;
+  const guint64 sum =
+      payload && (envelope->udp || envelope->outer_udp) ? dq_checksum_add(0, payload, size) : 0;
   memcpy(head, envelope->bytes, end);
   if (envelope->ip) {
     patch_ip(head + envelope->ip, end - envelope->ip + size);
@@ -119,8 +120,8 @@ void dq_envelope_write(const DqEnvelope *envelope, guint8 *head, const guint8 *p
   if (envelope->outer_ip)
     patch_ip(head + envelope->outer_ip, end - envelope->outer_ip + size);
   if (envelope->outer_udp)
-    patch_udp(head + envelope->outer_ip, head + envelope->outer_udp, end - envelope->outer_udp, size,
-              &sum);
+    patch_udp(head + envelope->outer_ip, head + envelope->outer_udp, end - envelope->outer_udp,
+              size, &sum);
 }
 
 gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZE]) {
@@ -140,8 +141,8 @@ gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZ
 static guint add_report_ip(DqEnvelope *envelope, DqRoute *route, gboolean ipv4) {
   const guint8 *mac = route->source_mac;
   route->source = ipv4 ? dq_address_from_ipv4((guint8[4]){0})
-                       : (DqAddress){{0xFE, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xFF, 0xFE, mac[3],
-                                      mac[4], mac[5]}};
+                       : (DqAddress){{0xFE, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xFF, 0xFE,
+                                      mac[3], mac[4], mac[5]}};
   guint at = add_ip(envelope, route, ipv4 ? IPPROTO_IGMP : IPPROTO_HOPOPTS, 1);
   if (ipv4) {
     envelope->bytes[at] = 0x46;

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The headers that go before each payload on a raw link: prepared once, and patched for a packet. */
+/* The headers that go before each payload on a raw link: prepared once, and patched for a packet.
+ */
 #pragma once
 
 #include "packet/parse.h"
@@ -14,8 +15,8 @@ typedef struct {
 } DqRoute;
 
 typedef struct {
-  DqRoute inner, outer; /* The outer one only for a tunnel. */
-  guint16 ethertype;    /* 0: IP and UDP. */
+  DqRoute inner, outer;  /* The outer one only for a tunnel. */
+  guint16 ethertype;     /* 0: IP and UDP. */
   guint16 tag_type, tag; /* A VLAN tag on the outermost frame, if @tag_type. */
   DqTunnelKind tunnel;
   guint32 tunnel_id;

@@ -176,7 +176,7 @@ static gboolean is_spliced(const DqFragments *fragments, const Datagram *datagra
 const guint8 *dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
                                guint *size) {
   Key key = {parsed->tuple.source, parsed->tuple.destination, parsed->fragment.id,
- parsed->fragment.protocol == IPPROTO_GRE};
+             parsed->fragment.protocol == IPPROTO_GRE};
   Datagram *datagram = find(fragments, &key);
   if (datagram) {
     Fit fit = has_expired(fragments, datagram) ? CONFLICTS

@@ -50,8 +50,7 @@ static void free_cuda(DqBackend *backend) {
   g_free(cuda);
 }
 
-DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion,
-                               GError **error) {
+DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, GError **error) {
   const DqMemory pinned = {DQ_MEMORY_PINNED, -1, gpu};
   Cuda *cuda = g_new0(Cuda, 1);
   cuda->backend = (DqBackend){move, free_cuda, BATCH, {DQ_MEMORY_DEVICE, -1, gpu}};

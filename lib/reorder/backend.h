@@ -19,5 +19,4 @@ struct DqBackend {
 
 /* @report gets the labels that name the path. */
 DqBackend *dq_cpu_backend_new(const DqConversion *conversion, DqReport *report);
-DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion,
-                               GError **error);
+DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, GError **error);

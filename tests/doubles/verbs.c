@@ -49,7 +49,8 @@ static gpointer cuda(const char *name) {
 }
 
 /* Copies between @bytes and the memory that @part names. */
-static void dma(Device *device, const struct ibv_sge *part, guint8 *bytes, gsize size, gboolean in) {
+static void dma(Device *device, const struct ibv_sge *part, guint8 *bytes, gsize size,
+                gboolean in) {
   Mr *mr = NULL;
   for (GList *link = device->mrs; link; link = link->next)
     mr = ((Mr *)link->data)->mr.lkey == part->lkey ? link->data : mr;
@@ -59,7 +60,8 @@ static void dma(Device *device, const struct ibv_sge *part, guint8 *bytes, gsize
   if (!mr->on_device)
     memcpy(in ? at : bytes, in ? bytes : at, size);
   else if (size)
-    REQUIRE(((int (*)(void *, void *, gsize))cuda("cuMemcpy"))(in ? at : bytes, in ? bytes : at, size) == 0 &&
+    REQUIRE(((int (*)(void *, void *, gsize))cuda("cuMemcpy"))(in ? at : bytes, in ? bytes : at,
+                                                               size) == 0 &&
             ((int (*)(void *))cuda("cuStreamSynchronize"))(NULL) == 0);
 }
 
@@ -119,8 +121,10 @@ static gpointer run_wire(gpointer data) {
   g_autofree guint8 *room = g_malloc(70000);
   while (!g_atomic_int_get(&device->closing)) {
     _Alignas(struct cmsghdr) guint8 control[128];
-    struct msghdr header = {.msg_iov = &(struct iovec){room + 4, 65536}, .msg_iovlen = 1,
-                            .msg_control = control, .msg_controllen = sizeof control};
+    struct msghdr header = {.msg_iov = &(struct iovec){room + 4, 65536},
+                            .msg_iovlen = 1,
+                            .msg_control = control,
+                            .msg_controllen = sizeof control};
     struct tpacket_stats counts = {0};
     guint8 *frame = memset(room, 0, 400);
     gssize size = recvmsg(device->fd, &header, MSG_DONTWAIT);
@@ -253,7 +257,8 @@ static int unmake(struct ibv_context *context, gpointer object) {
   return 0;
 }
 
-static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *wanted) {
+static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
+                                      struct ibv_cq_init_attr_ex *wanted) {
   gboolean timed = (wanted->wc_flags & IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK) != 0;
   if (wanted->cqe > MOST_DEPTH || (timed && lacks("times")))
     return refuse(EOPNOTSUPP);
@@ -304,7 +309,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
   REQUIRE(wanted->qp_type == IBV_QPT_RAW_PACKET && wanted->cap.max_recv_wr <= MOST_DEPTH &&
           wanted->cap.max_recv_sge <= 2 && wanted->cap.max_send_sge <= 2);
   Qp *qp = make(pd->context,
-                &(Qp){{pd->context, NULL, pd, wanted->send_cq, wanted->recv_cq}, wanted->cap}, sizeof(Qp));
+                &(Qp){{pd->context, NULL, pd, wanted->send_cq, wanted->recv_cq}, wanted->cap},
+                sizeof(Qp));
   LOCK;
   ((Cq *)wanted->recv_cq)->users++;
   DEVICE(pd->context)->qps = g_list_prepend(DEVICE(pd->context)->qps, qp);
@@ -313,7 +319,8 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *wanted)
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attributes, int mask) {
   gboolean first = attributes->qp_state == IBV_QPS_INIT;
-  REQUIRE(attributes->qp_state == qp->state + 1 && mask == (IBV_QP_STATE | (first ? IBV_QP_PORT : 0)));
+  REQUIRE(attributes->qp_state == qp->state + 1 &&
+          mask == (IBV_QP_STATE | (first ? IBV_QP_PORT : 0)));
   qp->state = attributes->qp_state;
   return 0;
 }
@@ -334,7 +341,8 @@ static struct ibv_flow *create_flow(struct ibv_qp *qp, struct ibv_flow_attr *att
     return refuse(EOPNOTSUPP);
   REQUIRE(qp->state >= IBV_QPS_RTR);
   Flow *flow = make(qp->context,
-                    &(Flow){{0, qp->context}, (Qp *)qp, g_memdup2(attributes, attributes->size)}, sizeof(Flow));
+                    &(Flow){{0, qp->context}, (Qp *)qp, g_memdup2(attributes, attributes->size)},
+                    sizeof(Flow));
   LOCK;
   flow->qp->flows++;
   DEVICE(qp->context)->flows = g_list_append(DEVICE(qp->context)->flows, flow);
@@ -352,7 +360,8 @@ static int destroy_flow(struct ibv_flow *flow) {
 static struct ibv_mr *add_mr(struct ibv_pd *pd, void *address, size_t size, gboolean on_device) {
   static guint keys = 100;
   LOCK;
-  Mr *mr = make(pd->context, &(Mr){{pd->context, pd, address, size, .lkey = keys++}, on_device}, sizeof(Mr));
+  Mr *mr = make(pd->context, &(Mr){{pd->context, pd, address, size, .lkey = keys++}, on_device},
+                sizeof(Mr));
   DEVICE(pd->context)->mrs = g_list_prepend(DEVICE(pd->context)->mrs, mr);
   return &mr->mr;
 }
@@ -367,14 +376,17 @@ struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t size, int acc
   return add_mr(pd, address, size, on_device);
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t size, uint64_t iova, unsigned access) {
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
+                                unsigned access) {
   return ibv_reg_mr(pd, address, size, (int)access);
 }
 
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t size, uint64_t iova,
                                  int fd, int access) {
-  g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd), *name = g_file_read_link(path, NULL);
-  REQUIRE(strstr(name, "dmabuf") && lseek(fd, 0, SEEK_END) >= (off_t)size && (iova - offset) % 4096 == 0);
+  g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", fd),
+                  *name = g_file_read_link(path, NULL);
+  REQUIRE(strstr(name, "dmabuf") && lseek(fd, 0, SEEK_END) >= (off_t)size &&
+          (iova - offset) % 4096 == 0);
   return lacks("dmabuf") ? refuse(EOPNOTSUPP) : add_mr(pd, (void *)iova, size, TRUE);
 }
 
@@ -394,12 +406,15 @@ int ibv_dealloc_pd(struct ibv_pd *pd) {
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits) {
-  *limits = (struct ibv_device_attr){.max_qp_wr = MOST_DEPTH, .max_cqe = MOST_DEPTH, .max_sge = 2,
+  *limits = (struct ibv_device_attr){.max_qp_wr = MOST_DEPTH,
+                                     .max_cqe = MOST_DEPTH,
+                                     .max_sge = 2,
                                      .device_cap_flags = IBV_DEVICE_RAW_IP_CSUM};
   return 0;
 }
 
-static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *state, size_t size) {
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *state,
+                      size_t size) {
   state->link_layer = IBV_LINK_LAYER_ETHERNET;
   return port == 1 ? 0 : EINVAL;
 }
@@ -416,7 +431,8 @@ struct ibv_device **ibv_get_device_list(int *count) {
   for (struct if_nameindex *name = names; name->if_name; name++) {
     struct ibv_device *device = g_new0(struct ibv_device, 1);
     g_snprintf(device->name, sizeof device->name, "fake_%s", name->if_name);
-    g_snprintf(device->ibdev_path, sizeof device->ibdev_path, "%s/%s", g_getenv("DOUBLE_DIR"), device->name);
+    g_snprintf(device->ibdev_path, sizeof device->ibdev_path, "%s/%s", g_getenv("DOUBLE_DIR"),
+               device->name);
     g_ptr_array_add(list, device);
   }
   if_freenameindex(names);
@@ -437,13 +453,20 @@ struct ibv_context *ibv_open_device(struct ibv_device *named) {
   g_autofree char *folder = g_strconcat(named->ibdev_path, "/ports/1/hw_counters", NULL);
   g_autofree char *counter = g_strconcat(folder, "/out_of_buffer", NULL);
   g_mkdir_with_parents(folder, 0700);
-  *device = (Device){{.query_port = query_port, .create_cq_ex = create_cq_ex,
-                      .ibv_create_flow = create_flow, .ibv_destroy_flow = destroy_flow,
+  *device = (Device){{.query_port = query_port,
+                      .create_cq_ex = create_cq_ex,
+                      .ibv_create_flow = create_flow,
+                      .ibv_destroy_flow = destroy_flow,
                       .sz = sizeof(struct verbs_context),
-                      .context = {&device->device, {.poll_cq = poll_cq, .req_notify_cq = arm,
-                                                    .post_send = post_send, .post_recv = post_recv},
+                      .context = {&device->device,
+                                  {.poll_cq = poll_cq,
+                                   .req_notify_cq = arm,
+                                   .post_send = post_send,
+                                   .post_recv = post_recv},
                                   .abi_compat = __VERBS_ABI_IS_EXTENDED}},
-                     *named, socket(AF_PACKET, SOCK_RAW, 0), open(counter, O_WRONLY | O_CREAT | O_TRUNC, 0600),
+                     *named,
+                     socket(AF_PACKET, SOCK_RAW, 0),
+                     open(counter, O_WRONLY | O_CREAT | O_TRUNC, 0600),
                      .ifindex = if_nametoindex(named->name + strlen("fake_"))};
   struct sockaddr_ll address = {AF_PACKET, htons(3), (int)device->ifindex};
   setsockopt(device->fd, SOL_PACKET, PACKET_AUXDATA, &(int){1}, sizeof(int));

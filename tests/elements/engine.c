@@ -24,7 +24,8 @@ static GstElement *receive(const char *rest) {
 
 static GstElement *start_sending(guint count) {
   GstElement *pipeline = pipeline_new(
-      "daqiritestsrc num-packets=%u payload-size=1000 ! daqirisink name=out rate=3e8 %s", count, sink);
+      "daqiritestsrc num-packets=%u payload-size=1000 ! daqirisink name=out rate=3e8 %s", count,
+      sink);
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   return pipeline;
 }
@@ -110,7 +111,8 @@ static void test_stopping(void) {
 }
 
 static void test_cycles(void) {
-  GstElement *pipeline = pipeline_new("daqirisrc %s pool-size=16777216 num-packets=2 ! daqiritestsink", source);
+  GstElement *pipeline =
+      pipeline_new("daqirisrc %s pool-size=16777216 num-packets=2 ! daqiritestsink", source);
   guint descriptors = 0, threads = 0;
   cpu_set_t before, after;
   sched_getaffinity(0, sizeof before, &before);

@@ -15,7 +15,7 @@ from launch import Launch
 
 BUILD = Path(os.environ.get("DAQIRI_BUILD_DIR", Path(__file__).parents[2] / "build"))
 FAR, NEAR, FAR_MAC, NEAR_MAC = "192.0.2.1", "192.0.2.9", "02:00:00:00:00:01", "02:02:02:02:02:02"
-RING = "blocksz=16384,framesz=16384,framecnt=2048"
+RING = "blocksz=16384,framesz=2048,framecnt=16384"
 
 
 def uri(engine, link="near", host=NEAR):
@@ -59,7 +59,9 @@ class Network(contextlib.ExitStack):
         super().__init__()
         self.folder, self.near, self.far = folder, Host(self), Host(self)
         queues = "numrxqueues 2 numtxqueues 2"
-        self.near.sh(f"ip link add near {queues} type veth peer name far {queues} netns {self.far.pid}")
+        self.near.sh(
+            f"ip link add near {queues} type veth peer name far {queues} netns {self.far.pid}"
+        )
         ends = [(self.near, "near", NEAR, NEAR_MAC), (self.far, "far", FAR, FAR_MAC)]
         for (host, name, address, mac), other in zip(ends, reversed(ends), strict=True):
             host.sh(f"""ip link set lo up; ip link set {name} address {mac} addrgenmode none up
@@ -70,7 +72,13 @@ class Network(contextlib.ExitStack):
 
     def prefix(self, lacks=""):
         double = f"LD_PRELOAD={BUILD}/tests/libverbs-double.so"
-        return [*self.near.prefix, "env", double, f"DOUBLE_DIR={self.folder}", f"DOUBLE_LACKS={lacks}"]
+        return [
+            *self.near.prefix,
+            "env",
+            double,
+            f"DOUBLE_DIR={self.folder}",
+            f"DOUBLE_LACKS={lacks}",
+        ]
 
     def launch(self, *parts, lacks=""):
         return self.enter_context(Launch(*parts, prefix=self.prefix(lacks)))
@@ -99,7 +107,9 @@ class Network(contextlib.ExitStack):
                 frame, extras, _, address = self.tap.recvmsg(65536, 128)
                 status, tag, kind = struct.unpack("I12xHH", extras[0][2])
                 if address[2] != socket.PACKET_OUTGOING:
-                    yield frame[:12] + struct.pack(">HH", kind, tag) * bool(status & 16) + frame[12:]
+                    yield (
+                        frame[:12] + struct.pack(">HH", kind, tag) * bool(status & 16) + frame[12:]
+                    )
 
     def decoded(self, *fields):
         return tshark(wire.pcap(self.folder / "sent.pcap", self.captured()), *fields)

@@ -66,13 +66,16 @@ def test_a_pci_driver(guest):
 
 def test_missing_huge_pages_and_a_driver_that_is_not_bound(guest):
     script = '"$@"; echo 128 >/proc/sys/vm/nr_hugepages; "$@"'
-    result = Launch("daqirisrc uri=dpdk://0000:00:10.0 ! fakesink", prefix=[*guest, "sh", "-c", script, "-"])
+    result = Launch(
+        "daqirisrc uri=dpdk://0000:00:10.0 ! fakesink", prefix=[*guest, "sh", "-c", script, "-"]
+    )
     assert "vm.nr_hugepages" in result.error
     assert "dpdk-devbind.py --bind=vfio-pci 0000:00:10.0" in result.text
 
 
 def test_rte_flow_steers_and_drops(guest, tmp_path):
-    script = """"$@" >log 2>&1 & until grep -q 'New clock' log || ! kill -0 $!; do sleep 0.2; done
+    script = """modprobe tun
+        "$@" >log 2>&1 & until grep -q 'New clock' log || ! kill -0 $!; do sleep 0.2; done
         ip address add 198.51.100.1/24 dev tap0
         ip neighbour add 198.51.100.2 lladdr 02:00:00:00:00:02 dev tap0
         tc filter show dev tap0 parent 1: | grep -c 'skbedit\\|drop' >rules

@@ -29,10 +29,16 @@ def to(path):
 
 
 @every
-@pytest.mark.parametrize("settings", ["", "poll=busy burst-size=1", "header-size=46", "offload=off"])
+@pytest.mark.parametrize(
+    "settings", ["", "poll=busy burst-size=1", "header-size=46", "offload=off"]
+)
 def test_receiving(net, engine, settings, tmp_path):
     reorder = "! cudareorder backend=cpu sequence=u32be@0 payload-offset=4 packets-per-frame=100"
-    rx = net.launch(source(engine, f"flows=udp-dst=4096 num-packets=3000 {settings}"), reorder, to(tmp_path / "out"))
+    rx = net.launch(
+        source(engine, f"flows=udp-dst=4096 num-packets=3000 {settings}"),
+        reorder,
+        to(tmp_path / "out"),
+    )
     rx.playing()
     net.send(engine, [numbered(n ^ 1) for n in range(3000)])
     has(rx.ok().stats("daqirisrc"), packets=3000, bytes=24000, engine=engine, copied=0)
@@ -66,7 +72,8 @@ def test_jumbo_frames(net, engine, tmp_path):
     net.far.sh("ip link set far mtu 9000")
     payloads = [bytes([n]) * size for n, size in enumerate([8972, 10, 4000, 8000] * 50)]
     back = net.far.socket(bind=(FAR, 4096))
-    rx = net.launch(source(engine, "num-packets=200"), "!", sink(engine)).playing()
+    line = f"{source(engine, 'num-packets=200')} ! {sink(engine)}"
+    rx = net.launch(line.replace("framesz=2048,framecnt=16384", "framesz=16384")).playing()
     net.send(engine, payloads)
     assert [back.recv(9000) for _ in payloads] == payloads
     rx.ok()
@@ -76,20 +83,23 @@ def test_jumbo_frames(net, engine, tmp_path):
 def test_queues_share_a_port(net, engine, tmp_path):
     """Also a queue that is never read holds up no other."""
     lines = [
-        source(engine, f"queue={q} flows=udp-src={5000 + q} num-packets=200 ") + to(tmp_path / f"{q}")
+        source(engine, f"queue={q} flows=udp-src={5000 + q} reconnect=true ")
+        + to(tmp_path / f"{q}")
         for q in (0, 1)
     ]
-    stalled = source(engine, "queue=2 flows=udp-src=5002 ! identity sleep-time=700000 ! fakesink async=false")
-    rx = net.launch(*lines, stalled).playing()
+    stalled = "queue=2 flows=udp-src=5002 reconnect=true ! identity sleep-time=999999999 ! fakesink"
+    net.launch(*lines, source(engine, stalled), "async=false").playing()
     for q in (2, 1, 0):
         net.send(engine, [numbered(q)] * 200, source=5000 + q)
     wait_until(lambda: all((tmp_path / f"{q}").read_bytes() == numbered(q) * 200 for q in (0, 1)))
-    rx.interrupt()
 
 
 @packet_engines
 def test_rss(net, engine, tmp_path):
-    lines = [source(engine, f"queue={q} flows=udp-dst=4096,queue=0-1 ") + to(tmp_path / f"{q}") for q in (0, 1)]
+    lines = [
+        source(engine, f"queue={q} flows=udp-dst=4096,queue=0-1 ") + to(tmp_path / f"{q}")
+        for q in (0, 1)
+    ]
     rx = net.launch(*lines).playing()
     for port in range(5000, 5040):
         net.send(engine, [numbered(port)], source=port)
@@ -166,7 +176,10 @@ def test_rules_give_the_same_everywhere(net, engine, flows, data, tmp_path):
         (f"tunnel=vxlan,tunnel-id=9,outer-dst={FAR}", "ip:udp:vxlan:eth:ethertype:ip:udp"),
         (f"tunnel=gre,tunnel-id=9,outer-dst={FAR} vlan=5", "vlan:ethertype:ip:gre:ip:udp"),
         (f"tunnel=nvgre,tunnel-id=9,outer-dst={FAR}", "ip:gre:eth:ethertype:ip:udp"),
-        (f"destination=[2001:db8::1]:4096 source=2001:db8::9 destination-mac={FAR_MAC}", "ipv6:udp"),
+        (
+            f"destination=[2001:db8::1]:4096 source=2001:db8::9 destination-mac={FAR_MAC}",
+            "ipv6:udp",
+        ),
     ],
 )
 def test_tshark_decodes_what_is_sent(net, engine, settings, layers, tmp_path):
@@ -175,18 +188,26 @@ def test_tshark_decodes_what_is_sent(net, engine, settings, layers, tmp_path):
         assert "ipv6" in layers or "Use xdp://" in net.launch(sensor, "!", line).error
         return
     if engine == "udp":
-        line = sink(engine, f"uri=udp://{FAR}:4789 gso=false tunnel=vxlan,tunnel-id=9 source={NEAR}")
+        line = sink(
+            engine, f"uri=udp://{FAR}:4789 gso=false tunnel=vxlan,tunnel-id=9 source={NEAR}"
+        )
     net.launch(sensor, to(tmp_path / "sent")).ok()
     net.launch(sensor, "!", line).ok()
-    rows = net.decoded("frame.protocols", "eth.src", "ip.checksum.status", "udp.checksum.status", "data")
+    rows = net.decoded(
+        "frame.protocols", "eth.src", "ip.checksum.status", "udp.checksum.status", "data"
+    )
     assert {row[0] for row in rows} == {f"eth:ethertype:{layers}:data"}
     assert rows[0][1].startswith(NEAR_MAC)
-    assert set(",".join(rows[0][2:4]).strip(",").split(",")[-1 if engine == "udp" else 0 :]) == {"1"}
+    assert set(",".join(rows[0][2:4]).strip(",").split(",")[-1 if engine == "udp" else 0 :]) == {
+        "1"
+    }
     assert bytes.fromhex("".join(row[4] for row in rows)) == (tmp_path / "sent").read_bytes()
 
 
 def test_vxlan_on_a_socket(net, tmp_path):
-    rx = net.launch(source("udp", "flows=decap=vxlan,tunnel-port=4096 num-packets=2"), to(tmp_path / "out"))
+    rx = net.launch(
+        source("udp", "flows=decap=vxlan,tunnel-port=4096 num-packets=2"), to(tmp_path / "out")
+    )
     rx.playing()
     inner = [frame(b"a"), *TRAFFIC[-2:]]
     net.send("udp", [b"other"] + [struct.pack(">II", 8 << 24, 0) + part for part in inner])
@@ -198,7 +219,9 @@ def test_vxlan_on_a_socket(net, tmp_path):
 def test_ecpri_and_raw_frames_are_sent(net, engine, tmp_path):
     capture = wire.pcap(tmp_path / "a.pcap", TRAFFIC[6:7])
     out = f"! daqirisink uri={uri(engine)}"
-    net.launch(f"daqirisrc location={capture} {out} ethertype=0xaefe destination-mac={FAR_MAC}").ok()
+    net.launch(
+        f"daqirisrc location={capture} {out} ethertype=0xaefe destination-mac={FAR_MAC}"
+    ).ok()
     net.launch(f"daqirisrc location={capture} flows=raw {out} raw=true").ok()
     first, second = net.captured()
     assert (first[12:], second) == (b"\xae\xfe" + ecpri(0, 5, b"g"), TRAFFIC[6])
@@ -260,12 +283,27 @@ def test_ownership_stopping_and_changing_rules(net, engine):
     [
         ("xdp", "", "", {"memory": "pinned", "copied": 0}, "host"),
         ("dpdk", "", "", {"memory": "pinned", "copied": 0}, "host"),
-        *[(e, "header-size=50", "", {"io": "staged"}, "host") for e in ("udp", "tcp", "xdp", "dpdk")],
+        *[
+            (e, "header-size=50", "", {"io": "staged"}, "host")
+            for e in ("udp", "tcp", "xdp", "dpdk")
+        ],
         *[(e, "memory=device", "", {"io": "staged"}, "device") for e in ("xdp", "dpdk")],
-        ("verbs", "header-size=64", "", {"io": "gpudirect", "mode": "dma-buf", "copied": 0}, "host"),
+        (
+            "verbs",
+            "header-size=64",
+            "",
+            {"io": "gpudirect", "mode": "dma-buf", "copied": 0},
+            "host",
+        ),
         ("verbs", "header-size=44", "dmabuf", {"mode": "peer-memory"}, "device"),
         ("verbs", "memory=device", "", {"io": "gpudirect", "copied": 0}, "device"),
-        ("verbs", "memory=device flows=u8@300=0/0", "", {"io": "gpudirect", "copied": 1024}, "device"),
+        (
+            "verbs",
+            "memory=device flows=u8@300=0/0",
+            "",
+            {"io": "gpudirect", "copied": 1024},
+            "device",
+        ),
         ("verbs", "memory=device", "dmabuf,peermem", {"io": "staged"}, "device"),
     ],
 )

@@ -22,7 +22,13 @@ def test_records_of_several_clients_stay_whole(address, tmp_path):
     with Launch(f"daqirisrc {uri(address)} record-size=4 ! daqiridemux name=d {pads}") as rx:
         rx.playing()
         idle, one, two = (socket.create_connection(address) for _ in range(3))
-        for client, part in [(one, b"aa"), (two, b"BBB"), (one, b"aacc"), (two, b"BD"), (one, b"cc")]:
+        for client, part in [
+            (one, b"aa"),
+            (two, b"BBB"),
+            (one, b"aacc"),
+            (two, b"BD"),
+            (one, b"cc"),
+        ]:
             client.sendall(part)
             time.sleep(0.02)
         for client in (one, two, idle):
@@ -55,7 +61,9 @@ def test_the_server_goes_away_from_a_source(address, reconnect):
             assert "Set reconnect=true" in rx.error
             return
         assert len(rx.interrupt().warnings("went away")) == 1
-        assert sum("chain" in line and "discont" in line for line in rx.text.splitlines()) == 3
+        assert (
+            sum(line.startswith("/Gst") and "discont" in line for line in rx.text.splitlines()) == 3
+        )
 
 
 @pytest.mark.parametrize("reconnect", [True, False])
@@ -73,7 +81,10 @@ def test_the_server_goes_away_from_a_sink(address, reconnect):
 
 @pytest.mark.parametrize("listening", [True, False])
 def test_a_sink_that_waits_can_be_stopped(address, listening):
-    with socket.socket() as server, Launch(f"daqiritestsrc ! daqirisink {uri(address)}", flags="-m") as tx:
+    with (
+        socket.socket() as server,
+        Launch(f"daqiritestsrc ! daqirisink {uri(address)}", flags="-m") as tx,
+    ):
         server.bind(address)
         if listening:
             server.listen()

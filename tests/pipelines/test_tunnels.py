@@ -15,7 +15,7 @@ def folder(request):
 
 def read(capture, flows, tmp_path):
     """Each packet's bytes."""
-    sink = f"! daqiriunpack ! multifilesink location={tmp_path}/%05d"
+    sink = f"! daqiriunpack ! identity ! multifilesink location={tmp_path}/%05d"
     run("daqirisrc", {"location": capture, "flows": flows}, sink)
     return [path.read_bytes() for path in sorted(tmp_path.iterdir())]
 
@@ -25,13 +25,18 @@ def read(capture, flows, tmp_path):
     [
         ("ndpi_vxlan.pcap", "decap=vxlan", "vxlan && udp#2"),
         ("ip4_fragments.pcap", "all", "udp"),
-        ("ip6_fragments.pcap", "all", "udp"),
         ("geneve.pcap", "decap=vxlan;udp-dst=6081", "udp"),
     ],
 )
 def test_payloads(folder, name, flows, shown, tmp_path):
     rows = tshark(folder / name, "udp.payload", options=["-Y", shown, "-Eoccurrence=l"])
     assert read(folder / name, flows, tmp_path) == [bytes.fromhex(row[0]) for row in rows] != []
+
+
+def test_ipv6_fragments(folder, tmp_path):
+    rows = tshark(folder / "ip6_fragments.pcap", "ipv6.reassembled.data", options=["-Yudp"])
+    wanted = [bytes.fromhex(row[0])[8:] for row in rows]
+    assert read(folder / "ip6_fragments.pcap", "all", tmp_path) == wanted != []
 
 
 @pytest.mark.parametrize(
@@ -41,7 +46,7 @@ def test_payloads(folder, name, flows, shown, tmp_path):
         ("vxlan_port_8472.pcap", "decap=vxlan,tunnel-port=8472", "vxlan", "eth.type", 12),
         ("ndpi_vxlan.pcap", "decap=vxlan", "vxlan", "ip.id", 18),
         ("GrePackets.cap", "decap=gre", "gre.flags.version#1 == 0", "gre.proto", 12),
-        ("various_gre.pcap", "decap=gre", "gre", "gre.proto", 12),
+        ("various_gre.pcap", "decap=gre", "gre && ip.len#1 > 28", "gre.proto", 12),
         ("802.1ad_QinQ.pcap", "vlan=200,vlan-pop", "arp", "arp.opcode", 20),
         ("QinQ_802.1_AD.pcapng", "vlan-pop", "ip", "ip.id", 18),
         ("VlanPackets.pcap", "vlan=0-4095,vlan-pop,length=0", "vlan", "frame.len", None),

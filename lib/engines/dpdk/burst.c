@@ -9,8 +9,8 @@
 /* Below this a copy costs less than a second descriptor. */
 #define LEAST_LENT 512
 /* Drivers free what they have sent only when they need the room, and a lent burst pins far more
- * than its packets. Past so many parcels, payloads are copied, which moves the ring on. */
-#define MOST_LOANS 24
+ * than its packets. Past so many bursts, payloads are copied, which moves the ring on. */
+#define MOST_LOANS 16
 /* For a driver that cannot say what has left. */
 #define DRAIN_TIME (50 * DQ_MILLISECOND)
 
@@ -32,7 +32,8 @@ static void stamp(DqDpdk *self, struct rte_mbuf *const *buffers, DqNicFrame *fra
   for (guint i = 0; i < count; i++) {
     guint64 ticks = *RTE_MBUF_DYNFIELD(buffers[i], self->time_offset, rte_mbuf_timestamp_t *);
     if (buffers[i]->ol_flags & self->time_flag)
-      frames[i].time = self->last.time + (gint64)((double)(gint64)(ticks - self->last.ticks) * tick);
+      frames[i].time =
+          self->last.time + (gint64)((double)(gint64)(ticks - self->last.ticks) * tick);
   }
 }
 
@@ -44,8 +45,8 @@ int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error)
   for (guint i = 0; i < count; i++) {
     struct rte_mbuf *buffer = buffers[i];
     guint8 *data = rte_pktmbuf_mtod(buffer, guint8 *);
-    guint16 vlan =
-        buffer->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED ? buffer->vlan_tci % DQ_UNTAGGED : DQ_UNTAGGED;
+    guint16 vlan = buffer->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED ? buffer->vlan_tci % DQ_UNTAGGED
+                                                                  : DQ_UNTAGGED;
     rte_prefetch0(data);
     frames[i] = (DqNicFrame){data, NULL, buffer, 0, buffer->pkt_len, vlan};
   }
@@ -83,36 +84,48 @@ gboolean dq_dpdk_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size) {
   return burst->region ? dq_dpdk_attach(self, burst->region) : !self->is_pci && !on_device;
 }
 
-typedef struct {
+/* One for each burst. The queue has a reference to the last, and so has each packet in the ring. */
+struct DqDpdkLoan {
   struct rte_mbuf_ext_shared_info shared;
   DqBurst *burst;
   int *count;
-} Loan;
+};
 
 static void return_loan(void *address, void *data) {
-  Loan *loan = data;
+  DqDpdkLoan *loan = data;
   g_atomic_int_add(loan->count, -1);
   dq_burst_unref(loan->burst);
   g_free(loan);
 }
 
-static Loan *new_loan(DqDpdkTx *tx, const DqNicParcel *parcel) {
-  Loan *loan = g_new(Loan, 1);
-  *loan = (Loan){{return_loan, loan}, dq_burst_ref(parcel->lender), &tx->loans};
-  rte_mbuf_ext_refcnt_set(&loan->shared, parcel->count);
-  g_atomic_int_inc(&tx->loans);
-  return loan;
+void dq_dpdk_end_loan(DqDpdkTx *tx) {
+  if (tx->loan && rte_mbuf_ext_refcnt_update(&tx->loan->shared, -1) == 0)
+    return_loan(NULL, tx->loan);
+  tx->loan = NULL;
+}
+
+static DqDpdkLoan *borrow(DqDpdkTx *tx, const DqNicParcel *parcel) {
+  if (!tx->loan || tx->loan->burst != parcel->lender) {
+    dq_dpdk_end_loan(tx);
+    tx->loan = g_new(DqDpdkLoan, 1);
+    *tx->loan = (DqDpdkLoan){{return_loan, tx->loan}, dq_burst_ref(parcel->lender), &tx->loans};
+    rte_mbuf_ext_refcnt_set(&tx->loan->shared, 1);
+    g_atomic_int_inc(&tx->loans);
+  }
+  rte_mbuf_ext_refcnt_update(&tx->loan->shared, (gint16)parcel->count);
+  return tx->loan;
 }
 
 static void fill(struct rte_mbuf *buffer, const DqNicParcel *parcel, const DqNicOutFrame *frame,
-                 struct rte_mbuf *payload, Loan *loan) {
+                 struct rte_mbuf *payload, DqDpdkLoan *loan) {
   guint8 *next = mempcpy(rte_pktmbuf_mtod(buffer, void *), frame->head, parcel->head_size);
   buffer->pkt_len = buffer->data_len = parcel->head_size + (loan ? 0 : frame->size);
   if (parcel->ip_size) {
     buffer->l2_len = parcel->link_size;
     buffer->l3_len = parcel->ip_size;
-    buffer->ol_flags |= RTE_MBUF_F_TX_UDP_CKSUM |
-                        (parcel->ip_size == DQ_IPV6_HEADER ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
+    buffer->ol_flags |=
+        RTE_MBUF_F_TX_UDP_CKSUM |
+        (parcel->ip_size == DQ_IPV6_HEADER ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
   }
   if (!loan) {
     memcpy(next, frame->data, frame->size);
@@ -140,7 +153,7 @@ int dq_dpdk_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **er
     rte_eth_tx_done_cleanup(self->port, queue, 0);
     return 0;
   }
-  Loan *loan = parcel->lender ? new_loan(tx, parcel) : NULL;
+  DqDpdkLoan *loan = parcel->lender ? borrow(tx, parcel) : NULL;
   for (guint i = 0; i < count; i++)
     fill(buffers[i], parcel, &parcel->frames[i], loan ? buffers[count + i] : NULL, loan);
   guint sent = rte_eth_tx_burst(self->port, queue, buffers, count);

@@ -13,9 +13,12 @@ typedef struct {
   guint8 *joined; /* For frames in several segments. */
 } DqDpdkRx;
 
+typedef struct DqDpdkLoan DqDpdkLoan;
+
 typedef struct {
   struct rte_mempool *pool;
-  int loans; /* Atomic: parcels whose payloads the NIC still has. */
+  DqDpdkLoan *loan;
+  int loans; /* Atomic: bursts whose payloads the NIC still has. */
   gint64 last_send;
 } DqDpdkTx;
 
@@ -61,6 +64,7 @@ int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error)
 void dq_dpdk_release(DqNic *nic, guint queue, gpointer const *handles, guint count);
 int dq_dpdk_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error);
 gboolean dq_dpdk_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size);
+void dq_dpdk_end_loan(DqDpdkTx *tx);
 gboolean dq_dpdk_is_idle(DqNic *nic, guint queue);
 
 /* flow.c */

@@ -58,8 +58,9 @@ static gboolean mentions(GStrv words, const char *const *options) {
 static GStrv build_arguments(const char *pci_device, GStrv given, GError **error) {
   static const char *const cores[] = {"-l", "-c", "--lcores", NULL};
   static const char *const devices[] = {"-a", "-b", "--allow", "--block", "--no-pci", NULL};
-  static const char *const memory[] = {"--no-huge",     "--in-memory",  "--huge-dir", "--legacy-mem",
-                                       "--file-prefix", "--socket-mem", "-m",         NULL};
+  static const char *const memory[] = {
+      "--no-huge",     "--in-memory",  "--huge-dir", "--legacy-mem",
+      "--file-prefix", "--socket-mem", "-m",         NULL};
   g_autoptr(GStrvBuilder) words = g_strv_builder_new();
   g_autofree char *core = g_strdup_printf("0@%d", sched_getcpu());
   g_strv_builder_add_many(words, "gst-daqiri", "--no-telemetry", NULL);
@@ -86,7 +87,8 @@ static GStrv build_arguments(const char *pci_device, GStrv given, GError **error
 /* It pins the thread that starts it, reorders its arguments, and may keep some. */
 static gpointer initialise(gpointer words) {
   rte_openlog_stream(fopencookie(NULL, "w", (cookie_io_functions_t){.write = keep_log}));
-  return GINT_TO_POINTER(rte_eal_init((int)g_strv_length(words), words) < 0 ? MAX(rte_errno, 1) : 0);
+  return GINT_TO_POINTER(rte_eal_init((int)g_strv_length(words), words) < 0 ? MAX(rte_errno, 1)
+                                                                            : 0);
 }
 
 gboolean dq_eal_start(const char *pci_device, const char *arguments, GError **error) {
@@ -99,7 +101,8 @@ gboolean dq_eal_start(const char *pci_device, const char *arguments, GError **er
     if (!dq_text_is_set(arguments))
       given = g_new0(char *, 1);
     else if (!g_shell_parse_argv(arguments, NULL, &given, NULL))
-      return dq_refuse(error, "eal-args=%s cannot be split into words. Check its quotes.", arguments);
+      return dq_refuse(error, "eal-args=%s cannot be split into words. Check its quotes.",
+                       arguments);
     if (!(words = build_arguments(pci_device, given, error)))
       return FALSE;
     first_arguments = g_strdup(arguments ? arguments : "");
@@ -111,12 +114,14 @@ gboolean dq_eal_start(const char *pci_device, const char *arguments, GError **er
                                 rte_strerror(number), log);
   }
   if (failure)
-    return dq_fail(error, DQ_ERROR_FAILED,
-                   "%s Check eal-args, and run as root. It can only be tried again in a new process.",
-                   failure);
+    return dq_fail(
+        error, DQ_ERROR_FAILED,
+        "%s Check eal-args, and run as root. It can only be tried again in a new process.",
+        failure);
   return !dq_text_is_set(arguments) || g_str_equal(arguments, first_arguments) ||
-         dq_refuse(error,
-                   "eal-args=%s comes too late: DPDK has started with \"%s\". Give every element of "
-                   "the process the same.",
-                   arguments, first_arguments);
+         dq_refuse(
+             error,
+             "eal-args=%s comes too late: DPDK has started with \"%s\". Give every element of "
+             "the process the same.",
+             arguments, first_arguments);
 }

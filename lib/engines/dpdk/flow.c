@@ -73,7 +73,8 @@ static void add_tunnel(Items *items, const DqPattern *pattern) {
 static void add_ecpri(Items *items, const DqRule *rule, DqTests tests) {
   if (!tests || !dq_span_is_one(rule->ecpri_type)) {
     gboolean tagged = items->items[items->count - 1].type == RTE_FLOW_ITEM_TYPE_VLAN;
-    *(tagged ? &items->spec->vlan.inner_type : &items->spec->eth.type) = g_htons(DQ_ETHERTYPE_ECPRI);
+    *(tagged ? &items->spec->vlan.inner_type : &items->spec->eth.type) =
+        g_htons(DQ_ETHERTYPE_ECPRI);
     *(tagged ? &items->mask->vlan.inner_type : &items->mask->eth.type) = G_MAXUINT16;
     return;
   }

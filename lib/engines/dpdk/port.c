@@ -45,9 +45,11 @@ static void choose_sizes(DqDpdk *self, const DqNicPlan *plan) {
   else
     nic->mtu = MIN(DEFAULT_MTU, MIN(info->max_mtu, info->max_rx_pktlen - DQ_FRAME_OVERHEAD));
   nic->mtu = plan->mtu ? plan->mtu : nic->mtu;
-  /* Some NICs count a buffer's size in whole kibibytes. */
-  self->buffer_size =
-      dq_round_up(MAX(nic->mtu + DQ_FRAME_OVERHEAD, 2048), 1024) + RTE_PKTMBUF_HEADROOM;
+  /* net_af_packet wants room for a slot of its ring. Some NICs count in whole kibibytes. */
+  const char *slot = strstr(self->name, ",framesz=");
+  guint least = slot ? g_ascii_strtoull(strchr(slot, '=') + 1, NULL, 10) : 2048;
+  self->buffer_size = dq_round_up(CLAMP(least, nic->mtu + DQ_FRAME_OVERHEAD, 63U * 1024), 1024) +
+                      RTE_PKTMBUF_HEADROOM;
 }
 
 static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
@@ -155,6 +157,8 @@ static void stop(DqNic *nic) {
   if (self->has_rules)
     rte_flow_flush(self->port, &(struct rte_flow_error){0});
   rte_eth_dev_stop(self->port);
+  for (guint i = 0; i < DQ_DPDK_TX_QUEUES; i++)
+    dq_dpdk_end_loan(&self->tx[i]);
   dq_dpdk_unmap_all(self);
   rte_eth_dev_close(self->port);
   self->open = FALSE;
@@ -213,13 +217,15 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
   g_autofree char *path = self->is_pci ? g_strconcat("/sys/bus/pci/devices/", full, NULL) : NULL;
   if (path && !g_file_test(path, G_FILE_TEST_EXISTS))
     return dq_fail(error, DQ_ERROR_NOT_FOUND,
-                   "uri=dpdk://%s: there is no such PCI device. `lspci -D` lists them.", self->name);
+                   "uri=dpdk://%s: there is no such PCI device. `lspci -D` lists them.",
+                   self->name);
   if (!dq_eal_start(self->is_pci ? self->name : NULL, settings->eal_args, error))
     return FALSE;
 
   const char *port_name = self->is_pci ? full : device;
   g_autoptr(GArray) before = find_packet_sockets(NULL);
-  if (rte_eth_dev_get_port_by_name(port_name, &self->port) == 0 && g_atomic_int_get(&taken[self->port]))
+  if (rte_eth_dev_get_port_by_name(port_name, &self->port) == 0 &&
+      g_atomic_int_get(&taken[self->port]))
     return dq_fail(error, DQ_ERROR_BUSY,
                    "dpdk://%s is in use under another uri. Spell it the same on every element.",
                    self->name);
@@ -229,7 +235,8 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
   self->open = TRUE;
   g_atomic_int_set(&taken[self->port], TRUE);
   int result = rte_eth_dev_info_get(self->port, &self->info);
-  if (result == 0 && dq_dpdk_is(self, "net_af_packet") && RTE_VERSION < RTE_VERSION_NUM(25, 3, 0, 0)) {
+  if (result == 0 && dq_dpdk_is(self, "net_af_packet") &&
+      RTE_VERSION < RTE_VERSION_NUM(25, 3, 0, 0)) {
     g_array_unref(self->sockets);
     self->sockets = find_packet_sockets(before);
   }
@@ -237,14 +244,18 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
 }
 
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
-  static const DqNicOps ops = {start, stop, free_dpdk, dq_dpdk_receive, dq_dpdk_release, NULL,
-                               overflows, dq_dpdk_program, dq_dpdk_send, dq_dpdk_reaches,
+  static const DqNicOps ops = {start,           stop,
+                               free_dpdk,       dq_dpdk_receive,
+                               dq_dpdk_release, NULL,
+                               overflows,       dq_dpdk_program,
+                               dq_dpdk_send,    dq_dpdk_reaches,
                                dq_dpdk_is_idle, is_up};
   DqDpdk *self = g_new(DqDpdk, 1);
-  *self = (DqDpdk){{&ops},
-                   g_strdup(name),
-                   .regions = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)dq_region_unref, NULL),
-                   .sockets = g_array_new(FALSE, FALSE, sizeof(int))};
+  *self =
+      (DqDpdk){{&ops},
+               g_strdup(name),
+               .regions = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)dq_region_unref, NULL),
+               .sockets = g_array_new(FALSE, FALSE, sizeof(int))};
   g_mutex_init(&self->lock);
   if (!probe(self, settings, error)) {
     stop(&self->nic);

@@ -16,7 +16,8 @@ static char *find_module(const char *scheme) {
   g_autofree char *here = g_path_get_dirname(self.dli_fname ? self.dli_fname : ".");
   g_autofree char *name = g_strdup_printf("libdq-%s.so", scheme);
   const char *given = g_getenv("DAQIRI_ENGINE_PATH");
-  g_autofree char *search = given ? g_strdup(given) : g_strdup_printf("%s/gst-daqiri:%s", here, here);
+  g_autofree char *search =
+      given ? g_strdup(given) : g_strdup_printf("%s/gst-daqiri:%s", here, here);
   g_auto(GStrv) folders = dq_text_split(search, ":");
   for (GStrv folder = folders; *folder; folder++) {
     g_autofree char *path = g_build_filename(*folder, name, NULL);

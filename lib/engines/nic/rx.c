@@ -63,7 +63,12 @@ static gboolean download(NicRx *self, const DqNicFrame *frame, DqWire *wire, GEr
 
 static gboolean dissect(NicRx *self, const DqNicFrame *frame, GError **error) {
   const guint split = MIN(self->nic->split, frame->size);
-  DqWire wire = {frame->data, frame->size, frame->size, frame->size, TRUE, frame->vlan,
+  DqWire wire = {frame->data,
+                 frame->size,
+                 frame->size,
+                 frame->size,
+                 TRUE,
+                 frame->vlan,
                  frame->time ? frame->time : self->now};
   if (frame->head && is_on_device(self)) {
     wire.data = frame->head;
@@ -263,7 +268,8 @@ static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
                     .offload = settings->link.offload,
                     .report = context->report};
   plan.split = on_device && !plan.split ? PARSED_SIZE : plan.split;
-  if (plan.split && (!dq_check_range("header-size", plan.split, DQ_PLAIN_IPV4_HEADERS, MAX_SPLIT, error)))
+  if (plan.split &&
+      (!dq_check_range("header-size", plan.split, DQ_PLAIN_IPV4_HEADERS, MAX_SPLIT, error)))
     return FALSE;
   if (!dq_device_start(device, &plan, error))
     return FALSE;
@@ -279,7 +285,8 @@ static gboolean open_queues(NicRx *self, GError **error) {
   for (guint queue = self->queue; queue < nic->rx_queues; queue += self->stride) {
     self->lenders[queue] = dq_lender_new(nic, queue);
     if (nic->ops->fd)
-      epoll_ctl(self->rx.fd, EPOLL_CTL_ADD, nic->ops->fd(nic, queue), &(struct epoll_event){EPOLLIN});
+      epoll_ctl(self->rx.fd, EPOLL_CTL_ADD, nic->ops->fd(nic, queue),
+                &(struct epoll_event){EPOLLIN});
   }
   if (is_on_device(self))
     self->mender = dq_cuda_backend_new(nic->memory.gpu, &(DqConversion){.bits = 8}, error);

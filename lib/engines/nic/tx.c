@@ -184,8 +184,10 @@ DqTx *dq_nic_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
   *self = (NicTx){{send_packets, close_tx, -1, .reaches = reaches, .flush = flush},
                   device,
                   report,
-                  {.memory = DQ_HOST_MEMORY, .mtu = settings->link.mtu,
-                   .offload = settings->link.offload, .report = report},
+                  {.memory = DQ_HOST_MEMORY,
+                   .mtu = settings->link.mtu,
+                   .offload = settings->link.offload,
+                   .report = report},
                   settings->link.queue};
   if (prepare_envelope(self, settings, error))
     return &self->tx;

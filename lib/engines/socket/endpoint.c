@@ -101,7 +101,8 @@ gboolean dq_endpoint_explain_bind(const char *uri, GError **error) {
                  uri, g_strerror(errno), remedy);
 }
 
-gboolean dq_socket_join(int fd, guint interface, const DqEndpoint *group, const DqEndpoint *source) {
+gboolean dq_socket_join(int fd, guint interface, const DqEndpoint *group,
+                        const DqEndpoint *source) {
   const int level = dq_endpoint_is_ipv6(group) ? SOL_IPV6 : SOL_IP;
   struct group_req any = {interface, group->storage};
   if (!source)

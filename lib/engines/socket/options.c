@@ -14,7 +14,8 @@ typedef struct {
   gboolean is_text;
 } Option;
 
-#define OPTION(level, name) {#name, level, name}
+#define OPTION(level, name)                                                                        \
+  { #name, level, name }
 
 static const Option options[] = {
     OPTION(SOL_SOCKET, SO_RCVBUF),

@@ -87,7 +87,8 @@ static void add_peer(DqPeers *peers, int fd, int operation) {
   DqEndpoint here = {.size = sizeof here.storage}, there = here;
   getsockname(fd, &here.any, &here.size);
   getpeername(fd, &there.any, &there.size);
-  DqPeer peer = {fd, peers->count++,
+  DqPeer peer = {fd,
+                 peers->count++,
                  {dq_endpoint_address(&there), dq_endpoint_address(&here),
                   .source_port = dq_endpoint_port(&there),
                   .destination_port = dq_endpoint_port(&here), .vlan = DQ_UNTAGGED,

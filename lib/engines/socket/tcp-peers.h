@@ -17,8 +17,8 @@ typedef struct {
 } DqPeer;
 
 typedef struct {
-  int epoll;    /* Readable when there is something to do. */
-  gint64 due;   /* Or else the time. */
+  int epoll;  /* Readable when there is something to do. */
+  gint64 due; /* Or else the time. */
   GPtrArray *connected;
   gboolean is_server, reconnect;
   guint port;

@@ -30,7 +30,8 @@ static DqStatus lose(TcpRx *tcp, DqPeer *peer, int number, GError **error) {
   dq_peers_drop(peers, peer);
   dq_report_add(report, DQ_RX_DISCONNECTS, 1);
   /* A client that only knocks does not end a recording. */
-  gboolean last = !peers->connected->len && !peers->reconnect && (tcp->has_data || !peers->is_server);
+  gboolean last =
+      !peers->connected->len && !peers->reconnect && (tcp->has_data || !peers->is_server);
   if (last && number) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
                 "The connection of %s broke: %s. Set reconnect=true to wait for another.",
@@ -83,8 +84,8 @@ static DqStatus read_peer(TcpRx *tcp, DqPeer *peer, DqBurst *burst, GError **err
   DqStatus status = dq_arena_reserve(arena, burst, record ? record : PIECE, &at, error);
   if (status != DQ_OK)
     return status;
-  gsize room = record ? MIN(dq_arena_room(arena) / record, burst->capacity - burst->count) * record
-                      : PIECE;
+  gsize room =
+      record ? MIN(dq_arena_room(arena) / record, burst->capacity - burst->count) * record : PIECE;
   gint64 time;
   gssize length = read_socket(peer->fd, at + peer->progress, room - peer->progress, &time);
   if (length < 0 && (errno == EAGAIN || errno == EINTR))

@@ -122,8 +122,8 @@ DqTx *dq_tcp_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
     close_tx(&tcp->tx);
     return NULL;
   }
-  tcp->tx = (DqTx){send_packets, close_tx, tcp->peers.epoll, POLLIN, .flush = flush,
-                   .abandon = abandon};
+  tcp->tx =
+      (DqTx){send_packets, close_tx, tcp->peers.epoll, POLLIN, .flush = flush, .abandon = abandon};
   tcp->report = report;
   return &tcp->tx;
 }

@@ -199,8 +199,14 @@ DqRx *dq_udp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
   if (fd < 0)
     return NULL;
   UdpRx *udp = g_new0(UdpRx, 1);
-  udp->rx = (DqRx){receive, close_rx, fd, DQ_NEVER, overflows, DQ_RX_DROPPED_KERNEL,
-                   .program = dq_socket_check_flows, .port = port};
+  udp->rx = (DqRx){receive,
+                   close_rx,
+                   fd,
+                   DQ_NEVER,
+                   overflows,
+                   DQ_RX_DROPPED_KERNEL,
+                   .program = dq_socket_check_flows,
+                   .port = port};
   udp->context = context;
   udp->packets = g_array_new(FALSE, FALSE, sizeof(DqPacket));
   udp->segments = 1;

@@ -169,5 +169,6 @@ DqTx *dq_udp_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
   udp->max_payload = dq_endpoint_is_ipv6(&peer) ? MAX_IPV6_PAYLOAD : MAX_IPV4_PAYLOAD;
   /* A kernel without the option would ignore the control message and send one long datagram. */
   set_gso(udp, settings->gso && dq_socket_set(fd, SOL_UDP, UDP_SEGMENT, 0));
-  return dq_text_is_set(settings->tunnel) ? dq_udp_wrap_in_tunnel(&udp->tx, settings, report, error) : &udp->tx;
+  return dq_text_is_set(settings->tunnel) ? dq_udp_wrap_in_tunnel(&udp->tx, settings, report, error)
+                                          : &udp->tx;
 }

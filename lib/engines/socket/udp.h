@@ -8,7 +8,8 @@ DqRx *dq_udp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
 DqTx *dq_udp_open_tx(const DqTxSettings *settings, DqReport *report, GError **error);
 
 /* Takes @socket. */
-DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport *report, GError **error);
+DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport *report,
+                            GError **error);
 
 /* A socket set up and bound as @settings say, or -1. */
 int dq_udp_listen(const DqRxSettings *settings, DqReport *report, guint *port, GError **error);

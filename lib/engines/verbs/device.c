@@ -9,10 +9,12 @@ gboolean dq_verbs_fail(const DqVerbs *self, const char *action, int number, GErr
   const char *remedy =
       number == EPERM || number == EACCES
           ? "Run as root, or: setcap cap_net_raw,cap_ipc_lock+ep PROGRAM"
-      : number == ENOMEM ? "Run `ulimit -l unlimited`, or lower pool-size"
-                         : "Raw packets need a NIC such as a ConnectX; on others, use xdp:// or dpdk://";
+      : number == ENOMEM
+          ? "Run `ulimit -l unlimited`, or lower pool-size"
+          : "Raw packets need a NIC such as a ConnectX; on others, use xdp:// or dpdk://";
   return dq_fail(error, dq_error_from_errno(number, DQ_ERROR_FAILED),
-                 "Cannot %s on verbs://%s: %s. %s.", action, self->name, g_strerror(number), remedy);
+                 "Cannot %s on verbs://%s: %s. %s.", action, self->name, g_strerror(number),
+                 remedy);
 }
 
 struct ibv_mr *dq_verbs_register(DqVerbs *self, const DqRegion *region, const char **way) {
@@ -56,7 +58,8 @@ struct ibv_qp *dq_verbs_make_qp(DqVerbs *self, struct ibv_cq *cq, struct ibv_qp_
 }
 
 /* Where the NIC cannot reach the GPU, packets go through host memory. */
-static gboolean make_device_slots(DqVerbs *self, const DqNicPlan *plan, gsize size, GError **error) {
+static gboolean make_device_slots(DqVerbs *self, const DqNicPlan *plan, gsize size,
+                                  GError **error) {
   const char *way = NULL;
   if (self->nic.split) {
     self->slots.region = dq_region_new(plan->memory, dq_round_up(size, 2 * DQ_MIB), error);
@@ -68,10 +71,11 @@ static gboolean make_device_slots(DqVerbs *self, const DqNicPlan *plan, gsize si
     dq_report_label(plan->report, "mode", way);
     return TRUE;
   }
-  dq_report_notice(plan->report, DQ_NOTICE_INFO,
-                   "Packets go through pinned memory, because verbs://%s reaches the GPU neither by "
-                   "dma-buf nor by peer memory. Load NVIDIA's open kernel modules, or nvidia-peermem.",
-                   self->name);
+  dq_report_notice(
+      plan->report, DQ_NOTICE_INFO,
+      "Packets go through pinned memory, because verbs://%s reaches the GPU neither by "
+      "dma-buf nor by peer memory. Load NVIDIA's open kernel modules, or nvidia-peermem.",
+      self->name);
   g_clear_pointer(&self->slots.region, dq_region_unref);
   self->nic.split = 0;
   self->nic.memory = DQ_HOST_MEMORY;
@@ -93,7 +97,8 @@ static gboolean make_slots(DqVerbs *self, const DqNicPlan *plan, gsize count, GE
   near.kind = near.kind == DQ_MEMORY_DEVICE ? DQ_MEMORY_PINNED : DQ_MEMORY_HOST;
   /* Fields are read a word at a time. */
   self->head_size = dq_round_up(nic->split + sizeof(guint64), 64);
-  return !nic->split || dq_verbs_make_memory(self, near, count * self->head_size, &self->heads, error);
+  return !nic->split ||
+         dq_verbs_make_memory(self, near, count * self->head_size, &self->heads, error);
 }
 
 static guint64 overflows(DqNic *nic) {
@@ -206,9 +211,18 @@ static gboolean find_port(DqVerbs *self, GError **error) {
 }
 
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
-  static const DqNicOps ops = {start, stop, free_verbs, dq_verbs_receive, dq_verbs_release,
-                               descriptor, overflows, dq_verbs_program, dq_verbs_send,
-                               dq_verbs_reaches, dq_verbs_is_idle, dq_nic_interface_is_up};
+  static const DqNicOps ops = {start,
+                               stop,
+                               free_verbs,
+                               dq_verbs_receive,
+                               dq_verbs_release,
+                               descriptor,
+                               overflows,
+                               dq_verbs_program,
+                               dq_verbs_send,
+                               dq_verbs_reaches,
+                               dq_verbs_is_idle,
+                               dq_nic_interface_is_up};
   DqVerbs *self = g_new(DqVerbs, 1);
   *self = (DqVerbs){{&ops}, g_strdup(name)};
   if (find_port(self, error))

@@ -97,7 +97,8 @@ static Flow new_flow(const DqVerbs *self, guint priority, guint flags) {
 
 /* Returns errno's value, or 0. */
 static int create(DqVerbs *self, GPtrArray *made, Flow *flow, guint queue) {
-  struct ibv_flow *rule = ibv_create_flow(self->rx[queue % self->nic.rx_queues].qp, &flow->attributes);
+  struct ibv_flow *rule =
+      ibv_create_flow(self->rx[queue % self->nic.rx_queues].qp, &flow->attributes);
   if (rule)
     g_ptr_array_add(made, rule);
   return rule ? 0 : MAX(errno, 1);

@@ -17,11 +17,12 @@ static gboolean refill(DqVerbs *self, DqVerbsRx *rx, GError **error) {
   const guint split = self->nic.split;
   struct ibv_recv_wr requests[DQ_NIC_BATCH], *refused;
   struct ibv_sge parts[DQ_NIC_BATCH][2];
-  for (guint count; (count = MIN(MIN(self->nic.ring - rx->posted, rx->unused->len), DQ_NIC_BATCH));) {
+  for (guint count;
+       (count = MIN(MIN(self->nic.ring - rx->posted, rx->unused->len), DQ_NIC_BATCH));) {
     for (guint i = 0; i < count; i++) {
       guint slot = g_array_index(rx->unused, guint, rx->unused->len - 1 - i);
-      parts[i][0] = (struct ibv_sge){(guintptr)head_at(self, slot), split,
-                                     split ? self->heads.mr->lkey : 0};
+      parts[i][0] =
+          (struct ibv_sge){(guintptr)head_at(self, slot), split, split ? self->heads.mr->lkey : 0};
       parts[i][1] = (struct ibv_sge){(guintptr)slot_at(self, slot) + split, self->slot_size - split,
                                      self->slots.mr->lkey};
       requests[i] = (struct ibv_recv_wr){slot, i + 1 < count ? &requests[i + 1] : NULL,
@@ -41,12 +42,13 @@ static int poll_queue(DqVerbs *self, DqVerbsRx *rx, DqNicFrame *frames, GError *
   int count = 0, result = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0});
   const gboolean started = result == 0;
   while (result == 0 && cq->status == IBV_WC_SUCCESS) {
-    frames[count++] = (DqNicFrame){slot_at(self, cq->wr_id),
-                                   head_at(self, cq->wr_id),
-                                   GSIZE_TO_POINTER(cq->wr_id + 1),
-                                   self->has_times ? (gint64)ibv_wc_read_completion_wallclock_ns(cq) : 0,
-                                   ibv_wc_read_byte_len(cq),
-                                   DQ_UNTAGGED};
+    frames[count++] =
+        (DqNicFrame){slot_at(self, cq->wr_id),
+                     head_at(self, cq->wr_id),
+                     GSIZE_TO_POINTER(cq->wr_id + 1),
+                     self->has_times ? (gint64)ibv_wc_read_completion_wallclock_ns(cq) : 0,
+                     ibv_wc_read_byte_len(cq),
+                     DQ_UNTAGGED};
     result = count < DQ_NIC_BATCH ? ibv_next_poll(cq) : ENOENT;
   }
   const char *failure = result == 0 ? ibv_wc_status_str(cq->status) : g_strerror(result);
@@ -93,8 +95,8 @@ static struct ibv_cq_ex *make_cq(DqVerbs *self, DqVerbsRx *rx, gboolean with_tim
   struct ibv_cq_init_attr_ex wanted = {
       .cqe = self->nic.ring,
       .channel = rx->channel,
-      .wc_flags =
-          IBV_WC_EX_WITH_BYTE_LEN | (with_times ? IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK : 0)};
+      .wc_flags = IBV_WC_EX_WITH_BYTE_LEN |
+                  (with_times ? IBV_WC_EX_WITH_COMPLETION_TIMESTAMP_WALLCLOCK : 0)};
   self->has_times = with_times;
   return ibv_create_cq_ex(self->context, &wanted);
 }

@@ -16,7 +16,8 @@ static void deregister(gpointer mr) {
 }
 
 static gboolean open_tx(DqVerbs *self, DqVerbsTx *tx, GError **error) {
-  const struct ibv_qp_cap capacity = {DQ_VERBS_TX_RING, .max_send_sge = MIN(self->limits.max_sge, 2)};
+  const struct ibv_qp_cap capacity = {DQ_VERBS_TX_RING,
+                                      .max_send_sge = MIN(self->limits.max_sge, 2)};
   if (tx->qp)
     return TRUE;
   dq_verbs_close_tx(tx);
@@ -24,8 +25,8 @@ static gboolean open_tx(DqVerbs *self, DqVerbsTx *tx, GError **error) {
   tx->cq = ibv_create_cq(self->context, DQ_VERBS_TX_RING, NULL, NULL, 0);
   if (!tx->cq)
     return dq_verbs_fail(self, "make a completion queue", errno, error);
-  if (dq_verbs_make_memory(self, DQ_HOST_MEMORY, (gsize)DQ_VERBS_TX_RING * self->slot_size, &tx->slots,
-                           error))
+  if (dq_verbs_make_memory(self, DQ_HOST_MEMORY, (gsize)DQ_VERBS_TX_RING * self->slot_size,
+                           &tx->slots, error))
     tx->qp = dq_verbs_make_qp(self, tx->cq, capacity, error);
   return tx->qp != NULL;
 }

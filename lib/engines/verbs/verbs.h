@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The verbs:// driver: raw packet queue pairs. device.c sets them up, and the other files use them. */
+/* The verbs:// driver: raw packet queue pairs. device.c sets them up, and the other files use them.
+ */
 #pragma once
 
 #include "engines/nic/driver.h"

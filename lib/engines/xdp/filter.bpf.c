@@ -68,13 +68,15 @@ INLINE uint32_t parse_ipv4(struct xdp_md *frame, Layer *layer) {
 
 INLINE uint32_t parse_ipv6(struct xdp_md *frame, Layer *layer) {
   uint8_t ip[8];
-  if (!LOAD(frame, layer->payload, ip) || !LOAD(frame, layer->payload + 8, layer->tuple.source.bytes) ||
+  if (!LOAD(frame, layer->payload, ip) ||
+      !LOAD(frame, layer->payload + 8, layer->tuple.source.bytes) ||
       !LOAD(frame, layer->payload + 24, layer->tuple.destination.bytes))
     return 0;
   uint32_t protocol = ip[6];
   layer->tuple.ip_length = 40 + dq_read_be16(ip + 4);
   layer->payload += 40;
-  for (int i = 0; i < 3 && (protocol == 0 || protocol == 43 || protocol == 60 || protocol == FRAGMENT); i++) {
+  for (int i = 0;
+       i < 3 && (protocol == 0 || protocol == 43 || protocol == 60 || protocol == FRAGMENT); i++) {
     if (layer->is_rest || !LOAD(frame, layer->payload, ip))
       return 0;
     if (protocol == FRAGMENT) {

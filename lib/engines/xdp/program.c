@@ -49,9 +49,10 @@ static gboolean attach(DqXdpProgram *self, guint ifindex, DqReport *report, GErr
   LIBBPF_OPTS(bpf_link_create_opts, options, .flags = XDP_FLAGS_DRV_MODE);
   self->link = bpf_link_create(fd, (int)ifindex, BPF_XDP, &options);
   if (self->link < 0 && self->link != -EBUSY && self->link != -EEXIST && self->link != -EPERM) {
-    dq_report_notice(report, DQ_NOTICE_INFO,
-                     "XDP runs in the slower generic mode, because the driver of %s refuses it (%s).",
-                     self->name, g_strerror(-self->link));
+    dq_report_notice(
+        report, DQ_NOTICE_INFO,
+        "XDP runs in the slower generic mode, because the driver of %s refuses it (%s).",
+        self->name, g_strerror(-self->link));
     options.flags = XDP_FLAGS_SKB_MODE;
     self->link = bpf_link_create(fd, (int)ifindex, BPF_XDP, &options);
   }

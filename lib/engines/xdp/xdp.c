@@ -56,11 +56,13 @@ static void release(DqNic *nic, guint number, gpointer const *handles, guint cou
   xsk_ring_prod__submit(&queue->fill, count);
 }
 
-/* Copies the chunks from @at on into @frame, and returns how many they were, or 0 if more are to come. */
+/* Copies the chunks from @at on into @frame, and returns how many they were, or 0 if more are to
+ * come. */
 static guint join(Xdp *self, guint number, guint32 at, guint available, DqNicFrame *frame) {
   Queue *queue = &self->queues[number];
   guint count = 1;
-  while (count <= available && xsk_ring_cons__rx_desc(&queue->rx, at + count - 1)->options & XDP_PKT_CONTD)
+  while (count <= available &&
+         xsk_ring_cons__rx_desc(&queue->rx, at + count - 1)->options & XDP_PKT_CONTD)
     count++;
   for (guint i = 0; count <= available && i < count; i++) {
     const struct xdp_desc *part = xsk_ring_cons__rx_desc(&queue->rx, at + i);
@@ -174,11 +176,11 @@ static gboolean bind_socket(Xdp *self, guint number, GError **error) {
   Queue *queue = &self->queues[number];
   const gboolean receives = self->nic.rx_queues > 0, jumbo = self->nic.mtu > LARGEST_PLAIN_MTU;
   /* The kernel takes zero-copy where the driver has it. */
-  const struct xsk_socket_config config = {
-      .rx_size = receives ? 2 * self->nic.ring : 0,
-      .tx_size = TX_RING,
-      .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
-      .bind_flags = XDP_USE_NEED_WAKEUP | (jumbo ? XDP_USE_SG : 0)};
+  const struct xsk_socket_config config = {.rx_size = receives ? 2 * self->nic.ring : 0,
+                                           .tx_size = TX_RING,
+                                           .libxdp_flags = XSK_LIBXDP_FLAGS__INHIBIT_PROG_LOAD,
+                                           .bind_flags =
+                                               XDP_USE_NEED_WAKEUP | (jumbo ? XDP_USE_SG : 0)};
   int result;
   for (gint64 end = dq_now() + BUSY_PATIENCE;; g_usleep(10000)) {
     result = xsk_socket__create(&queue->socket, self->name, number, queue->umem,
@@ -194,8 +196,8 @@ static gboolean open_queue(Xdp *self, guint number, guint chunks, GError **error
   const gsize size = (TX_RING + chunks) * CHUNK;
   const struct xsk_umem_config config = {1U << g_bit_storage(chunks), TX_RING, CHUNK};
   queue->area = self->nic.region->data + number * size;
-  int result = xsk_umem__create(&queue->umem, queue->area, size, &queue->fill, &queue->completion,
-                                &config);
+  int result =
+      xsk_umem__create(&queue->umem, queue->area, size, &queue->fill, &queue->completion, &config);
   if (result == -ENOBUFS || result == -ENOMEM)
     return dq_nic_explain_pinning(self->name, self->nic.region->size, -result, error);
   if (result != 0)
@@ -235,9 +237,9 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   nic->region = dq_region_new(nic->memory, (gsize)self->count * (TX_RING + chunks) * CHUNK, error);
   if (!nic->region)
     return FALSE;
-  if (plan->queues && !(self->program = dq_xdp_program_new(self->name, nic->ifindex,
-                                                           nic->mtu > LARGEST_PLAIN_MTU,
-                                                           plan->report, error)))
+  if (plan->queues &&
+      !(self->program = dq_xdp_program_new(self->name, nic->ifindex, nic->mtu > LARGEST_PLAIN_MTU,
+                                           plan->report, error)))
     return FALSE;
   for (guint i = 0; i < self->count; i++)
     if (!open_queue(self, i, chunks, error))
@@ -264,8 +266,9 @@ static void free_xdp(DqNic *nic) {
 }
 
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
-  static const DqNicOps ops = {start, stop, free_xdp, receive, release, descriptor, overflows,
-                               program, send_parcel, NULL, is_idle, dq_nic_interface_is_up};
+  static const DqNicOps ops = {start,       stop,       free_xdp,  receive,
+                               release,     descriptor, overflows, program,
+                               send_parcel, NULL,       is_idle,   dq_nic_interface_is_up};
   guint ifindex = if_nametoindex(name);
   if (!ifindex) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
