@@ -194,3 +194,20 @@ def test_a_quiet_pipe_can_be_ended(tmp_path):
         pipe.write(data)
         launch.playing().interrupt()
     assert (tmp_path / "out").read_bytes() == b"a"
+
+
+def test_each_flow_gets_a_pad(tmp_path):
+    ports = [1, 2, 1, 3, 4]
+    location = wire.pcap(tmp_path / "a.pcap", [frame(bytes([p]), destination=p) for p in ports])
+    flows = "flows=udp-dst=1;udp-dst=2,id=7;udp-dst=3 isolate=false"
+    pads = [
+        f"daqiridemux0.src_{n} ! queue ! filesink location={tmp_path}/{n}" for n in (0, 7, 9, 65535)
+    ]
+    result = run(f"daqirisrc location={location} {flows} ! daqiridemux", *pads)
+    assert [(tmp_path / str(n)).read_bytes() for n in (0, 7, 9, 65535)] == [
+        b"\1\1",
+        b"\2",
+        b"",
+        b"\4",
+    ]
+    has(result.stats("daqiridemux"), packets=4, dropped_unmatched=1)

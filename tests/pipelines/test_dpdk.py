@@ -49,9 +49,10 @@ def guest(tmp_path, monkeypatch):
 
 def test_a_pci_driver(guest):
     """The sink's payloads are attached as external memory, and the NIC makes their checksums."""
+    # No payload crosses a page: QEMU's NIC drops one that is not contiguous behind the IOMMU.
     script = 'timeout 100 "$@"; grep HugePages_Free /proc/meminfo'
     result = run(
-        "daqiritestsrc num-packets=2048 payload-size=1200 ! identity sleep-time=2000000",
+        "daqiritestsrc num-packets=2048 payload-size=1016 ! identity sleep-time=2000000",
         "! daqirisink uri=dpdk://0000:00:10.0 rate=2e7 offload=require mtu=1500",
         "source=192.0.2.1 destination=192.0.2.9:4096 destination-mac=02:00:00:00:00:01",
         "daqirisrc uri=dpdk://0000:00:11.0 pool-size=33554432 flows=udp-dst=4096 num-packets=2048",
@@ -60,7 +61,7 @@ def test_a_pci_driver(guest):
     )
     has(result.stats("daqiritestsink"), packets=2048, missing=0)
     has(result.stats("daqirisrc"), offload="software", copied=0)
-    assert result.stats("daqirisink")["copied"] < 2048
+    has(result.stats("daqirisink"), copied=0, offload="hardware")
     assert result.text.split()[-1] == "128"
 
 

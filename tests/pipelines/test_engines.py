@@ -310,7 +310,7 @@ def test_ownership_stopping_and_changing_rules(net, engine):
 def test_into_the_gpu(gpu, net, engine, settings, lacks, source_has, headers, tmp_path):
     reorder = "! cudareorder backend=cuda sequence=u32be@0 payload-offset=4 packets-per-frame=64"
     samples = [bytes([n % 251, n % 13]) * 500 for n in range(1024)]
-    line = source(engine, f"record-size=1004 num-packets=1024 {settings}")
+    line = source(engine, f"record-size=1004 num-packets=1024 pool-size=268435456 {settings}")
     rx = net.launch(line, reorder, to(tmp_path / "out"), lacks=lacks).playing()
     net.send(engine, [numbered(n ^ 3, samples[n ^ 3]) for n in range(1024)])
     has(rx.ok().stats("daqirisrc"), **source_has)

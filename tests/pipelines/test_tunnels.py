@@ -34,8 +34,11 @@ def test_payloads(folder, name, flows, shown, tmp_path):
 
 
 def test_ipv6_fragments(folder, tmp_path):
-    rows = tshark(folder / "ip6_fragments.pcap", "ipv6.reassembled.data", options=["-Yudp"])
-    wanted = [bytes.fromhex(row[0])[8:] for row in rows]
+    rows = tshark(
+        folder / "ip6_fragments.pcap", "ipv6.reassembled.data", "udp.length", options=["-Yudp"]
+    )
+    # tshark joins the last frame's check sequence on too.
+    wanted = [bytes.fromhex(data)[8 : int(length)] for data, length in rows]
     assert read(folder / "ip6_fragments.pcap", "all", tmp_path) == wanted != []
 
 
