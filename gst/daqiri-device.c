@@ -3,7 +3,7 @@
 
 #include "daqiri-properties.h"
 
-#define QUERY "daqiri-gpu"
+#define QUERY "daqiri-memory"
 
 void gst_daqiri_add_memory_choice(gpointer klass, guint offset) {
   static const GEnumValue kinds[] = {
@@ -20,29 +20,43 @@ void gst_daqiri_add_memory_choice(gpointer klass, guint offset) {
                       "The CUDA device for pinned and device memory");
 }
 
-gboolean gst_daqiri_answer_gpu_query(GstQuery *query, DqGpu *gpu) {
+gboolean gst_daqiri_answer_memory_query(GstQuery *query, DqGpu *gpu, DqRegion *offer) {
   const GstStructure *asked = gst_query_get_structure(query);
   if (GST_QUERY_TYPE(query) != GST_QUERY_CUSTOM || !asked || !gst_structure_has_name(asked, QUERY))
     return FALSE;
+  if (offer) {
+    g_autoptr(GBytes) box = g_bytes_new_with_free_func(
+        offer, sizeof *offer, (GDestroyNotify)dq_region_unref, dq_region_ref(offer));
+    gst_structure_set(gst_query_writable_structure(query), "offer", G_TYPE_BYTES, box, NULL);
+  }
   if (gpu)
     gst_structure_set(gst_query_writable_structure(query), "gpu", G_TYPE_UINT, gpu->ordinal, NULL);
   return TRUE;
 }
 
-static gboolean ask_for_gpu(GstPad *srcpad, guint *ordinal) {
+static gboolean ask_for_gpu(GstPad *srcpad, guint *ordinal, DqRegion **offered) {
+  g_autoptr(GBytes) box = NULL;
   g_autoptr(GstQuery) query =
       gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(QUERY));
   gst_pad_peer_query(srcpad, query);
+  if (gst_structure_get(gst_query_get_structure(query), "offer", G_TYPE_BYTES, &box, NULL))
+    *offered = dq_region_ref((DqRegion *)g_bytes_get_data(box, NULL));
   return gst_structure_get_uint(gst_query_get_structure(query), "gpu", ordinal);
 }
 
-gboolean gst_daqiri_choose_memory(const GstDaqiriMemoryChoice *choice, GstPad *srcpad, int node,
+void gst_daqiri_memory_choice_clear(GstDaqiriMemoryChoice *choice) {
+  g_clear_pointer(&choice->offered, dq_region_unref);
+}
+
+gboolean gst_daqiri_choose_memory(GstDaqiriMemoryChoice *choice, GstPad *srcpad, int node,
                                   DqMemory *memory, GError **error) {
   g_autoptr(GError) reason = NULL;
   guint ordinal = choice->gpu;
   *memory = (DqMemory){choice->kind, node, NULL};
   if (choice->kind == DQ_MEMORY_AUTO)
-    memory->kind = ask_for_gpu(srcpad, &ordinal) ? DQ_MEMORY_PINNED : DQ_MEMORY_HOST;
+    memory->kind =
+        ask_for_gpu(srcpad, &ordinal, &choice->offered) ? DQ_MEMORY_PINNED : DQ_MEMORY_HOST;
+  memory->within = memory->kind == DQ_MEMORY_HOST ? choice->offered : NULL;
   if (memory->kind != DQ_MEMORY_PINNED && memory->kind != DQ_MEMORY_DEVICE)
     return TRUE;
   memory->gpu = dq_gpu_get(ordinal, &reason);

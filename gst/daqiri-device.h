@@ -9,6 +9,7 @@
 typedef struct {
   DqMemoryKind kind;
   guint gpu;
+  DqRegion *offered; /* By downstream, and kept until the choice is cleared. */
 } GstDaqiriMemoryChoice;
 
 /* `memory` and `gpu`, for the GstDaqiriMemoryChoice at @offset. */
@@ -16,8 +17,12 @@ void gst_daqiri_add_memory_choice(gpointer klass, guint offset);
 
 /* `auto` is pinned memory if an element downstream of @srcpad works on a GPU, and otherwise host
  * memory. @node is the NUMA node to prefer, or -1. */
-gboolean gst_daqiri_choose_memory(const GstDaqiriMemoryChoice *choice, GstPad *srcpad, int node,
+gboolean gst_daqiri_choose_memory(GstDaqiriMemoryChoice *choice, GstPad *srcpad, int node,
                                   DqMemory *memory, GError **error);
 
-/* Whether @query is that question. If so, it is answered with @gpu, which may be NULL. */
-gboolean gst_daqiri_answer_gpu_query(GstQuery *query, DqGpu *gpu);
+/* Call it once the pools are made. */
+void gst_daqiri_memory_choice_clear(GstDaqiriMemoryChoice *choice);
+
+/* Whether @query is that question. If so, it is answered with @gpu, or with memory to put packets
+ * in. Both may be NULL. */
+gboolean gst_daqiri_answer_memory_query(GstQuery *query, DqGpu *gpu, DqRegion *offer);

@@ -164,7 +164,7 @@ static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   GstClockTime latency = self->latency, least, most;
   GST_OBJECT_UNLOCK(self);
   /* Without a GPU the question stays open for another branch of a tee. */
-  if (gst_daqiri_answer_gpu_query(query, gpu))
+  if (gst_daqiri_answer_memory_query(query, gpu, NULL))
     return gpu != NULL;
   if (!gst_pad_query_default(pad, parent, query))
     return FALSE;

@@ -16,9 +16,11 @@ static gboolean start(GstBaseSrc *base) {
   int node;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK | DQ_WAKE_FINISH);
   gst_daqiri_stats_start(&self->stats);
-  if (dq_affinity_check(self->cpu_core, &node, &error) &&
-      gst_daqiri_choose_memory(&self->memory, base->srcpad, node, &memory, &error) &&
-      CLASS(self)->start(self, memory, &error))
+  gboolean started = dq_affinity_check(self->cpu_core, &node, &error) &&
+                     gst_daqiri_choose_memory(&self->memory, base->srcpad, node, &memory, &error) &&
+                     CLASS(self)->start(self, memory, &error);
+  gst_daqiri_memory_choice_clear(&self->memory);
+  if (started)
     return TRUE;
   gst_daqiri_stats_stop(&self->stats);
   gst_daqiri_post_error(self, error);

@@ -31,10 +31,12 @@ static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GST_OBJECT_LOCK(self);
   filter->latency = self->timeout_us * GST_USECOND;
   GST_OBJECT_UNLOCK(self);
-  return dq_check_range("burst-size", self->burst_size, 1, DQ_MAX_BURST, error) &&
-         gst_daqiri_choose_memory(&self->memory, filter->srcpad, -1, &memory, error) &&
-         dq_store_init(&self->store, memory, self->pool_size, DQ_SECOND, &filter->stats.report,
-                       &filter->waker, error);
+  gboolean started = dq_check_range("burst-size", self->burst_size, 1, DQ_MAX_BURST, error) &&
+                     gst_daqiri_choose_memory(&self->memory, filter->srcpad, -1, &memory, error) &&
+                     dq_store_init(&self->store, memory, self->pool_size, DQ_SECOND,
+                                   &filter->stats.report, &filter->waker, error);
+  gst_daqiri_memory_choice_clear(&self->memory);
+  return started;
 }
 
 static void stop(GstDaqiriFilter *filter) {

@@ -20,14 +20,30 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriSink *self = GST_DAQIRI_SINK(sink);
   if (!dq_text_is_set(self->settings.link.uri))
     return dq_refuse(error, "There is nowhere to send to. Set uri=udp://HOST:PORT.");
-  self->sender = dq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error);
+  DqSender *sender = dq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error);
+  GST_OBJECT_LOCK(self);
+  self->sender = sender;
+  GST_OBJECT_UNLOCK(self);
   if (self->sender)
     report_unused_properties(GST_ELEMENT(self), self->settings.link.uri, &sink->stats.report);
   return self->sender != NULL;
 }
 
 static void stop(GstDaqiriBaseSink *sink) {
-  g_clear_pointer(&GST_DAQIRI_SINK(sink)->sender, dq_sender_free);
+  GST_OBJECT_LOCK(sink);
+  DqSender *sender = g_steal_pointer(&GST_DAQIRI_SINK(sink)->sender);
+  GST_OBJECT_UNLOCK(sink);
+  g_clear_pointer(&sender, dq_sender_free);
+}
+
+static gboolean handle_query(GstBaseSink *base, GstQuery *query) {
+  GstDaqiriSink *self = GST_DAQIRI_SINK(base);
+  GST_OBJECT_LOCK(self);
+  gboolean asked = gst_daqiri_answer_memory_query(
+      query, NULL, self->sender ? dq_sender_offer(self->sender) : NULL);
+  GST_OBJECT_UNLOCK(self);
+  /* The question stays open for a GPU on another branch of a tee. */
+  return !asked && GST_BASE_SINK_CLASS(gst_daqiri_sink_parent_class)->query(base, query);
 }
 
 static DqStatus send_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progress,
@@ -51,6 +67,7 @@ static void gst_daqiri_sink_class_init(GstDaqiriSinkClass *klass) {
   sink->start = start;
   sink->stop = stop;
   sink->finish = finish;
+  GST_BASE_SINK_CLASS(klass)->query = handle_query;
   sink->write = send_buffer;
   G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
   G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;

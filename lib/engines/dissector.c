@@ -175,6 +175,7 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
     count_unusable(dissector->context->report, frame);
     return FALSE;
   }
+  g_assert(rule);
   if (frame->link != DQ_LINK_ETHERNET || (rule->pop_vlan && parsed->network > DQ_ETHERNET_HEADER))
     reframe(dissector, frame, parsed->network, parsed->ethertype);
   packet->header_length = raw ? 0 : parsed->payload;

@@ -99,6 +99,8 @@ struct DqTx {
 
   /* All the rest is optional. */
 
+  /* Memory that it would send from in place, if upstream put its packets there. Lent. */
+  DqRegion *offer;
   /* Whether it sends from this burst in device memory. */
   gboolean (*reaches)(DqTx *tx, DqBurst *burst);
   /* DQ_AGAIN while packets that it took have not left. */

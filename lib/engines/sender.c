@@ -64,6 +64,10 @@ void dq_sender_free(DqSender *sender) {
   g_free(sender);
 }
 
+DqRegion *dq_sender_offer(const DqSender *sender) {
+  return sender->tx->offer;
+}
+
 /* Returns DQ_OK or DQ_INTERRUPTED. */
 static DqStatus await(DqSender *sender, int fd, gint64 deadline) {
   while (sender->busy && fd < 0 && dq_now() < deadline)

@@ -11,6 +11,9 @@ DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker 
                         GError **error);
 void dq_sender_free(DqSender *sender);
 
+/* As DqTx.offer. From any thread. */
+DqRegion *dq_sender_offer(const DqSender *sender);
+
 /* Start @progress at 0. After DQ_INTERRUPTED the same call goes on where it stopped. With @timed,
  * the packets keep the spacing of their times. */
 DqStatus dq_sender_send(DqSender *sender, DqBurst *burst, gboolean timed, gsize *progress,

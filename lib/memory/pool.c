@@ -26,6 +26,8 @@ DqPool *dq_pool_new(DqMemory memory, gsize block_size, guint limit) {
   DqPool *pool = g_atomic_rc_box_new0(DqPool);
   gsize page = getpagesize();
   pool->memory = memory;
+  if (memory.within)
+    dq_region_ref(memory.within);
   /* Whole pages let direct I/O take a large block as it lies. */
   pool->stride = dq_round_up(block_size, block_size >= 16 * page ? page : 256);
   pool->limit = limit;
@@ -40,6 +42,7 @@ static void clear_pool(gpointer data) {
   DqPool *pool = data;
   g_ptr_array_unref(pool->regions);
   g_ptr_array_unref(pool->tables);
+  g_clear_pointer(&pool->memory.within, dq_region_unref);
   g_mutex_clear(&pool->lock);
   dq_waker_clear(&pool->returned);
 }

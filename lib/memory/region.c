@@ -88,10 +88,23 @@ static gboolean is_cuda(DqMemoryKind kind) {
   return kind == DQ_MEMORY_PINNED || kind == DQ_MEMORY_DEVICE;
 }
 
+static gboolean cut_out(DqRegion *region) {
+  DqRegion *whole = g_steal_pointer(&region->memory.within);
+  if (!whole || region->size > whole->size / 2)
+    return FALSE;
+  gsize start = g_atomic_pointer_add(&whole->cut, region->size);
+  if (start + region->size > whole->size)
+    return FALSE;
+  region->data = whole->data + start;
+  region->memory.within = dq_region_ref(whole);
+  return TRUE;
+}
+
 DqRegion *dq_region_new(DqMemory memory, gsize size, GError **error) {
   gsize page = memory.kind == DQ_MEMORY_HUGE ? HUGE_PAGE : (gsize)getpagesize();
   DqRegion region = {.memory = memory, .size = dq_round_up(MAX(size, 1), page)};
-  if (!(is_cuda(memory.kind) ? alloc_cuda(&region, error) : map_host(&region, error)))
+  if (!cut_out(&region) &&
+      !(is_cuda(memory.kind) ? alloc_cuda(&region, error) : map_host(&region, error)))
     return NULL;
   return g_atomic_rc_box_dup(sizeof region, &region);
 }
@@ -103,7 +116,9 @@ DqRegion *dq_region_ref(DqRegion *region) {
 static void clear_region(gpointer data) {
   DqRegion *region = data;
   DqMemory memory = region->memory;
-  if (is_cuda(memory.kind))
+  if (memory.within)
+    dq_region_unref(memory.within);
+  else if (is_cuda(memory.kind))
     memory.gpu->ops->free(memory.gpu, memory.kind == DQ_MEMORY_PINNED, region->data);
   else
     munmap(region->data, region->size);

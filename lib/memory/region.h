@@ -15,19 +15,25 @@ typedef enum {
   DQ_MEMORY_DEVICE,
 } DqMemoryKind;
 
+typedef struct DqRegion DqRegion;
+
 typedef struct {
   DqMemoryKind kind;
   int node;   /* The NUMA node to prefer. -1: the GPU's, or else the calling thread's. */
   DqGpu *gpu; /* For pinned and device memory. */
+  /* Optional, and lent: host memory that a NIC sends from. Regions are cut from it while it lasts.
+   */
+  DqRegion *within;
 } DqMemory;
 
 #define DQ_HOST_MEMORY ((DqMemory){DQ_MEMORY_HOST, -1, NULL})
 
-typedef struct {
+struct DqRegion {
   DqMemory memory;
   guint8 *data; /* Page-aligned on the host, 256-byte aligned on a GPU. */
   gsize size;   /* Rounded up to whole pages. */
-} DqRegion;
+  gsize cut;    /* Atomic: the bytes that are taken, if others are cut from it. */
+};
 
 const char *dq_memory_name(DqMemoryKind kind);
 

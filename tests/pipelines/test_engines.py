@@ -372,3 +372,17 @@ NO_LOCKING = ["prlimit", "--memlock=65536", "setpriv", "--bounding-set=-ipc_lock
 def test_what_is_missing_is_named(net, line, prefix, texts):
     error = Launch("daqirisrc", line, "! fakesink", prefix=[*net.prefix(), *prefix]).error
     assert all(text in error for text in texts), error
+
+
+@raw
+def test_large_payloads_are_sent_in_place(net, engine, tmp_path):
+    net.near.sh("ip link set near mtu 9000")
+    net.far.sh("ip link set far mtu 9000")
+    peer, sensor = (
+        net.far.socket(bind=(FAR, 4096)),
+        "daqiritestsrc num-packets=1500 payload-size=8001",
+    )
+    net.launch(sensor, to(tmp_path / "sent")).ok()
+    line = sink(engine, "rate=1e9").replace("framesz=2048,framecnt=16384", "framesz=16384")
+    has(net.launch(sensor, "! queue !", line).ok().stats("daqirisink"), packets=1500, copied=0)
+    assert b"".join(peer.recv(9000) for _ in range(1500)) == (tmp_path / "sent").read_bytes()

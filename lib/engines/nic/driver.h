@@ -83,6 +83,7 @@ struct DqNic {
   guint8 mac[DQ_MAC_SIZE];
   guint ifindex;       /* Of the kernel's interface on the same port, or 0. */
   gboolean is_private; /* Frames stay in the process. */
+  DqRegion *offer;     /* As DqTx.offer. */
 
   /* Once it has started. */
   guint mtu;

@@ -267,6 +267,7 @@ static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
                     .isolate = settings->isolate,
                     .offload = settings->link.offload,
                     .report = context->report};
+  plan.memory.within = NULL;
   plan.split = on_device && !plan.split ? PARSED_SIZE : plan.split;
   if (plan.split &&
       (!dq_check_range("header-size", plan.split, DQ_PLAIN_IPV4_HEADERS, MAX_SPLIT, error)))

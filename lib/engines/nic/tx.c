@@ -151,6 +151,7 @@ static DqStatus flush(DqTx *tx, GError **error) {
 }
 
 static void close_tx(DqTx *tx) {
+  g_clear_pointer(&tx->offer, dq_region_unref);
   dq_device_unref(((NicTx *)tx)->device);
   g_free(tx);
 }
@@ -168,6 +169,7 @@ static gboolean prepare_envelope(NicTx *self, const DqTxSettings *settings, GErr
   if (nic) {
     link = (DqLinkIdentity){.ifindex = nic->ifindex, .is_private = nic->is_private};
     memcpy(link.mac, nic->mac, DQ_MAC_SIZE);
+    self->tx.offer = nic->offer ? dq_region_ref(nic->offer) : NULL;
   }
   g_rw_lock_reader_unlock(&self->device->lock);
   if (!dq_addressing_plan(&plan, settings, &link, error))

@@ -22,6 +22,9 @@
 #define MOST_RING 16384
 #define TX_RING 512
 #define TX_QUEUES 8
+#define OFFER_SIZE (64 * DQ_MIB)
+/* Below this a copy costs less than more descriptors. */
+#define LEAST_LENT 2048
 #define JOINED_SIZE ((gsize)65536)
 /* A closed socket lets go of its queue a little later. */
 #define BUSY_PATIENCE DQ_SECOND
@@ -35,6 +38,7 @@ typedef struct {
   guint8 *joined; /* For frames in several chunks. */
   /* Transmit chunks are the first of the area, and come back in the order that they went. */
   guint64 sent, completed;
+  DqBurst *lenders[TX_RING]; /* At the last descriptor of their parcel. */
 } Queue;
 
 typedef struct {
@@ -130,7 +134,8 @@ static guint drive(Queue *queue) {
       break;
   guint done = xsk_ring_cons__peek(&queue->completion, TX_RING, &at);
   xsk_ring_cons__release(&queue->completion, done);
-  queue->completed += done;
+  for (; done > 0; done--)
+    g_clear_pointer(&queue->lenders[queue->completed++ % TX_RING], dq_burst_unref);
   return queue->sent - queue->completed;
 }
 
@@ -138,28 +143,62 @@ static gboolean is_idle(DqNic *nic, guint number) {
   return drive(&((Xdp *)nic)->queues[number]) == 0;
 }
 
-/* A socket sends only from its own memory, so the payload is copied there. */
+/* A socket sends only from its own memory, which is why some of that is offered upstream. */
+static gboolean reaches(DqNic *nic, guint number, DqBurst *burst, guint size) {
+  return size >= LEAST_LENT && burst->region && burst->region->memory.within == nic->region;
+}
+
+/* Each returns the number of descriptors that it has filled, or 0 if it needs more than @room. No
+ * descriptor may cross the end of a chunk. */
+
+static guint copy_frame(Queue *queue, const DqNicParcel *parcel, const DqNicOutFrame *frame,
+                        struct xdp_desc *parts, guint room) {
+  const guint size = parcel->head_size + frame->size, count = (size + CHUNK - 1) / CHUNK;
+  for (guint i = 0, done = 0; count <= room && i < count; i++) {
+    guint head = i ? 0 : parcel->head_size;
+    parts[i] = (struct xdp_desc){(queue->sent + i) % TX_RING * CHUNK, MIN(size - i * CHUNK, CHUNK)};
+    memcpy(mempcpy(queue->area + parts[i].addr, frame->head, head), frame->data + done,
+           parts[i].len - head);
+    done += parts[i].len - head;
+  }
+  return count <= room ? count : 0;
+}
+
+static guint lend_frame(Queue *queue, const DqNicParcel *parcel, const DqNicOutFrame *frame,
+                        struct xdp_desc *parts, guint room) {
+  guint count = 1;
+  parts[0] = (struct xdp_desc){queue->sent % TX_RING * CHUNK, parcel->head_size};
+  for (guint64 at = frame->data - queue->area, end = at + frame->size; at < end;
+       at += parts[count++].len)
+    parts[count] = (struct xdp_desc){at, MIN(end - at, CHUNK - at % CHUNK)};
+  if (count > room)
+    return 0;
+  memcpy(queue->area + parts[0].addr, frame->head, parcel->head_size);
+  return count;
+}
+
 static int send_parcel(DqNic *nic, guint number, const DqNicParcel *parcel, GError **error) {
   Queue *queue = &((Xdp *)nic)->queues[number];
-  guint count = 0, room = TX_RING - drive(queue);
-  for (; count < parcel->count; count++) {
-    const DqNicOutFrame *frame = &parcel->frames[count];
-    guint size = parcel->head_size + frame->size, parts = (size + CHUNK - 1) / CHUNK;
+  guint taken = 0, room = TX_RING - drive(queue);
+  for (; taken < parcel->count; taken++) {
+    struct xdp_desc parts[JOINED_SIZE / CHUNK + 2];
+    guint count = (parcel->lender ? lend_frame : copy_frame)(queue, parcel, &parcel->frames[taken],
+                                                             parts, room);
     guint32 at;
-    if (parts > room || !xsk_ring_prod__reserve(&queue->tx, parts, &at))
+    if (count == 0 || !xsk_ring_prod__reserve(&queue->tx, count, &at))
       break;
-    for (guint i = 0, done = 0; i < parts; i++, room--) {
-      guint head = i ? 0 : parcel->head_size, length = MIN(size - i * CHUNK, CHUNK);
-      guint64 address = queue->sent++ % TX_RING * CHUNK;
-      memcpy(mempcpy(queue->area + address, frame->head, head), frame->data + done, length - head);
-      done += length - head;
-      *xsk_ring_prod__tx_desc(&queue->tx, at + i) =
-          (struct xdp_desc){address, length, i + 1 < parts ? XDP_PKT_CONTD : 0};
+    for (guint i = 0; i < count; i++) {
+      parts[i].options = i + 1 < count ? XDP_PKT_CONTD : 0;
+      *xsk_ring_prod__tx_desc(&queue->tx, at + i) = parts[i];
     }
-    xsk_ring_prod__submit(&queue->tx, parts);
+    xsk_ring_prod__submit(&queue->tx, count);
+    queue->sent += count;
+    room -= count;
   }
+  if (taken && parcel->lender)
+    queue->lenders[(queue->sent - 1) % TX_RING] = dq_burst_ref(parcel->lender);
   drive(queue);
-  return (int)count;
+  return (int)taken;
 }
 
 static guint count_queues(const char *name) {
@@ -193,7 +232,7 @@ static gboolean bind_socket(Xdp *self, guint number, GError **error) {
 
 static gboolean open_queue(Xdp *self, guint number, guint chunks, GError **error) {
   Queue *queue = &self->queues[number];
-  const gsize size = (TX_RING + chunks) * CHUNK;
+  const gsize size = self->nic.region->size / self->count;
   const struct xsk_umem_config config = {1U << g_bit_storage(chunks), TX_RING, CHUNK};
   queue->area = self->nic.region->data + number * size;
   int result =
@@ -230,11 +269,15 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
                      self->name, queues, DQ_MAX_QUEUES, self->name, DQ_MAX_QUEUES);
   dq_nic_describe(nic, nic->ifindex);
   nic->rx_queues = plan->queues ? queues : 0;
-  nic->tx_queues = MIN(queues, plan->queues ? TX_QUEUES : 2);
+  if (plan->queues || nic->mtu <= LARGEST_PLAIN_MTU)
+    g_clear_pointer(&nic->offer, dq_region_unref);
+  nic->tx_queues = nic->offer ? 1 : MIN(queues, plan->queues ? TX_QUEUES : 2);
   self->count = MAX(nic->rx_queues, nic->tx_queues);
   guint chunks = plan->queues ? dq_nic_divide_buffers(nic, plan->size, CHUNK, MOST_RING) : 0;
   nic->memory = plan->memory.kind == DQ_MEMORY_DEVICE ? DQ_HOST_MEMORY : plan->memory;
-  nic->region = dq_region_new(nic->memory, (gsize)self->count * (TX_RING + chunks) * CHUNK, error);
+  nic->region = nic->offer ? dq_region_ref(nic->offer)
+                           : dq_region_new(nic->memory,
+                                           (gsize)self->count * (TX_RING + chunks) * CHUNK, error);
   if (!nic->region)
     return FALSE;
   if (plan->queues &&
@@ -256,11 +299,14 @@ static void stop(DqNic *nic) {
     if (self->queues[i].umem)
       xsk_umem__delete(self->queues[i].umem);
     g_free(self->queues[i].joined);
+    for (guint slot = 0; slot < TX_RING; slot++)
+      g_clear_pointer(&self->queues[i].lenders[slot], dq_burst_unref);
   }
 }
 
 static void free_xdp(DqNic *nic) {
   g_clear_pointer(&nic->region, dq_region_unref);
+  g_clear_pointer(&nic->offer, dq_region_unref);
   g_free(((Xdp *)nic)->name);
   g_free(nic);
 }
@@ -268,7 +314,7 @@ static void free_xdp(DqNic *nic) {
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
   static const DqNicOps ops = {start,       stop,       free_xdp,  receive,
                                release,     descriptor, overflows, program,
-                               send_parcel, NULL,       is_idle,   dq_nic_interface_is_up};
+                               send_parcel, reaches,    is_idle,   dq_nic_interface_is_up};
   guint ifindex = if_nametoindex(name);
   if (!ifindex) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
@@ -279,5 +325,11 @@ DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **er
   self->nic.ops = &ops;
   self->name = g_strdup(name);
   dq_nic_describe(&self->nic, ifindex);
+  /* A head apart from its payload makes several buffers a frame. Asking for those can cost a driver
+   * its zero-copy mode, so it is only done where jumbo frames need them anyway. */
+  if (self->nic.mtu > LARGEST_PLAIN_MTU)
+    self->nic.offer = dq_region_new(DQ_HOST_MEMORY, TX_RING * CHUNK + OFFER_SIZE, NULL);
+  if (self->nic.offer)
+    self->nic.offer->cut = TX_RING * CHUNK;
   return &self->nic;
 }
