@@ -41,9 +41,6 @@ static char *choose_uri(GstDaqiriSrc *self, GError **error) {
   return NULL;
 }
 
-#define LOCK(self)                                                                                 \
-  G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(&(self)->lock)
-
 static void set_queue(GstDaqiriSrc *self, DqQueue *queue) {
   g_rec_mutex_lock(&self->lock);
   DqQueue *old = self->queue;
@@ -81,7 +78,7 @@ static void stop(GstDaqiriSource *source) {
 
 static void refresh(GstElement *element) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
-  LOCK(self);
+  DQ_LOCK_RECURSIVE(&self->lock);
   if (self->queue)
     dq_queue_refresh(self->queue);
 }
@@ -97,7 +94,7 @@ static gboolean conclude(GstDaqiriSrc *self, gboolean done, GError *error) {
 }
 
 static int add_flow(GstDaqiriSrc *self, const char *rule) {
-  LOCK(self);
+  DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   guint id = 0;
   gboolean done = self->queue && dq_queue_add_flow(self->queue, rule, &id, &error);
@@ -105,14 +102,14 @@ static int add_flow(GstDaqiriSrc *self, const char *rule) {
 }
 
 static gboolean remove_flow(GstDaqiriSrc *self, int id) {
-  LOCK(self);
+  DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   gboolean done = self->queue && dq_queue_remove_flow(self->queue, id, &error);
   return conclude(self, done, error);
 }
 
 static gboolean set_drop_all(GstDaqiriSrc *self, gboolean drop) {
-  LOCK(self);
+  DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   gboolean done = self->queue && dq_queue_set_drop_all(self->queue, drop, &error);
   return conclude(self, done, error);

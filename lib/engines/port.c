@@ -54,8 +54,6 @@ struct Port {
 static GRecMutex registry_lock;
 static GList *reservations, *ports;
 
-#define LOCK(mutex) G_GNUC_UNUSED g_autoptr(GRecMutexLocker) locker = g_rec_mutex_locker_new(mutex)
-
 /* A file is read by each for itself, and port 0 is a new port each time. */
 static char *shared_name(const char *uri) {
   const DqEngine *engine = uri ? dq_engine_find(uri, NULL) : NULL;
@@ -66,13 +64,13 @@ DqReservation *dq_reservation_new(const char *uri, guint queue) {
   DqReservation wanted = {queue < DQ_MAX_QUEUES ? shared_name(uri) : NULL, queue};
   if (!wanted.name)
     return NULL;
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   reservations = g_list_prepend(reservations, g_memdup2(&wanted, sizeof wanted));
   return reservations->data;
 }
 
 void dq_reservation_free(DqReservation *reservation) {
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   reservations = g_list_remove(reservations, reservation);
   g_free(reservation->name);
   g_free(reservation);
@@ -88,7 +86,7 @@ static DqQueue *first_queue(const Port *port) {
 
 static void forward_notice(DqNoticeLevel level, const char *text, gpointer data) {
   Port *port = data;
-  LOCK(&port->lock);
+  DQ_LOCK_RECURSIVE(&port->lock);
   if (first_queue(port))
     dq_report_notice(first_queue(port)->report, level, "%s", text);
 }
@@ -97,7 +95,7 @@ static void distribute(Port *port, DqBurst *burst) {
   guint counts[DQ_MAX_QUEUES] = {0};
   for (guint i = 0; i < burst->count; i++)
     counts[burst->packets[i].queue]++;
-  LOCK(&port->lock);
+  DQ_LOCK_RECURSIVE(&port->lock);
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (counts[i] && port->queues[i])
       dq_inbox_put(port->queues[i]->inbox, burst, counts[i]);
@@ -118,7 +116,7 @@ static gpointer run_lane(gpointer data) {
     if (burst)
       distribute(port, burst);
   }
-  LOCK(&port->lock);
+  DQ_LOCK_RECURSIVE(&port->lock);
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
       dq_inbox_end(port->queues[i]->inbox, error);
@@ -208,7 +206,7 @@ static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemor
 
 static void explain(Port *port, DqOffload offload, const char *why) {
   static const char *const names[] = {"software", "mixed", "hardware"};
-  LOCK(&port->lock);
+  DQ_LOCK_RECURSIVE(&port->lock);
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
       dq_report_label(port->queues[i]->report, "offload", names[offload]);
@@ -243,7 +241,7 @@ static gboolean apply_rules(Port *port, GError **error) {
 }
 
 static void set_queue(Port *port, guint number, DqQueue *queue) {
-  LOCK(&port->lock);
+  DQ_LOCK_RECURSIVE(&port->lock);
   port->queues[number] = queue;
 }
 
@@ -291,7 +289,7 @@ DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *
   if (!engine || !dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) ||
       !dq_check_range("queue", settings->link.queue, 0, DQ_MAX_QUEUES - 1, error))
     return NULL;
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = find_port(settings, engine, memory);
   if (!check_company(port, settings, memory, error))
     return NULL;
@@ -304,7 +302,7 @@ DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *
 }
 
 void dq_queue_close(DqQueue *queue) {
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = queue->port;
   if (queue->receiver)
     dq_queue_refresh(queue);
@@ -345,7 +343,7 @@ guint dq_queue_local_port(const DqQueue *queue) {
 }
 
 gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError **error) {
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = queue->port;
   if (!dq_rulebook_add(&port->book, queue->number, rule, id, error))
     return FALSE;
@@ -356,13 +354,13 @@ gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError *
 }
 
 gboolean dq_queue_remove_flow(DqQueue *queue, guint id, GError **error) {
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   return dq_rulebook_remove(&queue->port->book, queue->number, id, error) &&
          apply_rules(queue->port, error);
 }
 
 gboolean dq_queue_set_drop_all(DqQueue *queue, gboolean drop, GError **error) {
-  LOCK(&registry_lock);
+  DQ_LOCK_RECURSIVE(&registry_lock);
   queue->port->book.drop_all = drop;
   return apply_rules(queue->port, error);
 }
