@@ -78,8 +78,9 @@ struct DqRx {
   gboolean (*program)(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
                       GError **error);
 
-  guint port;    /* The local port. */
-  guint lanes;   /* On lane 0: how many are to be opened, if more than one. */
+  gboolean lossless; /* Its sender waits for it. */
+  guint port;        /* The local port. */
+  guint lanes;       /* On lane 0: how many are to be opened, if more than one. */
   guint backlog; /* The most packets that can wait, where their times do not tell their arrival. */
   gint64 lag;    /* How long after its arrival a packet may first be seen. */
 };

@@ -5,10 +5,14 @@
 #include "engines/engine.h"
 
 /* It holds bursts of up to @limit bytes in all. What does not fit is its overflow. */
-DqRx *dq_inbox_new(guint queue, gsize limit);
+DqRx *dq_inbox_new(guint queue, gsize limit, DqReport *report);
 
-/* Both work from any thread. */
-void dq_inbox_put(DqRx *inbox, DqBurst *burst, guint packets);
+/* These work from any thread. */
+
+/* Returns FALSE if there is no room, unless it @may_drop the queue's @packets. */
+gboolean dq_inbox_put(DqRx *inbox, DqBurst *burst, guint packets, gboolean may_drop);
+/* The reader posts it, holding no lock: the application may answer with any call. */
+void dq_inbox_notify(DqRx *inbox, DqNoticeLevel level, const char *text);
 /* After the bursts that it has, the inbox ends with a copy of @error, or without if that is NULL.
  */
 void dq_inbox_end(DqRx *inbox, const GError *error);

@@ -4,6 +4,7 @@
 #include "base/affinity.h"
 #include "base/lock.h"
 #include "engines/inbox.h"
+#include "engines/nic/device.h"
 #include "engines/receiver.h"
 #include "engines/rulebook.h"
 
@@ -23,6 +24,7 @@ struct DqQueue {
   DqReport *report;
   DqReceiver *receiver;
   DqRx *inbox; /* On a shared port. The receiver owns it. */
+  gboolean is_read;
 };
 
 /* On a shared port. */
@@ -47,7 +49,9 @@ struct Port {
 
   DqRulebook book; /* Under the registry's lock, like all above. */
   gboolean explained;
-  GRecMutex lock; /* Of @queues. A notice can come back as a reading of the counters. */
+  GMutex lock; /* Of what follows, and of the lanes' threads. @queues changes under both locks. */
+  gboolean ended;
+  GError *failure;
   DqQueue *queues[DQ_MAX_QUEUES];
 };
 
@@ -86,19 +90,25 @@ static DqQueue *first_queue(const Port *port) {
 
 static void forward_notice(DqNoticeLevel level, const char *text, gpointer data) {
   Port *port = data;
-  DQ_LOCK_RECURSIVE(&port->lock);
+  DQ_LOCK(&port->lock);
   if (first_queue(port))
-    dq_report_notice(first_queue(port)->report, level, "%s", text);
+    dq_inbox_notify(first_queue(port)->inbox, level, text);
+}
+
+static gboolean offer(Port *port, guint number, DqBurst *burst, guint packets) {
+  DQ_LOCK(&port->lock);
+  DqQueue *queue = port->queues[number];
+  return !queue || dq_inbox_put(queue->inbox, burst, packets, !port->first->lossless);
 }
 
 static void distribute(Port *port, DqBurst *burst) {
   guint counts[DQ_MAX_QUEUES] = {0};
   for (guint i = 0; i < burst->count; i++)
     counts[burst->packets[i].queue]++;
-  DQ_LOCK_RECURSIVE(&port->lock);
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
-    if (counts[i] && port->queues[i])
-      dq_inbox_put(port->queues[i]->inbox, burst, counts[i]);
+    while (counts[i] && !offer(port, i, burst, counts[i]))
+      if (dq_waker_wait(&port->waker, -1, 0, dq_now() + DQ_MILLISECOND) == DQ_INTERRUPTED)
+        return;
 }
 
 static gpointer run_lane(gpointer data) {
@@ -116,7 +126,10 @@ static gpointer run_lane(gpointer data) {
     if (burst)
       distribute(port, burst);
   }
-  DQ_LOCK_RECURSIVE(&port->lock);
+  DQ_LOCK(&port->lock);
+  if (error && !port->ended)
+    port->failure = g_error_copy(error);
+  port->ended = TRUE;
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
       dq_inbox_end(port->queues[i]->inbox, error);
@@ -157,16 +170,24 @@ static void close_port(Port *port) {
     dq_report_clear(&port->lanes[i].report);
   }
   dq_waker_clear(&port->waker);
-  g_rec_mutex_clear(&port->lock);
+  g_mutex_clear(&port->lock);
+  g_clear_error(&port->failure);
   g_free(port->name);
   g_free(port);
 }
 
 static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqMemory memory) {
   g_autofree char *name = shared_name(settings->link.uri);
-  for (GList *link = ports; link && name; link = link->next)
-    if (g_strcmp0(((Port *)link->data)->name, name) == 0)
-      return link->data;
+  for (GList *link = ports; link && name; link = link->next) {
+    Port *port = link->data;
+    if (g_strcmp0(port->name, name) != 0)
+      continue;
+    /* The same queue again wants a socket of its own, as for a group or a server that has many
+     * readers. The kernel says if it cannot have one. */
+    if (!port->queues[settings->link.queue] || engine->open_rx == dq_nic_open_rx)
+      return port;
+    g_clear_pointer(&name, g_free);
+  }
   Port *port = g_new(Port, 1);
   *port =
       (Port){g_steal_pointer(&name), engine, *settings, memory, (guint64)1 << settings->link.queue};
@@ -174,7 +195,7 @@ static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqM
     if (g_strcmp0(((DqReservation *)link->data)->name, port->name) == 0)
       port->expected |= (guint64)1 << ((DqReservation *)link->data)->queue;
   dq_waker_init(&port->waker);
-  g_rec_mutex_init(&port->lock);
+  g_mutex_init(&port->lock);
   ports = g_list_prepend(ports, port);
   return port;
 }
@@ -206,7 +227,6 @@ static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemor
 
 static void explain(Port *port, DqOffload offload, const char *why) {
   static const char *const names[] = {"software", "mixed", "hardware"};
-  DQ_LOCK_RECURSIVE(&port->lock);
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
       dq_report_label(port->queues[i]->report, "offload", names[offload]);
@@ -241,8 +261,10 @@ static gboolean apply_rules(Port *port, GError **error) {
 }
 
 static void set_queue(Port *port, guint number, DqQueue *queue) {
-  DQ_LOCK_RECURSIVE(&port->lock);
+  DQ_LOCK(&port->lock);
   port->queues[number] = queue;
+  if (queue && port->ended)
+    dq_inbox_end(queue->inbox, port->failure);
 }
 
 static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqRxContext context,
@@ -254,8 +276,8 @@ static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqR
     set_queue(port, queue->number, queue);
     return queue->receiver != NULL;
   }
-  queue->inbox =
-      dq_inbox_new(queue->number, settings->pool_size / 2 / __builtin_popcountl(port->expected));
+  queue->inbox = dq_inbox_new(
+      queue->number, settings->pool_size / 2 / __builtin_popcountl(port->expected), queue->report);
   queue->receiver = dq_receiver_new(settings, &context, NULL, queue->inbox, error);
   if (!queue->receiver)
     return FALSE;
@@ -277,9 +299,6 @@ static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWake
   guint rank = __builtin_popcountl(port->expected & (((guint64)1 << queue->number) - 1));
   if (rank < port->lane_count)
     g_atomic_int_set(&port->lanes[rank].cpu_core, settings->cpu_core);
-  for (guint i = 0; i < port->lane_count; i++)
-    if (!port->lanes[i].thread)
-      port->lanes[i].thread = g_thread_new("daqiri-lane", run_lane, &port->lanes[i]);
   return TRUE;
 }
 
@@ -316,8 +335,22 @@ void dq_queue_close(DqQueue *queue) {
   g_free(queue);
 }
 
+/* Not before the first read, by which time all queues of a pipeline have given their rules. */
+static void start_lanes(Port *port) {
+  DQ_LOCK(&port->lock);
+  for (guint i = 0; i < port->lane_count; i++)
+    if (!port->lanes[i].thread)
+      port->lanes[i].thread = g_thread_new("daqiri-lane", run_lane, &port->lanes[i]);
+}
+
 DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error) {
-  return dq_receiver_next(queue->receiver, burst, error);
+  if (queue->inbox && !queue->is_read)
+    start_lanes(queue->port);
+  queue->is_read = TRUE;
+  DqStatus status = dq_receiver_next(queue->receiver, burst, error);
+  if (queue->inbox && status == DQ_END)
+    dq_inbox_end(queue->inbox, NULL);
+  return status;
 }
 
 void dq_queue_refresh(DqQueue *queue) {

@@ -81,20 +81,45 @@ static void add_rule(GArray *patterns, const DqRule *rule, guint priority) {
   }
 }
 
+static gboolean spans_meet(DqSpan a, DqSpan b) {
+  return a.first <= b.last && b.first <= a.last;
+}
+
+static gboolean prefixes_meet(const DqPrefix *a, const DqPrefix *b) {
+  DqPrefix both = {
+      a->address,
+      {.words = {a->mask.words[0] & b->mask.words[0], a->mask.words[1] & b->mask.words[1]}}};
+  return dq_prefix_holds(&both, &b->address);
+}
+
+/* Whether a packet may match the patterns of both. */
+static gboolean rules_meet(const DqRule *a, const DqRule *b) {
+  if (a->tunnel != b->tunnel)
+    return TRUE;
+  return a->kinds & b->kinds && spans_meet(a->source_port, b->source_port) &&
+         spans_meet(a->destination_port, b->destination_port) &&
+         prefixes_meet(&a->source, &b->source) && prefixes_meet(&a->destination, &b->destination);
+}
+
 GArray *dq_patterns_new(const DqFlows *flows, DqTests tests, DqOffload *offload) {
   GArray *patterns = g_array_new(FALSE, FALSE, sizeof(DqPattern));
-  guint priority = 0;
+  g_autofree DqPattern *earlier = g_new(DqPattern, flows->count + 1);
+  guint count = 0;
   *offload = DQ_OFFLOAD_HARDWARE;
   /* The rules for tunnels come first, as in software. */
   for (guint bare = 0; bare < 2; bare++) {
     for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++) {
       if ((rule->tunnel == DQ_TUNNEL_NONE) != bare)
         continue;
-      /* A NIC may not see what an earlier rule takes: a fragment, or a tunnel inside UDP. */
+      /* NICs have few priorities, so rules that never meet share one. */
+      guint priority = 0;
+      for (guint i = 0; i < count; i++)
+        priority = MAX(priority, rules_meet(earlier[i].rule, rule) ? earlier[i].priority + 1 : 0);
+      earlier[count++] = (DqPattern){rule, priority};
+      /* A NIC may not see all that an earlier rule takes. */
       gboolean exact = is_exact(rule, tests) && !(rule->drop && priority > 0);
       if (exact || !rule->drop)
         add_rule(patterns, rule, priority);
-      priority += !rule->drop;
       *offload = exact ? *offload : DQ_OFFLOAD_MIXED;
     }
   }

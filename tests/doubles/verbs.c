@@ -339,7 +339,7 @@ int ibv_destroy_qp(struct ibv_qp *public) {
 static struct ibv_flow *create_flow(struct ibv_qp *qp, struct ibv_flow_attr *attributes) {
   if (!flow_is_valid(attributes) || (lacks("rules") && attributes->num_of_specs > 1))
     return refuse(EOPNOTSUPP);
-  REQUIRE(qp->state >= IBV_QPS_RTR);
+  REQUIRE(qp->state >= IBV_QPS_RTR && attributes->priority < 16);
   Flow *flow = make(qp->context,
                     &(Flow){{0, qp->context}, (Qp *)qp, g_memdup2(attributes, attributes->size)},
                     sizeof(Flow));

@@ -93,3 +93,24 @@ def test_a_sink_that_waits_can_be_stopped(address, listening):
         begin = time.monotonic()
         tx.interrupt()
         assert time.monotonic() - begin < 1
+
+
+def test_a_shared_port_slows_the_sender_too(address, tmp_path):
+    source = f"daqirisrc {uri(address)} record-size=1032 pool-size=16777216"
+    slow = f"{source} queue=0 flows=all ! identity sleep-time=20000 ! daqiritestsink"
+    with Launch(slow, f"{source} queue=1 flows=length=1 ! fakesink async=false") as rx:
+        rx.playing()
+        run(f"daqiritestsrc num-packets=50000 ! daqirisink {uri(address)}")
+        has(rx.ok().stats("daqiritestsink"), packets=50000)
+
+
+def test_two_clients_of_one_server(address, tmp_path):
+    lines = [
+        f"daqirisrc {uri(address)} role=client ! filesink-gds location={tmp_path}/{n}" for n in "12"
+    ]
+    with socket.create_server(address) as server, Launch(*lines) as rx:
+        for _ in lines:
+            with server.accept()[0] as peer:
+                peer.sendall(b"all")
+        rx.ok()
+    assert [(tmp_path / n).read_bytes() for n in "12"] == [b"all", b"all"]

@@ -224,3 +224,15 @@ def test_stopping_without_end_of_stream_says_what_is_lost(port):
         send(port, [numbered(0)])
         rx.await_text("placed=(guint64)1")
         assert "1 packets in unfinished frames were discarded" in rx.interrupt().text
+
+
+def test_a_stalled_trickle_does_not_pin_a_shared_port(port):
+    source = f"daqirisrc uri=udp://127.0.0.1:{port} pool-size=33554432"
+    busy = f"{source} queue=0 flows=length=60000 stats-interval-ms=50 ! fakesink"
+    stalled = f"{source} queue=1 flows=length=1 ! identity sleep-time=999999999 ! fakesink"
+    with Launch(f"{busy} async=false", f"{stalled} async=false") as rx:
+        rx.playing()
+        for _ in range(40):
+            send(port, [b"a"] + [bytes(60000)] * 30)
+            time.sleep(0.03)
+        rx.await_text("packets=(guint64)1200,")

@@ -26,7 +26,7 @@ typedef struct {
   DqNic nic;
   char *name;
   guint16 port;
-  gboolean open, is_pci, isolated, has_rules;
+  gboolean open, receives, is_pci, isolated, has_rules;
   DqOffloadChoice offload;
   struct rte_eth_dev_info info;
   guint buffer_size, tx_ring;

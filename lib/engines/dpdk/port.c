@@ -13,6 +13,7 @@
 
 #define DEFAULT_MTU 9000
 #define TX_RING 1024
+#define SLOT_OVERHEAD 96 /* Of net_af_packet's ring. */
 
 static gboolean taken[RTE_MAX_ETHPORTS];
 
@@ -48,6 +49,13 @@ static void choose_sizes(DqDpdk *self, const DqNicPlan *plan) {
   /* net_af_packet wants room for a slot of its ring. Some NICs count in whole kibibytes. */
   const char *slot = strstr(self->name, ",framesz=");
   guint least = slot ? g_ascii_strtoull(strchr(slot, '=') + 1, NULL, 10) : 2048;
+  /* It discards a longer frame, and counts it as sent. */
+  if (dq_dpdk_is(self, "net_af_packet") && least < nic->mtu + SLOT_OVERHEAD) {
+    dq_report_notice(plan->report, DQ_NOTICE_WARNING,
+                     "dpdk://%s cannot carry an MTU of %u. Add blocksz=16384,framesz=16384 to it.",
+                     self->name, nic->mtu);
+    nic->mtu = MAX(least, 2 * SLOT_OVERHEAD) - SLOT_OVERHEAD;
+  }
   self->buffer_size = dq_round_up(CLAMP(least, nic->mtu + DQ_FRAME_OVERHEAD, 63U * 1024), 1024) +
                       RTE_PKTMBUF_HEADROOM;
 }
@@ -72,6 +80,8 @@ static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
   if ((plan->isolate || !plan->queues) && plan->offload != DQ_OFFLOAD_OFF && nic->ifindex &&
       self->is_pci)
     self->isolated = rte_flow_isolate(self->port, 1, &(struct rte_flow_error){0}) == 0;
+  if (self->isolated && plan->queues)
+    dq_nic_mention_fragments(plan->report);
   int result = rte_eth_dev_configure(self->port, nic->rx_queues, nic->tx_queues, &config);
   return result == 0 || fail(self, "configure", result, error);
 }
@@ -112,6 +122,7 @@ static void start_clock(DqDpdk *self) {
 static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   DqDpdk *self = (DqDpdk *)nic;
   self->offload = plan->offload;
+  self->receives = plan->queues > 0;
   choose_sizes(self, plan);
   if (!dq_dpdk_make_pools(self, plan, error) || !configure(self, plan, error) ||
       !set_up_queues(self, error))
@@ -146,6 +157,9 @@ static guint64 overflows(DqNic *nic) {
 
 static gboolean is_up(DqNic *nic) {
   struct rte_eth_link link = {0};
+  /* Its reader will start it afresh. */
+  if (dq_dpdk_is((DqDpdk *)nic, "net_ring"))
+    return ((DqDpdk *)nic)->receives;
   return rte_eth_link_get_nowait(((DqDpdk *)nic)->port, &link) != 0 || link.link_status;
 }
 

@@ -131,6 +131,7 @@ gboolean dq_device_start(DqDevice *device, const DqNicPlan *plan, GError **error
     close_nic(device);
   device->started =
       (device->nic || open_nic(device, error)) && device->nic->ops->start(device->nic, plan, error);
+  device->starts++;
   if (!device->started)
     close_nic(device);
   return device->started;

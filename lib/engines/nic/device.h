@@ -17,6 +17,7 @@ typedef struct {
   GRWLock lock;
   DqNic *nic;
   gboolean started;
+  guint starts;
   GMutex tx_locks[DQ_MAX_QUEUES];
 
   /* The rest is its own. */

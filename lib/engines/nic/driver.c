@@ -36,6 +36,13 @@ guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint mos
   return count;
 }
 
+void dq_nic_mention_fragments(DqReport *report) {
+  dq_report_notice(
+      report, DQ_NOTICE_INFO,
+      "IP fragments have no ports, so the NIC's rules leave them to the kernel. If the "
+      "sender fragments, set offload=off.");
+}
+
 gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error) {
   struct rlimit limit = {0};
   getrlimit(RLIMIT_MEMLOCK, &limit);

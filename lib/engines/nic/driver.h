@@ -109,5 +109,7 @@ void dq_nic_describe(DqNic *nic, guint ifindex);
 gboolean dq_nic_interface_is_up(DqNic *nic);
 /* Sets the sizes of the ring, at most @most, and the spare buffers, and returns their sum. */
 guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most);
+/* For a NIC that delivers only what its rules match. */
+void dq_nic_mention_fragments(DqReport *report);
 /* For ENOMEM and the like from pinning @size bytes. Returns FALSE. */
 gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error);

@@ -14,7 +14,8 @@ typedef struct {
   DqNicPlan plan;
   guint queue;
   DqEnvelope envelope;
-  gboolean was_up;
+  gboolean was_up; /* Since the device last started. */
+  guint starts;
   gint64 stuck_since;
   DqNicOutFrame frames[DQ_NIC_BATCH];
 } NicTx;
@@ -28,6 +29,8 @@ static DqNic *acquire(NicTx *self, GError **error) {
     if (!dq_device_start(device, &self->plan, error))
       return NULL;
   }
+  self->was_up &= self->starts == device->starts;
+  self->starts = device->starts;
   g_mutex_lock(&device->tx_locks[self->queue % device->nic->tx_queues]);
   return device->nic;
 }

@@ -129,8 +129,9 @@ DqRx *dq_tcp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
     close_rx(&tcp->rx);
     return NULL;
   }
-  tcp->rx = (DqRx){receive, close_rx, tcp->peers.epoll, .program = dq_socket_check_flows,
-                   .port = tcp->peers.port};
+  tcp->rx = (DqRx){receive,          close_rx,
+                   tcp->peers.epoll, .program = dq_socket_check_flows,
+                   .lossless = TRUE, .port = tcp->peers.port};
   tcp->context = context;
   tcp->record_size = settings->record_size;
   dq_dissector_init(&tcp->dissector, DQ_LINK_ETHERNET, context);

@@ -126,6 +126,8 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
     return dq_verbs_fail(self, "make a protection domain", errno, error);
   if (!plan->queues)
     return TRUE;
+  if (plan->offload != DQ_OFFLOAD_OFF)
+    dq_nic_mention_fragments(plan->report);
   guint slots = dq_nic_divide_buffers(nic, plan->size, self->slot_size,
                                       MIN(MIN(self->limits.max_qp_wr, self->limits.max_cqe), 8192));
   if (!make_slots(self, plan, (gsize)slots * nic->rx_queues, error))

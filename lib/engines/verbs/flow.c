@@ -6,6 +6,8 @@
 #include <netinet/in.h>
 
 #define MOST_PATTERNS 4096
+/* The kernel's mlx5 driver has 16 priorities. */
+#define BAND 7
 
 /* The attributes, and their specifications end to end. */
 typedef struct {
@@ -111,7 +113,8 @@ static int create_all(DqVerbs *self, GPtrArray *made, const DqFlows *flows, DqOf
     const DqPattern *pattern = &g_array_index(patterns, DqPattern, i);
     Flow flow = new_flow(self, self->first_priority + pattern->priority, 0);
     describe(&flow, pattern);
-    number = create(self, made, &flow, pattern->rule->first_queue);
+    number =
+        pattern->priority >= BAND ? E2BIG : create(self, made, &flow, pattern->rule->first_queue);
   }
   return number;
 }
@@ -126,7 +129,7 @@ gboolean dq_verbs_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, 
                           GError **error) {
   DqVerbs *self = (DqVerbs *)nic;
   g_autoptr(GPtrArray) made = g_ptr_array_new_with_free_func(destroy);
-  self->first_priority = self->first_priority ? 0 : DQ_MAX_FLOWS + 1;
+  self->first_priority = self->first_priority ? 0 : BAND;
   int number = self->offload == DQ_OFFLOAD_OFF && flows->count
                    ? ECANCELED
                    : create_all(self, made, flows, offload);
@@ -134,7 +137,7 @@ gboolean dq_verbs_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, 
     *why = g_strdup("verbs has no rule for some of their tests, nor for RSS");
   if (number != 0) {
     /* A copy of every frame, so that the kernel keeps its own. */
-    Flow all = new_flow(self, 2 * (DQ_MAX_FLOWS + 1), IBV_FLOW_ATTR_FLAGS_DONT_TRAP);
+    Flow all = new_flow(self, 2 * BAND, IBV_FLOW_ATTR_FLAGS_DONT_TRAP);
     *offload = DQ_OFFLOAD_SOFTWARE;
     *why = g_strdup_printf("verbs://%s refuses them (%s)", self->name, g_strerror(number));
     if (self->takes_all)

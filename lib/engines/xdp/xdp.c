@@ -118,7 +118,12 @@ static guint64 overflows(DqNic *nic) {
 
 static gboolean program(DqNic *nic, const DqFlows *flows, DqOffload *offload, char **why,
                         GError **error) {
-  *why = g_strdup("AF_XDP has the kernel choose the packets, and not the NIC");
+  gboolean tests_tags = FALSE;
+  for (guint i = 0; i < flows->count; i++)
+    tests_tags |= !dq_span_is_any(flows->rules[i].vlan);
+  *why = g_strconcat("AF_XDP has the kernel choose the packets, and not the NIC",
+                     tests_tags ? " (it sees tags only after `ethtool -K NAME rxvlan off`)" : "",
+                     NULL);
   return dq_xdp_program_set_flows(((Xdp *)nic)->program, flows, error);
 }
 
@@ -249,7 +254,7 @@ static gboolean open_queue(Xdp *self, guint number, guint chunks, GError **error
           dq_xdp_program_add_socket(self->program, number, descriptor(&self->nic, number), error));
 }
 
-static void name_mode(Xdp *self, DqReport *report) {
+static gboolean find_zero_copy(Xdp *self, DqReport *report) {
   struct xdp_options options = {0};
   getsockopt(descriptor(&self->nic, 0), SOL_XDP, XDP_OPTIONS, &options,
              &(socklen_t){sizeof options});
@@ -259,6 +264,13 @@ static void name_mode(Xdp *self, DqReport *report) {
                      "The kernel copies each packet, because the driver of %s has no zero-copy "
                      "mode.",
                      self->name);
+  return (options.flags & XDP_OPTIONS_ZEROCOPY) != 0;
+}
+
+static gboolean attach(Xdp *self, DqReport *report, GError **error) {
+  self->program = dq_xdp_program_new(self->name, self->nic.ifindex,
+                                     self->nic.mtu > LARGEST_PLAIN_MTU, report, error);
+  return self->program != NULL;
 }
 
 static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
@@ -280,15 +292,13 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
                                            (gsize)self->count * (TX_RING + chunks) * CHUNK, error);
   if (!nic->region)
     return FALSE;
-  if (plan->queues &&
-      !(self->program = dq_xdp_program_new(self->name, nic->ifindex, nic->mtu > LARGEST_PLAIN_MTU,
-                                           plan->report, error)))
+  if (plan->queues && !attach(self, plan->report, error))
     return FALSE;
   for (guint i = 0; i < self->count; i++)
     if (!open_queue(self, i, chunks, error))
       return FALSE;
-  name_mode(self, plan->report);
-  return TRUE;
+  /* In zero-copy mode, drivers send only while they have a program. */
+  return !find_zero_copy(self, plan->report) || self->program || attach(self, plan->report, error);
 }
 
 static void stop(DqNic *nic) {
