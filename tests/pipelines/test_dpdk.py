@@ -38,6 +38,7 @@ def guest(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     settings = {
         "GUEST_CACHE": os.environ.get("GUEST_CACHE", BUILD / "guest"),
+        "GUEST_KEEP": f"{RIGS}:{BUILD}",
         "GUEST_NICS": "e1000e",
         "GUEST_MEM": "2G",
         "GUEST_ENV": "GST_PLUGIN_PATH GST_REGISTRY GST_REGISTRY_UPDATE",
