@@ -29,6 +29,7 @@ summary({
   'CUDA': nvcc.found(),
   'cuFile': have_cufile,
   'DPDK': 'dpdk' in drivers,
+  'RoCE': 'roce' in drivers,
   'Raw verbs': 'verbs' in drivers,
   'AF_XDP': 'xdp' in drivers,
 }, section: 'Features', bool_yn: true)

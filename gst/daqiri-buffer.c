@@ -70,17 +70,17 @@ GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
 
 GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame) {
   GstBuffer *buffer = gst_buffer_new();
-  add_meta(buffer, frame->size, 0, frame->info);
-  GST_BUFFER_OFFSET(buffer) = frame->info->index;
-  GST_BUFFER_OFFSET_END(buffer) = frame->info->index + 1;
-  if (frame->info->discont)
-    GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
+  if (frame->info) {
+    add_meta(buffer, frame->size, 0, frame->info);
+    GST_BUFFER_OFFSET(buffer) = frame->info->index;
+    GST_BUFFER_OFFSET_END(buffer) = frame->info->index + 1;
+    GST_BUFFER_FLAG_SET(buffer, frame->info->discont ? GST_BUFFER_FLAG_DISCONT : 0);
+  }
   gst_buffer_append_memory(buffer,
                            frame->memory.kind == DQ_MEMORY_DEVICE
                                ? gst_daqiri_memory_new_frame(frame)
-                               : gst_memory_new_wrapped(0, frame->block->data, frame->size, 0,
-                                                        frame->size, dq_block_ref(frame->block),
-                                                        (GDestroyNotify)dq_block_unref));
+                               : gst_daqiri_memory_new_block(dq_block_ref(frame->block),
+                                                             dq_frame_data(frame), frame->size));
   dq_frame_clear(frame);
   return buffer;
 }
@@ -88,6 +88,11 @@ GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame) {
 const DqFrameInfo *gst_daqiri_buffer_peek_frame_info(GstBuffer *buffer) {
   const Meta *meta = find_meta(buffer);
   return meta && meta->packets == 0 ? meta->table : NULL;
+}
+
+gboolean gst_daqiri_buffer_is_burst(GstBuffer *buffer) {
+  const Meta *meta = find_meta(buffer);
+  return (meta && meta->packets) || gst_daqiri_memory_peek_burst(buffer);
 }
 
 gboolean gst_daqiri_buffer_map(GstBuffer *buffer, GstMapInfo *map, GError **error) {

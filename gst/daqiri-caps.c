@@ -20,6 +20,14 @@ GstCaps *gst_daqiri_caps_new_frames(const DqFormat *format, const DqLayout *layo
   return caps;
 }
 
+GstCaps *gst_daqiri_caps_new_bytes(guint64 size, guint slot_size) {
+  const DqLayout layout = {.shape = {1, {size}},
+                           .slots = (size + slot_size - 1) / slot_size,
+                           .out_size[DQ_SLOT_FULL] = slot_size,
+                           .lanes = 1};
+  return gst_daqiri_caps_new_frames(&(DqFormat){.name = "bytes"}, &layout);
+}
+
 void gst_daqiri_add_pad_template(gpointer klass, GstPadDirection direction, const char *caps) {
   g_autoptr(GstCaps) parsed = gst_caps_from_string(caps);
   gst_element_class_add_pad_template(klass,

@@ -22,7 +22,7 @@ static gboolean fill_copy(Memory *self, GError **error) {
   if (self->burst)
     return dq_burst_gather(self->burst, self->copy, error);
   return dq_fence_wait(frame->ready, error) &&
-         dq_gpu_download(frame->memory.gpu, self->copy, frame->block->data, frame->size, error);
+         dq_gpu_download(frame->memory.gpu, self->copy, dq_frame_data(frame), frame->size, error);
 }
 
 static gpointer map(GstMemory *memory, gsize maxsize, GstMapFlags flags) {
@@ -106,6 +106,24 @@ GstMemory *gst_daqiri_memory_new_frame(DqFrame *frame) {
   self->frame = *frame;
   *frame = (DqFrame){0};
   return &self->memory;
+}
+
+static GQuark region_quark(void) {
+  return g_quark_from_static_string("daqiri-region");
+}
+
+GstMemory *gst_daqiri_memory_new_block(DqBlock *block, guint8 *data, gsize size) {
+  GstMemory *memory =
+      gst_memory_new_wrapped(0, data, size, 0, size, block, (GDestroyNotify)dq_block_unref);
+  gst_mini_object_set_qdata(GST_MINI_OBJECT(memory), region_quark(), block->region, NULL);
+  return memory;
+}
+
+DqRegion *gst_daqiri_memory_peek_region(GstBuffer *buffer) {
+  GstMemory *memory = gst_buffer_n_memory(buffer) == 1 ? gst_buffer_peek_memory(buffer, 0) : NULL;
+  if (memory && memory->parent)
+    memory = memory->parent;
+  return memory ? gst_mini_object_get_qdata(GST_MINI_OBJECT(memory), region_quark()) : NULL;
 }
 
 static Memory *peek(GstBuffer *buffer) {

@@ -14,6 +14,11 @@
 GstMemory *gst_daqiri_memory_new_burst(DqBurst *burst);
 GstMemory *gst_daqiri_memory_new_frame(DqFrame *frame);
 
+/* Ordinary memory for @size bytes at @data, which knows its region. Takes @block. */
+GstMemory *gst_daqiri_memory_new_block(DqBlock *block, guint8 *data, gsize size);
+/* Lent, if @buffer is one such memory or a part of one. Otherwise NULL. */
+DqRegion *gst_daqiri_memory_peek_region(GstBuffer *buffer);
+
 /* What @buffer holds, lent, if it is one such memory, whole. Otherwise NULL. */
 DqBurst *gst_daqiri_memory_peek_burst(GstBuffer *buffer);
 const DqFrame *gst_daqiri_memory_peek_frame(GstBuffer *buffer);

@@ -54,6 +54,7 @@ void gst_daqiri_get_property(GObject *object, guint offset, GValue *value, GPara
   case G_TYPE_UINT: g_value_set_uint(value, *(guint *)member); break;
   case G_TYPE_UINT64: g_value_set_uint64(value, *(guint64 *)member); break;
   case G_TYPE_DOUBLE: g_value_set_double(value, *(double *)member); break;
+  case G_TYPE_OBJECT: g_value_set_object(value, *(gpointer *)member); break;
   default: g_value_set_enum(value, *(int *)member);
   }
   GST_OBJECT_UNLOCK(object);
@@ -135,6 +136,20 @@ void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const c
   g_mutex_unlock(&lock);
   gst_type_mark_as_plugin_api(type, 0);
   add(klass, offset, g_param_spec_enum(name, name, blurb, type, values[0].value, SETTING));
+}
+
+void gst_daqiri_add_port(gpointer klass, guint offset) {
+  g_object_class_install_property(
+      klass, offset,
+      g_param_spec_uint("port", "port", "The port in use, from PAUSED on", 0, G_MAXUINT16, 0,
+                        G_PARAM_READABLE | G_PARAM_STATIC_STRINGS));
+}
+
+void gst_daqiri_publish_uint(gpointer element, guint *member, const char *name, guint value) {
+  GST_OBJECT_LOCK(element);
+  *member = value;
+  GST_OBJECT_UNLOCK(element);
+  g_object_notify(element, name);
 }
 
 void gst_daqiri_add_stats(gpointer klass, guint offset) {

@@ -30,5 +30,9 @@ void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, doubl
 /* The first of the static @values is the default. */
 void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const char *type_name,
                          const GEnumValue *values, const char *blurb);
+/* Read-only, and valid from PAUSED on. */
+void gst_daqiri_add_port(gpointer klass, guint offset);
+/* The element itself sets the @member of the property @name. */
+void gst_daqiri_publish_uint(gpointer element, guint *member, const char *name, guint value);
 /* `stats` and `stats-interval-ms`, for the GstDaqiriStats at @offset. */
 void gst_daqiri_add_stats(gpointer klass, guint offset);

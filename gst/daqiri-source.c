@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "daqiri-source.h"
 
-#include "daqiri-buffer.h"
 #include "daqiri-caps.h"
 #include "daqiri-properties.h"
 
@@ -15,6 +14,7 @@ static gboolean start(GstBaseSrc *base) {
   DqMemory memory;
   int node;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK | DQ_WAKE_FINISH);
+  self->last_pts = 0;
   gst_daqiri_stats_start(&self->stats);
   gboolean started = dq_affinity_check(self->cpu_core, &node, &error) &&
                      gst_daqiri_choose_memory(&self->memory, base->srcpad, node, &memory, &error) &&
@@ -44,18 +44,23 @@ static gboolean unlock_stop(GstBaseSrc *base) {
   return TRUE;
 }
 
+gint64 gst_daqiri_source_running_time(GstDaqiriSource *self, gint64 time) {
+  GstClockTime now = gst_element_get_current_running_time(GST_ELEMENT(self));
+  gint64 age = dq_wall_time() - time;
+  return GST_CLOCK_TIME_IS_VALID(now) ? (gint64)now - MAX(age, 0) : 0;
+}
+
+void gst_daqiri_source_stamp(GstDaqiriSource *self, GstBuffer *buffer, gint64 pts) {
+  self->last_pts = MAX(pts, self->last_pts);
+  GST_BUFFER_PTS(buffer) = GST_BUFFER_DTS(buffer) = self->last_pts;
+}
+
 static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
   GError *error = NULL;
-  DqBurst *burst;
-  GstClockTime pts;
   DqStatus status = DQ_FAILED;
   if (self->affinity.pinned || dq_affinity_pin(&self->affinity, self->cpu_core, &error))
-    status = CLASS(self)->next(self, &burst, &pts, &error);
-  if (status == DQ_OK) {
-    *buffer = gst_daqiri_buffer_new_burst(burst);
-    GST_BUFFER_PTS(*buffer) = GST_BUFFER_DTS(*buffer) = pts;
-  }
+    status = CLASS(self)->next(self, buffer, &error);
   if (status == DQ_FAILED)
     gst_pad_push_event(GST_BASE_SRC_PAD(self),
                        gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,

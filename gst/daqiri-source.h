@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The base of elements that make bursts. */
+/* The base of the sources, which make bursts unless they replace the pad template. */
 #pragma once
 
 #include "base/affinity.h"
@@ -22,6 +22,7 @@ typedef struct {
   GstDaqiriMemoryChoice memory;
   int cpu_core;
   DqAffinity affinity;
+  gint64 last_pts;
 } GstDaqiriSource;
 
 typedef struct {
@@ -30,8 +31,13 @@ typedef struct {
   gboolean (*start)(GstDaqiriSource *source, DqMemory memory, GError **error);
   void (*stop)(GstDaqiriSource *source);
   /* After DQ_WAKE_FINISH it comes to DQ_END. */
-  DqStatus (*next)(GstDaqiriSource *source, DqBurst **burst, GstClockTime *pts, GError **error);
+  DqStatus (*next)(GstDaqiriSource *source, GstBuffer **buffer, GError **error);
 } GstDaqiriSourceClass;
+
+/* The running time at which something arrived, whose @time is since 1970. */
+gint64 gst_daqiri_source_running_time(GstDaqiriSource *source, gint64 time);
+/* Gives @buffer that PTS and DTS, or the last one's if that is later. */
+void gst_daqiri_source_stamp(GstDaqiriSource *source, GstBuffer *buffer, gint64 pts);
 
 GType gst_daqiri_source_get_type(void);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstDaqiriSource, gst_object_unref)

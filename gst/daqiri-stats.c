@@ -70,7 +70,7 @@ void gst_daqiri_stats_post(GstDaqiriStats *stats) {
                                                                    gst_daqiri_stats_read(stats)));
 }
 
-void gst_daqiri_post_error(gpointer element, GError *error) {
+GError *gst_daqiri_translate_error(GError *error) {
   static const GstResourceError codes[] = {
       [DQ_ERROR_SETTINGS] = GST_RESOURCE_ERROR_SETTINGS,
       [DQ_ERROR_NOT_FOUND] = GST_RESOURCE_ERROR_NOT_FOUND,
@@ -81,10 +81,17 @@ void gst_daqiri_post_error(gpointer element, GError *error) {
       [DQ_ERROR_WRITE] = GST_RESOURCE_ERROR_WRITE,
       [DQ_ERROR_FAILED] = GST_RESOURCE_ERROR_FAILED,
   };
-  gboolean ours = error->domain == DQ_ERROR;
-  gst_element_message_full(element, GST_MESSAGE_ERROR, ours ? GST_RESOURCE_ERROR : error->domain,
-                           ours ? (int)codes[error->code] : error->code, g_strdup(error->message),
-                           NULL, __FILE__, G_STRFUNC, __LINE__);
+  if (error && error->domain == DQ_ERROR) {
+    error->domain = GST_RESOURCE_ERROR;
+    error->code = codes[error->code];
+  }
+  return error;
+}
+
+void gst_daqiri_post_error(gpointer element, GError *error) {
+  gst_daqiri_translate_error(error);
+  gst_element_message_full(element, GST_MESSAGE_ERROR, error->domain, error->code,
+                           g_strdup(error->message), NULL, __FILE__, G_STRFUNC, __LINE__);
   g_error_free(error);
 }
 

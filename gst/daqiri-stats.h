@@ -29,6 +29,8 @@ void gst_daqiri_stats_schedule(GstDaqiriStats *stats);
 GstStructure *gst_daqiri_stats_read(GstDaqiriStats *stats);
 void gst_daqiri_stats_post(GstDaqiriStats *stats);
 
+/* Moves a core @error, or NULL, into GStreamer's domain, and returns it. */
+GError *gst_daqiri_translate_error(GError *error);
 /* Posts a core @error with its whole text as the message, and frees it. */
 void gst_daqiri_post_error(gpointer element, GError *error);
 /* The flow for @status. For DQ_FAILED it posts @error. */

@@ -1,16 +1,21 @@
+gstreamer = dependency('gstreamer-1.0', version: '>= 1.22')
 gst_dependencies = [
   core_headers,
-  dependency('gstreamer-1.0', version: '>= 1.22'),
+  gstreamer,
+  declare_dependency(include_directories: include_directories('../lib/rdma/post')),
   dependency('gstreamer-base-1.0'),
 ]
 
 library = shared_library('gstdaqiri-1.0',
   files(
+    'daqiri-allocator.c',
     'daqiri-buffer.c',
     'daqiri-caps.c',
+    'daqiri-cargo.c',
     'daqiri-device.c',
     'daqiri-filter.c',
     'daqiri-memory.c',
+    'daqiri-poster.c',
     'daqiri-properties.c',
     'daqiri-sink.c',
     'daqiri-source.c',
@@ -28,6 +33,16 @@ library_dependency = declare_dependency(
   link_with: library,
   include_directories: include_directories('.'),
   dependencies: gst_dependencies,
+)
+
+install_headers('daqiri/rdma.h', '../lib/rdma/post/rdma-device.h', subdir: 'gstreamer-1.0/gst/daqiri')
+import('pkgconfig').generate(
+  name: 'gstreamer-daqiri-1.0',
+  description: 'The application interface of gst-daqiri',
+  libraries: ['-L${libdir}', '-lgstdaqiri-1.0'],
+  requires: gstreamer,
+  subdirs: 'gstreamer-1.0',
+  install_dir: get_option('libdir') / 'pkgconfig',
 )
 
 modules = []

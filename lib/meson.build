@@ -11,6 +11,7 @@ core_sources = files(
   'engines/dissector.c',
   'engines/engine.c',
   'engines/inbox.c',
+  'engines/module.c',
   'engines/nic/device.c',
   'engines/nic/driver.c',
   'engines/nic/groups.c',
@@ -19,6 +20,7 @@ core_sources = files(
   'engines/nic/tx.c',
   'engines/port.c',
   'engines/receiver.c',
+  'engines/roce.c',
   'engines/rulebook.c',
   'engines/sender.c',
   'engines/socket/endpoint.c',
@@ -37,6 +39,7 @@ core_sources = files(
   'memory/burst.c',
   'memory/pool.c',
   'memory/region.c',
+  'memory/shelf.c',
   'memory/store.c',
   'packet/envelope.c',
   'packet/field.c',
@@ -70,6 +73,7 @@ embed = ['sh', '-c', 'echo "/* $(cksum <"$1") */"; echo "$2"', '-', '@INPUT@', '
 
 subdir('cuda')
 subdir('engines')
+subdir('rdma')
 
 have_cufile = get_option('cufile').require(
   nvcc.found() and cc.has_header('cufile.h', args: cuda_includes),
@@ -87,6 +91,7 @@ core = static_library('core', core_sources,
     core_headers,
     dependency('gmodule-no-export-2.0'),
     dependency('json-glib-1.0'),
+    dependency('libdeflate'),
     dependency('libpcap'),
     dependency('liburing'),
     dependency('numa'),

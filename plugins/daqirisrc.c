@@ -21,7 +21,6 @@ struct _GstDaqiriSrc {
   GRecMutex lock; /* Keeps @queue alive for other threads. */
   DqQueue *queue;
   gint64 first_time;
-  GstClockTime last_pts;
 };
 G_DEFINE_TYPE(GstDaqiriSrc, gst_daqiri_src, gst_daqiri_source_get_type())
 
@@ -47,10 +46,7 @@ static void set_queue(GstDaqiriSrc *self, DqQueue *queue) {
   self->queue = queue;
   g_rec_mutex_unlock(&self->lock);
   g_clear_pointer(&old, dq_queue_close);
-  GST_OBJECT_LOCK(self);
-  self->port = queue ? dq_queue_local_port(queue) : 0;
-  GST_OBJECT_UNLOCK(self);
-  g_object_notify(G_OBJECT(self), "port");
+  gst_daqiri_publish_uint(self, &self->port, "port", queue ? dq_queue_local_port(queue) : 0);
 }
 
 static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) {
@@ -65,7 +61,6 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   if (settings.header_size && memory.gpu && !settings.memory_was_given)
     memory.kind = DQ_MEMORY_DEVICE;
   self->first_time = -1;
-  self->last_pts = 0;
   set_queue(self, dq_queue_open(&settings, memory, &source->stats.report, &source->waker, error));
   if (self->queue)
     report_unused_properties(GST_ELEMENT(self), uri, &source->stats.report);
@@ -129,17 +124,17 @@ static gint64 running_time(GstDaqiriSrc *self, gint64 time) {
     self->first_time = self->first_time < 0 ? time : self->first_time;
     return time - self->first_time;
   }
-  GstClockTime now = gst_element_get_current_running_time(GST_ELEMENT(self));
-  gint64 age = dq_wall_time() - time;
-  return GST_CLOCK_TIME_IS_VALID(now) ? (gint64)now - MAX(age, 0) : 0;
+  return gst_daqiri_source_running_time(&self->parent, time);
 }
 
-static DqStatus next(GstDaqiriSource *source, DqBurst **burst, GstClockTime *pts, GError **error) {
+static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
-  DqStatus status = dq_queue_next(self->queue, burst, error);
+  DqBurst *burst;
+  DqStatus status = dq_queue_next(self->queue, &burst, error);
   if (status == DQ_OK) {
-    gint64 time = running_time(self, (*burst)->packets[0].time);
-    *pts = self->last_pts = MAX(time, (gint64)self->last_pts);
+    gint64 time = running_time(self, burst->packets[0].time);
+    *buffer = gst_daqiri_buffer_new_burst(burst);
+    gst_daqiri_source_stamp(source, *buffer, time);
   }
   return status;
 }
@@ -198,8 +193,9 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
                       "Bytes of socket buffer to ask for (0: the system's default)");
   gst_daqiri_add_boolean(AT(settings.gro), "gro", TRUE, "Let the kernel merge datagrams");
-  gst_daqiri_add_uint(AT(settings.record_size), "record-size", 0,
-                      "TCP: the bytes of a packet (0: whatever has come)");
+  gst_daqiri_add_uint(
+      AT(settings.record_size), "record-size", 0,
+      "TCP: the bytes of a packet (0: whatever has come). RoCE: the most (0: 65536)");
   gst_daqiri_add_boolean(AT(settings.isolate), "isolate", TRUE,
                          "Leave out packets that match no rule; otherwise they are flow 65535");
   gst_daqiri_add_uint(AT(settings.header_size), "header-size", 0,
@@ -207,9 +203,7 @@ static void add_properties(GObjectClass *klass) {
                       "the rest on the GPU (0: no split)");
   gst_daqiri_add_string(AT(settings.multicast_source), "multicast-source", NULL,
                         "Join the group for these senders only, separated by commas");
-  g_object_class_install_property(
-      AT(port), g_param_spec_uint("port", "port", "The port in use, from PAUSED on", 0, G_MAXUINT16,
-                                  0, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS));
+  gst_daqiri_add_port(AT(port));
 }
 
 static void add_signals(GType type) {

@@ -28,16 +28,21 @@ static void stop(GstDaqiriSource *source) {
   g_clear_pointer(&GST_DAQIRI_TEST_SRC(source)->sensor, dq_sensor_free);
 }
 
-static DqStatus next(GstDaqiriSource *source, DqBurst **burst, GstClockTime *pts, GError **error) {
+static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstDaqiriTestSrc *self = GST_DAQIRI_TEST_SRC(source);
   DqStatus status = DQ_INTERRUPTED;
+  DqBurst *burst;
   if (!dq_waker_is_raised(&source->waker, DQ_WAKE_FINISH))
-    status = dq_sensor_next(self->sensor, burst, error);
+    status = dq_sensor_next(self->sensor, &burst, error);
   if (status == DQ_INTERRUPTED && dq_waker_is_raised(&source->waker, DQ_WAKE_FINISH))
     return DQ_END;
-  *pts = self->sent * DQ_SENSOR_PERIOD;
-  self->sent += status == DQ_OK ? (*burst)->count : 0;
-  return status;
+  if (status != DQ_OK)
+    return status;
+  const gint64 pts = (gint64)self->sent * DQ_SENSOR_PERIOD;
+  self->sent += burst->count;
+  *buffer = gst_daqiri_buffer_new_burst(burst);
+  gst_daqiri_source_stamp(source, *buffer, pts);
+  return DQ_OK;
 }
 
 #define AT(member) klass, offsetof(GstDaqiriTestSrc, settings.member)

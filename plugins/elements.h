@@ -21,3 +21,5 @@ G_DECLARE_FINAL_TYPE(GstDaqiriUnpack, gst_daqiri_unpack, GST, DAQIRI_UNPACK, Gst
 G_DECLARE_FINAL_TYPE(GstDaqiriDemux, gst_daqiri_demux, GST, DAQIRI_DEMUX, GstElement)
 G_DECLARE_FINAL_TYPE(GstCudaReorder, gst_cuda_reorder, GST, CUDA_REORDER, GstDaqiriFilter)
 G_DECLARE_FINAL_TYPE(GstFileSinkGds, gst_file_sink_gds, GST, FILE_SINK_GDS, GstDaqiriBaseSink)
+G_DECLARE_FINAL_TYPE(GstRoceaSrc, gst_rocea_src, GST, ROCEA_SRC, GstDaqiriSource)
+G_DECLARE_FINAL_TYPE(GstRoceaSink, gst_rocea_sink, GST, ROCEA_SINK, GstDaqiriBaseSink)

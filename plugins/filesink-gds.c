@@ -91,7 +91,7 @@ static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *
   DqBytes bytes = {.ref = (gpointer(*)(gpointer))gst_mini_object_ref,
                    .unref = (GDestroyNotify)gst_mini_object_unref};
   if (frame && !is_stream) {
-    bytes.data = frame->block->data;
+    bytes.data = dq_frame_data(frame);
     bytes.size = frame->size;
     bytes.gpu = frame->memory.gpu;
     bytes.ready = frame->ready;

@@ -5,6 +5,29 @@
 
 #define AT(member) klass, offset + offsetof(DqLinkSettings, member)
 
+void add_connection_properties(gpointer klass, guint offset) {
+  static const GEnumValue roles[] = {
+      {DQ_ROLE_AUTO, "A source listens, and a sink connects", "auto"},
+      {DQ_ROLE_CLIENT, "Connect", "client"},
+      {DQ_ROLE_SERVER, "Listen", "server"},
+      {0},
+  };
+  gst_daqiri_add_enum(AT(role), "role", "GstDaqiriRole", roles,
+                      "Which end of a connection this is");
+  gst_daqiri_add_boolean(AT(reconnect), "reconnect", FALSE,
+                         "Go on with another connection when the last has ended");
+  gst_daqiri_add_uint(AT(connect_timeout_ms), "connect-timeout-ms", 30000,
+                      "How long a client tries for its first connection (0: for ever)");
+  gst_daqiri_add_string(AT(allow_peer), "allow-peer", NULL,
+                        "RoCE: the only peers, as 192.0.2.7,198.51.100.0/24 (none: any)");
+  gst_daqiri_add_string(AT(local_address), "local-address", NULL,
+                        "RoCE: the address to connect or send from (none: the route's)");
+  gst_daqiri_add_int(AT(gid_index), "gid-index", -1,
+                     "RoCE: the GID to use (-1: the RoCE v2 one of the local address)");
+  gst_daqiri_add_int(AT(traffic_class), "traffic-class", -1,
+                     "RoCE: the IP traffic class, which is DSCP times 4 (-1: the system's)");
+}
+
 void add_link_properties(gpointer klass, guint offset) {
   static const GEnumValue offloads[] = {
       {DQ_OFFLOAD_AUTO, "In the NIC where it accepts, or else in software", "auto"},
@@ -17,15 +40,9 @@ void add_link_properties(gpointer klass, guint offset) {
       {DQ_POLL_BUSY, "Keep a core spinning", "busy"},
       {0},
   };
-  static const GEnumValue roles[] = {
-      {DQ_ROLE_AUTO, "A source listens, and a sink connects", "auto"},
-      {DQ_ROLE_CLIENT, "Connect", "client"},
-      {DQ_ROLE_SERVER, "Listen", "server"},
-      {0},
-  };
   gst_daqiri_add_string(AT(uri), "uri", NULL,
-                        "udp://HOST:PORT, tcp://HOST:PORT, xdp://INTERFACE, dpdk://DEVICE or "
-                        "verbs://DEVICE");
+                        "udp://HOST:PORT, tcp://HOST:PORT, xdp://INTERFACE, dpdk://DEVICE, "
+                        "verbs://DEVICE or roce://HOST:PORT");
   gst_daqiri_add_uint(AT(queue), "queue", 0, "Its number among the elements that share the uri");
   gst_daqiri_add_enum(AT(offload), "offload", "GstDaqiriOffload", offloads,
                       "Where flow rules run, and where checksums are made");
@@ -34,15 +51,23 @@ void add_link_properties(gpointer klass, guint offset) {
                         "UDP: the interface for a multicast group");
   gst_daqiri_add_string(AT(socket_options), "socket-options", NULL,
                         "UDP and TCP: options such as IP_TOS=0x10,SO_PRIORITY=6");
-  gst_daqiri_add_enum(AT(role), "role", "GstDaqiriRole", roles, "TCP: which end this is");
-  gst_daqiri_add_boolean(AT(reconnect), "reconnect", FALSE,
-                         "TCP: go on with another connection when the last has ended");
-  gst_daqiri_add_uint(AT(connect_timeout_ms), "connect-timeout-ms", 30000,
-                      "TCP: how long a client tries for its first connection (0: for ever)");
+  add_connection_properties(klass, offset);
   gst_daqiri_add_string(AT(eal_args), "eal-args", NULL,
                         "DPDK: arguments for its environment, which starts once a process");
   gst_daqiri_add_uint(AT(mtu), "mtu", 0,
-                      "DPDK: the largest IP packet (0: 9000, or a kernel interface's own)");
+                      "DPDK: the largest IP packet (0: 9000, or a kernel interface's own). RoCE: "
+                      "a packet's payload (0: the path's)");
+}
+
+void report_unused_property(GstElement *element, const char *name, const char *where,
+                            DqReport *report) {
+  GParamSpec *spec = g_object_class_find_property(G_OBJECT_GET_CLASS(element), name);
+  g_auto(GValue) value = G_VALUE_INIT;
+  if (!spec)
+    return;
+  g_object_get_property(G_OBJECT(element), name, &value);
+  if (!g_param_value_defaults(spec, &value))
+    dq_report_notice(report, DQ_NOTICE_INFO, "%s has no effect on %s.", name, where);
 }
 
 void report_unused_properties(GstElement *element, const char *uri, DqReport *report) {
@@ -53,14 +78,18 @@ void report_unused_properties(GstElement *element, const char *uri, DqReport *re
       {"gro", "udp"},
       {"gso", "udp"},
       {"socket-options", "udp tcp"},
-      {"role", "tcp"},
-      {"reconnect", "tcp"},
-      {"connect-timeout-ms", "tcp"},
-      {"record-size", "tcp"},
+      {"role", "tcp roce"},
+      {"reconnect", "tcp roce"},
+      {"connect-timeout-ms", "tcp roce"},
+      {"record-size", "tcp roce"},
+      {"allow-peer", "roce"},
+      {"local-address", "roce"},
+      {"gid-index", "roce"},
+      {"traffic-class", "roce"},
       {"eal-args", "dpdk"},
-      {"mtu", "dpdk verbs"},
+      {"mtu", "dpdk verbs roce"},
       {"speed", "file"},
-      {"idle-eos-ms", "udp tcp xdp dpdk verbs"},
+      {"idle-eos-ms", "udp tcp xdp dpdk verbs roce"},
       {"ttl", "udp xdp dpdk verbs"},
       {"destination", "udp xdp dpdk verbs"},
       {"source", "udp xdp dpdk verbs"},
@@ -68,13 +97,8 @@ void report_unused_properties(GstElement *element, const char *uri, DqReport *re
       {"source-mac", "udp xdp dpdk verbs"},
   };
   const char *scheme = g_uri_peek_scheme(uri);
-  for (guint i = 0; scheme && i < G_N_ELEMENTS(users); i++) {
-    GParamSpec *spec = g_object_class_find_property(G_OBJECT_GET_CLASS(element), users[i][0]);
-    g_auto(GValue) value = G_VALUE_INIT;
-    if (!spec || strstr(users[i][1], scheme))
-      continue;
-    g_object_get_property(G_OBJECT(element), spec->name, &value);
-    if (!g_param_value_defaults(spec, &value))
-      dq_report_notice(report, DQ_NOTICE_INFO, "%s has no effect on %s://.", spec->name, scheme);
-  }
+  g_autofree char *where = g_strconcat(scheme, "://", NULL);
+  for (guint i = 0; scheme && i < G_N_ELEMENTS(users); i++)
+    if (!strstr(users[i][1], scheme))
+      report_unused_property(element, users[i][0], where, report);
 }

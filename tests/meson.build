@@ -21,6 +21,7 @@ foreach path : ['core/convert', 'elements/lifecycle', 'elements/streaming']
 endforeach
 
 executable('check-engine', 'elements/engine.c', dependencies: test_dependency)
+executable('check-roce', 'elements/roce.c', dependencies: test_dependency)
 if verbs.found()
   shared_module('verbs-double', 'doubles/verbs.c', 'doubles/verbs-flow.c',
     dependencies: [dependency('glib-2.0'), verbs.partial_dependency(compile_args: true, includes: true)],

@@ -3,6 +3,7 @@
 
 #include "engines/capture.h"
 #include "engines/nic/device.h"
+#include "engines/roce.h"
 #include "engines/socket/tcp.h"
 #include "engines/socket/udp.h"
 
@@ -29,9 +30,13 @@ const char *const dq_tx_counters[] = {
 };
 
 static const DqEngine engines[] = {
-    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx},   {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx},
-    {"xdp", TRUE, dq_nic_open_rx, dq_nic_open_tx},   {"dpdk", TRUE, dq_nic_open_rx, dq_nic_open_tx},
-    {"verbs", TRUE, dq_nic_open_rx, dq_nic_open_tx}, {"file", FALSE, dq_capture_open},
+    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx},
+    {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx},
+    {"xdp", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"dpdk", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"verbs", TRUE, dq_nic_open_rx, dq_nic_open_tx},
+    {"roce", TRUE, dq_roce_open_rx, dq_roce_open_tx},
+    {"file", FALSE, dq_capture_open},
 };
 
 const DqEngine *dq_engine_find(const char *uri, GError **error) {
@@ -41,7 +46,7 @@ const DqEngine *dq_engine_find(const char *uri, GError **error) {
       return &engines[i];
   g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
               "uri=%s names no engine. Write udp://HOST:PORT, tcp://HOST:PORT, xdp://INTERFACE, "
-              "dpdk://DEVICE, verbs://DEVICE or file:///PATH.",
+              "dpdk://DEVICE, verbs://DEVICE, roce://HOST:PORT or file:///PATH.",
               uri);
   return NULL;
 }

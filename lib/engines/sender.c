@@ -27,10 +27,10 @@ static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engi
                      : has_tunnel && (!is_udp || !strstr(settings->tunnel, "vxlan")) ? "tunnel"
                      : settings->link.offload == DQ_OFFLOAD_REQUIRE ? "offload=require"
                                                                     : NULL;
-  return !name || !(is_udp || g_str_equal(engine->scheme, "tcp")) ||
+  return !name || !strstr("udp tcp roce", engine->scheme) ||
          dq_refuse(
              error,
-             "%s cannot be had on %s, where the kernel writes the headers. Use xdp://, or the "
+             "%s cannot be had on %s, where the system writes the headers. Use xdp://, or the "
              "kernel's own VLAN or tunnel interface.",
              name, settings->link.uri);
 }

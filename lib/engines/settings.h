@@ -20,6 +20,8 @@ typedef struct {
   guint connect_timeout_ms;
   char *eal_args;
   guint mtu;
+  char *allow_peer, *local_address;
+  int gid_index, traffic_class;
 } DqLinkSettings;
 
 typedef struct {

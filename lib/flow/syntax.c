@@ -31,7 +31,7 @@ DqRule dq_rule_for_all(guint id, guint queue) {
 
 /* These return what is wrong, as a string to free, or NULL. */
 
-static char *parse_prefix(const char *text, DqPrefix *prefix) {
+char *dq_prefix_parse(const char *text, DqPrefix *prefix) {
   g_auto(GStrv) parts = g_strsplit(text, "/", 2);
   gboolean valid = parts[0] && dq_address_parse(parts[0], &prefix->address);
   guint64 width = valid && !strchr(parts[0], ':') ? 32 : 128, bits = width;
@@ -121,7 +121,7 @@ static char *parse_test(DqRule *rule, const char *key, const char *value) {
       continue;
     rule->kinds &= tests[i].kinds;
     return tests[i].span ? parse_span(value, tests[i].max, tests[i].span)
-                         : parse_prefix(value, tests[i].prefix);
+                         : dq_prefix_parse(value, tests[i].prefix);
   }
   return parse_setting(rule, key, value);
 }

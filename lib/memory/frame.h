@@ -15,12 +15,16 @@ typedef struct {
 } DqFrameInfo;
 
 typedef struct {
-  DqFrameInfo *info;
+  DqFrameInfo *info; /* NULL for bytes that are no frame. */
   DqBlock *block;
-  gsize size;
+  gsize offset, size; /* In the block. */
   DqMemory memory;
   DqFence *ready; /* Device memory is valid after this. */
 } DqFrame;
+
+static inline guint8 *dq_frame_data(const DqFrame *frame) {
+  return frame->block->data + frame->offset;
+}
 
 /* With every slot missing. */
 static inline DqFrameInfo *dq_frame_info_new(guint slots) {
@@ -32,6 +36,20 @@ static inline DqFrameInfo *dq_frame_info_new(guint slots) {
 
 static inline gboolean dq_frame_info_has(const DqFrameInfo *info, guint slot) {
   return (info->mask[slot / 64] >> (slot % 64) & 1) != 0;
+}
+
+static inline void dq_frame_info_set(DqFrameInfo *info, guint slot) {
+  info->missing -= !dq_frame_info_has(info, slot);
+  info->mask[slot / 64] |= (guint64)1 << (slot % 64);
+}
+
+static inline DqFrameInfo *dq_frame_info_new_whole(guint slots) {
+  DqFrameInfo *info = dq_frame_info_new(slots);
+  memset(info->mask, 0xFF, slots / 64 * sizeof(guint64));
+  if (slots % 64)
+    info->mask[slots / 64] = ((guint64)1 << (slots % 64)) - 1;
+  info->missing = 0;
+  return info;
 }
 
 /* Finds the first run of missing slots from @first on, and returns its length, or 0. */

@@ -45,6 +45,15 @@ static inline gboolean dq_region_holds(const DqRegion *region, const guint8 *add
   return address >= region->data && address < region->data + region->size;
 }
 
+/* Returns when the bytes are there. @region holds @from, or is NULL for any host memory. */
+static inline gboolean dq_copy_to_host(const DqRegion *region, guint8 *to, const guint8 *from,
+                                       gsize size, GError **error) {
+  if (region && region->memory.kind == DQ_MEMORY_DEVICE)
+    return dq_gpu_download(region->memory.gpu, to, from, size, error);
+  memcpy(to, from, size);
+  return TRUE;
+}
+
 DqRegion *dq_region_new(DqMemory memory, gsize size, GError **error);
 DqRegion *dq_region_ref(DqRegion *region);
 void dq_region_unref(DqRegion *region);

@@ -20,6 +20,14 @@ DqAddress dq_address_from_ipv4(const void *bytes) {
   return address;
 }
 
+DqAddressText dq_address_text(const DqAddress *address) {
+  const gboolean ipv4 = dq_address_is_ipv4(address);
+  DqAddressText result;
+  inet_ntop(ipv4 ? AF_INET : AF_INET6, address->bytes + (ipv4 ? 12 : 0), result.text,
+            sizeof result.text);
+  return result;
+}
+
 gboolean dq_address_parse(const char *text, DqAddress *address) {
   struct in_addr ipv4;
   if (inet_pton(AF_INET, text, &ipv4) != 1)

@@ -17,6 +17,11 @@ typedef enum {
 DqAddress dq_address_from_ipv4(const void *bytes);
 gboolean dq_address_parse(const char *text, DqAddress *address);
 
+typedef struct {
+  char text[48];
+} DqAddressText;
+DqAddressText dq_address_text(const DqAddress *address);
+
 static inline gboolean dq_address_is_ipv4(const DqAddress *address) {
   return address->words[0] == 0 && dq_read_be32(address->bytes + 8) == 0xFFFF;
 }

@@ -82,6 +82,13 @@ const char *pipeline_label(GstElement *pipeline, const char *name, const char *l
   return g_intern_string(gst_structure_get_string(stats, label));
 }
 
+void pipeline_print_stats(GstElement *pipeline, const char *name, const char *factory) {
+  g_autoptr(GstStructure) stats = NULL;
+  g_object_get(pipeline_element(pipeline, name), "stats", &stats, NULL);
+  g_autofree char *text = gst_structure_to_string(stats);
+  g_print("element \"%s0\" (element): %s\n", factory, text);
+}
+
 GstBuffer *pipeline_pull(GstElement *pipeline, GstClockTime timeout) {
   g_autoptr(GstSample) sample = NULL;
   g_signal_emit_by_name(pipeline_element(pipeline, "sink"), "try-pull-sample", timeout, &sample);

@@ -21,6 +21,8 @@ guint pipeline_port(GstElement *pipeline, const char *name);
 guint64 pipeline_counter(GstElement *pipeline, const char *name, const char *counter);
 /* Interned. */
 const char *pipeline_label(GstElement *pipeline, const char *name, const char *label);
+/* As gst-launch-1.0 -m would for the first element of @factory. */
+void pipeline_print_stats(GstElement *pipeline, const char *name, const char *factory);
 
 /* From the appsink named "sink". NULL if none comes in time. */
 GstBuffer *pipeline_pull(GstElement *pipeline, GstClockTime timeout);

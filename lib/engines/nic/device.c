@@ -2,48 +2,10 @@
 #include "engines/nic/device.h"
 
 #include "base/lock.h"
-
-#include <dlfcn.h>
-#include <gmodule.h>
+#include "engines/module.h"
 
 static GMutex registry_lock;
 static GList *devices;
-
-/* In DAQIRI_ENGINE_PATH, or where it is installed or built relative to this library. */
-static char *find_module(const char *scheme) {
-  Dl_info self = {0};
-  dladdr(&devices, &self);
-  g_autofree char *here = g_path_get_dirname(self.dli_fname ? self.dli_fname : ".");
-  g_autofree char *name = g_strdup_printf("libdq-%s.so", scheme);
-  const char *given = g_getenv("DAQIRI_ENGINE_PATH");
-  g_autofree char *search =
-      given ? g_strdup(given) : g_strdup_printf("%s/gst-daqiri:%s", here, here);
-  g_auto(GStrv) folders = dq_text_split(search, ":");
-  for (GStrv folder = folders; *folder; folder++) {
-    g_autofree char *path = g_build_filename(*folder, name, NULL);
-    if (g_file_test(path, G_FILE_TEST_EXISTS))
-      return g_steal_pointer(&path);
-  }
-  return NULL;
-}
-
-static gboolean load_driver(const char *uri, DqNicOpen **open, GError **error) {
-  const char *scheme = g_uri_peek_scheme(uri);
-  g_autofree char *path = find_module(scheme);
-  if (!path)
-    return dq_fail(error, DQ_ERROR_NOT_FOUND,
-                   "uri=%s needs the module libdq-%s.so, which is not there. Build with "
-                   "-D%s=enabled, or set DAQIRI_ENGINE_PATH to its folder.",
-                   uri, scheme, scheme);
-  GModule *module = g_module_open(path, G_MODULE_BIND_LOCAL);
-  if (!module || !g_module_symbol(module, G_STRINGIFY(DQ_NIC_OPEN), (gpointer *)open))
-    return dq_fail(error, DQ_ERROR_NOT_FOUND,
-                   "uri=%s needs a module that does not load: %s. Install the library that it "
-                   "names, or build again.",
-                   uri, g_module_error());
-  g_module_make_resident(module);
-  return TRUE;
-}
 
 DqNic *dq_nic_ref(DqNic *nic) {
   g_atomic_int_inc(&nic->references);
@@ -89,7 +51,8 @@ static DqDevice *new_device(const DqLinkSettings *settings, GError **error) {
   g_rw_lock_init(&device->lock);
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     g_mutex_init(&device->tx_locks[i]);
-  if (!load_driver(settings->uri, &device->open, error) || !open_nic(device, error))
+  device->open = dq_module_find(settings->uri, G_STRINGIFY(DQ_NIC_OPEN), error);
+  if (!device->open || !open_nic(device, error))
     g_clear_pointer(&device, free_device);
   return device;
 }

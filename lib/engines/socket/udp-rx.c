@@ -1,25 +1,17 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Receiving with recvmmsg. With GRO one message holds many datagrams, all but the last equal. */
 #include "engines/dissector.h"
-#include "engines/socket/endpoint.h"
+#include "engines/socket/udp-message.h"
 #include "engines/socket/udp.h"
 
 #include "base/lock.h"
 
 #include <errno.h>
-#include <linux/sock_diag.h>
-#include <netinet/udp.h>
 #include <unistd.h>
 
 #define VECTOR 32
 /* Room for any datagram, and a cache line more so that the slots do not share cache sets. */
 #define SLOT ((gsize)65536 + 64)
-#define CONTROL 128
-
-typedef struct {
-  DqPacket first; /* Its length is that of a whole segment. */
-  DqTuple tuple;
-} Message;
 
 typedef struct {
   DqRx rx;
@@ -36,7 +28,7 @@ typedef struct {
   struct mmsghdr headers[VECTOR];
   struct iovec slots[VECTOR];
   struct sockaddr_in6 senders[VECTOR];
-  _Alignas(struct cmsghdr) guint8 controls[VECTOR][CONTROL];
+  _Alignas(struct cmsghdr) guint8 controls[VECTOR][DQ_UDP_CONTROL];
 
   GMutex overflow_lock;
   guint64 overflows;
@@ -45,37 +37,8 @@ typedef struct {
 static guint64 overflows(DqRx *rx) {
   UdpRx *udp = (UdpRx *)rx;
   DQ_LOCK(&udp->overflow_lock);
-  guint32 info[SK_MEMINFO_VARS];
-  socklen_t size = sizeof info;
-  /* SO_RXQ_OVFL would only tell with a later packet. */
-  if (getsockopt(rx->fd, SOL_SOCKET, SO_MEMINFO, info, &size) == 0)
-    udp->overflows += (guint32)(info[SK_MEMINFO_DROPS] - (guint32)udp->overflows);
+  dq_udp_count_drops(rx->fd, &udp->overflows);
   return udp->overflows;
-}
-
-static void read_sender(Message *message, const struct sockaddr_in6 *sender) {
-  DqEndpoint endpoint = {.ipv6 = *sender};
-  message->tuple.source = dq_endpoint_address(&endpoint);
-  message->tuple.source_port = ntohs(sender->sin6_port);
-  message->first.header_length =
-      dq_address_is_ipv4(&message->tuple.source) ? DQ_PLAIN_IPV4_HEADERS : DQ_PLAIN_IPV6_HEADERS;
-}
-
-static void read_controls(Message *message, struct msghdr *header) {
-  for (struct cmsghdr *item = CMSG_FIRSTHDR(header); item; item = CMSG_NXTHDR(header, item)) {
-    const void *data = CMSG_DATA(item);
-    if (item->cmsg_level == SOL_SOCKET && item->cmsg_type == SCM_TIMESTAMPNS) {
-      const struct timespec *time = data;
-      message->first.time = time->tv_sec * DQ_SECOND + time->tv_nsec;
-    } else if (item->cmsg_level == SOL_UDP && item->cmsg_type == UDP_GRO) {
-      message->first.length = *(const int *)data;
-    } else if (item->cmsg_level == SOL_IP && item->cmsg_type == IP_PKTINFO) {
-      message->tuple.destination =
-          dq_address_from_ipv4(&((const struct in_pktinfo *)data)->ipi_addr);
-    } else if (item->cmsg_level == SOL_IPV6 && item->cmsg_type == IPV6_PKTINFO) {
-      memcpy(&message->tuple.destination, data, sizeof(DqAddress));
-    }
-  }
 }
 
 /* A packet moves down to the one before, while it is in the cache, unless it lies @near enough. So
@@ -100,8 +63,6 @@ static inline void keep(UdpRx *udp, DqPacket packet, const guint8 *datagram, gsi
 static void settle_message(UdpRx *udp, guint index) {
   struct msghdr *header = &udp->headers[index].msg_hdr;
   guint left = udp->headers[index].msg_len;
-  Message message = {{udp->slots[index].iov_base, .length = left},
-                     {.destination_port = udp->rx.port, .vlan = DQ_UNTAGGED, .kind = DQ_KIND_UDP}};
   if (header->msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
     dq_report_loss(udp->context->report, DQ_RX_DROPPED_TRUNCATED, 1,
                    "The kernel merged more than %zu bytes of datagrams, which were dropped. Set "
@@ -109,8 +70,7 @@ static void settle_message(UdpRx *udp, guint index) {
                    SLOT);
     return;
   }
-  read_sender(&message, &udp->senders[index]);
-  read_controls(&message, header);
+  DqUdpMessage message = dq_udp_describe(&udp->headers[index], udp->rx.port);
   udp->segments = left ? (left - 1) / message.first.length + 1 : 1;
   if (udp->packets->len < udp->count + udp->segments)
     g_array_set_size(udp->packets, udp->count + udp->segments);
@@ -138,7 +98,7 @@ static int read_socket(UdpRx *udp, guint8 *at, guint wanted) {
                                               .msg_iov = &udp->slots[i],
                                               .msg_iovlen = 1,
                                               .msg_control = udp->controls[i],
-                                              .msg_controllen = CONTROL};
+                                              .msg_controllen = DQ_UDP_CONTROL};
   }
   return recvmmsg(udp->rx.fd, udp->headers, wanted, MSG_DONTWAIT, NULL);
 }

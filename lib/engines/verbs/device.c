@@ -2,8 +2,9 @@
 /* Finding, starting and closing a device, and registering memory with it. */
 #include "engines/verbs/verbs.h"
 
+#include "engines/verbs/register.h"
+
 #include <errno.h>
-#include <unistd.h>
 
 gboolean dq_verbs_fail(const DqVerbs *self, const char *action, int number, GError **error) {
   const char *remedy =
@@ -18,17 +19,7 @@ gboolean dq_verbs_fail(const DqVerbs *self, const char *action, int number, GErr
 }
 
 struct ibv_mr *dq_verbs_register(DqVerbs *self, const DqRegion *region, const char **way) {
-  DqGpu *gpu = region->memory.gpu;
-  struct ibv_mr *mr = NULL;
-  int fd;
-  if (region->memory.kind == DQ_MEMORY_DEVICE &&
-      gpu->ops->export_dmabuf(gpu, region->data, region->size, &fd) == 0) {
-    mr = ibv_reg_dmabuf_mr(self->pd, 0, region->size, (guintptr)region->data, fd,
-                           IBV_ACCESS_LOCAL_WRITE);
-    close(fd);
-  }
-  *way = mr ? "dma-buf" : "peer-memory";
-  return mr ? mr : ibv_reg_mr(self->pd, region->data, region->size, IBV_ACCESS_LOCAL_WRITE);
+  return dq_verbs_register_at(self->pd, region, (guintptr)region->data, 0, way);
 }
 
 gboolean dq_verbs_make_memory(DqVerbs *self, DqMemory kind, gsize size, DqVerbsMemory *memory,

@@ -58,7 +58,6 @@ typedef struct {
 /* device.c */
 /* Sets @error for errno value @number, and returns FALSE. @action is a verb. */
 gboolean dq_verbs_fail(const DqVerbs *self, const char *action, int number, GError **error);
-/* Device memory goes by dma-buf or else by peer memory, and @way names which. */
 struct ibv_mr *dq_verbs_register(DqVerbs *self, const DqRegion *region, const char **way);
 gboolean dq_verbs_make_memory(DqVerbs *self, DqMemory kind, gsize size, DqVerbsMemory *memory,
                               GError **error);

@@ -1,0 +1,8 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The modules that hold what needs a heavy library. They are loaded on first use, and kept. */
+#pragma once
+
+#include "base/status.h"
+
+/* The address of @symbol in the module for @uri's scheme, or NULL. */
+gpointer dq_module_find(const char *uri, const char *symbol, GError **error);

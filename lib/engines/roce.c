@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "engines/roce.h"
+
+#include "engines/dissector.h"
+#include "rdma/receive/wire.h"
+#include "rdma/send/outlet.h"
+
+#include <poll.h>
+
+#define DEFAULT_RECORD 65536
+
+typedef struct {
+  DqRx rx;
+  const DqRxContext *context;
+  DqRdmaSettings settings;
+  DqReport report; /* The wire's, whose counters are others. */
+  DqReceiveWire *wire;
+  DqDissector dissector;
+  DqCargo held;
+} RoceRx;
+
+typedef struct {
+  DqTx tx;
+  DqReport *outer, report;
+  DqOutlet *outlet;
+} RoceTx;
+
+static void forward_notice(DqNoticeLevel level, const char *text, gpointer report) {
+  dq_report_notice(report, level, "%s", text);
+}
+
+static DqSnapshot forward_labels(DqReport *from, DqReport *to) {
+  const DqSnapshot seen = dq_report_read(from);
+  for (guint i = 0; i < DQ_MAX_LABELS && seen.labels[i].key; i++)
+    dq_report_label(to, seen.labels[i].key, seen.labels[i].value);
+  return seen;
+}
+
+/* The packets of a burst lie in one block. */
+static DqStatus add_packet(RoceRx *self, DqBurst *burst) {
+  DqCargo *cargo = &self->held;
+  DqPacket packet = {cargo->data, cargo->arrival, cargo->size, DQ_PLAIN_IPV4_HEADERS};
+  DqTuple tuple = {self->wire->address, .destination_port = self->wire->port, .vlan = DQ_UNTAGGED,
+                   .kind = DQ_KIND_UDP};
+  if (burst->count && (burst->owner != cargo->block || cargo->discont))
+    return DQ_FULL;
+  if (dq_dissect_datagram(&self->dissector, &tuple, &packet)) {
+    if (burst->count == 0)
+      dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(cargo->block));
+    burst->memory = cargo->region->memory;
+    burst->region = cargo->region;
+    burst->discont |= cargo->discont;
+    dq_burst_add(burst, packet);
+  }
+  dq_cargo_clear(cargo);
+  return DQ_OK;
+}
+
+static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
+  RoceRx *self = (RoceRx *)rx;
+  DqReport *report = self->context->report;
+  DqStatus status = DQ_OK;
+  while (status == DQ_OK && !dq_burst_is_full(burst)) {
+    status = self->held.block ? DQ_OK : self->wire->next(self->wire, &self->held, error);
+    status = status == DQ_OK ? add_packet(self, burst) : status;
+  }
+  rx->due = self->wire->due;
+  dq_report_publish(&self->report);
+  const DqSnapshot seen = forward_labels(&self->report, report);
+  dq_report_set(report, DQ_RX_COPIED, seen.counters[DQ_RDMA_COPIED]);
+  dq_report_set(report, DQ_RX_DISCONNECTS, seen.counters[DQ_RDMA_DISCONNECTS]);
+  return status;
+}
+
+static void close_rx(DqRx *rx) {
+  RoceRx *self = (RoceRx *)rx;
+  dq_cargo_clear(&self->held);
+  if (self->wire)
+    self->wire->close(self->wire);
+  dq_dissector_clear(&self->dissector);
+  dq_report_clear(&self->report);
+  g_free(self->settings.link.uri);
+  g_free(self);
+}
+
+DqRx *dq_roce_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
+  RoceRx *self = g_new(RoceRx, 1);
+  DqMemory memory = context->memory;
+  *self =
+      (RoceRx){.context = context,
+               {settings->link, DQ_WIRE_PLAIN, settings->pool_size,
+                .message_size = settings->record_size ? settings->record_size : DEFAULT_RECORD}};
+  self->settings.link.uri = g_strdup(settings->link.uri);
+  dq_report_init(&self->report, dq_rdma_source_counters, forward_notice, context->report);
+  dq_dissector_init(&self->dissector, DQ_LINK_ETHERNET, context);
+  /* Rules and header-size read packets with the CPU. The receiver then uploads the bursts. */
+  if (memory.kind == DQ_MEMORY_DEVICE)
+    memory.kind = DQ_MEMORY_PINNED;
+  if (dq_check_range("record-size", settings->record_size, 0, DQ_ARENA_BLOCK, error) &&
+      dq_rdma_settle(&self->settings, error))
+    self->wire = dq_plain_receive_new(&self->settings, memory, &self->report, error);
+  if (!self->wire) {
+    close_rx(&self->rx);
+    return NULL;
+  }
+  self->rx = (DqRx){receive,          close_rx,
+                    self->wire->fd,   .program = dq_socket_check_flows,
+                    .lossless = TRUE, .port = self->wire->port};
+  return &self->rx;
+}
+
+static DqStatus conclude(RoceTx *self, DqStatus status) {
+  const DqSnapshot seen = forward_labels(&self->report, self->outer);
+  dq_report_set(self->outer, DQ_TX_PACKETS, seen.counters[DQ_RDMA_PACKETS]);
+  dq_report_set(self->outer, DQ_TX_BYTES, seen.counters[DQ_RDMA_BYTES]);
+  dq_report_set(self->outer, DQ_TX_COPIED, seen.counters[DQ_RDMA_COPIED]);
+  dq_report_set(self->outer, DQ_TX_DISCONNECTS, seen.counters[DQ_RDMA_DISCONNECTS]);
+  return status;
+}
+
+static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
+                             GError **error) {
+  RoceTx *self = (RoceTx *)tx;
+  DqCargo cargo = {burst->packets[first].data, .region = burst->region,
+                   .burst = dq_burst_new(count), .has_packets = TRUE};
+  for (guint i = first; i < first + count; i++)
+    dq_burst_add_from(cargo.burst, burst, i);
+  cargo.size = cargo.burst->bytes;
+  const DqStatus status = dq_outlet_put(self->outlet, &cargo, error);
+  dq_cargo_clear(&cargo);
+  *taken = status == DQ_OK ? count : 0;
+  return conclude(self, status);
+}
+
+static gboolean reaches(DqTx *tx, DqBurst *burst) {
+  return burst->region != NULL;
+}
+
+static DqStatus flush(DqTx *tx, GError **error) {
+  return conclude((RoceTx *)tx, dq_outlet_finish(((RoceTx *)tx)->outlet, error));
+}
+
+static void close_tx(DqTx *tx) {
+  RoceTx *self = (RoceTx *)tx;
+  g_clear_pointer(&self->outlet, dq_outlet_free);
+  dq_report_clear(&self->report);
+  g_free(self);
+}
+
+DqTx *dq_roce_open_tx(const DqTxSettings *settings, DqReport *report, GError **error) {
+  DqRdmaSettings plain = {settings->link, DQ_WIRE_PLAIN, DQ_DEFAULT_POOL_SIZE,
+                          .mode = DQ_MODE_SEND};
+  RoceTx *self = g_new(RoceTx, 1);
+  *self = (RoceTx){.outer = report};
+  dq_report_init(&self->report, dq_rdma_sink_counters, forward_notice, report);
+  if (dq_rdma_settle(&plain, error))
+    self->outlet = dq_outlet_new(&plain, &self->report, NULL, NULL, error);
+  if (!self->outlet) {
+    close_tx(&self->tx);
+    return NULL;
+  }
+  self->tx = (DqTx){send_packets,       close_tx,      dq_outlet_fd(self->outlet), POLLIN, DQ_NEVER,
+                    .reaches = reaches, .flush = flush};
+  return &self->tx;
+}

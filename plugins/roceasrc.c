@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* roceasrc: receives buffers by RDMA, from a roceasink, another program or an FPGA.
+ *
+ *   gst-launch-1.0 roceasrc uri=roce://192.0.2.1:5000 ! filesink-gds location=out.raw
+ *   gst-launch-1.0 -m roceasrc uri=udp://127.0.0.1:4791 frame-size=4096 ! fakesink
+ */
+#include "elements.h"
+
+#include "daqiri-cargo.h"
+#include "rdma/receive/intake.h"
+#include "roce.h"
+
+struct _GstRoceaSrc {
+  GstDaqiriSource parent;
+  DqRdmaSettings settings;
+  guint port;
+  guint64 page_stride;
+
+  DqIntake *intake;
+  guint given_qp_number, given_rkey; /* While the properties tell those in use. */
+  guint64 described_size;            /* Of the ring's frames, by the caps. */
+};
+G_DEFINE_TYPE(GstRoceaSrc, gst_rocea_src, gst_daqiri_source_get_type())
+
+static void publish(GstRoceaSrc *self, guint port, guint qp_number, guint rkey, guint64 stride) {
+  GST_OBJECT_LOCK(self);
+  self->page_stride = stride;
+  GST_OBJECT_UNLOCK(self);
+  g_object_notify(G_OBJECT(self), "page-stride");
+  gst_daqiri_publish_uint(self, &self->settings.qp_number, "qp-number", qp_number);
+  gst_daqiri_publish_uint(self, &self->settings.rkey, "rkey", rkey);
+  gst_daqiri_publish_uint(self, &self->port, "port", port);
+}
+
+static void post_ring(GstRoceaSrc *self, const DqReceiveWire *wire) {
+  /* clang-format off */
+  GstStructure *ring = gst_structure_new("daqiri-ring",
+      "address", G_TYPE_STRING, dq_address_text(&wire->address).text,
+      "port", G_TYPE_UINT, wire->port,
+      "qp-number", G_TYPE_UINT, wire->qp_number,
+      "rkey", G_TYPE_UINT, wire->rkey,
+      "base-address", G_TYPE_UINT64, wire->ring.base,
+      "page-stride", G_TYPE_UINT64, wire->ring.stride,
+      "page-count", G_TYPE_UINT, wire->ring.count,
+      "frame-size", G_TYPE_UINT64, wire->ring.frame_size, NULL);
+  /* clang-format on */
+  gst_element_post_message(GST_ELEMENT(self), gst_message_new_element(GST_OBJECT(self), ring));
+}
+
+static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(source);
+  DqRdmaSettings settings = self->settings;
+  DqReport *report = &source->stats.report;
+  if (!settle_roce_properties(GST_ELEMENT(self), &settings, report, error) ||
+      !(self->intake = dq_intake_new(&settings, memory, report, &source->waker, error)))
+    return FALSE;
+  const DqReceiveWire *wire = dq_intake_wire(self->intake);
+  self->given_qp_number = settings.qp_number;
+  self->given_rkey = settings.rkey;
+  self->described_size = 0;
+  if (settings.wire == DQ_WIRE_FPGA) {
+    publish(self, wire->port, wire->qp_number, wire->rkey, wire->ring.stride);
+    post_ring(self, wire);
+  } else {
+    gst_daqiri_publish_uint(self, &self->port, "port", wire->port);
+  }
+  return TRUE;
+}
+
+static void stop(GstDaqiriSource *source) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(source);
+  g_clear_pointer(&self->intake, dq_intake_free);
+  publish(self, 0, self->given_qp_number, self->given_rkey, 0);
+}
+
+/* A ring's frames are only bytes, so a caps filter may say what they are. */
+static void describe_ring(GstRoceaSrc *self, guint64 frame_size) {
+  g_autoptr(GstCaps) caps = gst_daqiri_caps_new_bytes(frame_size, DQ_RING_UNIT);
+  self->described_size = frame_size;
+  if (gst_pad_peer_query_accept_caps(GST_BASE_SRC_PAD(self), caps))
+    gst_base_src_set_caps(GST_BASE_SRC(self), caps);
+}
+
+static gboolean take_caps(GstRoceaSrc *self, const char *text, GError **error) {
+  g_autoptr(GstCaps) caps = gst_daqiri_cargo_parse_caps(text, error);
+  GstPad *pad = GST_BASE_SRC_PAD(self);
+  self->described_size = 0;
+  if (!caps)
+    return FALSE;
+  if (!gst_pad_peer_query_accept_caps(pad, caps) && !GST_PAD_IS_FLUSHING(pad))
+    return dq_refuse(
+        error, "Downstream does not take the sender's caps, %.500s. Put a converter in.", text);
+  gst_base_src_set_caps(GST_BASE_SRC(self), caps);
+  return TRUE;
+}
+
+static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(source);
+  DqCargo cargo;
+  const DqStatus status = dq_intake_next(self->intake, &cargo, error);
+  if (status != DQ_OK)
+    return status;
+  const guint64 frame_size = dq_intake_wire(self->intake)->ring.frame_size;
+  const gint64 arrival = cargo.arrival;
+  if (frame_size && frame_size != self->described_size)
+    describe_ring(self, frame_size);
+  if (cargo.caps && !take_caps(self, cargo.caps, error)) {
+    dq_cargo_clear(&cargo);
+    return DQ_FAILED;
+  }
+  *buffer = gst_daqiri_cargo_to_buffer(&cargo);
+  if (arrival)
+    gst_daqiri_source_stamp(source, *buffer, gst_daqiri_source_running_time(source, arrival));
+  return DQ_OK;
+}
+
+#define AT(member) klass, offsetof(GstRoceaSrc, member)
+
+static void add_properties(GObjectClass *klass) {
+  klass->set_property = gst_daqiri_set_property;
+  klass->get_property = gst_daqiri_get_property;
+  add_roce_properties(AT(settings));
+  gst_daqiri_add_uint(AT(settings.idle_eos_ms), "idle-eos-ms", 0,
+                      "End the stream after this much silence, once data has come (0: never)");
+  gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
+                      "udp://: bytes of socket buffer to ask for (0: the system's default)");
+  gst_daqiri_add_boolean(AT(settings.check_icrc), "check-icrc", TRUE,
+                         "udp://: drop packets whose invariant CRC is wrong");
+  gst_daqiri_add_port(AT(port));
+  g_object_class_install_property(
+      AT(page_stride),
+      g_param_spec_uint64("page-stride", "page-stride",
+                          "wire=fpga: the bytes from page to page, from PAUSED on", 0, G_MAXUINT64,
+                          0, G_PARAM_READABLE | G_PARAM_STATIC_STRINGS));
+}
+
+static void gst_rocea_src_class_init(GstRoceaSrcClass *klass) {
+  GstDaqiriSourceClass *source = &klass->parent_class;
+  source->counters = dq_rdma_source_counters;
+  source->start = start;
+  source->stop = stop;
+  source->next = next;
+  add_properties(G_OBJECT_CLASS(klass));
+  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, "ANY");
+  gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "RoCE source", "Source/Network",
+                                        "Receives buffers by RDMA, into host or GPU memory",
+                                        AUTHOR);
+}
+
+static void gst_rocea_src_init(GstRoceaSrc *self) {
+  gst_base_src_set_live(GST_BASE_SRC(self), TRUE);
+}
