@@ -114,6 +114,19 @@ static void free_mapping(gpointer data) {
   g_free(mapping);
 }
 
+/* GStreamer counts the maps of a memory in 8 bits, and one buffer can come any number of times. So
+ * system memory, which does not move, is unmapped at once. */
+static void keep_mapping(DqBurst *burst, Mapping *mapping) {
+  GstBuffer *buffer = gst_buffer_ref(mapping->buffer);
+  if (gst_buffer_n_memory(buffer) == 1 && gst_buffer_peek_memory(buffer, 0) == mapping->map.memory &&
+      gst_memory_is_type(mapping->map.memory, GST_ALLOCATOR_SYSMEM)) {
+    gst_buffer_unmap(buffer, &mapping->map);
+    dq_burst_set_owner(burst, (GDestroyNotify)gst_mini_object_unref, buffer);
+  } else {
+    dq_burst_set_owner(burst, free_mapping, g_memdup2(mapping, sizeof *mapping));
+  }
+}
+
 static gint64 guess_time(GstBuffer *buffer, gint64 *epoch) {
   GstClockTime stamp =
       GST_BUFFER_PTS_IS_VALID(buffer) ? GST_BUFFER_PTS(buffer) : GST_BUFFER_DTS(buffer);
@@ -134,8 +147,6 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
   const Meta *meta = find_meta(buffer);
   const guint8 *data = mapping.map.size ? mapping.map.data : (const guint8 *)"";
   burst = dq_burst_new(meta && meta->packets ? meta->packets : mapping.map.size / DQ_GIB + 1);
-  gst_buffer_ref(buffer);
-  dq_burst_set_owner(burst, free_mapping, g_memdup2(&mapping, sizeof mapping));
   for (guint i = 0; meta && i < meta->packets; i++) {
     DqPacket packet = ((const DqPacket *)meta->table)[i];
     packet.data = data + burst->bytes;
@@ -146,5 +157,6 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
     dq_burst_add(burst,
                  (DqPacket){data + burst->bytes, guess_time(buffer, epoch),
                             MIN(mapping.map.size - burst->bytes, DQ_GIB), DQ_PLAIN_IPV4_HEADERS});
+  keep_mapping(burst, &mapping);
   return burst;
 }

@@ -93,14 +93,15 @@ gboolean dq_landing_announce(DqLanding *self, DqRecord *record, GError **error) 
   return TRUE;
 }
 
-static void land_empty_ones(DqLanding *self) {
-  while (self->landed < self->announced && dq_landing_at(self, self->landed)->cargo.size == 0)
-    self->placed = MAX(self->placed, ++self->landed);
+static void land(DqLanding *self) {
+  DqArrival *arrival = dq_landing_at(self, self->landed++);
+  g_clear_pointer(&arrival->key, dq_key_drop);
+  self->placed = MAX(self->placed, self->landed);
 }
 
-static void land(DqLanding *self) {
-  g_clear_pointer(&dq_landing_at(self, self->landed++)->key, dq_key_drop);
-  self->placed = MAX(self->placed, self->landed);
+static void land_empty_ones(DqLanding *self) {
+  while (self->landed < self->announced && dq_landing_at(self, self->landed)->cargo.size == 0)
+    land(self);
 }
 
 static void take_piece(DqLanding *self, DqOpenBlock *open, const guint8 *data, gsize slot) {
