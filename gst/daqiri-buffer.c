@@ -118,7 +118,8 @@ static void free_mapping(gpointer data) {
  * system memory, which does not move, is unmapped at once. */
 static void keep_mapping(DqBurst *burst, Mapping *mapping) {
   GstBuffer *buffer = gst_buffer_ref(mapping->buffer);
-  if (gst_buffer_n_memory(buffer) == 1 && gst_buffer_peek_memory(buffer, 0) == mapping->map.memory &&
+  if (gst_buffer_n_memory(buffer) == 1 &&
+      gst_buffer_peek_memory(buffer, 0) == mapping->map.memory &&
       gst_memory_is_type(mapping->map.memory, GST_ALLOCATOR_SYSMEM)) {
     gst_buffer_unmap(buffer, &mapping->map);
     dq_burst_set_owner(burst, (GDestroyNotify)gst_mini_object_unref, buffer);

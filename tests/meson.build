@@ -10,9 +10,35 @@ test_dependency = declare_dependency(
 test_environment = environment({'GST_REGISTRY': meson.current_build_dir() / 'registry.bin'})
 test_environment.prepend('GST_PLUGIN_PATH', meson.project_build_root() / 'plugins')
 
-foreach path : ['core/convert', 'elements/lifecycle', 'elements/streaming']
+kernels = {}
+if nvcc.found()
+  cuda_runtime = declare_dependency(dependencies: [
+    cc.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib']),
+    cc.find_library('stdc++'),
+  ])
+  gst_flags = run_command('pkg-config', '--cflags-only-I', 'gstreamer-1.0', check: true).stdout().split()
+  # Warning 1217 is about an attribute in GLib's headers.
+  compile_cuda = generator(nvcc,
+    output: '@BASENAME@-cuda.o',
+    depfile: '@BASENAME@-cuda.d',
+    arguments: ['-c', '--diag-suppress=1217', '-std=c++17', '-O2', '-arch=sm_80', '-Xcompiler=-fPIC'] + gst_flags + [
+      '-I@SOURCE_ROOT@/tests', '-I@SOURCE_ROOT@/gst', '-I@SOURCE_ROOT@/lib/rdma/post',
+      '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
+    ] + (get_option('werror') ? ['--Werror=all-warnings'] : []),
+  )
+  kernels = {'elements/poster': declare_dependency(
+    sources: compile_cuda.process('elements/posting.cu'),
+    dependencies: cuda_runtime,
+  )}
+  executable('bench-poster', compile_cuda.process('bench/poster.cu'),
+    dependencies: [test_dependency, cuda_runtime],
+    link_language: 'c',
+  )
+endif
+
+foreach path : ['core/convert', 'core/records', 'elements/lifecycle', 'elements/poster', 'elements/streaming']
   name = 'test-' + path.replace('/', '-')
-  test(name, executable(name, path + '.c', dependencies: test_dependency),
+  test(name, executable(name, path + '.c', dependencies: [test_dependency, kernels.get(path, [])]),
     depends: plugin,
     env: test_environment,
     protocol: 'tap',
@@ -22,12 +48,16 @@ endforeach
 
 executable('check-engine', 'elements/engine.c', dependencies: test_dependency)
 executable('check-roce', 'elements/roce.c', dependencies: test_dependency)
+executable('faulty-sender', 'elements/faulty-sender.c', dependencies: test_dependency)
 if verbs.found()
   shared_module('verbs-double', 'doubles/verbs.c', 'doubles/verbs-flow.c',
     dependencies: [dependency('glib-2.0'), verbs.partial_dependency(compile_args: true, includes: true)],
   )
 endif
 
+shared_module('dq-roce', 'doubles/roce.c', dependencies: library_dependency)
+
+executable('bench-roce', 'bench/roce.c', dependencies: test_dependency)
 executable('bench-kernel', 'bench/kernel.c', dependencies: test_dependency)
 executable('bench-cpu', 'bench/cpu.c', dependencies: test_dependency)
 executable('run-demo', 'demo/demo.c', dependencies: [test_dependency, dependency('json-glib-1.0')])

@@ -57,7 +57,7 @@ gboolean dq_channel_init_with(DqChannel *self, const DqRdmaSettings *settings, g
   return pair != NULL;
 }
 
-static void close_pair(DqChannel *self) {
+void dq_channel_hang_up(DqChannel *self) {
   if (self->pair && self->pair->fd >= 0)
     epoll_ctl(self->fd, EPOLL_CTL_DEL, self->pair->fd, NULL);
   if (self->dialer.connector)
@@ -73,7 +73,7 @@ static void close_pair(DqChannel *self) {
 void dq_channel_clear(DqChannel *self) {
   if (!self->backlog)
     return;
-  close_pair(self);
+  dq_channel_hang_up(self);
   dq_dialer_clear(&self->dialer);
   dq_keyring_clear(&self->keyring);
   g_clear_pointer(&self->backlog, g_array_unref);
@@ -189,7 +189,7 @@ static DqChannelEvent take_call(DqChannel *self, GError **error) {
   case DQ_CALL_UP: return come_up(self);
   case DQ_CALL_UNANSWERED:
     dq_channel_break(self, "it gave the connection up");
-    close_pair(self);
+    dq_channel_hang_up(self);
     return DQ_CHANNEL_CLOSED;
   case DQ_CALL_DOWN: self->hung_up = TRUE; return DQ_CHANNEL_IDLE;
   case DQ_CALL_FAILED: return DQ_CHANNEL_FAILED;
@@ -219,7 +219,7 @@ DqChannelEvent dq_channel_next(DqChannel *self, gboolean thorough, GError **erro
   dq_keyring_sweep(&self->keyring, now);
   if (!self->broken)
     return DQ_CHANNEL_IDLE;
-  close_pair(self);
+  dq_channel_hang_up(self);
   return DQ_CHANNEL_CLOSED;
 }
 
@@ -227,7 +227,8 @@ gint64 dq_channel_due(const DqChannel *self) {
   if (self->pair && self->broken)
     return 0;
   return MIN(MIN(self->dialer.due, check_due(self)),
-             self->up && self->retry_due ? self->retry_due : DQ_NEVER);
+             self->up && self->posted < self->queued && self->retry_due ? self->retry_due
+                                                                        : DQ_NEVER);
 }
 
 guint64 dq_channel_queue(DqChannel *self, DqWork work) {

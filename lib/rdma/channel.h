@@ -71,6 +71,8 @@ guint64 dq_channel_queue_split(DqChannel *channel, DqWork work, gsize size, gsiz
 gboolean dq_channel_post(DqChannel *channel);
 void dq_channel_receive(DqChannel *channel, const DqKey *key, const guint8 *data, guint32 length);
 
+/* Closes the pair at once, with all its keys, and gives no event. */
+void dq_channel_hang_up(DqChannel *channel);
 /* Gives the connection up: DQ_CHANNEL_CLOSED comes next. The reason is a clause. */
 void dq_channel_break(DqChannel *channel, const char *format, ...) G_GNUC_PRINTF(2, 3);
 /* After DQ_CHANNEL_CLOSED: counts it, and the @lost buffers. With reconnect that is a warning, and

@@ -76,10 +76,10 @@ gboolean dq_talk_next(DqTalk *self, DqRecord *record) {
   return FALSE;
 }
 
-static gboolean follows(const DqState *new, const DqState *old, guint64 announced) {
-  return new->credits >= old->credits &&new->landed >= old->landed &&new->taken >=
-             old->taken &&new->taken <= new->landed &&new->landed <= announced &&
-         (!new->ended || new->taken == announced);
+static gboolean follows(const DqState *now, const DqState *old, guint64 announced) {
+  return now->credits >= old->credits && now->landed >= old->landed && now->taken >= old->taken &&
+         now->taken <= now->landed && now->landed <= announced &&
+         (!now->ended || now->taken == announced);
 }
 
 static gboolean is_block(const DqExtent *extent) {

@@ -119,8 +119,8 @@ int main(int argc, char **argv) {
   g_thread_join(feeder);
   pipeline_wait_for_eos(plan.sender);
   pipeline_print_stats(plan.sender, "rs", "roceasink");
-  pipeline_free(plan.sender);
   pipeline_wait_for_eos(receiver);
+  pipeline_free(plan.sender);
   pipeline_print_stats(receiver, "rs", "roceasrc");
   pipeline_free(receiver);
   for (guint i = MAX(plan.sizes->len, KEPT) - KEPT; i < plan.sizes->len; i++) {

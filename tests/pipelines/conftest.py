@@ -1,15 +1,17 @@
 import functools
 import itertools
 import os
+import platform
 import subprocess
 from pathlib import Path
 
 import pytest
 import wire
-from launch import Launch, read_frames
-from network import Network
+from launch import Launch, read_frames, run
+from network import BUILD, RIGS, Network
 
 CAPTURES = Path(__file__).resolve().parents[3] / "shared" / "captures"
+collect_ignore = [] if "IN_GUEST" in os.environ else ["guest"]
 
 
 def pytest_addoption(parser):
@@ -63,7 +65,7 @@ def reorder(tmp_path, path):
     backend, memory = path
     numbers = itertools.count()
 
-    def run(payloads, settings, source="", times=None):
+    def reorder(payloads, settings, source="", times=None):
         out = tmp_path / f"{next(numbers)}.raw"
         capture = wire.pcap(tmp_path / "in.pcap", map(wire.frame, payloads), times=times)
         result = Launch(
@@ -79,7 +81,7 @@ def reorder(tmp_path, path):
         assert counters["backend"] == backend["backend"]
         return result
 
-    return run
+    return reorder
 
 
 @pytest.fixture
@@ -88,3 +90,23 @@ def net(tmp_path):
         pytest.skip("raw links need root, and the right to make a network namespace")
     with Network(tmp_path) as network:
         yield network
+
+
+@pytest.fixture
+def guest(tmp_path, monkeypatch):
+    """Gives the start of a command line that runs in the guest, with any more of its settings."""
+    if platform.machine() != "x86_64":
+        pytest.skip("the guest runs this machine's own programs, as x86-64")
+    monkeypatch.chdir(tmp_path)
+    passed = (name for name in os.environ if name.startswith(("GST_", "DAQIRI_", "UBSAN", "LSAN")))
+    settings = {
+        "GST_REGISTRY_UPDATE": "no",
+        "GUEST_CACHE": os.environ.get("GUEST_CACHE", BUILD / "guest"),
+        "GUEST_KEEP": f"{RIGS.parent}:{BUILD}",
+        "GUEST_MEM": "2G",
+        "GUEST_TIMEOUT": "900",
+        "GUEST_ENV": " ".join(["GST_REGISTRY_UPDATE", *passed]),
+    }
+    run("fakesrc num-buffers=0 ! fakesink")
+    prefix = ["env", *(f"{name}={value}" for name, value in settings.items())]
+    return lambda *more: [*prefix, *more, RIGS / "guest-run"]

@@ -11,6 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
+# A sanitizer's library must come first in a program that loads plugins built with it.
+PRELOAD = ["env", f"LD_PRELOAD={path}"] if (path := os.getenv("DAQIRI_TEST_PRELOAD")) else []
+
 
 def words(*parts):
     """A string is split at spaces. A dict gives properties, whose values may hold anything."""
@@ -21,10 +24,26 @@ def words(*parts):
             yield from part.split()
 
 
-class Launch:
+class Log:
+    def __init__(self, text):
+        self.text = text
+
+    def messages(self, kind):
+        return re.findall(rf"{kind}: from element [^ ]+: (.*)$", self.text, re.MULTILINE)
+
+    def warnings(self, text=""):
+        return [message for message in self.messages("WARNING") if text in message]
+
+    def stats(self, element):
+        found = re.findall(rf'element "{element}0" \(element\): daqiri-stats, (.*);', self.text)
+        fields = re.findall(r"([\w-]+)=\((\w+)\)([\w-]+)", found[-1])
+        return {name: int(value) if kind == "guint64" else value for name, kind, value in fields}
+
+
+class Launch(Log):
     def __init__(self, *parts, prefix=(), flags="-me"):
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [*prefix, "gst-launch-1.0", flags, "--no-position", *words(*parts)]
+        command = [*prefix, *PRELOAD, "gst-launch-1.0", flags, "--no-position", *words(*parts)]
         self.process = subprocess.Popen(command, stdout=self.log, stderr=self.log)
 
     def __enter__(self):
@@ -50,7 +69,9 @@ class Launch:
         with self:
             self.process.wait(int(os.environ.get("DAQIRI_TEST_PATIENCE", "120")))
         assert self.process.returncode >= 0, self.text
-        assert not re.search(r"CRITICAL|WARNING \*\*|Caught SIG", self.text), self.text
+        assert not re.search(
+            r"CRITICAL|WARNING \*\*|Caught SIG|Sanitizer|runtime error", self.text
+        ), self.text
         return self
 
     def ok(self):
@@ -62,21 +83,10 @@ class Launch:
         self.process.send_signal(signal.SIGINT)
         return self.ok()
 
-    def messages(self, kind):
-        return re.findall(rf"{kind}: from element [^ ]+: (.*)$", self.text, re.MULTILINE)
-
     @property
     def error(self):
         assert self.wait().messages("ERROR"), self.text
         return self.messages("ERROR")[0]
-
-    def warnings(self, text=""):
-        return [message for message in self.messages("WARNING") if text in message]
-
-    def stats(self, element):
-        found = re.findall(rf'element "{element}0" \(element\): daqiri-stats, (.*);', self.text)
-        fields = re.findall(r"([\w-]+)=\((\w+)\)([\w-]+)", found[-1])
-        return {name: int(value) if kind == "guint64" else value for name, kind, value in fields}
 
 
 def run(*parts, **options):

@@ -1,15 +1,10 @@
 """What is particular to dpdk://: its loopback, and in a guest, a PCI driver and rte_flow."""
 
-import os
-import platform
 import time
-from pathlib import Path
 
-import pytest
 from launch import Launch, has, run
-from network import BUILD
+from network import RIGS
 
-RIGS = Path(__file__).parents[1] / "rigs"
 REORDER = "! cudareorder backend=cpu sequence=u32be@0 payload-offset=8 ! daqiritestsink"
 
 
@@ -31,23 +26,6 @@ def test_a_port_that_the_kernel_does_not_share_joins_groups_itself(net):
     assert ["", "", "", "ff05::7", "1"] in rows
 
 
-@pytest.fixture
-def guest(tmp_path, monkeypatch):
-    if platform.machine() != "x86_64":
-        pytest.skip("the guest runs this machine's own programs, as x86-64")
-    monkeypatch.chdir(tmp_path)
-    settings = {
-        "GUEST_CACHE": os.environ.get("GUEST_CACHE", BUILD / "guest"),
-        "GUEST_KEEP": f"{RIGS}:{BUILD}",
-        "GUEST_NICS": "e1000e",
-        "GUEST_MEM": "2G",
-        "GUEST_ENV": "GST_PLUGIN_PATH GST_REGISTRY GST_REGISTRY_UPDATE",
-    }
-    run("fakesrc num-buffers=0 ! fakesink")
-    prefix = ["env", "GST_REGISTRY_UPDATE=no", *(f"{k}={v}" for k, v in settings.items())]
-    return [*prefix, RIGS / "guest-run"]
-
-
 def test_a_pci_driver(guest):
     """The sink's payloads are attached as external memory, and the NIC makes their checksums."""
     # No payload crosses a page: QEMU's NIC drops one that is not contiguous behind the IOMMU.
@@ -58,7 +36,15 @@ def test_a_pci_driver(guest):
         "source=192.0.2.1 destination=192.0.2.9:4096 destination-mac=02:00:00:00:00:01",
         "daqirisrc uri=dpdk://0000:00:11.0 pool-size=33554432 flows=udp-dst=4096 num-packets=2048",
         REORDER,
-        prefix=[*guest, RIGS / "guest-bind-nics", "vfio-pci", "sh", "-c", script, "-"],
+        prefix=[
+            *guest("GUEST_NICS=e1000e"),
+            RIGS / "guest-bind-nics",
+            "vfio-pci",
+            "sh",
+            "-c",
+            script,
+            "-",
+        ],
     )
     has(result.stats("daqiritestsink"), packets=2048, missing=0)
     has(result.stats("daqirisrc"), offload="software", copied=0)
@@ -69,7 +55,8 @@ def test_a_pci_driver(guest):
 def test_missing_huge_pages_and_a_driver_that_is_not_bound(guest):
     script = '"$@"; echo 128 >/proc/sys/vm/nr_hugepages; "$@"'
     result = Launch(
-        "daqirisrc uri=dpdk://0000:00:10.0 ! fakesink", prefix=[*guest, "sh", "-c", script, "-"]
+        "daqirisrc uri=dpdk://0000:00:10.0 ! fakesink",
+        prefix=[*guest("GUEST_NICS=e1000e"), "sh", "-c", script, "-"],
     )
     assert "vm.nr_hugepages" in result.error
     assert "dpdk-devbind.py --bind=vfio-pci 0000:00:10.0" in result.text
@@ -88,7 +75,7 @@ def test_rte_flow_steers_and_drops(guest, tmp_path):
     result = run(
         f"{source} queue=0 flows=udp-dst=9,drop;udp-dst=5000 ! filesink-gds location=/dev/null",
         f"{source} queue=1 flows=udp-dst=5001 ! filesink location=out",
-        prefix=[*guest, "bash", "-c", script, "-"],
+        prefix=[*guest("GUEST_NICS=e1000e"), "bash", "-c", script, "-"],
     )
     assert (tmp_path / "out").read_bytes() == b"50015001"
     assert int((tmp_path / "rules").read_text()) >= 3

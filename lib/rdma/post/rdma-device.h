@@ -143,8 +143,7 @@ GST_DAQIRI_RDMA_CALL uint64_t gst_daqiri_rdma_post_(const GstDaqiriRdmaHandle *h
 
 /* Each of the five calls below waits while the ring is full, and returns the request's ticket. It
  * returns 0 once the poster has stopped or failed, and in a kernel if the poster has no GPU. With
- * an
- * @id other than 0 the request gives a completion, which must be polled.
+ * a nonzero @id the request gives a completion, which must be polled.
  *
  * What the calling thread wrote before the call is sent, and so is what other threads wrote before
  * a barrier with it. Leave @local alone until the request has completed. A request that reaches

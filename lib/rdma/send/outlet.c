@@ -13,6 +13,11 @@
 #define FEW_IN_FLIGHT 4
 #define BATCH_COUNT 16
 #define BATCH_BYTES DQ_MIB
+/* A device in software does its work within the call. After a call this long, buffers wait for a
+ * part of its time to fill a batch. */
+#define SLOW_POST (200 * DQ_MICROSECOND)
+#define GATHER_PART 2
+#define MOST_GATHER (2 * DQ_MILLISECOND)
 #define MOST_BACKLOG 1024
 /* A peer may leave as soon as it has the last buffer. That is no failure if the end comes soon. */
 #define GRACE DQ_SECOND
@@ -33,7 +38,7 @@ struct DqOutlet {
   guint64 put, announced, placed, released, first_number;
   gsize bytes, waiting_bytes;
   gboolean is_awaited, has_had_peer, finishing, finished, stopping;
-  gint64 sleeps_until;
+  gint64 sleeps_until, gathers_until;
 
   GError *failure;
   gboolean is_told, is_harmless;
@@ -120,8 +125,11 @@ static DqStatus get_key(DqOutlet *self, DqRegion *region, DqKey **key, GError **
 }
 
 static void announce_batch(DqOutlet *self) {
-  if (self->announced - self->released >= FEW_IN_FLIGHT && !self->finishing &&
-      self->put - self->announced < BATCH_COUNT && self->waiting_bytes < BATCH_BYTES)
+  if (self->gathers_until && dq_now() >= self->gathers_until)
+    self->gathers_until = 0;
+  if ((self->announced - self->released >= FEW_IN_FLIGHT || self->gathers_until) &&
+      !self->finishing && self->put - self->announced < BATCH_COUNT &&
+      self->waiting_bytes < BATCH_BYTES)
     return;
   for (; self->announced < self->put; self->announced++) {
     DqLoad *load = load_at(self, self->announced);
@@ -140,6 +148,17 @@ static void announce_batch(DqOutlet *self) {
   }
 }
 
+static gboolean post(DqOutlet *self) {
+  if (self->channel.posted == self->channel.queued)
+    return FALSE;
+  const gint64 start = dq_now();
+  const gboolean posted = dq_channel_post(&self->channel);
+  const gint64 taken = dq_now() - start;
+  if (taken >= SLOW_POST)
+    self->gathers_until = start + taken + MIN(taken / GATHER_PART, MOST_GATHER);
+  return posted;
+}
+
 /* Whether it posted anything. */
 static gboolean advance(DqOutlet *self) {
   DqSendWire *wire = self->wire;
@@ -156,7 +175,7 @@ static gboolean advance(DqOutlet *self) {
   release_done(self);
   if (self->finishing && self->placed == self->put && (!wire->end || wire->end(wire)))
     self->finished = self->released == self->put;
-  return dq_channel_post(channel);
+  return post(self);
 }
 
 static void pump(DqOutlet *self, gboolean before_sleep) {
@@ -171,6 +190,9 @@ static void pump(DqOutlet *self, gboolean before_sleep) {
     else
       thorough = TRUE;
   }
+  /* That is all the end of stream that wire=plain has. */
+  if (self->finished && self->channel.up)
+    dq_channel_hang_up(&self->channel);
   dq_report_publish(self->report);
   if (self->failure || self->finished)
     wake_caller(self);
@@ -179,7 +201,10 @@ static void pump(DqOutlet *self, gboolean before_sleep) {
 static gint64 next_due(DqOutlet *self) {
   if (self->failure)
     return self->failed && !self->is_told && !self->finished ? self->tell_at : DQ_NEVER;
-  return self->finished ? DQ_NEVER : dq_channel_due(&self->channel);
+  const gboolean gathers = self->gathers_until && self->announced < self->put && self->channel.up;
+  return self->finished
+             ? DQ_NEVER
+             : MIN(dq_channel_due(&self->channel), gathers ? self->gathers_until : DQ_NEVER);
 }
 
 static gpointer run(gpointer data) {

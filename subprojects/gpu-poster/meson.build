@@ -1,0 +1,7 @@
+project('gpu-poster', 'cuda', license: 'LGPL-2.1-or-later', meson_version: '>= 1.0')
+
+executable('gpu-poster', 'gpu-poster.cu',
+  # Warning 1217 is about an attribute in GLib's headers.
+  cuda_args: ['-arch=sm_80', '--diag-suppress=1217'],
+  dependencies: dependency('gstreamer-daqiri-1.0'),
+)

@@ -1,0 +1,62 @@
+"""Reliable connections from and into GPU memory. Soft-RoCE has no GPU, so this is on the double."""
+
+import pytest
+import roce
+from launch import has, run
+from network import BUILD
+
+URI = "uri=roce://127.0.0.1:5000"
+
+
+def double(io):
+    reach = ["ROCE_DOUBLE_GPU=1"] * (io == "direct")
+    return ["env", f"DAQIRI_ENGINE_PATH={BUILD}/tests", *reach]
+
+
+@pytest.mark.parametrize("io", ["direct", "staged"])
+@pytest.mark.parametrize("mode", ["write", "send", "read"])
+def test_frames(tmp_path, path, mode, io):
+    backend, memory = path
+    sent, got = tmp_path / "sent.raw", tmp_path / "got.raw"
+    result = run(
+        *(roce.SENSOR, memory, roce.REORDER, backend),
+        *(f"! tee name=t ! queue ! roceasink {URI} mode={mode}", "async=false"),
+        *("t. ! queue ! filesink-gds", {"location": sent}),
+        *(f"roceasrc {URI}", memory, "! filesink-gds", {"location": got}),
+        prefix=double(io),
+    )
+    assert roce.described(got) == roce.described(sent)
+    is_staged = io == "staged" and backend["backend"] == "cuda"
+    has(result.stats("roceasink"), buffers=30, copied=30 * is_staged)
+    assert ("goes through pinned memory" in result.text) == is_staged
+
+
+@pytest.mark.parametrize("io", ["direct", "staged"])
+@pytest.mark.parametrize(
+    "link", ["roceasink {0} roceasrc {0}", "daqirisink {0} daqirisrc {0} record-size=2048"]
+)
+def test_bursts(path, link, io):
+    backend, memory = path
+    sink, source = link.format(URI).split(URI, 1)
+    result = run(
+        *("daqiritestsrc num-packets=2100", memory, "!", sink, URI, source, memory),
+        *(roce.REORDER, backend, "! daqiritestsink"),
+        prefix=double(io),
+    )
+    has(result.stats("daqiritestsink"), packets=2100, missing=0)
+
+
+@pytest.mark.parametrize("io", ["direct", "staged"])
+@pytest.mark.parametrize("wire", ["mode=write", "mode=send", "mode=read", "wire=plain"])
+def test_any_size_into_device_memory(gpu, wire, io):
+    source = f"{URI} memory=device" + " wire=plain message-size=6000000" * (wire == "wire=plain")
+    _, got = roce.check(f"{URI} {wire}", source, "1 221 4097x100 65536x70 5000001x3", double(io))
+    has(got, buffers=175, memory="device")
+    assert (got["io"] == "staged") == (io == "staged")
+
+
+@pytest.mark.parametrize("io", ["direct", "staged"])
+def test_a_kernel_posts_every_request(gpu, io):
+    prefix = [*double(io), "POSTER_HOST=roce://127.0.0.1"]
+    log = roce.program("test-elements-poster", "-s", "/poster/host", prefix=prefix)
+    assert "/poster/kernel-device/atomics\n" in log.text
