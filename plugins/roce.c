@@ -56,6 +56,7 @@ static const char *list_unused(const DqRdmaSettings *settings) {
 #define NO_RING "page-bits base-address qp-number rkey gso buffer-size check-icrc"
   return settings->wire == DQ_WIRE_PLAIN  ? NO_RING " frame-size page-count"
          : settings->mode == DQ_MODE_POST ? NO_RING " message-size"
+         : settings->mode == DQ_MODE_READ ? NO_RING " message-size frame-size page-count rate"
                                           : NO_RING " message-size frame-size page-count";
 }
 

@@ -20,7 +20,7 @@
   X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemAlloc) X(cuMemFree) \
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemGetInfo) X(cuMemcpyDtoH) X(cuMemcpyAsync) \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) \
-  X(cuEventSynchronize) X(cuEventElapsedTime) X(cuEventDestroy)
+  X(cuEventSynchronize) X(cuEventElapsedTime) X(cuEventDestroy) X(cuFlushGPUDirectRDMAWrites)
 /* clang-format on */
 
 static struct {
@@ -83,6 +83,12 @@ static int export_dmabuf(DqGpu *gpu, gpointer address, gsize size, int *fd) {
                                                           CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0));
 }
 
+static int flush_rdma(DqGpu *gpu) {
+  return IN_CONTEXT(
+      gpu, cu.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                         CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER));
+}
+
 static int download(DqGpu *gpu, gpointer to, gconstpointer from, gsize size) {
   return IN_CONTEXT(gpu, cu.cuMemcpyDtoH(to, (CUdeviceptr)from, size));
 }
@@ -143,6 +149,7 @@ static const DqGpuOps ops = {
     .free = release,
     .available = available,
     .export_dmabuf = export_dmabuf,
+    .flush_rdma = flush_rdma,
     .download = download,
     .queue_new = queue_new,
     .queue_free = queue_free,

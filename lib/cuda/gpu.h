@@ -18,6 +18,8 @@ typedef struct {
   gsize (*available)(DqGpu *gpu);
   /* A dma-buf for whole pages of device memory, by which a NIC can reach them. */
   int (*export_dmabuf)(DqGpu *gpu, gpointer address, gsize size, int *fd);
+  /* Makes what a NIC has written to device memory visible to kernels that are already running. */
+  int (*flush_rdma)(DqGpu *gpu);
   int (*download)(DqGpu *gpu, gpointer to, gconstpointer from, gsize size);
 
   int (*queue_new)(DqGpu *gpu, gpointer *queue);

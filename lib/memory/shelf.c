@@ -4,8 +4,12 @@
 #define FIRST_BLOCK (4 * DQ_MIB)
 #define PATIENCE (500 * DQ_MILLISECOND)
 
-static void set_blocks(DqShelf *self, gsize size) {
+void dq_shelf_let_go(DqShelf *self) {
   g_clear_pointer(&self->open, dq_block_unref);
+}
+
+static void set_blocks(DqShelf *self, gsize size) {
+  dq_shelf_let_go(self);
   g_clear_pointer(&self->pool, dq_pool_unref);
   self->block_size = dq_round_up(MAX(size, 1), DQ_SHELF_UNIT);
   self->limit = CLAMP(self->budget / self->block_size, 2, G_MAXINT);
@@ -19,7 +23,7 @@ void dq_shelf_init(DqShelf *self, DqMemory memory, guint64 budget, DqReport *rep
 }
 
 void dq_shelf_clear(DqShelf *self) {
-  g_clear_pointer(&self->open, dq_block_unref);
+  dq_shelf_let_go(self);
   g_clear_pointer(&self->pool, dq_pool_unref);
 }
 
@@ -55,7 +59,7 @@ DqStatus dq_shelf_place(DqShelf *self, gsize size, DqBlock **block, guint8 **dat
   gsize offset =
       self->open && dq_block_is_shared(self->open) ? dq_shelf_offset(self->used, size) : 0;
   if (!self->open || offset + size > self->block_size) {
-    g_clear_pointer(&self->open, dq_block_unref);
+    dq_shelf_let_go(self);
     DqStatus status = dq_shelf_take(self, TRUE, &self->open, error);
     if (status != DQ_OK)
       return status;

@@ -40,6 +40,9 @@ DqStatus dq_shelf_take(DqShelf *shelf, gboolean urgent, DqBlock **block, GError 
 /* @size bytes at @data, and a reference to their block. */
 DqStatus dq_shelf_place(DqShelf *shelf, gsize size, DqBlock **block, guint8 **data, GError **error);
 
+/* Places no more in the block that it was filling, so that this can come back. */
+void dq_shelf_let_go(DqShelf *shelf);
+
 /* Where a buffer goes in a block that has @used bytes. Whole pages let direct I/O take a large one
  * as it lies. The RoCE protocol places by this rule too, so it cannot change. */
 static inline gsize dq_shelf_offset(gsize used, gsize size) {

@@ -7,6 +7,7 @@
 #define FRAME_SIZE 20
 #define BURST_SIZE 4
 #define PACKET_SIZE 16
+#define END_SIZE 8
 #define GRANT_SIZE 20
 #define STATE_SIZE 25
 #define MAX_TEXT 1024
@@ -29,7 +30,7 @@ static gsize body_size(const DqRecord *record) {
   case DQ_RECORD_GRANT: return GRANT_SIZE;
   case DQ_RECORD_STATE: return STATE_SIZE;
   case DQ_RECORD_ERROR: return MIN(strlen(record->text), MAX_TEXT);
-  default: return 0;
+  default: return END_SIZE;
   }
 }
 
@@ -86,6 +87,8 @@ void dq_record_write(const DqRecord *record, GByteArray *out) {
     dq_put(&at, 8, record->state.landed);
     dq_put(&at, 8, record->state.taken);
     dq_put(&at, 1, record->state.ended);
+  } else if (record->type == DQ_RECORD_END) {
+    dq_put(&at, 8, record->count);
   } else if (size) {
     memcpy(at, record->text, size);
   }
@@ -177,7 +180,9 @@ static const char *read_body(DqRecord *record, guint kind, const guint8 *at, gsi
     record->state.landed = dq_get(&at, 8);
     record->state.taken = dq_get(&at, 8);
     record->state.ended = dq_get(&at, 1) != 0;
-  } else if (record->type != DQ_RECORD_END || size) {
+  } else if (record->type == DQ_RECORD_END && size == END_SIZE) {
+    record->count = dq_get(&at, 8);
+  } else {
     return "a record of an unknown type or a wrong length";
   }
   return NULL;

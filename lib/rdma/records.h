@@ -39,7 +39,8 @@ typedef struct {
   DqCargo cargo;   /* BUFFER. Its packets have no addresses. */
   DqExtent extent; /* GRANT, and BUFFER in mode=read. */
   DqState state;
-  char *text; /* ERROR: a clause. */
+  guint64 count; /* END: of all buffers. */
+  char *text;    /* ERROR: a clause. */
 } DqRecord;
 
 /* Takes nothing from @record. */

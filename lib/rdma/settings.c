@@ -57,6 +57,8 @@ gboolean dq_rdma_settle(DqRdmaSettings *settings, GError **error) {
                      "Cannot use uri=%s. Write roce://HOST:PORT, or udp://HOST:PORT where there is "
                      "no RDMA device.",
                      uri);
+  if (settings->mode == DQ_MODE_READ)
+    settings->rate = 0;
   if (settings->wire == DQ_WIRE_AUTO)
     settings->wire = dq_rdma_uses_socket(settings) ? DQ_WIRE_FPGA : DQ_WIRE_FRAMED;
   return check_wire(settings, error) && check_path(&settings->link, error) &&

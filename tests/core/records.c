@@ -73,7 +73,7 @@ static void test_layout(void) {
   g_autoptr(GString) hex = g_string_new(NULL);
   dq_record_write(&(DqRecord){DQ_RECORD_GRANT, .extent = {1, 2, 3}}, bytes);
   dq_record_write(&(DqRecord){DQ_RECORD_STATE, .state = {4, 5, 6, TRUE}}, bytes);
-  dq_record_write(&(DqRecord){DQ_RECORD_END}, bytes);
+  dq_record_write(&(DqRecord){DQ_RECORD_END, .count = 7}, bytes);
   for (guint i = 0; i < bytes->len; i++)
     g_string_append_printf(hex, "%02x", bytes->data[i]);
 #define NONE "ffffffffffffffff"
@@ -84,7 +84,7 @@ static void test_layout(void) {
       "00000003" "612f62" WORD("00") WORD("00") "00000046" WORD("00") WORD("20")
       "0300000000000014" WORD("01") WORD("02") "00000003"
       "0400000000000019" WORD("04") WORD("05") WORD("06") "01"
-      "0200000000000000");
+      "0200000000000008" WORD("07"));
   /* clang-format on */
 }
 

@@ -64,6 +64,8 @@ int main(int argc, char **argv) {
       dq_talk_hear_receiver(&talk, G_MAXUINT64, grants);
     if (fault && grants->len && channel.up)
       commit(&talk, g_steal_pointer(&fault), g_array_index(grants, DqExtent, 0));
+    if (channel.up)
+      dq_talk_flush(&talk);
     if (!dq_channel_post(&channel) && event == DQ_CHANNEL_IDLE)
       dq_waker_wait(NULL, channel.fd, POLLIN, dq_channel_due(&channel));
   }

@@ -192,6 +192,18 @@ static void test_stats_are_posted_on_request(void) {
   pipeline_free(pipeline);
 }
 
+/* A sink can have the same buffer on its way any number of times. */
+static void test_a_buffer_that_comes_again(void) {
+  g_autoptr(GstBuffer) buffer = gst_buffer_new_memdup("same", 4);
+  g_autoptr(GPtrArray) bursts = g_ptr_array_new_with_free_func((GDestroyNotify)dq_burst_unref);
+  gint64 epoch = 0;
+  while (bursts->len < 1000) {
+    DqBurst *burst = gst_daqiri_buffer_get_burst(buffer, &epoch, NULL);
+    g_assert_cmpmem(burst->packets[0].data, burst->bytes, "same", 4);
+    g_ptr_array_add(bursts, burst);
+  }
+}
+
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   gst_init(&argc, &argv);
@@ -204,6 +216,7 @@ int main(int argc, char **argv) {
   g_test_add_func("/streaming/end-of-stream", test_end_of_stream_keeps_what_has_arrived);
   g_test_add_func("/streaming/flush", test_a_flush_starts_afresh);
   g_test_add_func("/streaming/deep-copy", test_a_deep_copy_keeps_the_boundaries);
+  g_test_add_func("/streaming/same-buffer", test_a_buffer_that_comes_again);
   g_test_add_func("/streaming/times-and-latency", test_times_and_latency);
   g_test_add_func("/streaming/stats-interval", test_stats_are_posted_on_request);
   return g_test_run();

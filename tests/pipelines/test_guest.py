@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 def test_in_the_guest(guest, name):
     chosen = os.environ.get("DAQIRI_GUEST_TESTS", "")
     inside = ["env", "IN_GUEST=1", "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", sys.executable, "-B"]
-    tests = ["-m", "pytest", "-pno:cacheprovider", "--durations=5", f"-k{chosen}"]
+    tests = ["-m", "pytest", "-pno:cacheprovider", "--durations=5", "-k", chosen]
     done = subprocess.run(
         [*guest(), RIGS / "guest-wire", *inside, *tests, HERE / "guest" / name], check=False
     )

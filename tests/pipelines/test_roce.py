@@ -85,6 +85,42 @@ def test_random_loss_and_duplicates(receive, seed):
     assert result.counters["incomplete-frames"] == sum(bool(f["empty"]) for f in result.frames) > 0
 
 
+def test_a_frame_never_gets_anothers_number(receive):
+    """The fixture compares each with what was sent under its number."""
+    frames = frames_of(Board(SIZE))
+    del frames[5][-1], frames[28][-1], frames[39][-1], frames[12:28], frames[:5]
+    result = receive(flat(frames))
+    assert [f["index"] for f in result.frames] == [*range(6, 12), *range(29, 40)]
+    has(result.counters, lost_frames=18)
+
+
+def test_the_first_packet_twice(receive):
+    packets = flat(frames_of(Board(SIZE)))
+    assert [f["index"] for f in receive([packets[0], *packets]).frames] == [*range(40)]
+
+
+def test_a_loss_among_writes_out_of_order(receive):
+    board, frames = Board(SIZE), []
+    for i in range(5):
+        psn, closing = board.psn, board.frame(data := DATA[i * SIZE :][:SIZE])[-1]
+        board.psn = psn
+        writes = [(data[at:][:1408], i * 5248 + at) for at in (2816, 4224, 1408, 0)]
+        frames.append([*(board.packet(roce.ONLY, *write) for write in writes), closing])
+        board.psn += 1
+    del frames[1][1]
+    result = receive(flat(frames))
+    assert [f["index"] for f in result.frames] == [*range(5)]
+    has(result.counters, incomplete_frames=1, lost_frames=0)
+
+
+def test_ending_passes_on_what_has_come():
+    both = f"uri=udp://127.0.0.1:{free_port()} frame-size=4096"
+    with Launch(f"roceasrc {both} ! identity sleep-time=40000 ! fakesink") as source:
+        source.playing()
+        run(f"fakesrc num-buffers=25 sizetype=fixed ! roceasink {both}")
+        has(source.interrupt().stats("roceasrc"), buffers=25)
+
+
 def test_a_board_that_restarts(receive):
     result = receive(flat(frames_of(Board(SIZE), 7) + frames_of(Board(SIZE), 5)))
     assert [f["index"] for f in result.frames] == [*range(7), *range(5)]

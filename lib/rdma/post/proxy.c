@@ -188,12 +188,24 @@ static void queue(DqProxy *self, Side *side) {
   }
 }
 
+/* Of the requests after @first that have settled. */
+static gboolean show_results(DqProxy *self, const Side *side, guint64 first, GError **error) {
+  DqGpu *gpu = self->memory->memory.gpu;
+  gboolean fetched = FALSE;
+  if (self->mirror)
+    return reflect(self, side, first, side->settled, TRUE, error);
+  while (first < side->settled)
+    fetched |= pending_at(side, ++first)->work.opcode >= DQ_OP_READ;
+  return !fetched || self->memory->memory.kind != DQ_MEMORY_DEVICE ||
+         dq_gpu_check(gpu, gpu->ops->flush_rdma(gpu), "flush a NIC's writes", error);
+}
+
 static gboolean complete(DqProxy *self, Side *side, GError **error) {
   const guint64 settled = side->settled, done = side->done;
   while (side->settled < side->queued &&
          pending_at(side, side->settled + 1)->last_work <= self->remote->channel.completed)
     side->settled++;
-  if (self->mirror && !reflect(self, side, settled, side->settled, TRUE, error))
+  if (!show_results(self, side, settled, error))
     return FALSE;
   for (; side->done < side->settled; side->done++) {
     const guint64 id = pending_at(side, side->done + 1)->work.id;

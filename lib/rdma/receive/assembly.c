@@ -29,6 +29,8 @@ struct DqAssembly {
   guint32 next_psn;
   guint64 next_offset; /* In the ring, after the last packet. */
   guint32 left;        /* Of the write that it belongs to. */
+  guint64 unseen;      /* Packets lost between frames, since the last that got a number. */
+  guint64 nameless;    /* Frames dropped since then, for want of one. */
   guint32 largest;     /* Payload so far. */
 };
 
@@ -84,6 +86,36 @@ static DqFrameInfo *make_mask(const GArray *extents, gsize size) {
   return info;
 }
 
+/* Where a later frame's number shows no gap for them. */
+static void count_nameless(DqAssembly *self) {
+  if (self->nameless)
+    dq_report_loss(self->report, DQ_RDMA_LOST_FRAMES, self->nameless,
+                   "%lu frames lost their last packet, and with it their number. Check the link.",
+                   self->nameless);
+  self->nameless = 0;
+}
+
+/* FALSE: it is dropped, because its number would be a guess, or has been given out. */
+static gboolean give_number(DqAssembly *self, const Frame *frame, const DqTrailer *trailer,
+                            gboolean is_closed) {
+  DqTally *tally = &self->tally;
+  const gboolean is_first = !tally->has_begun;
+  if (!is_closed && !dq_tally_can_guess(tally, frame->page, self->unseen)) {
+    self->nameless++;
+    return FALSE;
+  }
+  if (trailer && dq_tally_is_past(tally, trailer)) {
+    dq_report_loss(self->report, DQ_RDMA_DROPPED_LATE, 1,
+                   "The rest of a frame came after a loss had made it leave. Check the link.");
+    self->nameless = 0;
+    return FALSE;
+  }
+  if (!dq_tally_step(tally, frame->page, trailer, !frame->follows_loss) || is_first)
+    count_nameless(self);
+  self->unseen = self->nameless = 0;
+  return TRUE;
+}
+
 /* @immediate is NULL where its last packet has not come. */
 static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate) {
   const DqRing *ring = self->ring;
@@ -100,7 +132,10 @@ static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate
   const DqTrailer *trailer = has_trailer && fits ? &read : NULL;
   self->by_page[frame->page] = NULL;
   g_queue_remove(&self->open, frame);
-  dq_tally_step(&self->tally, frame->page, trailer, !frame->follows_loss);
+  if (!give_number(self, frame, trailer, immediate != NULL)) {
+    free_frame(frame);
+    return;
+  }
   cargo->size = trailer ? trailer->written : ring->frame_size;
   cargo->frame = make_mask(frame->extents, cargo->size);
   if (!fits)
@@ -111,9 +146,14 @@ static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate
     free_frame(frame);
 }
 
-void dq_assembly_flush(DqAssembly *self) {
+static void close_all(DqAssembly *self) {
   while (self->open.length)
     close_frame(self, g_queue_peek_head(&self->open), NULL);
+}
+
+void dq_assembly_flush(DqAssembly *self) {
+  close_all(self);
+  count_nameless(self);
 }
 
 gboolean dq_assembly_take(DqAssembly *self, DqCargo *cargo) {
@@ -130,6 +170,7 @@ static DqStatus open_frame(DqAssembly *self, guint page, guint32 psn, gint64 tim
   guint8 *to;
   if (self->by_page[page])
     return DQ_OK;
+  self->tally.is_disorderly |= self->open.length > 0;
   /* Frames that are never closed must not hold the whole pool. */
   if (self->open.length * self->ring->stride > self->shelf.budget / 4)
     close_frame(self, g_queue_peek_head(&self->open), NULL);
@@ -242,7 +283,8 @@ DqStatus dq_assembly_add(DqAssembly *self, const DqRocePacket *packet, const DqT
     return DQ_OK;
   }
   if (!same_sender || (lost && !stays_in_frame(self, packet, offset, lost))) {
-    dq_assembly_flush(self);
+    close_all(self);
+    self->unseen += same_sender ? lost : self->ring->count;
     self->has_loss = self->has_sender = TRUE;
     self->sender = *tuple;
     self->next_psn = packet->psn;

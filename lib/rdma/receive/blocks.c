@@ -25,6 +25,8 @@ DqStatus dq_blocks_add(DqBlocks *self, DqChannel *channel, DqAccess access, guin
     return DQ_FULL;
   while (!open.key) {
     DqStatus status = dq_shelf_take(&self->shelf, self->count == 0, &open.block, error);
+    if (status == DQ_AGAIN && self->count == 0)
+      dq_shelf_let_go(&self->shelf);
     if (status != DQ_OK)
       return status;
     status = dq_keyring_get(&channel->keyring, open.block->region, access, &open.key, error);

@@ -53,7 +53,8 @@ static gboolean take_records(Framed *self, GError **error) {
   gboolean fine = TRUE;
   for (DqRecord record; fine && dq_talk_next(&self->talk, &record); dq_record_clear(&record)) {
     if (self->heard_end || record.type > DQ_RECORD_END || self->record_bytes >= DQ_WINDOW_BYTES ||
-        (record.type == DQ_RECORD_BUFFER && self->landing.mode == DQ_MODE_POST)) {
+        (record.type == DQ_RECORD_BUFFER ? self->landing.mode == DQ_MODE_POST
+                                         : record.count != self->landing.announced)) {
       dq_talk_object(&self->talk, "a record that does not follow from those before");
     } else if (record.type == DQ_RECORD_END) {
       self->heard_end = TRUE;
@@ -111,9 +112,17 @@ static gboolean is_connected(const Framed *self) {
   return self->landing.mode && self->channel.up && !self->channel.broken;
 }
 
+static void count_left_over(Framed *self, guint64 count) {
+  if (count)
+    dq_report_loss(
+        self->channel.report, DQ_RDMA_DROPPED_DISCONNECT, count,
+        "%lu buffers were on their way when the source stopped. End the sender's stream first.",
+        count);
+}
+
 static void say_last_words(Framed *self) {
   DqLanding *landing = &self->landing;
-  if (self->talk.channel && self->channel.up && !self->channel.broken) {
+  if (self->talk.outbox && self->channel.up && !self->channel.broken) {
     if (landing->mode)
       say_state(self);
     if (self->failure)
@@ -121,7 +130,11 @@ static void say_last_words(Framed *self) {
     dq_talk_linger(&self->talk);
   }
   dq_channel_clear(&self->channel);
-  dq_landing_end(landing);
+  const guint64 lost = dq_landing_end(landing);
+  if (self->failure)
+    dq_report_add(self->channel.report, DQ_RDMA_DROPPED_DISCONNECT, lost);
+  else
+    count_left_over(self, lost);
 }
 
 /* Until a buffer has landed, or there is nothing more to do. */
@@ -157,16 +170,37 @@ static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
   if (self->failure)
     g_propagate_error(error, g_error_copy(self->failure));
   wire->is_starved = landing->is_starved;
+  wire->is_expecting = landing->landed < landing->announced;
   return self->failure ? DQ_FAILED
          : self->ended ? DQ_END
                        : dq_wire_await(wire, MIN(dq_channel_due(&self->channel),
                                                  is_connected(self) ? self->state_due : DQ_NEVER));
 }
 
+static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
+  Framed *self = (Framed *)wire;
+  DqLanding *landing = &self->landing;
+  /* The sender is told nothing more, so this ends when its credits do. */
+  for (DqChannelEvent event = DQ_CHANNEL_SENT;
+       event != DQ_CHANNEL_IDLE && is_connected(self) && !self->failure;) {
+    event = dq_channel_next(&self->channel, FALSE, NULL);
+    if (handle(self, event, &self->failure))
+      dq_landing_advance(landing, &self->failure);
+  }
+  if (landing->taken < landing->landed) {
+    take_buffer(self, cargo);
+    return TRUE;
+  }
+  self->ended = self->heard_end && landing->taken == landing->announced;
+  say_last_words(self);
+  return FALSE;
+}
+
 static void close_wire(DqReceiveWire *wire) {
   Framed *self = (Framed *)wire;
   DqLanding *landing = &self->landing;
   say_last_words(self);
+  count_left_over(self, landing->landed - landing->taken);
   while (landing->taken < landing->landed)
     dq_cargo_clear(&dq_landing_at(landing, landing->taken++)->cargo);
   g_clear_pointer(&landing->stream, dq_stream_free);
@@ -179,7 +213,7 @@ static void close_wire(DqReceiveWire *wire) {
 DqReceiveWire *dq_framed_receive_new(const DqRdmaSettings *settings, DqMemory memory,
                                      DqReport *report, GError **error) {
   Framed *self = g_new0(Framed, 1);
-  self->wire = (DqReceiveWire){next, close_wire};
+  self->wire = (DqReceiveWire){next, close_wire, drain};
   self->landing.channel = &self->channel;
   self->landing.talk = &self->talk;
   dq_shelf_init(&self->landing.blocks.shelf, memory, settings->pool_size, report);

@@ -13,7 +13,7 @@ struct DqIntake {
   DqReceiveWire *wire;
   gint64 ends; /* By idleness, or at the latest when @finishing. */
   guint64 activity;
-  gboolean finishing, ended;
+  gboolean has_given, finishing, ended;
   DqCargo held; /* It waits for device memory. */
 
   DqStream *upload;
@@ -78,16 +78,18 @@ static DqStatus take(DqIntake *self, GError **error) {
   DqReceiveWire *wire = self->wire;
   const gboolean is_late = self->finishing && dq_now() >= self->ends;
   DqStatus status = self->ended || is_late ? DQ_AGAIN : wire->next(wire, &self->held, error);
-  const gboolean is_active = status == DQ_OK || wire->activity != self->activity;
+  /* The time that downstream took for the last buffer is no silence. */
+  const gboolean is_active = self->has_given || wire->activity != self->activity;
+  self->has_given = status == DQ_OK;
   self->activity = wire->activity;
   if (self->settings.idle_eos_ms && !self->finishing &&
-      (is_active || (wire->is_starved && self->ends != DQ_NEVER)))
+      (is_active || ((wire->is_starved || wire->is_expecting) && self->ends != DQ_NEVER)))
     self->ends = dq_now() + self->settings.idle_eos_ms * DQ_MILLISECOND;
   if (status == DQ_AGAIN && (is_late || (self->finishing && !wire->is_busy) ||
                              (!self->finishing && dq_now() >= self->ends)))
     self->ended = TRUE;
   if (status == DQ_AGAIN && self->ended)
-    status = wire->drain && wire->drain(wire, &self->held) ? DQ_OK : DQ_END;
+    status = wire->drain(wire, &self->held) ? DQ_OK : DQ_END;
   return status;
 }
 

@@ -29,6 +29,7 @@ typedef struct {
 
   Closing closings[2 * DQ_RECEIVE_DEPTH];
   guint64 heard, taken, position;
+  guint64 ends_at; /* What had been heard at the end of the run. */
   guint last_page;
   /* A page is dirty if it may hold bytes of a frame that was never closed. */
   gboolean *dirty, any_dirty;
@@ -192,6 +193,21 @@ static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
   return status == DQ_FULL ? DQ_AGAIN : status;
 }
 
+static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
+  Pages *self = (Pages *)wire;
+  DqStatus status = DQ_AGAIN;
+  if (self->ends_at == DQ_NO_VALUE) {
+    listen_to_device(self, FALSE, NULL);
+    self->ends_at = self->heard;
+  }
+  while (self->taken < self->ends_at && (status = next(wire, cargo, NULL)) == DQ_AGAIN &&
+         !wire->is_starved)
+    ;
+  for (; status != DQ_OK && self->taken < self->ends_at; self->taken++)
+    dq_tally_drop(&self->tally, "The stream ended while there was no memory for it.");
+  return status == DQ_OK;
+}
+
 static void close_wire(DqReceiveWire *wire) {
   Pages *self = (Pages *)wire;
   dq_channel_clear(&self->channel);
@@ -222,7 +238,8 @@ DqReceiveWire *dq_pages_receive_new(const DqRdmaSettings *settings, DqMemory mem
                                     DqReport *report, GError **error) {
   Pages *self = g_new0(Pages, 1);
   DqRing *ring = &self->wire.ring;
-  self->wire = (DqReceiveWire){next, close_wire, .port = DQ_ROCE_PORT};
+  self->wire = (DqReceiveWire){next, close_wire, drain, .port = DQ_ROCE_PORT};
+  self->ends_at = DQ_NO_VALUE;
   if (!dq_ring_init(ring, settings, error) ||
       !dq_channel_init_with(&self->channel, settings, FALSE, report,
                             open_pair(self, settings, error)) ||

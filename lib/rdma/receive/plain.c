@@ -89,10 +89,12 @@ static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
   DqChannelEvent event;
   while ((event = dq_channel_next(&self->channel, FALSE, NULL)) == DQ_CHANNEL_SENT)
     ;
-  if (event != DQ_CHANNEL_RECEIVED || self->channel.received.is_write)
-    return FALSE;
-  take_message(self, cargo);
-  return TRUE;
+  const gboolean has_one = event == DQ_CHANNEL_RECEIVED && !self->channel.received.is_write;
+  if (has_one)
+    take_message(self, cargo);
+  else
+    dq_channel_hang_up(&self->channel);
+  return has_one;
 }
 
 static void close_wire(DqReceiveWire *wire) {

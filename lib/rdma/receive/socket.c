@@ -21,6 +21,7 @@ typedef struct {
   DqIcrcCache cache;
   guint64 drops;
   gint64 next_review;
+  gint64 last_arrival, ends_at; /* Since 1970. */
 
   /* The messages from @next to @count are still to be looked at, the first from @done on. */
   guint next, count;
@@ -68,6 +69,7 @@ static DqStatus take_messages(Socket *self, GError **error) {
   for (; self->next < self->count; self->next++, self->done = 0) {
     struct mmsghdr *header = &self->headers[self->next];
     const DqUdpMessage message = dq_udp_describe(header, self->wire.port);
+    self->last_arrival = message.first.time;
     do {
       const gsize size = MIN(message.first.length, header->msg_len - self->done);
       const DqStatus status =
@@ -129,6 +131,19 @@ static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
 
 static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
   Socket *self = (Socket *)wire;
+  DqStatus status = DQ_AGAIN;
+  self->ends_at = self->ends_at ? self->ends_at : dq_wall_time();
+  while (self->last_arrival < self->ends_at && status == DQ_AGAIN) {
+    status = next(wire, cargo, NULL);
+    if (status == DQ_OK)
+      return TRUE;
+    if (wire->is_starved)
+      dq_report_loss(self->report, DQ_RDMA_DROPPED_LATE, self->count - self->next,
+                     "The stream ended while there was no memory for the packets that had come.");
+    if (!wire->is_busy)
+      break;
+  }
+  self->last_arrival = self->ends_at;
   dq_assembly_flush(self->assembly);
   return dq_assembly_take(self->assembly, cargo);
 }

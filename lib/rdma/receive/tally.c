@@ -19,7 +19,8 @@ guint64 dq_tally_step(DqTally *self, guint page, const DqTrailer *trailer, gbool
                    "lost meanwhile is not known.",
                    self->number, trailer->number);
   } else {
-    self->index += step;
+    self->index = trailer && !self->has_number ? trailer->number : self->index + step;
+    self->is_disorderly |= step % count != pages;
   }
   if (step > 1) {
     self->discont = TRUE;
@@ -29,10 +30,21 @@ guint64 dq_tally_step(DqTally *self, guint page, const DqTrailer *trailer, gbool
                    step - 1);
   }
   self->has_begun = TRUE;
+  self->is_guess = !trailer;
   self->has_number |= trailer != NULL;
   self->number = trailer ? trailer->number : self->number + step;
   self->page = page;
   return step;
+}
+
+/* A frame takes at least one packet, so fewer cannot have taken the sender round the ring. */
+gboolean dq_tally_can_guess(const DqTally *self, guint page, guint64 unseen) {
+  return self->has_begun && (!self->has_number || (!self->is_disorderly && page != self->page &&
+                                                   unseen < self->ring->count));
+}
+
+gboolean dq_tally_is_past(const DqTally *self, const DqTrailer *trailer) {
+  return self->has_number && self->is_guess && trailer->number == self->number;
 }
 
 void dq_tally_drop(DqTally *self, const char *why) {

@@ -9,8 +9,9 @@
 typedef struct {
   const DqRing *ring;
   DqReport *report;
+  gboolean is_disorderly; /* The sender does not fill one page after the other. */
   /* The rest is its own. */
-  gboolean has_begun, has_number, discont;
+  gboolean has_begun, has_number, is_guess, discont;
   guint64 index;
   guint page;
   guint16 number;
@@ -19,6 +20,11 @@ typedef struct {
 /* Moves on to the frame in @page, whose @trailer may be NULL. If packets are @known_whole since the
  * last, pages can come in any order. Returns how many frames on it is, or 0 after a restart. */
 guint64 dq_tally_step(DqTally *tally, guint page, const DqTrailer *trailer, gboolean known_whole);
+/* Whether the number of a frame in @page that was never closed is certain, when @unseen packets
+ * were lost since the last frame. */
+gboolean dq_tally_can_guess(const DqTally *tally, guint page, guint64 unseen);
+/* Whether @trailer closes the last frame, which has left without it. */
+gboolean dq_tally_is_past(const DqTally *tally, const DqTrailer *trailer);
 /* That frame cannot be trusted, for the reason in the sentence @why. */
 void dq_tally_drop(DqTally *tally, const char *why);
 

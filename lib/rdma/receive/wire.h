@@ -12,13 +12,14 @@ struct DqReceiveWire {
   /* DQ_AGAIN: call again once @fd is readable or @due has come, or at once if it @is_busy. */
   DqStatus (*next)(DqReceiveWire *wire, DqCargo *cargo, GError **error);
   void (*close)(DqReceiveWire *wire);
-  /* Optional. At the end of a run: gives the next buffer that has arrived, if only in part. */
+  /* At the end of a run: gives the next buffer that had arrived by then, and counts the rest. */
   gboolean (*drain)(DqReceiveWire *wire, DqCargo *cargo);
   int fd;
   gint64 due;
   gboolean is_busy;
-  gboolean is_starved; /* It waits for downstream to release memory. */
-  guint64 activity;    /* Optional: changes when part of a buffer has come. */
+  gboolean is_starved;   /* It waits for downstream to release memory. */
+  gboolean is_expecting; /* The sender has announced a buffer that is not here yet. */
+  guint64 activity;      /* Optional: changes when part of a buffer has come. */
 
   guint port;
   DqAddress address;       /* The peer's; with wire=fpga, the one to send to. */

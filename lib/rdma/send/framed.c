@@ -35,8 +35,17 @@ static gboolean open_wire(DqSendWire *wire, GError **error) {
   return dq_talk_open(&self->talk, self->channel, TRUE, error);
 }
 
+/* In mode=send records use blocks up too. */
+static void forget_used_grants(Framed *self) {
+  for (; self->grants->len && self->channel->asked >= self->first_slot + DQ_BLOCK_SLOTS;
+       self->first_slot += DQ_BLOCK_SLOTS)
+    g_array_remove_index(self->grants, 0);
+}
+
 static void hear(DqSendWire *wire) {
   Framed *self = (Framed *)wire;
+  if (self->mode == DQ_MODE_SEND)
+    forget_used_grants(self);
   dq_talk_hear_receiver(&self->talk, self->announced, self->grants);
 }
 
@@ -128,8 +137,7 @@ static gboolean place_send(Framed *self, DqLoad *load) {
     }
     while (channel->asked < end)
       dq_channel_queue(channel, (DqWork){DQ_OP_SEND_IMMEDIATE});
-    g_array_remove_index(self->grants, 0);
-    self->first_slot = end;
+    forget_used_grants(self);
   }
   return FALSE;
 }
@@ -148,7 +156,7 @@ static gboolean has_landed(DqSendWire *wire, const DqLoad *load) {
 static gboolean end(DqSendWire *wire) {
   Framed *self = (Framed *)wire;
   if (!self->has_said_end)
-    dq_talk_say(&self->talk, &(DqRecord){DQ_RECORD_END});
+    dq_talk_say(&self->talk, &(DqRecord){DQ_RECORD_END, .count = self->announced});
   self->has_said_end = TRUE;
   dq_talk_flush(&self->talk);
   return self->talk.state.ended;

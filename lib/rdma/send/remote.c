@@ -109,7 +109,7 @@ guint64 dq_remote_queue(DqRemote *self, DqWork work) {
 
 void dq_remote_end(DqRemote *self) {
   if (self->reliable && !self->has_said_end) {
-    dq_talk_say(&self->talk, &(DqRecord){DQ_RECORD_END});
+    dq_talk_say(&self->talk, &(DqRecord){DQ_RECORD_END, .count = self->closed});
     dq_talk_flush(&self->talk);
   }
   self->has_said_end = TRUE;

@@ -19,7 +19,7 @@ WIRES = {
 
 def sizes(wire):
     """A bare message cannot be split, and Soft-RoCE's end at 8 MiB."""
-    large = "8388608" if wire == "plain" else "8388609 33554432"
+    large = "8388608" if wire == "plain" else "33554432"
     return f"1 2 3 219 220 221 0 4095 4096 4097 65536x20 1000003 {large} 5"
 
 
@@ -38,10 +38,10 @@ def lossy():
 @pytest.mark.parametrize("wire", WIRES)
 def test_any_size(wire):
     sink, source = WIRES[wire]
-    many = "100x300" if wire == "plain" else "100x2500"
+    many = "100x300" if wire == "plain" else "100x2500 8388609"
     sent, got = check(f"{URI} {sink}", f"{URI} {source}", f"{sizes(wire)} {many}")
     assert (sent["buffers"], sent["bytes"]) == (got["buffers"], got["bytes"])
-    assert sent["batches"] < sent["requests"]
+    assert sent["batches"] < sent["requests"] or wire == "read"
     assert sent["registrations"] < 12
     has(got, mode="send" if wire == "plain" else wire, device="rxe0")
 
@@ -100,6 +100,37 @@ def test_bursts_keep_their_packets(sink, source):
     with Launch(source, URI, roce.REORDER, "backend=cpu ! daqiritestsink") as receiver:
         run("daqiritestsrc num-packets=700 payload-size=5000 !", sink, URI)
         has(receiver.ok().stats("daqiritestsink"), packets=700, missing=0)
+
+
+def test_a_long_run_of_empty_buffers():
+    with Launch(f"roceasrc {URI} ! fakesink") as source:
+        run(f"fakesrc num-buffers=5000 ! identity sleep-time=1000 ! roceasink {URI} mode=send")
+        has(source.ok().stats("roceasrc"), buffers=5000)
+
+
+@pytest.mark.parametrize("mode", ["write", "send", "read"])
+def test_a_slow_downstream_is_no_silence(mode):
+    slowly = "pool-size=2097152 idle-eos-ms=700 ! identity sleep-time=900000 ! fakesink"
+    with Launch(f"roceasrc {URI} {slowly}") as source:
+        run(f"fakesrc num-buffers=4 sizetype=fixed sizemax=1048576 ! roceasink {URI} mode={mode}")
+        has(source.ok().stats("roceasrc"), buffers=4)
+
+
+def test_a_slow_buffer_is_no_silence():
+    with Launch(f"roceasrc {URI} idle-eos-ms=700 ! fakesink") as source:
+        run(f"fakesrc num-buffers=2 sizetype=fixed sizemax=5000000 ! roceasink {URI} rate=3e7")
+        has(source.ok().stats("roceasrc"), buffers=2)
+
+
+@pytest.mark.parametrize("wire", ["send", "plain"])
+def test_the_least_pool(tmp_path, wire):
+    """The sink downstream keeps its last buffer, and small ones are copied into a block."""
+    for i, size in enumerate([1 << 20, 100, 100, 1 << 20, 1 << 20, 1 << 20]):
+        noise(tmp_path / str(i), size)
+    both = URI + " wire=plain" * (wire == "plain")
+    with Launch(f"roceasrc {both} pool-size=2097152 ! fakesink") as source:
+        run("multifilesrc", {"location": tmp_path / "%d"}, f"! roceasink {both} mode=send")
+        has(source.ok().stats("roceasrc"), buffers=6)
 
 
 def test_an_empty_stream():

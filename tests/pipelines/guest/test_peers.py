@@ -77,6 +77,15 @@ def test_a_sink_finds_a_new_receiver(sink, source):
     assert len(sender.warnings()) == 1
 
 
+def test_a_source_that_ends_first_passes_on_what_has_come():
+    slowly = "! identity sleep-time=100000 ! fakesink"
+    with Launch("roceasrc", URI, WATCHED, slowly) as source:
+        sink = Launch("fakesrc num-buffers=40 sizetype=fixed ! roceasink", URI)
+        await_buffers(source, "roceasrc", 3)
+        has(source.interrupt().stats("roceasrc"), buffers=40, dropped=0)
+        has(sink.ok().stats("roceasink"), dropped=0)
+
+
 def test_stopping_while_nothing_answers():
     for pipeline in (f"{ENDLESS} {URI} connect-timeout-ms=0", f"roceasrc {URI} ! fakesink"):
         with Launch(pipeline, flags="-m") as waiting:
@@ -120,12 +129,13 @@ def test_a_chosen_gid():
     check(f"{URI} gid-index=1", f"{URI} gid-index=1", "70000x3")
 
 
-def test_too_little_locked_memory():
-    limited = ["prlimit", "--memlock=3000000", "setpriv", "--bounding-set=-ipc_lock"]
+@pytest.mark.parametrize(("limit", "sink_hears"), [(65536, "went away"), (3000000, "ulimit -l")])
+def test_too_little_locked_memory(limit, sink_hears):
+    limited = ["prlimit", f"--memlock={limit}", "setpriv", "--bounding-set=-ipc_lock"]
     with Launch("roceasrc", URI, "! fakesink", prefix=limited) as source:
         sink = Launch(FEW, URI)
         assert "ulimit -l" in source.error
-        assert "ulimit -l" in sink.error
+        assert sink_hears in sink.error
 
 
 @pytest.mark.parametrize(
