@@ -21,6 +21,7 @@ add_project_arguments(
 subdir('lib')
 subdir('gst')
 subdir('plugins')
+install_subdir('pipelines', install_dir: get_option('datadir') / 'gst-daqiri')
 if get_option('tests')
   subdir('tests')
 endif

@@ -13,6 +13,8 @@ GstCaps *gst_daqiri_caps_new_frames(const DqFormat *format, const DqLayout *layo
       "lanes", G_TYPE_INT, (int)layout->lanes,
       "lane-layout", G_TYPE_STRING, layout->planar ? "planar" : "interleaved", NULL);
   /* clang-format on */
+  if (layout->first_place < layout->places)
+    gst_caps_set_simple(caps, "first-size", G_TYPE_INT, (int)layout->out_size[DQ_SLOT_FIRST], NULL);
   if (format->sample_rate != 0)
     gst_caps_set_simple(caps, "rate", G_TYPE_DOUBLE, format->sample_rate, NULL);
   if (format->frequency != 0)

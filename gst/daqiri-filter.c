@@ -3,6 +3,7 @@
 
 #include "daqiri-buffer.h"
 #include "daqiri-caps.h"
+#include "daqiri-config.h"
 #include "daqiri-properties.h"
 #include "daqiri-source.h"
 
@@ -180,6 +181,8 @@ static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)element;
   GstStateChangeReturn result = GST_STATE_CHANGE_FAILURE;
+  if (!gst_daqiri_config_follow(element, change))
+    return result;
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
     gst_daqiri_stats_start(&self->stats);
     gst_daqiri_timer_start(&self->timer);

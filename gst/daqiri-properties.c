@@ -20,6 +20,15 @@ static void store(gpointer member, const GValue *value) {
   }
 }
 
+static GQuark given_quark(GParamSpec *spec) {
+  g_autofree char *name = g_strconcat("daqiri-given-", spec->name, NULL);
+  return g_quark_from_string(name);
+}
+
+gboolean gst_daqiri_was_given(gpointer object, GParamSpec *spec) {
+  return g_object_get_qdata(object, given_quark(spec)) != NULL;
+}
+
 void gst_daqiri_set_property(GObject *object, guint offset, const GValue *value, GParamSpec *spec) {
   gboolean is_interval = (spec->flags & GST_PARAM_MUTABLE_PLAYING) != 0;
   GST_OBJECT_LOCK(object);
@@ -28,6 +37,8 @@ void gst_daqiri_set_property(GObject *object, guint offset, const GValue *value,
   if (is_interval || !running)
     store(G_STRUCT_MEMBER_P(object, offset), value);
   GST_OBJECT_UNLOCK(object);
+  if (!running)
+    g_object_set_qdata(object, given_quark(spec), spec);
   if (is_interval)
     gst_daqiri_stats_schedule(G_STRUCT_MEMBER_P(object, offset));
   else if (running)
@@ -72,6 +83,25 @@ static void each_setting(gpointer object, gpointer klass, void (*visit)(gpointer
     if (offset)
       visit(G_STRUCT_MEMBER_P(object, offset), specs[i]);
   }
+}
+
+gboolean gst_daqiri_preset(gpointer object, GParamSpec *spec, const GValue *value) {
+  const guint offset = GPOINTER_TO_UINT(g_param_spec_get_qdata(spec, offset_quark()));
+  GST_OBJECT_LOCK(object);
+  if (offset)
+    store(G_STRUCT_MEMBER_P(object, offset), value ? value : g_param_spec_get_default_value(spec));
+  GST_OBJECT_UNLOCK(object);
+  return offset != 0;
+}
+
+void gst_daqiri_set_check(gpointer klass, GstDaqiriCheck check) {
+  g_type_set_qdata(G_TYPE_FROM_CLASS(klass), g_quark_from_static_string("daqiri-check"), check);
+}
+
+gboolean gst_daqiri_check(GstElement *element, GError **error) {
+  const GstDaqiriCheck check =
+      g_type_get_qdata(G_OBJECT_TYPE(element), g_quark_from_static_string("daqiri-check"));
+  return !check || check(element, error);
 }
 
 static void store_default(gpointer member, GParamSpec *spec) {

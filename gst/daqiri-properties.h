@@ -36,3 +36,15 @@ void gst_daqiri_add_port(gpointer klass, guint offset);
 void gst_daqiri_publish_uint(gpointer element, guint *member, const char *name, guint value);
 /* `stats` and `stats-interval-ms`, for the GstDaqiriStats at @offset. */
 void gst_daqiri_add_stats(gpointer klass, guint offset);
+
+/* Whether the application has set that property. */
+gboolean gst_daqiri_was_given(gpointer object, GParamSpec *spec);
+/* Sets it on the element's own account, or with NULL gives it its default. The element is stopped.
+ * FALSE if it is not one of these. */
+gboolean gst_daqiri_preset(gpointer object, GParamSpec *spec, const GValue *value);
+
+/* Finds what is wrong with the element's settings on any machine, and opens nothing. */
+typedef gboolean (*GstDaqiriCheck)(GstElement *element, GError **error);
+void gst_daqiri_set_check(gpointer klass, GstDaqiriCheck check);
+/* Other people's elements pass. */
+gboolean gst_daqiri_check(GstElement *element, GError **error);

@@ -2,6 +2,7 @@
 #include "daqiri-sink.h"
 
 #include "daqiri-caps.h"
+#include "daqiri-config.h"
 #include "daqiri-properties.h"
 
 #define CLASS(self) ((GstDaqiriBaseSinkClass *)G_OBJECT_GET_CLASS(self))
@@ -22,7 +23,8 @@ static gboolean start(GstDaqiriBaseSink *self) {
 
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)element;
-  if (change == GST_STATE_CHANGE_READY_TO_PAUSED && !start(self))
+  if (!gst_daqiri_config_follow(element, change) ||
+      (change == GST_STATE_CHANGE_READY_TO_PAUSED && !start(self)))
     return GST_STATE_CHANGE_FAILURE;
   GstStateChangeReturn result = GST_ELEMENT_CLASS(parent_class)->change_state(element, change);
   if (change == GST_STATE_CHANGE_PAUSED_TO_READY ||

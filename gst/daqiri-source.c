@@ -8,17 +8,46 @@
 
 static GstPushSrcClass *parent_class;
 
+/* Takes @error if the source may go on without what it asked for. */
+static gboolean falls_back(GstDaqiriSource *self, GError **error, const char *instead) {
+  if (!self->fallback)
+    return FALSE;
+  dq_report_notice(&self->stats.report, DQ_NOTICE_WARNING, "%s Going on %s, because fallback=true.",
+                   (*error)->message, instead);
+  g_clear_error(error);
+  return TRUE;
+}
+
+static gboolean choose_core(GstDaqiriSource *self, int *node, GError **error) {
+  DqAffinity trial = {0};
+  self->core = self->cpu_core;
+  if (!dq_affinity_check(self->core, node, error) || !dq_affinity_pin(&trial, self->core, error))
+    self->core = *node = -1;
+  dq_affinity_restore(&trial);
+  return !*error || falls_back(self, error, "with any core");
+}
+
+static gboolean start_with_memory(GstDaqiriSource *self, int node, GError **error) {
+  const DqMemory host = {DQ_MEMORY_HOST, node};
+  DqMemory memory;
+  if (gst_daqiri_choose_memory(&self->memory, GST_BASE_SRC_PAD(self), node, &memory, error)) {
+    if (CLASS(self)->start(self, memory, error))
+      return TRUE;
+    if (memory.kind != DQ_MEMORY_HUGE || !g_error_matches(*error, DQ_ERROR, DQ_ERROR_NO_SPACE))
+      return FALSE;
+  }
+  return falls_back(self, error, "in host memory") && CLASS(self)->start(self, host, error);
+}
+
 static gboolean start(GstBaseSrc *base) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
   GError *error = NULL;
-  DqMemory memory;
   int node;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK | DQ_WAKE_FINISH);
   self->last_pts = 0;
+  self->first_time = -1;
   gst_daqiri_stats_start(&self->stats);
-  gboolean started = dq_affinity_check(self->cpu_core, &node, &error) &&
-                     gst_daqiri_choose_memory(&self->memory, base->srcpad, node, &memory, &error) &&
-                     CLASS(self)->start(self, memory, &error);
+  gboolean started = choose_core(self, &node, &error) && start_with_memory(self, node, &error);
   gst_daqiri_memory_choice_clear(&self->memory);
   if (started)
     return TRUE;
@@ -45,6 +74,10 @@ static gboolean unlock_stop(GstBaseSrc *base) {
 }
 
 gint64 gst_daqiri_source_running_time(GstDaqiriSource *self, gint64 time) {
+  if (!gst_base_src_is_live(GST_BASE_SRC(self))) {
+    self->first_time = self->first_time < 0 ? time : self->first_time;
+    return time - self->first_time;
+  }
   GstClockTime now = gst_element_get_current_running_time(GST_ELEMENT(self));
   gint64 age = dq_wall_time() - time;
   return GST_CLOCK_TIME_IS_VALID(now) ? (gint64)now - MAX(age, 0) : 0;
@@ -59,13 +92,27 @@ static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
   GError *error = NULL;
   DqStatus status = DQ_FAILED;
-  if (self->affinity.pinned || dq_affinity_pin(&self->affinity, self->cpu_core, &error))
+  if (self->affinity.pinned || dq_affinity_pin(&self->affinity, self->core, &error))
     status = CLASS(self)->next(self, buffer, &error);
   if (status == DQ_FAILED)
     gst_pad_push_event(GST_BASE_SRC_PAD(self),
                        gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,
                                             gst_structure_new_empty(GST_DAQIRI_DRAIN_EVENT)));
   return gst_daqiri_flow(self, status, error);
+}
+
+static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
+  GstDaqiriSource *self = (GstDaqiriSource *)base;
+  const gboolean all = GST_QUERY_TYPE(query) == GST_QUERY_DURATION;
+  GstFormat format = GST_FORMAT_UNDEFINED;
+  if (all || GST_QUERY_TYPE(query) == GST_QUERY_POSITION)
+    (all ? gst_query_parse_duration : gst_query_parse_position)(query, &format, NULL);
+  if (format != GST_FORMAT_BYTES || !CLASS(self)->read_progress ||
+      !CLASS(self)->read_progress(self, TRUE))
+    return GST_BASE_SRC_CLASS(parent_class)->query(base, query);
+  (all ? gst_query_set_duration
+       : gst_query_set_position)(query, format, (gint64)CLASS(self)->read_progress(self, all));
+  return TRUE;
 }
 
 /* The base class would drop the burst that is being made, and all that waits in the socket. */
@@ -116,12 +163,15 @@ static void class_init(gpointer klass, gpointer data) {
   GST_BASE_SRC_CLASS(klass)->stop = stop;
   GST_BASE_SRC_CLASS(klass)->unlock = unlock;
   GST_BASE_SRC_CLASS(klass)->unlock_stop = unlock_stop;
+  GST_BASE_SRC_CLASS(klass)->query = handle_query;
   GST_PUSH_SRC_CLASS(klass)->create = create;
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_BURST_CAPS);
   gst_daqiri_add_stats(klass, offsetof(GstDaqiriSource, stats));
   gst_daqiri_add_memory_choice(klass, offsetof(GstDaqiriSource, memory));
   gst_daqiri_add_int(klass, offsetof(GstDaqiriSource, cpu_core), "cpu-core", -1,
                      "Run the streaming thread on this core, with memory near it (-1: any)");
+  gst_daqiri_add_boolean(klass, offsetof(GstDaqiriSource, fallback), "fallback", FALSE,
+                         "Where this machine lacks that cpu-core or memory, warn and go on");
 }
 
 static void instance_init(GTypeInstance *instance, gpointer klass) {

@@ -21,8 +21,11 @@ typedef struct {
 
   GstDaqiriMemoryChoice memory;
   int cpu_core;
+  gboolean fallback;
+
+  int core; /* In use. */
   DqAffinity affinity;
-  gint64 last_pts;
+  gint64 first_time, last_pts;
 } GstDaqiriSource;
 
 typedef struct {
@@ -32,9 +35,12 @@ typedef struct {
   void (*stop)(GstDaqiriSource *source);
   /* After DQ_WAKE_FINISH it comes to DQ_END. */
   DqStatus (*next)(GstDaqiriSource *source, GstBuffer **buffer, GError **error);
+  /* Optional, on any thread: as dq_queue_progress(). */
+  guint64 (*read_progress)(GstDaqiriSource *source, gboolean all);
 } GstDaqiriSourceClass;
 
-/* The running time at which something arrived, whose @time is since 1970. */
+/* The running time at which something arrived, whose @time is since 1970. In a file, its time
+ * after the first. */
 gint64 gst_daqiri_source_running_time(GstDaqiriSource *source, gint64 time);
 /* Gives @buffer that PTS and DTS, or the last one's if that is later. */
 void gst_daqiri_source_stamp(GstDaqiriSource *source, GstBuffer *buffer, gint64 pts);

@@ -12,8 +12,10 @@ library = shared_library('gstdaqiri-1.0',
     'daqiri-buffer.c',
     'daqiri-caps.c',
     'daqiri-cargo.c',
+    'daqiri-config.c',
     'daqiri-device.c',
     'daqiri-filter.c',
+    'daqiri-loader.c',
     'daqiri-memory.c',
     'daqiri-poster.c',
     'daqiri-properties.c',
@@ -21,6 +23,7 @@ library = shared_library('gstdaqiri-1.0',
     'daqiri-source.c',
     'daqiri-stats.c',
     'daqiri-timer.c',
+    'daqiri-values.c',
   ),
   link_whole: core,
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
@@ -35,7 +38,9 @@ library_dependency = declare_dependency(
   dependencies: gst_dependencies,
 )
 
-install_headers('daqiri/rdma.h', '../lib/rdma/post/rdma-device.h', subdir: 'gstreamer-1.0/gst/daqiri')
+install_headers('daqiri/pipeline.h', 'daqiri/rdma.h', '../lib/rdma/post/rdma-device.h',
+  subdir: 'gstreamer-1.0/gst/daqiri',
+)
 import('pkgconfig').generate(
   name: 'gstreamer-daqiri-1.0',
   description: 'The application interface of gst-daqiri',
@@ -56,3 +61,5 @@ foreach name, driver : drivers
     install_rpath: '$ORIGIN/..',
   )
 endforeach
+
+subdir('tools')

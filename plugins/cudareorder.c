@@ -16,6 +16,7 @@ struct _GstCudaReorder {
   GstDaqiriFilter parent;
   DqReorderSettings settings;
   guint timeout_us;
+  GstDaqiriConfig config;
 
   DqReorder *reorder;
   gboolean announced, asked_live, was_paused;
@@ -108,6 +109,10 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   return status;
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  return dq_reorder_check(&GST_CUDA_REORDER(element)->settings, error);
+}
+
 #define AT(member) klass, offsetof(GstCudaReorder, settings.member)
 
 static void add_header_properties(gpointer klass) {
@@ -140,6 +145,8 @@ static void add_header_properties(gpointer klass) {
   gst_daqiri_add_string(AT(lane), "lane", NULL, "A field that tells channels apart");
   gst_daqiri_add_string(AT(lanes), "lanes", NULL, "Its values, in order: 0-7, or 12,20,140");
   gst_daqiri_add_uint(AT(payload_offset), "payload-offset", 0, "Bytes before the samples");
+  gst_daqiri_add_string(AT(header_length), "header-length", NULL,
+                        "FIELD or FIELD*K: more bytes before the samples, as each packet says");
   gst_daqiri_add_uint(AT(trailer_size), "trailer-size", 0, "Bytes after the samples");
   gst_daqiri_add_enum(AT(offset_base), "offset-base", "GstCudaReorderOffsetBase", bases,
                       "Where fields and payload-offset count from");
@@ -156,6 +163,8 @@ static void add_frame_properties(gpointer klass) {
                       "The order of a frame's slots");
   gst_daqiri_add_uint(AT(payload_size), "payload-size", 0,
                       "Sample bytes a slot (0: as in the first data packet)");
+  gst_daqiri_add_uint(AT(first_size), "first-size", 0,
+                      "Sample bytes of a frame's first packet, where that is shorter");
   gst_daqiri_add_uint64(AT(frame_size), "frame-size", 0,
                         "Input sample bytes a frame, where its last packet is shorter");
   gst_daqiri_add_string(AT(input_format), "input-format", NULL,
@@ -185,6 +194,8 @@ static void add_tracking_properties(gpointer klass) {
       {DQ_BACKEND_CPU, "The CPU", "cpu"},
       {0},
   };
+  gst_daqiri_add_string(AT(shard), "shard", NULL,
+                        "K/N: keep only the frames whose index leaves K when divided by N");
   gst_daqiri_add_uint(AT(window), "window", 4, "Frames open at once");
   gst_daqiri_add_enum(AT(incomplete), "incomplete", "GstCudaReorderIncomplete", policies,
                       "What becomes of a frame with missing packets");
@@ -208,6 +219,8 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
   filter->expire = expire;
   G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
   G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  gst_daqiri_set_check(klass, check);
+  gst_daqiri_add_config(klass, offsetof(GstCudaReorder, config), DQ_PART_REORDER);
   add_header_properties(klass);
   add_frame_properties(klass);
   add_tracking_properties(klass);

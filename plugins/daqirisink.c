@@ -5,21 +5,20 @@
  */
 #include "elements.h"
 
-#include "base/text.h"
+#include "engines/check.h"
 #include "engines/sender.h"
 #include "link.h"
 
 struct _GstDaqiriSink {
   GstDaqiriBaseSink parent;
   DqTxSettings settings;
+  GstDaqiriConfig config;
   DqSender *sender;
 };
 G_DEFINE_TYPE(GstDaqiriSink, gst_daqiri_sink, gst_daqiri_base_sink_get_type())
 
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriSink *self = GST_DAQIRI_SINK(sink);
-  if (!dq_text_is_set(self->settings.link.uri))
-    return dq_refuse(error, "There is nowhere to send to. Set uri=udp://HOST:PORT.");
   DqSender *sender = dq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error);
   GST_OBJECT_LOCK(self);
   self->sender = sender;
@@ -59,6 +58,10 @@ static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   return dq_sender_flush(GST_DAQIRI_SINK(sink)->sender, error);
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  return dq_tx_check(&GST_DAQIRI_SINK(element)->settings, error);
+}
+
 #define AT(member) klass, offsetof(GstDaqiriSink, settings.member)
 
 static void gst_daqiri_sink_class_init(GstDaqiriSinkClass *klass) {
@@ -71,6 +74,8 @@ static void gst_daqiri_sink_class_init(GstDaqiriSinkClass *klass) {
   sink->write = send_buffer;
   G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
   G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  gst_daqiri_set_check(klass, check);
+  gst_daqiri_add_config(klass, offsetof(GstDaqiriSink, config), DQ_PART_SINK);
   add_link_properties(AT(link));
   gst_daqiri_add_double(AT(rate), "rate", 0, "Bits of payload a second (0: no pacing)");
   gst_daqiri_add_boolean(AT(gso), "gso", TRUE, "Use segmentation offload");

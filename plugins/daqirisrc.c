@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* daqirisrc: one receive queue, or a capture file, as bursts.
  *
- *   gst-launch-1.0 daqirisrc uri=udp://127.0.0.1:4096 num-packets=1000 ! filesink-gds
- * location=a.raw gst-launch-1.0 daqirisrc location=capture.pcap flows=udp-dst=7502 ! fakesink
+ *   gst-launch-1.0 daqirisrc uri=udp://127.0.0.1:4096 num-packets=1000 ! fakesink
+ *   gst-launch-1.0 daqirisrc location=capture.pcap flows=udp-dst=7502 ! fakesink
  */
 #include "elements.h"
 
 #include "base/lock.h"
 #include "base/text.h"
+#include "engines/check.h"
 #include "engines/port.h"
 #include "link.h"
 
@@ -15,12 +16,12 @@ struct _GstDaqiriSrc {
   GstDaqiriSource parent;
   DqRxSettings settings;
   char *location;
+  GstDaqiriConfig config;
   guint port;
 
   DqReservation *reservation;
   GRecMutex lock; /* Keeps @queue alive for other threads. */
   DqQueue *queue;
-  gint64 first_time;
 };
 G_DEFINE_TYPE(GstDaqiriSrc, gst_daqiri_src, gst_daqiri_source_get_type())
 
@@ -31,13 +32,19 @@ static char *choose_uri(GstDaqiriSrc *self, GError **error) {
                 "uri=%s and location=%s are both set. Keep one.", self->settings.link.uri,
                 self->location);
   else if (has_uri)
-    return g_strdup(self->settings.link.uri);
+    return dq_uri_from_text(self->settings.link.uri);
   else if (dq_text_is_set(self->location))
     return gst_filename_to_uri(self->location, error);
   else
     g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
                 "There is nothing to read. Set uri=udp://HOST:PORT, or location to a capture.");
   return NULL;
+}
+
+static gboolean check(GstElement *element, GError **error) {
+  DqRxSettings settings = GST_DAQIRI_SRC(element)->settings;
+  g_autofree char *uri = settings.link.uri = choose_uri(GST_DAQIRI_SRC(element), error);
+  return uri && dq_rx_check(&settings, error);
 }
 
 static void set_queue(GstDaqiriSrc *self, DqQueue *queue) {
@@ -56,11 +63,10 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   if (!uri)
     return FALSE;
   settings.link.uri = uri;
-  settings.cpu_core = source->cpu_core;
+  settings.cpu_core = source->core;
   settings.memory_was_given = source->memory.kind != DQ_MEMORY_AUTO;
   if (settings.header_size && memory.gpu && !settings.memory_was_given)
     memory.kind = DQ_MEMORY_DEVICE;
-  self->first_time = -1;
   set_queue(self, dq_queue_open(&settings, memory, &source->stats.report, &source->waker, error));
   if (self->queue)
     report_unused_properties(GST_ELEMENT(self), uri, &source->stats.report);
@@ -118,25 +124,22 @@ static gboolean allow_all(GstDaqiriSrc *self) {
   return set_drop_all(self, FALSE);
 }
 
-/* Live, the running time at which the packet arrived. In a file, its time after the first. */
-static gint64 running_time(GstDaqiriSrc *self, gint64 time) {
-  if (!gst_base_src_is_live(GST_BASE_SRC(self))) {
-    self->first_time = self->first_time < 0 ? time : self->first_time;
-    return time - self->first_time;
-  }
-  return gst_daqiri_source_running_time(&self->parent, time);
-}
-
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
   DqBurst *burst;
   DqStatus status = dq_queue_next(self->queue, &burst, error);
   if (status == DQ_OK) {
-    gint64 time = running_time(self, burst->packets[0].time);
+    gint64 time = gst_daqiri_source_running_time(source, burst->packets[0].time);
     *buffer = gst_daqiri_buffer_new_burst(burst);
     gst_daqiri_source_stamp(source, *buffer, time);
   }
   return status;
+}
+
+static guint64 read_progress(GstDaqiriSource *source, gboolean all) {
+  GstDaqiriSrc *self = GST_DAQIRI_SRC(source);
+  DQ_LOCK_RECURSIVE(&self->lock);
+  return self->queue ? dq_queue_progress(self->queue, all) : 0;
 }
 
 static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
@@ -150,6 +153,8 @@ static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
   const DqLinkSettings *link = &self->settings.link;
+  if (!gst_daqiri_config_follow(element, change))
+    return GST_STATE_CHANGE_FAILURE;
   if (change == GST_STATE_CHANGE_NULL_TO_READY || change == GST_STATE_CHANGE_READY_TO_PAUSED ||
       change == GST_STATE_CHANGE_READY_TO_NULL)
     g_clear_pointer(&self->reservation, dq_reservation_free);
@@ -174,6 +179,7 @@ static void add_properties(GObjectClass *klass) {
   klass->set_property = gst_daqiri_set_property;
   klass->get_property = gst_daqiri_get_property;
   add_link_properties(AT(settings.link));
+  gst_daqiri_add_config(AT(config), DQ_PART_SOURCE);
   gst_daqiri_add_string(AT(location), "location", NULL, "A pcap or pcapng file, in place of uri");
   gst_daqiri_add_string(AT(settings.flows), "flows", NULL,
                         "Keep only packets that match a rule, as in "
@@ -203,6 +209,8 @@ static void add_properties(GObjectClass *klass) {
                       "the rest on the GPU (0: no split)");
   gst_daqiri_add_string(AT(settings.multicast_source), "multicast-source", NULL,
                         "Join the group for these senders only, separated by commas");
+  gst_daqiri_add_string(AT(settings.multicast_groups), "multicast-groups", NULL,
+                        "With uri=udp://0.0.0.0:PORT, join these groups, separated by commas");
   gst_daqiri_add_port(AT(port));
 }
 
@@ -224,6 +232,8 @@ static void gst_daqiri_src_class_init(GstDaqiriSrcClass *klass) {
   source->start = start;
   source->stop = stop;
   source->next = next;
+  source->read_progress = read_progress;
+  gst_daqiri_set_check(klass, check);
   GST_BASE_SRC_CLASS(klass)->query = handle_query;
   GST_ELEMENT_CLASS(klass)->change_state = change_state;
   G_OBJECT_CLASS(klass)->finalize = finalize;

@@ -45,6 +45,10 @@ static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error
   return DQ_OK;
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  return dq_sensor_check(&GST_DAQIRI_TEST_SRC(element)->settings, error);
+}
+
 #define AT(member) klass, offsetof(GstDaqiriTestSrc, settings.member)
 
 static void gst_daqiri_test_src_class_init(GstDaqiriTestSrcClass *klass) {
@@ -55,10 +59,12 @@ static void gst_daqiri_test_src_class_init(GstDaqiriTestSrcClass *klass) {
   source->next = next;
   G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
   G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  gst_daqiri_set_check(klass, check);
   gst_daqiri_add_uint64(AT(num_packets), "num-packets", 0,
                         "Packets that the sensor makes, before loss (0: no end)");
   gst_daqiri_add_uint(AT(payload_size), "payload-size", 1024,
                       "Sample bytes a packet, after its header of 8");
+  gst_daqiri_add_uint(AT(padding), "padding", 0, "Zero bytes before that header");
   gst_daqiri_add_uint(AT(burst_size), "burst-size", 1024, "The most packets in a buffer");
   gst_daqiri_add_double(AT(loss), "loss", 0, "The chance that a packet is lost, from 0 to 1");
   gst_daqiri_add_double(AT(duplicate), "duplicate", 0,

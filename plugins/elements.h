@@ -4,6 +4,7 @@
 
 #include "daqiri-buffer.h"
 #include "daqiri-caps.h"
+#include "daqiri-config.h"
 #include "daqiri-filter.h"
 #include "daqiri-properties.h"
 #include "daqiri-sink.h"

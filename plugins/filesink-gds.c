@@ -122,6 +122,10 @@ static void finalize(GObject *object) {
   G_OBJECT_CLASS(gst_file_sink_gds_parent_class)->finalize(object);
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  return dq_recorder_check(&GST_FILE_SINK_GDS(element)->settings, error);
+}
+
 #define AT(member) klass, offsetof(GstFileSinkGds, settings.member)
 
 static void gst_file_sink_gds_class_init(GstFileSinkGdsClass *klass) {
@@ -140,6 +144,7 @@ static void gst_file_sink_gds_class_init(GstFileSinkGdsClass *klass) {
   G_OBJECT_CLASS(klass)->finalize = finalize;
   G_OBJECT_CLASS(klass)->set_property = gst_daqiri_set_property;
   G_OBJECT_CLASS(klass)->get_property = gst_daqiri_get_property;
+  gst_daqiri_set_check(klass, check);
   gst_daqiri_add_string(AT(location), "location", NULL, "The file to record to");
   gst_daqiri_add_enum(AT(format), "format", "GstFileSinkGdsFormat", formats, "The file's format");
   gst_daqiri_add_boolean(AT(overwrite), "overwrite", FALSE, "Replace a file that holds data");

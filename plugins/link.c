@@ -72,6 +72,7 @@ void report_unused_property(GstElement *element, const char *name, const char *w
 
 void report_unused_properties(GstElement *element, const char *uri, DqReport *report) {
   static const char *const users[][2] = {
+      {"multicast-groups", "udp"},
       {"multicast-iface", "udp"},
       {"multicast-source", "udp"},
       {"buffer-size", "udp"},

@@ -5,6 +5,8 @@
 #include "daqiri-properties.h"
 #include "link.h"
 #include "memory/arena.h"
+#include "rdma/ring.h"
+#include "rdma/route.h"
 
 #define AT(member) klass, offset + offsetof(DqRdmaSettings, member)
 
@@ -45,7 +47,7 @@ void add_roce_properties(gpointer klass, guint offset) {
 
 static const char *list_unused(const DqRdmaSettings *settings) {
   const gboolean sends = settings->mode != 0;
-  if (dq_rdma_uses_socket(settings))
+  if (dq_rdma_uses_socket(settings) || dq_rdma_uses_file(settings))
     return sends ? "role reconnect connect-timeout-ms gid-index allow-peer"
                  : "role reconnect connect-timeout-ms gid-index local-address traffic-class mtu "
                    "message-size";
@@ -58,6 +60,16 @@ static const char *list_unused(const DqRdmaSettings *settings) {
          : settings->mode == DQ_MODE_POST ? NO_RING " message-size"
          : settings->mode == DQ_MODE_READ ? NO_RING " message-size frame-size page-count rate"
                                           : NO_RING " message-size frame-size page-count";
+}
+
+gboolean check_roce_properties(DqRdmaSettings settings, GError **error) {
+  DqRing ring;
+  if (!dq_rdma_settle(&settings, error) ||
+      (!dq_rdma_uses_file(&settings) && !dq_endpoint_check_uri(settings.link.uri, error)))
+    return FALSE;
+  g_autoptr(GArray) allowed = dq_peers_parse(&settings.link, error);
+  return allowed && ((settings.wire != DQ_WIRE_FPGA && settings.mode != DQ_MODE_POST) ||
+                     dq_ring_init(&ring, &settings, error));
 }
 
 gboolean settle_roce_properties(GstElement *element, DqRdmaSettings *settings, DqReport *report,

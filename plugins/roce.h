@@ -12,3 +12,4 @@ void add_roce_properties(gpointer klass, guint offset);
 /* Checks @settings, labels @report, and says which properties are set and mean nothing. */
 gboolean settle_roce_properties(GstElement *element, DqRdmaSettings *settings, DqReport *report,
                                 GError **error);
+gboolean check_roce_properties(DqRdmaSettings settings, GError **error);

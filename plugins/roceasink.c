@@ -130,6 +130,10 @@ static void finalize(GObject *object) {
   G_OBJECT_CLASS(gst_rocea_sink_parent_class)->finalize(object);
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  return check_roce_properties(GST_ROCEA_SINK(element)->settings, error);
+}
+
 #define AT(member) klass, offsetof(GstRoceaSink, member)
 
 static void add_properties(GObjectClass *klass) {
@@ -163,6 +167,7 @@ static void gst_rocea_sink_class_init(GstRoceaSinkClass *klass) {
   GST_BASE_SINK_CLASS(klass)->set_caps = set_caps;
   GST_BASE_SINK_CLASS(klass)->propose_allocation = propose_allocation;
   G_OBJECT_CLASS(klass)->finalize = finalize;
+  gst_daqiri_set_check(klass, check);
   add_properties(G_OBJECT_CLASS(klass));
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "RoCE sink", "Sink/Network",
                                         "Sends buffers by RDMA, from host or GPU memory", AUTHOR);

@@ -7,6 +7,7 @@
 #include "elements.h"
 
 #include "daqiri-cargo.h"
+#include "engines/port.h"
 #include "rdma/receive/intake.h"
 #include "roce.h"
 
@@ -16,7 +17,9 @@ struct _GstRoceaSrc {
   guint port;
   guint64 page_stride;
 
+  char *uri; /* Where the property is a path. */
   DqIntake *intake;
+  const DqQueue *file;               /* With the object lock. */
   guint given_qp_number, given_rkey; /* While the properties tell those in use. */
   guint64 described_size;            /* Of the ring's frames, by the caps. */
 };
@@ -47,10 +50,17 @@ static void post_ring(GstRoceaSrc *self, const DqReceiveWire *wire) {
   gst_element_post_message(GST_ELEMENT(self), gst_message_new_element(GST_OBJECT(self), ring));
 }
 
+static void set_file(GstRoceaSrc *self, const DqQueue *file) {
+  GST_OBJECT_LOCK(self);
+  self->file = file;
+  GST_OBJECT_UNLOCK(self);
+}
+
 static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
   DqRdmaSettings settings = self->settings;
   DqReport *report = &source->stats.report;
+  settings.link.uri = self->uri;
   if (!settle_roce_properties(GST_ELEMENT(self), &settings, report, error) ||
       !(self->intake = dq_intake_new(&settings, memory, report, &source->waker, error)))
     return FALSE;
@@ -58,7 +68,8 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   self->given_qp_number = settings.qp_number;
   self->given_rkey = settings.rkey;
   self->described_size = 0;
-  if (settings.wire == DQ_WIRE_FPGA) {
+  set_file(self, wire->file);
+  if (settings.wire == DQ_WIRE_FPGA && !wire->file) {
     publish(self, wire->port, wire->qp_number, wire->rkey, wire->ring.stride);
     post_ring(self, wire);
   } else {
@@ -69,6 +80,7 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
 
 static void stop(GstDaqiriSource *source) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
+  set_file(self, NULL);
   g_clear_pointer(&self->intake, dq_intake_free);
   publish(self, 0, self->given_qp_number, self->given_rkey, 0);
 }
@@ -114,6 +126,36 @@ static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error
   return DQ_OK;
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  DqRdmaSettings settings = GST_ROCEA_SRC(element)->settings;
+  g_autofree char *uri = settings.link.uri = dq_uri_from_text(settings.link.uri);
+  return check_roce_properties(settings, error);
+}
+
+static guint64 read_progress(GstDaqiriSource *source, gboolean all) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(source);
+  GST_OBJECT_LOCK(self);
+  const guint64 bytes = self->file ? dq_queue_progress(self->file, all) : 0;
+  GST_OBJECT_UNLOCK(self);
+  return bytes;
+}
+
+/* The base class must know before it starts. */
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(element);
+  if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
+    g_free(self->uri);
+    self->uri = dq_uri_from_text(self->settings.link.uri);
+    gst_base_src_set_live(GST_BASE_SRC(self), !self->uri || !g_str_has_prefix(self->uri, "file:"));
+  }
+  return GST_ELEMENT_CLASS(gst_rocea_src_parent_class)->change_state(element, change);
+}
+
+static void finalize(GObject *object) {
+  g_free(GST_ROCEA_SRC(object)->uri);
+  G_OBJECT_CLASS(gst_rocea_src_parent_class)->finalize(object);
+}
+
 #define AT(member) klass, offsetof(GstRoceaSrc, member)
 
 static void add_properties(GObjectClass *klass) {
@@ -140,6 +182,10 @@ static void gst_rocea_src_class_init(GstRoceaSrcClass *klass) {
   source->start = start;
   source->stop = stop;
   source->next = next;
+  source->read_progress = read_progress;
+  GST_ELEMENT_CLASS(klass)->change_state = change_state;
+  G_OBJECT_CLASS(klass)->finalize = finalize;
+  gst_daqiri_set_check(klass, check);
   add_properties(G_OBJECT_CLASS(klass));
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, "ANY");
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "RoCE source", "Source/Network",

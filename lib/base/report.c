@@ -58,3 +58,7 @@ DqSnapshot dq_report_read(DqReport *report) {
   DQ_LOCK(&report->lock);
   return report->published;
 }
+
+void dq_report_forward(DqNoticeLevel level, const char *text, gpointer report) {
+  dq_report_notice(report, level, "%s", text);
+}

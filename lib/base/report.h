@@ -64,4 +64,6 @@ void dq_report_set(DqReport *report, guint counter, guint64 value);
 void dq_report_label(DqReport *report, const char *key, const char *value);
 void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format, ...)
     G_GNUC_PRINTF(3, 4);
+/* A DqNoticeFunc that passes notices on to another @report. */
+void dq_report_forward(DqNoticeLevel level, const char *text, gpointer report);
 DqSnapshot dq_report_read(DqReport *report);

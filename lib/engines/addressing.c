@@ -90,8 +90,7 @@ static gboolean plan_inner(DqEnvelopePlan *plan, const DqTxSettings *settings,
            (!given || dq_refuse(error, "destination=%s and ethertype are both set. Keep one.",
                                 settings->destination));
   if (!given && !link->is_private)
-    return dq_refuse(error, "%s needs to know where packets go. Set destination=ADDRESS:PORT.",
-                     settings->link.uri);
+    return dq_refuse(error, DQ_NO_DESTINATION, settings->link.uri);
   if (!parse_socket("destination", given ? settings->destination : NOWHERE, &route->destination,
                     &route->destination_port, error))
     return FALSE;

@@ -13,5 +13,7 @@ typedef struct {
   gboolean is_socket;  /* The kernel writes the outer headers. */
 } DqLinkIdentity;
 
+#define DQ_NO_DESTINATION "%s needs to know where packets go. Set destination=ADDRESS:PORT."
+
 gboolean dq_addressing_plan(DqEnvelopePlan *plan, const DqTxSettings *settings,
                             const DqLinkIdentity *link, GError **error);

@@ -8,6 +8,7 @@
 #include <pcap/pcap.h>
 #include <poll.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define READ_BUFFER (256 * 1024)
@@ -130,7 +131,9 @@ static ssize_t read_bytes(void *cookie, char *to, size_t size) {
   DqWaker *waker = capture->context->waker;
   gboolean ready = dq_waker_wait(NULL, capture->fd, POLLIN, 0) == DQ_OK ||
                    dq_waker_wait(waker, capture->fd, POLLIN, DQ_NEVER) == DQ_OK;
-  return ready ? read(capture->fd, to, size) : 0;
+  const ssize_t count = ready ? read(capture->fd, to, size) : 0;
+  __atomic_add_fetch(&capture->rx.position, MAX(count, 0), __ATOMIC_RELAXED);
+  return count;
 }
 
 static gboolean open_file(Capture *capture, const char *uri, GError **error) {
@@ -144,6 +147,8 @@ static gboolean open_file(Capture *capture, const char *uri, GError **error) {
     return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_READ),
                    "Cannot open the capture \"%s\": %s. Check location and the file's permissions.",
                    capture->path, g_strerror(errno));
+  struct stat status;
+  capture->rx.size = fstat(capture->fd, &status) == 0 ? status.st_size : 0;
   FILE *file = fopencookie(capture, "r", (cookie_io_functions_t){.read = read_bytes});
   setvbuf(file, capture->buffer, _IOFBF, sizeof capture->buffer);
   capture->pcap =
@@ -163,8 +168,7 @@ DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, 
   capture->context = context;
   capture->fd = -1;
   capture->speed = settings->speed;
-  if (!dq_check_real("speed", settings->speed, 0, 1e9, error) ||
-      !open_file(capture, settings->link.uri, error) || !find_link(capture, &link, error)) {
+  if (!open_file(capture, settings->link.uri, error) || !find_link(capture, &link, error)) {
     close_capture(&capture->rx);
     return NULL;
   }

@@ -9,6 +9,7 @@ typedef struct {
   DqParseResult result;
   DqTuple outer;
   DqTunnel tunnel;
+  gboolean was_fragmented;
 } Frame;
 
 void dq_dissector_init(DqDissector *dissector, DqLink link, const DqRxContext *context) {
@@ -122,7 +123,7 @@ static gboolean join(DqDissector *dissector, Frame *frame) {
   if (G_UNLIKELY(frame->result == DQ_PARSED_FRAGMENT)) {
     wire->data = dq_fragments_add(fragments, wire->data, &frame->parsed, &wire->size);
     wire->wire_size = wire->readable = wire->size;
-    wire->writable = TRUE;
+    wire->writable = frame->was_fragmented = TRUE;
     if (wire->data)
       parse(frame);
   }
@@ -170,8 +171,11 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
   /* A truncated packet of another flow is no loss. */
   if ((known || raw) && !steer(dissector->context, rule, &parsed->tuple, packet))
     return FALSE;
+  const gboolean is_cut = dissector->context->keeps_truncated && frame->result == DQ_PARSED_SHORT &&
+                          wire->size < wire->wire_size && parsed->payload &&
+                          parsed->payload <= wire->size;
   if (raw ? wire->size < wire->wire_size || !parsed->ethertype
-          : !known || frame->result != DQ_PARSED_PAYLOAD) {
+          : !known || (frame->result != DQ_PARSED_PAYLOAD && !is_cut)) {
     count_unusable(dissector->context->report, frame);
     return FALSE;
   }
@@ -180,7 +184,8 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
     reframe(dissector, frame, parsed->network, parsed->ethertype);
   packet->header_length = raw ? 0 : parsed->payload;
   packet->data = wire->data + packet->header_length;
-  packet->length = raw ? wire->size : parsed->tuple.length;
+  packet->length = raw ? wire->size : is_cut ? wire->size - parsed->payload : parsed->tuple.length;
+  packet->was_fragmented = frame->was_fragmented;
   packet->time = wire->time;
   return TRUE;
 }

@@ -39,6 +39,14 @@ static const DqEngine engines[] = {
     {"file", FALSE, dq_capture_open},
 };
 
+char *dq_uri_from_text(const char *text) {
+  if (!dq_text_is_set(text) || strstr(text, "://") || dq_engine_find(text, NULL) ||
+      g_regex_match_simple("^[^/]*:\\d+$", text, G_REGEX_RAW, 0))
+    return g_strdup(text);
+  g_autofree char *path = g_canonicalize_filename(text, NULL);
+  return g_filename_to_uri(path, NULL, NULL);
+}
+
 const DqEngine *dq_engine_find(const char *uri, GError **error) {
   const char *scheme = g_uri_peek_scheme(uri);
   for (guint i = 0; i < G_N_ELEMENTS(engines); i++)
@@ -46,7 +54,7 @@ const DqEngine *dq_engine_find(const char *uri, GError **error) {
       return &engines[i];
   g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
               "uri=%s names no engine. Write udp://HOST:PORT, tcp://HOST:PORT, xdp://INTERFACE, "
-              "dpdk://DEVICE, verbs://DEVICE, roce://HOST:PORT or file:///PATH.",
+              "dpdk://DEVICE, verbs://DEVICE, roce://HOST:PORT or the path of a capture.",
               uri);
   return NULL;
 }

@@ -54,6 +54,7 @@ typedef struct {
   guint64 queues; /* Bit q is set if queue q is expected. */
   guint lane;
   DqRx *first; /* Lane 0, for the others. */
+  gboolean keeps_truncated;
 } DqRxContext;
 
 /* A lane: the part of a port that one thread polls. Engines extend it. */
@@ -82,7 +83,8 @@ struct DqRx {
   guint port;        /* The local port. */
   guint lanes;       /* On lane 0: how many are to be opened, if more than one. */
   guint backlog; /* The most packets that can wait, where their times do not tell their arrival. */
-  gint64 lag;    /* How long after its arrival a packet may first be seen. */
+  guint64 size, position; /* Of a file, in bytes. Atomic; 0 where not known. */
+  gint64 lag;             /* How long after its arrival a packet may first be seen. */
 };
 
 /* One transmit queue. Engines extend it. */
@@ -117,4 +119,6 @@ typedef struct {
   DqTx *(*open_tx)(const DqTxSettings *settings, DqReport *report, GError **error); /* Optional. */
 } DqEngine;
 
+/* @text, to free; or if it is meant as a path, that file's URI. */
+char *dq_uri_from_text(const char *text);
 const DqEngine *dq_engine_find(const char *uri, GError **error);

@@ -6,8 +6,7 @@
 #include <dlfcn.h>
 #include <gmodule.h>
 
-/* In DAQIRI_ENGINE_PATH, or where it is installed or built relative to this library. */
-static char *find_file(const char *scheme) {
+char *dq_module_path(const char *scheme) {
   static const char anchor;
   Dl_info self = {0};
   dladdr(&anchor, &self);
@@ -27,7 +26,7 @@ static char *find_file(const char *scheme) {
 
 gpointer dq_module_find(const char *uri, const char *symbol, GError **error) {
   const char *scheme = g_uri_peek_scheme(uri);
-  g_autofree char *path = find_file(scheme);
+  g_autofree char *path = dq_module_path(scheme);
   GModule *module = path ? g_module_open(path, G_MODULE_BIND_LOCAL) : NULL;
   gpointer address = NULL;
   if (module && g_module_symbol(module, symbol, &address))

@@ -4,5 +4,7 @@
 
 #include "base/status.h"
 
+/* In DAQIRI_ENGINE_PATH, or where it is installed or built relative to this library; or NULL. */
+char *dq_module_path(const char *scheme);
 /* The address of @symbol in the module for @uri's scheme, or NULL. */
 gpointer dq_module_find(const char *uri, const char *symbol, GError **error);

@@ -3,6 +3,7 @@
 
 #include "base/affinity.h"
 #include "base/lock.h"
+#include "engines/check.h"
 #include "engines/inbox.h"
 #include "engines/nic/device.h"
 #include "engines/receiver.h"
@@ -291,7 +292,13 @@ static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWake
   if (!dq_rulebook_join(&port->book, settings, error))
     return FALSE;
   DqFlows *flows = dq_rulebook_compile(&port->book);
-  DqRxContext context = {flows, port->memory, NULL, queue->report, waker, port->expected};
+  DqRxContext context = {flows,
+                         port->memory,
+                         NULL,
+                         queue->report,
+                         waker,
+                         port->expected,
+                         .keeps_truncated = settings->keeps_truncated};
   gboolean opened = open_receivers(queue, settings, context, error);
   g_atomic_rc_box_release(flows);
   if (!opened || !apply_rules(port, error))
@@ -304,10 +311,9 @@ static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWake
 
 DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *report,
                        DqWaker *waker, GError **error) {
-  const DqEngine *engine = dq_engine_find(settings->link.uri, error);
-  if (!engine || !dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) ||
-      !dq_check_range("queue", settings->link.queue, 0, DQ_MAX_QUEUES - 1, error))
+  if (!dq_rx_check(settings, error))
     return NULL;
+  const DqEngine *engine = dq_engine_find(settings->link.uri, NULL);
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = find_port(settings, engine, memory);
   if (!check_company(port, settings, memory, error))
@@ -369,6 +375,11 @@ void dq_queue_refresh(DqQueue *queue) {
   for (guint counter = DQ_RX_DROPPED_KERNEL; speaks && counter < DQ_RX_COUNTERS; counter++)
     if (counter != DQ_RX_DROPPED_QUEUE)
       dq_report_set(queue->report, counter, sums[counter]);
+}
+
+guint64 dq_queue_progress(const DqQueue *queue, gboolean all) {
+  const DqRx *rx = queue->port->first;
+  return all ? rx->size : __atomic_load_n(&rx->position, __ATOMIC_RELAXED);
 }
 
 guint dq_queue_local_port(const DqQueue *queue) {

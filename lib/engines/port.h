@@ -28,6 +28,8 @@ DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error);
 
 /* Brings the counts of drops up to date. */
 void dq_queue_refresh(DqQueue *queue);
+/* Of a file: the bytes that have been read, or all its bytes. 0 where not known. */
+guint64 dq_queue_progress(const DqQueue *queue, gboolean all);
 guint dq_queue_local_port(const DqQueue *queue);
 
 gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError **error);

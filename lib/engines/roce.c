@@ -25,10 +25,6 @@ typedef struct {
   DqOutlet *outlet;
 } RoceTx;
 
-static void forward_notice(DqNoticeLevel level, const char *text, gpointer report) {
-  dq_report_notice(report, level, "%s", text);
-}
-
 static DqSnapshot forward_labels(DqReport *from, DqReport *to) {
   const DqSnapshot seen = dq_report_read(from);
   for (guint i = 0; i < DQ_MAX_LABELS && seen.labels[i].key; i++)
@@ -91,7 +87,7 @@ DqRx *dq_roce_open_rx(const DqRxSettings *settings, const DqRxContext *context, 
                {settings->link, DQ_WIRE_PLAIN, settings->pool_size,
                 .message_size = settings->record_size ? settings->record_size : DEFAULT_RECORD}};
   self->settings.link.uri = g_strdup(settings->link.uri);
-  dq_report_init(&self->report, dq_rdma_source_counters, forward_notice, context->report);
+  dq_report_init(&self->report, dq_rdma_source_counters, dq_report_forward, context->report);
   dq_dissector_init(&self->dissector, DQ_LINK_ETHERNET, context);
   /* Rules and header-size read packets with the CPU. The receiver then uploads the bursts. */
   if (memory.kind == DQ_MEMORY_DEVICE)
@@ -152,7 +148,7 @@ DqTx *dq_roce_open_tx(const DqTxSettings *settings, DqReport *report, GError **e
                           .mode = DQ_MODE_SEND};
   RoceTx *self = g_new(RoceTx, 1);
   *self = (RoceTx){.outer = report};
-  dq_report_init(&self->report, dq_rdma_sink_counters, forward_notice, report);
+  dq_report_init(&self->report, dq_rdma_sink_counters, dq_report_forward, report);
   if (dq_rdma_settle(&plain, error))
     self->outlet = dq_outlet_new(&plain, &self->report, NULL, NULL, error);
   if (!self->outlet) {

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/sender.h"
 
+#include "engines/check.h"
+
 /* Packets that are due within this time leave together. */
 #define BATCH_TIME (250 * DQ_MICROSECOND)
 /* Time lost to a stall is made up only this far, so that a pause does not end in a flood. */
@@ -17,38 +19,11 @@ struct DqSender {
   double remainder; /* Of @due, below a nanosecond. */
 };
 
-static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engine,
-                              GError **error) {
-  gboolean is_udp = g_str_equal(engine->scheme, "udp"),
-           has_tunnel = dq_text_is_set(settings->tunnel);
-  const char *name = settings->raw                                                   ? "raw"
-                     : dq_text_is_set(settings->vlan)                                ? "vlan"
-                     : settings->ethertype && !(is_udp && has_tunnel)                ? "ethertype"
-                     : has_tunnel && (!is_udp || !strstr(settings->tunnel, "vxlan")) ? "tunnel"
-                     : settings->link.offload == DQ_OFFLOAD_REQUIRE ? "offload=require"
-                                                                    : NULL;
-  return !name || !strstr("udp tcp roce", engine->scheme) ||
-         dq_refuse(
-             error,
-             "%s cannot be had on %s, where the system writes the headers. Use xdp://, or the "
-             "kernel's own VLAN or tunnel interface.",
-             name, settings->link.uri);
-}
-
 DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker *waker,
                         GError **error) {
-  const DqEngine *engine = dq_engine_find(settings->link.uri, error);
-  if (!engine || (settings->rate != 0 && !dq_check_real("rate", settings->rate, 1, 1e15, error)) ||
-      !dq_check_range("ttl", settings->ttl, 0, 255, error))
+  if (!dq_tx_check(settings, error))
     return NULL;
-  if (!engine->open_tx) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-                "uri=%s cannot be sent to. Write udp://HOST:PORT, or record with filesink-gds.",
-                settings->link.uri);
-    return NULL;
-  }
-  if (!check_headers(settings, engine, error))
-    return NULL;
+  const DqEngine *engine = dq_engine_find(settings->link.uri, NULL);
   DqTx *tx = engine->open_tx(settings, report, error);
   if (!tx)
     return NULL;

@@ -33,11 +33,12 @@ typedef struct {
   double speed;
   guint buffer_size, record_size;
   gboolean gro;
-  char *multicast_source;
+  char *multicast_source, *multicast_groups;
 
   /* Not properties of their own. */
   int cpu_core;
   gboolean memory_was_given;
+  gboolean keeps_truncated; /* For looking at headers: such packets come as far as they go. */
 } DqRxSettings;
 
 typedef struct {

@@ -19,9 +19,13 @@ struct DqArena {
   DqWaker *waker;
 };
 
+gboolean dq_arena_check_size(guint64 size, GError **error) {
+  return dq_check_range("pool-size", size, 4 * DQ_ARENA_BLOCK, 1024 * DQ_GIB, error);
+}
+
 DqArena *dq_arena_new(DqMemory memory, guint64 size, gint64 patience, DqReport *report,
                       DqWaker *waker, GError **error) {
-  if (!dq_check_range("pool-size", size, 4 * DQ_ARENA_BLOCK, 1024 * DQ_GIB, error))
+  if (!dq_arena_check_size(size, error))
     return NULL;
   guint limit = size / DQ_ARENA_BLOCK;
   g_autoptr(DqPool) pool = dq_pool_new(memory, DQ_ARENA_BLOCK, limit);

@@ -14,6 +14,8 @@
 
 typedef struct DqArena DqArena;
 
+gboolean dq_arena_check_size(guint64 size, GError **error);
+
 /* @size is the `pool-size` property. After @patience without memory, @report gets one warning. */
 DqArena *dq_arena_new(DqMemory memory, guint64 size, gint64 patience, DqReport *report,
                       DqWaker *waker, GError **error);

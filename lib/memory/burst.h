@@ -21,6 +21,7 @@ typedef struct {
   guint16 header_length; /* From the Ethernet header's first byte to the payload. */
   guint16 flow;          /* The id of the rule that matched; 0 without rules. */
   guint8 queue;          /* That the rule leads to. */
+  guint8 was_fragmented;
 } DqPacket;
 
 typedef struct DqBurst {

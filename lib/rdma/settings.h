@@ -55,5 +55,9 @@ static inline gboolean dq_rdma_uses_socket(const DqRdmaSettings *settings) {
   return g_strcmp0(g_uri_peek_scheme(settings->link.uri), "udp") == 0;
 }
 
+static inline gboolean dq_rdma_uses_file(const DqRdmaSettings *settings) {
+  return g_strcmp0(g_uri_peek_scheme(settings->link.uri), "file") == 0;
+}
+
 const char *dq_wire_name(DqRdmaWire wire);
 const char *dq_mode_name(DqMode mode);

@@ -116,14 +116,36 @@ static void count_missing(DqBuilder *builder, const DqFrameInfo *info) {
                               "counters, or raise window.");
 }
 
-void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
-  const DqFrameInfo *info = frame->info;
+/* The holes from one end of the frame up to and with the nearest place that has a packet. */
+static guint count_holes_at_end(const DqLayout *layout, const DqFrameInfo *info,
+                                gboolean backwards) {
+  guint holes = 0;
+  for (guint i = 0; i < layout->places && holes == i * layout->lanes; i++)
+    for (guint lane = 0; lane < layout->lanes; lane++)
+      holes += !dq_frame_info_has(
+          info, dq_layout_slot(layout, backwards ? layout->places - 1 - i : i, lane));
+  return holes;
+}
+
+void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
+  builder->skipped_discont |= frame->info->discont;
+  dq_frame_clear(frame);
+  *frame = (DqFrame){0};
+}
+
+void dq_builder_finish(DqBuilder *builder, DqFrame *frame, gboolean is_last) {
+  DqFrameInfo *info = frame->info;
   if (info->missing) {
+    const guint edge = (info->discont ? count_holes_at_end(builder->layout, info, FALSE) : 0) +
+                       (is_last ? count_holes_at_end(builder->layout, info, TRUE) : 0);
+    dq_report_add(builder->report, DQ_REORDER_EDGE, MIN(edge, info->missing));
     dq_report_add(builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
     count_missing(builder, info);
     if (!builder->drop_incomplete)
       fill_holes(builder, frame);
   }
+  info->discont |= builder->skipped_discont;
+  builder->skipped_discont = FALSE;
   /* A dropped frame waits too: moves into it may not be queued yet. */
   if (frame->block)
     g_array_append_val(builder->finished, *frame);

@@ -29,7 +29,7 @@ typedef struct {
   DqMove *moves[DQ_SLOT_KINDS];
   guint counts[DQ_SLOT_KINDS];
   GArray *finished;
-  gboolean discont, warned;
+  gboolean discont, skipped_discont, warned;
 } DqBuilder;
 
 /* Call it with the first members set. @window frames can be open at once. */
@@ -38,8 +38,10 @@ void dq_builder_clear(DqBuilder *builder);
 
 /* Gives @frame its memory. It may deliver other frames, and wait for downstream to return one. */
 void dq_builder_open(DqBuilder *builder, DqFrame *frame);
-/* Takes @frame, which need not have memory, and fills its holes. */
-void dq_builder_finish(DqBuilder *builder, DqFrame *frame);
+/* Takes @frame, which need not have memory, and fills its holes. It @is_last of the stream. */
+void dq_builder_finish(DqBuilder *builder, DqFrame *frame, gboolean is_last);
+/* Takes a @frame of another shard. */
+void dq_builder_skip(DqBuilder *builder, DqFrame *frame);
 
 /* Queues the moves, and delivers the frames that are finished. */
 void dq_builder_flush(DqBuilder *builder);

@@ -16,6 +16,7 @@ typedef enum {
   DQ_REORDER_FRAMES,
   DQ_REORDER_INCOMPLETE_FRAMES,
   DQ_REORDER_RESYNCS,
+  DQ_REORDER_EDGE, /* Of the missing. */
   DQ_REORDER_HELD, /* A level, not a sum: packets whose fate later ones decide. */
 } DqReorderCounter;
 

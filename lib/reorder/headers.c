@@ -93,6 +93,23 @@ static inline void read_position(const DqRules *rules, DqColumns row, DqArrival 
   arrival->counter = cell(row, rules->frame);
 }
 
+/* FALSE if that leaves no samples. */
+static inline gboolean skip_header(const DqRules *rules, DqColumns row, DqArrival *arrival,
+                                   DqReport *report) {
+  const DqTerm term = rules->header_length;
+  const guint64 length = MIN(cell(row, term.field), G_MAXUINT32) * term.factor;
+  if (length >= arrival->size) {
+    dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
+                   "A packet is malformed: header-length gives %lu bytes, and it has %u. Check "
+                   "that, or leave such packets out with match.",
+                   length, arrival->size);
+    return FALSE;
+  }
+  arrival->data += length;
+  arrival->size -= length;
+  return TRUE;
+}
+
 guint dq_headers_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                         DqColumns columns, DqArrival *arrivals, DqReport *report) {
   DqArrival *arrival = arrivals;
@@ -115,7 +132,8 @@ guint dq_headers_decode(const DqRules *rules, const DqBurst *burst, guint first,
       arrival->data = view.base + rules->payload_offset;
       arrival->size = view.end - rules->payload_offset - rules->trailer_size;
       arrival->time = packet->time;
-      arrival++;
+      arrival +=
+          rules->header_length.field == DQ_NO_FIELD || skip_header(rules, row, arrival, report);
     }
   }
   return arrival - arrivals;

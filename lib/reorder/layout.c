@@ -18,6 +18,11 @@ gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules
       !dq_check_range("payload-size", settings->payload_size, 0, DQ_MAX_PAYLOAD, error) ||
       !dq_check_range("frame-size", settings->frame_size, 0, DQ_MAX_FRAME, error))
     return FALSE;
+  if (settings->first_size > settings->payload_size)
+    return dq_refuse(error,
+                     "first-size=%u needs a payload-size that is no smaller. Set that to the "
+                     "sample bytes of the other packets.",
+                     settings->first_size);
   return settings->frame_size % rules->lanes == 0 ||
          dq_refuse(error, "frame-size=%lu does not divide among %u lanes. Give the sum of all.",
                    settings->frame_size, rules->lanes);
@@ -38,6 +43,9 @@ guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rul
 static gboolean divide_frame(DqLayout *layout, const DqReorderSettings *settings,
                              const DqRules *rules, guint size, GError **error) {
   guint64 places = settings->packets_per_frame, lane_size = settings->frame_size / rules->lanes;
+  const guint first = settings->first_size ? settings->first_size : size;
+  /* As if the first were full. */
+  lane_size += lane_size ? size - first : 0;
   if (lane_size == 0)
     lane_size = places * size;
   else if (rules->byte_offset != DQ_NO_FIELD)
@@ -49,13 +57,19 @@ static gboolean divide_frame(DqLayout *layout, const DqReorderSettings *settings
                      settings->frame_size, places, size, (lane_size + size - 1) / size);
   if (!check_slots(places, rules->lanes, error))
     return FALSE;
+  if (places == 1 && first != size)
+    return dq_refuse(
+        error,
+        "first-size=%u is for frames of several packets. Leave it out, and set payload-size.",
+        first);
   guint last = lane_size - (places - 1) * size;
   *layout = (DqLayout){.places = places,
                        .lanes = rules->lanes,
                        .slots = places * rules->lanes,
                        .short_place = last == size ? places : places - 1,
+                       .first_place = first == size ? places : 0,
                        .planar = settings->lane_layout == DQ_LANES_PLANAR,
-                       .in_size = {size, last}};
+                       .in_size = {size, last, first}};
   return TRUE;
 }
 
@@ -70,13 +84,16 @@ static gboolean size_output(DqLayout *layout, const DqConversion *how, GError **
     layout->out_size[kind] = dq_conversion_size(how, layout->in_size[kind]);
   }
   gsize full = layout->out_size[DQ_SLOT_FULL], last = layout->out_size[DQ_SLOT_SHORT];
-  gsize lane_size = (layout->places - 1) * full + last;
+  gsize first = layout->out_size[DQ_SLOT_FIRST];
+  gsize lane_size = (layout->places - 1) * full + last - (full - first);
   layout->frame_size = lane_size * layout->lanes;
   layout->place_slots = layout->planar ? 1 : layout->lanes;
   layout->lane_slots = layout->planar ? layout->places : 1;
   layout->place_stride = layout->place_slots * full;
-  layout->lane_stride[DQ_SLOT_FULL] = layout->planar ? lane_size : full;
-  layout->lane_stride[DQ_SLOT_SHORT] = layout->planar ? lane_size : last;
+  for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++) {
+    layout->lane_stride[kind] = layout->planar ? lane_size : layout->out_size[kind];
+    layout->shift[kind] = kind == DQ_SLOT_FIRST ? 0 : layout->place_slots * (full - first);
+  }
   return layout->frame_size <= DQ_MAX_FRAME ||
          dq_fail(error, DQ_ERROR_NO_SPACE,
                  "packets-per-frame=%u makes a frame too large: it has %zu bytes, and the limit is "

@@ -9,12 +9,12 @@
 #define DQ_MAX_FRAME (16 * DQ_GIB)
 #define DQ_MAX_PAYLOAD (2 * DQ_MIB)
 
-/* Each lane has @places slots. Only the last of them can be short. */
-typedef enum { DQ_SLOT_FULL, DQ_SLOT_SHORT, DQ_SLOT_KINDS } DqSlotKind;
+/* Each lane has @places slots. Only the last and the first of them can be short. */
+typedef enum { DQ_SLOT_FULL, DQ_SLOT_SHORT, DQ_SLOT_FIRST, DQ_SLOT_KINDS } DqSlotKind;
 
 typedef struct {
   guint places, lanes, slots;
-  guint short_place; /* @places where none is short. */
+  guint short_place, first_place; /* Of those kinds, or @places where there is none. */
   gboolean planar;
   guint in_size[DQ_SLOT_KINDS], out_size[DQ_SLOT_KINDS];
   gsize frame_size; /* Output bytes. */
@@ -23,6 +23,7 @@ typedef struct {
 
   guint place_slots, lane_slots;
   gsize place_stride, lane_stride[DQ_SLOT_KINDS];
+  gsize shift[DQ_SLOT_KINDS]; /* By which a short first place draws the others nearer. */
 } DqLayout;
 
 /* What can be refused before any packet has come. */
@@ -38,7 +39,9 @@ guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rul
                            guint64 byte_offset);
 
 static inline DqSlotKind dq_layout_kind(const DqLayout *layout, guint place) {
-  return place == layout->short_place ? DQ_SLOT_SHORT : DQ_SLOT_FULL;
+  return place == layout->short_place   ? DQ_SLOT_SHORT
+         : place == layout->first_place ? DQ_SLOT_FIRST
+                                        : DQ_SLOT_FULL;
 }
 
 static inline guint dq_layout_slot(const DqLayout *layout, guint place, guint lane) {
@@ -46,5 +49,6 @@ static inline guint dq_layout_slot(const DqLayout *layout, guint place, guint la
 }
 
 static inline gsize dq_layout_offset(const DqLayout *layout, guint place, guint lane) {
-  return place * layout->place_stride + lane * layout->lane_stride[dq_layout_kind(layout, place)];
+  const DqSlotKind kind = dq_layout_kind(layout, place);
+  return place * layout->place_stride + lane * layout->lane_stride[kind] - layout->shift[kind];
 }

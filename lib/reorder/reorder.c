@@ -15,7 +15,7 @@
 
 const char *const dq_reorder_counters[] = {
     "packets", "placed", "duplicate",         "late",    "stray", "filtered", "malformed",
-    "missing", "frames", "incomplete-frames", "resyncs", "held",  NULL,
+    "missing", "frames", "incomplete-frames", "resyncs", "edge",  "held",     NULL,
 };
 
 struct DqReorder {
@@ -70,6 +70,33 @@ static void start_tracking(DqReorder *self) {
   self->tracker = dq_tracker_new(self->settings, &self->rules, &self->builder);
 }
 
+static gboolean read_settings(DqReorder *self, GError **error) {
+  const DqReorderSettings *settings = self->settings;
+  return dq_rules_init(&self->rules, settings, error) &&
+         dq_format_init(&self->format, settings, error) && dq_tracker_check(settings, error) &&
+         dq_layout_check(settings, &self->rules, error) &&
+         (!settings->payload_size || lay_out(self, settings->payload_size, error));
+}
+
+gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error) {
+  g_autoptr(DqReorder) self = g_new0(DqReorder, 1);
+  self->settings = settings;
+  return read_settings(self, error);
+}
+
+/* Whether a frame's shard follows from its headers alone. */
+static gboolean shards_agree(const DqReorder *self) {
+  const DqRules *rules = &self->rules;
+  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
+  const DqWide turn = by_frame ? (DqWide)1 << rules->fields[rules->frame].width
+                               : rules->modulus * rules->step.divisor;
+  const DqWide frame =
+      by_frame ? 1 : (DqWide)rules->step.advance * self->settings->packets_per_frame;
+  return rules->shards == 1 ||
+         (self->settings->origin == DQ_ORIGIN_ZERO && (by_frame || rules->term_count) &&
+          turn % (frame * rules->shards) == 0);
+}
+
 DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, DqWaker *waker,
                           DqDeliverFunc deliver, gpointer user_data, GError **error) {
   g_autoptr(DqReorder) self = g_new0(DqReorder, 1);
@@ -80,11 +107,16 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
                               .deliver = deliver,
                               .user_data = user_data,
                               .drop_incomplete = settings->incomplete == DQ_INCOMPLETE_DROP};
-  if (!dq_rules_init(&self->rules, settings, error) ||
-      !dq_format_init(&self->format, settings, error) || !dq_tracker_check(settings, error) ||
-      !dq_layout_check(settings, &self->rules, error) ||
-      (settings->payload_size && !lay_out(self, settings->payload_size, error)))
+  if (!read_settings(self, error))
     return NULL;
+  if (!shards_agree(self))
+    dq_report_notice(report, DQ_NOTICE_INFO,
+                     "With shard=%s, start all ranks before the %s: one that joins later numbers "
+                     "its frames differently.",
+                     settings->shard,
+                     settings->origin == DQ_ORIGIN_ZERO && self->rules.field_count
+                         ? "counter next wraps"
+                         : "stream");
   self->builder.backend = open_backend(self, error);
   if (!self->builder.backend)
     return NULL;

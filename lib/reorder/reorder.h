@@ -8,6 +8,9 @@
 
 typedef struct DqReorder DqReorder;
 
+/* All that can be refused without a GPU or a packet. */
+gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error);
+
 /* @settings, @report and @waker outlive it. @report counts by dq_reorder_counters. */
 DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, DqWaker *waker,
                           DqDeliverFunc deliver, gpointer user_data, GError **error);

@@ -5,7 +5,7 @@
 
 #define MAX_SUM ((unsigned __int128)1 << 92)
 
-G_STATIC_ASSERT(DQ_MAX_TESTS + DQ_MAX_TERMS + 3 <= DQ_MAX_FIELDS);
+G_STATIC_ASSERT(DQ_MAX_TESTS + DQ_MAX_TERMS + 4 <= DQ_MAX_FIELDS);
 
 /* @text is a part of the property @name, whose whole is @value. */
 static gboolean add_field(DqRules *rules, const char *text, int *index, const char *name,
@@ -50,6 +50,36 @@ static gboolean parse_match(DqRules *rules, const char *text, GError **error) {
   return TRUE;
 }
 
+/* FIELD or FIELD*K. */
+static gboolean parse_term(DqRules *rules, const char *text, DqTerm *term, const char *name,
+                           const char *value, GError **error) {
+  g_auto(GStrv) sides = g_strsplit(text, "*", 2);
+  term->factor = 1;
+  return add_field(rules, sides[0] ? sides[0] : "", &term->field, name, value, error) &&
+         (!sides[1] || (dq_text_to_number(sides[1], G_MAXUINT64, &term->factor) && term->factor) ||
+          dq_refuse(error, "%s=%s: \"%s\" is no factor. Write a whole number from 1.", name, value,
+                    sides[1]));
+}
+
+static gboolean parse_header_length(DqRules *rules, const char *text, GError **error) {
+  DqTerm *term = &rules->header_length;
+  term->field = DQ_NO_FIELD;
+  return !dq_text_is_set(text) ||
+         (parse_term(rules, text, term, "header-length", text, error) &&
+          dq_check_range("header-length's factor", term->factor, 1, DQ_MAX_OFFSET, error));
+}
+
+static gboolean parse_shard(DqRules *rules, const char *text, GError **error) {
+  g_auto(GStrv) sides = g_strsplit(dq_text_is_set(text) ? text : "0/1", "/", 2);
+  guint64 shard, shards;
+  if (!sides[1] || !dq_text_to_number(sides[0], G_MAXUINT, &shard) ||
+      !dq_text_to_number(sides[1], G_MAXUINT, &shards) || shard >= shards)
+    return dq_refuse(error, "shard=%s is no share. Write K/N, with K from 0 to N-1.", text);
+  rules->shard = shard;
+  rules->shards = shards;
+  return TRUE;
+}
+
 static gboolean parse_sequence(DqRules *rules, const char *text, GError **error) {
   g_auto(GStrv) terms = g_strsplit(text ? text : "", "+", -1);
   unsigned __int128 sum = 0;
@@ -57,21 +87,15 @@ static gboolean parse_sequence(DqRules *rules, const char *text, GError **error)
     return dq_refuse(error, "sequence=%s has more than %d terms. Use wider fields.", text,
                      DQ_MAX_TERMS);
   for (GStrv term = terms; *term; term++) {
-    g_auto(GStrv) sides = g_strsplit(*term, "*", 2);
-    int field;
-    guint64 factor = 1;
-    if (!add_field(rules, sides[0] ? sides[0] : "", &field, "sequence", text, error))
+    DqTerm *new = &rules->terms[rules->term_count++];
+    if (!parse_term(rules, *term, new, "sequence", text, error))
       return FALSE;
-    if (sides[1] && (!dq_text_to_number(sides[1], G_MAXUINT64, &factor) || factor == 0))
-      return dq_refuse(error, "sequence=%s: \"%s\" is no factor. Write a whole number from 1.",
-                       text, sides[1]);
-    unsigned __int128 largest = (unsigned __int128)dq_field_max(rules->fields[field]) * factor;
+    unsigned __int128 largest =
+        (unsigned __int128)dq_field_max(rules->fields[new->field]) * new->factor;
     sum += MIN(largest, MAX_SUM);
     if (sum >= MAX_SUM)
       return dq_refuse(error, "sequence=%s can pass 92 bits. Use fewer bits or smaller factors.",
                        text);
-    rules->terms[rules->term_count].field = field;
-    rules->terms[rules->term_count++].factor = factor;
   }
   if (rules->term_count == 1)
     rules->modulus = (DqWide)sum + rules->terms[0].factor;
@@ -196,7 +220,8 @@ gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError
          add_optional(rules, "frame", settings->frame, &rules->frame, error) &&
          add_optional(rules, "byte-offset", settings->byte_offset, &rules->byte_offset, error) &&
          add_optional(rules, "lane", settings->lane, &rules->lane, error) &&
-         check_company(rules, settings, error) &&
+         parse_header_length(rules, settings->header_length, error) &&
+         parse_shard(rules, settings->shard, error) && check_company(rules, settings, error) &&
          choose_modulus(rules, settings->sequence_modulus, error) &&
          (rules->lane == DQ_NO_FIELD || parse_lanes(rules, settings->lanes, error));
 }

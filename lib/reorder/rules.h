@@ -20,6 +20,11 @@ typedef struct {
 } DqStep;
 
 typedef struct {
+  int field;
+  guint64 factor;
+} DqTerm;
+
+typedef struct {
   /* All that is read from a header. The members below are indices into it. */
   DqField fields[DQ_MAX_FIELDS];
   guint field_count;
@@ -27,10 +32,7 @@ typedef struct {
     int field; /* DQ_NO_FIELD: the payload's length. */
     guint64 value;
   } tests[DQ_MAX_TESTS];
-  struct {
-    int field;
-    guint64 factor;
-  } terms[DQ_MAX_TERMS];
+  DqTerm terms[DQ_MAX_TERMS], header_length;
   guint test_count, term_count;
   int frame, byte_offset, lane;
 
@@ -39,6 +41,7 @@ typedef struct {
   DqStep step;
   GArray *lane_values; /* Of DqRange. */
   guint lanes;
+  guint shard, shards;
 
   gboolean from_link;
   guint payload_offset, trailer_size;

@@ -11,12 +11,13 @@ typedef enum { DQ_INCOMPLETE_FILL, DQ_INCOMPLETE_DROP } DqIncomplete;
 typedef enum { DQ_BACKEND_AUTO, DQ_BACKEND_CUDA, DQ_BACKEND_CPU } DqBackendChoice;
 
 typedef struct {
-  char *match, *sequence, *sequence_step, *frame, *byte_offset, *lane, *lanes;
+  char *match, *sequence, *sequence_step, *frame, *byte_offset, *lane, *lanes, *header_length,
+      *shard;
   guint64 sequence_modulus, sequence_base;
   DqOrigin origin;
   DqLaneLayout lane_layout;
   DqOffsetBase offset_base;
-  guint packets_per_frame, payload_offset, trailer_size, payload_size;
+  guint packets_per_frame, payload_offset, trailer_size, payload_size, first_size;
   guint64 frame_size;
 
   char *input_format, *output_format, *levels, *shape;

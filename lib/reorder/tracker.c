@@ -23,7 +23,8 @@ typedef struct {
 typedef struct {
   DqFrame frame; /* It has no info until a packet comes. */
   guint last_place;
-  guint *taken; /* For NEXT_FREE: the places of each lane. */
+  DqReorderCounter fate; /* Of its packets: another shard's are tracked, and not moved. */
+  guint *taken;          /* For NEXT_FREE: the places of each lane. */
 } Open;
 
 struct DqTracker {
@@ -37,11 +38,11 @@ struct DqTracker {
   guint64 *arrived; /* Without any field: the packets of each lane. */
 
   /* A run: from its first packet to a restart. */
-  gboolean running, any_left;
+  gboolean running, any_left, ending;
   DqWide first_counter, first_slot;
   DqWide top, top_counter; /* The newest counter: unwrapped, and as it came. */
   DqWide next, newest;     /* The first frame that has not left, and the last with a packet. */
-  DqWide index_shift;
+  DqWide index_shift, shard_shift;
   gint64 left_time, newest_time;
 
   Open *ring; /* Frame f is at f & ring_mask. */
@@ -139,7 +140,7 @@ static void start_run(DqTracker *self, const DqArrival *first) {
       self->from_first ? 0 : dq_floor_divide(first->counter * step.divisor + lost, step.advance);
   self->newest = 0;
   self->next = self->newest = locate(self, first).frame;
-  self->index_shift = self->by_frame && self->from_first ? -first->counter : 0;
+  self->shard_shift = self->index_shift = self->by_frame && self->from_first ? -first->counter : 0;
   self->left_time = self->newest_time = first->time;
 }
 
@@ -156,6 +157,11 @@ static void lift_indices(DqTracker *self) {
     self->index_shift -= first;
 }
 
+static gboolean is_own(const DqTracker *self, DqWide frame) {
+  const DqRules *rules = self->rules;
+  return rules->shards == 1 || (frame + self->shard_shift - rules->shard) % rules->shards == 0;
+}
+
 static void leave_next(DqTracker *self) {
   Open *open = open_at(self, self->next);
   DqFrame *frame = &open->frame;
@@ -170,9 +176,11 @@ static void leave_next(DqTracker *self) {
   frame->info->discont = !self->any_left;
   self->left_time = frame->info->time;
   self->any_left = TRUE;
-  self->next++;
   g_clear_pointer(&open->taken, g_free);
-  dq_builder_finish(self->builder, frame);
+  if (is_own(self, self->next++))
+    dq_builder_finish(self->builder, frame, self->ending && self->next > self->newest);
+  else
+    dq_builder_skip(self->builder, frame);
 }
 
 static void leave_complete(DqTracker *self) {
@@ -218,13 +226,15 @@ static inline DqReorderCounter judge(const DqTracker *self, const Position *at) 
   return filled ? DQ_REORDER_DUPLICATE : DQ_REORDER_PLACED;
 }
 
-static void open_frame(DqTracker *self, Open *open, const DqArrival *first) {
+static void open_frame(DqTracker *self, Open *open, const DqArrival *first, DqWide frame) {
   open->frame.info = dq_frame_info_new(self->layout->slots);
   open->frame.info->time = first->time;
   open->last_place = 0;
   if (first->place == NEXT_FREE)
     open->taken = g_new0(guint, self->layout->lanes);
-  dq_builder_open(self->builder, &open->frame);
+  open->fate = is_own(self, frame) ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED;
+  if (open->fate == DQ_REORDER_PLACED)
+    dq_builder_open(self->builder, &open->frame);
 }
 
 /* For a packet that is not behind. */
@@ -247,7 +257,7 @@ static inline __attribute__((always_inline)) void place(DqTracker *self, const D
   else if (G_UNLIKELY(at.frame < self->next))
     self->next = at.frame;
   if (G_UNLIKELY(!open->frame.info))
-    open_frame(self, open, arrival);
+    open_frame(self, open, arrival, at.frame);
   if (G_UNLIKELY(open->taken))
     open->taken[at.lane]++;
 
@@ -255,7 +265,7 @@ static inline __attribute__((always_inline)) void place(DqTracker *self, const D
   DqFrameInfo *info = open->frame.info;
   guint slot = dq_layout_slot(self->layout, at.place, at.lane);
   info->mask[slot / 64] |= (guint64)1 << (slot % 64);
-  dq_report_add(self->report, DQ_REORDER_PLACED, 1);
+  dq_report_add(self->report, open->fate, 1);
   dq_builder_move(self->builder, &open->frame, at.place, at.lane, arrival->data);
   if (G_UNLIKELY(--info->missing == 0))
     leave_complete(self);
@@ -405,7 +415,8 @@ static void restart_from_held(DqTracker *self) {
 static inline gboolean admit(DqTracker *self, DqArrival *arrival) {
   const DqLayout *layout = self->layout;
   const guint full = layout->in_size[DQ_SLOT_FULL];
-  if (G_UNLIKELY(arrival->size != full && arrival->size != layout->in_size[DQ_SLOT_SHORT])) {
+  if (G_UNLIKELY(arrival->size != full && arrival->size != layout->in_size[DQ_SLOT_SHORT] &&
+                 arrival->size != layout->in_size[DQ_SLOT_FIRST])) {
     refuse_size(self, arrival, DQ_SLOT_FULL);
     return FALSE;
   }
@@ -418,7 +429,9 @@ static inline gboolean admit(DqTracker *self, DqArrival *arrival) {
   if (!self->by_frame)
     return TRUE;
   if (self->rules->byte_offset != DQ_NO_FIELD) {
-    arrival->place = arrival->place % full ? G_MAXUINT64 : arrival->place / full;
+    const guint64 offset = MIN(arrival->place, DQ_MAX_FRAME) +
+                           (arrival->place ? full - layout->in_size[DQ_SLOT_FIRST] : 0);
+    arrival->place = offset % full ? G_MAXUINT64 : offset / full;
   } else if (!self->rules->term_count) {
     arrival->place = NEXT_FREE;
     return TRUE;
@@ -476,8 +489,9 @@ void dq_tracker_expire(DqTracker *self) {
 
 void dq_tracker_end(DqTracker *self) {
   give_up_held(self);
+  self->ending = TRUE;
   leave_all(self);
-  self->running = FALSE;
+  self->running = self->ending = FALSE;
 }
 
 guint dq_tracker_held(const DqTracker *self) {
@@ -487,7 +501,7 @@ guint dq_tracker_held(const DqTracker *self) {
 guint64 dq_tracker_open_packets(const DqTracker *self) {
   guint64 packets = 0;
   for (guint i = 0; i <= self->ring_mask; i++)
-    if (self->ring[i].frame.info)
+    if (self->ring[i].frame.info && self->ring[i].fate == DQ_REORDER_PLACED)
       packets += self->layout->slots - self->ring[i].frame.info->missing;
   return packets;
 }

@@ -35,15 +35,16 @@ struct DqSensor {
   guint position;
 };
 
-static gboolean check(const DqSensorSettings *settings, GError **error) {
+gboolean dq_sensor_check(const DqSensorSettings *settings, GError **error) {
   if (settings->loop && settings->restart_after)
     return dq_refuse(error, "loop=%u and restart-after=%lu do not combine. Keep one.",
                      settings->loop, settings->restart_after);
   return dq_check_range("payload-size", settings->payload_size, 1, DQ_PATTERN_MAX_SAMPLES, error) &&
+         dq_check_range("padding", settings->padding, 0, 1024, error) &&
          dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
          dq_check_range("disorder", settings->disorder, 0, 1 << 24, error) &&
-         dq_check_range("loop", settings->loop, 0, MAX_LOOP_SIZE / (settings->payload_size + 64),
-                        error) &&
+         dq_check_range("loop", settings->loop, 0,
+                        MAX_LOOP_SIZE / (settings->payload_size + settings->padding + 64), error) &&
          dq_check_real("loss", settings->loss, 0, settings->num_packets ? 1 : 0.999, error) &&
          dq_check_real("duplicate", settings->duplicate, 0, 1, error);
 }
@@ -82,12 +83,14 @@ static void draw(DqSensor *self) {
 }
 
 static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
-  guint size = self->settings.payload_size, length = DQ_PATTERN_HEADER + size;
+  const guint size = self->settings.payload_size, padding = self->settings.padding;
+  const guint length = padding + DQ_PATTERN_HEADER + size;
   guint8 *at;
   DqStatus status = dq_arena_reserve(self->store.arena, burst, length, &at, error);
   if (status != DQ_OK)
     return status;
-  dq_pattern_write(at, g_array_index(self->drawn, guint32, self->sent++), size);
+  memset(at, 0, padding);
+  dq_pattern_write(at + padding, g_array_index(self->drawn, guint32, self->sent++), size);
   dq_arena_commit(self->store.arena, length);
   dq_burst_add(burst, (DqPacket){at, self->time, length, DQ_PLAIN_IPV4_HEADERS});
   self->time += DQ_SENSOR_PERIOD;
@@ -146,13 +149,14 @@ static gboolean prepare_loop(DqSensor *self, GError **error) {
 static gboolean open_memory(DqSensor *self, DqMemory memory, DqWaker *waker, GError **error) {
   const DqSensorSettings *settings = &self->settings;
   guint64 size =
-      DQ_DEFAULT_POOL_SIZE + (guint64)settings->loop * MAX(settings->payload_size + 72, 1024) * 4;
+      DQ_DEFAULT_POOL_SIZE +
+      (guint64)settings->loop * MAX(settings->payload_size + settings->padding + 72, 1024) * 4;
   return dq_store_init(&self->store, memory, size, 5 * DQ_SECOND, self->report, waker, error);
 }
 
 DqSensor *dq_sensor_new(const DqSensorSettings *settings, DqMemory memory, DqReport *report,
                         DqWaker *waker, GError **error) {
-  if (!check(settings, error))
+  if (!dq_sensor_check(settings, error))
     return NULL;
   DqSensor *self = g_new(DqSensor, 1);
   *self = (DqSensor){.settings = *settings,

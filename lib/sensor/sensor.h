@@ -24,12 +24,13 @@ extern const char *const dq_sensor_counters[];
 /* The properties of daqiritestsrc. */
 typedef struct {
   guint64 num_packets, restart_after;
-  guint payload_size, burst_size, disorder, seed, loop;
+  guint payload_size, padding, burst_size, disorder, seed, loop;
   double loss, duplicate;
 } DqSensorSettings;
 
 typedef struct DqSensor DqSensor;
 
+gboolean dq_sensor_check(const DqSensorSettings *settings, GError **error);
 /* @report counts by dq_sensor_counters. It and @waker outlive the sensor. */
 DqSensor *dq_sensor_new(const DqSensorSettings *settings, DqMemory memory, DqReport *report,
                         DqWaker *waker, GError **error);

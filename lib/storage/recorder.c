@@ -23,7 +23,7 @@ struct DqRecorder {
   gboolean all_frames;
 };
 
-static gboolean check_settings(const DqRecordSettings *settings, GError **error) {
+gboolean dq_recorder_check(const DqRecordSettings *settings, GError **error) {
   static const char *const endings[] = {".npy", ".sigmf-data", ".pcap", ".pcapng"};
   if (!dq_text_is_set(settings->location))
     return dq_refuse(error, "location is not set. Name the file to record to.");
@@ -46,7 +46,7 @@ static gboolean names_descriptor(const char *path) {
 }
 
 static gboolean open_files(DqRecorder *self, const DqRecordSettings *settings, GError **error) {
-  if (!check_settings(settings, error) ||
+  if (!dq_recorder_check(settings, error) ||
       !dq_file_open(&self->file, settings->location, settings->overwrite || settings->append,
                     error))
     return FALSE;

@@ -28,6 +28,9 @@ typedef struct {
 
 typedef struct DqRecorder DqRecorder;
 
+/* Without looking at the file. */
+gboolean dq_recorder_check(const DqRecordSettings *settings, GError **error);
+
 /* An existing file is not changed until there is something to write, or the stream ends. */
 DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqReport *report, GError **error);
 void dq_recorder_free(DqRecorder *recorder);

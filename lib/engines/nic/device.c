@@ -19,8 +19,6 @@ void dq_nic_unref(DqNic *nic) {
 
 static gboolean open_nic(DqDevice *device, GError **error) {
   const char *name = strstr(device->uri, "://");
-  if (!name || !name[3])
-    return dq_refuse(error, "uri=%s names no device. Write its name after the ://.", device->uri);
   device->nic = device->open(name + 3, &device->settings, error);
   if (device->nic)
     device->nic->references = 1;

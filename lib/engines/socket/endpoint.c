@@ -28,14 +28,13 @@ gboolean dq_endpoint_from_host(DqEndpoint *endpoint, const char *host, guint por
   return TRUE;
 }
 
-gboolean dq_endpoint_from_uri(DqEndpoint *endpoint, const char *uri, GError **error) {
-  g_autofree char *user = NULL, *host = NULL, *path = NULL, *query = NULL;
+static gboolean split_uri(const char *uri, char **host, int *port, GError **error) {
+  g_autofree char *user = NULL, *path = NULL, *query = NULL;
   g_autoptr(GError) reason = NULL;
   const char *problem = NULL;
-  int port = -1;
-  if (!g_uri_split(uri, G_URI_FLAGS_NONE, NULL, &user, &host, &port, &path, &query, NULL, &reason))
+  if (!g_uri_split(uri, G_URI_FLAGS_NONE, NULL, &user, host, port, &path, &query, NULL, &reason))
     problem = reason->message;
-  else if (port < 0)
+  else if (*port < 0)
     problem = "it has no port";
   else if (dq_text_is_set(user) || query || strlen(path) > 1)
     problem = "it has more than a host and a port";
@@ -44,7 +43,19 @@ gboolean dq_endpoint_from_uri(DqEndpoint *endpoint, const char *uri, GError **er
                      "Cannot use uri=%s: %s. Write %s://HOST:PORT, with a port up to 65535 and an "
                      "IPv6 address in brackets.",
                      uri, problem, g_uri_peek_scheme(uri));
-  return dq_endpoint_from_host(endpoint, dq_text_is_set(host) ? host : "0.0.0.0", port, AF_UNSPEC,
+  return TRUE;
+}
+
+gboolean dq_endpoint_check_uri(const char *uri, GError **error) {
+  int port;
+  return split_uri(uri, NULL, &port, error);
+}
+
+gboolean dq_endpoint_from_uri(DqEndpoint *endpoint, const char *uri, GError **error) {
+  g_autofree char *host = NULL;
+  int port;
+  return split_uri(uri, &host, &port, error) &&
+         dq_endpoint_from_host(endpoint, dq_text_is_set(host) ? host : "0.0.0.0", port, AF_UNSPEC,
                                "uri", uri, error);
 }
 

@@ -17,6 +17,8 @@ typedef struct {
   socklen_t size;
 } DqEndpoint;
 
+/* Without looking the host up. */
+gboolean dq_endpoint_check_uri(const char *uri, GError **error);
 /* An empty host is every IPv4 address. */
 gboolean dq_endpoint_from_uri(DqEndpoint *endpoint, const char *uri, GError **error);
 /* @setting and @value say where @host came from, for the error. */

@@ -68,7 +68,8 @@ gboolean dq_socket_apply_options(int fd, const char *text, GError **error) {
                        *item);
     const guint32 word = number;
     const char *name = g_strstrip(pair[1]);
-    if (setsockopt(fd, option.level, option.number, option.is_text ? (const void *)name : &word,
+    if (fd >= 0 &&
+        setsockopt(fd, option.level, option.number, option.is_text ? (const void *)name : &word,
                    option.is_text ? strlen(name) : sizeof word) != 0)
       return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_SETTINGS),
                      "socket-options: \"%s\" is refused: %s. Check that it suits the protocol, and "

@@ -4,5 +4,5 @@
 
 #include <glib.h>
 
-/* @text may be NULL. */
+/* @text may be NULL. With an @fd of -1 it is only checked. */
 gboolean dq_socket_apply_options(int fd, const char *text, GError **error);

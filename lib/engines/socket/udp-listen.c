@@ -58,13 +58,40 @@ static gboolean join(int fd, const DqEndpoint *group, guint interface, const DqR
   return TRUE;
 }
 
+/* A socket that is bound to no address takes them all. */
+static gboolean join_listed(int fd, const DqEndpoint *local, const DqRxSettings *settings,
+                            GError **error) {
+  const char *list = settings->multicast_groups;
+  g_auto(GStrv) names = dq_text_split(list, ",");
+  if (!g_regex_match_simple("//(0\\.0\\.0\\.0|\\[::\\]):", settings->link.uri, G_REGEX_RAW, 0))
+    return dq_refuse(error,
+                     "multicast-groups=%s needs a socket for any address. Write "
+                     "uri=udp://0.0.0.0:PORT, or udp://[::]:PORT.",
+                     list);
+  for (GStrv name = names; *name; name++) {
+    DqEndpoint group;
+    guint interface;
+    if (!dq_endpoint_from_host(&group, *name, 0, local->any.sa_family, "multicast-groups", list,
+                               error))
+      return FALSE;
+    if (!dq_endpoint_is_multicast(&group))
+      return dq_refuse(error, "multicast-groups=%s: %s is no group. Leave it out.", list, *name);
+    if (!dq_endpoint_find_interface(&group, settings->link.multicast_iface, &interface, error) ||
+        !join(fd, &group, interface, settings, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
 static gboolean set_up(int fd, DqEndpoint *local, const DqRxSettings *settings, DqReport *report,
                        GError **error) {
   gboolean multicast = dq_endpoint_is_multicast(local);
-  guint interface;
-  if (!dq_endpoint_find_interface(local, settings->link.multicast_iface, &interface, error))
+  gboolean has_list = dq_text_is_set(settings->multicast_groups);
+  guint interface = 0;
+  if (!has_list &&
+      !dq_endpoint_find_interface(local, settings->link.multicast_iface, &interface, error))
     return FALSE;
-  if (!multicast && dq_text_is_set(settings->multicast_source))
+  if (!multicast && !has_list && dq_text_is_set(settings->multicast_source))
     return dq_refuse(error,
                      "multicast-source=%s needs a multicast group in uri. Use flows=ip-src=.",
                      settings->multicast_source);
@@ -81,7 +108,8 @@ static gboolean set_up(int fd, DqEndpoint *local, const DqRxSettings *settings, 
     dq_socket_set(fd, SOL_IP, IP_PKTINFO, 1);
   if (!dq_socket_apply_options(fd, settings->link.socket_options, error))
     return FALSE;
-  if (multicast && !join(fd, local, interface, settings, error))
+  if (has_list ? !join_listed(fd, local, settings, error)
+               : multicast && !join(fd, local, interface, settings, error))
     return FALSE;
   if (bind(fd, &local->any, local->size) != 0 || getsockname(fd, &local->any, &local->size) != 0)
     return dq_endpoint_explain_bind(settings->link.uri, error);

@@ -159,12 +159,22 @@ static void free_verbs(DqNic *nic) {
   g_free(self);
 }
 
+/* By its own name, its PCI address or its interface. */
+static gboolean is_called(struct ibv_device *device, const char *name) {
+  g_autofree char *link = g_build_filename(device->ibdev_path, "device", NULL);
+  g_autofree char *interface = g_build_filename(link, "net", name, NULL);
+  g_autofree char *target = g_file_read_link(link, NULL);
+  g_autofree char *address = target ? g_path_get_basename(target) : NULL;
+  return g_str_equal(ibv_get_device_name(device), name) || g_strcmp0(address, name) == 0 ||
+         (*name && g_file_test(interface, G_FILE_TEST_IS_DIR));
+}
+
 static gboolean open_context(DqVerbs *self, const char *name, GError **error) {
   struct ibv_device **devices = ibv_get_device_list(NULL), *found = NULL;
   g_autoptr(GString) names = g_string_new(NULL);
   for (struct ibv_device **device = devices; device && *device; device++) {
     g_string_append_printf(names, "%s%s", names->len ? ", " : "", ibv_get_device_name(*device));
-    found = g_str_equal(ibv_get_device_name(*device), name) ? *device : found;
+    found = is_called(*device, name) ? *device : found;
   }
   if (found) {
     self->drops_path =
@@ -183,7 +193,7 @@ static gboolean open_context(DqVerbs *self, const char *name, GError **error) {
 }
 
 static gboolean find_port(DqVerbs *self, GError **error) {
-  g_auto(GStrv) parts = g_strsplit(self->name, ":", 2);
+  g_auto(GStrv) parts = g_strsplit(self->name, ":", strchr(self->name, '.') ? 1 : 2);
   struct ibv_port_attr port = {0};
   struct ibv_gid_entry gid = {0};
   guint64 number = 1;

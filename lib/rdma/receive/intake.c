@@ -33,7 +33,10 @@ DqIntake *dq_intake_new(const DqRdmaSettings *settings, DqMemory memory, DqRepor
     dq_report_label(report, "io", "staged");
     memory.kind = DQ_MEMORY_PINNED;
   }
-  if (self->upload || !self->on_gpu.pool)
+  const gboolean has_memory = self->upload || !self->on_gpu.pool;
+  if (has_memory && dq_rdma_uses_file(settings))
+    self->wire = dq_capture_receive_new(&self->settings, memory, report, waker, error);
+  else if (has_memory)
     self->wire = (settings->wire == DQ_WIRE_FRAMED  ? dq_framed_receive_new
                   : settings->wire == DQ_WIRE_PLAIN ? dq_plain_receive_new
                   : dq_rdma_uses_socket(settings)

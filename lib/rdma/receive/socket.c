@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* wire=fpga on a UDP socket: what a device would check of each packet. */
+/* wire=fpga on a UDP socket. */
 #include "engines/socket/udp-message.h"
 #include "engines/socket/udp.h"
-#include "rdma/receive/assembly.h"
-#include "rdma/receive/wire.h"
+#include "rdma/receive/gate.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -13,12 +12,9 @@
 
 typedef struct {
   DqReceiveWire wire;
-  const DqRdmaSettings *settings;
+  DqGate gate;
   DqReport *report;
   int fd;
-  GArray *allowed;
-  DqAssembly *assembly;
-  DqIcrcCache cache;
   guint64 drops;
   gint64 next_review;
   gint64 last_arrival, ends_at; /* Since 1970. */
@@ -33,38 +29,6 @@ typedef struct {
   guint8 bytes[VECTOR][SLOT];
 } Socket;
 
-static DqStatus take_packet(Socket *self, const DqUdpMessage *message, const guint8 *bytes,
-                            gsize size, GError **error) {
-  const DqTuple *tuple = &message->tuple;
-  DqRocePacket packet;
-  if (!dq_peers_allow(self->allowed, &tuple->source))
-    dq_report_loss(self->report, DQ_RDMA_DROPPED_FOREIGN, 1,
-                   "Packets from %s are dropped, because allow-peer does not list it.",
-                   dq_address_text(&tuple->source).text);
-  else if (!dq_roce_parse(bytes, size, &packet))
-    dq_report_loss(self->report, DQ_RDMA_DROPPED_MALFORMED, 1,
-                   "A packet of %zu bytes from %s is no unreliable-connected RoCE write. Check the "
-                   "sender.",
-                   size, dq_address_text(&tuple->source).text);
-  else if (self->settings->check_icrc && !dq_roce_is_intact(bytes, size, tuple, &self->cache))
-    dq_report_loss(
-        self->report, DQ_RDMA_DROPPED_CHECKSUM, 1,
-        "A packet from %s has a wrong ICRC. Check the link; for a sender that makes none, "
-        "or behind NAT, set check-icrc=false.",
-        dq_address_text(&tuple->source).text);
-  else if (packet.qp != self->wire.qp_number ||
-           (packet.starts && packet.total && packet.key != self->wire.rkey))
-    dq_report_loss(self->report, DQ_RDMA_DROPPED_FOREIGN, 1,
-                   "A packet for queue pair %u has the wrong number or key. Give the sender this "
-                   "source's qp-number=%u and its rkey.",
-                   packet.qp, self->wire.qp_number);
-  else {
-    self->wire.activity++;
-    return dq_assembly_add(self->assembly, &packet, tuple, message->first.time, error);
-  }
-  return DQ_OK;
-}
-
 static DqStatus take_messages(Socket *self, GError **error) {
   for (; self->next < self->count; self->next++, self->done = 0) {
     struct mmsghdr *header = &self->headers[self->next];
@@ -72,8 +36,9 @@ static DqStatus take_messages(Socket *self, GError **error) {
     self->last_arrival = message.first.time;
     do {
       const gsize size = MIN(message.first.length, header->msg_len - self->done);
-      const DqStatus status =
-          take_packet(self, &message, message.first.data + self->done, size, error);
+      const DqStatus status = dq_gate_pass(
+          &self->gate, &message.tuple,
+          (DqPacket){message.first.data + self->done, message.first.time, size}, error);
       if (status != DQ_OK)
         return status;
       dq_report_add(self->report, DQ_RDMA_PACKETS, 1);
@@ -114,7 +79,7 @@ static DqStatus read_socket(Socket *self, GError **error) {
 
 static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
   Socket *self = (Socket *)wire;
-  if (dq_assembly_take(self->assembly, cargo))
+  if (dq_assembly_take(self->gate.assembly, cargo))
     return DQ_OK;
   DqStatus status = self->next < self->count ? DQ_OK : read_socket(self, error);
   if (status == DQ_OK)
@@ -126,7 +91,7 @@ static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
   wire->fd = wire->is_starved ? -1 : self->fd;
   if (!wire->is_busy || dq_now() >= self->next_review)
     review(self);
-  return dq_assembly_take(self->assembly, cargo) ? DQ_OK : dq_wire_await(wire, DQ_NEVER);
+  return dq_assembly_take(self->gate.assembly, cargo) ? DQ_OK : dq_wire_await(wire, DQ_NEVER);
 }
 
 static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
@@ -144,16 +109,15 @@ static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
       break;
   }
   self->last_arrival = self->ends_at;
-  dq_assembly_flush(self->assembly);
-  return dq_assembly_take(self->assembly, cargo);
+  dq_assembly_flush(self->gate.assembly);
+  return dq_assembly_take(self->gate.assembly, cargo);
 }
 
 static void close_wire(DqReceiveWire *wire) {
   Socket *self = (Socket *)wire;
   if (self->fd >= 0)
     close(self->fd);
-  g_clear_pointer(&self->assembly, dq_assembly_free);
-  g_clear_pointer(&self->allowed, g_array_unref);
+  dq_gate_clear(&self->gate);
   g_free(self);
 }
 
@@ -163,13 +127,10 @@ DqReceiveWire *dq_socket_receive_new(const DqRdmaSettings *settings, DqMemory me
                                   .gro = TRUE};
   Socket *self = g_new0(Socket, 1);
   DqEndpoint local = {.size = sizeof local.storage};
-  self->wire = (DqReceiveWire){next, close_wire, drain, .qp_number = settings->qp_number,
-                               .rkey = settings->rkey};
-  self->settings = settings;
+  self->wire = (DqReceiveWire){next, close_wire, drain};
   self->report = report;
   self->fd = -1;
-  if (dq_ring_init(&self->wire.ring, settings, error) &&
-      (self->allowed = dq_peers_parse(&settings->link, error)))
+  if (dq_gate_init(&self->gate, &self->wire, settings, memory, report, error))
     self->wire.fd = self->fd = dq_udp_listen(&listening, report, &self->wire.port, error);
   if (self->fd < 0) {
     close_wire(&self->wire);
@@ -177,7 +138,6 @@ DqReceiveWire *dq_socket_receive_new(const DqRdmaSettings *settings, DqMemory me
   }
   getsockname(self->fd, &local.any, &local.size);
   self->wire.address = dq_endpoint_address(&local);
-  self->assembly = dq_assembly_new(&self->wire.ring, memory, settings->pool_size, report);
   dq_report_label(report, "device", "socket");
   return &self->wire;
 }

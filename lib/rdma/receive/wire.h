@@ -21,6 +21,7 @@ struct DqReceiveWire {
   gboolean is_expecting; /* The sender has announced a buffer that is not here yet. */
   guint64 activity;      /* Optional: changes when part of a buffer has come. */
 
+  const struct DqQueue *file; /* That it reads, if it does. */
   guint port;
   DqAddress address;       /* The peer's; with wire=fpga, the one to send to. */
   DqRing ring;             /* Its frames are the pages of this ring, if that has any. */
@@ -32,6 +33,10 @@ typedef DqReceiveWire *DqReceiveWireNew(const DqRdmaSettings *settings, DqMemory
                                         DqReport *report, GError **error);
 DqReceiveWireNew dq_framed_receive_new, dq_plain_receive_new, dq_pages_receive_new,
     dq_socket_receive_new;
+
+/* Its next() waits for the file, until @waker is raised. */
+DqReceiveWire *dq_capture_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                      DqReport *report, DqWaker *waker, GError **error);
 
 /* Sets what to wait for, and returns DQ_AGAIN. */
 static inline DqStatus dq_wire_await(DqReceiveWire *wire, gint64 due) {

@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "tools/doctor/doctor.h"
+
+#include "engines/module.h"
+#include "engines/nic/driver.h"
+#include "rdma/pair.h"
+#include "tools/commands.h"
+
+#include <glob.h>
+#include <stdio.h>
+
+static guint broken;
+
+void judge(Verdict verdict, const char *topic, const char *mend, const char *format, ...) {
+  static const char *const words[] = {"ok", "absent", "slow", "BROKEN", "unknown"};
+  va_list arguments;
+  va_start(arguments, format);
+  g_autofree char *text = g_strdup_vprintf(format, arguments);
+  va_end(arguments);
+  printf("%-8s %-14s %s\n", words[verdict], topic, text);
+  if (verdict != VERDICT_OK && mend)
+    printf("%23s $ %s\n", "", mend);
+  broken += verdict == VERDICT_BROKEN;
+}
+
+char *read_text(const char *folder, const char *name) {
+  g_autofree char *path = g_build_filename(folder, name, NULL);
+  char *text;
+  return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : NULL;
+}
+
+gint64 read_number(const char *folder, const char *name) {
+  g_autofree char *text = read_text(folder, name);
+  return text && g_ascii_isdigit(*text) ? g_ascii_strtoll(text, NULL, 0) : -1;
+}
+
+char *read_link(const char *folder, const char *name) {
+  g_autofree char *path = g_build_filename(folder, name, NULL);
+  g_autofree char *target = g_file_read_link(path, NULL);
+  return target ? g_path_get_basename(target) : NULL;
+}
+
+GStrv find_paths(const char *pattern) {
+  glob_t found;
+  GStrv paths = glob(pattern, 0, NULL, &found) == 0 ? g_strdupv(found.gl_pathv) : g_new0(char *, 1);
+  globfree(&found);
+  return paths;
+}
+
+static void examine_plugin(void) {
+  g_autoptr(GstPlugin) plugin = gst_plugin_load_by_name("daqiri");
+  judge(plugin ? VERDICT_OK : VERDICT_BROKEN, "plugin",
+        "export GST_PLUGIN_PATH=$(dirname \"$(find /usr /opt ~ -name libgstdaqiri.so -print "
+        "-quit)\")",
+        "%s", plugin ? gst_plugin_get_filename(plugin) : "GStreamer does not find libgstdaqiri.so");
+}
+
+static void examine_engine(const char *scheme, const char *symbol) {
+  g_autofree char *uri = g_strconcat(scheme, "://", NULL),
+                  *topic = g_strconcat("engine ", scheme, NULL);
+  g_autofree char *mend =
+      g_strdup_printf("./dev build -D%s=enabled && sudo meson install -C build", scheme);
+  g_autofree char *path = dq_module_path(scheme);
+  g_autoptr(GError) error = NULL;
+  if (!path)
+    judge(VERDICT_ABSENT, topic, mend, "libdq-%s.so is not built, or not installed", scheme);
+  else if (!dq_module_find(uri, symbol, &error))
+    judge(VERDICT_BROKEN, topic, mend, "%s", error->message);
+  else
+    judge(VERDICT_OK, topic, NULL, "%s loads", path);
+}
+
+int examine_host(void) {
+  examine_plugin();
+  judge(VERDICT_OK, "engines", NULL, "udp, tcp and captures are built in");
+  examine_engine("xdp", G_STRINGIFY(DQ_NIC_OPEN));
+  examine_engine("dpdk", G_STRINGIFY(DQ_NIC_OPEN));
+  examine_engine("verbs", G_STRINGIFY(DQ_NIC_OPEN));
+  examine_engine("roce", G_STRINGIFY(DQ_RDMA_DRIVER));
+  examine_gpus();
+  examine_network();
+  examine_pci();
+  examine_system();
+  return broken ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Network interfaces and RDMA devices. */
+#include "tools/doctor/doctor.h"
+
+#define JUMBO 9000
+
+static gboolean examine_interface(const char *path) {
+  g_autofree char *driver = read_link(path, "device/driver"), *state = read_text(path, "operstate");
+  const char *name = last_part(path);
+  if (!driver)
+    return FALSE;
+  g_autofree char *raise = g_strdup_printf("sudo ip link set %s up", name);
+  g_autofree char *widen = g_strdup_printf("sudo ip link set %s mtu %d", name, JUMBO);
+  const gint64 speed = read_number(path, "speed"), mtu = read_number(path, "mtu");
+  g_autofree char *pace =
+      speed > 0 ? g_strdup_printf(" at %g Gb/s", (double)speed / 1000) : g_strdup("");
+  const gboolean is_down = g_strcmp0(state, "down") == 0;
+  judge(is_down ? VERDICT_ABSENT : VERDICT_OK, "NIC", raise, "%s has the driver %s, and is %s%s",
+        name, driver, is_down ? "down" : "up", pace);
+  judge(mtu < JUMBO ? VERDICT_SLOW : VERDICT_OK, "MTU", widen, "%s: %ld%s", name, mtu,
+        mtu < JUMBO ? ", so a sensor's jumbo frames are dropped" : "");
+  return TRUE;
+}
+
+static void examine_rdma_port(const char *path) {
+  g_autofree char *state = read_text(path, "state"), *layer = read_text(path, "link_layer");
+  g_autofree char *interface = read_text(path, "gid_attrs/ndevs/0");
+  g_autofree char *mend =
+      g_strdup_printf("sudo ip link set %s up", interface ? interface : "INTERFACE");
+  g_auto(GStrv) parts = g_strsplit(path, "/", -1);
+  const gboolean is_active = state && strstr(state, "ACTIVE");
+  judge(is_active ? VERDICT_OK : VERDICT_ABSENT, "RDMA device", mend, "%s port %s (%s) is %s",
+        parts[4], last_part(path), layer ? layer : "unknown", is_active ? "active" : "not active");
+}
+
+void examine_network(void) {
+  g_auto(GStrv) interfaces = find_paths("/sys/class/net/*");
+  g_auto(GStrv) ports = find_paths("/sys/class/infiniband/*/ports/*");
+  guint count = 0;
+  for (GStrv path = interfaces; *path; path++)
+    count += examine_interface(*path);
+  if (count == 0)
+    judge(VERDICT_ABSENT, "NIC", "lspci -k -d ::0200",
+          "no interface here has a device and a driver, so no MTU is checked");
+  for (GStrv path = ports; *path; path++)
+    examine_rdma_port(*path);
+  if (!*ports)
+    judge(VERDICT_ABSENT, "RDMA device",
+          "sudo modprobe mlx5_ib || sudo rdma link add rxe0 type rxe netdev INTERFACE",
+          "there is none, which roce:// and verbs:// need");
+}

@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What `inspect` prints. */
+#include "tools/commands.h"
+
+#include "packet/parse.h"
+#include "tools/inspect/line.h"
+#include "tools/units.h"
+
+#include <stdio.h>
+
+#define SHOWN_FLOWS 32
+#define SHOWN_SIZES 6
+#define SHOWN_COUNTERS 8
+
+static void print_endpoint(const DqAddress *address, guint port) {
+  printf(dq_address_is_ipv4(address) ? "%s:%u" : "[%s]:%u", dq_address_text(address).text, port);
+}
+
+static void print_title(const Flow *flow, guint number) {
+  const DqTuple *tuple = &flow->tuple;
+  printf("\nFlow %u: ", number);
+  if (tuple->kind == DQ_KIND_UDP) {
+    print_endpoint(&tuple->source, tuple->source_port);
+    fputs(" to ", stdout);
+    print_endpoint(&tuple->destination, tuple->destination_port);
+  } else if (tuple->kind == DQ_KIND_ECPRI) {
+    printf("eCPRI of type %u", tuple->ecpri_type);
+  } else {
+    fputs("all that came to the socket", stdout);
+  }
+  if (tuple->vlan != DQ_UNTAGGED)
+    printf(", VLAN %u", tuple->vlan);
+  if (flow->tunnel)
+    printf(", inside %s", tunnel_name(flow->tunnel));
+  putchar('\n');
+}
+
+static void print_traffic(const Flow *flow) {
+  const double seconds = (double)(flow->last_time - flow->first_time) / DQ_SECOND;
+  printf("  packets    %lu, with %s of payload\n", flow->packets,
+         quantity((double)flow->bytes, "B").text);
+  if (seconds > 0) {
+    const double rate = (double)(flow->packets - 1) / seconds;
+    printf("  rate       %s, %s, over %.3g s\n",
+           quantity(rate * 8 * (double)flow->bytes / (double)flow->packets, "b/s").text,
+           quantity(rate, "pps").text, seconds);
+  }
+  fputs("  sizes     ", stdout);
+  for (guint i = 0; i < MIN(flow->sizes->len, SHOWN_SIZES); i++)
+    printf("%s %u bytes x %lu", i ? "," : "", g_array_index(flow->sizes, Size, i).length,
+           g_array_index(flow->sizes, Size, i).packets);
+  puts(flow->sizes->len > SHOWN_SIZES ? ", and others" : "");
+  if (flow->fragmented)
+    printf(
+        "  fragments  %lu of them came as IP fragments. A larger MTU would spare joining them.\n",
+        flow->fragmented);
+  if (flow->truncated)
+    printf("  truncated  %lu of them, which cannot be recorded from here. Capture with tcpdump -s "
+           "0.\n",
+           flow->truncated);
+}
+
+static const char *byte_order(const Candidate *number) {
+  if (number->field.bytes == 1)
+    return "one byte";
+  if (number->varying == 1)
+    return number->field.big_endian ? "likely big-endian" : "likely little-endian";
+  return number->field.big_endian ? "big-endian" : "little-endian";
+}
+
+static void print_counter(const Counter *counter, const Order *order) {
+  g_autofree char *text = counter_text(counter, order->packets);
+  printf("  counter    %s: %s, step %.15g", text, byte_order(&counter->number), counter->step);
+  if (counter->jitter)
+    printf(" (varying by %lu)", counter->jitter);
+  if (!counter->unit)
+    printf(", from %lu", counter->first);
+  if (counter->modulus)
+    printf(", wraps after %lu", counter->base + counter->modulus - 1);
+  if (counter->most_repeats > 1)
+    printf(", the same in up to %u packets", counter->most_repeats);
+  if (counter->gaps)
+    printf(", %u gap%s with %lu missing", counter->gaps, counter->gaps > 1 ? "s" : "",
+           counter->missing);
+  else
+    fputs(", no gaps", stdout);
+  if (counter->backwards)
+    printf(", %u out of order", counter->backwards);
+  putchar('\n');
+}
+
+static void print_cycles(const Order *order) {
+  const Cycle *place = &order->place, *lane = &order->lane;
+  if (cycle_exists(place)) {
+    g_autofree char *text = field_text(place->number.field, order->packets);
+    printf("  place      %s: %s, step %lu, from %lu, %lu a frame, %lu missing\n", text,
+           byte_order(&place->number), place->step, place->least, place->slots, order->missing);
+  }
+  if (cycle_exists(lane)) {
+    g_autofree char *text = field_text(lane->number.field, order->packets);
+    printf("  lanes      %s: %u values, %s\n", text, lane->count,
+           order->lanes_differ ? "each with its own count; the line takes one"
+                               : "which share the counter");
+  }
+}
+
+static void print_order(const Order *order, const Flow *flow) {
+  for (guint i = 0, shown = 0; i < order->counters->len; i++) {
+    const Counter *counter = &g_array_index(order->counters, Counter, i);
+    const gboolean is_plain =
+        counter->missing * 4 < counter->values &&
+        (counter->most_repeats == 1 ||
+         (counter->number.field.width >= 16 && counter->values > 2 && !counter->backwards));
+    if (counter == order->counter ||
+        (is_plain && shown++ < SHOWN_COUNTERS &&
+         !(cycle_exists(&order->place) && counter_overlaps(counter, order->place.number.field))))
+      print_counter(counter, order);
+  }
+  print_cycles(order);
+  if (order->duplicates)
+    printf("  copies     %u packets are the same as an earlier one\n", order->duplicates);
+  if (!order->counter)
+    puts("  counter    none is found, so the line keeps the order of arrival and cannot show loss");
+  else if (order->is_within_packet)
+    puts(
+        "  note       That counts the records within one packet. Capture more packets to be sure.");
+  else if (order->packets.count + order->duplicates < flow->packets)
+    printf("  note       Counters and gaps are those of %u of the packets.\n",
+           order->packets.count);
+  if (order->counter && !order->numbers_frames && order->counter->first == 0 &&
+      order->counter->step > 1)
+    puts("  note       It starts at 0, and may do so in each frame. Capture several frames to be "
+         "sure.");
+}
+
+/* For a shell and for a pipeline file alike. */
+static void print_setting(const char *name, const char *value) {
+  g_autofree char *quoted = g_shell_quote(value);
+  printf(" %s=%s", name,
+         g_regex_match_simple("^[\\w@%+=:,./-]+\\z", value, G_REGEX_RAW, 0) ? value : quoted);
+}
+
+static void print_flow(const Survey *survey, guint index, const char *source) {
+  const Flow *flow = survey->flows->pdata[index];
+  g_auto(Order) order = {0};
+  order_find(&order, flow);
+  g_autofree char *rule = write_rule(flow, survey->flows),
+                  *properties = write_properties(&order, flow);
+  print_title(flow, index + 1);
+  print_traffic(flow);
+  print_order(&order, flow);
+  printf("  To start from%s:\n    daqirisrc",
+         strstr(properties, "payload-offset") ? ", with payload-offset as a guess" : "");
+  print_setting("uri", source);
+  if (rule)
+    print_setting("flows", rule);
+  printf("\n    ! cudareorder%s\n    ! filesink-gds location=flow%u.raw\n", properties, index + 1);
+}
+
+static void print_totals(const Survey *survey, const char *source) {
+  const guint64 *counts = survey->counts.counters;
+  printf("%s: %lu packets in %u flow%s", source, counts[DQ_RX_PACKETS], survey->flows->len,
+         survey->flows->len == 1 ? "" : "s");
+  if (survey->unlisted)
+    printf(", of which %lu packets in yet other flows", survey->unlisted);
+  for (guint i = 0; dq_rx_counters[i]; i++)
+    if (counts[i] && g_str_has_prefix(dq_rx_counters[i], "dropped-"))
+      printf("; %s %lu", dq_rx_counters[i], counts[i]);
+  putchar('\n');
+}
+
+int inspect_source(const char *source, const Options *options) {
+  g_autofree char *uri = dq_uri_from_text(source);
+  g_autoptr(GError) error = NULL;
+  g_auto(Survey) survey = {0};
+  const gboolean is_whole = survey_take(&survey, uri, options->seconds, &error);
+  const guint count = survey.flows ? survey.flows->len : 0;
+  if (is_whole || count)
+    print_totals(&survey, source);
+  for (guint i = 0; i < MIN(count, SHOWN_FLOWS); i++)
+    print_flow(&survey, i, source);
+  if (count > SHOWN_FLOWS)
+    printf("\n%u smaller flows are not shown.\n", count - SHOWN_FLOWS);
+  fflush(stdout);
+  if (error)
+    fprintf(stderr, "ERROR: %s\n", error->message);
+  else if (count == 0)
+    fputs("There is no UDP or eCPRI packet to look at.\n", stderr);
+  return is_whole ? EXIT_SUCCESS : EXIT_FAILURE;
+}

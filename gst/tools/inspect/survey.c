@@ -1,0 +1,200 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "tools/inspect/survey.h"
+
+#include "engines/port.h"
+#include "packet/parse.h"
+
+#include <libdeflate.h>
+#include <stdio.h>
+
+#define MOST_FLOWS 4096
+#define MOST_SIZES 64
+#define FLOW_SAMPLES 65536
+#define ALL_SAMPLES (16 * FLOW_SAMPLES)
+#define KEY_SIZE offsetof(Flow, packets)
+
+/* A rule's id is its DqTunnelKind. */
+#define RULES "id=1,decap=vxlan;id=2,decap=gre;id=3,decap=nvgre;id=0,all"
+
+typedef struct {
+  Survey *survey;
+  GHashTable *by_key;
+  guint samples;
+} Surveyor;
+
+const char *tunnel_name(DqTunnelKind kind) {
+  return (const char *[]){NULL, "vxlan", "gre", "nvgre"}[kind];
+}
+
+static guint hash_flow(gconstpointer flow) {
+  return libdeflate_crc32(0, flow, KEY_SIZE);
+}
+
+static gboolean flows_are_equal(gconstpointer a, gconstpointer b) {
+  return memcmp(a, b, KEY_SIZE) == 0;
+}
+
+static void free_flow(gpointer data) {
+  Flow *flow = data;
+  g_array_unref(flow->sizes);
+  g_array_unref(flow->samples);
+  g_bytes_unref(flow->longest);
+  g_free(flow);
+}
+
+static Flow *find_flow(Surveyor *self, const DqTuple *tuple, const DqPacket *packet) {
+  Flow key;
+  memset(&key, 0, sizeof key);
+  key.tuple.source = tuple->source;
+  key.tuple.destination = tuple->destination;
+  key.tuple.source_port = tuple->source_port;
+  key.tuple.destination_port = tuple->destination_port;
+  key.tuple.vlan = tuple->vlan;
+  key.tuple.ecpri_type = tuple->ecpri_type;
+  key.tuple.kind = tuple->kind;
+  key.tunnel = packet->flow;
+  Flow *flow = g_hash_table_lookup(self->by_key, &key);
+  if (flow || self->survey->flows->len == MOST_FLOWS)
+    return flow;
+  flow = g_memdup2(&key, sizeof key);
+  flow->first_time = flow->last_time = packet->time;
+  flow->sizes = g_array_new(FALSE, FALSE, sizeof(Size));
+  flow->samples = g_array_new(FALSE, FALSE, sizeof(Sample));
+  g_hash_table_add(self->by_key, flow);
+  g_ptr_array_add(self->survey->flows, flow);
+  return flow;
+}
+
+static void count_size(GArray *sizes, guint length) {
+  guint i = 0;
+  while (i < sizes->len && g_array_index(sizes, Size, i).length != length)
+    i++;
+  if (i < sizes->len)
+    g_array_index(sizes, Size, i).packets++;
+  else if (i < MOST_SIZES)
+    g_array_append_vals(sizes, &(Size){length, 1}, 1);
+}
+
+static void add_sample(Flow *flow, const DqPacket *packet, guint length) {
+  Sample sample = {
+      .length = length, packet->length, libdeflate_crc32(0, packet->data, packet->length)};
+  const guint tail = SAMPLE_SIZE - SAMPLE_HEAD;
+  memcpy(sample.bytes, packet->data, MIN(packet->length, SAMPLE_SIZE));
+  if (packet->length > SAMPLE_SIZE)
+    memcpy(sample.bytes + SAMPLE_HEAD, packet->data + packet->length - tail, tail);
+  if (!flow->longest || g_bytes_get_size(flow->longest) < packet->length) {
+    g_bytes_unref(flow->longest);
+    flow->longest = g_bytes_new(packet->data, packet->length);
+  }
+  g_array_append_val(flow->samples, sample);
+}
+
+static void take_packet(Surveyor *self, const DqBurst *burst, const DqPacket *packet) {
+  DqParsed parsed = {.tuple = {.length = packet->length, .vlan = DQ_UNTAGGED}};
+  if (burst->has_headers)
+    dq_parse(DQ_LINK_ETHERNET, packet->data - packet->header_length,
+             packet->header_length + packet->length, &parsed);
+  const guint length = MAX(parsed.tuple.length, packet->length);
+  Flow *flow = find_flow(self, &parsed.tuple, packet);
+  if (!flow) {
+    self->survey->unlisted++;
+    return;
+  }
+  flow->packets++;
+  flow->bytes += length;
+  flow->fragmented += packet->was_fragmented;
+  flow->truncated += packet->length < length;
+  flow->first_time = MIN(flow->first_time, packet->time);
+  flow->last_time = MAX(flow->last_time, packet->time);
+  count_size(flow->sizes, length);
+  if (flow->samples->len < FLOW_SAMPLES && self->samples < ALL_SAMPLES) {
+    self->samples++;
+    add_sample(flow, packet, length);
+  }
+}
+
+static int compare_sizes(gconstpointer a, gconstpointer b) {
+  const guint64 left = ((const Size *)a)->length * ((const Size *)a)->packets;
+  const guint64 right = ((const Size *)b)->length * ((const Size *)b)->packets;
+  return (left < right) - (left > right);
+}
+
+static int compare_flows(gconstpointer a, gconstpointer b) {
+  const guint64 left = (*(Flow *const *)a)->bytes, right = (*(Flow *const *)b)->bytes;
+  return (left < right) - (left > right);
+}
+
+static void print_notice(DqNoticeLevel level, const char *text, gpointer data) {
+  fprintf(stderr, "%s: %s\n", level == DQ_NOTICE_WARNING ? "WARNING" : "note", text);
+}
+
+typedef struct {
+  DqWaker waker, cancel;
+  gint64 deadline;
+} Alarm;
+
+static gpointer ring_alarm(gpointer data) {
+  Alarm *alarm = data;
+  while (dq_waker_wait(&alarm->cancel, -1, 0, alarm->deadline) == DQ_AGAIN &&
+         dq_now() < alarm->deadline)
+    continue;
+  dq_waker_raise(&alarm->waker, DQ_WAKE_FINISH);
+  return NULL;
+}
+
+static gboolean read_queue(Survey *survey, DqQueue *queue, Alarm *alarm, GError **error) {
+  g_autoptr(GHashTable) by_key = g_hash_table_new(hash_flow, flows_are_equal);
+  GThread *thread = g_thread_new("alarm", ring_alarm, alarm);
+  Surveyor self = {survey, by_key};
+  DqStatus status;
+  for (DqBurst *burst; (status = dq_queue_next(queue, &burst, error)) == DQ_OK;
+       dq_burst_unref(burst))
+    for (guint i = 0; i < burst->count; i++)
+      take_packet(&self, burst, &burst->packets[i]);
+  dq_waker_raise(&alarm->cancel, DQ_WAKE_UNLOCK);
+  g_thread_join(thread);
+  dq_queue_refresh(queue);
+  return status != DQ_FAILED;
+}
+
+gboolean survey_take(Survey *survey, const char *uri, double seconds, GError **error) {
+  const DqEngine *engine = dq_engine_find(uri, error);
+  if (!engine)
+    return FALSE;
+  const DqRxSettings settings = {
+      {(char *)uri, .connect_timeout_ms = 3000, .gid_index = -1, .traffic_class = -1},
+      strstr("udp tcp roce", engine->scheme) ? NULL : RULES,
+      .isolate = TRUE,
+      .burst_size = 1024,
+      .timeout_us = 1000,
+      .pool_size = DQ_DEFAULT_POOL_SIZE,
+      .buffer_size = 64 * DQ_MIB,
+      .gro = TRUE,
+      .cpu_core = -1,
+      .keeps_truncated = TRUE};
+  DqReport report;
+  Alarm alarm;
+  dq_report_init(&report, dq_rx_counters, print_notice, NULL);
+  dq_waker_init(&alarm.waker);
+  dq_waker_init(&alarm.cancel);
+  *survey = (Survey){g_ptr_array_new_with_free_func(free_flow)};
+  DqQueue *queue = dq_queue_open(&settings, DQ_HOST_MEMORY, &report, &alarm.waker, error);
+  seconds = seconds > 0 ? seconds : 3;
+  alarm.deadline = engine->live ? dq_now() + (gint64)(seconds * DQ_SECOND) : DQ_NEVER;
+  if (queue && engine->live)
+    fprintf(stderr, "Listening for %g s.\n", seconds);
+  const gboolean fine = queue && read_queue(survey, queue, &alarm, error);
+  g_clear_pointer(&queue, dq_queue_close);
+  survey->counts = dq_report_read(&report);
+  dq_waker_clear(&alarm.waker);
+  dq_waker_clear(&alarm.cancel);
+  dq_report_clear(&report);
+  g_ptr_array_sort(survey->flows, compare_flows);
+  for (guint i = 0; i < survey->flows->len; i++)
+    g_array_sort(((Flow *)survey->flows->pdata[i])->sizes, compare_sizes);
+  return fine;
+}
+
+void survey_clear(Survey *survey) {
+  g_clear_pointer(&survey->flows, g_ptr_array_unref);
+}

@@ -1,0 +1,175 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* gst-daqiri: the command line, and the commands that only read a file. */
+#include "tools/commands.h"
+
+#include "daqiri/pipeline.h"
+#include "setup/variables.h"
+#include "setup/yaml/config.h"
+
+#include <locale.h>
+#include <stdio.h>
+
+#define USAGE                                                                                      \
+  "usage: gst-daqiri COMMAND\n\n"                                                                  \
+  "  run FILE [NAME=VALUE...]    run a .pipeline file or DAQIRI's .yaml, and watch it\n"           \
+  "    --seconds N                 end the stream after N seconds\n"                               \
+  "    --fail-on-loss              exit with 1 if any data was lost\n"                             \
+  "    --json                      report as one JSON object a line\n"                             \
+  "    --interval N                seconds between reports (1)\n"                                  \
+  "  check FILE [NAME=VALUE...]  find what is wrong with it, without opening anything\n"           \
+  "  convert FILE.yaml           print the equal .pipeline file\n"                                 \
+  "  inspect CAPTURE|URI         show the flows and their counters, and a pipeline for each\n"     \
+  "    --seconds N                 how long to listen to a URI (3)\n"                              \
+  "  doctor                      check this host, and say how to mend it\n\n"                      \
+  "The exit status is 0 for success, 1 for a failure and 2 for a wrong call.\n"
+
+static GstElement *load(const char *path, char **variables) {
+  g_autofree char *notes = NULL;
+  g_autoptr(GError) error = NULL;
+  GstElement *pipeline =
+      gst_daqiri_pipeline_load(path, (const char *const *)variables, &notes, &error);
+  if (notes)
+    fprintf(stderr, "%s\n", notes);
+  if (error)
+    fprintf(stderr, "%s\n", error->message);
+  return pipeline;
+}
+
+static int run(char **words, const Options *options) {
+  g_autoptr(GstElement) pipeline = load(words[0], words + 1);
+  if (pipeline && GST_BIN_NUMCHILDREN(pipeline) == 0) {
+    fprintf(stderr, "%s: Nothing in it can be run.\n", words[0]);
+    return EXIT_FAILURE;
+  }
+  return pipeline ? run_pipeline(pipeline, options) : EXIT_FAILURE;
+}
+
+static int check(char **words, const Options *options) {
+  g_autoptr(GstElement) pipeline = load(words[0], words + 1);
+  if (pipeline)
+    printf("%s: ok\n", words[0]);
+  return pipeline ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+static int convert(char **words, const Options *options) {
+  g_auto(DqFindings) findings = {0};
+  if (!dq_config_is_named_so(words[0])) {
+    fprintf(stderr,
+            "%s: convert takes DAQIRI's configuration, in a file that ends in .yaml or .yml.\n",
+            words[0]);
+    return EXIT_FAILURE;
+  }
+  dq_findings_init(&findings, words[0]);
+  g_autoptr(GstElement) checked = load(words[0], NULL);
+  g_autofree char *text = checked ? dq_findings_read_file(&findings) : NULL;
+  g_autoptr(DqConfig) config = text ? dq_config_read(text, &findings) : NULL;
+  if (!config)
+    return EXIT_FAILURE;
+  g_autoptr(GPtrArray) items = dq_config_to_items(config);
+  g_autofree char *pipeline = dq_items_to_text(items);
+  fputs(pipeline, stdout);
+  return EXIT_SUCCESS;
+}
+
+static int inspect(char **words, const Options *options) {
+  return inspect_source(words[0], options);
+}
+
+static int doctor(char **words, const Options *options) {
+  return examine_host();
+}
+
+typedef struct {
+  const char *name;
+  int (*call)(char **words, const Options *options);
+  const char *argument;
+  gboolean has_variables;
+  guint options; /* How many of those in read_options() it takes. */
+} Command;
+
+static const Command commands[] = {
+    {"run", run, "FILE", TRUE, 4},
+    {"check", check, "FILE", TRUE},
+    {"convert", convert, "FILE.yaml"},
+    {"inspect", inspect, "CAPTURE or URI", FALSE, 1},
+    {"doctor", doctor},
+};
+
+static gboolean read_seconds(const char *name, const char *text, double *seconds, GError **error) {
+  char *end = NULL;
+  if (!text)
+    return TRUE;
+  *seconds = g_ascii_strtod(text, &end);
+  return (!*end && *seconds >= 0.001 && *seconds <= 1e9) ||
+         dq_refuse(error, "--%s cannot be \"%s\". Give a number of seconds above 0.", name, text);
+}
+
+/* Takes them out of @words, which begin with the command. */
+static gboolean read_options(const Command *command, GStrv *words, Options *options,
+                             GError **error) {
+  g_autofree char *seconds = NULL, *interval = NULL;
+  GOptionEntry entries[] = {
+      {"seconds", .arg = G_OPTION_ARG_FILENAME, &seconds},
+      {"interval", .arg = G_OPTION_ARG_FILENAME, &interval},
+      {"json", .arg_data = &options->json},
+      {"fail-on-loss", .arg_data = &options->fail_on_loss},
+      {0},
+  };
+  entries[command->options].long_name = NULL;
+  g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+  g_option_context_set_help_enabled(context, FALSE);
+  g_option_context_add_main_entries(context, entries, NULL);
+  return g_option_context_parse_strv(context, words, error) &&
+         read_seconds("seconds", seconds, &options->seconds, error) &&
+         read_seconds("interval", interval, &options->interval, error);
+}
+
+static gboolean check_words(const Command *command, char **words, GError **error) {
+  if (command->argument && !*words++)
+    return dq_refuse(error, "%s needs a %s.", command->name, command->argument);
+  for (; *words; words++)
+    if (!command->has_variables)
+      return dq_refuse(error, "%s has no use for \"%s\".", command->name, *words);
+    else if (!dq_variable_name_length(*words) || (*words)[dq_variable_name_length(*words)] != '=')
+      return dq_refuse(error, "\"%s\" sets no variable. Write NAME=VALUE.", *words);
+  return TRUE;
+}
+
+static int dispatch(GStrv *words) {
+  g_autoptr(GError) error = NULL;
+  Options options = {.interval = 1};
+  const Command *command = NULL;
+  for (guint i = 0; **words && i < G_N_ELEMENTS(commands); i++)
+    command = g_str_equal(**words, commands[i].name) ? &commands[i] : command;
+  if (!command && **words)
+    g_set_error(&error, DQ_ERROR, DQ_ERROR_SETTINGS, "There is no command \"%s\".", **words);
+  if (command && read_options(command, words, &options, &error)) {
+    char **rest = *words + 1 + (g_strcmp0((*words)[1], "--") == 0);
+    if (check_words(command, rest, &error)) {
+      gst_init(NULL, NULL);
+      return command->call(rest, &options);
+    }
+  }
+  if (error)
+    fprintf(stderr, "gst-daqiri: %s\n\n", error->message);
+  fputs(USAGE, stderr);
+  return EXIT_USAGE;
+}
+
+int main(int argc, char **argv) {
+  const char *const *given = (const char *const *)argv + 1;
+  g_auto(GStrv) words = g_strdupv(argv + 1);
+  int status = EXIT_SUCCESS;
+  setlocale(LC_CTYPE, "");
+  if (g_strv_contains(given, "--help") || g_strv_contains(given, "-h") ||
+      g_strcmp0(*given, "help") == 0)
+    fputs(USAGE, stdout);
+  else if (g_strcmp0(*given, "--version") == 0)
+    puts("gst-daqiri " VERSION);
+  else
+    status = dispatch(&words);
+  if (fflush(stdout) == 0)
+    return status;
+  perror("gst-daqiri: Cannot write to standard output");
+  return EXIT_FAILURE;
+}

@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "tools/run/meter.h"
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+static const char *const losses[] = {
+    "dropped-kernel",    "dropped-nic",       "dropped-queue",    "dropped-truncated",
+    "dropped-fragments", "dropped-malformed", "dropped-oversize", "dropped-disconnect",
+    "dropped-checksum",  "dropped-late",      "lost-frames",      "stray",
+    "malformed",         "resyncs",
+};
+static const char *const others[] = {
+    "dropped-protocol", "dropped-unmatched",
+    "dropped-rule",     "dropped-foreign",
+    "duplicate",        "late",
+    "filtered",         "edge",
+};
+
+guint64 counter_of(const GstStructure *stats, const char *name) {
+  guint64 value = 0;
+  gst_structure_get_uint64(stats, name, &value);
+  return value;
+}
+
+static gboolean has_property(GstElement *element, const char *name, GType type) {
+  const GParamSpec *spec = g_object_class_find_property(G_OBJECT_GET_CLASS(element), name);
+  return spec && spec->value_type == type && spec->flags & G_PARAM_READABLE;
+}
+
+static GstStructure *read_stats(GstElement *element) {
+  g_autoptr(GstStructure) stats = NULL;
+  if (has_property(element, "stats", GST_TYPE_STRUCTURE))
+    g_object_get(element, "stats", &stats, NULL);
+  return stats && gst_structure_has_name(stats, "daqiri-stats") ? g_steal_pointer(&stats)
+                                                                : gst_structure_new_empty("none");
+}
+
+static gboolean is_sink(GstElement *element) {
+  return GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SINK);
+}
+
+static gboolean writes_stdout(const Row *row) {
+  struct stat out, own;
+  int fd = -1;
+  if (is_sink(row->element) && has_property(row->element, "fd", G_TYPE_INT))
+    g_object_get(row->element, "fd", &fd, NULL);
+  return fd == STDOUT_FILENO ||
+         (row->location && !stat(row->location, &own) && !fstat(STDOUT_FILENO, &out) &&
+          !S_ISCHR(out.st_mode) && own.st_dev == out.st_dev && own.st_ino == out.st_ino);
+}
+
+static void clear_row(gpointer data) {
+  Row *row = data;
+  gst_structure_free(row->stats);
+  gst_structure_free(row->loss);
+  gst_structure_free(row->other);
+  g_free(row->location);
+}
+
+/* A bin gives its sinks first. The pipeline keeps the elements. */
+static void add_element(const GValue *value, gpointer data) {
+  Meter *self = data;
+  GstElement *element = g_value_get_object(value);
+  if (GST_IS_BIN(element)) {
+    g_autoptr(GstIterator) children = gst_bin_iterate_sorted(GST_BIN(element));
+    gst_iterator_foreach(children, add_element, self);
+    return;
+  }
+  Row row = {element, read_stats(element), .loss = gst_structure_new_empty("loss"),
+             gst_structure_new_empty("other")};
+  if (GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SOURCE))
+    g_ptr_array_add(self->sources, element);
+  if (is_sink(element) && has_property(element, "location", G_TYPE_STRING))
+    g_object_get(element, "location", &row.location, NULL);
+  self->writes_stdout |= writes_stdout(&row);
+  if (row.location || gst_structure_n_fields(row.stats))
+    g_array_prepend_val(self->rows, row);
+  else
+    clear_row(&row);
+}
+
+void meter_init(Meter *self, GstElement *pipeline) {
+  g_auto(GValue) value = G_VALUE_INIT;
+  *self =
+      (Meter){g_ptr_array_new(), g_array_sized_new(FALSE, FALSE, sizeof(Row), 8), .progress = -1};
+  g_array_set_clear_func(self->rows, clear_row);
+  g_value_set_object(g_value_init(&value, GST_TYPE_ELEMENT), pipeline);
+  add_element(&value, self);
+}
+
+void meter_clear(Meter *self) {
+  g_ptr_array_unref(self->sources);
+  g_array_unref(self->rows);
+}
+
+static void note(GstStructure *list, const char *name, guint64 count) {
+  if (count)
+    gst_structure_set(list, name, G_TYPE_UINT64, count, NULL);
+}
+
+static void sort_counters(Row *row) {
+  const GstStructure *stats = row->stats;
+  gst_structure_remove_all_fields(row->loss);
+  for (guint i = 0; i < G_N_ELEMENTS(losses); i++)
+    note(row->loss, losses[i], counter_of(stats, losses[i]));
+  for (guint i = 0; i < G_N_ELEMENTS(others); i++)
+    note(row->other, others[i], counter_of(stats, others[i]));
+  if (gst_structure_has_field(stats, "edge"))
+    note(row->loss, "missing", counter_of(stats, "missing") - counter_of(stats, "edge"));
+  else
+    note(row->loss, "incomplete-frames", counter_of(stats, "incomplete-frames"));
+  if (is_sink(row->element))
+    note(row->loss, "refused", counter_of(stats, "refused"));
+}
+
+static gint64 find_free_space(const char *location) {
+  g_autofree char *folder = g_path_get_dirname(location);
+  struct statvfs disk;
+  struct stat file;
+  const gboolean exists = stat(location, &file) == 0;
+  return (exists && !S_ISREG(file.st_mode)) || statvfs(exists ? location : folder, &disk)
+             ? -1
+             : (gint64)(disk.f_bavail * disk.f_frsize);
+}
+
+static double find_rate(const GstStructure *now, const GstStructure *before, const char *name,
+                        double seconds) {
+  const guint64 count = counter_of(now, name), earlier = before ? counter_of(before, name) : 0;
+  return seconds > 0 && count > earlier ? (double)(count - earlier) / seconds : 0;
+}
+
+static void read_progress(Meter *self) {
+  gint64 done = 0, all = 0, position, size;
+  for (guint i = 0; i < self->sources->len; i++)
+    if (gst_element_query_duration(self->sources->pdata[i], GST_FORMAT_BYTES, &size) && size > 0 &&
+        gst_element_query_position(self->sources->pdata[i], GST_FORMAT_BYTES, &position)) {
+      done += CLAMP(position, 0, size);
+      all += size;
+    }
+  self->progress = all ? (double)done / (double)all : self->progress;
+}
+
+void meter_read(Meter *self, double seconds, gboolean overall) {
+  const double span = overall ? seconds : seconds - self->seconds;
+  self->seconds = seconds;
+  EACH_ROW (row, self) {
+    g_autoptr(GstStructure) before = row->stats;
+    row->stats = read_stats(row->element);
+    row->bits_per_second = 8 * find_rate(row->stats, overall ? NULL : before, "bytes", span);
+    row->packets_per_second = find_rate(row->stats, overall ? NULL : before, "packets", span);
+    row->disk_free = row->location ? find_free_space(row->location) : -1;
+    sort_counters(row);
+    self->has_loss |= gst_structure_n_fields(row->loss) > 0;
+  }
+  read_progress(self);
+}
+
+guint64 meter_activity(const Meter *self) {
+  guint64 sum = 0;
+  EACH_ROW (row, self) {
+    g_autoptr(GstStructure) stats = read_stats(row->element);
+    sum += counter_of(stats, "bytes") + counter_of(stats, "packets") + counter_of(stats, "frames");
+  }
+  return sum;
+}

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Readings of a pipeline's counters: rates, loss, room on the disk and progress. */
+#pragma once
+
+#include <gst/gst.h>
+
+typedef struct {
+  GstElement *element;
+  GstStructure *stats; /* Empty for another project's element. */
+  double bits_per_second, packets_per_second;
+  GstStructure *loss;  /* The counters that mean lost data, where they are not 0. */
+  GstStructure *other; /* The same for packets and slots that are left out at no loss. */
+  char *location;      /* Of a sink's file. */
+  gint64 disk_free;    /* Or -1. */
+} Row;
+
+typedef struct {
+  GPtrArray *sources; /* Of GstElement. */
+  GArray *rows;       /* From upstream to downstream. */
+  gboolean writes_stdout;
+  double seconds;  /* Of the last reading. */
+  double progress; /* From 0 to 1 through the files that are read, or -1. */
+  gboolean has_loss;
+} Meter;
+
+void meter_init(Meter *meter, GstElement *pipeline);
+void meter_clear(Meter *meter);
+/* Rates are those since the last reading, or with @overall since the start. */
+void meter_read(Meter *meter, double seconds, gboolean overall);
+/* It changes while data moves. */
+guint64 meter_activity(const Meter *meter);
+
+/* 0 where there is none. */
+guint64 counter_of(const GstStructure *stats, const char *name);
+
+#define EACH_ROW(row, meter)                                                                       \
+  for (Row *row = (Row *)(meter)->rows->data;                                                      \
+       row < (Row *)(meter)->rows->data + (meter)->rows->len; row++)

@@ -1,0 +1,88 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "engines/check.h"
+
+#include "engines/addressing.h"
+#include "engines/rulebook.h"
+#include "engines/socket/endpoint.h"
+#include "engines/socket/options.h"
+
+static gboolean is_socket(const DqEngine *engine) {
+  return strstr("udp tcp roce", engine->scheme) != NULL;
+}
+
+static gboolean check_link(const DqLinkSettings *link, const DqEngine *engine, GError **error) {
+  if (!dq_check_range("queue", link->queue, 0, DQ_MAX_QUEUES - 1, error))
+    return FALSE;
+  if (is_socket(engine))
+    return dq_endpoint_check_uri(link->uri, error) &&
+           dq_socket_apply_options(-1, link->socket_options, error);
+  const char *name = strstr(link->uri, "://");
+  return !engine->live || (name && name[3]) ||
+         dq_refuse(error, "uri=%s names no device. Write its name after the ://.", link->uri);
+}
+
+static gboolean check_flows(const DqRxSettings *settings, const DqEngine *engine, GError **error) {
+  DqRulebook book = {0};
+  if (!dq_rulebook_join(&book, settings, error))
+    return FALSE;
+  DqFlows *flows = dq_rulebook_compile(&book);
+  const gboolean fine = !is_socket(engine) || dq_socket_check_flows(NULL, flows, NULL, NULL, error);
+  g_atomic_rc_box_release(flows);
+  dq_rulebook_leave(&book, settings->link.queue);
+  return fine;
+}
+
+gboolean dq_rx_check(const DqRxSettings *settings, GError **error) {
+  const DqEngine *engine = dq_engine_find(settings->link.uri, error);
+  return engine && check_link(&settings->link, engine, error) &&
+         dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
+         dq_arena_check_size(settings->pool_size, error) &&
+         dq_check_real("speed", settings->speed, 0, 1e9, error) &&
+         check_flows(settings, engine, error);
+}
+
+static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engine,
+                              GError **error) {
+  gboolean is_udp = g_str_equal(engine->scheme, "udp"),
+           has_tunnel = dq_text_is_set(settings->tunnel);
+  const char *name = settings->raw                                                   ? "raw"
+                     : dq_text_is_set(settings->vlan)                                ? "vlan"
+                     : settings->ethertype && !(is_udp && has_tunnel)                ? "ethertype"
+                     : has_tunnel && (!is_udp || !strstr(settings->tunnel, "vxlan")) ? "tunnel"
+                     : settings->link.offload == DQ_OFFLOAD_REQUIRE ? "offload=require"
+                                                                    : NULL;
+  return !name || !is_socket(engine) ||
+         dq_refuse(
+             error,
+             "%s cannot be had on %s, where the system writes the headers. Use xdp://, or the "
+             "kernel's own VLAN or tunnel interface.",
+             name, settings->link.uri);
+}
+
+/* Whatever a link can supply is taken as given. */
+static gboolean check_addresses(const DqTxSettings *settings, const DqEngine *engine,
+                                GError **error) {
+  const DqLinkIdentity link = {.is_private = TRUE, .is_socket = is_socket(engine)};
+  DqEnvelopePlan plan;
+  if (settings->raw || (link.is_socket && !dq_text_is_set(settings->tunnel)))
+    return TRUE;
+  const gboolean goes_nowhere =
+      g_regex_match_simple("^dpdk://net_(ring|null)", settings->link.uri, G_REGEX_RAW, 0);
+  if (!goes_nowhere && !settings->ethertype && !dq_text_is_set(settings->destination))
+    return dq_refuse(error, DQ_NO_DESTINATION, settings->link.uri);
+  return dq_addressing_plan(&plan, settings, &link, error);
+}
+
+gboolean dq_tx_check(const DqTxSettings *settings, GError **error) {
+  if (!dq_text_is_set(settings->link.uri))
+    return dq_refuse(error, "There is nowhere to send to. Set uri=udp://HOST:PORT.");
+  const DqEngine *engine = dq_engine_find(settings->link.uri, error);
+  if (engine && !engine->open_tx)
+    return dq_refuse(
+        error, "uri=%s cannot be sent to. Write udp://HOST:PORT, or record with filesink-gds.",
+        settings->link.uri);
+  return engine && check_link(&settings->link, engine, error) &&
+         (settings->rate == 0 || dq_check_real("rate", settings->rate, 1, 1e15, error)) &&
+         dq_check_range("ttl", settings->ttl, 0, 255, error) &&
+         check_headers(settings, engine, error) && check_addresses(settings, engine, error);
+}

@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The values of a pipeline file's variables. */
+#pragma once
+
+#include "setup/findings.h"
+
+typedef struct {
+  const char *const *given; /* NAME=VALUE, or NULL. Lent. */
+  GHashTable *mentioned;
+} DqVariables;
+
+void dq_variables_init(DqVariables *variables, const char *const *given);
+void dq_variables_clear(DqVariables *variables);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqVariables, dq_variables_clear)
+
+/* From those given, or for RANK and RANKS from the launcher, or from the environment; or NULL. */
+const char *dq_variables_get(DqVariables *variables, const char *name);
+/* One that was given and never asked for is a mistake. */
+void dq_variables_check_all_used(const DqVariables *variables, DqFindings *findings);
+
+/* The length of the name at the start of @text. */
+gsize dq_variable_name_length(const char *text);

@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The parts of the mapping from a checked configuration to properties. Each reports what is wrong
+ * between keys. */
+#pragma once
+
+#include "setup/yaml/config.h"
+
+/* uri, and what else says where a queue's packets come from or go. */
+void dq_map_link(const DqConfig *config, DqPart *part);
+/* flows and isolate of a source. */
+void dq_map_rx_flows(const DqConfig *config, DqPart *part);
+/* The headers of a sink on a raw link. */
+void dq_map_tx_headers(const DqConfig *config, DqPart *part);
+void dq_map_reorder(const DqConfig *config, DqPart *part);
+
+/* The region that @name names, or NULL. */
+const DqNode *dq_map_region(const DqConfig *config, const DqNode *name);
+
+static inline gboolean dq_map_is_loopback(const DqConfig *config, const DqNode *interface) {
+  return dq_node_is(config->top, "loopback", "sw") || dq_node_is(interface, "address", "loopback");
+}
+
+static inline gboolean dq_map_is_socket(const DqNode *interface) {
+  return dq_node_get(interface, "socket_config") != NULL;
+}
+
+/* One list of an interface's rx or tx. */
+static inline const DqNode *dq_map_list(const DqNode *interface, const char *side,
+                                        const char *key) {
+  return dq_node_get(dq_node_get(interface, side), key);
+}
