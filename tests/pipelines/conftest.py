@@ -22,6 +22,20 @@ def pytest_configure(config):
     config.option.reportchars += "s"
 
 
+@pytest.fixture
+def captures(request):
+    if not (folder := request.config.getoption("captures")).exists():
+        pytest.skip(f"{folder} is absent")
+    return folder
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
 @functools.cache
 def why_no_gpu():
     probe = Launch("daqiritestsrc num-packets=1 ! cudareorder backend=cuda ! fakesink").wait()

@@ -128,7 +128,7 @@ def read_frames(location):
 def has(stats, **expected):
     """Asserts counters, named with _ for -."""
     expected = {name.replace("_", "-"): value for name, value in expected.items()}
-    assert {name: stats[name] for name in expected} == expected
+    assert {name: stats[name] for name in expected} == expected, stats
 
 
 def numbered(sequence, samples=None):

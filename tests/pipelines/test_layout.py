@@ -113,3 +113,36 @@ def test_an_odd_first_packet_does_not_end_the_run(reorder):
     result = reorder(stream, COUNTED + "packets-per-frame=2 input-format=u16be output-format=u16")
     assert result.data == b"\2\1\4\3"
     has(result.counters, malformed=1)
+
+
+def test_a_header_that_tells_its_length(reorder):
+    stream = [b"\0\0ab", b"\1\2....cd", b"\2\1..ef", b"\3\2..gh", b"\3\1..ghi"]
+    result = reorder(
+        stream, "sequence=u8@0 payload-offset=2 header-length=u8@1*2 packets-per-frame=4"
+    )
+    assert result.data == b"abcdef\0\0"
+    has(result.counters, malformed=2, missing=1, edge=1)
+
+
+@pytest.mark.parametrize("place", ["byte-offset=u8@1", "sequence=u8@2 packets-per-frame=3"])
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [("interleaved", b"aA" + b"bcdBCD" + b"efEF"), ("planar", b"abcdef" + b"ABCDEF")],
+)
+def test_a_first_packet_that_is_shorter(reorder, place, layout, expected):
+    pieces = [(4, 2, b"ef"), (0, 0, b"a"), (1, 1, b"bcd")]
+    stream = [
+        bytes([frame, offset, number, lane]) + (data.upper() if lane else data)
+        for frame in (0, 1)
+        for lane in (1, 0)
+        for offset, number, data in pieces
+        if (frame, lane, number) != (1, 1, 0)
+    ]
+    sizes = "payload-offset=4 payload-size=3 first-size=1 frame-size=12"
+    sizes += " input-format=u8 output-format=u16"
+    result = reorder(
+        [*stream, b"\1\0\0\1xyz"],
+        f"frame=u8@0 {place} lane=u8@3 lanes=0-1 lane-layout={layout} {sizes}",
+    )
+    assert result.data == struct.pack("<24H", *expected, *expected.replace(b"A", b"\0"))
+    has(result.counters, malformed=1, missing=1)

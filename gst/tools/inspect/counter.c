@@ -13,9 +13,17 @@ static guint byte_of(DqField field, guint index) {
   return field.offset + (field.big_endian ? field.bytes - 1 - index : index);
 }
 
-static void add_candidate(GArray *candidates, DqField field, const guint8 *changes,
+static guint offset_in_payload(DqField field, Packets packets) {
+  return field.offset + (field.offset >= SAMPLE_HEAD ? packets.tail_shift : 0);
+}
+
+static void add_candidate(GArray *candidates, DqField field, Packets packets, const guint8 *changes,
                           const guint8 *bits) {
-  Candidate new = {field};
+  const guint word = 1U << g_bit_storage(2 * field.bytes - 1) >> 1;
+  Candidate new = {
+      field,
+      .is_aligned =
+          (offset_in_payload(field, packets) + (field.big_endian ? field.bytes : 0)) % word == 0};
   for (guint i = 0; i < field.bytes; i++) {
     const guint at = byte_of(field, i);
     if (changes[at] && new.varying != i)
@@ -39,18 +47,13 @@ GArray *find_candidates(Packets packets) {
   for (guint at = 0; at < packets.reach; at++) {
     const guint end = packets.tail_shift && at < SAMPLE_HEAD ? SAMPLE_HEAD : packets.reach;
     for (guint i = 1; i < 2 * G_N_ELEMENTS(widths) && at + widths[i / 2] <= end; i++)
-      add_candidate(candidates, (DqField){at, widths[i / 2], 0, widths[i / 2] * 8, i % 2}, changes,
-                    bits);
+      add_candidate(candidates, (DqField){at, widths[i / 2], 0, widths[i / 2] * 8, i % 2}, packets,
+                    changes, bits);
     for (guint low = 0; low < 8; low += 4)
       if (changes[at] >> low & 15)
-        add_candidate(candidates, (DqField){at, 1, low, 4}, changes, bits);
+        add_candidate(candidates, (DqField){at, 1, low, 4}, packets, changes, bits);
   }
   return candidates;
-}
-
-static gboolean is_aligned(DqField field) {
-  const guint word = 1U << g_bit_storage(2 * field.bytes - 1) >> 1;
-  return (field.offset + (field.big_endian ? field.bytes : 0)) % word == 0;
 }
 
 int rate_shape(const Candidate *candidate, double step) {
@@ -59,8 +62,9 @@ int rate_shape(const Candidate *candidate, double step) {
   /* A timestamp soon carries into the next byte. */
   const guint busy = MAX(2, candidate->varying + (frexp(step, &exponent) != 0.5));
   const guint needed = 1U << g_bit_storage(busy - 1);
-  return (candidate->nonzero <= needed) << 10 | is_aligned(field) << 9 |
-         (field.bytes >= needed) << 8 | field.width;
+  return (candidate->nonzero <= needed) << 10 | candidate->is_aligned << 9 |
+         (field.bytes >= needed) << 8 |
+         (candidate->is_aligned || field.bytes <= MAX(needed, 4) ? field.width : 0);
 }
 
 static Wide read_counter(const Counter *counter, const Sample *sample) {
@@ -174,7 +178,8 @@ static gboolean find_step(Counter *counter, const gint64 *distances, guint count
 
 static gboolean measure(Counter *counter, Packets packets, gint64 *values) {
   Walk walk = {0};
-  if (!unwrap(counter, packets, values, &walk) || !rises(values, packets.count) ||
+  if ((packets.count < FEW_PACKETS && counter->number.field.width <= 8) ||
+      !unwrap(counter, packets, values, &walk) || !rises(values, packets.count) ||
       !find_step(counter, values, find_distances(counter, values, packets.count)))
     return FALSE;
   const gboolean is_unique = counter->values >= 0.9 * packets.count;
@@ -193,10 +198,12 @@ static gboolean measure_with_modulus(Counter *counter, Packets packets, gint64 *
     least = MIN(least, read_field(counter->number.field, packets.at[i]));
     most = MAX(most, read_field(counter->number.field, packets.at[i]));
   }
-  if (most - least < FEW_PACKETS - 1 || most - least >= packets.count)
-    return FALSE;
   counter->base = least;
   counter->modulus = most - least + 1;
+  /* One fall from an odd number is more likely a restart. */
+  const gboolean is_odd = (counter->modulus & (counter->modulus - 1)) != 0;
+  if (counter->modulus < FEW_PACKETS || counter->modulus > packets.count / (is_odd ? 3 : 1))
+    return FALSE;
   return measure(counter, packets, values) && counter->step == 1;
 }
 
@@ -230,10 +237,17 @@ static gboolean is_dense(const Counter *counter) {
   return counter->missing < counter->values;
 }
 
+/* A timestamp stays one with noise below it, or without its lowest byte. */
+static gboolean is_long_word(const Counter *counter) {
+  const DqField field = counter->number.field;
+  return counter->number.varying > 2 && field.bytes % 4 == 0 && counter->number.is_aligned &&
+         counter->step < 0x1p32;
+}
+
 /* Whether @counter is an exact one with some other field's bytes below it. */
 static gboolean is_compound(const Counter *counter, const GArray *all) {
   const DqField field = counter->number.field;
-  for (guint i = 0; i < all->len && !counter->unit; i++) {
+  for (guint i = 0; i < all->len && !counter->unit && !is_long_word(counter); i++) {
     const Counter *part = &g_array_index(all, Counter, i);
     const guint low = byte_of(part->number.field, 0);
     if (!part->jitter && part->step <= 256 && part->most_repeats == 1 && is_dense(part) &&
@@ -247,13 +261,6 @@ static gboolean is_compound(const Counter *counter, const GArray *all) {
 #define PREFER(left, right)                                                                        \
   if ((left) != (right))                                                                           \
   return (left) > (right) ? -1 : 1
-
-/* A timestamp stays one with noise below it, or without its lowest byte. */
-static gboolean is_long_word(const Counter *counter) {
-  const DqField field = counter->number.field;
-  return counter->number.varying > 2 && field.bytes % 4 == 0 && is_aligned(field) &&
-         counter->step < 0x1p32;
-}
 
 /* Among readings of the same bytes. */
 static int compare_readings(gconstpointer left, gconstpointer right) {
@@ -329,7 +336,7 @@ char *field_text(DqField field, Packets packets) {
                   field.bytes == 1   ? ""
                   : field.big_endian ? "be"
                                      : "le",
-                  field.offset + (field.offset >= SAMPLE_HEAD ? packets.tail_shift : 0));
+                  offset_in_payload(field, packets));
   if (field.width < field.bytes * 8)
     g_string_append_printf(text, ".%d-%d", field.low, field.low + field.width - 1);
   return g_string_free(text, FALSE);

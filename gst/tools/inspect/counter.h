@@ -18,6 +18,7 @@ typedef struct {
   DqField field;
   guint varying; /* Its bytes that change, from the lowest on. */
   guint nonzero; /* Its bytes up to the highest that is ever not 0. */
+  gboolean is_aligned;
 } Candidate;
 
 typedef struct {

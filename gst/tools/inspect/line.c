@@ -69,12 +69,11 @@ static gboolean is_noisy(const Order *order, guint at) {
 
 static guint find_noise(const Order *order, guint start, guint reach) {
   for (; start < reach; start += 4) {
-    guint noisy = 0, in_word = 0;
-    for (guint at = start; at < MIN(start + NOISE_RUN, reach); at++) {
+    guint noisy = 0;
+    for (guint at = start; at < MIN(start + NOISE_RUN, reach); at++)
       noisy += is_noisy(order, at);
-      in_word = at < start + 4 ? noisy : in_word;
-    }
-    if (in_word && noisy * 3 >= MIN(NOISE_RUN, reach - start))
+    if (noisy * 2 >= MIN(NOISE_RUN, reach - start) &&
+        (is_noisy(order, start) || is_noisy(order, start + 1)))
       break;
   }
   return MIN(start, reach);

@@ -66,8 +66,9 @@ static gboolean tells_apart(const Counter *counter, const Cycle *cycle, Packets 
 static gboolean is_taken(const Order *order, const Counter *frame, DqField field) {
   for (guint i = 0; i < order->counters->len; i++) {
     const Counter *counter = &g_array_index(order->counters, Counter, i);
-    const gboolean is_sequence =
-        counter->most_repeats == 1 && !counter->modulus && counter->missing < counter->values;
+    const gboolean is_sequence = counter->most_repeats == 1 && !counter->modulus &&
+                                 counter->missing < counter->values &&
+                                 counter->number.field.width > 8;
     if ((counter == frame || is_sequence) && counter_overlaps(counter, field))
       return TRUE;
   }
@@ -75,8 +76,8 @@ static gboolean is_taken(const Order *order, const Counter *frame, DqField field
 }
 
 static double rate_cycle(const Cycle *cycle) {
-  return (cycle->slots > 0) * 1e6 + (cycle->step == 1) * 1e5 + (cycle->least <= 1) * 1e4 +
-         rate_shape(&cycle->number, 1);
+  return (cycle->number.field.width >= 8) * 1e7 + (cycle->slots > 0) * 1e6 +
+         (cycle->step == 1) * 1e5 + (cycle->least <= 1) * 1e4 + rate_shape(&cycle->number, 1);
 }
 
 /* The field that tells apart the packets with one value of @frame. */
@@ -214,9 +215,7 @@ static gboolean solve_with_short_end(Order *order, const Flow *flow) {
     fits = (packets.at[i]->length == last_size) ==
            (read_field(order->place.number.field, packets.at[i]) == last);
   order->last_size = fits ? last_size : 0;
-  order->numbers_frames = fits;
-  order->place = fits ? order->place : (Cycle){0};
-  order->lane = (Cycle){0};
+
   return fits;
 }
 
@@ -267,17 +266,28 @@ static void count_missing(Order *order) {
   order->missing = slots - MIN(slots, packets.count);
 }
 
+static gboolean solve_afresh(Order *order, Packets packets) {
+  order->place = order->lane = (Cycle){0};
+  order->numbers_frames = order->lanes_differ = FALSE;
+  return solve(order, packets, FALSE) || solve_by_lane(order, packets);
+}
+
+/* Of a sender that restarts, only the lowest byte may look like a counter, or nothing. */
+static gboolean solve_any_start(Order *order, Packets all) {
+  const gboolean is_solved = solve_afresh(order, all);
+  if (is_solved && order->counter->number.field.width > 8)
+    return TRUE;
+  for (Packets start = all; (start.count /= 2) >= SHORTEST_START;)
+    if (solve_afresh(order, start) && (!is_solved || order->counter->number.varying > 1))
+      return TRUE;
+  return is_solved && solve_afresh(order, all);
+}
+
 static gboolean search(Order *order, const Flow *flow) {
   if (solve_with_short_end(order, flow))
     return TRUE;
   const Packets all = pick_sizes(order, flow, 0);
-  /* A sender that restarts has a counter in its first packets. */
-  for (Packets start = all; start.count == all.count || start.count >= SHORTEST_START;
-       start.count /= 2)
-    if (solve(order, start, FALSE) || solve_by_lane(order, start) || start.count == 0)
-      break;
-  if (order->counter && (order->packets.count * 2 > all.count ||
-                         order->packets.count >= SHORTEST_START || cycle_exists(&order->lane)))
+  if (solve_any_start(order, all))
     return TRUE;
   solve(order, all, FALSE);
   const Counter *best = order->counters->len ? (const Counter *)order->counters->data : NULL;
