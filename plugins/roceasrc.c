@@ -128,7 +128,8 @@ static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error
 
 static gboolean check(GstElement *element, GError **error) {
   DqRdmaSettings settings = GST_ROCEA_SRC(element)->settings;
-  g_autofree char *uri = settings.link.uri = dq_uri_from_text(settings.link.uri);
+  g_autofree char *uri = dq_uri_from_text(settings.link.uri);
+  settings.link.uri = uri;
   return check_roce_properties(settings, error);
 }
 

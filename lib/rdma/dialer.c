@@ -15,8 +15,8 @@ static const char *const refusals[REFUSALS] = {
     [BUSY] = "the server has another peer",
     [NOT_ALLOWED] = "the server's allow-peer does not list the client's address",
     [OTHER_WIRE] =
-        "only one end speaks this project's protocol; for other programs set wire=plain, "
-        "and give two of this project's elements the same wire",
+        ("only one end speaks this project's protocol; for other programs set wire=plain, "
+         "and give two of this project's elements the same wire"),
     [OTHER_VERSION] = "the ends speak different versions of the protocol; update the older one",
     [SAME_SIDE] = "both ends send, or both receive; connect a sink to a source",
 };

@@ -210,12 +210,13 @@ static void check_structure(const GPtrArray *items, DqFindings *findings) {
   guint depth = 0, opened[DQ_MAX_NESTING];
   for (guint i = 0; i < items->len; i++) {
     const DqItem *item = items->pdata[i];
-    const DqItem *before = i ? items->pdata[i - 1] : NULL;
-    const DqItem *after = i + 1 < items->len ? items->pdata[i + 1] : NULL;
-    if (item->kind == DQ_ITEM_LINK && (!before || before->kind == DQ_ITEM_OPEN))
+    /* The file is as if in brackets. */
+    const DqItemKind before = i ? ((DqItem *)items->pdata[i - 1])->kind : DQ_ITEM_OPEN;
+    const DqItemKind after =
+        i + 1 < items->len ? ((DqItem *)items->pdata[i + 1])->kind : DQ_ITEM_CLOSE;
+    if (item->kind == DQ_ITEM_LINK && before == DQ_ITEM_OPEN)
       dq_findings_error(findings, item->line, "This %s has no element before it.", item->text);
-    if (item->kind == DQ_ITEM_LINK &&
-        (!after || after->kind == DQ_ITEM_LINK || after->kind == DQ_ITEM_CLOSE))
+    if (item->kind == DQ_ITEM_LINK && (after == DQ_ITEM_LINK || after == DQ_ITEM_CLOSE))
       dq_findings_error(findings, item->line, "This %s has no element after it.", item->text);
     if (item->kind == DQ_ITEM_OPEN && depth == DQ_MAX_NESTING) {
       dq_findings_error(findings, item->line, "This is nested too deeply: the limit is %d.",

@@ -62,7 +62,7 @@ int main(int argc, char **argv) {
       dq_talk_open(&talk, &channel, TRUE, &error);
     if (event == DQ_CHANNEL_RECEIVED)
       dq_talk_hear_receiver(&talk, G_MAXUINT64, grants);
-    if (fault && grants->len && channel.up)
+    if (fault && talk.outbox && grants->len && channel.up)
       commit(&talk, g_steal_pointer(&fault), g_array_index(grants, DqExtent, 0));
     if (channel.up)
       dq_talk_flush(&talk);

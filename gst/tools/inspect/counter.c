@@ -154,7 +154,8 @@ static double simplify(double value, double doubt) {
 
 /* FALSE unless nearly all @distances are multiples of one step. */
 static gboolean find_step(Counter *counter, const gint64 *distances, guint count) {
-  const double rough = (double)distances[count / 4];
+  const gint64 quartile = distances[count / 4];
+  const double rough = (double)quartile;
   double sum = 0, all = 0, slots = 0;
   guint singles = 0, irregular = 0, least = 0;
   for (guint i = 0; i < count; i++) {

@@ -175,7 +175,7 @@ int inspect_source(const char *source, const Options *options) {
   g_auto(Survey) survey = {0};
   const gboolean is_whole = survey_take(&survey, uri, options->seconds, &error);
   const guint count = survey.flows ? survey.flows->len : 0;
-  if (is_whole || count)
+  if (survey.flows && (is_whole || count))
     print_totals(&survey, source);
   for (guint i = 0; i < MIN(count, SHOWN_FLOWS); i++)
     print_flow(&survey, i, source);

@@ -97,7 +97,7 @@ static void write_lines(const Display *self, const Meter *meter, gboolean is_fin
                       self->rank ? ": " : "", is_final ? "in all " : "", meter->seconds);
   if (meter->progress >= 0)
     g_string_append_printf(text, "%s progress: %d%%\n", start, (int)(meter->progress * 100));
-  EACH_ROW (row, meter) {
+  EACH_ROW (meter) {
     g_autofree char *state = describe_state(row, is_final);
     Quantity cells[CELLS] = {0};
     fill_cells(row, cells);
@@ -114,7 +114,7 @@ static void write_table(const Meter *meter, gboolean is_final, GString *text) {
   const guint64 seconds = (guint64)meter->seconds;
   const int full = strlen(BAR);
   int width = strlen("element");
-  EACH_ROW (row, meter)
+  EACH_ROW (meter)
     width = MAX(width, (int)strlen(GST_OBJECT_NAME(row->element)));
   g_string_append_printf(text, "%lu:%02lu:%02lu", seconds / 3600, seconds / 60 % 60, seconds % 60);
   if (meter->progress >= 0)
@@ -122,7 +122,7 @@ static void write_table(const Meter *meter, gboolean is_final, GString *text) {
                            (int)(meter->progress * 100));
   g_string_append_printf(text, "\n%-*s %10s %10s %8s %8s  loss, disk\n", width, "element",
                          is_final ? "mean rate" : "rate", "packets", "total", "frames");
-  EACH_ROW (row, meter) {
+  EACH_ROW (meter) {
     g_autofree char *state = describe_state(row, is_final);
     Quantity cells[CELLS] = {0};
     fill_cells(row, cells);
@@ -168,7 +168,7 @@ static void write_json(const Display *self, const Meter *meter, gboolean is_fina
   if (meter->progress >= 0)
     json_object_set_double_member(report, "progress", meter->progress);
   json_object_set_object_member(report, "elements", elements);
-  EACH_ROW (row, meter) {
+  EACH_ROW (meter) {
     JsonObject *element = to_json(row->stats);
     if (gst_structure_has_field(row->stats, "bytes"))
       json_object_set_int_member(element, "bits-per-second", (gint64)row->bits_per_second);

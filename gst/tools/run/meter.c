@@ -145,7 +145,7 @@ static void read_progress(Meter *self) {
 void meter_read(Meter *self, double seconds, gboolean overall) {
   const double span = overall ? seconds : seconds - self->seconds;
   self->seconds = seconds;
-  EACH_ROW (row, self) {
+  EACH_ROW (self) {
     g_autoptr(GstStructure) before = row->stats;
     row->stats = read_stats(row->element);
     row->bits_per_second = 8 * find_rate(row->stats, overall ? NULL : before, "bytes", span);
@@ -159,7 +159,7 @@ void meter_read(Meter *self, double seconds, gboolean overall) {
 
 guint64 meter_activity(const Meter *self) {
   guint64 sum = 0;
-  EACH_ROW (row, self) {
+  EACH_ROW (self) {
     g_autoptr(GstStructure) stats = read_stats(row->element);
     sum += counter_of(stats, "bytes") + counter_of(stats, "packets") + counter_of(stats, "frames");
   }

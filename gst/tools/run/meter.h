@@ -33,6 +33,7 @@ guint64 meter_activity(const Meter *meter);
 /* 0 where there is none. */
 guint64 counter_of(const GstStructure *stats, const char *name);
 
-#define EACH_ROW(row, meter)                                                                       \
+/* The body has each as `row`. */
+#define EACH_ROW(meter)                                                                            \
   for (Row *row = (Row *)(meter)->rows->data;                                                      \
        row < (Row *)(meter)->rows->data + (meter)->rows->len; row++)

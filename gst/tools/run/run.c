@@ -166,7 +166,7 @@ static gboolean play(Run *self) {
 static void conclude(Run *self) {
   meter_read(&self->meter, now(self), TRUE);
   display_show(&self->display, &self->meter, TRUE);
-  EACH_ROW (row, &self->meter)
+  EACH_ROW (&self->meter)
     if (g_ptr_array_find(self->meter.sources, row->element, NULL) && !self->has_failed &&
         !counter_of(row->stats, "bytes") && !counter_of(row->stats, "packets"))
       display_say(&self->display, "WARNING: %s: No data came.", GST_OBJECT_NAME(row->element));

@@ -19,8 +19,9 @@ static gboolean post_receives(Plain *self, GError **error) {
   DqChannel *channel = &self->channel;
   DqOpenBlock *open;
   DqStatus status;
-  while ((status = dq_blocks_add(&self->blocks, channel, DQ_ACCESS_NONE,
-                                 DQ_RECEIVE_DEPTH / self->slots, &open, error)) == DQ_OK)
+  const guint most = DQ_RECEIVE_DEPTH / self->slots;
+  while ((status = dq_blocks_add(&self->blocks, channel, DQ_ACCESS_NONE, most, &open, error)) ==
+         DQ_OK)
     for (guint i = 0; i < self->slots; i++)
       dq_channel_receive(channel, open->key, open->block->data + i * self->slot, self->message);
   self->wire.is_starved = status == DQ_AGAIN;

@@ -269,6 +269,7 @@ static DqStatus use_in_place(DqOutlet *self, DqCargo *cargo, DqLoad *load, GErro
 
 static DqStatus stage(DqOutlet *self, DqCargo *cargo, DqLoad *load, GError **error) {
   DqGpu *gpu = dq_cargo_is_on_gpu(cargo) ? cargo->region->memory.gpu : NULL;
+  g_assert(gpu || !dq_cargo_is_on_gpu(cargo));
   DqShelf *shelf = gpu ? &self->pinned_stage : &self->host_stage;
   DqBlock *block;
   guint8 *to;

@@ -166,7 +166,7 @@ static void add_source(GPtrArray *items, const DqPart *part) {
   if (part->bench && (is_roce || has_scheme(part, "tcp")))
     dq_item_set(item, part->bench->line, is_roce ? "message-size" : "record-size", "%lu",
                 MIN(message_size(part), is_roce ? DQ_GIB : 4 * DQ_MIB));
-  if (dq_node_number(part->bench, "iterations", 0) && has_scheme(part, "udp"))
+  if (part->bench && dq_node_number(part->bench, "iterations", 0) && has_scheme(part, "udp"))
     dq_item_set(item, part->bench->line, "idle-eos-ms", "%d", LAST_WAIT_MS);
 }
 

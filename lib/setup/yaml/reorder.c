@@ -38,8 +38,9 @@ static void map_method(const DqConfig *config, DqItem *item, const DqNode *metho
                      "from sequence_number.");
   map_sequence(item, sequence);
   dq_item_set(
-      item, counted ? dq_node_line(counted, "packets_per_batch") : batch->line, "packets-per-frame",
-      "%lu",
+      item,
+      counted ? dq_node_line(counted, "packets_per_batch") : dq_node_line(numbered, "batch_number"),
+      "packets-per-frame", "%lu",
       dq_node_number(counted, "packets_per_batch", 1UL << (width - MIN(batch_width, width))));
 }
 

@@ -280,7 +280,7 @@ static void check_value(const Key *key, const DqNode *node, DqFindings *findings
                       key->name, node->text);
   } else if (key->type == MAP && node->kind == DQ_NODE_MAP) {
     check_map(node, key->name, key->keys, FALSE, findings);
-  } else if (key->type == MAP || node->kind != DQ_NODE_TEXT) {
+  } else if (key->type == MAP || node->kind != DQ_NODE_TEXT || !node->text) {
     dq_findings_error(findings, node->line, "%s must have %s. Check the indentation.", key->name,
                       key->type == MAP ? "keys of its own" : "one value");
   } else {
@@ -370,7 +370,7 @@ const DqNode *dq_schema_check(const DqNode *root, DqFindings *findings) {
   const DqNode *outer = dq_node_get(root, "daqiri"),
                *config = outer ? dq_node_get(outer, "cfg") : root;
   if (!config || config->kind != DQ_NODE_MAP) {
-    dq_findings_error(findings, (outer ? outer : root)->line,
+    dq_findings_error(findings, dq_node_line(root, "daqiri"),
                       "This is no DAQIRI configuration. That is a map under daqiri: and cfg:, or "
                       "the whole document.");
     return NULL;
