@@ -211,7 +211,8 @@ static gboolean has_unlinked(GList *pads) {
 static void check_pads(Loader *self, const DqItem *item, GstElement *element,
                        gboolean links_later) {
   const DqSetting *mode = dq_item_get(item, "mode");
-  if (has_unlinked(element->srcpads))
+  const gboolean is_bare_tee = !element->srcpads && g_str_equal(item->text, "tee");
+  if (has_unlinked(element->srcpads) || is_bare_tee)
     dq_findings_error(&self->findings, item->line,
                       "Nothing takes what %s gives. Put ! and a sink after it.", item->text);
   if (has_unlinked(element->sinkpads) && !links_later &&

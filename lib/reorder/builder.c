@@ -127,18 +127,26 @@ static guint count_holes_at_end(const DqLayout *layout, const DqFrameInfo *info,
   return holes;
 }
 
+void dq_builder_end(DqBuilder *builder) {
+  dq_report_add(builder->report, DQ_REORDER_EDGE, builder->last_holes);
+  builder->last_holes = 0;
+}
+
 void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
+  builder->last_holes = 0;
   builder->skipped_discont |= frame->info->discont;
   dq_frame_clear(frame);
   *frame = (DqFrame){0};
 }
 
-void dq_builder_finish(DqBuilder *builder, DqFrame *frame, gboolean is_last) {
+void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
   DqFrameInfo *info = frame->info;
+  builder->last_holes = 0;
   if (info->missing) {
-    const guint edge = (info->discont ? count_holes_at_end(builder->layout, info, FALSE) : 0) +
-                       (is_last ? count_holes_at_end(builder->layout, info, TRUE) : 0);
-    dq_report_add(builder->report, DQ_REORDER_EDGE, MIN(edge, info->missing));
+    const guint first_holes = info->discont ? count_holes_at_end(builder->layout, info, FALSE) : 0;
+    builder->last_holes =
+        MIN(count_holes_at_end(builder->layout, info, TRUE), info->missing - first_holes);
+    dq_report_add(builder->report, DQ_REORDER_EDGE, first_holes);
     dq_report_add(builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
     count_missing(builder, info);
     if (!builder->drop_incomplete)

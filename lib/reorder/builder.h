@@ -21,6 +21,7 @@ typedef struct {
   DqDeliverFunc deliver;
   gpointer user_data;
   gboolean drop_incomplete;
+  guint last_holes; /* At the end of the last frame, while no packet for them is known. */
 
   /* The rest is the builder's own. */
   DqStatus status;
@@ -38,8 +39,10 @@ void dq_builder_clear(DqBuilder *builder);
 
 /* Gives @frame its memory. It may deliver other frames, and wait for downstream to return one. */
 void dq_builder_open(DqBuilder *builder, DqFrame *frame);
-/* Takes @frame, which need not have memory, and fills its holes. It @is_last of the stream. */
-void dq_builder_finish(DqBuilder *builder, DqFrame *frame, gboolean is_last);
+/* Takes @frame, which need not have memory, and fills its holes. */
+void dq_builder_finish(DqBuilder *builder, DqFrame *frame);
+/* The stream has ended with the frame before. */
+void dq_builder_end(DqBuilder *builder);
 /* Takes a @frame of another shard. */
 void dq_builder_skip(DqBuilder *builder, DqFrame *frame);
 

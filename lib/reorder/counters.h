@@ -16,8 +16,9 @@ typedef enum {
   DQ_REORDER_FRAMES,
   DQ_REORDER_INCOMPLETE_FRAMES,
   DQ_REORDER_RESYNCS,
-  DQ_REORDER_EDGE, /* Of the missing. */
-  DQ_REORDER_HELD, /* A level, not a sum: packets whose fate later ones decide. */
+  DQ_REORDER_EDGE,      /* Of the missing. */
+  DQ_REORDER_DISCARDED, /* Of the duplicate and late: those that cannot be copies. */
+  DQ_REORDER_HELD,      /* A level, not a sum: packets whose fate later ones decide. */
 } DqReorderCounter;
 
 extern const char *const dq_reorder_counters[];

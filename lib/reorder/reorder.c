@@ -14,8 +14,9 @@
 #define STAGING_SIZE (64 * DQ_MIB)
 
 const char *const dq_reorder_counters[] = {
-    "packets", "placed", "duplicate",         "late",    "stray", "filtered", "malformed",
-    "missing", "frames", "incomplete-frames", "resyncs", "edge",  "held",     NULL,
+    "packets",  "placed",    "duplicate", "late",   "stray",
+    "filtered", "malformed", "missing",   "frames", "incomplete-frames",
+    "resyncs",  "edge",      "discarded", "held",   NULL,
 };
 
 struct DqReorder {
@@ -307,9 +308,10 @@ static DqStatus conclude(DqReorder *self, DqStatus status, gboolean last) {
   guint64 filtered = dq_report_read(report).counters[DQ_REORDER_FILTERED];
   if (filtered && dq_report_first(report, DQ_REORDER_FILTERED))
     dq_report_notice(report, DQ_NOTICE_WARNING,
-                     "No packet passes match=%s and lanes=%s: %lu were filtered out. Check them "
-                     "against the packets' headers.",
+                     "No packet passes match=%s%s%s: %lu were filtered out. Check that against the "
+                     "packets' headers.",
                      self->settings->match ? self->settings->match : "",
+                     self->settings->lanes ? " and lanes=" : "",
                      self->settings->lanes ? self->settings->lanes : "", filtered);
   return status;
 }

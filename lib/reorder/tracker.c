@@ -38,9 +38,10 @@ struct DqTracker {
   guint64 *arrived; /* Without any field: the packets of each lane. */
 
   /* A run: from its first packet to a restart. */
-  gboolean running, any_left, ending;
+  gboolean running, any_left;
   DqWide first_counter, first_slot;
   DqWide top, top_counter; /* The newest counter: unwrapped, and as it came. */
+  DqWide bottom;           /* The oldest, unwrapped. */
   DqWide next, newest;     /* The first frame that has not left, and the last with a packet. */
   DqWide index_shift, shard_shift;
   gint64 left_time, newest_time;
@@ -133,6 +134,7 @@ static void start_run(DqTracker *self, const DqArrival *first) {
   const DqStep step = self->rules->step;
   self->running = TRUE;
   self->any_left = FALSE;
+  self->bottom = first->counter;
   self->top = self->top_counter = self->first_counter = first->counter;
   /* A counter that advances by a fraction has been rounded down, by less than one. */
   DqWide lost = step.advance > step.divisor ? step.divisor - 1 : 0;
@@ -178,7 +180,7 @@ static void leave_next(DqTracker *self) {
   self->any_left = TRUE;
   g_clear_pointer(&open->taken, g_free);
   if (is_own(self, self->next++))
-    dq_builder_finish(self->builder, frame, self->ending && self->next > self->newest);
+    dq_builder_finish(self->builder, frame);
   else
     dq_builder_skip(self->builder, frame);
 }
@@ -251,6 +253,8 @@ static inline __attribute__((always_inline)) void place(DqTracker *self, const D
   if (at.counter > self->top) {
     self->top = at.counter;
     self->top_counter = arrival->counter;
+  } else if (G_UNLIKELY(at.counter < self->bottom)) {
+    self->bottom = at.counter;
   }
   if (G_UNLIKELY(at.frame > self->newest))
     advance(self, at.frame, arrival->time);
@@ -271,7 +275,11 @@ static inline __attribute__((always_inline)) void place(DqTracker *self, const D
     leave_complete(self);
 }
 
-static void count_unplaced(DqTracker *self, DqReorderCounter kind) {
+static gboolean is_behind(DqReorderCounter kind) {
+  return kind == DQ_REORDER_LATE || kind == DQ_REORDER_DUPLICATE;
+}
+
+static void count_unplaced(DqTracker *self, DqReorderCounter kind, const Position *at) {
   static const char *const warnings[] = {
       [DQ_REORDER_DUPLICATE] = "A duplicate packet was left out: its slot is filled. Unless the "
                                "feed is redundant, check sequence, sequence-step and lane.",
@@ -281,6 +289,10 @@ static void count_unplaced(DqTracker *self, DqReorderCounter kind) {
                            "not follow it. Check match and sequence, or raise window.",
   };
   dq_report_loss(self->report, kind, 1, "%s", warnings[kind]);
+  if (is_behind(kind) && (at->counter > self->top || at->counter < self->bottom))
+    dq_report_add(self->report, DQ_REORDER_DISCARDED, 1);
+  if (kind == DQ_REORDER_LATE && at->frame == self->newest)
+    self->builder->last_holes = 0;
 }
 
 static void place_or_count(DqTracker *self, const Held *held) {
@@ -288,7 +300,7 @@ static void place_or_count(DqTracker *self, const Held *held) {
   if (kind == DQ_REORDER_PLACED)
     place(self, &held->arrival, held->position);
   else
-    count_unplaced(self, kind);
+    count_unplaced(self, kind, &held->position);
 }
 
 static void forget_held(DqTracker *self) {
@@ -301,7 +313,7 @@ static void give_up_held(DqTracker *self) {
   for (guint i = 0; i < self->held->len; i++) {
     const Held *held = &g_array_index(self->held, Held, i);
     if (held->kind == DQ_REORDER_STRAY)
-      count_unplaced(self, held->kind);
+      count_unplaced(self, held->kind, &held->position);
     else
       place_or_count(self, held);
   }
@@ -353,10 +365,6 @@ static Held assess(const DqTracker *self, const DqArrival *arrival, Position at)
                 at.frame - self->newest >= self->window ? DQ_REORDER_STRAY : judge(self, &at)};
 }
 
-static gboolean is_behind(DqReorderCounter kind) {
-  return kind == DQ_REORDER_LATE || kind == DQ_REORDER_DUPLICATE;
-}
-
 static Held *last_held(const DqTracker *self) {
   return self->held->len ? &g_array_index(self->held, Held, self->held->len - 1) : NULL;
 }
@@ -370,7 +378,7 @@ static gboolean weigh(DqTracker *self, const DqArrival *arrival, Position at) {
     gboolean near = ABS(at.frame - last->position.frame) <= self->window;
     /* A copy says nothing new, and must not keep a redundant feed from ever restarting. */
     if (is_same_slot(&at, &last->position)) {
-      count_unplaced(self, new.kind == DQ_REORDER_PLACED ? DQ_REORDER_DUPLICATE : new.kind);
+      count_unplaced(self, new.kind == DQ_REORDER_PLACED ? DQ_REORDER_DUPLICATE : new.kind, &at);
       return FALSE;
     }
     if (last->kind == DQ_REORDER_STRAY && near && at.frame > self->newest) {
@@ -489,9 +497,9 @@ void dq_tracker_expire(DqTracker *self) {
 
 void dq_tracker_end(DqTracker *self) {
   give_up_held(self);
-  self->ending = TRUE;
   leave_all(self);
-  self->running = self->ending = FALSE;
+  dq_builder_end(self->builder);
+  self->running = FALSE;
 }
 
 guint dq_tracker_held(const DqTracker *self) {

@@ -74,6 +74,9 @@ static void read_variable(Reader *self, guint depth, GString *out) {
   const char *value = dq_variables_get(self->variables, name);
   const gboolean takes_default = has_default && !(value && *value);
   self->at += has_default ? 2 : 1;
+  if (out && has_default && !takes_default &&
+      dq_variables_is_from_environment(self->variables, name))
+    dq_findings_note(self->findings, self->line, "%s=%s comes from the environment.", name, value);
   if (out && !takes_default)
     append_variable(self, name, value, out);
   if (has_default)

@@ -45,6 +45,10 @@ const char *dq_variables_get(DqVariables *self, const char *name) {
   return value ? value : g_getenv(name);
 }
 
+gboolean dq_variables_is_from_environment(DqVariables *self, const char *name) {
+  return !is_the_launchers(name) && dq_variables_get(self, name) == g_getenv(name);
+}
+
 void dq_variables_check_all_used(const DqVariables *self, DqFindings *findings) {
   g_autofree const char **names =
       (const char **)g_hash_table_get_keys_as_array(self->mentioned, NULL);

@@ -89,7 +89,8 @@ def test_quotes(here, form, name):
 
 def test_the_command_line_comes_before_the_environment(here):
     file = saved(WRITER + "${A:-1}${B:-2}${C:-3}${D:-4}")
-    start(file, env={"A": "e", "B": "e", "D": ""}, A="c").exits()
+    notes = start(file, env={"A": "e", "B": "e", "D": ""}, A="c").exits().err
+    assert notes == "setup.pipeline:1: note: B=e comes from the environment.\n"
     assert written(here) == {"ce34"}
 
 
@@ -141,6 +142,7 @@ def test_a_fault_is_named_with_its_line(here, old, new, line, words, end):
         ("daqiritestsrc ! daqirisink uri=xdp://eth1", "destination"),
         ("roceasrc uri=udp://127.0.0.1:1 ! fakesink", "frame-size"),
         ("daqiritestsrc", "Nothing takes"),
+        ("daqiritestsrc ! tee", "Nothing takes"),
         ("# nothing\n", "empty"),
     ],
 )

@@ -115,6 +115,8 @@ def made(form, values, size=200):
         ),
         (">HBB", [(7, i % 256, 0) for i in range(900)], "u8@2: one byte"),
         (">HH", [(9, 0xC000 | 16000 + i & 0x3FFF) for i in range(20000)], "wraps after 65535"),
+        (">HHH", [(9, 0xC000 | 16000 + i & 0x3FFF, 7) for i in range(900)], "wraps after 65535"),
+        (">QHH", [(i // 12 * 256, i // 3 % 4, i % 3) for i in range(1200)], "u32be@8: 12 values"),
         (">I", [(1 + i % 100,) for i in range(900)], "wraps after 100"),
         (
             ">II",
@@ -158,6 +160,12 @@ def test_loss_disorder_and_copies():
         r"u32be@0: .* 50 gaps with 50 missing, \d+ out of order\n  copies     30 ", text
     )
     has(stats, placed=4950, duplicate=30)
+
+
+def test_channels_that_count_apart():
+    text, stats = follow(made(">IH", [(i // 4 + i % 4 * 1000, i % 4) for i in range(2000)]))
+    assert "each with its own count" in text
+    has(stats, placed=500, filtered=1500, loss={})
 
 
 def test_a_sender_that_restarts():

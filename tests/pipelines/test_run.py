@@ -1,5 +1,6 @@
 """How `gst-daqiri run` reports, and how it ends."""
 
+import fcntl
 import json
 import os
 import pty
@@ -81,8 +82,9 @@ def test_a_receiver_ends_after_a_sender_beside_it():
         (lambda packets: packets[:100] + packets[200:], {"missing": 100}),
         (lambda packets: [*packets, packets[0][:20]], {"malformed": 1}),
         (lambda packets: packets + packets, {"resyncs": 1}),
+        (lambda packets: packets[100:] + packets[92:100], {"discarded": 8}),
     ],
-    ids=["edges", "duplicates", "gap", "frame", "malformed", "restart"],
+    ids=["edges", "duplicates", "gap", "frame", "malformed", "restart", "late"],
 )
 def test_fail_on_loss(change, loss):
     source = capture(change(sensors.counted(300)))
@@ -90,6 +92,29 @@ def test_fail_on_loss(change, loss):
     tool = start(saved(RECORDER), "--fail-on-loss", SOURCE=source).exits(1 if loss else 0)
     assert (tool.stats("cudareorder")["loss"], tool.reports[-1]["lost"]) == (loss, bool(loss))
     assert Path("out.raw").read_bytes() == Path("all.raw").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("more", "loss"),
+    [("sequence-step=10", {"discarded": 45}), ("match=length=1", {"filtered": 51})],
+)
+def test_a_wrong_setting_is_loss(more, loss):
+    file = saved(RECORDER.replace("=100", f"=100 {more}"))
+    tool = start(file, "--fail-on-loss", SOURCE=capture(sensors.counted(51)))
+    assert tool.exits(1).stats("cudareorder")["loss"] == loss
+
+
+@pytest.mark.parametrize(("rest", "status"), [(0, 0), (1, 1)])
+def test_a_last_frame_that_leaves_by_timeout(rest, status):
+    packets, port = sensors.counted(151), free_port()
+    file = saved(RECORDER.replace("=100", "=100 timeout-us=300000"))
+    with start(file, "--fail-on-loss", "--interval=0.05", SOURCE=f"udp://127.0.0.1:{port}") as tool:
+        tool.running()
+        send(packets[:150], port)
+        wait_until(lambda: tool.stats("cudareorder")["frames"] == 2)
+        send(packets[150:][:rest], port)
+        tool.process.terminate()
+        tool.exits(status)
 
 
 def test_loss_at_the_source():
@@ -158,6 +183,24 @@ def test_a_reader_that_goes_away_ends_nothing():
     Tool("run", saved(RECORDER), stdout=far, SOURCE=slow_capture(), SPEED=4).exits()
     os.close(far)
     assert Path("out.raw").stat().st_size == 992000
+
+
+def test_a_reader_that_stalls_holds_up_no_recording():
+    near, far = os.pipe()
+    os.write(far, bytes(fcntl.fcntl(far, fcntl.F_GETPIPE_SZ)))
+    with Tool(
+        "run",
+        saved(RECORDER),
+        "--seconds=0.55",
+        stdout=far,
+        SOURCE=capture(sensors.counted(51), times=[0] * 50 + [1000]),
+        SPEED=1,
+    ) as tool:
+        wait_until(lambda: Path("out.raw").exists() and Path("out.raw").stat().st_size == 6400)
+        os.read(near, 1 << 20)
+        tool.exits()
+    os.close(near)
+    os.close(far)
 
 
 def test_errors_name_their_cause():

@@ -199,6 +199,21 @@ def test_sensor_bridge(live):
     assert [frame["data"] for frame in read_frames("out.raw")] == images
 
 
+def test_a_capture_of_a_sensor_bridge_that_is_cut_off():
+    board, ends = Board(1000), (("192.0.2.1", 1000), ("192.0.2.9", 4791))
+    packets = [
+        packet + icrc(packet, *ends) for _ in range(2) for packet in board.frame(bytes(1000))
+    ]
+    whole = wire.pcap(Path("in.pcap"), [wire.frame(p, destination=4791) for p in packets[:3]])
+    tool = start(
+        "sensor-bridge",
+        "--fail-on-loss",
+        SOURCE=saved(whole.read_bytes()[:-9], "cut.pcap"),
+        FRAME_SIZE=1000,
+    )
+    has(tool.exits(1).stats("roceasrc"), buffers=1, loss={"dropped-malformed": 1})
+
+
 def test_queues(live, request):
     streams = [sensors.counted(300, seed=queue) for queue in range(4)]
     mixed = [(4096 + q, streams[q][i]) for i in range(300) for q in range(4)]

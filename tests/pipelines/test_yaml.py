@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import sensors
 import wire
-from launch import Launch, free_port, has, run
+from launch import Launch, free_port, has, run, wait_until
 from network import NEAR
 from tool import Tool, saved, start
 
@@ -125,12 +125,37 @@ def test_elements_take_their_part_of_a_file():
     has(result.stats("daqirisrc"), bursts=8)
 
 
+def test_flows_are_tried_in_the_order_of_the_file(net):
+    text = CONFIG.replace("udp_dst: 5000,", "udp_dst: 4000-5000,")
+    with start(config(text), "--interval=0.05", prefix=net.near.prefix) as tool:
+        tool.running()
+        net.send("udp", PACKETS, 4096)
+        net.send("udp", [b"rest"], 4000)
+        wait_until(lambda: sum(tool.stats(f"daqirisrc{i}")["packets"] for i in (0, 1)) == 65)
+        has(tool.stats("daqirisrc1"), packets=64)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "key", "line"),
+    [
+        ("version: 1", "tx_meta_buffers: 8", "tx_meta_buffers", 3),
+        ("queue, id: 1", "queue, id: 1, vni: 7", "vni", 19),
+        ("queue, id: 1", "queue, ids: [1], id: 0", "id", 19),
+        ("input_type: int16", "input_type: int16, input: int8", "input", 31),
+    ],
+)
+def test_a_key_without_effect_gets_a_note(old, new, key, line):
+    note = f"setup.yaml:{line}: note: {key} has no effect"
+    assert note not in Tool("check", config()).exits().err
+    assert note in Tool("check", config(CONFIG.replace(old, new))).exits().err
+
+
 def test_a_file_runs_on_a_raw_link(net):
     with start(config(), "--interval=0.05", prefix=net.near.prefix) as tool:
         tool.running()
-        for payloads, port in ((PACKETS, 4097), ([b"rest"], 5000), ([b"unwanted"], 5001)):
+        for payloads, port in (([b"unwanted"], 5001), (PACKETS, 4097), ([b"rest"], 5000)):
             net.send("udp", payloads, port)
-        time.sleep(0.3)
+        wait_until(lambda: sum(tool.stats(f"daqirisrc{i}")["packets"] for i in (0, 1)) == 65)
         tool.process.terminate()
         has(tool.exits().stats("daqirisrc0"), engine="xdp", packets=1)
     has(tool.stats("cudareorder"), placed=64, frames=8, missing=0)

@@ -10,6 +10,7 @@ from pathlib import Path
 from launch import PRELOAD, wait_until
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"
+VARIABLES = re.findall(r"\$\{(\w+)", "".join(map(Path.read_text, PIPELINES.iterdir())))
 
 
 class Tool:
@@ -20,7 +21,7 @@ class Tool:
             [*prefix, *PRELOAD, "gst-daqiri", *arguments, *given],
             stdout=stdout or self.files[0],
             stderr=self.files[1],
-            env=os.environ | (env or {}),
+            env={k: v for k, v in os.environ.items() if k not in VARIABLES} | (env or {}),
         )
 
     def __enter__(self):

@@ -185,6 +185,10 @@ static gboolean measure(Counter *counter, Packets packets, gint64 *values) {
     return FALSE;
   const gboolean is_unique = counter->values >= 0.9 * packets.count;
   counter->most_repeats = is_unique ? 1 : counter->most_repeats;
+  /* Several counts, each in its own place, leap back and forth. */
+  if (counter->backwards * 10 > packets.count &&
+      walk.motion > counter->step * MAX(counter->values, 64) / 8)
+    return FALSE;
   /* With a gap at every wrap, it wraps somewhere else. */
   return (double)walk.least_wrap <= 4 * MAX(counter->step, walk.motion) &&
          (is_unique || walk.standing * 10 >= packets.count) &&
@@ -199,11 +203,18 @@ static gboolean measure_with_modulus(Counter *counter, Packets packets, gint64 *
     least = MIN(least, read_field(counter->number.field, packets.at[i]));
     most = MAX(most, read_field(counter->number.field, packets.at[i]));
   }
+  /* Under constant bits, or else as seen: one fall from an odd number is more likely a restart. */
+  Counter masked = *counter;
+  masked.modulus = 2UL << (g_bit_storage(least ^ most) - 1);
+  masked.base = least & -masked.modulus;
+  if (masked.modulus >= FEW_PACKETS && masked.modulus <= dq_field_max(counter->number.field) &&
+      measure(&masked, packets, values) && masked.step == 1 && masked.missing * 8 < masked.values) {
+    *counter = masked;
+    return TRUE;
+  }
   counter->base = least;
   counter->modulus = most - least + 1;
-  /* One fall from an odd number is more likely a restart. */
-  const gboolean is_odd = (counter->modulus & (counter->modulus - 1)) != 0;
-  if (counter->modulus < FEW_PACKETS || counter->modulus > packets.count / (is_odd ? 3 : 1))
+  if (counter->modulus < FEW_PACKETS || counter->modulus > packets.count / 3)
     return FALSE;
   return measure(counter, packets, values) && counter->step == 1;
 }

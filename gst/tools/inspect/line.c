@@ -68,12 +68,12 @@ static gboolean is_noisy(const Order *order, guint at) {
 }
 
 static guint find_noise(const Order *order, guint start, guint reach) {
-  for (; start < reach; start += 4) {
+  for (; start < reach; start += 2) {
     guint noisy = 0;
     for (guint at = start; at < MIN(start + NOISE_RUN, reach); at++)
       noisy += is_noisy(order, at);
     if (noisy * 2 >= MIN(NOISE_RUN, reach - start) &&
-        (is_noisy(order, start) || is_noisy(order, start + 1)))
+        is_noisy(order, start) + is_noisy(order, start + 1) > (start % 4 != 0))
       break;
   }
   return MIN(start, reach);
@@ -87,6 +87,8 @@ static guint guess_header(const Order *order) {
                     MAX(field_end(order->place.number.field), field_end(order->lane.number.field)));
   if (order->has_records || least == 0 || least >= order->size)
     return 0;
+  if (least % 4 && least + 2 < reach && is_noisy(order, least) && is_noisy(order, least + 1))
+    return least;
   const guint noise = find_noise(order, (least + 3) / 4 * 4, reach);
   if (noise < reach &&
       (noise < least + sizeof zeros ||

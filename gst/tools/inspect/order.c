@@ -91,6 +91,15 @@ static Cycle find_place(const Order *order, const Counter *frame, const GArray *
         tells_apart(frame, &cycle, order->packets))
       best = cycle;
   }
+  /* Two fields in one word, such as an antenna and a channel. */
+  for (guint at = 0; !cycle_exists(&best) && at + 4 <= MIN(order->packets.reach, SAMPLE_HEAD);
+       at += 2) {
+    Cycle cycle = {{{at, 4, 0, 32, TRUE}}};
+    if (!is_taken(order, frame, cycle.number.field) &&
+        measure_cycle(&cycle, order->packets, frame->most_repeats) && cycle.count &&
+        tells_apart(frame, &cycle, order->packets))
+      best = cycle;
+  }
   return best;
 }
 
@@ -168,7 +177,8 @@ static gboolean solve_by_lane(Order *order, Packets all) {
     const Packets one = pick_lane(order, all, &lane, 0), other = pick_lane(order, all, &lane, 1);
     trials++;
     if (one.count >= LEAST_RECORDS && other.count >= LEAST_RECORDS && solve(order, one, TRUE) &&
-        order->counter->missing < order->counter->values) {
+        order->counter->missing < order->counter->values &&
+        !counter_overlaps(order->counter, lane.number.field)) {
       order->lane = lane;
       order->lanes_differ = !count_together(order->counter, one, other);
       return TRUE;

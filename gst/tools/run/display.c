@@ -9,7 +9,26 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#define MOST_WAITING 64
 #define BAR "##############################"
+
+typedef struct {
+  FILE *to;
+  char *text;
+} Parcel;
+
+static void deliver(gpointer data, gpointer unused) {
+  Parcel *parcel = data;
+  fputs(parcel->text, parcel->to);
+  fflush(parcel->to);
+  g_free(parcel->text);
+  g_free(parcel);
+}
+
+/* Takes @text. */
+static void post(Display *self, FILE *to, char *text) {
+  g_thread_pool_push(self->writer, g_memdup2(&(Parcel){to, text}, sizeof(Parcel)), NULL);
+}
 
 void display_init(Display *self, const Meter *meter, gboolean json) {
   g_auto(DqVariables) variables = {0};
@@ -24,17 +43,18 @@ void display_init(Display *self, const Meter *meter, gboolean json) {
   /* mpirun gives each rank a terminal, and joins them. */
   const gboolean can_draw =
       isatty(fileno(self->out)) && !self->rank && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+  self->writer = g_thread_pool_new(deliver, NULL, 1, TRUE, NULL);
   self->style = json ? DISPLAY_JSON : can_draw ? DISPLAY_TABLE : DISPLAY_LINES;
 }
 
 void display_clear(Display *self) {
+  g_thread_pool_free(self->writer, FALSE, TRUE);
   g_free(self->rank);
 }
 
 static void erase(Display *self) {
   if (self->drawn)
-    fprintf(self->out, "\r\033[%uA\033[J", self->drawn);
-  fflush(self->out);
+    post(self, self->out, g_strdup_printf("\r\033[%uA\033[J", self->drawn));
   self->drawn = 0;
 }
 
@@ -44,10 +64,9 @@ void display_say(Display *self, const char *format, ...) {
   g_autofree char *text = g_strdup_vprintf(format, arguments);
   va_end(arguments);
   erase(self);
-  if (self->rank)
-    fprintf(stderr, "rank %s: %s\n", self->rank, text);
-  else
-    fprintf(stderr, "%s\n", text);
+  post(self, stderr,
+       self->rank ? g_strdup_printf("rank %s: %s\n", self->rank, text)
+                  : g_strconcat(text, "\n", NULL));
 }
 
 static void append_counters(GString *text, const char *title, const GstStructure *counters) {
@@ -184,7 +203,9 @@ static void write_json(const Display *self, const Meter *meter, gboolean is_fina
 }
 
 void display_show(Display *self, const Meter *meter, gboolean is_final) {
-  g_autoptr(GString) text = g_string_new(NULL);
+  if (!is_final && g_thread_pool_unprocessed(self->writer) > MOST_WAITING)
+    return;
+  GString *text = g_string_new(NULL);
   erase(self);
   switch (self->style) {
   case DISPLAY_LINES: write_lines(self, meter, is_final, text); break;
@@ -193,6 +214,5 @@ void display_show(Display *self, const Meter *meter, gboolean is_final) {
     write_table(meter, is_final, text);
     self->drawn = is_final ? 0 : count_screen_lines(self, text->str);
   }
-  fputs(text->str, self->out);
-  fflush(self->out);
+  post(self, self->out, g_string_free(text, FALSE));
 }

@@ -9,8 +9,9 @@
 typedef struct {
   enum { DISPLAY_LINES, DISPLAY_TABLE, DISPLAY_JSON } style;
   FILE *out;
-  char *rank;  /* Where there are several. */
-  guint drawn; /* Lines of the table on the screen. */
+  char *rank;          /* Where there are several. */
+  guint drawn;         /* Lines of the table on the screen. */
+  GThreadPool *writer; /* A reader that stalls must not hold up the end of a recording. */
 } Display;
 
 void display_init(Display *display, const Meter *meter, gboolean json);

@@ -9,7 +9,7 @@ static const char *const losses[] = {
     "dropped-kernel",    "dropped-nic",       "dropped-queue",    "dropped-truncated",
     "dropped-fragments", "dropped-malformed", "dropped-oversize", "dropped-disconnect",
     "dropped-checksum",  "dropped-late",      "lost-frames",      "stray",
-    "malformed",         "resyncs",
+    "malformed",         "resyncs",           "discarded",
 };
 static const char *const others[] = {
     "dropped-protocol", "dropped-unmatched",
@@ -100,13 +100,17 @@ static void note(GstStructure *list, const char *name, guint64 count) {
     gst_structure_set(list, name, G_TYPE_UINT64, count, NULL);
 }
 
-static void sort_counters(Row *row) {
+static void sort_counters(Row *row, gboolean is_final) {
   const GstStructure *stats = row->stats;
   gst_structure_remove_all_fields(row->loss);
   for (guint i = 0; i < G_N_ELEMENTS(losses); i++)
     note(row->loss, losses[i], counter_of(stats, losses[i]));
   for (guint i = 0; i < G_N_ELEMENTS(others); i++)
     note(row->other, others[i], counter_of(stats, others[i]));
+  if (is_final && counter_of(stats, "placed") == 0)
+    note(row->loss, "filtered", counter_of(stats, "filtered"));
+  if (gst_structure_has_field(row->loss, "filtered"))
+    gst_structure_remove_field(row->other, "filtered");
   if (gst_structure_has_field(stats, "edge"))
     note(row->loss, "missing", counter_of(stats, "missing") - counter_of(stats, "edge"));
   else
@@ -145,13 +149,14 @@ static void read_progress(Meter *self) {
 void meter_read(Meter *self, double seconds, gboolean overall) {
   const double span = overall ? seconds : seconds - self->seconds;
   self->seconds = seconds;
+  self->has_loss = FALSE;
   EACH_ROW (self) {
     g_autoptr(GstStructure) before = row->stats;
     row->stats = read_stats(row->element);
     row->bits_per_second = 8 * find_rate(row->stats, overall ? NULL : before, "bytes", span);
     row->packets_per_second = find_rate(row->stats, overall ? NULL : before, "packets", span);
     row->disk_free = row->location ? find_free_space(row->location) : -1;
-    sort_counters(row);
+    sort_counters(row, overall);
     self->has_loss |= gst_structure_n_fields(row->loss) > 0;
   }
   read_progress(self);

@@ -10,6 +10,7 @@ typedef struct {
   DqQueue *queue;
   DqBurst *burst;
   guint next;
+  guint64 damaged;
   gboolean has_ended;
 } Capture;
 
@@ -27,6 +28,22 @@ static DqStatus take_packet(Capture *self, GError **error) {
   return status;
 }
 
+/* What the capture holds only a part of. */
+static void count_damaged(Capture *self) {
+  const DqSnapshot seen = dq_report_read(&self->report);
+  const guint64 damaged = seen.counters[DQ_RX_DROPPED_TRUNCATED] +
+                          seen.counters[DQ_RX_DROPPED_FRAGMENTS] +
+                          seen.counters[DQ_RX_DROPPED_MALFORMED];
+  dq_report_add(self->gate.report, DQ_RDMA_DROPPED_MALFORMED, damaged - self->damaged);
+  self->damaged = damaged;
+}
+
+static DqStatus read_burst(Capture *self, GError **error) {
+  const DqStatus status = dq_queue_next(self->queue, &self->burst, error);
+  count_damaged(self);
+  return status;
+}
+
 static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
   Capture *self = (Capture *)wire;
   DqStatus status = DQ_OK;
@@ -35,8 +52,7 @@ static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
       wire->is_starved = status == DQ_AGAIN;
       return self->has_ended ? DQ_END : wire->is_starved ? dq_wire_await(wire, DQ_NEVER) : status;
     }
-    status =
-        self->burst ? take_packet(self, error) : dq_queue_next(self->queue, &self->burst, error);
+    status = self->burst ? take_packet(self, error) : read_burst(self, error);
     self->has_ended = status == DQ_END;
     if (self->has_ended)
       dq_assembly_flush(self->gate.assembly);

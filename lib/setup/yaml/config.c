@@ -201,7 +201,10 @@ DqConfig *dq_config_read(const char *text, DqFindings *findings) {
   if (self->parts->len == 0)
     dq_findings_error(findings, dq_node_line(self->top, "interfaces"),
                       "No interface has a queue. Add one under rx or tx.");
-  return findings->errors->len ? NULL : g_steal_pointer(&self);
+  if (findings->errors->len)
+    return NULL;
+  dq_schema_note_unused(self->top, findings);
+  return g_steal_pointer(&self);
 }
 
 static const char *name_of(const DqPart *part) {

@@ -137,6 +137,35 @@ static void add_rule(const DqConfig *config, const DqPart *part, const DqNode *f
   if (queues & (queues - 1))
     g_string_append_printf(rules, ",queue=%d-%d", __builtin_ctzl(queues),
                            63 - __builtin_clzl(queues));
+  else if (queues && !dq_config_flow_reaches(flow, part->node))
+    g_string_append_printf(rules, ",queue=%d", __builtin_ctzl(queues));
+}
+
+static DqRange read_ports(const DqNode *match, const char *key) {
+  DqRange range = {0, G_MAXUINT16};
+  if (dq_node_get(match, key))
+    dq_text_to_range(dq_node_text(match, key), G_MAXUINT16, &range);
+  return range;
+}
+
+static gboolean ports_meet(const DqNode *one, const DqNode *other, const char *key) {
+  const DqRange a = read_ports(one, key), b = read_ports(other, key);
+  return a.first <= b.last && b.first <= a.last;
+}
+
+/* Whether @flow comes before one of this queue's own, and may take some of its packets. A port
+ * tries the rules queue by queue, so this queue must then have that rule too. */
+static gboolean goes_before(const DqPart *part, const DqNode *flows, const DqNode *flow) {
+  const DqNode *match = dq_node_get(flow, "match"), *later;
+  gboolean is_later = FALSE;
+  DQ_EACH_NODE (later, flows) {
+    const DqNode *own = dq_node_get(later, "match");
+    if (is_later && dq_config_flow_reaches(later, part->node) &&
+        ports_meet(match, own, "udp_dst") && ports_meet(match, own, "udp_src"))
+      return TRUE;
+    is_later |= later == flow;
+  }
+  return FALSE;
 }
 
 void dq_map_rx_flows(const DqConfig *config, DqPart *part) {
@@ -152,7 +181,7 @@ void dq_map_rx_flows(const DqConfig *config, DqPart *part) {
     if (is_first)
       check_rx_flow(config, part, flow);
     line = dq_config_flow_reaches(flow, part->node) && !rules->len ? flow->line : line;
-    if (dq_config_flow_reaches(flow, part->node))
+    if (dq_config_flow_reaches(flow, part->node) || goes_before(part, flows, flow))
       add_rule(config, part, flow, rules);
   }
   if (rules->len || isolates || !is_first)
@@ -174,10 +203,7 @@ static guint64 choose_port(const DqPart *part, const char *bench_key, const DqNo
 
 static gboolean holds_port(const DqPart *part, const char *bench_key, const DqNode *match,
                            const char *key) {
-  DqRange range = {0, G_MAXUINT16};
-  if (dq_node_get(match, key))
-    dq_text_to_range(dq_node_text(match, key), G_MAXUINT16, &range);
-  return dq_range_holds(range, choose_port(part, bench_key, match, key));
+  return dq_range_holds(read_ports(match, key), choose_port(part, bench_key, match, key));
 }
 
 /* A sink has one set of headers, so it takes the first flow that they match. */

@@ -110,13 +110,19 @@ static gboolean takes_flow(const DqPart *reorder, const DqNode *flow) {
 
 /* The index of the part that reorders @flow, or without one a queue's whole stream; or -1. */
 static int find_reorder(const DqConfig *config, const DqPart *source, const DqNode *flow) {
+  int found = -1;
   for (guint i = 0; i < config->parts->len; i++) {
     const DqPart *part = config->parts->pdata[i];
-    if (part->kind == DQ_PART_REORDER && part->interface == source->interface &&
-        takes_flow(part, flow))
-      return (int)i;
+    if (part->kind != DQ_PART_REORDER || part->interface != source->interface ||
+        !takes_flow(part, flow))
+      continue;
+    if (found >= 0 && flow)
+      dq_findings_note(config->findings, dq_node_line(part->node, "flow_ids"),
+                       "In the pipeline %s does not get flow %s, which an earlier one takes.",
+                       dq_node_text(part->node, "name"), dq_node_text(flow, "id"));
+    found = found < 0 ? (int)i : found;
   }
-  return -1;
+  return found;
 }
 
 /* Where some of a source's packets go. */

@@ -32,8 +32,8 @@ static void map_method(const DqConfig *config, DqItem *item, const DqNode *metho
     dq_findings_error(
         config->findings, dq_node_line(batch, "bit_width"),
         "The bit_width of batch_number is more than that of sequence_number. Correct one.");
-  else if (batch)
-    dq_findings_note(config->findings, batch->line,
+  else if (dq_node_get(batch, "bit_offset"))
+    dq_findings_note(config->findings, dq_node_line(batch, "bit_offset"),
                      "The bit_offset of batch_number has no effect here: a frame's index follows "
                      "from sequence_number.");
   map_sequence(item, sequence);

@@ -350,7 +350,7 @@ static void check_map(const DqNode *map, const char *name, const Key *keys, gboo
     seen |= 1UL << (key - keys);
   }
   for (const Key *key = keys; key->name; key++)
-    if (key->flags & NEEDED && !dq_node_get(map, key->name))
+    if (key->flags & NEEDED && !dq_node_peek(map, key->name))
       dq_findings_error(findings, map->line, "%s lacks %s. Add it.", name, key->name);
 }
 
@@ -364,6 +364,29 @@ static void check_neighbours(const DqNode *map, const char *own, DqFindings *fin
       dq_findings_note(findings, key->line, "%s lies outside daqiri.cfg, and is not read.",
                        key->text);
   }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static void note_unused(const DqNode *map, const Key *keys, DqFindings *findings) {
+  for (const Key *key = keys; key->name; key++) {
+    const DqNode *value = dq_node_peek(map, key->name), *node;
+    if (!dq_node_at(value, 0) || key->why || g_str_equal(key->name, "name") ||
+        g_str_equal(key->name, "version"))
+      continue;
+    const DqNode *given = map->keys->pdata[dq_node_find_key(map, key->name)];
+    if (!given->is_used)
+      dq_findings_note(
+          findings, given->line,
+          "%s has no effect on line %u: it does not apply there, or another key takes its place.",
+          key->name, given->line);
+    else if (key->type == MAP)
+      DQ_EACH_NODE (node, value)
+        note_unused(node, key->keys, findings);
+  }
+}
+
+void dq_schema_note_unused(const DqNode *config, DqFindings *findings) {
+  note_unused(config, top, findings);
 }
 
 const DqNode *dq_schema_check(const DqNode *root, DqFindings *findings) {

@@ -146,13 +146,24 @@ GPtrArray *dq_tree_read(const char *given, DqFindings *findings) {
   return self.nodes;
 }
 
+guint dq_node_find_key(const DqNode *map, const char *key) {
+  guint i = 0;
+  while (i < map->keys->len && g_strcmp0(((const DqNode *)map->keys->pdata[i])->text, key) != 0)
+    i++;
+  return i;
+}
+
+const DqNode *dq_node_peek(const DqNode *map, const char *key) {
+  const guint i = map ? dq_node_find_key(map, key) : 0;
+  const DqNode *value = map && i < map->keys->len ? map->values->pdata[i] : NULL;
+  return value && value->kind != DQ_NODE_EMPTY ? value : NULL;
+}
+
 const DqNode *dq_node_get(const DqNode *map, const char *key) {
-  for (guint i = 0; map && i < map->keys->len; i++) {
-    const DqNode *value = map->values->pdata[i];
-    if (g_strcmp0(((const DqNode *)map->keys->pdata[i])->text, key) == 0)
-      return value->kind == DQ_NODE_EMPTY ? NULL : value;
-  }
-  return NULL;
+  const DqNode *value = dq_node_peek(map, key);
+  if (value)
+    ((DqNode *)map->keys->pdata[dq_node_find_key(map, key)])->is_used = TRUE;
+  return value;
 }
 
 const char *dq_node_text(const DqNode *map, const char *key) {
@@ -186,7 +197,7 @@ gboolean dq_node_is(const DqNode *map, const char *key, const char *text) {
 }
 
 guint dq_node_line(const DqNode *map, const char *key) {
-  const DqNode *node = dq_node_get(map, key);
+  const DqNode *node = dq_node_peek(map, key);
   return node ? node->line : map ? map->line : 0;
 }
 

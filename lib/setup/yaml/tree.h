@@ -15,15 +15,21 @@ typedef struct {
   char *text;
   GPtrArray *keys, *values; /* Of a list, only the values. */
   guint weight;
+  gboolean is_used; /* Of a key: its value has been asked for. */
 } DqNode;
 
 /* All nodes, of which the first is the root; or NULL. */
 GPtrArray *dq_tree_read(const char *text, DqFindings *findings);
 
+/* Its position among @map's keys, or their count. */
+guint dq_node_find_key(const DqNode *map, const char *key);
+
 /* The rest take NULL, or a node of the wrong kind, as one that holds nothing. */
 
 /* NULL also where the value is empty. */
 const DqNode *dq_node_get(const DqNode *map, const char *key);
+/* The same, without marking the key as used. */
+const DqNode *dq_node_peek(const DqNode *map, const char *key);
 const char *dq_node_text(const DqNode *map, const char *key);
 guint64 dq_node_number(const DqNode *map, const char *key, guint64 otherwise);
 gboolean dq_node_flag(const DqNode *map, const char *key, gboolean otherwise);
