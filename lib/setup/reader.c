@@ -251,9 +251,9 @@ GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqFindings
     else
       read_word(&self);
   }
-  if (!self.has_given_up) {
+  if (!self.has_given_up)
     check_structure(self.items, findings);
+  if (!self.has_given_up && self.items->len)
     dq_variables_check_all_used(variables, findings);
-  }
   return self.items;
 }

@@ -33,7 +33,7 @@ TUNED = {
     f"{GPU}/class": "0x030200",
     f"{GPU}/vendor": "0x10de",
     f"{GPU}/numa_node": "1",
-    f"{GPU}/resource": "0x1000 0x1fff 0x0\n0x2000000000 0x3fffffffff 0x0",
+    f"{GPU}/resource": "0x1000 0x1fff 0x0\n0x0 0x0 0x0\n0x2000000000 0x3fffffffff 0x0",
     "class/net/eth1/mtu": "9000",
     "class/net/eth1/operstate": "up",
     "class/infiniband/mlx5_0/ports/1/state": "4: ACTIVE",

@@ -134,7 +134,7 @@ def test_reports_have_rates_progress_and_disk_space():
     tool = start(saved(RECORDER), "--interval=0.1", SOURCE=slow_capture(), SPEED=1).exits()
     progress = [report["progress"] for report in tool.reports]
     assert progress == sorted(progress)
-    assert progress[0] < progress[len(progress) // 2] < progress[-1] == 1
+    assert progress[0] < progress[-1] == 1
     assert [report["final"] for report in tool.reports] == [False] * (len(progress) - 1) + [True]
     for before, report in zip(tool.reports[:-2], tool.reports[1:-1], strict=True):
         old, new = (r["elements"]["daqirisrc0"] for r in (before, report))

@@ -11,12 +11,17 @@
 #define CLASS_DISPLAY 3
 #define BEST_READ_REQUEST 4096
 
+/* NVIDIA's BAR1 is the largest, and not always the second. */
 static void examine_bar(const char *path) {
   g_autofree char *text = read_text(path, "resource");
-  char *at = text ? strchr(text, '\n') : NULL;
-  const guint64 first = at ? g_ascii_strtoull(at, &at, 16) : 0,
-                last = at ? g_ascii_strtoull(at, NULL, 16) : 0;
-  const guint64 size = last ? last - first + 1 : 0;
+  g_auto(GStrv) lines = g_strsplit(text ? text : "", "\n", -1);
+  guint64 size = 0;
+  for (guint i = 0; i < PCI_STD_NUM_BARS && lines[i]; i++) {
+    char *rest;
+    const guint64 first = g_ascii_strtoull(lines[i], &rest, 16),
+                  last = g_ascii_strtoull(rest, NULL, 16);
+    size = MAX(size, last > first ? last - first + 1 : 0);
+  }
   if (size == 0)
     judge(VERDICT_UNKNOWN, "BAR1", "nvidia-smi -q -d MEMORY", "GPU %s does not show it",
           last_part(path));

@@ -106,8 +106,8 @@ static void take_message(Run *self, GstMessage *message) {
   case GST_MESSAGE_ERROR: {
     g_autoptr(GError) error = NULL;
     gst_message_parse_error(message, &error, NULL);
-    /* A source adds its "Internal data stream error" to the one that has the cause. */
-    if (!self->has_failed || error->domain != GST_STREAM_ERROR)
+    /* Base classes add errors of their own to the one that has the cause. */
+    if (!self->has_failed || (error->domain != GST_STREAM_ERROR && error->domain != GST_CORE_ERROR))
       tell(self, message, "ERROR", gst_message_parse_error);
     self->has_failed = TRUE;
     break;
