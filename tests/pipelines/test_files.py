@@ -88,7 +88,7 @@ def test_quotes(here, form, name):
 
 
 def test_the_command_line_comes_before_the_environment(here):
-    file = saved(WRITER + "${A:-1}${B:-2}${C:-3}${D:-4}")
+    file = saved(WRITER + "${A:-1}${B:-2}${UNSET:-3}${D:-4}")
     notes = start(file, env={"A": "e", "B": "e", "D": ""}, A="c").exits().err
     assert notes == "setup.pipeline:1: note: B=e comes from the environment.\n"
     assert written(here) == {"ce34"}

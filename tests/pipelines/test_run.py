@@ -50,9 +50,10 @@ def test_a_second_signal_stops_what_cannot_end():
         saved("daqiritestsrc ! daqirisink uri=udp://127.0.0.1:${PORT} rate=1"), PORT=free_port()
     ) as tool:
         tool.running()
-        wait_until(
-            lambda: tool.process.send_signal(signal.SIGINT) or tool.process.poll() is not None
-        )
+        tool.process.send_signal(signal.SIGINT)
+        wait_until(lambda: "Ctrl-C again" in tool.err)
+        time.sleep(1.1)
+        tool.process.send_signal(signal.SIGINT)
         assert "a second signal" in tool.exits(1).err
 
 
