@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Posting RDMA requests from a CUDA kernel, or from host code, in C or C++. This header needs no
- * library. The handle comes from gst_daqiri_rdma_poster_get_handle() in <gst/daqiri/rdma.h>.
+ * library. The handle comes from gst_daqiri_rdma_poster_get_handle() in rdma.h, beside this.
  *
  * A call puts its request into a ring, and a host thread gives it to the queue pair. Any number of
  * threads may make the calls at once. Kernels share one ring and the host has another; requests are
