@@ -23,6 +23,8 @@ struct _GstRoceaSink {
   DqOutlet *outlet;        /* Unless mode=post. */
   GstAllocator *allocator; /* With the object lock. */
   char *caps;              /* A GRefString. */
+  gboolean has_played;     /* With the object lock, like @early. */
+  GError *early;
 };
 G_DEFINE_TYPE(GstRoceaSink, gst_rocea_sink, gst_daqiri_base_sink_get_type())
 
@@ -43,6 +45,30 @@ static void set_allocator(GstRoceaSink *self, GstAllocator *allocator) {
   GST_OBJECT_UNLOCK(self);
 }
 
+/* gst-launch-1.0 would wait for ever after an error that came before its main loop ran. */
+static void report_failure(gpointer data, GError *error) {
+  GstRoceaSink *self = data;
+  GST_OBJECT_LOCK(self);
+  if (!self->has_played)
+    self->early = g_steal_pointer(&error);
+  GST_OBJECT_UNLOCK(self);
+  if (error)
+    gst_daqiri_post_error(self, error);
+}
+
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  GstRoceaSink *self = GST_ROCEA_SINK(element);
+  if (change == GST_STATE_CHANGE_PAUSED_TO_PLAYING) {
+    GST_OBJECT_LOCK(self);
+    GError *error = g_steal_pointer(&self->early);
+    self->has_played = TRUE;
+    GST_OBJECT_UNLOCK(self);
+    if (error)
+      gst_daqiri_post_error(self, error);
+  }
+  return GST_ELEMENT_CLASS(gst_rocea_sink_parent_class)->change_state(element, change);
+}
+
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstRoceaSink *self = GST_ROCEA_SINK(sink);
   DqRdmaSettings settings = self->settings;
@@ -55,7 +81,7 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
                           self, &port, error))
       return FALSE;
   } else {
-    self->outlet = dq_outlet_new(&settings, report, gst_daqiri_post_error, self, error);
+    self->outlet = dq_outlet_new(&settings, report, report_failure, self, error);
     if (!self->outlet)
       return FALSE;
     port = dq_outlet_port(self->outlet);
@@ -69,6 +95,8 @@ static void stop(GstDaqiriBaseSink *sink) {
   GstRoceaSink *self = GST_ROCEA_SINK(sink);
   dq_poster_detach(gst_daqiri_poster_core(self->poster));
   g_clear_pointer(&self->outlet, dq_outlet_free);
+  g_clear_error(&self->early);
+  self->has_played = FALSE;
   g_clear_pointer(&self->caps, g_ref_string_release);
   set_allocator(self, NULL);
   gst_daqiri_publish_uint(self, &self->port, "port", 0);
@@ -166,6 +194,7 @@ static void gst_rocea_sink_class_init(GstRoceaSinkClass *klass) {
   sink->finish = finish;
   GST_BASE_SINK_CLASS(klass)->set_caps = set_caps;
   GST_BASE_SINK_CLASS(klass)->propose_allocation = propose_allocation;
+  GST_ELEMENT_CLASS(klass)->change_state = change_state;
   G_OBJECT_CLASS(klass)->finalize = finalize;
   gst_daqiri_set_check(klass, check);
   add_properties(G_OBJECT_CLASS(klass));
