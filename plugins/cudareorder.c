@@ -195,7 +195,7 @@ static void add_tracking_properties(gpointer klass) {
       {0},
   };
   gst_daqiri_add_string(AT(shard), "shard", NULL,
-                        "K/N: keep only the frames whose index leaves K when divided by N");
+                        "K/N: keep only the frames whose number leaves K when divided by N");
   gst_daqiri_add_uint(AT(window), "window", 4, "Frames open at once");
   gst_daqiri_add_enum(AT(incomplete), "incomplete", "GstCudaReorderIncomplete", policies,
                       "What becomes of a frame with missing packets");

@@ -6,14 +6,10 @@
 #include "engines/socket/endpoint.h"
 #include "engines/socket/options.h"
 
-static gboolean is_socket(const DqEngine *engine) {
-  return strstr("udp tcp roce", engine->scheme) != NULL;
-}
-
 static gboolean check_link(const DqLinkSettings *link, const DqEngine *engine, GError **error) {
   if (!dq_check_range("queue", link->queue, 0, DQ_MAX_QUEUES - 1, error))
     return FALSE;
-  if (is_socket(engine))
+  if (engine->is_socket)
     return dq_endpoint_check_uri(link->uri, error) &&
            dq_socket_apply_options(-1, link->socket_options, error);
   const char *name = strstr(link->uri, "://");
@@ -26,7 +22,7 @@ static gboolean check_flows(const DqRxSettings *settings, const DqEngine *engine
   if (!dq_rulebook_join(&book, settings, error))
     return FALSE;
   DqFlows *flows = dq_rulebook_compile(&book);
-  const gboolean fine = !is_socket(engine) || dq_socket_check_flows(NULL, flows, NULL, NULL, error);
+  const gboolean fine = !engine->is_socket || dq_socket_check_flows(NULL, flows, NULL, NULL, error);
   g_atomic_rc_box_release(flows);
   dq_rulebook_leave(&book, settings->link.queue);
   return fine;
@@ -51,7 +47,7 @@ static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engi
                      : has_tunnel && (!is_udp || !strstr(settings->tunnel, "vxlan")) ? "tunnel"
                      : settings->link.offload == DQ_OFFLOAD_REQUIRE ? "offload=require"
                                                                     : NULL;
-  return !name || !is_socket(engine) ||
+  return !name || !engine->is_socket ||
          dq_refuse(
              error,
              "%s cannot be had on %s, where the system writes the headers. Use xdp://, or the "
@@ -62,7 +58,7 @@ static gboolean check_headers(const DqTxSettings *settings, const DqEngine *engi
 /* Whatever a link can supply is taken as given. */
 static gboolean check_addresses(const DqTxSettings *settings, const DqEngine *engine,
                                 GError **error) {
-  const DqLinkIdentity link = {.is_private = TRUE, .is_socket = is_socket(engine)};
+  const DqLinkIdentity link = {.is_private = TRUE, .is_socket = engine->is_socket};
   DqEnvelopePlan plan;
   if (settings->raw || (link.is_socket && !dq_text_is_set(settings->tunnel)))
     return TRUE;

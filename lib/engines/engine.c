@@ -30,12 +30,12 @@ const char *const dq_tx_counters[] = {
 };
 
 static const DqEngine engines[] = {
-    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx},
-    {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx},
+    {"udp", TRUE, dq_udp_open_rx, dq_udp_open_tx, .is_socket = TRUE},
+    {"tcp", TRUE, dq_tcp_open_rx, dq_tcp_open_tx, .is_socket = TRUE},
     {"xdp", TRUE, dq_nic_open_rx, dq_nic_open_tx},
     {"dpdk", TRUE, dq_nic_open_rx, dq_nic_open_tx},
     {"verbs", TRUE, dq_nic_open_rx, dq_nic_open_tx},
-    {"roce", TRUE, dq_roce_open_rx, dq_roce_open_tx},
+    {"roce", TRUE, dq_roce_open_rx, dq_roce_open_tx, .is_socket = TRUE},
     {"file", FALSE, dq_capture_open},
 };
 

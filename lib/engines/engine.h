@@ -117,6 +117,7 @@ typedef struct {
   gboolean live; /* Packets come whether or not they are taken. */
   DqRx *(*open_rx)(const DqRxSettings *settings, const DqRxContext *context, GError **error);
   DqTx *(*open_tx)(const DqTxSettings *settings, DqReport *report, GError **error); /* Optional. */
+  gboolean is_socket; /* The system reads and writes the headers. */
 } DqEngine;
 
 /* @text, to free; or if it is meant as a path, that file's URI. */

@@ -245,10 +245,6 @@ gboolean counter_overlaps(const Counter *counter, DqField field) {
          (counter->unit && fields_overlap(counter->seconds, field));
 }
 
-static gboolean is_dense(const Counter *counter) {
-  return counter->missing < counter->values;
-}
-
 /* A timestamp stays one with noise below it, or without its lowest byte. */
 static gboolean is_long_word(const Counter *counter) {
   const DqField field = counter->number.field;
@@ -262,7 +258,7 @@ static gboolean is_compound(const Counter *counter, const GArray *all) {
   for (guint i = 0; i < all->len && !counter->unit && !is_long_word(counter); i++) {
     const Counter *part = &g_array_index(all, Counter, i);
     const guint low = byte_of(part->number.field, 0);
-    if (!part->jitter && part->step <= 256 && part->most_repeats == 1 && is_dense(part) &&
+    if (!part->jitter && part->step <= 256 && part->most_repeats == 1 && counter_is_dense(part) &&
         !part->unit && part->number.field.width > 4 && low != byte_of(field, 0) &&
         low - field.offset < field.bytes)
       return TRUE;
@@ -277,7 +273,7 @@ static gboolean is_compound(const Counter *counter, const GArray *all) {
 /* Among readings of the same bytes. */
 static int compare_readings(gconstpointer left, gconstpointer right) {
   const Counter *a = left, *b = right;
-  PREFER(is_dense(a), is_dense(b));
+  PREFER(counter_is_dense(a), counter_is_dense(b));
   PREFER(a->unit > 0, b->unit > 0);
   PREFER(a->values, b->values);
   PREFER(is_long_word(a), is_long_word(b));
@@ -296,7 +292,7 @@ static gboolean shows_long_gaps(const Counter *counter) {
 
 static int compare_merits(gconstpointer left, gconstpointer right) {
   const Counter *a = left, *b = right;
-  PREFER(is_dense(a), is_dense(b));
+  PREFER(counter_is_dense(a), counter_is_dense(b));
   PREFER(a->most_repeats == 1, b->most_repeats == 1);
   PREFER(shows_long_gaps(a), shows_long_gaps(b));
   PREFER(!a->jitter, !b->jitter);

@@ -39,6 +39,11 @@ static inline guint64 read_field(DqField field, const Sample *sample) {
   return dq_field_read(field, (DqFieldView){sample->bytes, 0, SAMPLE_SIZE});
 }
 
+/* More of its values came than are missing. */
+static inline gboolean counter_is_dense(const Counter *counter) {
+  return counter->missing < counter->values;
+}
+
 /* Arrays of Candidate, and of Counter that do not overlap, with the best first. */
 GArray *find_candidates(Packets packets);
 GArray *find_counters(Packets packets, const GArray *candidates);

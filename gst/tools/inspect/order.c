@@ -67,8 +67,7 @@ static gboolean is_taken(const Order *order, const Counter *frame, DqField field
   for (guint i = 0; i < order->counters->len; i++) {
     const Counter *counter = &g_array_index(order->counters, Counter, i);
     const gboolean is_sequence = counter->most_repeats == 1 && !counter->modulus &&
-                                 counter->missing < counter->values &&
-                                 counter->number.field.width > 8;
+                                 counter_is_dense(counter) && counter->number.field.width > 8;
     if ((counter == frame || is_sequence) && counter_overlaps(counter, field))
       return TRUE;
   }
@@ -122,6 +121,8 @@ static gboolean can_number_frames(const Counter *counter) {
 static gboolean solve(Order *order, Packets packets, gboolean has_lane) {
   g_autoptr(GArray) candidates = find_candidates(packets);
   g_clear_pointer(&order->counters, g_array_unref);
+  order->place = order->lane = (Cycle){0};
+  order->numbers_frames = order->lanes_differ = FALSE;
   order->packets = packets;
   order->counters = find_counters(packets, candidates);
   const Counter *all = (const Counter *)order->counters->data;
@@ -177,14 +178,11 @@ static gboolean solve_by_lane(Order *order, Packets all) {
     const Packets one = pick_lane(order, all, &lane, 0), other = pick_lane(order, all, &lane, 1);
     trials++;
     if (one.count >= LEAST_RECORDS && other.count >= LEAST_RECORDS && solve(order, one, TRUE) &&
-        order->counter->missing < order->counter->values &&
-        !counter_overlaps(order->counter, lane.number.field)) {
+        counter_is_dense(order->counter) && !counter_overlaps(order->counter, lane.number.field)) {
       order->lane = lane;
       order->lanes_differ = !count_together(order->counter, one, other);
       return TRUE;
     }
-    order->place = (Cycle){0};
-    order->numbers_frames = FALSE;
   }
   return FALSE;
 }
@@ -225,7 +223,6 @@ static gboolean solve_with_short_end(Order *order, const Flow *flow) {
     fits = (packets.at[i]->length == last_size) ==
            (read_field(order->place.number.field, packets.at[i]) == last);
   order->last_size = fits ? last_size : 0;
-
   return fits;
 }
 
@@ -276,21 +273,19 @@ static void count_missing(Order *order) {
   order->missing = slots - MIN(slots, packets.count);
 }
 
-static gboolean solve_afresh(Order *order, Packets packets) {
-  order->place = order->lane = (Cycle){0};
-  order->numbers_frames = order->lanes_differ = FALSE;
+static gboolean solve_any_way(Order *order, Packets packets) {
   return solve(order, packets, FALSE) || solve_by_lane(order, packets);
 }
 
 /* Of a sender that restarts, only the lowest byte may look like a counter, or nothing. */
 static gboolean solve_any_start(Order *order, Packets all) {
-  const gboolean is_solved = solve_afresh(order, all);
+  const gboolean is_solved = solve_any_way(order, all);
   if (is_solved && order->counter->number.field.width > 8)
     return TRUE;
   for (Packets start = all; (start.count /= 2) >= SHORTEST_START;)
-    if (solve_afresh(order, start) && (!is_solved || order->counter->number.varying > 1))
+    if (solve_any_way(order, start) && (!is_solved || order->counter->number.varying > 1))
       return TRUE;
-  return is_solved && solve_afresh(order, all);
+  return is_solved && solve_any_way(order, all);
 }
 
 static gboolean search(Order *order, const Flow *flow) {

@@ -163,7 +163,7 @@ gboolean survey_take(Survey *survey, const char *uri, double seconds, GError **e
     return FALSE;
   const DqRxSettings settings = {
       {(char *)uri, .connect_timeout_ms = 3000, .gid_index = -1, .traffic_class = -1},
-      strstr("udp tcp roce", engine->scheme) ? NULL : RULES,
+      engine->is_socket ? NULL : RULES,
       .isolate = TRUE,
       .burst_size = 1024,
       .timeout_us = 1000,

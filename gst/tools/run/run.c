@@ -157,6 +157,7 @@ static gboolean play(Run *self) {
   take_messages(self, 0);
   watch(self);
   g_timer_stop(self->timer);
+  /* Sources that have stopped no longer tell their progress. */
   meter_read(&self->meter, now(self), TRUE);
   for (guint i = 0; i < G_N_ELEMENTS(handlers) && handlers[i]; i++)
     g_source_remove(handlers[i]);
