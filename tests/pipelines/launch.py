@@ -1,5 +1,6 @@
 """Runs gst-launch-1.0 and reads what it posts."""
 
+import contextlib
 import json
 import os
 import re
@@ -65,10 +66,26 @@ class Launch(Log):
         self.await_text("New clock")
         return self
 
+    def ends_within(self, seconds):
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(seconds)
+        return self.process.returncode is not None
+
+    def has_missed_its_error(self):
+        """gst-launch-1.0 1.22 waits for ever to preroll after an error that came before its main
+        loop ran, whichever element posted it. Any other hang is still a failure."""
+        wait_until(lambda: self.ends_within(1) or "want to preroll" in self.text)
+        if self.ends_within(5):
+            return False
+        steps = re.findall(r"Pipeline is \w+|Setting pipeline to \w+", self.text)
+        return steps[-1:] == ["Pipeline is PREROLLING"]
+
     def wait(self):
         with self:
-            self.process.wait(int(os.environ.get("DAQIRI_TEST_PATIENCE", "120")))
-        assert self.process.returncode >= 0, self.text
+            is_stuck = self.has_missed_its_error()
+            if not is_stuck:
+                self.process.wait(int(os.environ.get("DAQIRI_TEST_PATIENCE", "120")))
+        assert is_stuck or self.process.returncode >= 0, self.text
         assert not re.search(
             r"CRITICAL|WARNING \*\*|Caught SIG|Sanitizer|runtime error", self.text
         ), self.text
