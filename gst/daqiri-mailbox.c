@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/workers.h"
 
 /* Far less than upstream's pools, which hold 256 MiB or at least six frames. */
 #define MOST_BYTES (16 << 20)
@@ -14,7 +15,7 @@ struct GstDaqiriMailbox {
   GstDaqiriMailFunc read;
   GDestroyNotify skip;
   gpointer user_data;
-  GThreadPool *thread;
+  DqWorkers *thread;
   gboolean has_refused, has_discarded;
 
   GMutex lock;
@@ -50,14 +51,14 @@ GstDaqiriMailbox *gst_daqiri_mailbox_new(GstDaqiriMailFunc read, GDestroyNotify 
                                          gpointer user_data) {
   GstDaqiriMailbox *self = g_new(GstDaqiriMailbox, 1);
   *self = (GstDaqiriMailbox){read, skip, user_data,
-                             g_thread_pool_new(open_letter, self, 1, TRUE, NULL)};
+                             dq_workers_new("daqiri-mailbox", 1, open_letter, self)};
   g_mutex_init(&self->lock);
   g_cond_init(&self->emptied);
   return self;
 }
 
 void gst_daqiri_mailbox_free(GstDaqiriMailbox *self) {
-  g_thread_pool_free(self->thread, FALSE, TRUE);
+  dq_workers_free(self->thread);
   g_mutex_clear(&self->lock);
   g_cond_clear(&self->emptied);
   g_free(self);
@@ -79,5 +80,5 @@ void gst_daqiri_mailbox_offer(GstDaqiriMailbox *self, GstBuffer *buffer) {
   }
   self->bytes += gst_buffer_get_size(gst_buffer_ref(buffer));
   self->buffers++;
-  g_thread_pool_push(self->thread, g_memdup2(&letter, sizeof letter), NULL);
+  dq_workers_push(self->thread, g_memdup2(&letter, sizeof letter));
 }

@@ -5,6 +5,7 @@ core_sources = files(
   'base/sysfs.c',
   'base/text.c',
   'base/waker.c',
+  'base/workers.c',
   'cuda/mover.c',
   'cuda/stream.c',
   'engines/addressing.c',

@@ -2,6 +2,7 @@
 #include "cuda/stream.h"
 
 #include "base/clock.h"
+#include "base/workers.h"
 
 /* Waking from a sleep takes longer than most of these waits. */
 #define SPIN (100 * DQ_MICROSECOND)
@@ -19,7 +20,7 @@ struct DqStream {
   int result;
   /* One thread, which runs the holds in order. CUDA's own host callbacks may not call CUDA, and a
    * release can free GPU memory. */
-  GThreadPool *completion;
+  DqWorkers *completion;
 };
 
 typedef struct {
@@ -104,13 +105,13 @@ DqStream *dq_stream_new(DqGpu *gpu, GError **error) {
   DqStream *stream = g_new0(DqStream, 1);
   stream->gpu = gpu;
   stream->queue = queue;
-  stream->completion = g_thread_pool_new(complete, stream, 1, TRUE, NULL);
+  stream->completion = dq_workers_new("daqiri-release", 1, complete, stream);
   return stream;
 }
 
 void dq_stream_free(DqStream *stream) {
   dq_stream_finish(stream, NULL);
-  g_thread_pool_free(stream->completion, FALSE, TRUE);
+  dq_workers_free(stream->completion);
   stream->gpu->ops->queue_free(stream->gpu, stream->queue);
   g_free(stream);
 }
@@ -163,7 +164,7 @@ gboolean dq_fence_interval(DqFence *first, DqFence *second, double *seconds, GEr
 
 void dq_stream_hold(DqStream *stream, DqFence *fence, GDestroyNotify release, gpointer data) {
   Hold hold = {dq_fence_ref(fence), release, data};
-  g_thread_pool_push(stream->completion, g_memdup2(&hold, sizeof hold), NULL);
+  dq_workers_push(stream->completion, g_memdup2(&hold, sizeof hold));
 }
 
 gboolean dq_stream_check(DqStream *stream, GError **error) {

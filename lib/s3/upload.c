@@ -3,6 +3,7 @@
 #include "s3/upload.h"
 
 #include "base/lock.h"
+#include "base/workers.h"
 
 #include <poll.h>
 
@@ -13,9 +14,7 @@ struct DqUploader {
   const DqS3Settings *settings;
   DqReport *report;
   DqClient *client;
-  /* A GThreadPool's threads would end unjoined, and race with OpenSSL's cleanup at exit. */
-  GPtrArray *threads;
-  GAsyncQueue *waiting; /* Jobs, and at last the uploader itself for each thread, which ends it. */
+  DqWorkers *threads;
 
   GMutex lock; /* Also of what the threads change in an upload. */
   GCond changed;
@@ -68,7 +67,9 @@ void dq_upload_unref(DqUpload *self) {
   g_atomic_rc_box_release_full(self, clear_upload);
 }
 
-static void run_job(DqUploader *self, Job *job) {
+static void run_job(gpointer data, gpointer uploader) {
+  g_autofree Job *job = data;
+  DqUploader *self = uploader;
   job->run(job->upload, job);
   g_clear_pointer(&job->bytes, g_byte_array_unref);
   dq_upload_unref(job->upload);
@@ -78,19 +79,12 @@ static void run_job(DqUploader *self, Job *job) {
   dq_waker_raise(&self->progress, DQ_WAKE_UNLOCK);
 }
 
-static gpointer run_jobs(gpointer uploader) {
-  DqUploader *self = uploader;
-  for (gpointer job; (job = g_async_queue_pop(self->waiting)) != uploader; g_free(job))
-    run_job(self, job);
-  return NULL;
-}
-
 static void add_job(DqUpload *upload, Job job) {
   DqUploader *self = upload->uploader;
   job.upload = g_atomic_rc_box_acquire(upload);
   DQ_LOCK(&self->lock);
   self->jobs++;
-  g_async_queue_push(self->waiting, g_memdup2(&job, sizeof job));
+  dq_workers_push(self->threads, g_memdup2(&job, sizeof job));
 }
 
 /* With the lock. An upload that was only cancelled keeps its parts. */
@@ -319,12 +313,11 @@ DqUploader *dq_uploader_new(const DqS3Settings *settings, DqReport *report, GErr
   if (!client)
     return NULL;
   DqUploader *self = g_new(DqUploader, 1);
-  *self = (DqUploader){settings, report, client, g_ptr_array_new(), g_async_queue_new()};
+  *self = (DqUploader){settings, report, client};
   g_mutex_init(&self->lock);
   g_cond_init(&self->changed);
   dq_waker_init(&self->progress);
-  while (self->threads->len < settings->parts_in_flight)
-    g_ptr_array_add(self->threads, g_thread_new("daqiri-s3", run_jobs, self));
+  self->threads = dq_workers_new("daqiri-s3", settings->parts_in_flight, run_job, self);
   return self;
 }
 
@@ -349,16 +342,6 @@ DqStatus dq_uploader_wait(DqUploader *self, gboolean all, DqWaker *waker, gint64
   return await_jobs(self, all ? 0 : self->settings->parts_in_flight - 1, waker, deadline, error);
 }
 
-/* They first do all jobs that wait. */
-static void end_threads(DqUploader *self) {
-  for (guint i = 0; i < self->threads->len; i++)
-    g_async_queue_push(self->waiting, self);
-  for (guint i = 0; i < self->threads->len; i++)
-    g_thread_join(self->threads->pdata[i]);
-  g_ptr_array_unref(self->threads);
-  g_async_queue_unref(self->waiting);
-}
-
 void dq_uploader_free(DqUploader *self) {
   guint64 activity;
   do
@@ -366,7 +349,7 @@ void dq_uploader_free(DqUploader *self) {
   while (await_jobs(self, 0, NULL, dq_now() + PATIENCE, NULL) == DQ_AGAIN &&
          activity != dq_client_activity(self->client));
   dq_client_cancel(self->client);
-  end_threads(self);
+  dq_workers_free(self->threads);
   dq_client_free(self->client);
   dq_waker_clear(&self->progress);
   g_cond_clear(&self->changed);

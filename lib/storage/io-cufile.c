@@ -4,6 +4,7 @@
 #include "storage/io.h"
 
 #include "base/lock.h"
+#include "base/workers.h"
 
 #include <fcntl.h>
 
@@ -13,7 +14,7 @@ typedef struct {
   CUfileHandle_t handle;
   const DqRegion *chunks;
   gboolean registered[DQ_IO_DEPTH];
-  GThreadPool *threads;
+  DqWorkers *threads;
   GMutex lock;
   GCond finished;
 } CuFile;
@@ -51,7 +52,7 @@ static void submit(DqIo *io, DqWrite *write) {
   CuFile *self = (CuFile *)io;
   /* A write that extends the file may not be direct. If this fails, so does the write. */
   fallocate(self->fd, 0, (off_t)write->offset, (off_t)write->size);
-  g_thread_pool_push(self->threads, write, NULL);
+  dq_workers_push(self->threads, write);
 }
 
 static gboolean poll_write(DqIo *io, DqWrite *write, gboolean wait) {
@@ -65,7 +66,7 @@ static gboolean poll_write(DqIo *io, DqWrite *write, gboolean wait) {
 static void free_cufile(DqIo *io) {
   CuFile *self = (CuFile *)io;
   DqGpu *gpu = self->chunks->memory.gpu;
-  g_thread_pool_free(self->threads, FALSE, TRUE);
+  dq_workers_free(self->threads);
   gpu->ops->enter(gpu);
   for (guint i = 0; i < DQ_IO_DEPTH; i++)
     if (self->registered[i])
@@ -92,7 +93,7 @@ static DqIo *open_file(int fd, const DqRegion *chunks, GError **error) {
         CU_FILE_SUCCESS;
   g_mutex_init(&self->lock);
   g_cond_init(&self->finished);
-  self->threads = g_thread_pool_new(run, self, DQ_IO_DEPTH, TRUE, NULL);
+  self->threads = dq_workers_new("daqiri-cufile", DQ_IO_DEPTH, run, self);
   return &self->io;
 }
 
