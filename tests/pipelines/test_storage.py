@@ -31,6 +31,19 @@ def test_frames_of_any_size(backend, out, tmp_path, count, size, slots):
     )
 
 
+@pytest.mark.parametrize(("count", "size", "slots"), [(40, 1024, 1024), (6, 8001, 1100)])
+def test_cufile_writes_and_reads(gpu, out, tmp_path, count, size, slots):
+    """The other tests also pass where cuFile refuses the file."""
+    if not os.path.exists("/run/udev/data"):
+        pytest.skip("cuFile needs udev, and /run/udev/data is absent")
+    written = run(frames(count, size, slots, "cuda"), f"! filesink-gds location={out}")
+    has(written.stats("filesinkgds"), io="cufile")
+    read = run(f"filesrc-gds location={out} memory=device ! filesink-gds location={tmp_path}/copy")
+    has(read.stats("filesrcgds"), io="cufile")
+    data = expected(frames(count, size, slots))
+    assert out.read_bytes() == (tmp_path / "copy").read_bytes() == data
+
+
 def test_without_direct_io(mounted, tmp_path):
     pieces = [random.Random(size).randbytes(size) for size in (4097, 1, 8191)]
     for i, piece in enumerate(pieces):
