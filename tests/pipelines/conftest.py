@@ -47,7 +47,7 @@ def pytest_make_collect_report(collector):
 def pytest_itemcollected(item):
     if "guest" in item.fixturenames:
         item.add_marker("guest")
-    if "gpu" in item.fixturenames or re.search(r"\[.*(cuda\b|/device|poster/)", item.name):
+    if "gpu" in item.fixturenames or re.search(r"\[.*(cuda\b|/device\b|poster/)", item.name):
         item.add_marker("gpu")
 
 
@@ -180,9 +180,8 @@ def mounted(unshare, tmp_path):
     """Runs a command with a file system of its own on disk/, and keeps a copy of that in kept/."""
 
     def prefix(options):
-        script = (
-            f'cd "$0"; mkdir disk; mount {options} none disk; "$@"; r=$?; cp -r disk kept; exit $r'
-        )
+        script = f"""cd "$0"; mkdir disk; mount {options} none disk || exit
+            "$@"; r=$?; cp -r disk kept; exit $r"""
         return [*unshare, "sh", "-c", script, tmp_path]
 
     return prefix

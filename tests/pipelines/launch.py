@@ -43,6 +43,18 @@ def words(*parts):
             yield from part.split()
 
 
+def send_signal(process, name, number):
+    """To the program of that name if it still runs, and not to one that wraps it."""
+    tasks = [Path(f"/proc/{process.pid}")] if process.poll() is None else []
+    for task in tasks:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "comm").read_text() == f"{name}\n":
+                os.kill(int(task.name), number)
+                return
+            for children in task.glob("task/*/children"):
+                tasks += map(task.with_name, children.read_text().split())
+
+
 class Log:
     def __init__(self, text):
         self.text = text
@@ -69,6 +81,7 @@ class Launch(Log):
         return self
 
     def __exit__(self, *_):
+        send_signal(self.process, "gst-launch-1.0", signal.SIGKILL)
         self.process.kill()
         self.process.wait()
         assert_no_complaint(self.text)
@@ -113,12 +126,8 @@ class Launch(Log):
         return self
 
     def interrupt(self):
-        """It is gst-launch-1.0 that gets the signal, and not a program that wraps it."""
-        task = Path(f"/proc/{self.process.pid}")
-        while (task / "comm").read_text() != "gst-launch-1.0\n":
-            [child] = "".join(path.read_text() for path in task.glob("task/*/children")).split()
-            task = task.with_name(child)
-        os.kill(int(task.name), signal.SIGINT)
+        assert self.process.poll() is None, self.text
+        send_signal(self.process, "gst-launch-1.0", signal.SIGINT)
         return self.ok()
 
     @property

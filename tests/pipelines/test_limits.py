@@ -205,7 +205,7 @@ def test_a_flood_of_connections_to_the_metrics():
         wait_until(lambda: descriptors(tool.process) <= before + 32)
         stack.close()
         wait_until(lambda: descriptors(tool.process) <= before)
-        tool.process.terminate()
+        tool.terminate()
         assert tool.exits().err.count("more than 32 connections") == 1
 
 
@@ -227,7 +227,7 @@ def test_an_endless_request_to_the_metrics(head):
             with contextlib.suppress(ConnectionError):
                 for _ in range(200):
                     client.sendall(b"a" * MIB)
-        tool.process.terminate()
+        tool.terminate()
         tool.exits()
 
 

@@ -116,7 +116,7 @@ def test_where_it_listens(address, host):
         with socket.create_connection((host.strip("[]"), port)) as idle:
             idle.sendall(b"GET /met")
             assert b"daqiri_rx_packets_total" in get(tool.url).read()
-            tool.process.terminate()
+            tool.terminate()
             tool.exits()
 
 

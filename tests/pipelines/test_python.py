@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy
 import pytest
 import wire
-from launch import BUILD, free_port, numbered, read_frames, run
+from launch import free_port, numbered, program, read_frames, run
 from recordings import expected, frames, send
 from tool import saved
 
@@ -110,8 +110,8 @@ def test_a_frame_is_kept_for_kernels_that_are_only_queued(gpu):
 
 def test_the_cuda_example(gpu):
     source = f"{frames(30, 1024, 64, 'cuda')} input-format=s8 output-format=f32"
-    command = [BUILD / "tests/cuda-consumer", saved(f"{source} {APP} name=frames")]
-    found = re.findall(r"energy=(\S+)", subprocess.check_output(command, text=True))
+    text = program("cuda-consumer", saved(f"{source} {APP} name=frames")).text
+    found = re.findall(r"energy=(\S+)", text)
     numbers = numpy.frombuffer(expected(source), "f4").reshape(30, -1).astype(float)
     assert list(map(float, found)) == list((numbers**2).sum(1))
 

@@ -39,8 +39,8 @@ def test_a_signal_ends_the_recording_cleanly(number):
     with start(saved(RECORDER), "--fail-on-loss", SOURCE=f"udp://127.0.0.1:{port}") as tool:
         tool.running()
         send(packets, port)
-        tool.process.send_signal(number)
-        tool.process.send_signal(number)
+        tool.send_signal(number)
+        tool.send_signal(number)
         has(tool.exits().stats("cudareorder"), placed=150, missing=50, edge=50)
     assert Path("out.raw").read_bytes() == sensors.samples(packets) + bytes(50 * 64)
 
@@ -50,10 +50,10 @@ def test_a_second_signal_stops_what_cannot_end():
         saved("daqiritestsrc ! daqirisink uri=udp://127.0.0.1:${PORT} rate=1"), PORT=free_port()
     ) as tool:
         tool.running()
-        tool.process.send_signal(signal.SIGINT)
+        tool.send_signal(signal.SIGINT)
         wait_until(lambda: "Ctrl-C again" in tool.err)
         time.sleep(1.1)
-        tool.process.send_signal(signal.SIGINT)
+        tool.send_signal(signal.SIGINT)
         assert "a second signal" in tool.exits(1).err
 
 
@@ -114,7 +114,7 @@ def test_a_last_frame_that_leaves_by_timeout(rest, status):
         send(packets[:150], port)
         wait_until(lambda: tool.stats("cudareorder")["frames"] == 2)
         send(packets[150:][:rest], port)
-        tool.process.terminate()
+        tool.terminate()
         tool.exits(status)
 
 

@@ -89,7 +89,7 @@ def test_a_trigger_reaches_back(backend):
             wait_until(lambda: tool.stats("cudareorder")["frames"] == sent)
             seen = len(tool.reports)
             wait_until(lambda: len(tool.reports) > seen + 10)
-            tool.process.send_signal(number)
+            tool.send_signal(number)
             wait_until(lambda: tool.err.count("-recording goes to 1") == count)
 
         send(port, range(100), 0.01)
@@ -101,7 +101,7 @@ def test_a_trigger_reaches_back(backend):
         order(signal.SIGUSR1, 3, 210)
         send(port, range(210, 220))
         wait_until(lambda: tool.stats("cudareorder")["placed"] == 220)
-        tool.process.terminate()
+        tool.terminate()
         tool.exits()
     events = [read_frames(f"event-{number}.raw") for number in range(2)]
     for event, trigger in zip(events, (100, 210), strict=True):

@@ -159,7 +159,7 @@ def test_a_file_runs_on_a_raw_link(net):
         for payloads, port in (([b"unwanted"], 5001), (PACKETS, 4097), ([b"rest"], 5000)):
             net.send("udp", payloads, port)
         wait_until(lambda: sum(tool.stats(f"daqirisrc{i}")["packets"] for i in (0, 1)) == 65)
-        tool.process.terminate()
+        tool.terminate()
         has(tool.exits().stats("daqirisrc0"), engine="xdp", packets=1)
     has(tool.stats("cudareorder"), placed=64, frames=8, missing=0)
 

@@ -3,11 +3,12 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
 
-from launch import PATIENCE, PRELOAD, assert_no_complaint, wait_until
+from launch import PATIENCE, PRELOAD, assert_no_complaint, send_signal, wait_until
 
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 VARIABLES = re.findall(r"\$\{(\w+)", "".join(map(Path.read_text, PIPELINES.iterdir())))
@@ -28,9 +29,16 @@ class Tool:
         return self
 
     def __exit__(self, *_):
+        self.send_signal(signal.SIGKILL)
         self.process.kill()
         self.process.wait()
         assert_no_complaint(self.err)
+
+    def send_signal(self, number):
+        send_signal(self.process, "gst-daqiri", number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
 
     def read(self, index):
         return Path(f"/proc/self/fd/{self.files[index].fileno()}").read_bytes()
