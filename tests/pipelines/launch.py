@@ -44,15 +44,16 @@ def words(*parts):
 
 
 def send_signal(process, name, number):
-    """To the program of that name if it still runs, and not to one that wraps it."""
+    """To the program of that name, and not to one that wraps it. Returns whether it still ran."""
     tasks = [Path(f"/proc/{process.pid}")] if process.poll() is None else []
     for task in tasks:
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             if (task / "comm").read_text() == f"{name}\n":
                 os.kill(int(task.name), number)
-                return
+                return True
             for children in task.glob("task/*/children"):
                 tasks += map(task.with_name, children.read_text().split())
+    return False
 
 
 class Log:
@@ -126,8 +127,7 @@ class Launch(Log):
         return self
 
     def interrupt(self):
-        assert self.process.poll() is None, self.text
-        send_signal(self.process, "gst-launch-1.0", signal.SIGINT)
+        assert send_signal(self.process, "gst-launch-1.0", signal.SIGINT), self.text
         return self.ok()
 
     @property
