@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import subprocess
 
 import pytest
@@ -159,11 +160,17 @@ def test_without_io_uring(out, tmp_path):
     assert out.read_bytes() == expected(frames(3000))
 
 
-def test_io_uring_fails_half_way(out, tmp_path):
-    fault = "inject=io_uring_enter:error=EAGAIN:when=2"
-    prefix = [*STRACE, "-o", tmp_path / "trace", "-e", fault]
+@pytest.mark.parametrize("when", ["2", "2+"])
+def test_io_uring_fails_half_way(out, tmp_path, when):
+    """The second call may be a wait, which is tried again. A failed submission ends the ring."""
+    fault = f"inject=io_uring_enter:error=EAGAIN:when={when}"
+    prefix = [*STRACE, "--failed-only", "-o", tmp_path / "trace", "-e", fault]
     result = run(frames(9000), f"! filesink-gds location={out}", prefix=prefix)
-    assert result.stats("filesinkgds")["io"] == "pwrite"
+    trace = (tmp_path / "trace").read_text()
+    submissions = re.findall(r"io_uring_enter\(\d+, (\d+),.*INJECTED", trace)
+    assert submissions
+    only_a_wait = when == "2" and set(submissions) == {"0"}
+    has(result.stats("filesinkgds"), io="io_uring" if only_a_wait else "pwrite")
     assert out.read_bytes() == expected(frames(9000))
 
 
