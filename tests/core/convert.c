@@ -43,14 +43,17 @@ static void each_scaling(Reference how, CheckFunc check, gconstpointer context) 
   }
 }
 
-static void each_conversion(CheckFunc check, gconstpointer context) {
-  static const char *const outputs[] = {"f16", "bf16", "f32", "f64", "u8", "u16", "s16", "s32"};
-  each_length(&(Reference){.bits = 8, .scale = 1}, check, context);
+/* NULL is a plain copy. */
+static const char *const outputs[] = {NULL, "f16", "bf16", "f32", "f64", "u8", "u16", "s16", "s32"};
+
+static void each_input(const char *output, CheckFunc check, gconstpointer context) {
+  if (!output) {
+    each_length(&(Reference){.bits = 8, .scale = 1}, check, context);
+    return;
+  }
   for (guint bits = 1; bits <= 32; bits++)
     for (guint variant = 0; variant < 4; variant++)
-      for (guint i = 0; i < G_N_ELEMENTS(outputs); i++)
-        each_scaling((Reference){bits, variant % 2 == 1, variant / 2 == 1, outputs[i]}, check,
-                     context);
+      each_scaling((Reference){bits, variant % 2 == 1, variant / 2 == 1, output}, check, context);
 }
 
 static void fill_randomly(guint8 *bytes, gsize size) {
@@ -107,7 +110,8 @@ static void test_cpu(gconstpointer simd) {
   guint8 *pages = mmap(NULL, 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   cpu.page = pages + page;
   g_assert_cmpint(mprotect(cpu.page, page, PROT_READ | PROT_WRITE), ==, 0);
-  each_conversion(check_cpu, &cpu);
+  for (guint i = 0; i < G_N_ELEMENTS(outputs); i++)
+    each_input(outputs[i], check_cpu, &cpu);
   munmap(pages, 3 * page);
 }
 
@@ -152,7 +156,7 @@ static void check_gpu(const Reference *how, guint size, gconstpointer context) {
   compare(how, size, gpu->out->data, gpu->wanted, count * stride);
 }
 
-static void test_gpu(void) {
+static void test_gpu(gconstpointer output) {
   g_autoptr(GError) error = NULL;
   DqGpu *device = dq_gpu_get(0, &error);
   if (g_error_matches(error, DQ_ERROR, DQ_ERROR_NOT_FOUND)) {
@@ -167,7 +171,7 @@ static void test_gpu(void) {
   g_autoptr(DqRegion) out = dq_region_new(pinned, out_size, NULL);
   g_autoptr(DqStream) stream = dq_stream_new(device, NULL);
   g_autofree guint8 *wanted = g_malloc(out_size);
-  each_conversion(check_gpu, &(Gpu){device, stream, moves, in, out, wanted});
+  each_input(output, check_gpu, &(Gpu){device, stream, moves, in, out, wanted});
 }
 
 /* Worked by hand, so that the reference is itself checked. */
@@ -201,6 +205,10 @@ int main(int argc, char **argv) {
   g_test_add_data_func("/convert/portable", GINT_TO_POINTER(DQ_SIMD_PORTABLE), test_cpu);
   g_test_add_data_func("/convert/avx2", GINT_TO_POINTER(DQ_SIMD_AVX2), test_cpu);
   g_test_add_data_func("/convert/avx512", GINT_TO_POINTER(DQ_SIMD_AVX512), test_cpu);
-  g_test_add_func("/convert/cuda", test_gpu);
+  /* A test for each output, since racecheck needs minutes for them all. */
+  for (guint i = 0; i < G_N_ELEMENTS(outputs); i++) {
+    g_autofree char *name = g_strconcat("/convert/cuda/", outputs[i] ? outputs[i] : "copy", NULL);
+    g_test_add_data_func(name, outputs[i], test_gpu);
+  }
   return g_test_run();
 }
