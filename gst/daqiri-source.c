@@ -175,9 +175,42 @@ static gboolean send_event(GstElement *element, GstEvent *event) {
   return TRUE;
 }
 
-/* This message is posted by the streaming thread, which other pipelines will use next. */
+/* A bin stops its source last. */
+static gboolean is_stopping(GstElement *element) {
+  gboolean has_begun = FALSE;
+  for (GstObject *level = gst_object_ref(element), *bin; level; level = bin) {
+    GST_OBJECT_LOCK(level);
+    has_begun |= GST_STATE_NEXT(level) == GST_STATE_READY;
+    GST_OBJECT_UNLOCK(level);
+    bin = gst_object_get_parent(level);
+    gst_object_unref(level);
+  }
+  return has_begun;
+}
+
+/* When a flush or a stop overtakes a sticky event, GStreamer returns GST_FLOW_ERROR, and the base
+ * class reports that. An element that has really failed has posted an error of its own. */
+static gboolean is_false_alarm(GstElement *element, GstMessage *message) {
+  GstPad *pad = GST_BASE_SRC_PAD(element);
+  const GstStructure *details = NULL;
+  int flow;
+  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR)
+    gst_message_parse_error_details(message, &details);
+  if (!details || !gst_structure_get_int(details, "flow-return", &flow) || flow != GST_FLOW_ERROR)
+    return FALSE;
+  GST_OBJECT_LOCK(pad);
+  const gboolean is_flushing = GST_PAD_IS_FLUSHING(pad);
+  GST_OBJECT_UNLOCK(pad);
+  return is_flushing || is_stopping(element);
+}
+
 static gboolean post_message(GstElement *element, GstMessage *message) {
   GstStreamStatusType type;
+  if (is_false_alarm(element, message)) {
+    gst_message_unref(message);
+    return TRUE;
+  }
+  /* This message is posted by the streaming thread, which other pipelines will use next. */
   if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_STREAM_STATUS) {
     gst_message_parse_stream_status(message, &type, NULL);
     if (type == GST_STREAM_STATUS_TYPE_LEAVE)

@@ -206,6 +206,66 @@ static void test_a_failed_start_can_be_mended(void) {
   pipeline_free(pipeline);
 }
 
+static GstPadProbeReturn hold_segment(GstPad *pad, GstPadProbeInfo *info, gpointer is_held) {
+  if (GST_EVENT_TYPE(info->data) != GST_EVENT_SEGMENT)
+    return GST_PAD_PROBE_OK;
+  g_atomic_int_set((gint *)is_held, TRUE);
+  g_autoptr(GstPad) onward = gst_element_get_static_pad(GST_PAD_PARENT(pad), "src");
+  for (gboolean is_flushing = FALSE; !is_flushing; g_usleep(1000)) {
+    GST_OBJECT_LOCK(onward);
+    is_flushing = GST_PAD_IS_FLUSHING(onward);
+    GST_OBJECT_UNLOCK(onward);
+  }
+  return GST_PAD_PROBE_REMOVE;
+}
+
+/* As after a relink, the source sends its segment again. The filter will fail to pass it on. */
+static GstElement *play_until_a_segment_is_on_its_way(void) {
+  GstElement *pipeline = pipeline_new(
+      "( daqiritestsrc name=source ! capsfilter name=filter ) ! daqiritestsink name=sink");
+  g_autoptr(GstPad) from = gst_element_get_static_pad(pipeline_element(pipeline, "source"), "src");
+  g_autoptr(GstPad) to = gst_element_get_static_pad(pipeline_element(pipeline, "filter"), "sink");
+  gint is_held = FALSE;
+  pipeline_set_state(pipeline, GST_STATE_PLAYING);
+  wait_for_counter(pipeline, "sink", "packets", 1);
+  gst_pad_add_probe(to, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, hold_segment, &is_held, NULL);
+  gst_pad_set_offset(from, 1);
+  while (!g_atomic_int_get(&is_held))
+    g_usleep(1000);
+  return pipeline;
+}
+
+static void test_a_flush_may_overtake_a_segment(void) {
+  GstElement *pipeline = play_until_a_segment_is_on_its_way();
+  GstElement *source = pipeline_element(pipeline, "source");
+  gst_element_send_event(source, gst_event_new_flush_start());
+  gst_element_send_event(source, gst_event_new_flush_stop(FALSE));
+  wait_for_counter(pipeline, "sink", "packets", pipeline_counter(pipeline, "sink", "packets") + 1);
+  g_assert_null(gst_bus_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_MESSAGE_ERROR));
+  pipeline_free(pipeline);
+}
+
+static void test_stopping_may_overtake_a_segment(void) {
+  GstElement *pipeline = play_until_a_segment_is_on_its_way();
+  pipeline_set_state(pipeline, GST_STATE_READY);
+  g_assert_null(gst_bus_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_MESSAGE_ERROR));
+  pipeline_free(pipeline);
+}
+
+static void test_a_flow_error_is_still_reported(void) {
+  GstElement *pipeline =
+      pipeline_new("daqiritestsrc name=source ! identity name=faulty error-after=3 ! fakesink");
+  const char *const posters[] = {"faulty", "source"};
+  gst_element_set_state(pipeline, GST_STATE_PLAYING);
+  for (guint i = 0; i < G_N_ELEMENTS(posters); i++) {
+    g_autoptr(GstMessage) error =
+        gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), 20 * GST_SECOND, GST_MESSAGE_ERROR);
+    g_assert_nonnull(error);
+    g_assert_cmpstr(GST_MESSAGE_SRC_NAME(error), ==, posters[i]);
+  }
+  pipeline_free(pipeline);
+}
+
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   gst_init(&argc, &argv);
@@ -218,5 +278,8 @@ int main(int argc, char **argv) {
   g_test_add_func("/lifecycle/cycles-leave-nothing", test_cycles_leave_nothing);
   g_test_add_func("/lifecycle/affinity-is-given-back", test_affinity_is_given_back);
   g_test_add_func("/lifecycle/failed-start", test_a_failed_start_can_be_mended);
+  g_test_add_func("/lifecycle/flush-overtakes-segment", test_a_flush_may_overtake_a_segment);
+  g_test_add_func("/lifecycle/stop-overtakes-segment", test_stopping_may_overtake_a_segment);
+  g_test_add_func("/lifecycle/flow-error", test_a_flow_error_is_still_reported);
   return run_tests();
 }
