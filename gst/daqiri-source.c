@@ -188,25 +188,33 @@ static gboolean is_stopping(GstElement *element) {
   return has_begun;
 }
 
-/* When a flush or a stop overtakes a sticky event, GStreamer returns GST_FLOW_ERROR, and the base
- * class reports that. An element that has really failed has posted an error of its own. */
-static gboolean is_false_alarm(GstElement *element, GstMessage *message) {
-  GstPad *pad = GST_BASE_SRC_PAD(element);
+/* The base class's report of what a refused sticky event gives. An element that has really failed
+ * has posted an error of its own, and caps that are really refused will be refused again. */
+static gboolean may_be_false_alarm(GstMessage *message) {
   const GstStructure *details = NULL;
   int flow;
   if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR)
     gst_message_parse_error_details(message, &details);
-  if (!details || !gst_structure_get_int(details, "flow-return", &flow) || flow != GST_FLOW_ERROR)
-    return FALSE;
+  return details && gst_structure_get_int(details, "flow-return", &flow) &&
+         (flow == GST_FLOW_ERROR || flow == GST_FLOW_NOT_NEGOTIATED);
+}
+
+/* Whether a flush or a stop is under way. The pad then lets out no EOS, at which a queue would
+ * report the same error. */
+static gboolean flush_if_interrupted(GstElement *element) {
+  GstPad *pad = GST_BASE_SRC_PAD(element);
+  const gboolean stops = is_stopping(element);
   GST_OBJECT_LOCK(pad);
+  if (stops)
+    GST_PAD_SET_FLUSHING(pad);
   const gboolean is_flushing = GST_PAD_IS_FLUSHING(pad);
   GST_OBJECT_UNLOCK(pad);
-  return is_flushing || is_stopping(element);
+  return is_flushing;
 }
 
 static gboolean post_message(GstElement *element, GstMessage *message) {
   GstStreamStatusType type;
-  if (is_false_alarm(element, message)) {
+  if (may_be_false_alarm(message) && flush_if_interrupted(element)) {
     gst_message_unref(message);
     return TRUE;
   }

@@ -206,10 +206,16 @@ static void test_a_failed_start_can_be_mended(void) {
   pipeline_free(pipeline);
 }
 
-static GstPadProbeReturn hold_segment(GstPad *pad, GstPadProbeInfo *info, gpointer is_held) {
-  if (GST_EVENT_TYPE(info->data) != GST_EVENT_SEGMENT)
+typedef struct {
+  GstEventType type;
+  gint is_held;
+} Hold;
+
+static GstPadProbeReturn hold_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+  Hold *hold = data;
+  if (GST_EVENT_TYPE(info->data) != hold->type)
     return GST_PAD_PROBE_OK;
-  g_atomic_int_set((gint *)is_held, TRUE);
+  g_atomic_int_set(&hold->is_held, TRUE);
   g_autoptr(GstPad) onward = gst_element_get_static_pad(GST_PAD_PARENT(pad), "src");
   for (gboolean is_flushing = FALSE; !is_flushing; g_usleep(1000)) {
     GST_OBJECT_LOCK(onward);
@@ -219,24 +225,25 @@ static GstPadProbeReturn hold_segment(GstPad *pad, GstPadProbeInfo *info, gpoint
   return GST_PAD_PROBE_REMOVE;
 }
 
-/* As after a relink, the source sends its segment again. The filter will fail to pass it on. */
-static GstElement *play_until_a_segment_is_on_its_way(void) {
+/* As after a relink, the sticky events come again. The filter will fail to pass one on. */
+static GstElement *play_until_an_event_is_on_its_way(GstEventType type, const char *between) {
   GstElement *pipeline = pipeline_new(
-      "( daqiritestsrc name=source ! capsfilter name=filter ) ! daqiritestsink name=sink");
-  g_autoptr(GstPad) from = gst_element_get_static_pad(pipeline_element(pipeline, "source"), "src");
+      "( daqiritestsrc name=source ! %s capsfilter name=filter ) ! daqiritestsink name=sink",
+      between);
   g_autoptr(GstPad) to = gst_element_get_static_pad(pipeline_element(pipeline, "filter"), "sink");
-  gint is_held = FALSE;
+  g_autoptr(GstPad) from = gst_pad_get_peer(to);
+  Hold hold = {type};
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   wait_for_counter(pipeline, "sink", "packets", 1);
-  gst_pad_add_probe(to, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, hold_segment, &is_held, NULL);
+  gst_pad_add_probe(to, GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, hold_event, &hold, NULL);
   gst_pad_set_offset(from, 1);
-  while (!g_atomic_int_get(&is_held))
+  while (!g_atomic_int_get(&hold.is_held))
     g_usleep(1000);
   return pipeline;
 }
 
-static void test_a_flush_may_overtake_a_segment(void) {
-  GstElement *pipeline = play_until_a_segment_is_on_its_way();
+static void test_a_flush_may_overtake_an_event(void) {
+  GstElement *pipeline = play_until_an_event_is_on_its_way(GST_EVENT_SEGMENT, "");
   GstElement *source = pipeline_element(pipeline, "source");
   gst_element_send_event(source, gst_event_new_flush_start());
   gst_element_send_event(source, gst_event_new_flush_stop(FALSE));
@@ -245,11 +252,27 @@ static void test_a_flush_may_overtake_a_segment(void) {
   pipeline_free(pipeline);
 }
 
-static void test_stopping_may_overtake_a_segment(void) {
-  GstElement *pipeline = play_until_a_segment_is_on_its_way();
+/* Upstream runs on for a while after the filter has stopped. */
+static void linger(GstBus *bus, GstMessage *message, gpointer filter) {
+  if (GST_MESSAGE_SRC(message) == filter)
+    g_usleep(50000);
+}
+
+static void assert_stopping_may_overtake(GstEventType type, const char *between) {
+  GstElement *pipeline = play_until_an_event_is_on_its_way(type, between);
+  GstBus *bus = GST_ELEMENT_BUS(pipeline);
+  gst_bus_enable_sync_message_emission(bus);
+  g_signal_connect(bus, "sync-message::state-changed", G_CALLBACK(linger),
+                   pipeline_element(pipeline, "filter"));
   pipeline_set_state(pipeline, GST_STATE_READY);
-  g_assert_null(gst_bus_pop_filtered(GST_ELEMENT_BUS(pipeline), GST_MESSAGE_ERROR));
+  g_assert_null(gst_bus_pop_filtered(bus, GST_MESSAGE_ERROR));
   pipeline_free(pipeline);
+}
+
+static void test_stopping_may_overtake_an_event(void) {
+  assert_stopping_may_overtake(GST_EVENT_SEGMENT, "");
+  assert_stopping_may_overtake(GST_EVENT_CAPS, "");
+  assert_stopping_may_overtake(GST_EVENT_SEGMENT, "queue !");
 }
 
 static void test_a_flow_error_is_still_reported(void) {
@@ -278,8 +301,8 @@ int main(int argc, char **argv) {
   g_test_add_func("/lifecycle/cycles-leave-nothing", test_cycles_leave_nothing);
   g_test_add_func("/lifecycle/affinity-is-given-back", test_affinity_is_given_back);
   g_test_add_func("/lifecycle/failed-start", test_a_failed_start_can_be_mended);
-  g_test_add_func("/lifecycle/flush-overtakes-segment", test_a_flush_may_overtake_a_segment);
-  g_test_add_func("/lifecycle/stop-overtakes-segment", test_stopping_may_overtake_a_segment);
+  g_test_add_func("/lifecycle/flush-overtakes-event", test_a_flush_may_overtake_an_event);
+  g_test_add_func("/lifecycle/stop-overtakes-event", test_stopping_may_overtake_an_event);
   g_test_add_func("/lifecycle/flow-error", test_a_flow_error_is_still_reported);
   return run_tests();
 }
