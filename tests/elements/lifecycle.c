@@ -275,18 +275,27 @@ static void test_stopping_may_overtake_an_event(void) {
   assert_stopping_may_overtake(GST_EVENT_SEGMENT, "queue !");
 }
 
-static void test_a_flow_error_is_still_reported(void) {
-  GstElement *pipeline =
+static void assert_next_error_is_from(GstElement *pipeline, const char *name) {
+  g_autoptr(GstMessage) error =
+      gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), 20 * GST_SECOND, GST_MESSAGE_ERROR);
+  g_assert_nonnull(error);
+  g_assert_cmpstr(GST_MESSAGE_SRC_NAME(error), ==, name);
+}
+
+static void test_real_flow_errors_are_reported(void) {
+  GstElement *failing =
       pipeline_new("daqiritestsrc name=source ! identity name=faulty error-after=3 ! fakesink");
-  const char *const posters[] = {"faulty", "source"};
-  gst_element_set_state(pipeline, GST_STATE_PLAYING);
-  for (guint i = 0; i < G_N_ELEMENTS(posters); i++) {
-    g_autoptr(GstMessage) error =
-        gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), 20 * GST_SECOND, GST_MESSAGE_ERROR);
-    g_assert_nonnull(error);
-    g_assert_cmpstr(GST_MESSAGE_SRC_NAME(error), ==, posters[i]);
-  }
-  pipeline_free(pipeline);
+  gst_element_set_state(failing, GST_STATE_PLAYING);
+  assert_next_error_is_from(failing, "faulty");
+  assert_next_error_is_from(failing, "source");
+  pipeline_free(failing);
+
+  GstElement *refusing =
+      pipeline_new("daqiritestsrc name=source ! capsfilter name=filter ! fakesink");
+  gst_util_set_object_arg(G_OBJECT(pipeline_element(refusing, "filter")), "caps", "audio/x-raw");
+  gst_element_set_state(refusing, GST_STATE_PLAYING);
+  assert_next_error_is_from(refusing, "source");
+  pipeline_free(refusing);
 }
 
 int main(int argc, char **argv) {
@@ -303,6 +312,6 @@ int main(int argc, char **argv) {
   g_test_add_func("/lifecycle/failed-start", test_a_failed_start_can_be_mended);
   g_test_add_func("/lifecycle/flush-overtakes-event", test_a_flush_may_overtake_an_event);
   g_test_add_func("/lifecycle/stop-overtakes-event", test_stopping_may_overtake_an_event);
-  g_test_add_func("/lifecycle/flow-error", test_a_flow_error_is_still_reported);
+  g_test_add_func("/lifecycle/flow-error", test_real_flow_errors_are_reported);
   return run_tests();
 }
