@@ -11,6 +11,7 @@
 void dq_waker_init(DqWaker *waker) {
   g_mutex_init(&waker->lock);
   waker->reasons = 0;
+  waker->has_heeded = FALSE;
   waker->fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
   if (waker->fd < 0)
     g_error("Cannot make an event descriptor: %s. Raise `ulimit -n`.", g_strerror(errno));
@@ -27,12 +28,24 @@ void dq_waker_raise(DqWaker *waker, DqWakeReason reason) {
   eventfd_write(waker->fd, 1);
 }
 
-void dq_waker_lower(DqWaker *waker, DqWakeReason reason) {
+static void lower(DqWaker *waker, DqWakeReason reason, gboolean heeds) {
   DQ_LOCK(&waker->lock);
   eventfd_t count;
+  if (reason & DQ_WAKE_FINISH)
+    g_atomic_int_set(&waker->has_heeded, heeds);
   g_atomic_int_set(&waker->reasons, waker->reasons & ~reason);
   if (!waker->reasons)
     eventfd_read(waker->fd, &count);
+}
+
+void dq_waker_lower(DqWaker *waker, DqWakeReason reason) {
+  lower(waker, reason, FALSE);
+}
+
+gboolean dq_waker_heed_finish(DqWaker *waker) {
+  if (dq_waker_is_raised(waker, DQ_WAKE_FINISH))
+    lower(waker, DQ_WAKE_FINISH, TRUE);
+  return g_atomic_int_get(&waker->has_heeded);
 }
 
 DqStatus dq_waker_wait(DqWaker *waker, int fd, short events, gint64 deadline) {

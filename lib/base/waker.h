@@ -14,6 +14,7 @@ typedef struct {
   GMutex lock;
   int fd;
   int reasons;
+  gboolean has_heeded; /* Atomic. */
 } DqWaker;
 
 void dq_waker_init(DqWaker *waker);
@@ -26,6 +27,10 @@ void dq_waker_lower(DqWaker *waker, DqWakeReason reason);
 static inline gboolean dq_waker_is_raised(DqWaker *waker, DqWakeReason reason) {
   return (g_atomic_int_get(&waker->reasons) & reason) != 0;
 }
+
+/* Whether DQ_WAKE_FINISH has been raised. From then on it ends no wait, so that those for memory
+ * can succeed: ask before each wait for data. Only lowering it changes the answer back. */
+gboolean dq_waker_heed_finish(DqWaker *waker);
 
 /* Waits for poll @events on @fd (-1: none) until @deadline, on dq_now()'s clock. @waker may be
  * NULL. Returns DQ_OK, DQ_AGAIN or DQ_INTERRUPTED. */

@@ -130,7 +130,8 @@ static ssize_t read_bytes(void *cookie, char *to, size_t size) {
   Capture *capture = cookie;
   DqWaker *waker = capture->context->waker;
   gboolean ready = dq_waker_wait(NULL, capture->fd, POLLIN, 0) == DQ_OK ||
-                   dq_waker_wait(waker, capture->fd, POLLIN, DQ_NEVER) == DQ_OK;
+                   (!dq_waker_heed_finish(waker) &&
+                    dq_waker_wait(waker, capture->fd, POLLIN, DQ_NEVER) == DQ_OK);
   const ssize_t count = ready ? read(capture->fd, to, size) : 0;
   __atomic_add_fetch(&capture->rx.position, MAX(count, 0), __ATOMIC_RELAXED);
   return count;

@@ -237,11 +237,8 @@ static DqStatus fill(DqReceiver *self) {
   for (guint before = 0;;) {
     if (dq_waker_is_raised(self->waker, DQ_WAKE_UNLOCK))
       return DQ_INTERRUPTED;
-    if (dq_waker_is_raised(self->waker, DQ_WAKE_FINISH)) {
-      /* Lowered, or no wait for memory would succeed. */
-      dq_waker_lower(self->waker, DQ_WAKE_FINISH);
-      self->finish_time = self->finish_time ? self->finish_time : dq_wall_time();
-    }
+    if (dq_waker_heed_finish(self->waker) && !self->finish_time)
+      self->finish_time = dq_wall_time();
 
     DqStatus status = self->ended || dq_burst_is_full(self->burst) ? DQ_FULL : take_packets(self);
     if (status == DQ_FULL)

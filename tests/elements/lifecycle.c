@@ -138,6 +138,26 @@ static void test_a_full_pipe_does_not_hold_up_stopping(void) {
   close(ends[1]);
 }
 
+/* End of stream is asked for before the source begins to wait. */
+static void test_a_quiet_pipe_ends(gconstpointer source) {
+  const guint32 pcap_header[] = {0xa1b2c3d4, 0x00040002, 0, 0, 65535, 1};
+  int ends[2];
+  g_assert_cmpint(pipe(ends), ==, 0);
+  g_assert_cmpint(write(ends[1], pcap_header, sizeof pcap_header), ==, sizeof pcap_header);
+  GstElement *pipeline = pipeline_new("%s name=source uri=file:///dev/fd/%d ! fakesink async=false",
+                                      (const char *)source, ends[0]);
+  g_autoptr(GstPad) pad = gst_element_get_static_pad(pipeline_element(pipeline, "source"), "src");
+  const gulong probe =
+      gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_BLOCK_DOWNSTREAM, NULL, NULL, NULL);
+  pipeline_set_state(pipeline, GST_STATE_PLAYING);
+  gst_element_send_event(pipeline, gst_event_new_eos());
+  gst_pad_remove_probe(pad, probe);
+  g_assert_true(pipeline_ends_within(pipeline, 20 * GST_SECOND));
+  pipeline_free(pipeline);
+  close(ends[0]);
+  close(ends[1]);
+}
+
 static void test_cycles_leave_nothing(void) {
   g_autofree char *folder = g_dir_make_tmp(NULL, NULL);
   g_autofree char *file = g_build_filename(folder, "a.raw", NULL);
@@ -307,6 +327,9 @@ int main(int argc, char **argv) {
   g_test_add_func("/lifecycle/every-wait-ends", test_every_wait_ends);
   g_test_add_func("/lifecycle/waiting-sink", test_a_waiting_sink_does_not_hold_up_playing);
   g_test_add_func("/lifecycle/full-pipe", test_a_full_pipe_does_not_hold_up_stopping);
+  g_test_add_data_func("/lifecycle/quiet-pipe/packets", "daqirisrc", test_a_quiet_pipe_ends);
+  g_test_add_data_func("/lifecycle/quiet-pipe/ring", "roceasrc frame-size=4096",
+                       test_a_quiet_pipe_ends);
   g_test_add_func("/lifecycle/cycles-leave-nothing", test_cycles_leave_nothing);
   g_test_add_func("/lifecycle/affinity-is-given-back", test_affinity_is_given_back);
   g_test_add_func("/lifecycle/failed-start", test_a_failed_start_can_be_mended);

@@ -100,9 +100,8 @@ DqStatus dq_intake_next(DqIntake *self, DqCargo *cargo, GError **error) {
   for (;;) {
     if (dq_waker_is_raised(self->waker, DQ_WAKE_UNLOCK))
       return DQ_INTERRUPTED;
-    if (dq_waker_is_raised(self->waker, DQ_WAKE_FINISH)) {
-      dq_waker_lower(self->waker, DQ_WAKE_FINISH);
-      self->ends = self->finishing ? self->ends : dq_now() + FINISH_PATIENCE;
+    if (dq_waker_heed_finish(self->waker) && !self->finishing) {
+      self->ends = dq_now() + FINISH_PATIENCE;
       self->finishing = TRUE;
     }
     DqStatus status = self->held.block ? DQ_OK : take(self, error);
