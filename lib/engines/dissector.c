@@ -164,6 +164,14 @@ static const DqRule *match(const DqDissector *dissector, const Frame *frame, gbo
   return dq_flows_match(dissector->context->flows, &subject, raw);
 }
 
+/* eCPRI has no IP addresses, so its sender is known by the two Ethernet addresses. */
+static guint32 identify_sender(const Frame *frame) {
+  DqTuple tuple = frame->parsed.tuple;
+  if (tuple.kind != DQ_KIND_UDP)
+    memcpy(tuple.source.bytes, frame->wire.data, 12);
+  return dq_sender_id(&tuple);
+}
+
 static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, DqPacket *packet) {
   const DqParsed *parsed = &frame->parsed;
   const DqWire *wire = &frame->wire;
@@ -188,6 +196,7 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
   packet->length = raw ? wire->size : is_cut ? wire->size - parsed->payload : parsed->tuple.length;
   packet->was_fragmented = frame->was_fragmented;
   packet->time = wire->time;
+  packet->sender = identify_sender(frame);
   return TRUE;
 }
 

@@ -23,7 +23,8 @@ typedef struct {
   guint16 flow;          /* The id of the rule that matched; 0 without rules. */
   guint8 queue;          /* That the rule leads to. */
   guint8 was_fragmented;
-  guint16 ends; /* Its place among the burst's, if that has any. */
+  guint16 ends;   /* Its place among the burst's, if that has any. */
+  guint32 sender; /* As dq_sender_id() gives it, or 0 where the sender is not known. */
 } DqPacket;
 
 /* What a socket tells in place of headers. */
@@ -40,6 +41,19 @@ static inline gboolean dq_ends_equal(const DqEnds *a, const DqEnds *b) {
   return a->source_port == b->source_port && a->destination_port == b->destination_port &&
          memcmp(a->source.bytes, b->source.bytes, sizeof a->source.bytes) == 0 &&
          memcmp(a->destination.bytes, b->destination.bytes, sizeof a->destination.bytes) == 0;
+}
+
+/* A hash of both addresses and both ports, which is never 0. Two legs of a redundant feed are
+ * different senders, also where one host sends both. */
+static inline guint32 dq_sender_id(const DqTuple *tuple) {
+  const guint64 words[] = {tuple->source.words[0], tuple->source.words[1],
+                           tuple->destination.words[0], tuple->destination.words[1]};
+  guint64 hash = (guint64)tuple->source_port << 16 | tuple->destination_port;
+  for (guint i = 0; i < G_N_ELEMENTS(words); i++) {
+    hash = (hash ^ words[i]) * 0x9E3779B97F4A7C15;
+    hash ^= hash >> 32;
+  }
+  return (guint32)hash ? (guint32)hash : 1;
 }
 
 typedef struct DqBurst {

@@ -63,6 +63,7 @@ static void add_records(TcpRx *tcp, DqPeer *peer, DqBurst *burst, DqPacket next,
   const guint8 *start = next.data;
   const DqEnds ends = dq_ends_of(&peer->tuple);
   guint before = burst->count;
+  next.sender = dq_sender_id(&peer->tuple);
   for (; size >= next.length; size -= next.length, next.data += next.length) {
     DqPacket packet = next;
     if (dq_dissect_datagram(&tcp->dissector, &peer->tuple, &packet)) {

@@ -75,6 +75,7 @@ static void settle_message(UdpRx *udp, guint index) {
   DqUdpMessage message = dq_udp_describe(&udp->headers[index], udp->rx.port);
   udp->ends[index] = dq_ends_of(&message.tuple);
   message.first.ends = index;
+  message.first.sender = dq_sender_id(&message.tuple);
   udp->segments = left ? (left - 1) / message.first.length + 1 : 1;
   if (udp->packets->len < udp->count + udp->segments)
     g_array_set_size(udp->packets, udp->count + udp->segments);
