@@ -11,27 +11,35 @@
 
 /* Bursts that are gathered for the GPU wait this long for the next. */
 #define CATCH_UP (200 * DQ_MICROSECOND)
+/* A timer that is this late shows that the process stood still, and not the stream. */
+#define STALL (100 * DQ_MILLISECOND)
 
 struct _GstCudaReorder {
   GstDaqiriFilter parent;
   DqReorderSettings settings;
-  guint timeout_us;
   GstDaqiriConfig config;
 
   DqReorder *reorder;
   GstCaps *caps;
-  gboolean announced, asked_live, was_paused;
-  gint64 timeout; /* 0: never. */
+  guint announced_size; /* Of the packets that the caps are for, or 0. */
+  gboolean asked_live, is_live, was_paused;
+  gint64 latency; /* Of upstream. */
   gint64 last_burst;
+  gint64 idle_since; /* The last data, or the end of a pause after it. */
+  guint idle_told;   /* A bit for each DqIdle that has been acted on since then. */
 };
 G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
+
+static guint packet_size(const GstCudaReorder *self) {
+  return dq_reorder_layout(self->reorder)->in_size[DQ_SLOT_FULL];
+}
 
 /* A frame's time is that of its first packet, and it is complete one frame later. */
 static void announce(GstCudaReorder *self) {
   const DqFrameType type =
       dq_layout_type(dq_reorder_layout(self->reorder), dq_reorder_format(self->reorder));
   GError *error = NULL;
-  self->announced = TRUE;
+  self->announced_size = packet_size(self);
   gst_caps_take(&self->caps, gst_daqiri_media_negotiate(self->parent.srcpad, &type, &error));
   if (!self->caps) {
     self->parent.flow = gst_daqiri_flow(self, DQ_FAILED, error);
@@ -49,7 +57,7 @@ static void announce(GstCudaReorder *self) {
 
 static void deliver(DqFrame *frame, gpointer user_data) {
   GstDaqiriFilter *filter = user_data;
-  if (!GST_CUDA_REORDER(filter)->announced ||
+  if (GST_CUDA_REORDER(filter)->announced_size != packet_size(user_data) ||
       (GST_CUDA_REORDER(filter)->caps && gst_daqiri_filter_needs_caps(filter)))
     announce(user_data);
   gint64 time = frame->info->time;
@@ -62,8 +70,9 @@ static void deliver(DqFrame *frame, gpointer user_data) {
 
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  self->announced = self->asked_live = FALSE;
-  self->timeout = 0;
+  self->asked_live = self->is_live = FALSE;
+  self->announced_size = self->idle_told = 0;
+  self->latency = self->idle_since = 0;
   self->reorder =
       dq_reorder_new(&self->settings, &filter->stats.report, &filter->waker, deliver, self, error);
   GST_OBJECT_LOCK(self);
@@ -77,46 +86,95 @@ static void stop(GstDaqiriFilter *filter) {
   gst_clear_caps(&GST_CUDA_REORDER(filter)->caps);
 }
 
-static gint64 next_deadline(GstCudaReorder *self) {
-  if (dq_reorder_is_behind(self->reorder))
-    return self->last_burst + CATCH_UP;
-  return self->timeout ? self->last_burst + self->timeout : DQ_NEVER;
+/* How long after the last data each step is due. Only a live stream falls silent, and packets that
+ * upstream is still gathering are no silence. */
+static gint64 idle_time(const GstCudaReorder *self, DqIdle idle) {
+  const gint64 timeout = self->settings.timeout_us * DQ_MICROSECOND;
+  if (self->idle_told & 1U << idle || !self->idle_since || (idle == DQ_IDLE_TIMEOUT && !timeout))
+    return DQ_NEVER;
+  if (!self->is_live)
+    return idle == DQ_IDLE_LULL && !dq_reorder_layout(self->reorder) ? DQ_PROBE_TIME : DQ_NEVER;
+  return self->latency + (idle == DQ_IDLE_LULL    ? DQ_PROBE_TIME
+                          : idle == DQ_IDLE_QUIET ? DQ_PATIENCE
+                                                  : timeout);
+}
+
+static DqIdle next_idle(const GstCudaReorder *self) {
+  DqIdle next = DQ_IDLE_LULL;
+  for (DqIdle idle = DQ_IDLE_QUIET; idle <= DQ_IDLE_TIMEOUT; idle++)
+    next = idle_time(self, idle) < idle_time(self, next) ? idle : next;
+  return next;
+}
+
+static gint64 idle_deadline(const GstCudaReorder *self) {
+  const gint64 time = idle_time(self, next_idle(self));
+  return time == DQ_NEVER ? DQ_NEVER : self->idle_since + time;
+}
+
+static void set_deadline(GstCudaReorder *self) {
+  if (dq_reorder_last_data(self->reorder) > self->idle_since) {
+    self->idle_since = dq_reorder_last_data(self->reorder);
+    self->idle_told = 0;
+  }
+  gst_daqiri_filter_set_deadline(&self->parent, dq_reorder_is_behind(self->reorder)
+                                                    ? self->last_burst + CATCH_UP
+                                                    : idle_deadline(self));
+}
+
+/* A live source sends its first event once it listens. */
+static void ask_live(GstCudaReorder *self) {
+  GstClockTime latency = 0;
+  if (self->asked_live)
+    return;
+  self->asked_live = TRUE;
+  self->is_live = gst_daqiri_filter_is_live(&self->parent, &latency);
+  self->latency = (gint64)MIN(latency, 3600 * GST_SECOND);
+  if (self->is_live)
+    dq_reorder_listen(self->reorder);
 }
 
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  GstClockTime latency;
-  /* Packets that upstream is still gathering are no silence. */
-  if (self->timeout_us && !self->asked_live && gst_daqiri_filter_is_live(filter, &latency))
-    self->timeout = self->timeout_us * DQ_MICROSECOND + (gint64)latency;
-  self->asked_live = TRUE;
+  ask_live(self);
   self->was_paused = FALSE;
-  DqStatus status = dq_reorder_push(self->reorder, burst, error);
-  /* Time spent waiting for downstream is no silence. */
+  const DqStatus status = dq_reorder_push(self->reorder, burst, error);
   self->last_burst = dq_now();
-  gst_daqiri_filter_set_deadline(filter, next_deadline(self));
+  set_deadline(self);
   return status;
 }
 
 static DqStatus drain(GstDaqiriFilter *filter, gboolean end, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  DqStatus status = dq_reorder_drain(self->reorder, end ? DQ_DRAIN_END : DQ_DRAIN_BURST, error);
-  gst_daqiri_filter_set_deadline(filter, end ? DQ_NEVER : next_deadline(self));
+  if (end) {
+    gst_daqiri_filter_set_deadline(filter, DQ_NEVER);
+    return dq_reorder_end(self->reorder, error);
+  }
+  ask_live(self);
+  const DqStatus status = dq_reorder_catch_up(self->reorder, error);
+  set_deadline(self);
   return status;
 }
 
 static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  gboolean was_paused = self->was_paused;
+  const gboolean was_paused = self->was_paused;
+  const DqIdle idle = next_idle(self);
+  const gint64 now = dq_now(), due = idle_deadline(self);
+  DqStatus status = DQ_OK;
   GST_OBJECT_LOCK(self);
-  self->was_paused = GST_STATE(self) != GST_STATE_PLAYING;
+  self->was_paused = self->is_live && GST_STATE(self) != GST_STATE_PLAYING;
   GST_OBJECT_UNLOCK(self);
-  /* Nor is a pause, during which packets wait in the socket. */
-  if (!dq_reorder_is_behind(self->reorder) && !self->was_paused && !was_paused)
-    return dq_reorder_drain(self->reorder, DQ_DRAIN_FRAMES, error);
-  DqStatus status = dq_reorder_drain(self->reorder, DQ_DRAIN_BURST, error);
-  self->last_burst = dq_now();
-  gst_daqiri_filter_set_deadline(filter, next_deadline(self));
+  if (dq_reorder_is_behind(self->reorder)) {
+    status = dq_reorder_catch_up(self->reorder, error);
+  } else if (now >= due && idle != DQ_IDLE_LULL &&
+             (self->was_paused || was_paused || now - due > STALL)) {
+    /* Meanwhile packets may have waited in the socket. */
+    self->idle_since = now;
+  } else if (now >= due) {
+    self->idle_told |= 1U << idle;
+    status = dq_reorder_idle(self->reorder, idle, error);
+  }
+  set_deadline(self);
   return status;
 }
 
@@ -144,7 +202,7 @@ static void add_header_properties(gpointer klass) {
       AT(sequence), "sequence", NULL,
       "The counter or timestamp: a field, or FIELD*K+FIELD (none: arrival order)");
   gst_daqiri_add_string(AT(sequence_step), "sequence-step", "1",
-                        "Its advance from slot to slot: an exact decimal, or A/B");
+                        "Its advance from slot to slot: an exact decimal, A/B, or auto");
   gst_daqiri_add_uint64(AT(sequence_modulus), "sequence-modulus", 0,
                         "Where it wraps (0: at the width of a single field)");
   gst_daqiri_add_uint64(AT(sequence_base), "sequence-base", 0, "Its value at slot 0");
@@ -153,6 +211,12 @@ static void add_header_properties(gpointer klass) {
                         "A field that numbers frames; sequence is then the place within one");
   gst_daqiri_add_string(AT(byte_offset), "byte-offset", NULL,
                         "With frame: a field that gives the place in bytes");
+  gst_daqiri_add_string(
+      AT(time), "time", NULL,
+      "A timestamp beside the counter, which shows samples that the sender left out");
+  gst_daqiri_add_string(
+      AT(packet_count), "packet-count", NULL,
+      "With sparse: a field that counts each lane's packets, and so shows their loss");
   gst_daqiri_add_string(AT(lane), "lane", NULL, "A field that tells channels apart");
   gst_daqiri_add_string(AT(lanes), "lanes", NULL, "Its values, in order: 0-7, or 12,20,140");
   gst_daqiri_add_uint(AT(payload_offset), "payload-offset", 0, "Bytes before the samples");
@@ -173,7 +237,7 @@ static void add_frame_properties(gpointer klass) {
   gst_daqiri_add_enum(AT(lane_layout), "lane-layout", "GstCudaReorderLaneLayout", layouts,
                       "The order of a frame's slots");
   gst_daqiri_add_uint(AT(payload_size), "payload-size", 0,
-                      "Sample bytes a slot (0: as in the first data packet)");
+                      "Sample bytes a slot (0: as in most of the first packets)");
   gst_daqiri_add_uint(AT(first_size), "first-size", 0,
                       "Sample bytes of a frame's first packet, where that is shorter");
   gst_daqiri_add_uint64(AT(frame_size), "frame-size", 0,
@@ -209,14 +273,18 @@ static void add_tracking_properties(gpointer klass) {
   };
   gst_daqiri_add_string(AT(shard), "shard", NULL,
                         "K/N: keep only the frames whose number leaves K when divided by N");
-  gst_daqiri_add_uint(AT(window), "window", 4, "Frames open at once");
+  gst_daqiri_add_uint(AT(window), "window", 0, "Frames open at once (0: four, and more as needed)");
+  gst_daqiri_add_boolean(AT(sparse), "sparse", FALSE,
+                         "The sensor leaves slots out on purpose, so holes are no loss");
   gst_daqiri_add_enum(AT(incomplete), "incomplete", "GstCudaReorderIncomplete", policies,
                       "What becomes of a frame with missing packets");
   gst_daqiri_add_uint(AT(max_gap), "max-gap", 64, "Frames lost outright that are still filled");
-  gst_daqiri_add_uint(AT(resync_after), "resync-after", 64,
-                      "So many late or duplicate packets in a row mean that the sender restarted");
-  gst_daqiri_add_uint(klass, offsetof(GstCudaReorder, timeout_us), "timeout-us", 0,
-                      "Open frames leave after this much silence in a live stream (0: never)");
+  gst_daqiri_add_uint(AT(resync_after), "resync-after", 0,
+                      "So many late or duplicate packets in a row mean that the sender restarted "
+                      "(0: judge by their times and bytes alone)");
+  gst_daqiri_add_uint(AT(timeout_us), "timeout-us", 0,
+                      "Open frames leave after this much silence in a live stream (0: after a "
+                      "second, but for the one that a continuous stream was filling)");
   gst_daqiri_add_enum(AT(backend), "backend", "GstCudaReorderBackend", backends,
                       "Where frames are built; the bytes are the same");
   gst_daqiri_add_uint(AT(gpu), "gpu", 0, "The CUDA device");

@@ -261,9 +261,13 @@ KERNEL(dq_read_fields, DqFieldLaunch) {
   const uint32_t packet = blockIdx.x * DQ_BLOCK_THREADS + threadIdx.x;
   if (packet >= launch.count)
     return;
-  const DqFieldView view = launch.views[packet];
+  const DqPacketView view = launch.views[packet];
   for (uint32_t i = 0; i < launch.field_count; i++)
-    launch.columns[i * launch.count + packet] = dq_field_read(launch.fields[i], view);
+    launch.columns[i * launch.count + packet] =
+        dq_field_read(launch.fields[i], DqFieldView{view.base, view.first, view.end});
+  launch.fingerprints[packet] =
+      dq_fingerprint(view.base + view.payload, view.end - view.payload,
+                     DqMargins{launch.margins.header - view.payload, launch.margins.trailer});
 }
 
 KERNEL(dq_load_signal, DqSpectrumLoad) {

@@ -2,6 +2,7 @@
 /* What the host passes to the kernels. */
 #pragma once
 
+#include "reorder/fingerprint.h"
 #include "reorder/sample.h"
 
 #define DQ_BLOCK_THREADS 256
@@ -18,9 +19,18 @@ typedef struct {
   DqConversion how;
 } DqMoveLaunch;
 
+/* A DqFieldView, and the offset in it at which the payload begins. */
 typedef struct {
-  const DqFieldView *views;
+  const uint8_t *base;
+  uint16_t first, payload;
+  uint32_t end;
+} DqPacketView;
+
+typedef struct {
+  const DqPacketView *views;
   uint64_t *columns; /* With a stride of @count. */
+  uint32_t *fingerprints;
   uint32_t count, field_count;
+  DqMargins margins; /* The header is counted from the view's base. */
   DqField fields[DQ_MAX_FIELDS];
 } DqFieldLaunch;

@@ -70,6 +70,10 @@ static DqBlock *take(DqPool *pool) {
   return block;
 }
 
+void dq_pool_raise_limit(DqPool *pool, guint limit) {
+  pool->limit = MAX(pool->limit, limit);
+}
+
 gboolean dq_pool_grow(DqPool *pool, guint count, GError **error) {
   count = MIN(count, pool->limit - pool->allocated);
   if (count == 0)

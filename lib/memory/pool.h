@@ -23,6 +23,9 @@ DqPool *dq_pool_new(DqMemory memory, gsize block_size, guint limit);
 void dq_pool_unref(DqPool *pool);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqPool, dq_pool_unref)
 
+/* On the thread that acquires. */
+void dq_pool_raise_limit(DqPool *pool, guint limit);
+
 /* Allocates @count more blocks now, as far as the limit allows. */
 gboolean dq_pool_grow(DqPool *pool, guint count, GError **error);
 

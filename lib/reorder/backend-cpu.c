@@ -30,6 +30,11 @@ static void move(DqBackend *backend, const DqMove *moves, guint count, guint siz
   dq_streaming_finish();
 }
 
+static void copy(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  for (guint i = 0; i < count; i++)
+    memcpy(moves[i].to, moves[i].from, size);
+}
+
 static void free_cpu(DqBackend *backend) {
   g_free(backend);
 }
@@ -37,7 +42,8 @@ static void free_cpu(DqBackend *backend) {
 DqBackend *dq_cpu_backend_new(const DqConversion *conversion, DqReport *report) {
   static const char *const names[] = {"portable", "avx2", "avx512"};
   Cpu *cpu = g_new(Cpu, 1);
-  cpu->backend = (DqBackend){move, free_cpu, BATCH, DQ_HOST_MEMORY};
+  cpu->backend = (DqBackend){
+      .move = move, .copy = copy, .free = free_cpu, .batch = BATCH, .memory = DQ_HOST_MEMORY};
   DqSimd simd = dq_converter_init(&cpu->converter, conversion, DQ_SIMD_AVX512);
   dq_report_label(report, "backend", "cpu");
   dq_report_label(report, "simd", conversion->output == DQ_OUTPUT_SAME ? "memcpy" : names[simd]);

@@ -11,7 +11,7 @@
 
 typedef struct {
   DqBackend backend;
-  DqMover mover;
+  DqMover converter, copier;
   DqRegion *pages;
   DqFence *read[PAGES]; /* The GPU is done with the page after this. */
   guint page, used;
@@ -31,8 +31,7 @@ static DqMove *take_list(Cuda *cuda, guint count) {
   return list;
 }
 
-static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
-  Cuda *cuda = (Cuda *)backend;
+static void launch(Cuda *cuda, const DqMover *mover, const DqMove *moves, guint count, guint size) {
   DqMove *list = take_list(cuda, count);
   guintptr addresses = 0;
   for (guint i = 0; i < count; i++) {
@@ -40,7 +39,15 @@ static void move(DqBackend *backend, const DqMove *moves, guint count, guint siz
     addresses |= (guintptr)moves[i].to;
   }
   dq_streaming_finish();
-  dq_mover_launch(&cuda->mover, backend->stream, list, count, size, addresses % 16 == 0);
+  dq_mover_launch(mover, cuda->backend.stream, list, count, size, addresses % 16 == 0);
+}
+
+static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  launch((Cuda *)backend, &((Cuda *)backend)->converter, moves, count, size);
+}
+
+static void copy(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  launch((Cuda *)backend, &((Cuda *)backend)->copier, moves, count, size);
 }
 
 static void free_cuda(DqBackend *backend) {
@@ -55,8 +62,13 @@ static void free_cuda(DqBackend *backend) {
 DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, GError **error) {
   const DqMemory pinned = {DQ_MEMORY_PINNED, -1, gpu};
   Cuda *cuda = g_new0(Cuda, 1);
-  cuda->backend = (DqBackend){move, free_cuda, BATCH, {DQ_MEMORY_DEVICE, -1, gpu}};
-  if (dq_mover_init(&cuda->mover, gpu, conversion, error))
+  cuda->backend = (DqBackend){.move = move,
+                              .copy = copy,
+                              .free = free_cuda,
+                              .batch = BATCH,
+                              .memory = {DQ_MEMORY_DEVICE, -1, gpu}};
+  if (dq_mover_init(&cuda->converter, gpu, conversion, error) &&
+      dq_mover_init(&cuda->copier, gpu, &(DqConversion){.bits = 8}, error))
     cuda->pages = dq_region_new(pinned, sizeof(DqMove) * PAGES * PAGE_MOVES, error);
   if (cuda->pages)
     cuda->backend.stream = dq_stream_new(gpu, error);

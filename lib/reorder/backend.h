@@ -3,13 +3,15 @@
 #pragma once
 
 #include "memory/burst.h"
-#include "reorder/headers.h"
+#include "reorder/placement.h"
 #include "reorder/sample.h"
 
 typedef struct DqBackend DqBackend;
 struct DqBackend {
   /* Queues @count moves of @size input bytes each. */
   void (*move)(DqBackend *backend, const DqMove *moves, guint count, guint size);
+  /* The same without any conversion. */
+  void (*copy)(DqBackend *backend, const DqMove *moves, guint count, guint size);
   void (*free)(DqBackend *backend);
 
   guint batch;      /* The most moves in one call. */

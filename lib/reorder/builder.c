@@ -27,10 +27,9 @@ static void check_window(const DqBuilder *builder, guint window) {
 void dq_builder_init(DqBuilder *builder, guint window) {
   const DqLayout *layout = builder->layout;
   DqMemory memory = builder->backend->memory;
-  guint limit = MAX(FRAME_BUDGET / MAX(layout->frame_size, 1024), 2 * window + 4);
+  builder->frame_limit = MAX(FRAME_BUDGET / MAX(layout->frame_size, 1024), 2 * window + 4);
   builder->backend->frame_size = layout->frame_size;
-  builder->frames = dq_pool_new(memory, layout->frame_size, limit);
-  builder->copies = dq_pool_new(memory, layout->in_size[DQ_SLOT_FULL], G_MAXUINT);
+  builder->frames = dq_pool_new(memory, layout->frame_size, builder->frame_limit);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
     builder->moves[kind] = g_new(DqMove, builder->backend->batch);
   builder->finished = g_array_new(FALSE, FALSE, sizeof(DqFrame));
@@ -45,8 +44,10 @@ void dq_builder_clear(DqBuilder *builder) {
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
     g_free(builder->moves[kind]);
   dq_pool_unref(builder->frames);
-  dq_pool_unref(builder->copies);
-  g_clear_error(&builder->error);
+}
+
+void dq_builder_widen(DqBuilder *builder, guint frames) {
+  dq_pool_raise_limit(builder->frames, builder->frame_limit + frames);
 }
 
 static void deliver(DqBuilder *builder, DqFrame *frame, DqFence *ready) {
@@ -129,22 +130,6 @@ static void fill_holes(DqBuilder *builder, DqFrame *frame) {
                       layout->planar ? slot / fast : slot % fast, NULL);
 }
 
-/* Joining a stream must not use up the warning about loss. */
-static void count_missing(DqBuilder *builder, const DqFrameInfo *info) {
-  const char *result = builder->drop_incomplete ? "it is dropped" : "their slots are zero";
-  guint first = 0;
-  gboolean joined =
-      info->discont && dq_frame_info_next_hole(info, &first) == info->missing && first == 0;
-  dq_report_add(builder->report, DQ_REORDER_MISSING, info->missing);
-  if (dq_report_first(builder->report, joined ? DQ_REORDER_INCOMPLETE_FRAMES : DQ_REORDER_MISSING))
-    dq_report_notice(builder->report, DQ_NOTICE_WARNING,
-                     "Frame %lu is missing %u of its %u packets, so %s. %s", info->index,
-                     info->missing, info->slots, result,
-                     joined ? "The stream starts inside it: origin=first would begin a frame there."
-                            : "Unless the stream ends inside it, they were lost: see the source's "
-                              "counters, or raise window.");
-}
-
 /* Two packets can make max-gap frames of zeros, long after the one warning about loss. */
 static void weigh_holes(DqBuilder *builder, const DqFrameInfo *info) {
   const gint64 excess = 2 * (gint64)info->missing - info->slots;
@@ -160,26 +145,7 @@ static void weigh_holes(DqBuilder *builder, const DqFrameInfo *info) {
   builder->hollow_warning *= HOLLOW_FACTOR;
 }
 
-/* The holes from one end of the frame up to and with the nearest place that has a packet. */
-static guint count_holes_at_end(const DqLayout *layout, const DqFrameInfo *info,
-                                gboolean backwards) {
-  guint holes = 0;
-  if (info->missing == info->slots)
-    return info->missing;
-  for (guint i = 0; i < layout->places && holes == i * layout->lanes; i++)
-    for (guint lane = 0; lane < layout->lanes; lane++)
-      holes += !dq_frame_info_has(
-          info, dq_layout_slot(layout, backwards ? layout->places - 1 - i : i, lane));
-  return holes;
-}
-
-void dq_builder_end(DqBuilder *builder) {
-  dq_report_add(builder->report, DQ_REORDER_EDGE, builder->last_holes);
-  builder->last_holes = 0;
-}
-
 void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
-  builder->last_holes = 0;
   builder->skipped_discont |= frame->info->discont;
   dq_frame_clear(frame);
   *frame = (DqFrame){0};
@@ -187,23 +153,14 @@ void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
 
 void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
   DqFrameInfo *info = frame->info;
-  builder->last_holes = 0;
   /* Filling a gap waits for nothing, and may take hours. */
   if (!frame->block && builder->status == DQ_OK && builder->waker &&
       dq_waker_is_raised(builder->waker, DQ_WAKE_UNLOCK))
     builder->status = DQ_INTERRUPTED;
-  if (!builder->drop_incomplete && builder->status == DQ_OK)
+  if (!builder->drop_incomplete && !builder->is_sparse && builder->status == DQ_OK)
     weigh_holes(builder, info);
-  if (info->missing) {
-    const guint first_holes = info->discont ? count_holes_at_end(builder->layout, info, FALSE) : 0;
-    builder->last_holes =
-        MIN(count_holes_at_end(builder->layout, info, TRUE), info->missing - first_holes);
-    dq_report_add(builder->report, DQ_REORDER_EDGE, first_holes);
-    dq_report_add(builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
-    count_missing(builder, info);
-    if (!builder->drop_incomplete)
-      fill_holes(builder, frame);
-  }
+  if (info->missing && !builder->drop_incomplete)
+    fill_holes(builder, frame);
   info->discont |= builder->skipped_discont;
   builder->skipped_discont = FALSE;
   /* A dropped frame waits too: moves into it may not be queued yet. */
@@ -216,15 +173,4 @@ void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
     dq_frame_clear(frame);
   }
   *frame = (DqFrame){0};
-}
-
-DqBlock *dq_builder_copy(DqBuilder *builder, const guint8 *data, guint size) {
-  DqBlock *block = NULL;
-  if (builder->status == DQ_OK)
-    builder->status = dq_pool_acquire(builder->copies, NULL, 0, &block, &builder->error);
-  if (block && builder->backend->stream)
-    dq_stream_copy(builder->backend->stream, block->data, data, size);
-  else if (block)
-    memcpy(block->data, data, size);
-  return block;
 }

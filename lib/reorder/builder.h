@@ -3,7 +3,7 @@
  * those moves are queued. One thread at a time.
  *
  * The first failure sticks. From then on frames get no memory and nothing is moved or delivered, so
- * the tracker needs no error paths. */
+ * its callers need no error paths. */
 #pragma once
 
 #include "memory/frame.h"
@@ -20,13 +20,13 @@ typedef struct {
   DqWaker *waker;
   DqDeliverFunc deliver;
   gpointer user_data;
-  gboolean drop_incomplete;
-  guint last_holes; /* At the end of the last frame, while no packet for them is known. */
+  gboolean drop_incomplete, is_sparse;
+  DqStatus status;
+  GError *error; /* Its owner frees it. */
 
   /* The rest is the builder's own. */
-  DqStatus status;
-  GError *error;
-  DqPool *frames, *copies;
+  DqPool *frames;
+  guint frame_limit;
   DqMove *moves[DQ_SLOT_KINDS];
   guint counts[DQ_SLOT_KINDS];
   GArray *finished;
@@ -38,13 +38,13 @@ typedef struct {
 /* Call it with the first members set. @window frames can be open at once. */
 void dq_builder_init(DqBuilder *builder, guint window);
 void dq_builder_clear(DqBuilder *builder);
+/* Allows so many more @frames to be open. */
+void dq_builder_widen(DqBuilder *builder, guint frames);
 
 /* Gives @frame its memory. It may deliver other frames, and wait for downstream to return one. */
 void dq_builder_open(DqBuilder *builder, DqFrame *frame);
 /* Takes @frame, which need not have memory, and fills its holes. */
 void dq_builder_finish(DqBuilder *builder, DqFrame *frame);
-/* The stream has ended with the frame before. */
-void dq_builder_end(DqBuilder *builder);
 /* Takes a @frame of another shard. */
 void dq_builder_skip(DqBuilder *builder, DqFrame *frame);
 
@@ -53,9 +53,6 @@ void dq_builder_flush(DqBuilder *builder);
 
 /* Those in frames that are finished, and wait for that. */
 guint64 dq_builder_finished_packets(const DqBuilder *builder);
-
-/* A copy of a packet's samples that outlives its burst, or NULL. Call it after a flush. */
-DqBlock *dq_builder_copy(DqBuilder *builder, const guint8 *data, guint size);
 
 static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,
                                    guint lane, const guint8 *from) {

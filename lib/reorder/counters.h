@@ -17,7 +17,11 @@ typedef enum {
   DQ_REORDER_INCOMPLETE_FRAMES,
   DQ_REORDER_RESYNCS,
   DQ_REORDER_EDGE,      /* Of the missing. */
-  DQ_REORDER_DISCARDED, /* Of the duplicate and late: those that cannot be copies. */
+  DQ_REORDER_DISCARDED, /* Of the duplicate and late: those that are no proved copies. */
+  DQ_REORDER_SPARSE,    /* Of the missing: those that the sensor leaves out on purpose. */
+  DQ_REORDER_NEW_RUNS,  /* Of the resyncs: those that are no loss. */
+  DQ_REORDER_UNMATCHED, /* Of the filtered: what the data's sender sent in place of data. */
+  DQ_REORDER_UNSEEN,    /* Packets that packet-count shows to have been sent, and never came. */
   DQ_REORDER_HELD,      /* A level, not a sum: packets whose fate later ones decide. */
 } DqReorderCounter;
 

@@ -46,6 +46,12 @@ static inline DqSlotKind dq_layout_kind(const DqLayout *layout, guint place) {
                                         : DQ_SLOT_FULL;
 }
 
+/* Whether any slot is for a packet of @size sample bytes. */
+static inline gboolean dq_layout_takes(const DqLayout *layout, guint size) {
+  return size == layout->in_size[DQ_SLOT_FULL] || size == layout->in_size[DQ_SLOT_SHORT] ||
+         size == layout->in_size[DQ_SLOT_FIRST];
+}
+
 static inline guint dq_layout_slot(const DqLayout *layout, guint place, guint lane) {
   return place * layout->place_slots + lane * layout->lane_slots;
 }

@@ -5,30 +5,29 @@
 #include "memory/arena.h"
 #include "reorder/gatherer.h"
 #include "reorder/scanner.h"
-#include "reorder/tracker.h"
+#include "reorder/unmatched.h"
 
 /* Packets whose headers are read together. */
 #define CHUNK 256
-/* So many packets may fail to give a layout before the settings are blamed. */
-#define LAYOUT_TRIES 16
-#define NO_MATCH_PATIENCE DQ_SECOND
 #define STAGING_SIZE (64 * DQ_MIB)
+/* Data that begins or ends this near to where the capture or the listening does was cut off. */
+#define CUT_TIME (100 * DQ_MILLISECOND)
 
 const char *const dq_reorder_counters[] = {
-    "packets",  "placed",    "duplicate", "late",   "stray",
-    "filtered", "malformed", "missing",   "frames", "incomplete-frames",
-    "resyncs",  "edge",      "discarded", "held",   NULL,
+    "packets",   "placed",    "duplicate", "late",   "stray",
+    "filtered",  "malformed", "missing",   "frames", "incomplete-frames",
+    "resyncs",   "edge",      "discarded", "sparse", "new-runs",
+    "unmatched", "unseen",    "held",      NULL,
 };
 
 struct DqReorder {
   const DqReorderSettings *settings;
   DqRules rules;
   DqFormat format;
-  DqLayout layout;
   DqBuilder builder;
-  DqTracker *tracker; /* Once there is a layout. */
-  GError *layout_error;
-  guint layout_tries;
+  DqSenders senders;
+  DqIntake intake;
+  DqUnmatched unmatched;
 
   DqArena *staging; /* For packets that the GPU cannot reach. */
   DqScanner *scanner;
@@ -36,9 +35,13 @@ struct DqReorder {
   DqScan gathering, waiting; /* The second has been started. */
   GPtrArray *tracked;        /* The bursts whose moves are not all queued, or NULL. */
 
-  gboolean matched;
   gint64 first_burst;
+  gint64 listened, listened_wall;          /* When a live source began. 0 for any other. */
+  gint64 first_time, last_time, data_time; /* Of packets: the first, the last, the last data. */
+  gboolean has_new_data;
+  gint64 last_data; /* When that was dealt with. */
   guint64 values[DQ_MAX_FIELDS * CHUNK];
+  guint32 fingerprints[CHUNK];
   DqArrival arrivals[CHUNK];
 };
 
@@ -65,21 +68,11 @@ static DqBackend *open_backend(DqReorder *self, GError **error) {
   return dq_cpu_backend_new(&self->format.conversion, report);
 }
 
-static gboolean lay_out(DqReorder *self, guint size, GError **error) {
-  return dq_layout_init(&self->layout, self->settings, &self->rules, &self->format, size, error);
-}
-
-static void start_tracking(DqReorder *self) {
-  dq_builder_init(&self->builder, self->settings->window);
-  self->tracker = dq_tracker_new(self->settings, &self->rules, &self->builder);
-}
-
 static gboolean read_settings(DqReorder *self, GError **error) {
   const DqReorderSettings *settings = self->settings;
   return dq_rules_init(&self->rules, settings, error) &&
-         dq_format_init(&self->format, settings, error) && dq_tracker_check(settings, error) &&
-         dq_layout_check(settings, &self->rules, error) &&
-         (!settings->payload_size || lay_out(self, settings->payload_size, error));
+         dq_format_init(&self->format, settings, error) &&
+         dq_intake_check(settings, &self->rules, &self->format, error);
 }
 
 gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error) {
@@ -97,7 +90,7 @@ static gboolean shards_agree(const DqReorder *self) {
   const DqWide frame =
       by_frame ? 1 : (DqWide)rules->step.advance * self->settings->packets_per_frame;
   return rules->shards == 1 ||
-         (self->settings->origin == DQ_ORIGIN_ZERO && (by_frame || rules->term_count) &&
+         (self->settings->origin == DQ_ORIGIN_ZERO && dq_rules_have_counter(rules) &&
           turn % (frame * rules->shards) == 0);
 }
 
@@ -105,12 +98,12 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
                           DqDeliverFunc deliver, gpointer user_data, GError **error) {
   g_autoptr(DqReorder) self = g_new0(DqReorder, 1);
   self->settings = settings;
-  self->builder = (DqBuilder){.layout = &self->layout,
-                              .report = report,
+  self->builder = (DqBuilder){.report = report,
                               .waker = waker,
                               .deliver = deliver,
                               .user_data = user_data,
-                              .drop_incomplete = settings->incomplete == DQ_INCOMPLETE_DROP};
+                              .drop_incomplete = settings->incomplete == DQ_INCOMPLETE_DROP,
+                              .is_sparse = settings->sparse};
   if (!read_settings(self, error))
     return NULL;
   if (!shards_agree(self))
@@ -124,18 +117,32 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
   self->builder.backend = open_backend(self, error);
   if (!self->builder.backend)
     return NULL;
-  if (settings->payload_size)
-    start_tracking(self);
+  dq_senders_init(&self->senders);
+  self->unmatched =
+      (DqUnmatched){.settings = settings, .report = report, .senders = &self->senders};
+  self->intake = (DqIntake){.settings = settings,
+                            .rules = &self->rules,
+                            .format = &self->format,
+                            .builder = &self->builder,
+                            .senders = &self->senders};
+  dq_intake_init(&self->intake);
   return g_steal_pointer(&self);
+}
+
+static guint64 count_unsent(const DqReorder *self) {
+  const DqIntake *intake = &self->intake;
+  if (!self->builder.backend || self->builder.status == DQ_FAILED)
+    return 0;
+  return self->gathering.count + self->waiting.count + dq_intake_held(intake) +
+         (intake->sequencer ? dq_window_open_packets(&intake->window) +
+                                  dq_builder_finished_packets(&self->builder)
+                            : 0);
 }
 
 void dq_reorder_free(DqReorder *self) {
   DqBackend *backend = self->builder.backend;
-  guint64 unsent = (self->tracker ? dq_tracker_open_packets(self->tracker) +
-                                        dq_builder_finished_packets(&self->builder)
-                                  : 0) +
-                   self->gathering.count + self->waiting.count;
-  if (unsent && self->builder.status != DQ_FAILED)
+  const guint64 unsent = count_unsent(self);
+  if (unsent)
     dq_report_notice(self->builder.report, DQ_NOTICE_WARNING,
                      "%lu packets in unfinished frames were discarded, because the stream was cut "
                      "off. End it with end of stream (gst-launch-1.0 -e) to keep them.",
@@ -146,12 +153,10 @@ void dq_reorder_free(DqReorder *self) {
   if (backend)
     backend->free(backend);
   g_clear_pointer(&self->tracked, g_ptr_array_unref);
-  if (self->tracker) {
-    dq_tracker_free(self->tracker);
-    dq_builder_clear(&self->builder);
-  }
+  dq_intake_clear(&self->intake);
+  dq_senders_clear(&self->senders);
   g_clear_pointer(&self->staging, dq_arena_free);
-  g_clear_error(&self->layout_error);
+  g_clear_error(&self->builder.error);
   dq_rules_clear(&self->rules);
   g_free(self);
 }
@@ -165,45 +170,53 @@ const DqFormat *dq_reorder_format(const DqReorder *self) {
 }
 
 const DqLayout *dq_reorder_layout(const DqReorder *self) {
-  return self->tracker ? &self->layout : NULL;
+  return self->intake.sequencer ? &self->intake.layout : NULL;
 }
 
 gboolean dq_reorder_is_behind(const DqReorder *self) {
   return self->gathering.bursts || self->waiting.bursts || self->tracked;
 }
 
-/* One odd packet must not end an acquisition, so it takes several to refuse the settings. */
-static gboolean learn_layout(DqReorder *self, const DqArrival *arrival, GError **error) {
-  guint size = dq_layout_guess_size(self->settings, &self->rules, arrival->size, arrival->place);
-  g_clear_error(&self->layout_error);
-  if (lay_out(self, size, &self->layout_error)) {
-    start_tracking(self);
-    return TRUE;
-  }
-  if (self->layout_error->code == DQ_ERROR_NO_SPACE || ++self->layout_tries == LAYOUT_TRIES) {
-    g_propagate_error(error, g_steal_pointer(&self->layout_error));
-    return FALSE;
-  }
-  dq_report_loss(self->builder.report, DQ_REORDER_MALFORMED, 1, "A packet is malformed. %s",
-                 self->layout_error->message);
-  return TRUE;
+void dq_reorder_listen(DqReorder *self) {
+  self->listened = dq_now();
+  self->listened_wall = dq_wall_time();
 }
 
-static gboolean feed(DqReorder *self, guint count, GError **error) {
-  guint first = 0;
-  self->matched |= count > 0;
-  for (; first < count && !self->tracker; first += !self->tracker)
-    if (!learn_layout(self, &self->arrivals[first], error))
-      return FALSE;
-  if (self->tracker)
-    dq_tracker_feed(self->tracker, self->arrivals + first, count - first);
-  return TRUE;
+gint64 dq_reorder_last_data(const DqReorder *self) {
+  return self->last_data;
+}
+
+/* Packets may have waited in a socket, and a NIC's own clock may have any time. */
+static gboolean came_after_start(const DqReorder *self, const DqBurst *burst, gint64 time) {
+  if (!self->listened)
+    return time - self->first_time > CUT_TIME;
+  return dq_now() - self->listened > CUT_TIME &&
+         (burst->hardware_time || time - self->listened_wall > CUT_TIME);
+}
+
+static void see_data(DqReorder *self, const DqPacket *last) {
+  dq_unmatched_see_data(&self->unmatched, last->sender, last->length);
+  self->data_time = last->time;
+  self->has_new_data = TRUE;
+}
+
+static void take_packets(DqReorder *self, const DqBurst *burst, guint first, guint count,
+                         DqColumns columns) {
+  guint end;
+  const guint arrivals = dq_placement_decode(&self->rules, burst, first, count, columns,
+                                             self->arrivals, &end, self->builder.report);
+  if (arrivals && !self->unmatched.has_data && came_after_start(self, burst, self->arrivals->time))
+    dq_intake_saw_start(&self->intake);
+  if (end)
+    see_data(self, &burst->packets[first + end - 1]);
+  dq_intake_take(&self->intake, self->arrivals, arrivals);
+  if (end < count)
+    dq_unmatched_see_others(&self->unmatched, burst->packets + first + end, count - end);
 }
 
 static DqStatus settle(DqReorder *self, GError **error) {
   DqStream *stream = self->builder.backend->stream;
-  if (self->tracker)
-    dq_tracker_settle(self->tracker);
+  dq_intake_settle(&self->intake);
   if (self->tracked) {
     g_autoptr(DqFence) read = dq_stream_mark(stream);
     dq_stream_hold(stream, read, (GDestroyNotify)g_ptr_array_unref,
@@ -214,23 +227,38 @@ static DqStatus settle(DqReorder *self, GError **error) {
   return self->builder.status;
 }
 
-/* Where a dash stops, a frame usually ends and the next begins. Otherwise dashing does not pay. */
-static gboolean track_chunk(DqReorder *self, const DqBurst *burst, guint first, guint count,
-                            DqColumns columns, GError **error) {
-  const gboolean may_dash = self->tracker && dq_rules_are_plain(&self->rules);
-  for (guint done = 0, step = may_dash ? 2 : CHUNK; done < count; done += step, step *= 8) {
-    done += may_dash ? dq_tracker_dash(self->tracker, burst->packets + first + done,
-                                       columns.values + done, count - done)
-                     : 0;
-    step = MIN(step, count - done);
-    const DqColumns rest = {columns.values + done, columns.stride};
-    if (step && !feed(self,
-                      dq_headers_decode(&self->rules, burst, first + done, step, rest,
-                                        self->arrivals, self->builder.report),
-                      error))
-      return FALSE;
+/* The fast path stops at each frame boundary. Retry it after a few packets, and back off if it
+ * keeps stopping. */
+static void take_chunk(DqReorder *self, const DqBurst *burst, guint first, guint count,
+                       DqColumns columns) {
+  const DqIntake *intake = &self->intake;
+  const gboolean is_plain = dq_rules_are_plain(&self->rules);
+  self->senders.burst = burst;
+  self->senders.first = first;
+  self->senders.count = count;
+  for (guint done = 0, step = is_plain ? 2 : CHUNK; done < count; done += step, step *= 8) {
+    const guint placed =
+        is_plain && intake->sequencer && !intake->probe->len
+            ? dq_sequencer_take_plain(intake->sequencer, burst->packets + first + done,
+                                      dq_columns_from(columns, done), count - done)
+            : 0;
+    done += placed;
+    if (placed)
+      see_data(self, &burst->packets[first + done - 1]);
+    /* Places within numbered frames are rounded to a step, which any packet may make known. */
+    step = intake->has_step ? MIN(step, count - done) : 1;
+    if (step)
+      take_packets(self, burst, first + done, step, dq_columns_from(columns, done));
   }
-  return TRUE;
+  self->senders.count = 0;
+}
+
+/* The GPU wrote them, so they are in no cache. */
+static void prefetch_rows(DqColumns columns) {
+  for (guint i = 0; i < CHUNK; i += 64 / sizeof(guint64))
+    __builtin_prefetch(columns.values + i);
+  for (guint i = 0; i < CHUNK; i += 64 / sizeof(guint32))
+    __builtin_prefetch(columns.fingerprints + i);
 }
 
 /* @scanned has the fields of a burst that the CPU cannot read. Settle before the burst may go. */
@@ -244,16 +272,15 @@ static DqStatus track(DqReorder *self, DqBurst *burst, const DqColumns *scanned,
   }
   for (guint first = 0; first < burst->count && self->builder.status == DQ_OK; first += CHUNK) {
     guint count = MIN(burst->count - first, CHUNK);
-    DqColumns columns = {self->values, CHUNK};
-    /* The GPU wrote them, so they are in no cache. */
-    for (guint i = 0; scanned && i < CHUNK; i += 64 / sizeof(guint64))
-      __builtin_prefetch(scanned->values + first + CHUNK + i);
-    if (scanned)
-      columns = (DqColumns){scanned->values + first, scanned->stride};
-    else
-      dq_headers_read(&self->rules, burst, first, count, columns);
-    if (!track_chunk(self, burst, first, count, columns, error))
-      return DQ_FAILED;
+    DqColumns columns = {
+        .values = self->values, .stride = CHUNK, .fingerprints = self->fingerprints};
+    if (scanned) {
+      columns = dq_columns_from(*scanned, first);
+      prefetch_rows(dq_columns_from(columns, CHUNK));
+    } else {
+      dq_placement_read(&self->rules, burst, first, count, columns);
+    }
+    take_chunk(self, burst, first, count, columns);
   }
   return stream && self->builder.status == DQ_OK ? DQ_OK : settle(self, error);
 }
@@ -269,7 +296,7 @@ static DqStatus advance(DqReorder *self, GError **error) {
   for (guint i = 0; scan.bursts && i < scan.bursts->len && status == DQ_OK; i++) {
     DqBurst *burst = scan.bursts->pdata[i];
     status = track(self, burst, &scan.columns, error);
-    scan.columns.values += burst->count;
+    scan.columns = dq_columns_from(scan.columns, burst->count);
   }
   dq_scan_clear(&scan);
   dq_gatherer_empty(&self->gatherer);
@@ -332,7 +359,7 @@ static DqStatus route(DqReorder *self, DqBurst *burst, GError **error) {
   DqGpu *gpu = dq_reorder_gpu(self);
   gboolean on_device = burst->memory.kind == DQ_MEMORY_DEVICE;
   gboolean in_reach = on_device && burst->memory.gpu == gpu;
-  if (in_reach && !dq_headers_are_on_host(&self->rules, burst))
+  if (in_reach && !dq_placement_is_on_host(&self->rules, burst))
     return scan(self, burst, error);
   DqStatus status = self->gathering.bursts || self->waiting.bursts ? catch_up(self, error) : DQ_OK;
   if (status != DQ_OK)
@@ -354,46 +381,62 @@ static DqStatus conclude(DqReorder *self, DqStatus status, gboolean last) {
   for (guint counter = DQ_REORDER_PLACED; counter <= DQ_REORDER_MALFORMED; counter++)
     dq_report_add(report, DQ_REORDER_PACKETS, report->unpublished[counter]);
   dq_report_publish(report);
-  dq_report_set(report, DQ_REORDER_HELD, self->tracker ? dq_tracker_held(self->tracker) : 0);
-  if (self->matched || !(last || dq_now() - self->first_burst > NO_MATCH_PATIENCE))
-    return status;
-  guint64 filtered = dq_report_read(report).counters[DQ_REORDER_FILTERED];
-  if (filtered && dq_report_first(report, DQ_REORDER_FILTERED))
-    dq_report_notice(report, DQ_NOTICE_WARNING,
-                     "No packet passes match=%s%s%s: %lu were filtered out. Check that against the "
-                     "packets' headers.",
-                     self->settings->match ? self->settings->match : "",
-                     self->settings->lanes ? " and lanes=" : "",
-                     self->settings->lanes ? self->settings->lanes : "", filtered);
+  dq_report_set(report, DQ_REORDER_HELD, dq_intake_held(&self->intake));
+  if (!self->unmatched.has_data && (last || dq_now() - self->first_burst > DQ_PATIENCE))
+    dq_unmatched_warn_of_no_data(&self->unmatched);
   return status;
 }
 
+/* Time spent waiting for downstream is no silence, so this comes after the frames have left. */
+static void stamp_data(DqReorder *self, gint64 now) {
+  self->last_data = self->has_new_data ? now : self->last_data;
+  self->has_new_data = FALSE;
+}
+
 DqStatus dq_reorder_push(DqReorder *self, DqBurst *burst, GError **error) {
-  if (!self->first_burst)
+  if (!self->first_burst) {
     self->first_burst = dq_now();
+    self->first_time = burst->packets[0].time;
+  }
+  self->last_time = burst->packets[burst->count - 1].time;
   const DqPace pace =
       dq_reorder_gpu(self) ? dq_gatherer_add(&self->gatherer, burst) : DQ_PACE_GATHER;
   DqStatus status =
-      dq_headers_check(&self->rules, burst, error) ? route(self, burst, error) : DQ_FAILED;
+      dq_placement_check(&self->rules, burst, error) ? route(self, burst, error) : DQ_FAILED;
   if (status == DQ_OK && pace != DQ_PACE_GATHER)
     status = (pace == DQ_PACE_ADVANCE ? advance : catch_up)(self, error);
   status = conclude(self, status, FALSE);
   self->gatherer.idle_since = dq_now();
+  stamp_data(self, self->gatherer.idle_since);
   return status;
 }
 
-DqStatus dq_reorder_drain(DqReorder *self, DqDrain drain, GError **error) {
-  DqStream *stream = self->builder.backend->stream;
+DqStatus dq_reorder_catch_up(DqReorder *self, GError **error) {
+  const DqStatus status = conclude(self, catch_up(self, error), FALSE);
+  stamp_data(self, dq_now());
+  return status;
+}
+
+DqStatus dq_reorder_idle(DqReorder *self, DqIdle idle, GError **error) {
   DqStatus status = catch_up(self, error);
-  if (status == DQ_OK && self->tracker && drain != DQ_DRAIN_BURST) {
-    (drain == DQ_DRAIN_END ? dq_tracker_end : dq_tracker_expire)(self->tracker);
+  if (status == DQ_OK) {
+    dq_intake_idle(&self->intake, idle);
     status = settle(self, error);
   }
-  if (status == DQ_OK && drain == DQ_DRAIN_END && self->layout_error) {
-    g_propagate_error(error, g_steal_pointer(&self->layout_error));
-    status = DQ_FAILED;
+  return conclude(self, status, FALSE);
+}
+
+DqStatus dq_reorder_end(DqReorder *self, GError **error) {
+  DqStream *stream = self->builder.backend->stream;
+  DqStatus status = catch_up(self, error);
+  stamp_data(self, dq_now());
+  if (status == DQ_OK) {
+    dq_unmatched_end(&self->unmatched);
+    dq_intake_end(&self->intake, self->last_time - self->data_time <= CUT_TIME &&
+                                     (!self->listened || dq_now() - self->last_data <= CUT_TIME));
+    status = settle(self, error);
   }
-  if (status == DQ_OK && drain == DQ_DRAIN_END && stream && !dq_stream_finish(stream, error))
+  if (status == DQ_OK && stream && !dq_stream_finish(stream, error))
     status = DQ_FAILED;
-  return conclude(self, status, drain == DQ_DRAIN_END);
+  return conclude(self, status, TRUE);
 }

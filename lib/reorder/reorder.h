@@ -4,7 +4,7 @@
  * Frames are delivered from inside the calls. After DQ_INTERRUPTED or DQ_FAILED, only free it. */
 #pragma once
 
-#include "reorder/builder.h"
+#include "reorder/intake.h"
 
 typedef struct DqReorder DqReorder;
 
@@ -21,18 +21,23 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqReorder, dq_reorder_free)
 /* NULL on the CPU. */
 DqGpu *dq_reorder_gpu(const DqReorder *reorder);
 const DqFormat *dq_reorder_format(const DqReorder *reorder);
-/* NULL until the size of a packet is known. */
+/* NULL until the size of a packet is known. It changes if that size does. */
 const DqLayout *dq_reorder_layout(const DqReorder *reorder);
 
+/* Says that the source is live, and listens from now on. */
+void dq_reorder_listen(DqReorder *reorder);
+
+/* @burst is not empty. */
 DqStatus dq_reorder_push(DqReorder *reorder, DqBurst *burst, GError **error);
 
 /* A burst in device memory waits for the next, while the GPU reads its headers. */
 gboolean dq_reorder_is_behind(const DqReorder *reorder);
+/* Places the bursts that wait. */
+DqStatus dq_reorder_catch_up(DqReorder *reorder, GError **error);
 
-typedef enum {
-  DQ_DRAIN_BURST,  /* Place the burst that waits. */
-  DQ_DRAIN_FRAMES, /* And let the open frames leave. */
-  DQ_DRAIN_END,    /* And end the run. */
-} DqDrain;
-
-DqStatus dq_reorder_drain(DqReorder *reorder, DqDrain drain, GError **error);
+/* When the last data packet was dealt with, on dq_now()'s clock, or 0. */
+gint64 dq_reorder_last_data(const DqReorder *reorder);
+/* Says how long ago that was, so that frames and held packets wait no longer than they should. */
+DqStatus dq_reorder_idle(DqReorder *reorder, DqIdle idle, GError **error);
+/* All frames leave, and the run ends. */
+DqStatus dq_reorder_end(DqReorder *reorder, GError **error);

@@ -5,7 +5,7 @@
 
 #define MAX_SUM ((unsigned __int128)1 << 92)
 
-G_STATIC_ASSERT(DQ_MAX_TESTS + DQ_MAX_TERMS + 4 <= DQ_MAX_FIELDS);
+G_STATIC_ASSERT(DQ_MAX_TESTS + 2 * DQ_MAX_TERMS + 5 <= DQ_MAX_FIELDS);
 
 /* @text is a part of the property @name, whose whole is @value. */
 static gboolean add_field(DqRules *rules, const char *text, int *index, const char *name,
@@ -80,25 +80,25 @@ static gboolean parse_shard(DqRules *rules, const char *text, GError **error) {
   return TRUE;
 }
 
-static gboolean parse_sequence(DqRules *rules, const char *text, GError **error) {
+static gboolean parse_sum(DqRules *rules, const char *name, const char *text, DqSum *sum,
+                          GError **error) {
   g_auto(GStrv) terms = g_strsplit(text ? text : "", "+", -1);
-  unsigned __int128 sum = 0;
+  unsigned __int128 most = 0;
   if (g_strv_length(terms) > DQ_MAX_TERMS)
-    return dq_refuse(error, "sequence=%s has more than %d terms. Use wider fields.", text,
+    return dq_refuse(error, "%s=%s has more than %d terms. Use wider fields.", name, text,
                      DQ_MAX_TERMS);
   for (GStrv term = terms; *term; term++) {
-    DqTerm *new = &rules->terms[rules->term_count++];
-    if (!parse_term(rules, *term, new, "sequence", text, error))
+    DqTerm *new = &sum->terms[sum->count++];
+    if (!parse_term(rules, *term, new, name, text, error))
       return FALSE;
     unsigned __int128 largest =
         (unsigned __int128)dq_field_max(rules->fields[new->field]) * new->factor;
-    sum += MIN(largest, MAX_SUM);
-    if (sum >= MAX_SUM)
-      return dq_refuse(error, "sequence=%s can pass 92 bits. Use fewer bits or smaller factors.",
+    most += MIN(largest, MAX_SUM);
+    if (most >= MAX_SUM)
+      return dq_refuse(error, "%s=%s can pass 92 bits. Use fewer bits or smaller factors.", name,
                        text);
   }
-  if (rules->term_count == 1)
-    rules->modulus = (DqWide)sum + rules->terms[0].factor;
+  sum->range = sum->count == 1 ? (DqWide)most + sum->terms[0].factor : 0;
   return TRUE;
 }
 
@@ -117,18 +117,11 @@ static gboolean read_decimal(const char *text, DqStep *step) {
   return g_ascii_string_to_unsigned(digits, 10, 0, G_MAXUINT64, &step->advance, NULL);
 }
 
-static guint64 common_factor(guint64 a, guint64 b) {
-  while (b) {
-    guint64 rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
-}
-
-static gboolean parse_step(DqStep *step, const char *text, GError **error) {
+static gboolean parse_step(DqRules *rules, const char *text, GError **error) {
+  DqStep *step = &rules->step;
   *step = (DqStep){1, 1};
-  if (!dq_text_is_set(text))
+  rules->learns_step = text && g_ascii_strcasecmp(text, "auto") == 0;
+  if (!dq_text_is_set(text) || rules->learns_step)
     return TRUE;
   g_auto(GStrv) sides = g_strsplit(text, "/", 2);
   gboolean valid = sides[1] ? dq_text_to_number(sides[0], G_MAXUINT64, &step->advance) &&
@@ -136,8 +129,10 @@ static gboolean parse_step(DqStep *step, const char *text, GError **error) {
                             : read_decimal(text, step);
   if (!valid || step->advance == 0 || step->divisor == 0)
     return dq_refuse(
-        error, "sequence-step=%s is no step. Write a number above 0 as 16, 552.96 or 125/3.", text);
-  guint64 factor = common_factor(step->advance, step->divisor);
+        error,
+        "sequence-step=%s is no step. Write a number above 0 as 16, 552.96 or 125/3, or auto.",
+        text);
+  guint64 factor = dq_common_factor(step->advance, step->divisor);
   *step = (DqStep){step->advance / factor, step->divisor / factor};
   return step->divisor <= G_MAXUINT32 ||
          dq_refuse(error, "sequence-step=%s is too fine. Write it as A/B, with B below 2^32.",
@@ -179,20 +174,31 @@ static gboolean check_company(const DqRules *rules, const DqReorderSettings *giv
   if (rules->byte_offset != DQ_NO_FIELD && rules->frame == DQ_NO_FIELD)
     return dq_refuse(error, "byte-offset=%s needs frame. Name the field that numbers frames.",
                      given->byte_offset);
-  if (rules->byte_offset != DQ_NO_FIELD && rules->term_count)
+  if (rules->byte_offset != DQ_NO_FIELD && rules->sequence.count)
     return dq_refuse(error, "byte-offset=%s and sequence=%s both give the place. Keep one.",
                      given->byte_offset, given->sequence);
-  if (!rules->term_count && (given->sequence_modulus || given->sequence_base ||
-                             rules->step.advance != rules->step.divisor))
+  if (!rules->sequence.count && (given->sequence_modulus || given->sequence_base ||
+                                 rules->learns_step || rules->step.advance != rules->step.divisor))
     return dq_refuse(error,
                      "sequence-step=%s, sequence-modulus=%lu and sequence-base=%lu need sequence. "
                      "Name the field, as sequence=u32be@0.",
                      given->sequence_step ? given->sequence_step : "1", given->sequence_modulus,
                      given->sequence_base);
+  if (rules->time.count && (!rules->sequence.count || rules->frame != DQ_NO_FIELD))
+    return dq_refuse(error,
+                     "time=%s is checked against the counter of a continuous stream. Set sequence "
+                     "and no frame, or leave time out.",
+                     given->time);
+  if (rules->packet_count != DQ_NO_FIELD && !dq_rules_have_counter(rules))
+    return dq_refuse(error,
+                     "packet-count=%s is for packets that sequence or frame places. Set "
+                     "sequence=%s in its place.",
+                     given->packet_count, given->packet_count);
   return TRUE;
 }
 
 static gboolean choose_modulus(DqRules *rules, guint64 given, GError **error) {
+  rules->modulus = rules->sequence.range;
   if (given && rules->modulus && given > rules->modulus)
     return dq_refuse(
         error, "sequence-modulus=%lu is more than the sequence field holds. Give at most %lu.",
@@ -215,11 +221,13 @@ gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError
   return dq_check_range("payload-offset", settings->payload_offset, 0, DQ_MAX_OFFSET, error) &&
          dq_check_range("trailer-size", settings->trailer_size, 0, DQ_MAX_OFFSET, error) &&
          parse_match(rules, settings->match, error) &&
-         parse_sequence(rules, settings->sequence, error) &&
-         parse_step(&rules->step, settings->sequence_step, error) &&
+         parse_sum(rules, "sequence", settings->sequence, &rules->sequence, error) &&
+         parse_sum(rules, "time", settings->time, &rules->time, error) &&
+         parse_step(rules, settings->sequence_step, error) &&
          add_optional(rules, "frame", settings->frame, &rules->frame, error) &&
          add_optional(rules, "byte-offset", settings->byte_offset, &rules->byte_offset, error) &&
          add_optional(rules, "lane", settings->lane, &rules->lane, error) &&
+         add_optional(rules, "packet-count", settings->packet_count, &rules->packet_count, error) &&
          parse_header_length(rules, settings->header_length, error) &&
          parse_shard(rules, settings->shard, error) && check_company(rules, settings, error) &&
          choose_modulus(rules, settings->sequence_modulus, error) &&
@@ -228,4 +236,14 @@ gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError
 
 void dq_rules_clear(DqRules *rules) {
   g_clear_pointer(&rules->lane_values, g_array_unref);
+}
+
+guint64 dq_rules_lane_value(const DqRules *rules, guint lane) {
+  for (guint i = 0; i < rules->lane_values->len; i++) {
+    const DqRange range = g_array_index(rules->lane_values, DqRange, i);
+    if (lane <= range.last - range.first)
+      return range.first + lane;
+    lane -= range.last - range.first + 1;
+  }
+  return 0;
 }

@@ -24,6 +24,13 @@ typedef struct {
   guint64 factor;
 } DqTerm;
 
+/* FIELD*K+FIELD... */
+typedef struct {
+  DqTerm terms[DQ_MAX_TERMS];
+  guint count;
+  DqWide range; /* At which a single term wraps. 0 for several. */
+} DqSum;
+
 typedef struct {
   /* All that is read from a header. The members below are indices into it. */
   DqField fields[DQ_MAX_FIELDS];
@@ -32,14 +39,16 @@ typedef struct {
     int field; /* DQ_NO_FIELD: the payload's length. */
     guint64 value;
   } tests[DQ_MAX_TESTS];
-  DqTerm terms[DQ_MAX_TERMS], header_length;
-  guint test_count, term_count;
-  int frame, byte_offset, lane;
+  guint test_count;
+  DqSum sequence, time;
+  DqTerm header_length;
+  int frame, byte_offset, lane, packet_count;
 
   DqWide modulus; /* Of the sequence. 0: it does not wrap. */
   guint64 base;
-  DqStep step;
-  GArray *lane_values; /* Of DqRange. */
+  DqStep step;          /* With @learns_step it is 1 until the first packets have shown it. */
+  gboolean learns_step; /* sequence-step=auto */
+  GArray *lane_values;  /* Of DqRange. */
   guint lanes;
   guint shard, shards;
 
@@ -53,10 +62,19 @@ typedef struct {
 gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError **error);
 void dq_rules_clear(DqRules *rules);
 
+/* The value that the lane field has for lane number @lane. */
+guint64 dq_rules_lane_value(const DqRules *rules, guint lane);
+
+/* Whether any field says where a packet goes. Otherwise packets are taken as they arrive. */
+static inline gboolean dq_rules_have_counter(const DqRules *rules) {
+  return rules->sequence.count || rules->frame != DQ_NO_FIELD;
+}
+
 /* One counter, as it stands in the payload, and nothing else to look at. */
 static inline gboolean dq_rules_are_plain(const DqRules *rules) {
-  return rules->field_count == 1 && rules->term_count == 1 && rules->terms[0].factor == 1 &&
-         !rules->base && !rules->test_count && !rules->from_link;
+  return rules->field_count == 1 && rules->sequence.count == 1 &&
+         rules->sequence.terms[0].factor == 1 && !rules->base && !rules->test_count &&
+         !rules->from_link;
 }
 
 static inline DqWide dq_floor_divide(DqWide value, DqWide by) {
@@ -64,6 +82,23 @@ static inline DqWide dq_floor_divide(DqWide value, DqWide by) {
     /* NOLINTNEXTLINE(clang-analyzer-core.DivideZero): settings of 0 are refused. */
     return (gint64)value / (gint64)by - ((gint64)value % (gint64)by < 0);
   return value / by - (value % by < 0);
+}
+
+/* @distance, give or take whole turns of @modulus, as near to 0 as it can be; forward on a tie. It
+ * must lie within one turn. A modulus of 0 never wraps. */
+static inline DqWide dq_nearest_turn(DqWide distance, DqWide modulus) {
+  if (G_UNLIKELY(2 * distance > modulus))
+    return distance - modulus;
+  return G_UNLIKELY(2 * distance <= -modulus) ? distance + modulus : distance;
+}
+
+static inline guint64 dq_common_factor(guint64 a, guint64 b) {
+  while (b) {
+    const guint64 rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
 }
 
 /* The whole number of steps nearest to @distance, ties up. */

@@ -19,7 +19,7 @@ DqScanner *dq_scanner_new(DqGpu *gpu, const DqRules *rules, GError **error) {
   DqStream *stream = dq_stream_new(gpu, error);
   if (!stream)
     return NULL;
-  gsize row = sizeof(DqFieldView) + rules->field_count * sizeof(guint64);
+  gsize row = sizeof(DqPacketView) + rules->field_count * sizeof(guint64) + sizeof(guint32);
   DqPool *tables =
       dq_pool_new((DqMemory){DQ_MEMORY_PINNED, -1, gpu}, DQ_MAX_BURST * row, G_MAXUINT);
   return g_memdup2(&(DqScanner){rules, stream, kernel, tables}, sizeof(DqScanner));
@@ -37,14 +37,16 @@ gboolean dq_scanner_add(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError
       return FALSE;
     scan->bursts = g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
   }
-  DqFieldView *views = (DqFieldView *)scan->block->data + scan->count;
+  DqPacketView *views = (DqPacketView *)scan->block->data + scan->count;
   /* Copies, which the compiler knows to stay as they are. */
   const DqRules rules = {.from_link = scanner->rules->from_link};
   const DqBurst fixed = *burst;
   for (guint i = 0; i < fixed.count; i++) {
-    const DqFieldView view = dq_headers_view(&rules, &fixed, &fixed.packets[i]);
+    const DqFieldView view = dq_placement_view(&rules, &fixed, &fixed.packets[i]);
     __builtin_prefetch(&fixed.packets[MIN(i + 96, fixed.count - 1)]);
-    dq_streaming_write(&views[i], (guintptr)view.base, view.first | (guint64)view.end << 32);
+    const guint64 payload = fixed.packets[i].data - view.base;
+    dq_streaming_write(&views[i], (guintptr)view.base,
+                       view.first | payload << 16 | (guint64)view.end << 32);
   }
   dq_streaming_finish();
   scan->count += burst->count;
@@ -55,9 +57,18 @@ gboolean dq_scanner_add(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError
 
 void dq_scanner_start(DqScanner *scanner, DqScan *scan) {
   const DqRules *rules = scanner->rules;
-  DqFieldView *views = (DqFieldView *)scan->block->data;
-  scan->columns = (DqColumns){(guint64 *)(views + scan->count), scan->count};
-  DqFieldLaunch launch = {views, scan->columns.values, scan->count, rules->field_count};
+  DqPacketView *views = (DqPacketView *)scan->block->data;
+  guint64 *values = (guint64 *)(views + scan->count);
+  scan->columns =
+      (DqColumns){.values = values,
+                  .stride = scan->count,
+                  .fingerprints = (guint32 *)(values + (gsize)rules->field_count * scan->count)};
+  DqFieldLaunch launch = {.views = views,
+                          .columns = values,
+                          .fingerprints = scan->columns.fingerprints,
+                          .count = scan->count,
+                          .field_count = rules->field_count,
+                          .margins = {rules->payload_offset, rules->trailer_size}};
   memcpy(launch.fields, rules->fields, sizeof launch.fields);
   dq_stream_launch(scanner->stream, scanner->kernel,
                    (scan->count + DQ_BLOCK_THREADS - 1) / DQ_BLOCK_THREADS, &launch);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Reading the header fields of bursts in device memory. One thread at a time. */
+/* Reading the header fields and fingerprints of bursts in device memory. One thread at a time. */
 #pragma once
 
 #include "memory/pool.h"
-#include "reorder/headers.h"
+#include "reorder/placement.h"
 
 typedef struct DqScanner DqScanner;
 

@@ -12,7 +12,7 @@ typedef enum { DQ_BACKEND_AUTO, DQ_BACKEND_CUDA, DQ_BACKEND_CPU } DqBackendChoic
 
 typedef struct {
   char *match, *sequence, *sequence_step, *frame, *byte_offset, *lane, *lanes, *header_length,
-      *shard;
+      *shard, *time, *packet_count;
   guint64 sequence_modulus, sequence_base;
   DqOrigin origin;
   DqLaneLayout lane_layout;
@@ -25,7 +25,8 @@ typedef struct {
   gboolean complex_samples;
   guint channels;
 
-  guint window, max_gap, resync_after;
+  guint window, max_gap, resync_after, timeout_us; /* But for max_gap, 0 is automatic. */
+  gboolean sparse;
   DqIncomplete incomplete;
   DqBackendChoice backend;
   guint gpu;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Prints the packets a second that the tracker places, with a back end that moves nothing. */
-#include "reorder/tracker.h"
+/* Prints the packets a second that sequencing and the window place, with a back end that moves
+ * nothing. */
 #include "base/clock.h"
 #include "reorder/reorder.h"
 
@@ -38,7 +38,10 @@ static guint make_arrivals(DqArrival *arrivals) {
       continue;
     const guint other = g_rand_int_range(random, (int)(count - count % GROUP), (int)count + 1);
     arrivals[count++] = arrivals[other];
-    arrivals[other] = (DqArrival){number, .data = samples + (gsize)number * SIZE, .size = SIZE};
+    arrivals[other] = (DqArrival){.counter = number,
+                                  .data = samples + (gsize)number * SIZE,
+                                  .size = SIZE,
+                                  .fingerprint = number + 1};
   }
   return count;
 }
@@ -49,9 +52,7 @@ int main(void) {
                                       .sequence_modulus = (guint64)LOOP,
                                       .packets_per_frame = SLOTS,
                                       .scale = 1,
-                                      .window = 4,
-                                      .max_gap = 64,
-                                      .resync_after = 64};
+                                      .max_gap = 64};
   const guint count = make_arrivals(arrivals);
   DqRules rules;
   DqFormat format;
@@ -63,14 +64,17 @@ int main(void) {
   g_assert_true(dq_rules_init(&rules, &settings, NULL) &&
                 dq_format_init(&format, &settings, NULL) &&
                 dq_layout_init(&layout, &settings, &rules, &format, SIZE, NULL));
-  dq_builder_init(&builder, settings.window);
-  DqTracker *tracker = dq_tracker_new(&settings, &rules, &builder);
+  DqWindow window;
+  DqSenders senders;
+  dq_senders_init(&senders);
+  dq_window_init(&window, &settings, &rules, &builder);
+  DqSequencer *sequencer = dq_sequencer_new(&window, &senders, (DqTimeStep){0});
   const gint64 began = dq_now();
   for (guint turn = 0; turn < TURNS; turn++)
     for (guint first = 0; first < count; first += CHUNK)
-      dq_tracker_feed(tracker, arrivals + first, MIN(CHUNK, count - first));
-  dq_tracker_end(tracker);
-  dq_tracker_settle(tracker);
+      dq_sequencer_take(sequencer, arrivals + first, MIN(CHUNK, count - first));
+  dq_sequencer_end(sequencer, TRUE);
+  dq_builder_flush(&builder);
   const double seconds = (double)(dq_now() - began) / DQ_SECOND;
   g_assert_cmpuint(report.unpublished[DQ_REORDER_PLACED], ==, (guint64)TURNS * count);
   g_assert_cmpuint(report.unpublished[DQ_REORDER_MISSING], ==, (guint64)TURNS * (LOOP - count));

@@ -9,13 +9,15 @@ static const char *const losses[] = {
     "dropped-kernel",    "dropped-nic",       "dropped-queue",    "dropped-truncated",
     "dropped-fragments", "dropped-malformed", "dropped-oversize", "dropped-disconnect",
     "dropped-checksum",  "dropped-late",      "lost-frames",      "stray",
-    "malformed",         "resyncs",           "discarded",        "unlisted-bytes",
+    "malformed",         "unmatched",         "unseen",           "discarded",
+    "unlisted-bytes",
 };
 static const char *const others[] = {
     "dropped-protocol", "dropped-unmatched",
     "dropped-rule",     "dropped-foreign",
     "duplicate",        "late",
     "filtered",         "edge",
+    "sparse",           "new-runs",
 };
 
 guint64 counter_of(const GstStructure *stats, const char *name) {
@@ -103,6 +105,12 @@ static void note(GstStructure *list, const char *name, guint64 count) {
     gst_structure_set(list, name, G_TYPE_UINT64, count, NULL);
 }
 
+static gboolean is_empty_source(const Row *row) {
+  return GST_OBJECT_FLAG_IS_SET(row->element, GST_ELEMENT_FLAG_SOURCE) &&
+         gst_structure_has_field(row->stats, "bytes") && !counter_of(row->stats, "bytes") &&
+         !counter_of(row->stats, "packets") && !counter_of(row->stats, "buffers");
+}
+
 static void sort_counters(Row *row, gboolean is_final) {
   const GstStructure *stats = row->stats;
   gst_structure_remove_all_fields(row->loss);
@@ -115,9 +123,12 @@ static void sort_counters(Row *row, gboolean is_final) {
   if (gst_structure_has_field(row->loss, "filtered"))
     gst_structure_remove_field(row->other, "filtered");
   if (gst_structure_has_field(stats, "edge"))
-    note(row->loss, "missing", counter_of(stats, "missing") - counter_of(stats, "edge"));
+    note(row->loss, "missing",
+         counter_of(stats, "missing") - counter_of(stats, "edge") - counter_of(stats, "sparse"));
   else
     note(row->loss, "incomplete-frames", counter_of(stats, "incomplete-frames"));
+  note(row->loss, "resyncs", counter_of(stats, "resyncs") - counter_of(stats, "new-runs"));
+  note(row->loss, "no-data", is_final && is_empty_source(row));
   if (is_sink(row->element))
     note(row->loss, "refused", counter_of(stats, "refused"));
 }

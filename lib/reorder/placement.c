@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "reorder/headers.h"
+#include "reorder/placement.h"
+
+#include "reorder/fingerprint.h"
 
 /* Packets whose headers are asked for before they are needed. */
 #define AHEAD 32
 
-gboolean dq_headers_check(const DqRules *rules, const DqBurst *burst, GError **error) {
+gboolean dq_placement_check(const DqRules *rules, const DqBurst *burst, GError **error) {
   for (guint i = 0; rules->from_link && !burst->has_headers && i < burst->count; i++)
     if (rules->first_offset < burst->packets[i].header_length)
       return dq_refuse(error,
@@ -14,18 +16,29 @@ gboolean dq_headers_check(const DqRules *rules, const DqBurst *burst, GError **e
   return TRUE;
 }
 
-gboolean dq_headers_are_on_host(const DqRules *rules, const DqBurst *burst) {
-  guint end = 0, shift = rules->from_link ? G_MAXUINT16 : 0;
-  for (guint i = 0; i < rules->field_count; i++)
-    end = MAX(end, rules->fields[i].offset + rules->fields[i].bytes);
-  for (guint i = 0; rules->from_link && i < burst->count; i++)
-    shift = MIN(shift, burst->packets[i].header_length);
-  return end == 0 || (burst->heads && end <= (guint64)burst->head_size + shift);
+gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst) {
+  return rules->field_count == 0 || (burst->heads && burst->head_size == G_MAXUINT);
+}
+
+static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                              guint32 *fingerprints) {
+  for (guint i = first; i < first + count; i++) {
+    const DqPacket *packet = &burst->packets[i];
+    const guint link = rules->from_link ? packet->header_length : 0;
+    if (i + AHEAD < burst->count && !burst->heads) {
+      const DqPacket *later = packet + AHEAD;
+      __builtin_prefetch(later->data + (rules->payload_offset + later->length) / 2);
+      __builtin_prefetch(later->data + later->length - 1);
+    }
+    fingerprints[i - first] =
+        dq_fingerprint(burst->heads ? burst->heads[i] : packet->data, packet->length,
+                       (DqMargins){rules->payload_offset - link, rules->trailer_size});
+  }
 }
 
 /* A field at a time, so that the cache misses of many packets overlap. */
-void dq_headers_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                     DqColumns columns) {
+void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                       DqColumns columns) {
   const guint near = rules->from_link ? 0 : rules->first_offset;
   for (guint f = 0; f < rules->field_count; f++) {
     const DqField field = rules->fields[f];
@@ -33,7 +46,7 @@ void dq_headers_read(const DqRules *rules, const DqBurst *burst, guint first, gu
     const guint64 mask = dq_field_max(field);
     guint64 *values = columns.values + f * columns.stride;
     for (guint i = 0; i < count; i++) {
-      DqFieldView view = dq_headers_view(rules, burst, &burst->packets[first + i]);
+      DqFieldView view = dq_placement_view(rules, burst, &burst->packets[first + i]);
       guint64 word;
       if (f == 0 && first + i + AHEAD < burst->count && !burst->heads)
         __builtin_prefetch(burst->packets[first + i + AHEAD].data + near);
@@ -47,6 +60,8 @@ void dq_headers_read(const DqRules *rules, const DqBurst *burst, guint first, gu
       values[i] = (field.big_endian ? GUINT64_FROM_BE(word) : word) >> shift & mask;
     }
   }
+  if (dq_rules_have_counter(rules))
+    read_fingerprints(rules, burst, first, count, columns.fingerprints);
 }
 
 static inline guint64 cell(DqColumns row, int field) {
@@ -66,7 +81,7 @@ static inline gboolean fails_match(const DqRules *rules, DqColumns row, DqFieldV
   return FALSE;
 }
 
-static inline gboolean find_lane(const DqRules *rules, guint64 value, guint32 *lane) {
+static inline gboolean find_lane(const DqRules *rules, guint64 value, guint16 *lane) {
   *lane = 0;
   for (guint i = 0; i < rules->lane_values->len; i++) {
     DqRange range = g_array_index(rules->lane_values, DqRange, i);
@@ -79,10 +94,15 @@ static inline gboolean find_lane(const DqRules *rules, guint64 value, guint32 *l
   return FALSE;
 }
 
+static inline DqWide read_sum(const DqSum *sum, DqColumns row) {
+  DqWide value = 0;
+  for (guint i = 0; i < sum->count; i++)
+    value += (DqWide)((unsigned __int128)cell(row, sum->terms[i].field) * sum->terms[i].factor);
+  return value;
+}
+
 static inline DqWide read_sequence(const DqRules *rules, DqColumns row) {
-  DqWide sum = -(DqWide)rules->base;
-  for (guint i = 0; i < rules->term_count; i++)
-    sum += (DqWide)((unsigned __int128)cell(row, rules->terms[i].field) * rules->terms[i].factor);
+  DqWide sum = read_sum(&rules->sequence, row) - rules->base;
   if (G_UNLIKELY(rules->modulus && (sum < 0 || sum >= rules->modulus)))
     sum -= dq_floor_divide(sum, rules->modulus) * rules->modulus;
   return sum;
@@ -90,7 +110,8 @@ static inline DqWide read_sequence(const DqRules *rules, DqColumns row) {
 
 static inline void read_position(const DqRules *rules, DqColumns row, DqArrival *arrival) {
   arrival->counter = read_sequence(rules, row);
-  arrival->place = 0;
+  arrival->timestamp = (guint64)read_sum(&rules->time, row);
+  arrival->packet_count = rules->packet_count == DQ_NO_FIELD ? 0 : cell(row, rules->packet_count);
   if (rules->frame == DQ_NO_FIELD)
     return;
   DqWide place = rules->byte_offset != DQ_NO_FIELD ? cell(row, rules->byte_offset)
@@ -118,27 +139,32 @@ static inline gboolean skip_header(const DqRules *rules, DqColumns row, DqArriva
 
 /* Stops at a packet that needs more. */
 static guint decode_plain(const DqRules *rules, const DqPacket *packets, guint count,
-                          const guint64 *counters, DqArrival *arrivals) {
+                          DqColumns columns, DqArrival *arrivals) {
   const guint least = rules->least_length, offset = rules->payload_offset;
   const guint overhead = offset + rules->trailer_size;
   const guint64 largest = rules->modulus - 1;
   guint i = 0;
-  for (; i < count && packets[i].length >= least && counters[i] <= largest; i++)
-    arrivals[i] = (DqArrival){counters[i], 0, packets[i].data + offset, packets[i].time,
-                              packets[i].length - overhead};
+  for (; i < count && packets[i].length >= least && columns.values[i] <= largest; i++)
+    arrivals[i] = (DqArrival){.counter = columns.values[i],
+                              .data = packets[i].data + offset,
+                              .time = packets[i].time,
+                              .size = packets[i].length - overhead,
+                              .fingerprint = columns.fingerprints[i],
+                              .sender = packets[i].sender};
   return i;
 }
 
-guint dq_headers_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                        DqColumns columns, DqArrival *arrivals, DqReport *report) {
-  const guint plain = dq_rules_are_plain(rules) ? decode_plain(rules, burst->packets + first, count,
-                                                               columns.values, arrivals)
-                                                : 0;
+guint dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                          DqColumns columns, DqArrival *arrivals, guint *end, DqReport *report) {
+  const guint plain = dq_rules_are_plain(rules)
+                          ? decode_plain(rules, burst->packets + first, count, columns, arrivals)
+                          : 0;
   DqArrival *arrival = arrivals + plain;
+  *end = plain;
   for (guint i = plain; i < count; i++) {
     const DqPacket *packet = &burst->packets[first + i];
-    DqFieldView view = dq_headers_view(rules, burst, packet);
-    DqColumns row = {columns.values + i, columns.stride};
+    DqFieldView view = dq_placement_view(rules, burst, packet);
+    const DqColumns row = dq_columns_from(columns, i);
     gboolean wanted = !fails_match(rules, row, view, packet->length);
     arrival->lane = 0;
     if (G_UNLIKELY(wanted && view.end < rules->least_length)) {
@@ -154,6 +180,9 @@ guint dq_headers_decode(const DqRules *rules, const DqBurst *burst, guint first,
       arrival->data = view.base + rules->payload_offset;
       arrival->size = view.end - rules->payload_offset - rules->trailer_size;
       arrival->time = packet->time;
+      arrival->fingerprint = *row.fingerprints;
+      arrival->sender = packet->sender;
+      *end = i + 1;
       arrival +=
           rules->header_length.field == DQ_NO_FIELD || skip_header(rules, row, arrival, report);
     }

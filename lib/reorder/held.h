@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Packets that wait for later ones. Their samples are copied when their burst ends, so that a wait
+ * never keeps a NIC's buffers. One thread at a time. */
+#pragma once
+
+#include "reorder/builder.h"
+
+/* Past either limit, what is held is decided with the evidence that there is. */
+#define DQ_MAX_HELD_PACKETS 65536
+#define DQ_MAX_HELD_BYTES (64 * DQ_MIB)
+
+typedef struct {
+  DqArrival arrival;
+  DqBlock *copy;  /* That holds its samples, or NULL while its burst does. A reference. */
+  DqWide counter; /* Unwrapped. The sequencer sets this and @serial. */
+  guint64 serial; /* It rises in the order of arrival. */
+} DqHeld;
+
+static inline void dq_held_clear(DqHeld *held) {
+  g_clear_pointer(&held->copy, dq_block_unref);
+}
+
+/* An array of DqHeld, which owns their copies. */
+GArray *dq_held_array_new(void);
+
+void dq_held_sort_newest_first(GArray *array);
+
+/* Appends @held with a reference of its own. */
+static inline void dq_held_append(GArray *array, const DqHeld *held) {
+  if (held->copy)
+    dq_block_ref(held->copy);
+  g_array_append_vals(array, held, 1);
+}
+
+static inline DqHeld *dq_held_at(const GArray *array, guint index) {
+  return &g_array_index(array, DqHeld, index);
+}
+
+typedef struct DqCopier DqCopier;
+
+/* A failure is recorded in @builder, which outlives the copier. */
+DqCopier *dq_copier_new(DqBuilder *builder);
+void dq_copier_free(DqCopier *copier);
+
+/* Copies the packets of @array, from @first on, that still lie in their bursts. Flush the builder
+ * first: a move that is not yet queued may read a copy that has been freed, and is used again here.
+ */
+void dq_copier_keep(DqCopier *copier, GArray *array, guint first);

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Between placement and sequencing: it holds a stream's first packets until they have shown their
+ * size and their steps, makes the window and the sequencer for those, and does so again if the size
+ * changes for good. One thread at a time. */
+#pragma once
+
+#include "reorder/sequencer.h"
+
+/* A stream that has sent a whole frame is not probed for longer than this. */
+#define DQ_PROBE_TIME (20 * DQ_MILLISECOND)
+
+typedef struct {
+  const DqReorderSettings *settings;
+  DqRules *rules; /* It sets a learned step. */
+  const DqFormat *format;
+  DqBuilder *builder; /* With its back end and its report. A failure is recorded in it. */
+  DqSenders *senders;
+
+  /* The rest is its own. */
+  DqLayout layout;
+  DqWindow window;
+  DqSequencer *sequencer; /* NULL until there is a layout. */
+  DqCopier *copier;
+  GArray *probe; /* Of DqHeld: the first packets, or later those of another size. */
+  gsize probe_bytes;
+  guint copied;
+  guint oversized, oversized_size;
+  gboolean has_step, saw_start;
+  guint32 sender; /* Of the last packet that had the layout's size. */
+} DqIntake;
+
+/* What can be refused before any packet has come. */
+gboolean dq_intake_check(const DqReorderSettings *settings, const DqRules *rules,
+                         const DqFormat *format, GError **error);
+
+/* Call it with the first members set, and the settings checked. */
+void dq_intake_init(DqIntake *intake);
+void dq_intake_clear(DqIntake *intake);
+
+/* As dq_sequencer_saw_start(). */
+void dq_intake_saw_start(DqIntake *intake);
+void dq_intake_take(DqIntake *intake, const DqArrival *arrivals, guint count);
+/* Flushes the builder, and copies the packets that are held, so that their burst can go. */
+void dq_intake_settle(DqIntake *intake);
+
+typedef enum {
+  DQ_IDLE_LULL,    /* No data has come for DQ_PROBE_TIME, */
+  DQ_IDLE_QUIET,   /* for DQ_PATIENCE, */
+  DQ_IDLE_TIMEOUT, /* or for the user's timeout. */
+} DqIdle;
+
+/* These do as the sequencer's functions do, and first decide a probe if they can. */
+void dq_intake_idle(DqIntake *intake, DqIdle idle);
+void dq_intake_end(DqIntake *intake, gboolean was_cut);
+
+guint dq_intake_held(const DqIntake *intake);

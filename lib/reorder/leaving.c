@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* When a frame with holes leaves, and which of its holes lie outside the stream. */
+#include "reorder/sequencer-state.h"
+
+/* Unless the user sets the window, a frame waits this long for stragglers. */
+#define STRAGGLER_PATIENCE (100 * DQ_MILLISECOND)
+
+/* The longest that a lane can be without a packet while it is sending. A sensor with numbered
+ * frames rests between them, so there the mean is a better guide than the longest gap. */
+static gint64 longest_rest(const DqSequencer *self, const DqFeed *feed) {
+  const double period = self->by_frame ? dq_feed_period(feed) : 0;
+  const gint64 longest = feed->usual_gap ? feed->usual_gap * 3 / 2 : DQ_MILLISECOND;
+  return period > 0 ? MIN(longest, (gint64)(period * (2 + self->disorder))) : longest;
+}
+
+/* The slots of a lane before this one are no loss. A continuous stream has no frames of its own, so
+ * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
+static DqWide first_expected(const DqSequencer *self, const DqLane *lane) {
+  const gboolean is_prompt =
+      lane->senior && lane->first_time - self->began <= longest_rest(self, lane->senior);
+  if (self->has_joined)
+    return is_prompt ? lane->first : self->first;
+  return self->by_frame ? self->window->next * self->layout->places : self->first;
+}
+
+static guint count_edge_before(const DqSequencer *self, DqWide frame) {
+  const guint places = self->layout->places;
+  guint edge = 0;
+  for (guint i = 0; i < self->rules->lanes; i++) {
+    const DqWide before = first_expected(self, &self->lanes[i]) - frame * places;
+    edge += CLAMP(before, 0, places);
+  }
+  return edge;
+}
+
+void dq_leave_before(DqSequencer *self, DqWide frame) {
+  DqWindow *window = self->window;
+  while (window->next < frame)
+    dq_window_leave(window, count_edge_before(self, window->next));
+  dq_window_leave_complete(window);
+}
+
+/* For each lane, the slot from which on its holes are no loss. */
+static DqWide *find_ends(const DqSequencer *self, gboolean was_cut) {
+  const guint lanes = self->rules->lanes;
+  DqWide *ends = g_new(DqWide, lanes), end = self->first;
+  for (guint i = 0; i < lanes; i++)
+    ends[i] = self->first;
+  for (guint i = 0; i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    if (feed->standing != DQ_FEED_NEW)
+      ends[feed->lane] = MAX(ends[feed->lane], feed->front + 1);
+    end = MAX(end, ends[feed->lane]);
+  }
+  for (guint i = 0; i < lanes; i++) {
+    const DqFeed *senior = self->lanes[i].senior;
+    const gboolean was_sending = senior && senior->standing == DQ_FEED_MEMBER &&
+                                 self->time - senior->time <= longest_rest(self, senior);
+    if (!was_cut && self->by_frame)
+      ends[i] = (self->window->newest + 1) * self->layout->places;
+    else if (!was_sending)
+      ends[i] = end;
+    else if (!was_cut)
+      ends[i] = MAX(ends[i], end - 1);
+  }
+  return ends;
+}
+
+void dq_leave_run(DqSequencer *self, gboolean was_cut) {
+  DqWindow *window = self->window;
+  const guint places = self->layout->places, lanes = self->rules->lanes;
+  g_autofree DqWide *ends = find_ends(self, was_cut);
+  DqWide from = window->next;
+  for (guint i = 0; i < lanes; i++)
+    from = MIN(from, MAX(dq_frame_of(self, ends[i]), window->oldest));
+  /* Some of these frames have left already, because the stream was quiet. */
+  for (DqWide frame = from; frame <= window->newest; frame++) {
+    guint edge = 0;
+    for (guint i = 0; i < lanes; i++)
+      edge += CLAMP((frame + 1) * places - ends[i], 0, places);
+    if (frame == window->next)
+      dq_window_leave(window, edge + count_edge_before(self, frame));
+    else if (dq_window_owns(window, frame) && !self->settings->sparse)
+      dq_report_add(self->report, DQ_REORDER_EDGE, edge);
+  }
+}
+
+typedef struct {
+  const DqFeed *slowest; /* NULL if none lags. */
+  int balance;           /* The current feeds that lag, less those that do not. */
+} Lag;
+
+/* Which feeds have not yet got to @slot, and are still waited for. */
+static Lag find_lag(const DqSequencer *self, DqWide slot) {
+  Lag lag = {0};
+  for (guint i = 0; i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    if (feed->standing > DQ_FEED_MEMBER || self->now - feed->time > dq_feed_patience(feed) ||
+        (feed->standing == DQ_FEED_NEW && !dq_feed_is_held(feed)))
+      continue;
+    const gboolean lags = feed->front < slot;
+    if (lags && (!lag.slowest || feed->front < lag.slowest->front))
+      lag.slowest = feed;
+    if (feed->is_ordinary && self->now - feed->time <= 4 * feed->usual_gap)
+      lag.balance += lags ? 1 : -1;
+  }
+  return lag;
+}
+
+/* Whether the first open frame stays, though the least window has moved past it. */
+static gboolean is_awaited(DqSequencer *self) {
+  const DqWindow *window = self->window;
+  const guint places = self->layout->places;
+  const DqFrameInfo *info = dq_window_at(window, window->next)->frame.info;
+  const gint64 age = self->now - (info ? info->time : window->left_time);
+  const DqWide behind = (window->newest - window->next - 1) * places;
+  if (behind <= self->disorder || (behind < DQ_MOST_DISORDER && age < STRAGGLER_PATIENCE) ||
+      (self->lanes_heard < self->rules->lanes && self->now - self->began <= DQ_PATIENCE))
+    return TRUE;
+  const Lag lag = find_lag(self, (window->next + 1) * places + self->disorder + DQ_SLACK);
+  /* Lanes that lag are given up in time, unless they are the majority. */
+  if (!lag.slowest || (age > dq_feed_patience(lag.slowest) && lag.balance < 0))
+    return FALSE;
+  if (lag.slowest->is_ordinary && lag.slowest->time > self->now - DQ_SILENCE)
+    dq_note_lag(self, lag.slowest);
+  return TRUE;
+}
+
+gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame) {
+  DqWindow *window = self->window;
+  const DqWide kept = frame - window->limit + 1;
+  if (feed && kept > window->next && self->feeds->len > 2 && !self->by_arrival &&
+      find_lag(self, kept * self->layout->places - 1).balance > 1)
+    return FALSE;
+  dq_window_extend(window, frame, self->now);
+  dq_leave_before(self, kept);
+  while (window->newest - window->next >= window->least && !is_awaited(self))
+    dq_leave_before(self, window->next + 1);
+  return TRUE;
+}

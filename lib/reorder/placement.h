@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The first stage of reordering: from a packet's header to its lane, counter and samples. It has no
+ * state, so the same packet always gives the same result, on the CPU and on the GPU. */
+#pragma once
+
+#include "memory/burst.h"
+#include "reorder/counters.h"
+#include "reorder/rules.h"
+
+/* A data packet. */
+typedef struct {
+  DqWide counter;     /* The frame field if there is one, or else the sequence; not unwrapped. */
+  const guint8 *data; /* The samples. */
+  gint64 time;        /* Of its arrival. */
+  union {
+    guint64 place;     /* With a frame field: in slots, or in bytes from byte-offset. */
+    guint64 timestamp; /* Otherwise: the low 64 bits of the time property's sum. */
+  };
+  guint32 size, fingerprint, sender;
+  guint16 lane, packet_count;
+} DqArrival;
+
+/* Field f of packet i is values[f * stride + i]. */
+typedef struct {
+  guint64 *values;
+  gsize stride;
+  guint32 *fingerprints;
+} DqColumns;
+
+static inline DqColumns dq_columns_from(DqColumns columns, guint row) {
+  return (DqColumns){.values = columns.values + row,
+                     .stride = columns.stride,
+                     .fingerprints = columns.fingerprints + row};
+}
+
+static inline DqFieldView dq_placement_view(const DqRules *rules, const DqBurst *burst,
+                                            const DqPacket *packet) {
+  guint32 shift = rules->from_link ? packet->header_length : 0;
+  return (DqFieldView){packet->data - shift, burst->has_headers ? 0 : shift,
+                       packet->length + shift};
+}
+
+/* Refuses offsets into headers that @burst does not have. */
+gboolean dq_placement_check(const DqRules *rules, const DqBurst *burst, GError **error);
+
+/* Whether the fields and fingerprints of a burst in device memory can be had without the GPU. */
+gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst);
+
+/* Both take @count packets from @first on, the first of which is row 0 of @columns. */
+
+/* Fills @columns from a burst that the CPU can read. */
+void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                       DqColumns columns);
+/* Returns how many were data packets, and gives the @end of the last of them among the @count. The
+ * others are counted. */
+guint dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                          DqColumns columns, DqArrival *arrivals, guint *end, DqReport *report);

@@ -1,0 +1,283 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Holding a feed's doubtful packets, and carrying out the verdicts that leave the run where it is.
+ */
+#include "reorder/sequencer-state.h"
+
+/* A packet that is far ahead waits for so many more. If so many of them are far ahead too, the
+ * stream is shuffled. */
+#define EARLY_PATIENCE 16
+#define EARLY_FOR_DISORDER 4
+
+static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const DqPosition *at) {
+  DqProbation *probation = &feed->probation;
+  DqHeld held = *packet;
+  held.counter = at->counter;
+  dq_held_append(probation->packets, &held);
+  probation->bytes += held.arrival.size;
+  self->held_bytes += held.arrival.size;
+  self->held++;
+  feed->time = held.arrival.time;
+  probation
+      ->findings[dq_window_find(self->window, at->frame, at->place, &held.arrival, self->reach)]++;
+  probation->low = MIN(probation->low, at->slot);
+  if (at->slot >= probation->top) {
+    probation->top = at->slot;
+    probation->top_counter = (DqCounter){.wrapped = held.arrival.counter, .unwrapped = at->counter};
+  }
+}
+
+GArray *dq_probation_close(DqSequencer *self, DqFeed *feed) {
+  DqProbation *probation = &feed->probation;
+  GArray *packets = g_steal_pointer(&probation->packets);
+  g_queue_unlink(&self->probations, &probation->link);
+  self->held -= packets->len;
+  self->held_bytes -= probation->bytes;
+  probation->verdict = DQ_VERDICT_WAIT;
+  dq_feed_set_standing(feed, feed->standing);
+  return packets;
+}
+
+static void learn_disorder(DqSequencer *self, DqWide depth) {
+  const DqWindow *window = self->window;
+  const guint places = self->layout->places;
+  const guint most = self->settings->window ? MIN((guint64)window->limit * places, G_MAXINT32)
+                                            : MAX(DQ_MOST_DISORDER, window->least * places);
+  self->disorder = MAX(self->disorder, MIN(2 * depth, most));
+  self->reach = CLAMP(self->disorder / places + 2, window->least, window->limit);
+}
+
+static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
+  const gboolean was_releasing = self->is_releasing;
+  self->is_releasing = TRUE;
+  for (guint i = 0; i < packets->len; i++) {
+    const DqHeld *held = dq_held_at(packets, i);
+    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
+    const DqFinding finding =
+        dq_window_find(self->window, at.frame, at.place, &held->arrival, self->reach);
+    if (feed->standing == DQ_FEED_NEW && finding != DQ_FINDS_FAR)
+      dq_feed_admit(self, feed, &at, held->arrival.time);
+    if (finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE)
+      learn_disorder(self, feed->front - at.slot);
+    if (feed->standing == DQ_FEED_RIVAL)
+      dq_count_shut_out(self, feed, 1);
+    else
+      dq_accept(self, feed, &held->arrival, at);
+  }
+  self->is_releasing = was_releasing;
+}
+
+static void set_strays_aside(DqSequencer *self, DqFeed *feed, const GArray *packets) {
+  const DqProbation *probation = &feed->probation;
+  const gboolean may_be_early = !self->settings->window && feed->standing == DQ_FEED_MEMBER &&
+                                packets->len < EARLY_PATIENCE && probation->low > feed->front &&
+                                probation->top - feed->front <= DQ_MOST_DISORDER;
+  for (guint i = 0; i < packets->len; i++)
+    if (may_be_early)
+      dq_held_append(self->early, dq_held_at(packets, i));
+    else
+      dq_count_unplaced(self, feed, DQ_FINDS_FAR, 0);
+}
+
+void dq_review_early(DqSequencer *self, gboolean at_once) {
+  dq_held_sort_newest_first(self->early);
+  guint different = 0;
+  for (guint i = 0; i < self->early->len; i++)
+    different +=
+        !i || dq_held_at(self->early, i)->counter != dq_held_at(self->early, i - 1)->counter;
+  /* Packets that agree with each other and are not followed are no sign of shuffling. */
+  const gboolean is_shuffled =
+      different >= EARLY_FOR_DISORDER &&
+      dq_held_at(self->early, 0)->serial - dq_held_at(self->early, self->early->len - 1)->serial <
+          2 * (guint64)self->early->len * self->rules->lanes;
+  for (guint i = 0; is_shuffled && i < self->early->len; i++) {
+    const DqHeld *held = dq_held_at(self->early, i);
+    learn_disorder(self, dq_locate(self, &held->arrival, held->counter).slot -
+                             self->window->newest * self->layout->places);
+  }
+  while (self->early->len) {
+    const DqHeld *held = dq_held_at(self->early, self->early->len - 1);
+    const guint64 age = self->packets - held->serial;
+    if (!at_once && !is_shuffled && age <= (guint64)EARLY_PATIENCE * self->rules->lanes)
+      break;
+    DqFeed *feed = dq_feeds_get(self, &held->arrival);
+    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
+    if (feed->standing == DQ_FEED_MEMBER && self->disorder &&
+        (is_shuffled || ABS(at.slot - feed->front) <= self->disorder))
+      dq_accept(self, feed, &held->arrival, at);
+    else
+      dq_count_unplaced(self, feed, DQ_FINDS_FAR, 0);
+    g_array_set_size(self->early, self->early->len - 1);
+  }
+}
+
+void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
+  g_autoptr(GArray) packets = dq_probation_close(self, feed);
+  if (verdict == DQ_VERDICT_BELONGS) {
+    release(self, feed, packets);
+  } else if (verdict == DQ_VERDICT_STRAY) {
+    set_strays_aside(self, feed, packets);
+  } else {
+    if (feed->standing == DQ_FEED_NEW) {
+      dq_feed_set_standing(feed, DQ_FEED_RIVAL);
+      dq_warn_of_rival(self, feed);
+    }
+    dq_count_shut_out(self, feed, packets->len);
+  }
+}
+
+static void judge_growth(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
+  feed->probation.verdict = verdict;
+  if (dq_verdict_departs(verdict))
+    dq_run_depart(self, feed);
+  else if (verdict != DQ_VERDICT_WAIT)
+    dq_probation_resolve(self, feed, verdict);
+  if (self->probations.length && !self->replay->len)
+    dq_run_review(self, DQ_ON_OVERDUE,
+                  self->held >= MAX(DQ_MAX_HELD_PACKETS, self->settings->resync_after) +
+                                    2 * self->rules->lanes ||
+                      self->held_bytes >= DQ_MAX_HELD_BYTES);
+}
+
+void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, DqPosition at,
+                       gint64 gap, DqGapMeaning meaning) {
+  const DqFeed *senior = self->lanes[feed->lane].senior;
+  const gboolean is_far = at.frame - self->window->newest >= self->reach ||
+                          at.counter != packet->counter || meaning == DQ_GAP_UNEXPLAINED;
+  feed->probation = (DqProbation){
+      .packets = dq_held_array_new(),
+      .link.data = feed,
+      .side = is_far                  ? DQ_SIDE_FAR
+              : at.slot > feed->front ? DQ_SIDE_AHEAD
+                                      : DQ_SIDE_BEHIND,
+      .low = at.slot,
+      .top = at.slot,
+      .began = packet->arrival.time,
+      .silence = gap >= DQ_SILENCE && 2 * gap > feed->usual_gap ? gap : 0,
+      .gap = meaning,
+      .had_time = dq_had_time(feed, gap, at.slot - feed->front),
+      .is_off_grid = self->has_grid && senior && dq_is_off_grid(self, feed, at.phase),
+      .phase = at.phase,
+      .senior_front = senior ? senior->front : 0,
+  };
+  feed->is_ordinary = FALSE;
+  dq_learn_gap(feed, gap, meaning);
+  g_queue_push_tail_link(&self->probations, &feed->probation.link);
+  hold(self, feed, packet, &at);
+  judge_growth(self, feed, dq_judge(self, feed, DQ_ON_GROWTH));
+}
+
+/* Whether a packet lies where the run would have it, just after what its feed had before. */
+static gboolean goes_on(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
+  const DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
+  const DqFinding finding =
+      dq_window_find(self->window, at.frame, at.place, &packet->arrival, self->reach);
+  if (finding == DQ_FINDS_FAR || finding == DQ_FINDS_NOTHING)
+    return FALSE;
+  return at.slot > feed->front ||
+         (feed->probation.side == DQ_SIDE_FAR && finding != DQ_FINDS_CONFLICT &&
+          feed->front - at.slot <= self->disorder + DQ_SLACK);
+}
+
+/* Whether a packet, which is @step slots from the probation's highest, follows on from it. */
+static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet,
+                        const DqPosition *at, gint64 gap) {
+  const DqProbation *probation = &feed->probation;
+  const DqWide step = at->slot - probation->top, slack = self->disorder + DQ_SLACK;
+  const DqWide near = (DqWide)(self->reach + 1) * self->layout->places;
+  const DqHeld *first = dq_held_at(probation->packets, 0);
+  if (step <= 0 && gap >= DQ_SILENCE && gap > feed->usual_gap)
+    return FALSE;
+  if (first->counter == at->counter && (!self->by_frame || first->arrival.place == at->place) &&
+      first->arrival.fingerprint != packet->arrival.fingerprint)
+    return FALSE;
+  if (probation->side == DQ_SIDE_FAR || probation->gap >= DQ_GAP_UNCOUNTABLE ||
+      !self->lanes[feed->lane].senior)
+    return ABS(step) < near &&
+           (2 * ABS(step) < ABS(at->slot - feed->front) || (step >= -slack && step <= slack));
+  if (step < 0 && probation->side == DQ_SIDE_BEHIND)
+    return -step <= slack && (probation->findings[DQ_FINDS_COPY] < probation->packets->len ||
+                              dq_window_find(self->window, at->frame, at->place, &packet->arrival,
+                                             self->reach) != DQ_FINDS_CONFLICT);
+  if (at->slot <= feed->front)
+    return -step <= slack;
+  /* It passes the old front. That follows on only if the probation had come up to there. */
+  return step < near && (feed->front - probation->top <= slack ||
+                         (probation->silence && probation->findings[DQ_FINDS_CONFLICT] >= 2));
+}
+
+/* In a shuffled stream, packets that fill holes go on coming while a copy waits for the front. */
+static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet,
+                                const DqPosition *at) {
+  const DqProbation *probation = &feed->probation;
+  return probation->side == DQ_SIDE_BEHIND && !probation->silence &&
+         probation->packets->len < DQ_SLACK &&
+         probation->findings[DQ_FINDS_COPY] == probation->packets->len && at->slot <= feed->front &&
+         feed->front - at->slot <= self->disorder &&
+         dq_window_find(self->window, at->frame, at->place, &packet->arrival, self->reach) ==
+             DQ_FINDS_HOLE;
+}
+
+static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *packet,
+                           const DqPosition *at, gint64 gap) {
+  DqProbation *probation = &feed->probation;
+  if (only_interrupts(self, feed, packet, at))
+    return DQ_ON_GOING_ON;
+  if (!follows(self, feed, packet, at, gap)) {
+    if (goes_on(self, feed, packet))
+      return DQ_ON_GOING_ON;
+    return at->slot <= probation->low + self->disorder + DQ_SLACK &&
+                   at->slot >= probation->low - self->disorder - DQ_SLACK
+               ? DQ_ON_REPETITION
+               : DQ_ON_BREAK_OFF;
+  }
+  if (!probation->is_off_grid || dq_keeps_phase(self, feed, at->phase))
+    return DQ_ON_GROWTH;
+  if (probation->side == DQ_SIDE_AHEAD)
+    return dq_is_off_grid(self, feed, at->phase) ? DQ_ON_BREAK_OFF : DQ_ON_GOING_ON;
+  probation->is_off_grid = FALSE;
+  return DQ_ON_GROWTH;
+}
+
+gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap) {
+  const DqCounter top = feed->probation.top_counter;
+  const DqPosition at = dq_locate(
+      self, &packet->arrival,
+      top.unwrapped + dq_nearest_turn(packet->arrival.counter - top.wrapped, self->modulus));
+  const DqOccasion occasion = classify(self, feed, packet, &at, gap);
+  const DqVerdict verdict =
+      occasion == DQ_ON_GROWTH ? DQ_VERDICT_WAIT : dq_judge(self, feed, occasion);
+  if (verdict != DQ_VERDICT_WAIT && !dq_verdict_departs(verdict)) {
+    dq_probation_resolve(self, feed, verdict);
+    return FALSE;
+  }
+  /* A packet that broke off a departing probation stays behind it, to be sequenced after it. */
+  const DqProbation before = feed->probation;
+  hold(self, feed, packet, &at);
+  if (dq_verdict_departs(verdict)) {
+    feed->probation.low = before.low;
+    feed->probation.top = before.top;
+    feed->probation.top_counter = before.top_counter;
+  }
+  if (gap < DQ_SILENCE || at.slot > before.top)
+    dq_learn_gap(feed, gap, DQ_GAP_ORDINARY);
+  judge_growth(self, feed, occasion == DQ_ON_GROWTH ? dq_judge(self, feed, occasion) : verdict);
+  return TRUE;
+}
+
+void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcomers) {
+  for (GList *link = self->probations.head, *next; link; link = next) {
+    DqFeed *feed = link->data;
+    const DqProbation *probation = &feed->probation;
+    next = link->next;
+    if (probation->side == DQ_SIDE_FAR || !probation->findings[DQ_FINDS_HOLE] ||
+        probation->low >= frame * self->layout->places ||
+        probation->top < self->window->next * self->layout->places ||
+        (feed->standing != DQ_FEED_MEMBER && !also_newcomers))
+      continue;
+    const DqVerdict verdict = dq_judge(self, feed, DQ_ON_OVERDUE);
+    if (verdict == DQ_VERDICT_RIVAL ||
+        (verdict == DQ_VERDICT_BELONGS &&
+         (feed->standing == DQ_FEED_NEW || probation->findings[DQ_FINDS_COPY] < DQ_SLACK)))
+      dq_probation_resolve(self, feed, verdict);
+  }
+}

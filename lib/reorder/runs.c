@@ -1,0 +1,319 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Starting and ending runs, and moving one on over a gap.
+ *
+ * A feed that departs does not take the run with it while other feeds stay. If they all depart in
+ * time, it was a restart or an outage. If they do not, the majority is right. */
+#include "reorder/sequencer-state.h"
+
+/* A lone feed with fewer collisions than this has sent some bad packets, and has no wrong clock. */
+#define FEW_COLLISIONS 4
+#define LONGEST_LOSS (1 << 24)
+
+void dq_run_start(DqSequencer *self, const DqArrival *first) {
+  const DqStep step = self->rules->step;
+  const gboolean from_first = self->settings->origin == DQ_ORIGIN_FIRST;
+  /* A counter that advances by a fraction has been rounded down, by less than one. */
+  const DqWide lost = step.advance > step.divisor ? step.divisor - 1 : 0;
+  self->first_counter = first->counter;
+  self->first_slot =
+      from_first ? 0 : dq_floor_divide(first->counter * step.divisor + lost, step.advance);
+  self->top = (DqCounter){.wrapped = first->counter, .unwrapped = first->counter};
+  self->began = self->time = first->time;
+  self->is_running = TRUE;
+  self->was_flushed = FALSE;
+  const DqWide frame = self->by_frame ? first->counter : dq_frame_of(self, self->first_slot);
+  dq_window_start(self->window, frame, from_first ? 0 : frame, first->time);
+  if (self->cause && !self->by_frame && (from_first || self->cause != DQ_VERDICT_WENT_BACK))
+    dq_window_renumber(self->window);
+  self->first = dq_locate(self, first, first->counter).slot;
+}
+
+static void end_run(DqSequencer *self, gboolean was_cut) {
+  dq_review_early(self, TRUE);
+  for (guint i = 0; self->counts_packets && i < self->feeds->len; i++)
+    dq_feed_count_packet(self, self->feeds->pdata[i], NULL);
+  dq_leave_run(self, was_cut);
+  dq_feeds_forget(self);
+  self->is_running = FALSE;
+}
+
+/* Has the packets of these feeds sequenced again, in the order of their arrival. */
+static void queue_replay(DqSequencer *self, const GPtrArray *feeds) {
+  g_autoptr(GArray) all = dq_held_array_new();
+  for (guint i = 0; i < feeds->len; i++) {
+    g_autoptr(GArray) packets = dq_probation_close(self, feeds->pdata[i]);
+    for (guint k = 0; k < packets->len; k++)
+      dq_held_append(all, dq_held_at(packets, k));
+  }
+  dq_held_sort_newest_first(all);
+  for (guint i = 0; i < all->len; i++)
+    dq_held_append(self->replay, dq_held_at(all, i));
+}
+
+/* Whether a feed that has not shown a restart by itself is taken to follow the others'. */
+static gboolean follows_restart(const DqSequencer *self, const DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  return probation->silence || probation->side == DQ_SIDE_FAR || probation->is_off_grid ||
+         (probation->side == DQ_SIDE_BEHIND && dq_starts_over(self, feed));
+}
+
+/* A new phase says how many slots were lost before it. */
+static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  const DqWide hidden =
+      self->time_step.step
+          ? dq_phase_change(self, probation->phase, feed->phase) / (DqWide)self->time_step.step
+          : 0;
+  const DqWide lost = probation->low - feed->front - 1 + hidden;
+  if (!probation->is_off_grid || lost <= 0 || (lost > LONGEST_LOSS && !probation->had_time))
+    return;
+  dq_report_add(self->report, DQ_REORDER_MISSING, lost / self->rules->shards);
+  if (self->settings->sparse)
+    dq_report_add(self->report, DQ_REORDER_SPARSE, lost / self->rules->shards);
+}
+
+static void restart(DqSequencer *self, const DqFeed *leader) {
+  g_autoptr(GPtrArray) movers = g_ptr_array_new();
+  self->cause = leader->probation.verdict;
+  dq_count_break(self, leader, self->cause);
+  self->is_releasing = TRUE;
+  for (GList *link = self->probations.head, *next; link; link = next) {
+    DqFeed *feed = link->data;
+    const DqVerdict verdict = feed == leader ? self->cause : dq_judge(self, feed, DQ_ON_END);
+    next = link->next;
+    if (verdict == DQ_VERDICT_RIVAL ||
+        (!dq_verdict_departs(verdict) && !follows_restart(self, feed))) {
+      dq_probation_resolve(self, feed, verdict);
+      continue;
+    }
+    if (self->cause == DQ_VERDICT_OFF_GRID && feed == self->lanes[feed->lane].senior)
+      count_slots_before_phase(self, feed);
+    g_ptr_array_add(movers, feed);
+  }
+  self->is_releasing = FALSE;
+  queue_replay(self, movers);
+  end_run(self, FALSE);
+  self->has_joined = FALSE;
+}
+
+/* Makes the feed's first held packet the next that it is expected to send. */
+static void rebase(DqSequencer *self, DqFeed *feed) {
+  const DqHeld *first = dq_held_at(feed->probation.packets, 0);
+  const DqPosition at = dq_locate(self, &first->arrival, first->counter);
+  if (feed->standing == DQ_FEED_NEW)
+    dq_feed_admit(self, feed, &at, first->arrival.time);
+  else if (feed->probation.gap != DQ_GAP_OUTAGE)
+    feed->rate_slot += at.slot - 1 - feed->front;
+  feed->front = at.slot - 1;
+  feed->time = first->arrival.time;
+  feed->phase = at.phase;
+  if (at.counter > self->top.unwrapped)
+    self->top = (DqCounter){.wrapped = first->arrival.counter, .unwrapped = at.counter};
+}
+
+static DqWide first_frame(const DqSequencer *self, const DqFeed *feed) {
+  const DqHeld *first = dq_held_at(feed->probation.packets, 0);
+  return dq_locate(self, &first->arrival, first->counter).frame;
+}
+
+static void skip(DqSequencer *self, const DqFeed *leader, DqWide frame) {
+  dq_probations_release(self, frame, TRUE);
+  dq_review_early(self, TRUE);
+  dq_leave_before(self, self->window->newest + 1);
+  dq_window_skip(self->window, frame, leader->probation.began);
+  if (leader->probation.gap != DQ_GAP_OUTAGE && self->modulus && self->modulus < G_MAXUINT32)
+    dq_window_renumber(self->window);
+  dq_count_break(self, leader, DQ_VERDICT_JUMP);
+}
+
+/* Moves the run on to where @leader is, with or without the feeds that have jumped there too. */
+static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
+  DqWindow *window = self->window;
+  g_autoptr(GPtrArray) movers = g_ptr_array_new();
+  const DqWide target = first_frame(self, leader);
+  DqWide low = target, high = target;
+  for (const GList *link = self->probations.head; link; link = link->next) {
+    DqFeed *feed = link->data;
+    const DqWide frame = first_frame(self, feed);
+    if (feed != leader && (is_alone || feed->probation.verdict != DQ_VERDICT_JUMP ||
+                           MAX(high, frame) - MIN(low, frame) >= window->limit))
+      continue;
+    g_ptr_array_add(movers, feed);
+    low = MIN(low, frame);
+    high = MAX(high, frame);
+  }
+  const gboolean breaks = !is_alone && low > window->newest &&
+                          (low - window->newest - 1 > self->settings->max_gap ||
+                           leader->probation.gap == DQ_GAP_UNEXPLAINED);
+  for (guint i = 0; i < movers->len; i++)
+    rebase(self, movers->pdata[i]);
+  queue_replay(self, movers);
+  if (breaks)
+    skip(self, leader, low);
+  dq_window_open_earlier(window, low);
+  if (high > window->newest)
+    dq_advance(self, NULL, high);
+}
+
+static gboolean is_staying(const DqSequencer *self, const DqFeed *feed) {
+  return feed->standing == DQ_FEED_MEMBER && !dq_verdict_departs(feed->probation.verdict) &&
+         dq_feed_is_current(self, feed);
+}
+
+/* The search goes on from the last one found, so that it costs little with many lanes. */
+static gboolean any_feed_stays(DqSequencer *self) {
+  for (guint i = 0; i < self->feeds->len; i++) {
+    if (is_staying(self, self->feeds->pdata[self->blocker]))
+      return TRUE;
+    self->blocker = (self->blocker + 1) % self->feeds->len;
+  }
+  return FALSE;
+}
+
+static gint by_position(gconstpointer a, gconstpointer b) {
+  const DqWide one = (*(DqFeed **)a)->probation.low, other = (*(DqFeed **)b)->probation.low;
+  return (one > other) - (one < other);
+}
+
+/* The run follows the middle one of the departing feeds, which cannot be a lone wrong clock. */
+static void follow_departing(DqSequencer *self) {
+  g_autoptr(GPtrArray) departing = g_ptr_array_new();
+  for (const GList *link = self->probations.head; link; link = link->next)
+    if (dq_verdict_departs(((DqFeed *)link->data)->probation.verdict))
+      g_ptr_array_add(departing, link->data);
+  g_ptr_array_sort(departing, by_position);
+  DqFeed *leader = departing->pdata[(departing->len - 1) / 2];
+  if (leader->probation.verdict == DQ_VERDICT_JUMP)
+    jump(self, leader, FALSE);
+  else
+    restart(self, leader);
+}
+
+/* Whether one feed can go on ahead while the others stay: because it is new and merely skewed, has
+ * had an outage of its own, or is no longer ahead of them. */
+static gboolean may_jump_alone(const DqSequencer *self, const DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  const DqWindow *window = self->window;
+  const DqWide top = dq_frame_of(self, probation->top);
+  return !self->lanes[feed->lane].senior || top <= window->newest ||
+         (probation->had_time && self->time > probation->began - DQ_SILENCE &&
+          probation->gap <= DQ_GAP_OUTAGE && top - window->next < window->limit &&
+          top - window->newest <= self->settings->max_gap);
+}
+
+void dq_run_depart(DqSequencer *self, DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  if (probation->verdict == DQ_VERDICT_OFF_GRID && probation->side != DQ_SIDE_FAR &&
+      !self->time_step.step)
+    restart(self, feed);
+  else if (!any_feed_stays(self))
+    follow_departing(self);
+  else if (probation->verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
+    jump(self, feed, TRUE);
+}
+
+static void send_astray(DqSequencer *self, DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  const guint others = probation->findings[DQ_FINDS_CONFLICT] + probation->findings[DQ_FINDS_GONE] +
+                       probation->findings[DQ_FINDS_NOTHING];
+  if (probation->verdict == DQ_VERDICT_WENT_BACK && probation->side != DQ_SIDE_FAR &&
+      others < FEW_COLLISIONS && !probation->findings[DQ_FINDS_FAR]) {
+    dq_probation_resolve(self, feed, DQ_VERDICT_BELONGS);
+    return;
+  }
+  if (feed->standing <= DQ_FEED_MEMBER) {
+    dq_warn_of_astray(self, feed);
+    feed->standing = DQ_FEED_ASTRAY;
+  }
+  feed->last_counter = dq_held_at(probation->packets, probation->packets->len - 1)->arrival.counter;
+  dq_probation_resolve(self, feed, DQ_VERDICT_RIVAL);
+}
+
+static gboolean is_overdue(const DqSequencer *self, const DqFeed *feed) {
+  return self->now - feed->probation.began > dq_feed_patience(feed);
+}
+
+/* Whether more feeds depart than have sent anything since they did. */
+static gboolean majority_departs(const DqSequencer *self, gint64 since) {
+  int balance = 0;
+  for (guint i = 0; i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    balance += dq_verdict_departs(feed->probation.verdict);
+    balance -= is_staying(self, feed) && feed->time > since &&
+               (!dq_feed_is_held(feed) || !follows_restart(self, feed));
+  }
+  return balance > 0;
+}
+
+void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
+  g_autoptr(GPtrArray) due = NULL;
+  gint64 since = G_MININT64;
+  for (const GList *link = self->probations.head; link && (all || is_overdue(self, link->data));
+       link = link->next) {
+    DqFeed *feed = link->data;
+    feed->probation.verdict = dq_judge(self, feed, occasion);
+    if (dq_verdict_departs(feed->probation.verdict))
+      since = MAX(since, feed->probation.began);
+    due = due ? due : g_ptr_array_new();
+    g_ptr_array_add(due, feed);
+  }
+  if (since > G_MININT64 && majority_departs(self, since)) {
+    follow_departing(self);
+    return;
+  }
+  self->is_releasing = TRUE;
+  for (guint i = 0; due && i < due->len; i++) {
+    DqFeed *feed = due->pdata[i];
+    const DqVerdict verdict = feed->probation.verdict;
+    if (verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
+      jump(self, feed, TRUE);
+    else if (dq_verdict_departs(verdict))
+      send_astray(self, feed);
+    else if (verdict != DQ_VERDICT_WAIT)
+      dq_probation_resolve(self, feed, verdict);
+    else if (self->held_bytes >= DQ_MAX_HELD_BYTES / 2 || self->held >= DQ_MAX_HELD_PACKETS / 2)
+      dq_probation_resolve(self, feed, DQ_VERDICT_STRAY);
+  }
+  self->is_releasing = FALSE;
+}
+
+/* A new run can put some of its packets on probation again. */
+static void decide_all(DqSequencer *self, DqOccasion occasion) {
+  gboolean has_moved;
+  do {
+    dq_run_review(self, occasion, TRUE);
+    has_moved = self->replay->len > 0;
+    dq_replay(self);
+  } while (has_moved && self->probations.length);
+  dq_review_early(self, TRUE);
+}
+
+void dq_sequencer_lull(DqSequencer *self) {
+  dq_probations_release(self, self->window->newest + self->reach, FALSE);
+}
+
+void dq_sequencer_time_out(DqSequencer *self) {
+  dq_probations_release(self, self->window->newest + self->reach, TRUE);
+  dq_leave_before(self, self->window->newest + 1);
+}
+
+void dq_sequencer_quiet(DqSequencer *self) {
+  const DqWindow *window = self->window;
+  decide_all(self, DQ_ON_OVERDUE);
+  if (self->settings->timeout_us || !self->is_running)
+    return;
+  gboolean is_filling = FALSE;
+  for (guint lane = 0; !self->by_frame && lane < self->rules->lanes; lane++) {
+    const DqFeed *senior = self->lanes[lane].senior;
+    is_filling |= !senior || senior->front + 1 < (window->newest + 1) * self->layout->places;
+  }
+  self->was_flushed |= self->by_frame && window->next <= window->newest;
+  dq_leave_before(self, window->newest + !is_filling);
+}
+
+void dq_sequencer_end(DqSequencer *self, gboolean was_cut) {
+  decide_all(self, DQ_ON_END);
+  if (self->is_running)
+    end_run(self, was_cut);
+  self->has_joined = TRUE;
+}

@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What the sequencer's files share.
+ *
+ * A packet that goes on where its feed left off is placed at once. Any other opens a probation: it
+ * is held, with the packets that follow it, until there is enough evidence for a verdict.
+ *
+ * A slot, here, is a place in one lane counted from the start of frame 0. */
+#pragma once
+
+#include "reorder/sequencer.h"
+
+/* A gap between packets that is shorter than this says nothing about a restart. */
+#define DQ_SILENCE (50 * DQ_MILLISECOND)
+/* So many slots may be lost or swapped among packets that still count as following each other. */
+#define DQ_SLACK 4
+/* Unless the user sets the window, disorder is expected over up to so many slots. */
+#define DQ_MOST_DISORDER 4096
+
+/* A counter, and the same without its wraps. Others are unwrapped to lie near it. */
+typedef struct {
+  DqWide wrapped, unwrapped;
+} DqCounter;
+
+typedef struct {
+  DqWide counter; /* Unwrapped. */
+  DqWide frame, slot;
+  DqWide phase; /* How far its timestamp lies from that of its slot. */
+  guint place;
+} DqPosition;
+
+/* What the time before a packet says about the counter's advance. */
+typedef enum {
+  DQ_GAP_ORDINARY,    /* Nothing, or that the sender paused. */
+  DQ_GAP_OUTAGE,      /* It fits the advance, perhaps with whole wraps. */
+  DQ_GAP_UNEXPLAINED, /* It is long, and does not fit the slots that are missing. */
+  DQ_GAP_UNCOUNTABLE, /* The counter may have wrapped, and nobody can tell how often. */
+  DQ_GAP_RESET,       /* The counter went back, though unwrapping would take it forward. */
+  DQ_GAP_SPLITS,      /* The packets before and after it need not be of the same numbered frame. */
+} DqGapMeaning;
+
+typedef enum {
+  DQ_VERDICT_WAIT,
+  DQ_VERDICT_BELONGS, /* Each packet is placed or counted, by what it finds at its slot. */
+  DQ_VERDICT_STRAY,
+  DQ_VERDICT_RIVAL, /* Its sender has other data than the lane's first one. */
+  /* With the verdicts from here on, the feed departs from where the run is. */
+  DQ_VERDICT_JUMP, /* The run goes on further ahead. All that follow are new runs. */
+  DQ_VERDICT_WENT_BACK,
+  DQ_VERDICT_OFF_GRID,
+  DQ_VERDICT_UNCOUNTABLE,
+  DQ_VERDICT_ELSEWHERE,
+  DQ_VERDICT_SPLIT,
+  DQ_VERDICT_TAKEOVER,
+  DQ_VERDICTS,
+} DqVerdict;
+
+static inline gboolean dq_verdict_departs(DqVerdict verdict) {
+  return verdict >= DQ_VERDICT_JUMP;
+}
+
+/* Why a probation is judged. */
+typedef enum {
+  DQ_ON_GROWTH,     /* A packet has joined it. */
+  DQ_ON_GOING_ON,   /* The feed's next packet goes on from where the feed was before. */
+  DQ_ON_BREAK_OFF,  /* The next one does neither. */
+  DQ_ON_REPETITION, /* The next one begins it over again. */
+  DQ_ON_OVERDUE,    /* It has lasted too long, or the stream is quiet. */
+  DQ_ON_END,
+} DqOccasion;
+
+typedef enum { DQ_SIDE_BEHIND, DQ_SIDE_AHEAD, DQ_SIDE_FAR } DqSide;
+
+typedef struct {
+  GArray *packets; /* Of DqHeld, in the order of arrival. NULL: there is no probation. */
+  guint copied;    /* So many of them have outlived their bursts. */
+  gsize bytes;
+  GList link;
+  DqVerdict verdict;
+  DqSide side; /* Of the feed's front, at which its first packet lies. */
+  DqWide low, top;
+  DqCounter top_counter;
+  guint findings[DQ_FINDINGS];
+  gint64 began;
+  gint64 silence; /* Before its first packet, or 0. */
+  DqGapMeaning gap;
+  gboolean had_time;    /* The sender could have sent all that lies before it. */
+  gboolean is_off_grid; /* All its packets have @phase, which is not the feed's. */
+  DqWide phase;
+  DqWide senior_front; /* When it began. */
+} DqProbation;
+
+typedef enum {
+  DQ_FEED_NEW, /* None of its packets has been accepted yet. */
+  DQ_FEED_MEMBER,
+  DQ_FEED_RIVAL,
+  DQ_FEED_ASTRAY, /* Its counter is not that of the other feeds. */
+} DqStanding;
+
+/* The packets of one sender in one lane, during one run. */
+typedef struct {
+  guint64 key; /* The lane above the sender. */
+  guint32 sender, lane;
+  DqStanding standing;
+  gboolean is_ordinary; /* It is a member, and not on probation. */
+  DqWide first, front;  /* Its lowest and its highest slot. */
+  gint64 time;          /* Of its last packet. */
+  gint64 usual_gap;     /* The longest between two packets, but for rare ones. */
+  DqWide rate_slot;     /* Its rate is measured from this slot and this time. */
+  gint64 rate_time;
+  DqWide phase, first_phase;
+  DqWide last_counter; /* Of a feed that is astray. */
+  guint16 top_count;   /* For packet-count: the highest, */
+  guint64 counts_seen; /* and a bit for it and each of those before it. */
+  guint counts_in_step;
+  DqProbation probation;
+} DqFeed;
+
+typedef struct {
+  DqFeed *senior; /* The member whose data counts where senders differ, or NULL. */
+  DqFeed *recent; /* That of the lane's last packet, or NULL. */
+  DqWide first;   /* The lowest slot of its members. */
+  gint64 first_time;
+} DqLane;
+
+struct DqSequencer {
+  const DqReorderSettings *settings;
+  const DqRules *rules;
+  const DqLayout *layout;
+  DqWindow *window;
+  DqReport *report;
+  DqSenders *senders;
+  gboolean by_frame, by_arrival, has_grid, counts_packets, has_fast_path;
+  DqWide modulus;     /* Of the counter. */
+  guint64 reciprocal; /* 2^64 - 1 over a frame's places. */
+  DqTimeStep time_step;
+
+  /* What the stream has shown of itself. It is kept from run to run. */
+  guint64 packets;
+  guint disorder; /* Slots by which a packet may be behind its feed's front without suspicion. */
+  guint reach;    /* Frames by which it may be ahead of the newest. */
+  DqWide jitter;  /* The most by which the phase changes from packet to packet. */
+  gint64 now;     /* The time of the last packet. */
+
+  /* The run. */
+  gboolean is_running, has_joined, was_flushed;
+  DqVerdict cause; /* Of its start. */
+  DqCounter top;
+  DqWide first_counter, first_slot; /* They tie the counter to the slots. */
+  DqWide first;                     /* The lowest slot of any lane. */
+  gint64 began, time;               /* Of its first and its last packet. */
+  DqLane *lanes;
+  guint lanes_heard;
+  GPtrArray *feeds;
+  GHashTable *feeds_by_key;
+  guint blocker; /* The feed that last kept the run from ending. */
+
+  GQueue probations; /* Of DqFeed, the oldest first. */
+  guint held;
+  gsize held_bytes;
+  gboolean is_releasing;
+  GArray *early;  /* Of DqHeld: strays so far, or the first signs of a wide disorder. */
+  GArray *replay; /* Of DqHeld, the next one last: they come before any new packet. */
+  guint warned, named_feeds;
+};
+
+static inline DqWide dq_frame_of(const DqSequencer *self, DqWide slot) {
+  return dq_floor_divide(slot, self->layout->places);
+}
+
+static inline gboolean dq_feed_is_held(const DqFeed *feed) {
+  return feed->probation.packets != NULL;
+}
+
+/* Whether its last packet is so recent that it cannot be said to have stopped. */
+static inline gboolean dq_feed_is_current(const DqSequencer *self, const DqFeed *feed) {
+  return self->now - feed->time <= MAX(DQ_SILENCE, 4 * feed->usual_gap);
+}
+
+/* How long it is waited for. That is longer for a feed whose packets are seconds apart. */
+static inline gint64 dq_feed_patience(const DqFeed *feed) {
+  return MAX(DQ_PATIENCE, 4 * feed->usual_gap);
+}
+
+/* sequencer.c: a packet's way. */
+
+DqPosition dq_locate(const DqSequencer *self, const DqArrival *arrival, DqWide counter);
+/* Places or counts a packet of a member, by what it finds at its slot. */
+void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at);
+/* Sequences the packets that wait in @replay. */
+void dq_replay(DqSequencer *self);
+
+/* sequencer-fast.c: places packets for as long as each only fills a hole in a frame that stays
+ * open, and returns how many. The result is that of the general rules, which take all other
+ * packets. */
+
+gboolean dq_has_fast_path(const DqSequencer *self);
+guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count);
+
+/* feeds.c */
+
+DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender);
+/* Makes one if there is none. */
+DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival);
+void dq_feeds_forget(DqSequencer *self);
+/* Makes it a member, whose first packet lies @at. */
+void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64 time);
+void dq_feed_set_standing(DqFeed *feed, DqStanding standing);
+/* Follows the field of packet-count. @arrival is NULL at the end of the run. */
+void dq_feed_count_packet(DqSequencer *self, DqFeed *feed, const DqArrival *arrival);
+
+/* timing.c: the evidence of arrival times and of timestamps. */
+
+/* Nanoseconds a slot, or 0 where the feed has not shown a steady rate. */
+double dq_feed_period(const DqFeed *feed);
+/* For a packet that comes @gap after its feed's last. An outage moves @at on by its wraps. */
+DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap,
+                            const DqArrival *arrival, DqPosition *at);
+void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning);
+gboolean dq_had_time(const DqFeed *feed, gint64 gap, DqWide advance);
+DqWide dq_phase_change(const DqSequencer *self, DqWide phase, DqWide before);
+gboolean dq_is_off_grid(const DqSequencer *self, const DqFeed *feed, DqWide phase);
+/* Whether a packet has the new phase that the feed's probation began with. */
+gboolean dq_keeps_phase(const DqSequencer *self, const DqFeed *feed, DqWide phase);
+void dq_learn_phase(DqSequencer *self, DqFeed *feed, DqWide phase);
+
+/* verdict.c */
+
+DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion);
+/* Whether the probation begins where its feed did, as a sender that starts again does. */
+gboolean dq_starts_over(const DqSequencer *self, const DqFeed *feed);
+
+/* probation.c. A verdict can end the run, and so free all feeds. */
+
+void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, DqPosition at,
+                       gint64 gap, DqGapMeaning meaning);
+/* Returns FALSE if the probation has ended without @packet, which is then still to be dealt with.
+ */
+gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap);
+/* Ends it, and gives the caller its packets. */
+GArray *dq_probation_close(DqSequencer *self, DqFeed *feed);
+/* Carries out a verdict that does not depart. */
+void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict);
+/* Ends the probations that only fill holes before @frame. */
+void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcomers);
+/* Decides the packets in @early, if it is time to or with @at_once. */
+void dq_review_early(DqSequencer *self, gboolean at_once);
+
+/* runs.c */
+
+void dq_run_start(DqSequencer *self, const DqArrival *first);
+/* For a feed whose verdict departs. The run follows it once no other feed stays. */
+void dq_run_depart(DqSequencer *self, DqFeed *feed);
+/* Judges the probations that are overdue, or with @all every one. */
+void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all);
+
+/* leaving.c: when frames with holes leave, and which holes are loss. */
+
+/* Opens frames up to @frame for @feed. FALSE: it would push out what most lanes are still filling.
+ */
+gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame);
+void dq_leave_before(DqSequencer *self, DqWide frame);
+/* All frames leave, as the run's last. */
+void dq_leave_run(DqSequencer *self, gboolean was_cut);
+
+/* warnings.c */
+
+void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqFinding finding, DqWide frame);
+/* For packets of a feed that is a rival or astray. */
+void dq_count_shut_out(DqSequencer *self, const DqFeed *feed, guint packets);
+void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival);
+void dq_warn_of_astray(DqSequencer *self, const DqFeed *feed);
+void dq_note_lag(DqSequencer *self, const DqFeed *feed);
+void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause);
+void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets);

@@ -1,0 +1,359 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/sequencer-state.h"
+
+DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step) {
+  const DqRules *rules = window->rules;
+  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
+  DqSequencer *self = g_new(DqSequencer, 1);
+  *self = (DqSequencer){
+      .settings = window->settings,
+      .rules = rules,
+      .layout = window->layout,
+      .window = window,
+      .report = window->builder->report,
+      .senders = senders,
+      .by_frame = by_frame,
+      .by_arrival = !dq_rules_have_counter(rules),
+      .has_grid = time_step.step || (!by_frame && rules->step.advance > rules->step.divisor),
+      .counts_packets = rules->packet_count != DQ_NO_FIELD && window->settings->sparse,
+      .modulus = by_frame ? (DqWide)1 << rules->fields[rules->frame].width : rules->modulus,
+      .reciprocal = G_MAXUINT64 / window->layout->places,
+      .time_step = time_step,
+      .reach = window->least,
+      .jitter = time_step.jitter,
+      .has_joined = TRUE,
+      .lanes = g_new0(DqLane, rules->lanes),
+      .feeds = g_ptr_array_new(),
+      .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
+      .early = dq_held_array_new(),
+      .replay = dq_held_array_new(),
+  };
+  self->has_fast_path = dq_has_fast_path(self);
+  return self;
+}
+
+void dq_sequencer_free(DqSequencer *self) {
+  dq_feeds_forget(self);
+  g_ptr_array_unref(self->feeds);
+  g_hash_table_unref(self->feeds_by_key);
+  g_array_unref(self->early);
+  g_array_unref(self->replay);
+  g_free(self->lanes);
+  g_free(self);
+}
+
+void dq_sequencer_saw_start(DqSequencer *self) {
+  self->has_joined = FALSE;
+}
+
+DqPosition dq_locate(const DqSequencer *self, const DqArrival *arrival, DqWide counter) {
+  const guint places = self->layout->places;
+  DqPosition at = {.counter = counter, .frame = counter};
+  if (self->by_frame) {
+    at.place = arrival->place == DQ_NEXT_FREE
+                   ? dq_window_next_place(self->window, counter, arrival->lane)
+                   : arrival->place;
+    at.slot = counter * places + at.place;
+    return at;
+  }
+  const DqStep step = self->rules->step;
+  const DqWide distance = counter - self->first_counter, steps = dq_step_round(step, distance);
+  at.slot = self->first_slot + steps;
+  at.phase = self->time_step.step ? arrival->timestamp - (guint64)steps * self->time_step.step
+                                  : distance * step.divisor - steps * step.advance;
+  const DqWide from_newest = at.slot - self->window->newest * places;
+  const DqWide frames =
+      from_newest >= 0 && from_newest < places ? 0 : dq_floor_divide(from_newest, places);
+  at.frame = self->window->newest + frames;
+  at.place = (guint)(from_newest - frames * places);
+  return at;
+}
+
+static void refuse_size(DqSequencer *self, const DqArrival *arrival, DqSlotKind kind) {
+  dq_report_loss(self->report, DQ_REORDER_MALFORMED, 1,
+                 "A packet is malformed: it has %u sample bytes, and its slot takes %u. Check "
+                 "payload-size and frame-size, or leave other packets out with match or flows.",
+                 arrival->size, self->layout->in_size[kind]);
+}
+
+static inline gboolean fits_place(DqSequencer *self, const DqArrival *arrival, guint place) {
+  const DqSlotKind kind = dq_layout_kind(self->layout, place);
+  if (G_LIKELY(arrival->size == self->layout->in_size[kind]))
+    return TRUE;
+  refuse_size(self, arrival, kind);
+  return FALSE;
+}
+
+static inline void follow(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
+                          const DqPosition *at) {
+  feed->front = MAX(feed->front, at->slot);
+  self->time = self->now;
+  if (at->counter > self->top.unwrapped)
+    self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
+}
+
+static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
+                         const DqPosition *at) {
+  if (G_UNLIKELY(at->slot < feed->first)) {
+    DqLane *lane = &self->lanes[feed->lane];
+    feed->first = at->slot;
+    lane->first = MIN(lane->first, at->slot);
+    self->first = MIN(self->first, at->slot);
+  }
+  follow(self, feed, arrival, at);
+  if (self->has_grid)
+    dq_learn_phase(self, feed, at->phase);
+  if (G_UNLIKELY(self->counts_packets))
+    dq_feed_count_packet(self, feed, arrival);
+  dq_window_place(self->window, at->frame, at->place, arrival);
+}
+
+/* Two members of a lane differ. The senior one stays, and the other is shut out. */
+static void separate_senders(DqSequencer *self, DqFeed *feed) {
+  const DqFeed *senior = self->lanes[feed->lane].senior;
+  for (guint i = 0; i < self->feeds->len; i++) {
+    DqFeed *other = self->feeds->pdata[i];
+    if (other->lane == feed->lane && other != senior && other->is_ordinary &&
+        (feed == senior || feed == other) && dq_feed_is_current(self, senior)) {
+      dq_feed_set_standing(other, DQ_FEED_RIVAL);
+      dq_warn_of_rival(self, other);
+    }
+  }
+}
+
+void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at) {
+  DqWindow *window = self->window;
+  if (at.frame > window->newest && self->probations.length && !self->is_releasing) {
+    dq_probations_release(self, at.frame - window->limit + 1, TRUE);
+    at = dq_locate(self, arrival, at.counter);
+  }
+  const DqFinding finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+  if (finding == DQ_FINDS_HOLE) {
+    if (!fits_place(self, arrival, at.place))
+      return;
+    if (at.frame <= window->newest || dq_advance(self, feed, at.frame))
+      place(self, feed, arrival, &at);
+    else
+      dq_count_unplaced(self, feed, DQ_FINDS_FAR, at.frame);
+    return;
+  }
+  if (finding == DQ_FINDS_CONFLICT && at.slot > feed->front)
+    separate_senders(self, feed);
+  dq_count_unplaced(self, feed, finding, at.frame);
+  if (finding != DQ_FINDS_FAR && feed->standing == DQ_FEED_MEMBER) {
+    follow(self, feed, arrival, &at);
+    feed->phase = at.phase;
+  }
+}
+
+/* A feed that is shut out comes back if its counter is set right, or goes on probation once the
+ * feeds that it lost against have stopped. Until then its packets are only counted. */
+static gboolean stays_shut_out(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
+                               const DqPosition *at) {
+  const DqWindow *window = self->window;
+  const gboolean is_rival = feed->standing == DQ_FEED_RIVAL;
+  const DqWide step = dq_step_round(
+      self->rules->step, dq_nearest_turn(arrival->counter - feed->last_counter, self->modulus));
+  const DqWide usual = self->by_frame ? self->reach : self->disorder + DQ_SLACK;
+  feed->last_counter = arrival->counter;
+  if (!is_rival && at->slot > feed->front && at->frame >= window->next &&
+      at->frame <= window->newest + 1 &&
+      (feed->probation.side == DQ_SIDE_FAR || ABS(step) > usual)) {
+    dq_feed_admit(self, feed, at, arrival->time);
+    return FALSE;
+  }
+  if (is_rival ? !dq_feed_is_current(self, self->lanes[feed->lane].senior)
+               : self->now - self->time > MAX(DQ_SILENCE, 4 * feed->usual_gap))
+    return FALSE;
+  dq_count_shut_out(self, feed, 1);
+  return TRUE;
+}
+
+/* A new feed needs no probation if it has no other in its lane to agree with, and lies near. */
+static gboolean admits_at_once(DqSequencer *self, DqFeed *feed, const DqPosition *at,
+                               DqFinding finding) {
+  const DqFeed *senior = self->lanes[feed->lane].senior;
+  if (!senior)
+    return finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE;
+  return finding == DQ_FINDS_HOLE && at->slot == senior->front + 1 &&
+         self->now - senior->time > dq_feed_patience(senior);
+}
+
+/* Whether it goes on where its feed left off. */
+static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
+                                   const DqPosition *at, DqFinding finding, gboolean is_silent) {
+  if (finding == DQ_FINDS_FAR || (self->has_grid && dq_is_off_grid(self, feed, at->phase)))
+    return FALSE;
+  /* After a silence, a shuffled stream may show only with its next packets that it began anew. */
+  if (is_silent && (self->disorder || at->slot <= feed->front))
+    return FALSE;
+  return at->slot > feed->front ||
+         (finding == DQ_FINDS_HOLE && feed->front - at->slot <= self->disorder);
+}
+
+/* Without a header nothing is late: a lane goes on in the first frame that is open. */
+static void take_in_order(DqSequencer *self, DqFeed *feed, const DqArrival *arrival) {
+  const DqWindow *window = self->window;
+  const DqWide open = window->any_left ? window->next * self->layout->places : 0;
+  const gboolean is_new = feed->standing == DQ_FEED_NEW;
+  const DqPosition at = dq_locate(self, arrival, is_new ? open : MAX(feed->front + 1, open));
+  if (is_new)
+    dq_feed_admit(self, feed, &at, arrival->time);
+  dq_learn_gap(feed, arrival->time - feed->time, DQ_GAP_ORDINARY);
+  feed->time = arrival->time;
+  dq_accept(self, feed, arrival, at);
+}
+
+static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap) {
+  const DqArrival *arrival = &packet->arrival;
+  DqPosition at = dq_locate(self, arrival, packet->counter);
+  if (G_UNLIKELY(feed->standing > DQ_FEED_MEMBER) && stays_shut_out(self, feed, arrival, &at)) {
+    feed->time = arrival->time;
+    return;
+  }
+  const gboolean is_silent = gap > feed->usual_gap && gap >= DQ_SILENCE;
+  DqGapMeaning meaning =
+      gap > feed->usual_gap ? dq_explain_gap(self, feed, gap, arrival, &at) : DQ_GAP_ORDINARY;
+  const DqFinding finding = dq_window_find(self->window, at.frame, at.place, arrival, self->reach);
+  if (G_UNLIKELY(finding == DQ_FINDS_GONE && self->was_flushed && at.slot > feed->front))
+    meaning = DQ_GAP_SPLITS;
+  const gboolean is_doubtful = meaning > DQ_GAP_OUTAGE || at.counter != packet->counter;
+  if (G_UNLIKELY(feed->standing == DQ_FEED_NEW) && !is_doubtful &&
+      admits_at_once(self, feed, &at, finding))
+    dq_feed_admit(self, feed, &at, arrival->time);
+  if (G_UNLIKELY(!feed->is_ordinary || is_doubtful ||
+                 !is_ordinary(self, feed, &at, finding, is_silent))) {
+    dq_probation_open(self, feed, packet, at, gap, meaning);
+    return;
+  }
+  feed->time = arrival->time;
+  if (G_UNLIKELY(gap > feed->usual_gap))
+    dq_learn_gap(feed, gap, meaning);
+  const gboolean opens_frame = at.frame > self->window->newest;
+  if (G_LIKELY(finding == DQ_FINDS_HOLE && !opens_frame)) {
+    if (fits_place(self, arrival, at.place))
+      place(self, feed, arrival, &at);
+    return;
+  }
+  dq_accept(self, feed, arrival, at);
+  if (opens_frame && self->probations.length)
+    dq_run_review(self, DQ_ON_OVERDUE, FALSE);
+}
+
+/* A packet that has the wrong size for its place must not be evidence of anything. With
+ * origin=first, the place means nothing until it is known which run the packet is in. */
+static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
+  const DqLayout *layout = self->layout;
+  if (self->by_frame || self->by_arrival || self->settings->origin == DQ_ORIGIN_FIRST ||
+      (layout->short_place == layout->places && layout->first_place == layout->places))
+    return TRUE;
+  return fits_place(self, &packet->arrival,
+                    dq_locate(self, &packet->arrival, packet->counter).place);
+}
+
+static void sequence(DqSequencer *self, DqHeld *packet) {
+  const DqArrival *arrival = &packet->arrival;
+  self->now = arrival->time;
+  if (G_UNLIKELY(!self->is_running))
+    dq_run_start(self, arrival);
+  packet->counter =
+      self->top.unwrapped + dq_nearest_turn(arrival->counter - self->top.wrapped, self->modulus);
+  if (G_UNLIKELY(!may_be_sequenced(self, packet))) {
+    self->is_running = self->lanes_heard > 0;
+    return;
+  }
+  DqFeed *feed = self->lanes[arrival->lane].recent;
+  if (G_UNLIKELY(!feed || feed->sender != arrival->sender))
+    feed = dq_feeds_get(self, arrival);
+  const gint64 gap = arrival->time - feed->time;
+  if (self->by_arrival)
+    take_in_order(self, feed, arrival);
+  else if (G_LIKELY(!dq_feed_is_held(feed)) || !dq_probation_extend(self, feed, packet, gap))
+    take_from_feed(self, feed, packet, gap);
+  if (G_UNLIKELY(self->early->len))
+    dq_review_early(self, FALSE);
+}
+
+void dq_replay(DqSequencer *self) {
+  /* These packets may be shuffled, so the run's first frame is not known before the last. */
+  self->window->holds_first = TRUE;
+  while (self->replay->len) {
+    DqHeld *last = dq_held_at(self->replay, self->replay->len - 1), packet = *last;
+    last->copy = NULL;
+    g_array_set_size(self->replay, self->replay->len - 1);
+    sequence(self, &packet);
+    dq_held_clear(&packet);
+  }
+  self->window->holds_first = FALSE;
+  dq_window_leave_complete(self->window);
+}
+
+/* Gives a packet of a numbered frame its place, which needs no history. */
+static inline gboolean find_place(DqSequencer *self, DqArrival *arrival) {
+  const DqLayout *layout = self->layout;
+  const guint full = layout->in_size[DQ_SLOT_FULL];
+  if (self->rules->byte_offset != DQ_NO_FIELD) {
+    const guint64 offset = MIN(arrival->place, DQ_MAX_FRAME) +
+                           (arrival->place ? full - layout->in_size[DQ_SLOT_FIRST] : 0);
+    arrival->place = offset % full ? G_MAXUINT64 : offset / full;
+  } else if (!self->rules->sequence.count) {
+    arrival->place = DQ_NEXT_FREE;
+    return TRUE;
+  }
+  if (arrival->place < layout->places)
+    return fits_place(self, arrival, arrival->place);
+  dq_report_loss(self->report, DQ_REORDER_MALFORMED, 1,
+                 "A packet is malformed: its place is none of the %u in a frame. Check "
+                 "packets-per-frame, sequence-base, sequence-step and byte-offset.",
+                 layout->places);
+  return FALSE;
+}
+
+static inline gboolean prepare(DqSequencer *self, DqHeld *packet) {
+  packet->serial = self->packets++;
+  if (G_UNLIKELY(self->by_arrival)) {
+    packet->arrival.sender = 0;
+    packet->arrival.fingerprint = 1;
+  }
+  return !self->by_frame || find_place(self, &packet->arrival);
+}
+
+guint dq_sequencer_take(DqSequencer *self, const DqArrival *arrivals, guint count) {
+  for (guint i = 0; i < count; i++) {
+    if (self->has_fast_path)
+      i += dq_take_fast(self, arrivals + i, count - i);
+    if (i == count || !dq_layout_takes(self->layout, arrivals[i].size))
+      return i;
+    DqHeld packet = {.arrival = arrivals[i]};
+    if (prepare(self, &packet))
+      sequence(self, &packet);
+    if (G_UNLIKELY(self->replay->len))
+      dq_replay(self);
+  }
+  return count;
+}
+
+void dq_sequencer_take_held(DqSequencer *self, const GArray *held) {
+  g_autoptr(GArray) prepared = dq_held_array_new();
+  for (guint i = 0; i < held->len; i++) {
+    DqHeld packet = *dq_held_at(held, i);
+    if (prepare(self, &packet))
+      dq_held_append(prepared, &packet);
+  }
+  for (guint i = prepared->len; i > 0; i--)
+    dq_held_append(self->replay, dq_held_at(prepared, i - 1));
+  dq_replay(self);
+}
+
+void dq_sequencer_keep(DqSequencer *self, DqCopier *copier) {
+  for (const GList *link = self->probations.head; link; link = link->next) {
+    DqProbation *probation = &((DqFeed *)link->data)->probation;
+    dq_copier_keep(copier, probation->packets, probation->copied);
+    probation->copied = probation->packets->len;
+  }
+  dq_copier_keep(copier, self->early, 0);
+}
+
+guint dq_sequencer_held(const DqSequencer *self) {
+  return self->held + self->early->len;
+}

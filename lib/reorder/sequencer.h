@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The second stage of reordering: it unwraps counters, and decides from each packet's counter,
+ * arrival time, sender and fingerprint what the packet is. docs/sequencing.md explains how. It
+ * never reads samples. One thread at a time. */
+#pragma once
+
+#include "base/clock.h"
+#include "reorder/held.h"
+#include "reorder/senders.h"
+#include "reorder/window.h"
+
+/* How long a lane is waited for, packets are held, and frames stay open in a quiet stream. */
+#define DQ_PATIENCE DQ_SECOND
+
+typedef struct DqSequencer DqSequencer;
+
+/* How the field of the time property advances from slot to slot. */
+typedef struct {
+  guint64 step;   /* 0 where it is not checked. */
+  guint64 jitter; /* In its ticks. */
+} DqTimeStep;
+
+/* All pointers outlive the sequencer. */
+DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step);
+void dq_sequencer_free(DqSequencer *sequencer);
+
+/* Says that the first packet came well after the listening began, so that it joined no stream. */
+void dq_sequencer_saw_start(DqSequencer *sequencer);
+
+/* Takes packets up to the first whose size fits no slot, and returns how many. */
+guint dq_sequencer_take(DqSequencer *sequencer, const DqArrival *arrivals, guint count);
+/* Takes the packets that have waited for a layout. Their sizes fit. */
+void dq_sequencer_take_held(DqSequencer *sequencer, const GArray *held);
+/* For plain rules, a shorter way that needs no arrivals: it places @packets for as long as each
+ * only fills a hole, and returns how many. */
+guint dq_sequencer_take_plain(DqSequencer *sequencer, const DqPacket *packets, DqColumns columns,
+                              guint count);
+
+/* Copies the packets that are held, so that their burst can go. Flush the builder first. */
+void dq_sequencer_keep(DqSequencer *sequencer, DqCopier *copier);
+
+/* No packet has come for a moment: those that wait only to fill holes are placed. */
+void dq_sequencer_lull(DqSequencer *sequencer);
+/* None has come for DQ_PATIENCE: held packets are decided. Unless the user has set a timeout, all
+ * frames leave but the one that a continuous stream was filling. */
+void dq_sequencer_quiet(DqSequencer *sequencer);
+/* The user's timeout has passed: all frames leave. */
+void dq_sequencer_time_out(DqSequencer *sequencer);
+/* So do they, and nothing stays held. @was_cut says that packets came up to the end of the capture
+ * or of the listening. The next packet starts a new run. */
+void dq_sequencer_end(DqSequencer *sequencer, gboolean was_cut);
+
+guint dq_sequencer_held(const DqSequencer *sequencer);

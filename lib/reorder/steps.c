@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/steps.h"
+
+#include <math.h>
+
+/* An advance is a whole number of steps if it is within a step over this of one. */
+#define NEARNESS 16
+/* A learned step has at most so many decimal places. */
+#define FINEST 1000
+
+typedef struct {
+  guint lane;
+  DqWide counter; /* From the first packet's. */
+  guint64 timestamp;
+} Sample;
+
+static gint by_lane_and_counter(gconstpointer a, gconstpointer b) {
+  const Sample *one = a, *other = b;
+  return one->lane != other->lane
+             ? (int)one->lane - (int)other->lane
+             : (one->counter > other->counter) - (one->counter < other->counter);
+}
+
+static gint by_value(gconstpointer a, gconstpointer b) {
+  const guint64 one = *(const guint64 *)a, other = *(const guint64 *)b;
+  return (one > other) - (one < other);
+}
+
+static GArray *sort_samples(const DqRules *rules, const GArray *packets) {
+  GArray *samples = g_array_new(FALSE, FALSE, sizeof(Sample));
+  DqWide counter = 0;
+  for (guint i = 0; i < packets->len; i++) {
+    const DqArrival *arrival = &dq_held_at(packets, i)->arrival;
+    const DqArrival *before = &dq_held_at(packets, i ? i - 1 : 0)->arrival;
+    counter += dq_nearest_turn(arrival->counter - before->counter, rules->modulus);
+    const Sample sample = {.lane = arrival->lane,
+                           .counter = rules->frame == DQ_NO_FIELD ? counter : arrival->place,
+                           .timestamp = arrival->timestamp};
+    g_array_append_val(samples, sample);
+  }
+  g_array_sort(samples, by_lane_and_counter);
+  return samples;
+}
+
+/* The counter's advance from sample @i - 1 to sample @i, or 0. */
+static guint64 advance_at(const GArray *samples, guint i) {
+  const Sample *sample = &g_array_index(samples, Sample, i), *before = sample - 1;
+  const DqWide advance = sample->counter - before->counter;
+  return sample->lane == before->lane && advance < G_MAXINT64 / FINEST ? advance : 0;
+}
+
+/* The number with the fewest digits that is within @error of @value. */
+static DqStep simplest_near(double value, double error) {
+  guint64 unit = 1000000000000000000;
+  for (; unit >= FINEST; unit /= 10) {
+    const guint64 whole = unit / FINEST, nearest = (guint64)llround(value / (double)whole) * whole;
+    if (nearest && fabs((double)nearest - value) <= error)
+      return (DqStep){.advance = nearest, .divisor = 1};
+  }
+  guint64 divisor = 10;
+  while (divisor < FINEST && fabs(round(value * (double)divisor) / (double)divisor - value) > error)
+    divisor *= 10;
+  const guint64 advance = llround(value * (double)divisor);
+  const guint64 factor = dq_common_factor(advance, divisor);
+  return (DqStep){.advance = advance / factor, .divisor = divisor / factor};
+}
+
+/* Lost packets make some advances multiples of the step, and jitter makes none exact. So a small
+ * one gives a first guess, and all that are near a multiple of it give the step. */
+gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step) {
+  g_autoptr(GArray) samples = sort_samples(rules, packets);
+  g_autoptr(GArray) advances = g_array_new(FALSE, FALSE, sizeof(guint64));
+  for (guint i = 1; i < samples->len; i++)
+    if (advance_at(samples, i))
+      g_array_append_val(advances, (guint64){advance_at(samples, i)});
+  if (advances->len == 0)
+    return FALSE;
+  g_array_sort(advances, by_value);
+  const guint64 *values = (const guint64 *)advances->data, guess = values[advances->len / 8];
+  double sum = 0, steps = 0, jitter = 0;
+  for (guint i = 0; i < advances->len; i++) {
+    const guint64 multiple = (values[i] + guess / 2) / guess;
+    const double off = fabs((double)(gint64)(values[i] - multiple * guess));
+    if (multiple && multiple <= NEARNESS && off <= (double)guess / NEARNESS + (guess >= 8)) {
+      sum += (double)values[i];
+      steps += (double)multiple;
+      jitter = MAX(jitter, off);
+    }
+  }
+  *step = jitter == 0 ? (DqStep){.advance = guess, .divisor = 1}
+                      : simplest_near(sum / steps, jitter / steps);
+  return TRUE;
+}
+
+DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets) {
+  g_autoptr(GArray) samples = sort_samples(rules, packets);
+  g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(guint64));
+  const DqWide range = rules->time.range;
+  for (guint i = 1; i < samples->len; i++) {
+    const Sample *sample = &g_array_index(samples, Sample, i), *before = sample - 1;
+    const guint64 slots = dq_step_round(rules->step, advance_at(samples, i));
+    guint64 ticks = sample->timestamp - before->timestamp;
+    ticks += sample->timestamp < before->timestamp ? (guint64)range : 0;
+    if (slots)
+      g_array_append_val(steps, (guint64){ticks % slots ? 0 : ticks / slots});
+  }
+  if (steps->len < 2)
+    return (DqTimeStep){0};
+  g_array_sort(steps, by_value);
+  const guint64 *values = (const guint64 *)steps->data;
+  DqTimeStep found = {.step = values[steps->len / 2]};
+  guint agreeing = 0;
+  for (guint i = 0; i < steps->len; i++) {
+    const guint64 off = values[i] > found.step ? values[i] - found.step : found.step - values[i];
+    agreeing += off <= 1;
+    found.jitter = off == 1 ? 1 : found.jitter;
+  }
+  return found.step && 4 * agreeing >= 3 * steps->len ? found : (DqTimeStep){0};
+}

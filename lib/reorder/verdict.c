@@ -1,0 +1,266 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What the packets of a probation are. docs/sequencing.md has the table that this file implements.
+ * In doubt the data is kept, behind a break. */
+#include "reorder/sequencer-state.h"
+
+/* So many packets behind, without a silence or other bytes, can be a restart. */
+#define MANY 64
+/* So many with other bytes are one, without waiting to see whether the old run goes on. */
+#define ENOUGH 1024
+#define ENOUGH_AFTER_SILENCE 8
+/* So many with the same new phase have left the grid for good. */
+#define FOR_GOOD 8
+/* A new sender is trusted after so many copies, or after so many packets without a collision. */
+#define TRUSTED_COPIES 4
+#define TRUSTED_PACKETS 16
+/* A jump over more slots than this is an outage only if the time for it has passed. */
+#define LONGEST_JUMP (1 << 24)
+
+static guint many(const DqSequencer *self) {
+  return self->settings->resync_after ? self->settings->resync_after : MANY;
+}
+
+/* The packets that are certainly not those which the run had at their slots, or may not be. */
+static guint count_others(const DqProbation *probation) {
+  return probation->findings[DQ_FINDS_CONFLICT] + probation->findings[DQ_FINDS_NOTHING];
+}
+
+gboolean dq_starts_over(const DqSequencer *self, const DqFeed *feed) {
+  const DqWide run = feed->front - feed->first;
+  return feed->probation.low <= feed->first + MAX(MIN(MANY, run / 2), self->disorder);
+}
+
+/* Identical bytes after a silence are a test pattern's next run, unless they are just a few of the
+ * last packets again. */
+static gboolean copies_restart(const DqSequencer *self, const DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  const guint copies = probation->findings[DQ_FINDS_COPY];
+  if (!probation->silence || !copies)
+    return FALSE;
+  if (self->by_frame)
+    return dq_starts_over(self, feed) || copies >= self->layout->places;
+  return copies >= many(self) || (copies >= 2 && dq_starts_over(self, feed));
+}
+
+/* Without a silence, only a whole run of copies can be one. */
+static gboolean repeats_run(const DqSequencer *self, const DqFeed *feed) {
+  return feed->probation.findings[DQ_FINDS_COPY] >= many(self) && dq_starts_over(self, feed);
+}
+
+/* The packets have run up to the old front and past it. Either the counter went back a little, or
+ * the old run goes on after some copies and stragglers. */
+static DqVerdict judge_crossing(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  const guint count = probation->packets->len, others = count_others(probation);
+  const gboolean is_dense = 2 * (DqWide)count > probation->top - probation->low;
+  const gboolean is_whole_run =
+      self->by_frame && others >= self->layout->places && dq_starts_over(self, feed);
+  if ((others >= 2 && is_dense) || (others && probation->silence) || is_whole_run ||
+      copies_restart(self, feed))
+    return DQ_VERDICT_WENT_BACK;
+  /* A redundant feed in batches looks the same up to here. It goes back next to where it was, and a
+   * sender that starts over goes back to the beginning, or not at all. */
+  if (repeats_run(self, feed))
+    return occasion == DQ_ON_GROWTH      ? DQ_VERDICT_WAIT
+           : occasion == DQ_ON_BREAK_OFF ? DQ_VERDICT_BELONGS
+                                         : DQ_VERDICT_WENT_BACK;
+  return occasion == DQ_ON_GROWTH && probation->silence && count <= MIN(self->disorder, MANY)
+             ? DQ_VERDICT_WAIT
+             : DQ_VERDICT_BELONGS;
+}
+
+static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  const guint count = probation->packets->len, others = count_others(probation);
+  const guint late = probation->findings[DQ_FINDS_GONE],
+              copies = probation->findings[DQ_FINDS_COPY];
+  const guint asked = self->settings->resync_after;
+  if (occasion == DQ_ON_GOING_ON)
+    return DQ_VERDICT_BELONGS;
+  if (asked && feed->standing == DQ_FEED_MEMBER && others + late + copies >= asked)
+    return DQ_VERDICT_WENT_BACK;
+  if (probation->top > feed->front)
+    return judge_crossing(self, feed, occasion);
+  if (occasion == DQ_ON_GROWTH)
+    return others + late >= MAX(ENOUGH, asked) ||
+                   (probation->silence && others >= ENOUGH_AFTER_SILENCE)
+               ? DQ_VERDICT_WENT_BACK
+               : DQ_VERDICT_WAIT;
+  /* The old run has not gone on. One bad packet in its middle is still no run of its own. */
+  const gboolean is_enough = others > 1 || probation->silence ||
+                             (occasion != DQ_ON_BREAK_OFF && probation->low <= feed->first);
+  if ((others && is_enough) || late >= many(self) || copies_restart(self, feed) ||
+      (repeats_run(self, feed) && occasion != DQ_ON_BREAK_OFF))
+    return DQ_VERDICT_WENT_BACK;
+  /* They only fit holes. After a long silence that is by accident. */
+  return probation->silence && !copies &&
+                 (probation->silence >= DQ_PATIENCE || count >= MANY ||
+                  probation->low < feed->first - self->disorder)
+             ? DQ_VERDICT_WENT_BACK
+             : DQ_VERDICT_BELONGS;
+}
+
+/* DQ_VERDICT_BELONGS: it was jitter. */
+static DqVerdict judge_phase(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const guint count = feed->probation.packets->len;
+  if (count >= FOR_GOOD)
+    return DQ_VERDICT_OFF_GRID;
+  if (occasion == DQ_ON_GROWTH)
+    return DQ_VERDICT_WAIT;
+  const guint enough = self->jitter == 0 && occasion >= DQ_ON_OVERDUE ? 1
+                       : occasion >= DQ_ON_OVERDUE                    ? 2
+                                                                      : 3;
+  return occasion != DQ_ON_GOING_ON && count >= enough && self->packets >= 2 * FOR_GOOD
+             ? DQ_VERDICT_OFF_GRID
+             : DQ_VERDICT_BELONGS;
+}
+
+static gboolean other_feed_agrees(const DqSequencer *self, const DqFeed *feed) {
+  const DqWide near = (DqWide)self->reach * self->layout->places;
+  guint looked = 0;
+  for (const GList *link = self->probations.head; link && looked < MANY;
+       link = link->next, looked++) {
+    const DqFeed *other = link->data;
+    if (other->lane != feed->lane && ABS(other->probation.low - feed->probation.low) <= near)
+      return TRUE;
+  }
+  return FALSE;
+}
+
+/* Whether the packets far ahead are more than a stray. */
+static gboolean is_confirmed(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  const guint count = probation->packets->len;
+  const gboolean is_arrival_order =
+      self->by_frame && dq_held_at(probation->packets, 0)->arrival.place == DQ_NEXT_FREE;
+  if (probation->low == probation->top && (count == 1 || !is_arrival_order))
+    return occasion >= DQ_ON_BREAK_OFF &&
+           (probation->gap == DQ_GAP_OUTAGE ||
+            (occasion >= DQ_ON_OVERDUE && other_feed_agrees(self, feed)));
+  /* In a shuffled stream two packets can agree by accident, and a break cannot be taken back. */
+  const gboolean may_be_shuffled =
+      !self->settings->window && !probation->had_time &&
+      probation->low - feed->front <= DQ_MOST_DISORDER &&
+      dq_frame_of(self, probation->low) - self->window->newest > self->settings->max_gap;
+  return !may_be_shuffled || count >= FOR_GOOD || occasion >= DQ_ON_OVERDUE;
+}
+
+static DqVerdict judge_far(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  const DqWindow *window = self->window;
+  const DqWide frame = dq_frame_of(self, probation->low);
+  if (occasion == DQ_ON_GOING_ON)
+    return DQ_VERDICT_STRAY;
+  if (!is_confirmed(self, feed, occasion))
+    return occasion == DQ_ON_GROWTH || (occasion == DQ_ON_OVERDUE && self->time <= probation->began)
+               ? DQ_VERDICT_WAIT
+               : DQ_VERDICT_STRAY;
+  const DqVerdict phase =
+      probation->is_off_grid ? judge_phase(self, feed, occasion) : DQ_VERDICT_BELONGS;
+  if (phase != DQ_VERDICT_BELONGS)
+    return phase;
+  if (probation->gap == DQ_GAP_UNEXPLAINED && frame <= window->newest &&
+      self->time <= probation->began)
+    return DQ_VERDICT_ELSEWHERE;
+  return frame < window->oldest - self->reach ||
+                 (!probation->had_time && probation->low - feed->front > LONGEST_JUMP)
+             ? DQ_VERDICT_ELSEWHERE
+             : DQ_VERDICT_JUMP;
+}
+
+/* The first packets of a lane that is far from the others. It is skew if the lane comes to cover
+ * what the others have covered, and a wrong clock if that takes too long. */
+static DqVerdict judge_new_lane(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  const DqWindow *window = self->window;
+  if (occasion == DQ_ON_GOING_ON)
+    return DQ_VERDICT_STRAY;
+  if (dq_frame_of(self, probation->low) < window->newest + self->reach &&
+      dq_frame_of(self, probation->top) > window->oldest - self->reach)
+    return DQ_VERDICT_JUMP;
+  if (occasion == DQ_ON_GROWTH)
+    return DQ_VERDICT_WAIT;
+  return probation->packets->len > 1 || (occasion >= DQ_ON_OVERDUE && other_feed_agrees(self, feed))
+             ? DQ_VERDICT_ELSEWHERE
+             : DQ_VERDICT_STRAY;
+}
+
+/* The senior sender has filled slots since these packets looked at them. */
+static void look_again(const DqSequencer *self, DqProbation *probation) {
+  memset(probation->findings, 0, sizeof probation->findings);
+  for (guint i = 0; i < probation->packets->len; i++) {
+    const DqHeld *held = dq_held_at(probation->packets, i);
+    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
+    probation
+        ->findings[dq_window_find(self->window, at.frame, at.place, &held->arrival, self->reach)]++;
+  }
+}
+
+/* A second sender, while the first goes on: a redundant feed, one that shares the work, or a rival.
+ */
+static DqVerdict judge_second_sender(const DqSequencer *self, DqFeed *feed, const DqFeed *senior,
+                                     DqOccasion occasion) {
+  DqProbation *probation = &feed->probation;
+  const guint count = probation->packets->len, *findings = probation->findings;
+  const gboolean is_final = occasion >= DQ_ON_OVERDUE;
+  if (is_final || (count & (count - 1)) == 0)
+    look_again(self, probation);
+  else if (!findings[DQ_FINDS_CONFLICT])
+    return DQ_VERDICT_WAIT;
+  if (findings[DQ_FINDS_CONFLICT])
+    return DQ_VERDICT_RIVAL;
+  if (findings[DQ_FINDS_COPY] >= (is_final ? 1 : TRUSTED_COPIES))
+    return DQ_VERDICT_BELONGS;
+  if (findings[DQ_FINDS_FAR] + findings[DQ_FINDS_NOTHING])
+    return is_final ? DQ_VERDICT_RIVAL : DQ_VERDICT_WAIT;
+  const DqHeld *last = dq_held_at(probation->packets, MIN(count, TRUSTED_PACKETS) - 1);
+  return is_final || (count >= TRUSTED_PACKETS &&
+                      senior->front >= dq_locate(self, &last->arrival, last->counter).slot)
+             ? DQ_VERDICT_BELONGS
+             : DQ_VERDICT_WAIT;
+}
+
+static DqVerdict judge_gap(const DqProbation *probation, DqOccasion occasion) {
+  if (occasion == DQ_ON_GOING_ON)
+    return DQ_VERDICT_STRAY;
+  if (occasion == DQ_ON_GROWTH && probation->packets->len < 2)
+    return DQ_VERDICT_WAIT;
+  return probation->gap == DQ_GAP_UNCOUNTABLE ? DQ_VERDICT_UNCOUNTABLE
+         : probation->gap == DQ_GAP_RESET     ? DQ_VERDICT_WENT_BACK
+                                              : DQ_VERDICT_SPLIT;
+}
+
+static DqVerdict judge_member(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  if (probation->gap >= DQ_GAP_UNCOUNTABLE)
+    return judge_gap(probation, occasion);
+  if (probation->side == DQ_SIDE_FAR)
+    return judge_far(self, feed, occasion);
+  /* A timestamp that goes back by less than a slot or two collides, and has a new phase. */
+  if (probation->is_off_grid && probation->low >= feed->front - 1)
+    return judge_phase(self, feed, occasion);
+  return judge_behind(self, feed, occasion);
+}
+
+DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion) {
+  const DqProbation *probation = &feed->probation;
+  const DqFeed *senior = self->lanes[feed->lane].senior;
+  const gboolean senior_went_on = senior && senior->front != probation->senior_front;
+  if (feed->standing > DQ_FEED_MEMBER) {
+    if (feed->standing == DQ_FEED_RIVAL ? senior_went_on : self->time > probation->began)
+      return DQ_VERDICT_RIVAL;
+    return occasion >= DQ_ON_OVERDUE ? DQ_VERDICT_TAKEOVER : DQ_VERDICT_WAIT;
+  }
+  if (!senior)
+    return judge_new_lane(self, feed, occasion);
+  if (feed->standing == DQ_FEED_NEW && senior_went_on)
+    return judge_second_sender(self, feed, senior, occasion);
+  /* A new sender after one that has stopped is judged as if it were the same. */
+  if (feed->standing == DQ_FEED_NEW && occasion < DQ_ON_OVERDUE &&
+      (dq_feed_is_current(self, senior) ||
+       (senior->front == senior->first && self->now - senior->time < DQ_PATIENCE)))
+    return DQ_VERDICT_WAIT;
+  if (dq_verdict_departs(probation->verdict) && occasion != DQ_ON_GOING_ON)
+    return probation->verdict;
+  return judge_member(self, feed, occasion);
+}

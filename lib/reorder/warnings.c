@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Counting what the sequencer leaves out, and telling the user why. Each kind is told once. */
+#include "reorder/sequencer-state.h"
+
+/* So many feeds that are shut out get a warning each. */
+#define NAMED_FEEDS 8
+
+/* Breaks use the bits of their verdicts. */
+typedef enum { COPY = DQ_VERDICTS, CONFLICT, LATE, LAG } Topic;
+
+static gboolean is_first(DqSequencer *self, guint topic) {
+  const gboolean first = !(self->warned & 1U << topic);
+  self->warned |= 1U << topic;
+  return first;
+}
+
+/* Such as " in lane 7 from 192.0.2.1:5004", or what is known of that. */
+static char *describe(const DqSequencer *self, const DqFeed *feed) {
+  GString *text = g_string_new(NULL);
+  if (self->rules->lane != DQ_NO_FIELD)
+    g_string_append_printf(text, " in lane %lu", dq_rules_lane_value(self->rules, feed->lane));
+  if (feed->sender)
+    g_string_append_printf(text, " from %s", dq_senders_name(self->senders, feed->sender));
+  return g_string_free(text, FALSE);
+}
+
+static void warn(DqSequencer *self, const DqFeed *feed, const char *subject, const char *rest) {
+  g_autofree char *where = describe(self, feed);
+  dq_report_notice(self->report, DQ_NOTICE_WARNING, "%s%s %s", subject, where, rest);
+}
+
+static const char *advise_on_late(const DqSequencer *self) {
+  if (self->settings->timeout_us)
+    return "was left out, and is lost: its frame had left. Raise timeout-us, or window.";
+  if (self->settings->window)
+    return "was left out, and is lost: its frame had left. Raise window, or leave it unset so "
+           "that it grows as needed.";
+  return "was left out, and is lost: its frame had left. Check the sender's clock and the path, or "
+         "set window to more frames than such a packet is behind.";
+}
+
+void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqFinding finding, DqWide frame) {
+  DqReport *report = self->report;
+  if (finding == DQ_FINDS_FAR) {
+    dq_report_add(report, DQ_REORDER_STRAY, 1);
+    if (dq_report_first(report, DQ_REORDER_STRAY))
+      warn(self, feed, "A stray packet",
+           "was left out: it is far ahead, and the stream does not follow it. Check match and "
+           "sequence.");
+    return;
+  }
+  dq_report_add(report, frame < self->window->next ? DQ_REORDER_LATE : DQ_REORDER_DUPLICATE, 1);
+  dq_report_add(report, DQ_REORDER_DISCARDED, finding != DQ_FINDS_COPY);
+  if (finding == DQ_FINDS_COPY && is_first(self, COPY)) {
+    g_autofree char *where = describe(self, feed);
+    dq_report_notice(report, DQ_NOTICE_INFO,
+                     "A duplicate packet%s was left out. It is a copy, so nothing is lost.", where);
+  } else if (finding == DQ_FINDS_CONFLICT && feed->standing == DQ_FEED_MEMBER &&
+             is_first(self, CONFLICT)) {
+    warn(self, feed, "A packet",
+         "was left out, and is lost: its slot was filled by one with other bytes. Check that "
+         "sequence, sequence-step, frame and lane tell all packets apart.");
+  } else if (finding > DQ_FINDS_CONFLICT && is_first(self, LATE)) {
+    warn(self, feed, "A late packet", advise_on_late(self));
+  }
+}
+
+void dq_count_shut_out(DqSequencer *self, const DqFeed *feed, guint packets) {
+  const gboolean is_rival = feed->standing == DQ_FEED_RIVAL;
+  dq_report_add(self->report, is_rival ? DQ_REORDER_DUPLICATE : DQ_REORDER_STRAY, packets);
+  dq_report_add(self->report, DQ_REORDER_DISCARDED, is_rival ? packets : 0);
+}
+
+void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival) {
+  if (self->named_feeds++ >= NAMED_FEEDS)
+    return;
+  g_autofree char *rest = g_strdup_printf(
+      "conflict with those from %s, which came first, so they are left out and lost. Tell the two "
+      "senders apart with lane, or keep one with flows or match.",
+      dq_senders_name(self->senders, self->lanes[rival->lane].senior->sender));
+  warn(self, rival, "The packets", rest);
+}
+
+void dq_warn_of_astray(DqSequencer *self, const DqFeed *feed) {
+  if (self->named_feeds++ >= NAMED_FEEDS)
+    return;
+  const DqWide lead = dq_frame_of(self, feed->probation.top) - self->window->newest;
+  g_autofree char *distance =
+      feed->probation.verdict == DQ_VERDICT_OFF_GRID
+          ? g_strdup("have left the others' grid of timestamps")
+          : g_strdup_printf("are %.0f frames %s the others", (double)ABS(lead),
+                            lead > 0 ? "ahead of" : "behind");
+  g_autofree char *rest = g_strdup_printf(
+      "%s, so they are left out and lost. Set that sender's clock or counter right.", distance);
+  warn(self, feed, "The packets", rest);
+}
+
+void dq_note_lag(DqSequencer *self, const DqFeed *feed) {
+  if (!is_first(self, LAG))
+    return;
+  g_autofree char *where = describe(self, feed);
+  dq_report_notice(self->report, DQ_NOTICE_INFO,
+                   "The packets%s are %.0f frames behind the others, so the window has grown to "
+                   "wait for them. If that is no delay on their path, a sender's clock is wrong.",
+                   where, (double)(self->window->newest - dq_frame_of(self, feed->front)));
+}
+
+static const char *explain_break(const DqFeed *feed, DqVerdict cause) {
+  switch (cause) {
+  case DQ_VERDICT_JUMP:
+    return feed->probation.gap == DQ_GAP_UNEXPLAINED
+               ? "packets are missing after a silence that is too long for them."
+               : "it jumped over more frames than max-gap. They count as missing. Raise max-gap "
+                 "to have such a gap filled.";
+  case DQ_VERDICT_WENT_BACK: return "its counter went back, and the old run did not go on.";
+  case DQ_VERDICT_OFF_GRID:
+    return "its timestamps have left their grid, so samples are missing. If that happens often, "
+           "check sequence-step, or set sparse=true for a sensor that leaves samples out.";
+  case DQ_VERDICT_UNCOUNTABLE:
+    return "it was silent for so long that the wraps of its counter cannot be counted.";
+  case DQ_VERDICT_SPLIT:
+    return "it fell silent inside a frame, so the rest may belong to another exposure. Set "
+           "timeout-us above such a pause if the sensor makes them.";
+  case DQ_VERDICT_TAKEOVER: return "the other senders have stopped, and this one goes on.";
+  default: return "its counter has gone to a value that does not follow from the last.";
+  }
+}
+
+void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause) {
+  const gboolean is_gap = cause == DQ_VERDICT_JUMP || cause == DQ_VERDICT_OFF_GRID;
+  const gboolean is_harmless =
+      (self->by_frame && cause == DQ_VERDICT_WENT_BACK) || (self->settings->sparse && is_gap);
+  dq_report_add(self->report, DQ_REORDER_RESYNCS, 1);
+  dq_report_add(self->report, DQ_REORDER_NEW_RUNS, is_harmless);
+  if (!is_first(self, cause))
+    return;
+  g_autofree char *where = describe(self, feed);
+  dq_report_notice(self->report, is_harmless ? DQ_NOTICE_INFO : DQ_NOTICE_WARNING,
+                   "The sequence%s restarted, so the next frame does not follow on: %s", where,
+                   is_harmless && is_gap ? "the sensor left samples out."
+                                         : explain_break(feed, cause));
+}
+
+void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets) {
+  dq_report_add(self->report, DQ_REORDER_UNSEEN, packets);
+  if (packets && dq_report_first(self->report, DQ_REORDER_UNSEEN))
+    warn(self, feed, "Packets",
+         "were lost: packet-count has skipped them, so the sensor did not leave them out. See the "
+         "source's counters.");
+}
