@@ -81,7 +81,7 @@ static void refuse_size(DqIntake *self, guint size) {
 static GArray *empty_probe(DqIntake *self) {
   GArray *packets = self->probe;
   self->probe = dq_held_array_new();
-  self->probe_bytes = self->copied = 0;
+  self->probe_bytes = self->copied = self->unbroken = self->interruptions = 0;
   return packets;
 }
 
@@ -231,8 +231,9 @@ static void decide_change(DqIntake *self) {
   const Vote vote = count_votes(self);
   GError *error = NULL;
   DqLayout layout;
-  if (vote.packets < LEAD || (!is_same_sender && (fixed || is_small)) ||
-      (is_small && !is_full(self, MOST_PROBED))) {
+  const gboolean is_familiar = self->side_traffic >= FEW && !is_same_sender;
+  if (vote.packets < LEAD || self->probe->len - self->unbroken < FEW || is_familiar ||
+      (!is_same_sender && (fixed || is_small)) || (is_small && !is_full(self, MOST_PROBED))) {
     dismiss_probe(self);
   } else if (!fixed && dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size,
                                       &error)) {
@@ -253,7 +254,7 @@ static void decide_change(DqIntake *self) {
 
 static gboolean has_lasted(const DqIntake *self, gint64 time) {
   return dq_held_at(self->probe, self->probe->len - 1)->arrival.time -
-             dq_held_at(self->probe, 0)->arrival.time >=
+             dq_held_at(self->probe, self->unbroken)->arrival.time >=
          time;
 }
 
@@ -292,6 +293,20 @@ static void probe(DqIntake *self, const DqArrival *arrival) {
     decide_change(self);
 }
 
+/* A packet of the old size has come. Copies, and a few others, may be from before a change. */
+static void interrupt_probe(DqIntake *self, const DqArrival *arrival) {
+  const guint64 *counts = self->builder->report->unpublished;
+  const guint64 behind = counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE];
+  dq_sequencer_take(self->sequencer, arrival, 1);
+  if (counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE] > behind)
+    return;
+  self->unbroken = self->probe->len;
+  if (++self->interruptions < LEAD)
+    return;
+  self->side_traffic++;
+  dismiss_probe(self);
+}
+
 void dq_intake_saw_start(DqIntake *self) {
   self->saw_start = TRUE;
   if (self->sequencer)
@@ -305,8 +320,9 @@ void dq_intake_take(DqIntake *self, const DqArrival *arrivals, guint count) {
       continue;
     }
     if (G_UNLIKELY(self->probe->len))
-      dismiss_probe(self);
-    i += dq_sequencer_take(self->sequencer, arrivals + i, count - i);
+      interrupt_probe(self, &arrivals[i++]);
+    else
+      i += dq_sequencer_take(self->sequencer, arrivals + i, count - i);
     self->sender = arrivals[i - 1].sender;
   }
 }
@@ -325,7 +341,7 @@ void dq_intake_idle(DqIntake *self, DqIdle idle) {
     decide_first(self, idle == DQ_IDLE_LULL    ? AFTER_A_WHILE
                        : idle == DQ_IDLE_QUIET ? WHEN_QUIET
                                                : AT_ONCE);
-  else if (self->probe->len >= LEAD && idle == DQ_IDLE_QUIET)
+  else if (self->probe->len && idle == DQ_IDLE_QUIET)
     decide_change(self);
   if (!self->sequencer || self->builder->status != DQ_OK)
     return;

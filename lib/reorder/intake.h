@@ -24,6 +24,9 @@ typedef struct {
   GArray *probe; /* Of DqHeld: the first packets, or later those of another size. */
   gsize probe_bytes;
   guint copied;
+  guint interruptions; /* Packets of the layout's size that have come since its first. */
+  guint unbroken;      /* Its first packet after the last of those. */
+  guint side_traffic;  /* How often packets of another size have come amid the data. */
   guint oversized, oversized_size;
   gboolean has_step, saw_start;
   guint32 sender; /* Of the last packet that had the layout's size. */

@@ -132,9 +132,14 @@ gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame) {
   if (feed && kept > window->next && self->feeds->len > 2 && !self->by_arrival &&
       find_lag(self, kept * self->layout->places - 1).balance > 1)
     return FALSE;
-  dq_window_extend(window, frame, self->now);
+  dq_probations_release(self, kept, TRUE);
+  if (frame > window->newest)
+    dq_window_extend(window, frame, self->now);
   dq_leave_before(self, kept);
-  while (window->newest - window->next >= window->least && !is_awaited(self))
-    dq_leave_before(self, window->next + 1);
+  while (window->newest - window->next >= window->least && !is_awaited(self)) {
+    const DqWide end = window->next + 1;
+    dq_probations_release(self, end, TRUE);
+    dq_leave_before(self, end);
+  }
   return TRUE;
 }

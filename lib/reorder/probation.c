@@ -115,6 +115,10 @@ void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
   if (verdict == DQ_VERDICT_BELONGS) {
     release(self, feed, packets);
   } else if (verdict == DQ_VERDICT_STRAY) {
+    /* Any silence before the strays is evidence about the packets after them. */
+    feed->time = feed->probation.time_before;
+    feed->usual_gap = feed->probation.usual_gap_before;
+    feed->rate_time = feed->probation.rate_time_before;
     set_strays_aside(self, feed, packets);
   } else {
     if (feed->standing == DQ_FEED_NEW) {
@@ -152,6 +156,9 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
       .low = at.slot,
       .top = at.slot,
       .began = packet->arrival.time,
+      .time_before = feed->time,
+      .usual_gap_before = feed->usual_gap,
+      .rate_time_before = feed->rate_time,
       .silence = gap >= DQ_SILENCE && 2 * gap > feed->usual_gap ? gap : 0,
       .gap = meaning,
       .had_time = dq_had_time(feed, gap, at.slot - feed->front),
@@ -183,7 +190,8 @@ static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHel
                         const DqPosition *at, gint64 gap) {
   const DqProbation *probation = &feed->probation;
   const DqWide step = at->slot - probation->top, slack = self->disorder + DQ_SLACK;
-  const DqWide near = (DqWide)(self->reach + 1) * self->layout->places;
+  const DqWide near = MAX((DqWide)(self->reach + 1) * self->layout->places,
+                          probation->gap == DQ_GAP_ORDINARY ? 0 : DQ_MOST_DISORDER);
   const DqHeld *first = dq_held_at(probation->packets, 0);
   if (step <= 0 && gap >= DQ_SILENCE && gap > feed->usual_gap)
     return FALSE;
@@ -265,7 +273,7 @@ gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *pack
 }
 
 void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcomers) {
-  for (GList *link = self->probations.head, *next; link; link = next) {
+  for (GList *link = self->probations.head, *next; link && !self->is_releasing; link = next) {
     DqFeed *feed = link->data;
     const DqProbation *probation = &feed->probation;
     next = link->next;

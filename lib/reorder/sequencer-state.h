@@ -81,7 +81,8 @@ typedef struct {
   DqCounter top_counter;
   guint findings[DQ_FINDINGS];
   gint64 began;
-  gint64 silence; /* Before its first packet, or 0. */
+  gint64 time_before, usual_gap_before, rate_time_before; /* The feed's, when it began. */
+  gint64 silence;                                         /* Before its first packet, or 0. */
   DqGapMeaning gap;
   gboolean had_time;    /* The sender could have sent all that lies before it. */
   gboolean is_off_grid; /* All its packets have @phase, which is not the feed's. */

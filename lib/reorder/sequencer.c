@@ -123,18 +123,21 @@ static void separate_senders(DqSequencer *self, DqFeed *feed) {
 
 void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at) {
   DqWindow *window = self->window;
-  if (at.frame > window->newest && self->probations.length && !self->is_releasing) {
-    dq_probations_release(self, at.frame - window->limit + 1, TRUE);
-    at = dq_locate(self, arrival, at.counter);
+  DqFinding finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+  if (finding == DQ_FINDS_HOLE && !fits_place(self, arrival, at.place))
+    return;
+  if (finding == DQ_FINDS_HOLE && at.frame > window->newest) {
+    /* Making room can release other feeds' packets, and one of those may take the slot. */
+    const gboolean may_be_taken = self->probations.length > 0;
+    if (!dq_advance(self, feed, at.frame)) {
+      finding = DQ_FINDS_FAR;
+    } else if (may_be_taken) {
+      at = dq_locate(self, arrival, at.counter);
+      finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+    }
   }
-  const DqFinding finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
   if (finding == DQ_FINDS_HOLE) {
-    if (!fits_place(self, arrival, at.place))
-      return;
-    if (at.frame <= window->newest || dq_advance(self, feed, at.frame))
-      place(self, feed, arrival, &at);
-    else
-      dq_count_unplaced(self, feed, DQ_FINDS_FAR, at.frame);
+    place(self, feed, arrival, &at);
     return;
   }
   if (finding == DQ_FINDS_CONFLICT && at.slot > feed->front)

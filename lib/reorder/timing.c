@@ -60,6 +60,19 @@ static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap, doub
   return fit;
 }
 
+/* The probation of another feed that found wraps in the same silence, or NULL. All feeds must count
+ * them alike, so the first to come back decides. */
+static const DqProbation *find_wrapped(const DqSequencer *self, const DqFeed *feed) {
+  const DqFeed *other = self->probations.tail ? self->probations.tail->data : NULL;
+  const DqProbation *probation = other ? &other->probation : NULL;
+  return probation && probation->began > feed->time &&
+                 (probation->gap == DQ_GAP_UNCOUNTABLE ||
+                  (probation->gap == DQ_GAP_OUTAGE && self->modulus &&
+                   2 * (probation->top_counter.unwrapped - self->top.unwrapped) > self->modulus))
+             ? probation
+             : NULL;
+}
+
 DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap,
                             const DqArrival *arrival, DqPosition *at) {
   if (gap <= 4 * feed->usual_gap || !self->lanes[feed->lane].senior)
@@ -68,6 +81,13 @@ DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 
   const gboolean is_alone = self->time - feed->time < gap / 2;
   const DqWide advance = at->slot - feed->front;
   const gboolean is_next = ABS(advance - 1) <= self->disorder;
+  const DqProbation *other = is_alone ? find_wrapped(self, feed) : NULL;
+  if (other) {
+    const DqCounter top = other->top_counter;
+    *at = dq_locate(self, arrival,
+                    top.unwrapped + dq_nearest_turn(arrival->counter - top.wrapped, self->modulus));
+    return other->gap;
+  }
   const Fit fit = fit_gap(self, feed, gap, (double)advance, is_alone ? slots_a_turn(self) : 0);
   if (fit.fits) {
     *at = dq_locate(self, arrival, at->counter + (DqWide)fit.wraps * self->modulus);

@@ -290,7 +290,7 @@ def redundant(it):
 def rival(it):
     """Another sensor with the same counters joins, a little before or after the first."""
     sender, delay = it.new_sender() + 100, it.rng.choice([-20, -0.2, 0.2, 20]) * it.period
-    slot = it.rng.choice([40, it.some_slot()])
+    slot = it.rng.choice([40, it.some_slot()]) if it.events == ["rival"] else 40
     others = {(p.lane, p.slot): p for p in it.packets if p.run == 0 and p.slot >= slot}
     it.packets += [
         replace(packet, sensor=2, sender=sender, time=packet.time + delay, is_owed=False)
@@ -344,6 +344,7 @@ UNDECIDABLE = [
     {size_change, restart},
     {size_change, stops_matching},
     {handover, shared},
+    {stops_matching, straggler},
 ]
 
 

@@ -49,13 +49,13 @@ def check_places(it, stretches):
 
 def check_accounts(it, kept, stats):
     """What arrived is recorded once, or is a copy, or is reported. In doubt it is kept."""
-    distinct = {(packet.run, it.payload(packet)): packet for packet in it.packets}
+    distinct = {(packet.run, it.payload(packet)): packet for packet in it.packets if packet.matches}
     arrived = Counter(payload[HEADER.size :] for _, payload in distinct)
     owed = Counter(key[1][HEADER.size :] for key, packet in distinct.items() if packet.is_owed)
     assert not kept - arrived, "samples are recorded twice, or were never sent"
     left_out = [TRUTH.unpack_from(samples) for samples in owed - kept]
     assert not left_out, f"{len(left_out)} good packets are left out"
-    reported = ("discarded", "stray", "malformed", "unmatched")
+    reported = ("discarded", "stray", "malformed")
     assert (arrived - kept).total() <= sum(stats["loss"].get(name, 0) for name in reported)
 
 
