@@ -79,7 +79,7 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
   }
   if (!senior || takes_over)
     lane->senior = feed;
-  if (!takes_over)
+  if (!senior || feed->standing == DQ_FEED_ASTRAY)
     feed->phase = feed->first_phase = at->phase;
   feed->front = at->slot - 1;
   dq_feed_set_standing(feed, DQ_FEED_MEMBER);

@@ -22,8 +22,9 @@ static gint by_serial_falling(gconstpointer a, gconstpointer b) {
   return (one < other) - (one > other);
 }
 
-void dq_held_sort_newest_first(GArray *array) {
-  g_array_sort(array, by_serial_falling);
+void dq_held_sort_newest_first(GArray *array, guint first) {
+  if (array->len > first + 1)
+    qsort(dq_held_at(array, first), array->len - first, sizeof(DqHeld), by_serial_falling);
 }
 
 DqCopier *dq_copier_new(DqBuilder *builder) {

@@ -23,7 +23,8 @@ static inline void dq_held_clear(DqHeld *held) {
 /* An array of DqHeld, which owns their copies. */
 GArray *dq_held_array_new(void);
 
-void dq_held_sort_newest_first(GArray *array);
+/* Sorts those from @first on. */
+void dq_held_sort_newest_first(GArray *array, guint first);
 
 /* Appends @held with a reference of its own. */
 static inline void dq_held_append(GArray *array, const DqHeld *held) {

@@ -188,7 +188,7 @@ static void start(DqIntake *self, const DqLayout *layout, gboolean is_last_chanc
   dq_sequencer_take_held(self->sequencer, fitting);
 }
 
-typedef enum { WHILE_SENDING, AFTER_A_WHILE, WHEN_QUIET, AT_ONCE } Urgency;
+typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Urgency;
 
 static gboolean is_full(const DqIntake *self, guint packets) {
   return self->probe->len >= packets || self->probe_bytes >= DQ_MAX_HELD_BYTES;
@@ -199,7 +199,9 @@ static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote v
                             Urgency urgency) {
   const guint for_steps = self->rules->time.count || !self->has_step ? FEW : 2;
   if (urgency == AFTER_A_WHILE)
-    return vote.packets >= MAX(layout->slots, for_steps);
+    return vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
+  if (urgency == IN_A_LULL)
+    return vote.packets >= MAX(layout->slots, vote.runner_up + for_steps);
   return urgency == WHEN_QUIET &&
          vote.packets >= MIN(layout->slots, self->rules->frame == DQ_NO_FIELD ? FEW : 2);
 }
@@ -301,7 +303,9 @@ static void interrupt_probe(DqIntake *self, const DqArrival *arrival) {
   if (counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE] > behind)
     return;
   self->unbroken = self->probe->len;
-  if (++self->interruptions < LEAD)
+  /* Other lanes may lag, and change their size later. */
+  self->interruptions += arrival->lane == dq_held_at(self->probe, 0)->arrival.lane ? LEAD : 1;
+  if (self->interruptions < LEAD * LEAD)
     return;
   self->side_traffic++;
   dismiss_probe(self);
@@ -338,7 +342,7 @@ void dq_intake_settle(DqIntake *self) {
 
 void dq_intake_idle(DqIntake *self, DqIdle idle) {
   if (self->probe->len && !self->sequencer)
-    decide_first(self, idle == DQ_IDLE_LULL    ? AFTER_A_WHILE
+    decide_first(self, idle == DQ_IDLE_LULL    ? IN_A_LULL
                        : idle == DQ_IDLE_QUIET ? WHEN_QUIET
                                                : AT_ONCE);
   else if (self->probe->len && idle == DQ_IDLE_QUIET)

@@ -24,7 +24,7 @@ typedef struct {
   GArray *probe; /* Of DqHeld: the first packets, or later those of another size. */
   gsize probe_bytes;
   guint copied;
-  guint interruptions; /* Packets of the layout's size that have come since its first. */
+  guint interruptions; /* The weight of the packets of the layout's size since its first. */
   guint unbroken;      /* Its first packet after the last of those. */
   guint side_traffic;  /* How often packets of another size have come amid the data. */
   guint oversized, oversized_size;

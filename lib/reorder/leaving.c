@@ -13,6 +13,11 @@ static gint64 longest_rest(const DqSequencer *self, const DqFeed *feed) {
   return period > 0 ? MIN(longest, (gint64)(period * (2 + self->disorder))) : longest;
 }
 
+/* Whether its packets came up to the stream's last. */
+static gboolean was_sending(const DqSequencer *self, const DqFeed *feed) {
+  return feed->standing == DQ_FEED_MEMBER && self->time - feed->time <= longest_rest(self, feed);
+}
+
 /* The slots of a lane before this one are no loss. A continuous stream has no frames of its own, so
  * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
 static DqWide first_expected(const DqSequencer *self, const DqLane *lane) {
@@ -54,11 +59,10 @@ static DqWide *find_ends(const DqSequencer *self, gboolean was_cut) {
   }
   for (guint i = 0; i < lanes; i++) {
     const DqFeed *senior = self->lanes[i].senior;
-    const gboolean was_sending = senior && senior->standing == DQ_FEED_MEMBER &&
-                                 self->time - senior->time <= longest_rest(self, senior);
+
     if (!was_cut && self->by_frame)
       ends[i] = (self->window->newest + 1) * self->layout->places;
-    else if (!was_sending)
+    else if (!senior || !was_sending(self, senior))
       ends[i] = end;
     else if (!was_cut)
       ends[i] = MAX(ends[i], end - 1);
@@ -85,6 +89,22 @@ void dq_leave_run(DqSequencer *self, gboolean was_cut) {
   }
 }
 
+void dq_leave_finished(DqSequencer *self) {
+  DqWide frame = self->window->newest + 1;
+  for (guint i = 0; !self->by_frame && i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    if (was_sending(self, feed))
+      frame = MIN(frame, dq_frame_of(self, feed->front + 1));
+  }
+  self->was_flushed |= self->by_frame && self->window->next < frame;
+  dq_leave_before(self, frame);
+}
+
+/* A silence of the whole stream does not count, because all lanes wait through it. */
+static gint64 time_since(const DqSequencer *self, gint64 time) {
+  return self->now - time - (time <= self->silence_began ? self->silence : 0);
+}
+
 typedef struct {
   const DqFeed *slowest; /* NULL if none lags. */
   int balance;           /* The current feeds that lag, less those that do not. */
@@ -95,7 +115,7 @@ static Lag find_lag(const DqSequencer *self, DqWide slot) {
   Lag lag = {0};
   for (guint i = 0; i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
-    if (feed->standing > DQ_FEED_MEMBER || self->now - feed->time > dq_feed_patience(feed) ||
+    if (feed->standing > DQ_FEED_MEMBER || time_since(self, feed->time) > dq_feed_patience(feed) ||
         (feed->standing == DQ_FEED_NEW && !dq_feed_is_held(feed)))
       continue;
     const gboolean lags = feed->front < slot;
@@ -112,10 +132,13 @@ static gboolean is_awaited(DqSequencer *self) {
   const DqWindow *window = self->window;
   const guint places = self->layout->places;
   const DqFrameInfo *info = dq_window_at(window, window->next)->frame.info;
-  const gint64 age = self->now - (info ? info->time : window->left_time);
+  const gint64 age = time_since(self, info ? info->time : window->left_time);
   const DqWide behind = (window->newest - window->next - 1) * places;
-  if (behind <= self->disorder || (behind < DQ_MOST_DISORDER && age < STRAGGLER_PATIENCE) ||
-      (self->lanes_heard < self->rules->lanes && self->now - self->began <= DQ_PATIENCE))
+  /* At first, a lane or a redundant feed that lags has not been heard from at all. */
+  const gboolean is_young = time_since(self, self->began) <= DQ_PATIENCE;
+  if (behind <= self->disorder ||
+      (behind < DQ_MOST_DISORDER && (age < STRAGGLER_PATIENCE || is_young)) ||
+      (self->lanes_heard < self->rules->lanes && is_young))
     return TRUE;
   const Lag lag = find_lag(self, (window->next + 1) * places + self->disorder + DQ_SLACK);
   /* Lanes that lag are given up in time, unless they are the majority. */
@@ -136,7 +159,8 @@ gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame) {
   if (frame > window->newest)
     dq_window_extend(window, frame, self->now);
   dq_leave_before(self, kept);
-  while (window->newest - window->next >= window->least && !is_awaited(self)) {
+  while (window->newest - window->next >= window->least && !self->is_releasing &&
+         !is_awaited(self)) {
     const DqWide end = window->next + 1;
     dq_probations_release(self, end, TRUE);
     dq_leave_before(self, end);

@@ -37,12 +37,15 @@ GArray *dq_probation_close(DqSequencer *self, DqFeed *feed) {
   return packets;
 }
 
-static void learn_disorder(DqSequencer *self, DqWide depth) {
+/* One straggler must not blind the checks for good, so it raises the disorder only a little. */
+static void learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
   const DqWindow *window = self->window;
   const guint places = self->layout->places;
   const guint most = self->settings->window ? MIN((guint64)window->limit * places, G_MAXINT32)
                                             : MAX(DQ_MOST_DISORDER, window->least * places);
-  self->disorder = MAX(self->disorder, MIN(2 * depth, most));
+  const DqWide wanted = MIN(2 * depth, most);
+  self->disorder =
+      MAX(self->disorder, is_certain ? wanted : MIN(wanted, 2 * self->disorder + EARLY_PATIENCE));
   self->reach = CLAMP(self->disorder / places + 2, window->least, window->limit);
 }
 
@@ -57,7 +60,7 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
     if (feed->standing == DQ_FEED_NEW && finding != DQ_FINDS_FAR)
       dq_feed_admit(self, feed, &at, held->arrival.time);
     if (finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE)
-      learn_disorder(self, feed->front - at.slot);
+      learn_disorder(self, feed->front - at.slot, FALSE);
     if (feed->standing == DQ_FEED_RIVAL)
       dq_count_shut_out(self, feed, 1);
     else
@@ -79,7 +82,7 @@ static void set_strays_aside(DqSequencer *self, DqFeed *feed, const GArray *pack
 }
 
 void dq_review_early(DqSequencer *self, gboolean at_once) {
-  dq_held_sort_newest_first(self->early);
+  dq_held_sort_newest_first(self->early, 0);
   guint different = 0;
   for (guint i = 0; i < self->early->len; i++)
     different +=
@@ -91,8 +94,10 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
           2 * (guint64)self->early->len * self->rules->lanes;
   for (guint i = 0; is_shuffled && i < self->early->len; i++) {
     const DqHeld *held = dq_held_at(self->early, i);
-    learn_disorder(self, dq_locate(self, &held->arrival, held->counter).slot -
-                             self->window->newest * self->layout->places);
+    learn_disorder(self,
+                   dq_locate(self, &held->arrival, held->counter).slot -
+                       self->window->newest * self->layout->places,
+                   TRUE);
   }
   while (self->early->len) {
     const DqHeld *held = dq_held_at(self->early, self->early->len - 1);
@@ -129,13 +134,20 @@ void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
   }
 }
 
+static gboolean admits(const DqFeed *feed, DqVerdict verdict) {
+  return verdict == DQ_VERDICT_BELONGS && feed->standing == DQ_FEED_NEW;
+}
+
 static void judge_growth(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
+  const guint waiting = self->replay->len;
   feed->probation.verdict = verdict;
   if (dq_verdict_departs(verdict))
     dq_run_depart(self, feed);
+  else if (admits(feed, verdict))
+    dq_run_admit(self, feed);
   else if (verdict != DQ_VERDICT_WAIT)
     dq_probation_resolve(self, feed, verdict);
-  if (self->probations.length && !self->replay->len)
+  if (self->replay->len == waiting)
     dq_run_review(self, DQ_ON_OVERDUE,
                   self->held >= MAX(DQ_MAX_HELD_PACKETS, self->settings->resync_after) +
                                     2 * self->rules->lanes ||
@@ -225,11 +237,25 @@ static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, con
              DQ_FINDS_HOLE;
 }
 
+/* Copies and stragglers that came just before an outage must not hide it. */
+static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet,
+                               gint64 gap) {
+  const DqProbation *probation = &feed->probation;
+  if (probation->side == DQ_SIDE_FAR || probation->gap != DQ_GAP_ORDINARY || probation->silence ||
+      probation->findings[DQ_FINDS_CONFLICT] || feed->standing != DQ_FEED_MEMBER)
+    return FALSE;
+  DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
+  return dq_explain_gap(self, feed, gap, &packet->arrival, &at) > DQ_GAP_OUTAGE ||
+         at.counter != packet->counter;
+}
+
 static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *packet,
                            const DqPosition *at, gint64 gap) {
   DqProbation *probation = &feed->probation;
   if (only_interrupts(self, feed, packet, at))
     return DQ_ON_GOING_ON;
+  if (follows_outage(self, feed, packet, gap))
+    return DQ_ON_BREAK_OFF;
   if (!follows(self, feed, packet, at, gap)) {
     if (goes_on(self, feed, packet))
       return DQ_ON_GOING_ON;
@@ -254,7 +280,7 @@ gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *pack
   const DqOccasion occasion = classify(self, feed, packet, &at, gap);
   const DqVerdict verdict =
       occasion == DQ_ON_GROWTH ? DQ_VERDICT_WAIT : dq_judge(self, feed, occasion);
-  if (verdict != DQ_VERDICT_WAIT && !dq_verdict_departs(verdict)) {
+  if (verdict != DQ_VERDICT_WAIT && !dq_verdict_departs(verdict) && !admits(feed, verdict)) {
     dq_probation_resolve(self, feed, verdict);
     return FALSE;
   }

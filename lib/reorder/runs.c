@@ -39,15 +39,13 @@ static void end_run(DqSequencer *self, gboolean was_cut) {
 
 /* Has the packets of these feeds sequenced again, in the order of their arrival. */
 static void queue_replay(DqSequencer *self, const GPtrArray *feeds) {
-  g_autoptr(GArray) all = dq_held_array_new();
+  const guint waiting = self->replay->len;
   for (guint i = 0; i < feeds->len; i++) {
     g_autoptr(GArray) packets = dq_probation_close(self, feeds->pdata[i]);
     for (guint k = 0; k < packets->len; k++)
-      dq_held_append(all, dq_held_at(packets, k));
+      dq_held_append(self->replay, dq_held_at(packets, k));
   }
-  dq_held_sort_newest_first(all);
-  for (guint i = 0; i < all->len; i++)
-    dq_held_append(self->replay, dq_held_at(all, i));
+  dq_held_sort_newest_first(self->replay, waiting);
 }
 
 /* Whether a feed that has not shown a restart by itself is taken to follow the others'. */
@@ -79,7 +77,11 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
   self->is_releasing = TRUE;
   for (GList *link = self->probations.head, *next; link; link = next) {
     DqFeed *feed = link->data;
-    const DqVerdict verdict = feed == leader ? self->cause : dq_judge(self, feed, DQ_ON_END);
+    const gboolean stays_out =
+        feed->standing == DQ_FEED_RIVAL && self->cause != DQ_VERDICT_TAKEOVER;
+    const DqVerdict verdict = feed == leader ? self->cause
+                              : stays_out    ? DQ_VERDICT_RIVAL
+                                             : dq_judge(self, feed, DQ_ON_END);
     next = link->next;
     if (verdict == DQ_VERDICT_RIVAL ||
         (!dq_verdict_departs(verdict) && !follows_restart(self, feed))) {
@@ -109,6 +111,19 @@ static void rebase(DqSequencer *self, DqFeed *feed) {
   feed->phase = at.phase;
   if (at.counter > self->top.unwrapped)
     self->top = (DqCounter){.wrapped = first->arrival.counter, .unwrapped = at.counter};
+}
+
+void dq_run_admit(DqSequencer *self, DqFeed *feed) {
+  g_autoptr(GPtrArray) one = g_ptr_array_new();
+  const DqHeld *first = dq_held_at(feed->probation.packets, 0);
+  const DqPosition at = dq_locate(self, &first->arrival, first->counter);
+  dq_feed_admit(self, feed, &at, first->arrival.time);
+  feed->time = first->arrival.time;
+  /* A redundant feed may lag, and so has the phase of an earlier time. */
+  if (feed->probation.findings[DQ_FINDS_COPY])
+    feed->phase = at.phase;
+  g_ptr_array_add(one, feed);
+  queue_replay(self, one);
 }
 
 static DqWide first_frame(const DqSequencer *self, const DqFeed *feed) {
@@ -156,8 +171,9 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
 }
 
 static gboolean is_staying(const DqSequencer *self, const DqFeed *feed) {
-  return feed->standing == DQ_FEED_MEMBER && !dq_verdict_departs(feed->probation.verdict) &&
-         dq_feed_is_current(self, feed);
+  return (feed->standing == DQ_FEED_MEMBER ||
+          (feed->standing == DQ_FEED_NEW && dq_feed_is_held(feed))) &&
+         !dq_verdict_departs(feed->probation.verdict) && dq_feed_is_current(self, feed);
 }
 
 /* The search goes on from the last one found, so that it costs little with many lanes. */
@@ -203,10 +219,7 @@ static gboolean may_jump_alone(const DqSequencer *self, const DqFeed *feed) {
 
 void dq_run_depart(DqSequencer *self, DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
-  if (probation->verdict == DQ_VERDICT_OFF_GRID && probation->side != DQ_SIDE_FAR &&
-      !self->time_step.step)
-    restart(self, feed);
-  else if (!any_feed_stays(self))
+  if (!any_feed_stays(self))
     follow_departing(self);
   else if (probation->verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
     jump(self, feed, TRUE);
@@ -234,47 +247,71 @@ static gboolean is_overdue(const DqSequencer *self, const DqFeed *feed) {
 }
 
 /* Whether more feeds depart than have sent anything since they did. */
-static gboolean majority_departs(const DqSequencer *self, gint64 since) {
+static gboolean majority_departs(DqSequencer *self, gint64 since) {
   int balance = 0;
   for (guint i = 0; i < self->feeds->len; i++) {
-    const DqFeed *feed = self->feeds->pdata[i];
-    balance += dq_verdict_departs(feed->probation.verdict);
-    balance -= is_staying(self, feed) && feed->time > since &&
-               (!dq_feed_is_held(feed) || !follows_restart(self, feed));
+    DqFeed *feed = self->feeds->pdata[i];
+    if (dq_feed_is_held(feed) && dq_verdict_departs(dq_judge(self, feed, DQ_ON_OVERDUE)))
+      balance++;
+    else if (!dq_feed_is_held(feed) || !follows_restart(self, feed))
+      balance -= is_staying(self, feed) && feed->time > since;
   }
   return balance > 0;
 }
 
+/* The run stays where it is. */
+static void carry_out(DqSequencer *self, DqFeed *feed) {
+  const DqVerdict verdict = feed->probation.verdict;
+  if (verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
+    jump(self, feed, TRUE);
+  else if (dq_verdict_departs(verdict))
+    send_astray(self, feed);
+
+  else if (verdict != DQ_VERDICT_WAIT)
+    dq_probation_resolve(self, feed, verdict);
+  else if (self->held_bytes >= DQ_MAX_HELD_BYTES / 2 || self->held >= DQ_MAX_HELD_PACKETS / 2)
+    dq_probation_resolve(self, feed, DQ_VERDICT_STRAY);
+}
+
+/* This comes first, because their packets may show what the others' do once they are sequenced. */
+static gboolean admit_newcomers(DqSequencer *self, const GPtrArray *feeds) {
+  const guint waiting = self->replay->len;
+  for (guint i = 0; i < feeds->len; i++) {
+    DqFeed *feed = feeds->pdata[i];
+    if (feed->standing == DQ_FEED_NEW && feed->probation.verdict == DQ_VERDICT_BELONGS)
+      dq_run_admit(self, feed);
+  }
+  dq_held_sort_newest_first(self->replay, waiting);
+  return self->replay->len > waiting;
+}
+
 void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
-  g_autoptr(GPtrArray) due = NULL;
+  if (!self->probations.length || (!all && !is_overdue(self, self->probations.head->data)))
+    return;
+  g_autoptr(GPtrArray) due = g_ptr_array_new();
+  const guint waiting = self->replay->len;
   gint64 since = G_MININT64;
+  gboolean has_slipped = FALSE;
   for (const GList *link = self->probations.head; link && (all || is_overdue(self, link->data));
        link = link->next) {
-    DqFeed *feed = link->data;
-    feed->probation.verdict = dq_judge(self, feed, occasion);
-    if (dq_verdict_departs(feed->probation.verdict))
-      since = MAX(since, feed->probation.began);
-    due = due ? due : g_ptr_array_new();
-    g_ptr_array_add(due, feed);
+    DqProbation *probation = &((DqFeed *)link->data)->probation;
+    probation->verdict = dq_judge(self, link->data, occasion);
+    since = dq_verdict_departs(probation->verdict) ? MAX(since, probation->began) : since;
+    /* A lane that has lost a few samples still has a good clock, so all lanes begin anew. */
+    has_slipped |= probation->verdict == DQ_VERDICT_OFF_GRID && probation->side != DQ_SIDE_FAR;
+    g_ptr_array_add(due, link->data);
   }
-  if (since > G_MININT64 && majority_departs(self, since)) {
+  if (admit_newcomers(self, due))
+    return;
+  if (has_slipped || (since > G_MININT64 && majority_departs(self, since))) {
     follow_departing(self);
     return;
   }
   self->is_releasing = TRUE;
-  for (guint i = 0; due && i < due->len; i++) {
-    DqFeed *feed = due->pdata[i];
-    const DqVerdict verdict = feed->probation.verdict;
-    if (verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
-      jump(self, feed, TRUE);
-    else if (dq_verdict_departs(verdict))
-      send_astray(self, feed);
-    else if (verdict != DQ_VERDICT_WAIT)
-      dq_probation_resolve(self, feed, verdict);
-    else if (self->held_bytes >= DQ_MAX_HELD_BYTES / 2 || self->held >= DQ_MAX_HELD_PACKETS / 2)
-      dq_probation_resolve(self, feed, DQ_VERDICT_STRAY);
-  }
+  for (guint i = 0; i < due->len; i++)
+    carry_out(self, due->pdata[i]);
   self->is_releasing = FALSE;
+  dq_held_sort_newest_first(self->replay, waiting);
 }
 
 /* A new run can put some of its packets on probation again. */
@@ -298,17 +335,9 @@ void dq_sequencer_time_out(DqSequencer *self) {
 }
 
 void dq_sequencer_quiet(DqSequencer *self) {
-  const DqWindow *window = self->window;
   decide_all(self, DQ_ON_OVERDUE);
-  if (self->settings->timeout_us || !self->is_running)
-    return;
-  gboolean is_filling = FALSE;
-  for (guint lane = 0; !self->by_frame && lane < self->rules->lanes; lane++) {
-    const DqFeed *senior = self->lanes[lane].senior;
-    is_filling |= !senior || senior->front + 1 < (window->newest + 1) * self->layout->places;
-  }
-  self->was_flushed |= self->by_frame && window->next <= window->newest;
-  dq_leave_before(self, window->newest + !is_filling);
+  if (!self->settings->timeout_us && self->is_running)
+    dq_leave_finished(self);
 }
 
 void dq_sequencer_end(DqSequencer *self, gboolean was_cut) {

@@ -141,6 +141,7 @@ struct DqSequencer {
   guint reach;    /* Frames by which it may be ahead of the newest. */
   DqWide jitter;  /* The most by which the phase changes from packet to packet. */
   gint64 now;     /* The time of the last packet. */
+  guint32 redundant[2]; /* The last two senders that were found to send the same bytes. */
 
   /* The run. */
   gboolean is_running, has_joined, was_flushed;
@@ -149,6 +150,7 @@ struct DqSequencer {
   DqWide first_counter, first_slot; /* They tie the counter to the slots. */
   DqWide first;                     /* The lowest slot of any lane. */
   gint64 began, time;               /* Of its first and its last packet. */
+  gint64 silence_began, silence;    /* The last time that all its feeds were silent. */
   DqLane *lanes;
   guint lanes_heard;
   GPtrArray *feeds;
@@ -251,6 +253,8 @@ void dq_review_early(DqSequencer *self, gboolean at_once);
 void dq_run_start(DqSequencer *self, const DqArrival *first);
 /* For a feed whose verdict departs. The run follows it once no other feed stays. */
 void dq_run_depart(DqSequencer *self, DqFeed *feed);
+/* Makes a new sender on probation a member, and has its packets sequenced again. */
+void dq_run_admit(DqSequencer *self, DqFeed *feed);
 /* Judges the probations that are overdue, or with @all every one. */
 void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all);
 
@@ -260,6 +264,8 @@ void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all);
  */
 gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame);
 void dq_leave_before(DqSequencer *self, DqWide frame);
+/* The stream is quiet: all frames leave but those that a continuous stream was filling. */
+void dq_leave_finished(DqSequencer *self);
 /* All frames leave, as the run's last. */
 void dq_leave_run(DqSequencer *self, gboolean was_cut);
 

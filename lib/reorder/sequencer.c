@@ -87,7 +87,7 @@ static inline gboolean fits_place(DqSequencer *self, const DqArrival *arrival, g
 static inline void follow(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
                           const DqPosition *at) {
   feed->front = MAX(feed->front, at->slot);
-  self->time = self->now;
+  self->time = G_UNLIKELY(self->is_releasing) ? MAX(self->time, arrival->time) : arrival->time;
   if (at->counter > self->top.unwrapped)
     self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
 }
@@ -144,8 +144,8 @@ void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosi
     separate_senders(self, feed);
   dq_count_unplaced(self, feed, finding, at.frame);
   if (finding != DQ_FINDS_FAR && feed->standing == DQ_FEED_MEMBER) {
+    feed->phase = at.slot > feed->front ? at.phase : feed->phase;
     follow(self, feed, arrival, &at);
-    feed->phase = at.phase;
   }
 }
 
@@ -172,20 +172,11 @@ static gboolean stays_shut_out(DqSequencer *self, DqFeed *feed, const DqArrival 
   return TRUE;
 }
 
-/* A new feed needs no probation if it has no other in its lane to agree with, and lies near. */
-static gboolean admits_at_once(DqSequencer *self, DqFeed *feed, const DqPosition *at,
-                               DqFinding finding) {
-  const DqFeed *senior = self->lanes[feed->lane].senior;
-  if (!senior)
-    return finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE;
-  return finding == DQ_FINDS_HOLE && at->slot == senior->front + 1 &&
-         self->now - senior->time > dq_feed_patience(senior);
-}
-
 /* Whether it goes on where its feed left off. */
 static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
                                    const DqPosition *at, DqFinding finding, gboolean is_silent) {
-  if (finding == DQ_FINDS_FAR || (self->has_grid && dq_is_off_grid(self, feed, at->phase)))
+  if (finding == DQ_FINDS_FAR ||
+      (self->has_grid && finding != DQ_FINDS_COPY && dq_is_off_grid(self, feed, at->phase)))
     return FALSE;
   /* After a silence, a shuffled stream may show only with its next packets that it began anew. */
   if (is_silent && (self->disorder || at->slot <= feed->front))
@@ -215,14 +206,20 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
     return;
   }
   const gboolean is_silent = gap > feed->usual_gap && gap >= DQ_SILENCE;
+  if (G_UNLIKELY(is_silent) && self->now - self->time >= DQ_SILENCE &&
+      self->silence_began != self->time) {
+    self->silence_began = self->time;
+    self->silence = self->now - self->time;
+  }
   DqGapMeaning meaning =
       gap > feed->usual_gap ? dq_explain_gap(self, feed, gap, arrival, &at) : DQ_GAP_ORDINARY;
   const DqFinding finding = dq_window_find(self->window, at.frame, at.place, arrival, self->reach);
   if (G_UNLIKELY(finding == DQ_FINDS_GONE && self->was_flushed && at.slot > feed->front))
     meaning = DQ_GAP_SPLITS;
   const gboolean is_doubtful = meaning > DQ_GAP_OUTAGE || at.counter != packet->counter;
+  /* A lane's first sender needs no probation, if it lies near. */
   if (G_UNLIKELY(feed->standing == DQ_FEED_NEW) && !is_doubtful &&
-      admits_at_once(self, feed, &at, finding))
+      !self->lanes[feed->lane].senior && (finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE))
     dq_feed_admit(self, feed, &at, arrival->time);
   if (G_UNLIKELY(!feed->is_ordinary || is_doubtful ||
                  !is_ordinary(self, feed, &at, finding, is_silent))) {
@@ -254,8 +251,26 @@ static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
                     dq_locate(self, &packet->arrival, packet->counter).place);
 }
 
+/* A new sender after a silence shows that the senders before it have nothing to add. Returns TRUE
+ * if their packets are now to be sequenced again, and @packet after them. */
+static gboolean decides_earlier_run(DqSequencer *self, const DqHeld *packet) {
+  const DqArrival *arrival = &packet->arrival;
+  const guint waiting = self->replay->len;
+  if (arrival->time - self->now < DQ_SILENCE ||
+      dq_feeds_look_up(self, arrival->lane, arrival->sender))
+    return FALSE;
+  dq_held_append(self->replay, packet);
+  dq_run_review(self, DQ_ON_OVERDUE, TRUE);
+  if (self->replay->len > waiting + 1)
+    return TRUE;
+  g_array_set_size(self->replay, waiting);
+  return FALSE;
+}
+
 static void sequence(DqSequencer *self, DqHeld *packet) {
   const DqArrival *arrival = &packet->arrival;
+  if (G_UNLIKELY(self->probations.length) && decides_earlier_run(self, packet))
+    return;
   self->now = arrival->time;
   if (G_UNLIKELY(!self->is_running))
     dq_run_start(self, arrival);

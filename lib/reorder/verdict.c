@@ -198,7 +198,7 @@ static void look_again(const DqSequencer *self, DqProbation *probation) {
 
 /* A second sender, while the first goes on: a redundant feed, one that shares the work, or a rival.
  */
-static DqVerdict judge_second_sender(const DqSequencer *self, DqFeed *feed, const DqFeed *senior,
+static DqVerdict judge_second_sender(DqSequencer *self, DqFeed *feed, const DqFeed *senior,
                                      DqOccasion occasion) {
   DqProbation *probation = &feed->probation;
   const guint count = probation->packets->len, *findings = probation->findings;
@@ -209,10 +209,15 @@ static DqVerdict judge_second_sender(const DqSequencer *self, DqFeed *feed, cons
     return DQ_VERDICT_WAIT;
   if (findings[DQ_FINDS_CONFLICT])
     return DQ_VERDICT_RIVAL;
-  if (findings[DQ_FINDS_COPY] >= (is_final ? 1 : TRUSTED_COPIES))
+  if (findings[DQ_FINDS_COPY] >= (is_final ? 1 : TRUSTED_COPIES)) {
+    self->redundant[0] = senior->sender;
+    self->redundant[1] = feed->sender;
     return DQ_VERDICT_BELONGS;
+  }
   if (findings[DQ_FINDS_FAR] + findings[DQ_FINDS_NOTHING])
-    return is_final ? DQ_VERDICT_RIVAL : DQ_VERDICT_WAIT;
+    return !is_final                 ? DQ_VERDICT_WAIT
+           : findings[DQ_FINDS_HOLE] ? DQ_VERDICT_BELONGS
+                                     : DQ_VERDICT_RIVAL;
   const DqHeld *last = dq_held_at(probation->packets, MIN(count, TRUSTED_PACKETS) - 1);
   return is_final || (count >= TRUSTED_PACKETS &&
                       senior->front >= dq_locate(self, &last->arrival, last->counter).slot)
@@ -242,6 +247,23 @@ static DqVerdict judge_member(const DqSequencer *self, const DqFeed *feed, DqOcc
   return judge_behind(self, feed, occasion);
 }
 
+/* Whether the senior sender has not just sent its last few packets while the new one began. */
+static gboolean runs_beside(const DqSequencer *self, const DqFeed *feed, const DqFeed *senior,
+                            DqOccasion occasion) {
+  const gint64 began = feed->probation.began;
+  return senior->front >= feed->probation.top ||
+         (occasion < DQ_ON_OVERDUE ? dq_feed_is_current(self, senior)
+                                   : senior->time - began >= (feed->time - began) / 2);
+}
+
+/* A redundant feed can lag by more than a short run lasts. */
+static gboolean is_known_copy(const DqSequencer *self, const DqFeed *feed, const DqFeed *senior) {
+  const guint32 *pair = self->redundant;
+  return !count_others(&feed->probation) && feed->probation.silence < DQ_PATIENCE &&
+         ((pair[0] == senior->sender && pair[1] == feed->sender) ||
+          (pair[1] == senior->sender && pair[0] == feed->sender));
+}
+
 DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion) {
   const DqProbation *probation = &feed->probation;
   const DqFeed *senior = self->lanes[feed->lane].senior;
@@ -253,11 +275,13 @@ DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion) {
   }
   if (!senior)
     return judge_new_lane(self, feed, occasion);
-  if (feed->standing == DQ_FEED_NEW && senior_went_on)
+  if (feed->standing == DQ_FEED_NEW &&
+      ((senior_went_on && runs_beside(self, feed, senior, occasion)) ||
+       is_known_copy(self, feed, senior)))
     return judge_second_sender(self, feed, senior, occasion);
   /* A new sender after one that has stopped is judged as if it were the same. */
   if (feed->standing == DQ_FEED_NEW && occasion < DQ_ON_OVERDUE &&
-      (dq_feed_is_current(self, senior) ||
+      (dq_feed_is_current(self, senior) || self->now - probation->began < DQ_SILENCE ||
        (senior->front == senior->first && self->now - senior->time < DQ_PATIENCE)))
     return DQ_VERDICT_WAIT;
   if (dq_verdict_departs(probation->verdict) && occasion != DQ_ON_GOING_ON)

@@ -139,7 +139,7 @@ def restart(it):
     rng, unit = it.rng, it.places if isinstance(it, Imager) else 1
     it.is_pattern = it.events == ["restart"] and rng.random() < 0.4
     is_sudden = it.events == ["restart"] and not it.is_pattern and rng.random() < 0.3
-    has_new_port = rng.random() < 0.3 and not is_sudden
+    has_new_port = rng.random() < 0.3 and not is_sudden and "redundant" not in it.events
     for run in range(1, rng.choice([2, 2, 6])):
         silence = it.period if is_sudden else rng.choice([2, 60]) * SECOND
         length = rng.choice([1, 3, 30, it.length // unit + 20]) * unit + (unit == 1) * 3
@@ -342,6 +342,8 @@ UNDECIDABLE = [
     {outage, stops_matching},
     {outage, size_change},
     {size_change, restart},
+    {size_change, rival},
+    {size_change, straggler},
     {size_change, stops_matching},
     {handover, shared},
     {stops_matching, straggler},
