@@ -210,7 +210,9 @@ static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote v
 static void decide_first(DqIntake *self, Urgency urgency) {
   const Vote vote = count_votes(self);
   const gboolean is_forced = urgency == AT_ONCE || is_full(self, MOST_PROBED);
-  const gboolean is_clear = is_forced || vote.packets >= vote.runner_up + LEAD;
+  const gboolean is_clear =
+      is_forced ||
+      vote.packets >= vote.runner_up + LEAD * (self->has_step ? 1 : self->rules->lanes);
   GError *error = NULL;
   DqLayout layout;
   if (dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size, &error)) {

@@ -17,8 +17,12 @@ static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const Dq
   self->held_bytes += held.arrival.size;
   self->held++;
   feed->time = held.arrival.time;
-  probation
-      ->findings[dq_window_find(self->window, at->frame, at->place, &held.arrival, self->reach)]++;
+  const DqFinding finding =
+      dq_window_find(self->window, at->frame, at->place, &held.arrival, self->reach);
+  /* Beyond its own front, a copy only shows that a redundant feed came first. */
+  const gboolean is_second =
+      finding == DQ_FINDS_COPY && at->slot > feed->front && feed->standing == DQ_FEED_MEMBER;
+  probation->findings[is_second ? DQ_FINDS_HOLE : finding]++;
   probation->low = MIN(probation->low, at->slot);
   if (at->slot >= probation->top) {
     probation->top = at->slot;
@@ -38,7 +42,7 @@ GArray *dq_probation_close(DqSequencer *self, DqFeed *feed) {
 }
 
 /* One straggler must not blind the checks for good, so it raises the disorder only a little. */
-static void learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
+void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
   const DqWindow *window = self->window;
   const guint places = self->layout->places;
   const guint most = self->settings->window ? MIN((guint64)window->limit * places, G_MAXINT32)
@@ -60,7 +64,7 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
     if (feed->standing == DQ_FEED_NEW && finding != DQ_FINDS_FAR)
       dq_feed_admit(self, feed, &at, held->arrival.time);
     if (finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE)
-      learn_disorder(self, feed->front - at.slot, FALSE);
+      dq_learn_disorder(self, feed->front - at.slot, FALSE);
     if (feed->standing == DQ_FEED_RIVAL)
       dq_count_shut_out(self, feed, 1);
     else
@@ -94,10 +98,10 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
           2 * (guint64)self->early->len * self->rules->lanes;
   for (guint i = 0; is_shuffled && i < self->early->len; i++) {
     const DqHeld *held = dq_held_at(self->early, i);
-    learn_disorder(self,
-                   dq_locate(self, &held->arrival, held->counter).slot -
-                       self->window->newest * self->layout->places,
-                   TRUE);
+    dq_learn_disorder(self,
+                      dq_locate(self, &held->arrival, held->counter).slot -
+                          self->window->newest * self->layout->places,
+                      TRUE);
   }
   while (self->early->len) {
     const DqHeld *held = dq_held_at(self->early, self->early->len - 1);
@@ -272,11 +276,26 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
   return DQ_ON_GROWTH;
 }
 
+/* In a shuffled stream, packets from before a slip still come after the first ones from after it.
+ */
+static gboolean precedes_new_phase(const DqSequencer *self, const DqFeed *feed,
+                                   const DqPosition *at) {
+  const DqProbation *probation = &feed->probation;
+  return probation->is_off_grid && feed->standing == DQ_FEED_MEMBER && at->slot <= probation->low &&
+         at->frame < self->window->newest + self->reach &&
+         feed->front - at->slot <= self->disorder && self->disorder &&
+         !dq_is_off_grid(self, feed, at->phase);
+}
+
 gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap) {
   const DqCounter top = feed->probation.top_counter;
   const DqPosition at = dq_locate(
       self, &packet->arrival,
       top.unwrapped + dq_nearest_turn(packet->arrival.counter - top.wrapped, self->modulus));
+  if (precedes_new_phase(self, feed, &at)) {
+    dq_accept(self, feed, &packet->arrival, at);
+    return TRUE;
+  }
   const DqOccasion occasion = classify(self, feed, packet, &at, gap);
   const DqVerdict verdict =
       occasion == DQ_ON_GROWTH ? DQ_VERDICT_WAIT : dq_judge(self, feed, occasion);

@@ -304,6 +304,11 @@ void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
   if (admit_newcomers(self, due))
     return;
   if (has_slipped || (since > G_MININT64 && majority_departs(self, since))) {
+    for (const GList *link = self->probations.head; link; link = link->next) {
+      const DqVerdict verdict = dq_judge(self, link->data, occasion);
+      if (dq_verdict_departs(verdict))
+        ((DqFeed *)link->data)->probation.verdict = verdict;
+    }
     follow_departing(self);
     return;
   }

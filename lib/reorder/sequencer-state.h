@@ -9,8 +9,6 @@
 
 #include "reorder/sequencer.h"
 
-/* A gap between packets that is shorter than this says nothing about a restart. */
-#define DQ_SILENCE (50 * DQ_MILLISECOND)
 /* So many slots may be lost or swapped among packets that still count as following each other. */
 #define DQ_SLACK 4
 /* Unless the user sets the window, disorder is expected over up to so many slots. */
@@ -245,6 +243,8 @@ GArray *dq_probation_close(DqSequencer *self, DqFeed *feed);
 void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict);
 /* Ends the probations that only fill holes before @frame. */
 void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcomers);
+/* A packet was @depth slots out of order. */
+void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain);
 /* Decides the packets in @early, if it is time to or with @at_once. */
 void dq_review_early(DqSequencer *self, gboolean at_once);
 

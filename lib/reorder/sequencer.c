@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/sequencer-state.h"
+#include "reorder/steps.h"
 
 DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step) {
   const DqRules *rules = window->rules;
@@ -358,6 +359,7 @@ void dq_sequencer_take_held(DqSequencer *self, const GArray *held) {
     if (prepare(self, &packet))
       dq_held_append(prepared, &packet);
   }
+  dq_learn_disorder(self, dq_measure_disorder(self->rules, self->layout->places, prepared), TRUE);
   for (guint i = prepared->len; i > 0; i--)
     dq_held_append(self->replay, dq_held_at(prepared, i - 1));
   dq_replay(self);

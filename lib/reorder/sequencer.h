@@ -11,6 +11,8 @@
 
 /* How long a lane is waited for, packets are held, and frames stay open in a quiet stream. */
 #define DQ_PATIENCE DQ_SECOND
+/* A gap between packets that is shorter than this says nothing about a restart. */
+#define DQ_SILENCE (50 * DQ_MILLISECOND)
 
 typedef struct DqSequencer DqSequencer;
 

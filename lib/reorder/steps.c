@@ -7,6 +7,8 @@
 #define NEARNESS 16
 /* A learned step has at most so many decimal places. */
 #define FINEST 1000
+/* Disorder is measured over so many packets. */
+#define SEARCHED 1024
 
 typedef struct {
   guint lane;
@@ -116,4 +118,39 @@ DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets) {
     found.jitter = off == 1 ? 1 : found.jitter;
   }
   return found.step && 4 * agreeing >= 3 * steps->len ? found : (DqTimeStep){0};
+}
+
+/* The last packet before number @index with the same lane and sender, or NULL. */
+static const DqArrival *find_predecessor(const GArray *packets, guint index) {
+  const DqArrival *arrival = &dq_held_at(packets, index)->arrival;
+  for (guint i = index; i > 0; i--) {
+    const DqArrival *before = &dq_held_at(packets, i - 1)->arrival;
+    if (before->lane == arrival->lane && before->sender == arrival->sender)
+      return before;
+  }
+  return NULL;
+}
+
+/* The middle step back is taken, so that strays and restarts do not count. In a shuffle, the
+ * longest is a few times that. */
+guint64 dq_measure_disorder(const DqRules *rules, guint places, const GArray *packets) {
+  g_autoptr(GArray) descents = g_array_new(FALSE, FALSE, sizeof(guint64));
+  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
+  const DqWide modulus = by_frame ? (DqWide)1 << rules->fields[rules->frame].width : rules->modulus;
+  const guint count = MIN(packets->len, SEARCHED);
+  for (guint i = 1; i < count; i++) {
+    const DqArrival *arrival = &dq_held_at(packets, i)->arrival,
+                    *before = find_predecessor(packets, i);
+    if (!before || arrival->time - before->time >= DQ_SILENCE)
+      continue;
+    const DqWide back = dq_nearest_turn(before->counter - arrival->counter, modulus);
+    const DqWide slots = by_frame ? back * places + before->place - arrival->place
+                                  : dq_step_round(rules->step, back);
+    if (slots > 0 && slots <= G_MAXINT32)
+      g_array_append_val(descents, (guint64){slots});
+  }
+  if (descents->len < MAX(count / 8, 4))
+    return 0;
+  g_array_sort(descents, by_value);
+  return 2 * g_array_index(descents, guint64, descents->len / 2);
 }

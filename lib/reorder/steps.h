@@ -1,12 +1,16 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Learning from a stream's first packets by how much its counter and its timestamp advance. */
+/* Learning from a stream's first packets by how much its counter and its timestamp advance, and how
+ * much they are shuffled. */
 #pragma once
 
 #include "reorder/sequencer.h"
 
-/* Both take an array of DqHeld. */
+/* All take an array of DqHeld. */
 
 /* For sequence-step=auto. FALSE if no two packets of a lane differ in their sequence. */
 gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step);
 /* For the time property, once the sequence's step is known. The step is 0 if there is none. */
 DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets);
+/* The slots by which packets are out of order, or 0 unless many are. Those of numbered frames must
+ * have their places. */
+guint64 dq_measure_disorder(const DqRules *rules, guint places, const GArray *packets);

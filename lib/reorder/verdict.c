@@ -39,7 +39,8 @@ static gboolean copies_restart(const DqSequencer *self, const DqFeed *feed) {
     return FALSE;
   if (self->by_frame)
     return dq_starts_over(self, feed) || copies >= self->layout->places;
-  return copies >= many(self) || (copies >= 2 && dq_starts_over(self, feed));
+  const gboolean stands_apart = probation->silence >= DQ_PATIENCE && probation->top <= feed->front;
+  return copies >= many(self) || (copies >= 2 && (stands_apart || dq_starts_over(self, feed)));
 }
 
 /* Without a silence, only a whole run of copies can be one. */
@@ -103,7 +104,7 @@ static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOcc
 /* DQ_VERDICT_BELONGS: it was jitter. */
 static DqVerdict judge_phase(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
   const guint count = feed->probation.packets->len;
-  if (count >= FOR_GOOD)
+  if (count >= FOR_GOOD + self->disorder)
     return DQ_VERDICT_OFF_GRID;
   if (occasion == DQ_ON_GROWTH)
     return DQ_VERDICT_WAIT;
@@ -251,7 +252,8 @@ static DqVerdict judge_member(const DqSequencer *self, const DqFeed *feed, DqOcc
 static gboolean runs_beside(const DqSequencer *self, const DqFeed *feed, const DqFeed *senior,
                             DqOccasion occasion) {
   const gint64 began = feed->probation.began;
-  return senior->front >= feed->probation.top ||
+  return senior->front >=
+             (feed->probation.side == DQ_SIDE_BEHIND ? feed->probation.top : feed->probation.low) ||
          (occasion < DQ_ON_OVERDUE ? dq_feed_is_current(self, senior)
                                    : senior->time - began >= (feed->time - began) / 2);
 }

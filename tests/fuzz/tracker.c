@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The tracker, behind the code that reads headers. The input picks settings, and then has steps
- * that change a header and send it. It runs with the short ways and without. */
+/* All three stages of reordering. The input picks settings, and then has steps
+ * that change a header and send it. It runs with the fast path and without. */
 #include "fuzz.h"
 #include "reorder/reorder.h"
-#include "reorder/tracker-state.h"
+#include "reorder/sequencer-state.h"
 
 #define MOST_PACKETS 1024
 
@@ -20,20 +20,22 @@ typedef struct {
   gboolean has_failed;
 
   Header header, sent[MOST_PACKETS];
-  guint size, count, ends;
-  gboolean is_delivered[MOST_PACKETS];
+  guint size, count, packets, ends, sender;
+  gint64 time;
 
-  guint64 last_index, frames, filled, setbacks;
+  guint undelivered[MOST_PACKETS];
+
+  guint64 last_index, frames, slots, filled, setbacks;
   GByteArray *history; /* All that came out. */
 } Run;
 
-/* The linker sends the tracker's call here. */
-gboolean __real_dq_tracker_can_sprint(const DqTracker *tracker);
-gboolean __wrap_dq_tracker_can_sprint(const DqTracker *tracker);
-static gboolean may_sprint;
+/* The linker sends the sequencer's call here. */
+gboolean __real_dq_has_fast_path(const DqSequencer *sequencer);
+gboolean __wrap_dq_has_fast_path(const DqSequencer *sequencer);
+static gboolean may_be_fast;
 
-gboolean __wrap_dq_tracker_can_sprint(const DqTracker *tracker) {
-  return may_sprint && __real_dq_tracker_can_sprint(tracker);
+gboolean __wrap_dq_has_fast_path(const DqSequencer *sequencer) {
+  return may_be_fast && __real_dq_has_fast_path(sequencer);
 }
 
 static void take_fields(Input *input, DqReorderSettings *settings) {
@@ -67,6 +69,10 @@ static void take_fields(Input *input, DqReorderSettings *settings) {
   settings->header_length = flags & 2 ? "u8@17" : NULL;
   settings->match = flags & 4 ? "u8@18=0" : NULL;
   settings->sequence_base = flags & 8 ? 3 : 0;
+  settings->time = flags & 16 && !settings->frame ? "u16le@8" : NULL;
+  settings->sparse = flags >> 5 & 1;
+  settings->packet_count = flags & 64 ? "u8@0" : NULL;
+  settings->sequence_step = flags & 128 ? "auto" : settings->sequence_step;
 }
 
 static DqReorderSettings take_settings(Input *input) {
@@ -76,9 +82,9 @@ static DqReorderSettings take_settings(Input *input) {
   const guint flags = take_number(input, 1);
   const guint lanes = settings.lanes && settings.lanes[1] ? 2 + (settings.lanes[0] == '2') : 1;
   settings.packets_per_frame = 1 + take_number(input, 1) % 70;
-  settings.window = 1 + take_number(input, 1) % 9;
+  settings.window = flags & 64 ? 0 : 1 + take_number(input, 1) % 9;
   settings.max_gap = take_number(input, 1) % 20;
-  settings.resync_after = 1 + take_number(input, 1) % 70;
+  settings.resync_after = flags & 128 ? 0 : 1 + take_number(input, 1) % 70;
   settings.origin = flags & 1;
   settings.lane_layout = flags >> 1 & 1;
   settings.incomplete = flags >> 2 & 1;
@@ -114,8 +120,8 @@ static void check_slot(Run *run, const DqFrame *frame, guint place, guint lane) 
   g_assert(dq_frame_info_has(frame->info, dq_layout_slot(layout, place, lane)) == (number != 0));
   if (!number)
     return;
-  g_assert(number <= run->count && !run->is_delivered[number - 1]);
-  run->is_delivered[number - 1] = TRUE;
+  g_assert(number <= run->count && run->undelivered[number - 1]);
+  run->undelivered[number - 1]--;
   run->filled++;
   check_place(run, &run->sent[number - 1], place, lane);
 }
@@ -127,6 +133,7 @@ static void deliver(DqFrame *frame, gpointer data) {
   const guint shards = run->settings.shard ? run->settings.shard[2] - '0' : 1;
   const guint64 facts[] = {info->index, info->time, info->discont};
   check_mask(info);
+  run->slots += info->slots;
   for (guint place = 0; place < layout->places; place++)
     for (guint lane = 0; lane < layout->lanes; lane++)
       check_slot(run, frame, place, lane);
@@ -145,11 +152,11 @@ static void conclude(Run *run, DqStatus status, GError **error) {
   for (guint counter = DQ_REORDER_PLACED; counter <= DQ_REORDER_MALFORMED; counter++)
     fates += seen.counters[counter];
   g_assert_cmpuint(seen.counters[DQ_REORDER_PACKETS], ==, fates);
-  g_assert(run->has_failed || fates + seen.counters[DQ_REORDER_HELD] == run->count);
+  g_assert(run->has_failed || fates + seen.counters[DQ_REORDER_HELD] == run->packets);
   g_byte_array_append(run->history, (const guint8 *)seen.counters, sizeof seen.counters);
 }
 
-/* Its packets are freed, so the tracker must have copied those that it holds. */
+/* Its packets are freed, so the sequencer must have copied those that it holds. */
 static void push(Run *run) {
   GError *error = NULL;
   if (!run->has_failed && run->burst->count)
@@ -158,24 +165,60 @@ static void push(Run *run) {
     g_free((gpointer)run->burst->packets[--run->burst->count].data);
 }
 
-static void drain(Run *run, DqDrain how) {
+static void idle(Run *run, DqIdle how) {
   GError *error = NULL;
   push(run);
-  run->ends += how == DQ_DRAIN_END;
   if (!run->has_failed)
-    conclude(run, dq_reorder_drain(run->reorder, how, &error), &error);
+    conclude(run, dq_reorder_idle(run->reorder, how, &error), &error);
+}
+
+static void end(Run *run) {
+  GError *error = NULL;
+  push(run);
+  run->ends++;
+  if (!run->has_failed)
+    conclude(run, dq_reorder_end(run->reorder, &error), &error);
+}
+
+/* Changes who sends, or when. */
+static void change_circumstances(Run *run, guint amount, int change) {
+  if (amount % 4 == 0)
+    run->sender = change & 3;
+  else if (amount % 4 == 1)
+    run->time += (gint64)change * (1000L << amount / 4 * 3);
+  else if (amount % 4 == 2)
+    run->size = amount / 4 % 5 * 2;
+  else
+    push(run);
+}
+
+static void add_packet(Run *run, guint index) {
+  const guint length = sizeof(Header) + run->size;
+  guint8 *bytes = g_malloc(length);
+  *(Header *)bytes = run->sent[index];
+  for (guint i = 0; i < run->size; i++)
+    bytes[sizeof(Header) + i] = (index + 1) >> i % 2 * 8;
+  run->undelivered[index]++;
+  run->packets++;
+  run->time += 1000;
+  dq_burst_add(
+      run->burst,
+      (DqPacket){.data = bytes, .time = run->time, .length = length, .sender = run->sender});
 }
 
 static void send_packet(Run *run) {
-  if (run->count == MOST_PACKETS)
+  if (run->packets == MOST_PACKETS)
     return;
-  const guint length = sizeof(Header) + run->size;
-  guint8 *bytes = g_malloc(length);
   run->header.extra &= ~1;
-  run->sent[run->count++] = *(Header *)bytes = run->header;
-  for (guint i = 0; i < run->size; i++)
-    bytes[sizeof(Header) + i] = run->count >> i % 2 * 8;
-  dq_burst_add(run->burst, (DqPacket){bytes, run->count * 1000L, length});
+  run->sent[run->count] = run->header;
+  add_packet(run, run->count++);
+}
+
+/* Sends copies of earlier packets. */
+static void send_again(Run *run, guint count, guint back) {
+  for (guint i = run->count - MIN(back % 128, run->count);
+       count-- && i < run->count && run->packets < MOST_PACKETS; i++)
+    add_packet(run, i);
 }
 
 static void take_step(Run *run, Input *input) {
@@ -198,9 +241,9 @@ static void take_step(Run *run, Input *input) {
     run->header.lane = 0;
     run->header.sequence += change;
     break;
-  case 5: run->size = amount % 5 * 2; break;
-  case 6: push(run); break;
-  default: drain(run, amount ? DQ_DRAIN_FRAMES : DQ_DRAIN_END);
+  case 5: change_circumstances(run, amount, change); break;
+  case 6: send_again(run, amount, change); break;
+  default: amount ? idle(run, amount % 3) : end(run);
   }
 }
 
@@ -214,16 +257,18 @@ static void check_totals(Run *run) {
   if (run->settings.incomplete == DQ_INCOMPLETE_DROP || !run->frames)
     return;
   g_assert_cmpuint(counters[DQ_REORDER_PLACED], ==, run->filled);
-  g_assert_cmpuint(run->filled + counters[DQ_REORDER_MISSING], ==,
-                   run->frames * dq_reorder_layout(run->reorder)->slots);
+  /* Slots that a break leaves out are missing too. */
+  g_assert_cmpuint(run->filled + counters[DQ_REORDER_MISSING], >=, run->slots);
+  g_assert(counters[DQ_REORDER_RESYNCS] ||
+           run->filled + counters[DQ_REORDER_MISSING] == run->slots);
 }
 
-static GBytes *run_once(Input input, gboolean sprints) {
+static GBytes *run_once(Input input, gboolean is_fast) {
   g_autofree Run *run = g_new0(Run, 1);
   g_autoptr(DqBurst) burst = dq_burst_new(MOST_PACKETS);
   run->burst = burst;
   GError *error = NULL;
-  may_sprint = sprints;
+  may_be_fast = is_fast;
   run->settings = take_settings(&input);
   run->size = 6;
   run->history = g_byte_array_new();
@@ -232,7 +277,7 @@ static GBytes *run_once(Input input, gboolean sprints) {
   run->has_failed = !check_outcome(run->reorder != NULL, &error);
   while (input.left && !run->has_failed)
     take_step(run, &input);
-  drain(run, DQ_DRAIN_END);
+  end(run);
   if (!run->has_failed)
     check_totals(run);
   g_clear_pointer(&run->reorder, dq_reorder_free);
@@ -241,6 +286,6 @@ static GBytes *run_once(Input input, gboolean sprints) {
 }
 
 void fuzz_tracker(Input *input) {
-  g_autoptr(GBytes) general = run_once(*input, FALSE), sprinted = run_once(*input, TRUE);
-  g_assert(g_bytes_equal(general, sprinted));
+  g_autoptr(GBytes) general = run_once(*input, FALSE), fast = run_once(*input, TRUE);
+  g_assert(g_bytes_equal(general, fast));
 }

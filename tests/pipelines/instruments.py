@@ -342,6 +342,7 @@ UNDECIDABLE = [
     {outage, stops_matching},
     {outage, size_change},
     {size_change, restart},
+    {size_change, redundant, off_grid},
     {size_change, rival},
     {size_change, straggler},
     {size_change, stops_matching},
