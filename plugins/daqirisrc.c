@@ -159,7 +159,7 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
       change == GST_STATE_CHANGE_READY_TO_NULL)
     g_clear_pointer(&self->reservation, dq_reservation_free);
   if (change == GST_STATE_CHANGE_NULL_TO_READY || change == GST_STATE_CHANGE_READY_TO_PAUSED)
-    self->reservation = dq_reservation_new(link->uri, link->queue);
+    self->reservation = dq_reservation_new(&self->settings);
   /* The base class must know before it starts. */
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
     const DqEngine *engine = link->uri ? dq_engine_find(link->uri, NULL) : NULL;
@@ -197,6 +197,11 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
                       "Bytes of socket buffer to ask for (0: the system's default)");
   gst_daqiri_add_boolean(AT(settings.gro), "gro", TRUE, "Let the kernel merge datagrams");
+  gst_daqiri_add_boolean(AT(settings.verify_checksums), "verify-checksums", TRUE,
+                         "Drop packets whose UDP checksum shows damage, as a socket does");
+  gst_daqiri_add_uint(AT(settings.segment_size), "segment-size", 0,
+                      "Split longer UDP payloads into datagrams of this size, where GSO or GRO "
+                      "merged them before they were captured (0: never)");
   gst_daqiri_add_uint(
       AT(settings.record_size), "record-size", 0,
       "TCP: the bytes of a packet (0: whatever has come). RoCE: the most (0: 65536)");
@@ -207,8 +212,9 @@ static void add_properties(GObjectClass *klass) {
                       "the rest on the GPU (0: no split)");
   gst_daqiri_add_string(AT(settings.multicast_source), "multicast-source", NULL,
                         "Join the group for these senders only, separated by commas");
-  gst_daqiri_add_string(AT(settings.multicast_groups), "multicast-groups", NULL,
-                        "With uri=udp://0.0.0.0:PORT, join these groups, separated by commas");
+  gst_daqiri_add_string(
+      AT(settings.multicast_groups), "multicast-groups", NULL,
+      "With uri=udp://0.0.0.0:PORT or on a raw link, join these groups, separated by commas");
   gst_daqiri_add_port(AT(port));
 }
 

@@ -72,9 +72,9 @@ void report_unused_property(GstElement *element, const char *name, const char *w
 
 void report_unused_properties(GstElement *element, const char *uri, DqReport *report) {
   static const char *const users[][2] = {
-      {"multicast-groups", "udp"},
+      {"multicast-groups", "udp xdp dpdk verbs"},
       {"multicast-iface", "udp"},
-      {"multicast-source", "udp"},
+      {"multicast-source", "udp xdp dpdk verbs"},
       {"buffer-size", "udp"},
       {"gro", "udp"},
       {"gso", "udp"},
@@ -90,6 +90,7 @@ void report_unused_properties(GstElement *element, const char *uri, DqReport *re
       {"eal-args", "dpdk"},
       {"mtu", "dpdk verbs roce"},
       {"speed", "file"},
+      {"segment-size", "file xdp dpdk verbs"},
       {"idle-eos-ms", "udp tcp xdp dpdk verbs roce"},
       {"ttl", "udp xdp dpdk verbs"},
       {"destination", "udp xdp dpdk verbs"},

@@ -28,6 +28,9 @@ typedef struct {
 
   gboolean has_next; /* @next was read, and has not fitted into a burst or is not yet due. */
   DqPacket next;
+  gboolean next_is_held; /* It lies in the dissector's hold queue. */
+  DqStatus ending;       /* DQ_OK until the file has ended or failed. */
+  GError *failure;
 
   double speed;
   gint64 started, first_time;
@@ -64,7 +67,26 @@ static DqStatus read_record(Capture *capture, GError **error) {
   gint64 time = (gint64)(header->ts.tv_sec & LAST_SECOND) * DQ_SECOND + (guint32)header->ts.tv_usec;
   DqWire wire = {frame, header->caplen, header->len, header->caplen, FALSE, DQ_UNTAGGED, time};
   capture->has_next = dq_dissect(&capture->dissector, &wire, &capture->next) == DQ_DISSECTED_PACKET;
+  /* Somebody waits at the end of a pipe. In a file, held packets may take their time. */
+  if (!capture->rx.size && dq_hold_queue_waits(&capture->dissector.held))
+    dq_hold_queue_review(&capture->dissector.held, time);
   return DQ_OK;
+}
+
+/* The end of the file is told only after the packets that were held until then. */
+static DqStatus find_next(Capture *capture, GError **error) {
+  DqHoldQueue *held = &capture->dissector.held;
+  if (!dq_hold_queue_has_released(held) && capture->ending == DQ_OK)
+    capture->ending = read_record(capture, &capture->failure);
+  capture->next_is_held = !capture->has_next && dq_hold_queue_has_released(held);
+  if (capture->next_is_held)
+    capture->next = *dq_hold_queue_peek(held, NULL);
+  capture->has_next |= capture->next_is_held;
+  if (capture->has_next)
+    return DQ_OK;
+  if (capture->failure)
+    g_propagate_error(error, g_steal_pointer(&capture->failure));
+  return capture->ending;
 }
 
 static gboolean is_due(Capture *capture) {
@@ -86,12 +108,14 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   burst->has_headers = TRUE;
   for (guint i = 0; i < RECORDS_A_CALL && status == DQ_OK && !dq_burst_is_full(burst); i++) {
     if (!capture->has_next)
-      status = read_record(capture, error);
+      status = find_next(capture, error);
     if (!capture->has_next)
       continue;
     status = is_due(capture) ? dq_arena_copy(capture->context->arena, burst, capture->next, error)
                              : DQ_AGAIN;
     capture->has_next = status != DQ_OK;
+    if (status == DQ_OK && capture->next_is_held)
+      dq_hold_queue_pop(&capture->dissector.held);
   }
   return status;
 }
@@ -102,6 +126,7 @@ static void close_capture(DqRx *rx) {
   g_clear_pointer(&capture->pcap, pcap_close);
   if (capture->fd >= 0)
     close(capture->fd);
+  g_clear_error(&capture->failure);
   g_free(capture->path);
   g_free(capture);
 }
@@ -174,5 +199,7 @@ DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, 
     return NULL;
   }
   dq_dissector_init(&capture->dissector, link, context);
+  capture->dissector.holds = capture->dissector.is_capture = TRUE;
+  dq_report_label(context->report, "checksums", context->verify_checksums ? "software" : "off");
   return &capture->rx;
 }

@@ -33,6 +33,7 @@ gboolean dq_rx_check(const DqRxSettings *settings, GError **error) {
   return engine && check_link(&settings->link, engine, error) &&
          dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
          dq_check_range("record-size", settings->record_size, 0, DQ_ARENA_BLOCK, error) &&
+         dq_check_range("segment-size", settings->segment_size, 0, G_MAXUINT16, error) &&
          dq_arena_check_size(settings->pool_size, error) &&
          dq_check_real("speed", settings->speed, 0, 1e9, error) &&
          check_flows(settings, engine, error);

@@ -9,18 +9,34 @@ typedef struct {
   DqParseResult result;
   DqTuple outer;
   DqTunnel tunnel;
-  gboolean was_fragmented;
+  gboolean was_fragmented, is_segment;
+  gboolean is_summed; /* Joining it has shown that its checksum is right. */
+  DqChecksumCheck tunnel_check;
+  DqDoubts doubts;
+  DqExpectedChecksum expected; /* Of the packets that may follow it as a known flow. */
+  gboolean is_learnable;
 } Frame;
 
 void dq_dissector_init(DqDissector *dissector, DqLink link, const DqRxContext *context) {
-  *dissector =
-      (DqDissector){link, context, {dq_fragments_new(), dq_fragments_new()}, g_byte_array_new()};
+  DqValidator *validator = dq_validator_new(context->report);
+  *dissector = (DqDissector){.link = link,
+                             .context = context,
+                             .fragments = {dq_fragments_new(context->verify_checksums),
+                                           dq_fragments_new(context->verify_checksums)},
+                             .reframed = g_byte_array_new(),
+                             .validator = validator,
+                             .held = {.validator = validator, .report = context->report},
+                             .segment = g_byte_array_new()};
 }
 
 void dq_dissector_clear(DqDissector *dissector) {
+  dq_hold_queue_clear(&dissector->held);
   for (guint i = 0; i < G_N_ELEMENTS(dissector->fragments); i++)
     g_clear_pointer(&dissector->fragments[i], dq_fragments_free);
   g_clear_pointer(&dissector->reframed, g_byte_array_unref);
+  g_clear_pointer(&dissector->segment, g_byte_array_unref);
+  g_clear_pointer(&dissector->validator, dq_validator_free);
+  dq_merge_watch_clear(&dissector->merge_watch);
   dq_known_flows_clear(&dissector->known);
 }
 
@@ -38,6 +54,21 @@ void dq_dissector_finish(DqDissector *dissector) {
     dq_fragments_flush(dissector->fragments[i]);
     count_lost_fragments(dissector, dissector->fragments[i]);
   }
+  dq_hold_queue_flush(&dissector->held);
+}
+
+gboolean dq_dissector_review(DqDissector *dissector, gint64 now, gboolean last) {
+  gboolean waits = FALSE;
+  for (guint i = 0; i < G_N_ELEMENTS(dissector->fragments); i++) {
+    dq_fragments_review(dissector->fragments[i], now, last);
+    count_lost_fragments(dissector, dissector->fragments[i]);
+    waits |= dq_fragments_wait(dissector->fragments[i]);
+  }
+  if (last)
+    dq_hold_queue_flush(&dissector->held);
+  else
+    dq_hold_queue_review(&dissector->held, now);
+  return waits || dq_hold_queue_waits(&dissector->held);
 }
 
 static void count_unusable(DqReport *report, const Frame *frame) {
@@ -116,20 +147,110 @@ static void parse(Frame *frame) {
   }
 }
 
+static gboolean is_whole_udp(const Frame *frame) {
+  return frame->result == DQ_PARSED_PAYLOAD && frame->parsed.tuple.kind == DQ_KIND_UDP;
+}
+
+/* Of a tunnelled packet, a NIC may mean either checksum. */
+static gboolean is_verified(const Frame *frame) {
+  return frame->is_summed || (frame->wire.is_verified && !frame->tunnel.kind &&
+                              frame->parsed.tuple.destination_port != DQ_VXLAN_PORT);
+}
+
+/* For a whole UDP datagram. Where its payload cannot be read, a checksum that would need it gives
+ * DQ_CHECKSUM_WRONG. */
+static void check_udp(const Frame *frame, DqChecksumCheck *check) {
+  const DqParsed *parsed = &frame->parsed;
+  const guint8 *ip = frame->wire.data + parsed->network;
+  const guint8 *udp = frame->wire.data + parsed->payload - DQ_UDP_HEADER;
+  const guint length = DQ_UDP_HEADER + parsed->tuple.length;
+  const gboolean is_ipv4 = parsed->ethertype == DQ_ETHERTYPE_IPV4;
+  if (dq_checksum_field(udp) == 0 && is_ipv4)
+    return;
+  check->ends = dq_ends_of(&parsed->tuple);
+  if (dq_checksum_field(udp) == 0) {
+    check->result = DQ_CHECKSUM_MISSING;
+    return;
+  }
+  const gboolean is_readable = parsed->payload + parsed->tuple.length <= frame->wire.readable;
+  check->residue = is_verified(frame) || !is_readable ? 0 : dq_checksum_udp(ip, udp, length);
+  const gboolean is_right = is_verified(frame) || (is_readable && check->residue == 0);
+  if (dq_checksum_is_unfilled(ip, udp, length))
+    check->result = is_right ? DQ_CHECKSUM_NONE : DQ_CHECKSUM_UNFILLED;
+  else
+    check->result = is_right ? DQ_CHECKSUM_RIGHT : DQ_CHECKSUM_WRONG;
+  check->addresses_are_right = !is_right && is_ipv4 && dq_checksum_ipv4_is_right(ip);
+}
+
+/* The kernel has checked what comes from a socket, which has no headers here. */
+static void check_tunnel(Frame *frame) {
+  const DqParsed *parsed = &frame->parsed;
+  const guint8 *gre = frame->wire.data + parsed->payload, has_checksum = 0x80;
+  if (frame->result != DQ_PARSED_PAYLOAD || !parsed->payload)
+    return;
+  if (parsed->tuple.kind == DQ_KIND_UDP) {
+    check_udp(frame, &frame->tunnel_check);
+  } else if (gre[0] & has_checksum) {
+    const gboolean is_right = !dq_checksum_finish(dq_checksum_add(0, gre, parsed->tuple.length));
+    frame->tunnel_check =
+        (DqChecksumCheck){.result = is_right ? DQ_CHECKSUM_RIGHT : DQ_CHECKSUM_WRONG,
+                          .ends = dq_ends_of(&parsed->tuple)};
+  }
+}
+
+/* A fragment cannot be held, so one whose tunnel checksum is in doubt marks its datagram. */
+static DqVerdict judge_fragment(DqDissector *dissector, const Frame *frame) {
+  DqFlowRecord *record = NULL;
+  const DqVerdict verdict = dq_validator_judge(dissector->validator, &frame->tunnel_check, &record);
+  g_clear_pointer(&record, dq_flow_record_release);
+  if (verdict == DQ_VERDICT_DROP)
+    dq_validator_count_drop(dissector->validator);
+  return verdict;
+}
+
+static void tell_unprotected(DqDissector *dissector, const DqTuple *tuple) {
+  if (!dissector->told_unprotected)
+    dq_report_notice(dissector->context->report, DQ_NOTICE_WARNING,
+                     "%s sends IP fragments without a UDP checksum and repeats their id. If the "
+                     "end of one datagram and the start of the next are lost, only a steady pace "
+                     "can show that the rest does not belong together. Turn the sender's UDP "
+                     "checksums on, or raise the MTU so that it need not fragment.",
+                     dq_address_text(&tuple->source).text);
+  dissector->told_unprotected = TRUE;
+}
+
+/* Goes on with the whole datagram, if this fragment completes one. */
+static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, Frame *frame) {
+  DqWire *wire = &frame->wire;
+  DqJoined joined;
+  const DqVerdict verdict = judge_fragment(dissector, frame);
+  if (verdict == DQ_VERDICT_DROP ||
+      !dq_fragments_add(fragments, wire->data, &frame->parsed, verdict == DQ_VERDICT_WAIT, &joined))
+    return FALSE;
+  wire->data = joined.frame;
+  wire->wire_size = wire->readable = wire->size = joined.size;
+  wire->writable = frame->was_fragmented = TRUE;
+  wire->is_verified = FALSE;
+  frame->is_summed = joined.is_right;
+  frame->tunnel_check.result = joined.is_suspect ? DQ_CHECKSUM_WRONG : DQ_CHECKSUM_NONE;
+  if (joined.doubt) {
+    g_clear_pointer(&frame->doubts.join, g_rc_box_release);
+    frame->doubts.join = joined.doubt;
+  }
+  parse(frame);
+  if (joined.is_unprotected && frame->parsed.tuple.kind == DQ_KIND_UDP)
+    tell_unprotected(dissector, &frame->parsed.tuple);
+  return TRUE;
+}
+
 /* Returns FALSE while fragments are missing. */
 static gboolean join(DqDissector *dissector, Frame *frame) {
   DqFragments *fragments = dissector->fragments[frame->tunnel.kind != DQ_TUNNEL_NONE];
-  DqWire *wire = &frame->wire;
-  dq_fragments_tick(fragments, wire->time);
-  if (G_UNLIKELY(frame->result == DQ_PARSED_FRAGMENT)) {
-    wire->data = dq_fragments_add(fragments, wire->data, &frame->parsed, &wire->size);
-    wire->wire_size = wire->readable = wire->size;
-    wire->writable = frame->was_fragmented = TRUE;
-    if (wire->data)
-      parse(frame);
-  }
+  dq_fragments_tick(fragments, frame->wire.time);
+  const gboolean is_whole =
+      G_LIKELY(frame->result != DQ_PARSED_FRAGMENT) || add_fragment(dissector, fragments, frame);
   count_lost_fragments(dissector, fragments);
-  return wire->data != NULL;
+  return is_whole;
 }
 
 /* Goes on with the frame inside, if this is a tunnel that a rule looks into. */
@@ -146,6 +267,9 @@ static gboolean enter_tunnel(DqDissector *dissector, Frame *frame) {
       !dq_flows_open(dissector->context->flows, &frame->outer, &tunnel))
     return FALSE;
   frame->tunnel = tunnel;
+  if (dissector->context->verify_checksums)
+    check_tunnel(frame);
+  frame->is_summed = FALSE;
   wire->wire_size = MIN(wire->wire_size, end);
   wire->readable = wire->size = MIN(wire->size, end);
   if (tunnel.ethertype == DQ_ETHERTYPE_BRIDGED)
@@ -172,6 +296,74 @@ static guint32 identify_sender(const Frame *frame) {
   return dq_sender_id(&tuple);
 }
 
+static DqVerdict judge(DqDissector *dissector, Frame *frame, const DqChecksumCheck *check) {
+  DqValidator *validator = dissector->validator;
+  DqVerdict verdict = DQ_VERDICT_PASS;
+  /* A sending host makes the tunnel's checksum as if the one inside were filled in already. */
+  if (frame->tunnel_check.result != DQ_CHECKSUM_NONE && check->result != DQ_CHECKSUM_UNFILLED)
+    verdict = dq_validator_judge(validator, &frame->tunnel_check, &frame->doubts.flows[0]);
+  if (check->result != DQ_CHECKSUM_NONE) {
+    const DqVerdict inner = dq_validator_judge(validator, check, &frame->doubts.flows[1]);
+    verdict = MAX(verdict, inner);
+  }
+  return verdict == DQ_VERDICT_WAIT && !dissector->holds ? DQ_VERDICT_DROP : verdict;
+}
+
+/* The validator must see every packet of a flow that it has not verified. */
+static void choose_expected(const DqDissector *dissector, Frame *frame,
+                            const DqChecksumCheck *check) {
+  if (!dissector->context->verify_checksums) {
+    frame->is_learnable = TRUE;
+  } else if (check->result == DQ_CHECKSUM_RIGHT) {
+    frame->expected = DQ_EXPECT_RIGHT;
+    frame->is_learnable =
+        dq_validator_state(dissector->validator, &check->ends) == DQ_FLOW_VERIFIED;
+  } else {
+    frame->expected = DQ_EXPECT_SAME;
+    frame->is_learnable =
+        check->result == DQ_CHECKSUM_NONE ||
+        (check->result == DQ_CHECKSUM_UNFILLED && !dq_merge_watch_is_busy(&dissector->merge_watch));
+  }
+}
+
+/* Returns whether @packet goes on at once. Otherwise it is dropped and counted, or held. */
+static gboolean admit(DqDissector *dissector, Frame *frame, const DqChecksumCheck *check,
+                      const DqPacket *packet) {
+  const DqVerdict verdict = judge(dissector, frame, check);
+  const gboolean is_readable = frame->wire.readable == frame->wire.size;
+  if (verdict == DQ_VERDICT_DROP) {
+    dq_validator_count_drop(dissector->validator);
+    return FALSE;
+  }
+  if (G_UNLIKELY(dq_hold_queue_waits(&dissector->held)))
+    dq_hold_queue_advance(&dissector->held);
+  const gboolean waits = verdict == DQ_VERDICT_WAIT || frame->doubts.join || frame->is_segment ||
+                         (dq_hold_queue_blocks(&dissector->held) && is_readable);
+  if (G_LIKELY(!waits || !dissector->holds)) {
+    if (dissector->learns)
+      choose_expected(dissector, frame, check);
+    return TRUE;
+  }
+  /* The packets that will decide about this one must not pass the validator by. */
+  if (verdict == DQ_VERDICT_WAIT && dissector->known.flows)
+    dq_known_flows_clear(&dissector->known);
+  const DqEnds ends = dq_ends_of(&frame->outer);
+  dq_hold_queue_add(&dissector->held, packet, &ends, &frame->doubts);
+  return FALSE;
+}
+
+/* The kernel never gives a merged packet a right checksum, and a NIC never merges UDP. */
+static void watch_for_merging(DqDissector *dissector, const Frame *frame,
+                              const DqChecksumCheck *check, const DqPacket *packet) {
+  const DqRxContext *context = dissector->context;
+  const gboolean is_likely = dissector->is_capture ? check->result != DQ_CHECKSUM_RIGHT
+                                                   : check->result == DQ_CHECKSUM_UNFILLED;
+  if (is_likely && is_whole_udp(frame) && packet->header_length && !frame->was_fragmented &&
+      frame->wire.readable == frame->wire.size && !context->segment_size &&
+      !context->keeps_truncated)
+    dq_merge_watch_add(&dissector->merge_watch, packet, &frame->parsed.tuple, context->report);
+}
+
 static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, DqPacket *packet) {
   const DqParsed *parsed = &frame->parsed;
   const DqWire *wire = &frame->wire;
@@ -189,6 +381,9 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
     return FALSE;
   }
   g_assert(rule);
+  DqChecksumCheck check = {.result = DQ_CHECKSUM_NONE};
+  if (dissector->context->verify_checksums && is_whole_udp(frame) && !frame->is_segment)
+    check_udp(frame, &check);
   if (frame->link != DQ_LINK_ETHERNET || (rule->pop_vlan && parsed->network > DQ_ETHERNET_HEADER))
     reframe(dissector, frame, parsed->network, parsed->ethertype);
   packet->header_length = raw ? 0 : parsed->payload;
@@ -197,11 +392,36 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
   packet->was_fragmented = frame->was_fragmented;
   packet->time = wire->time;
   packet->sender = identify_sender(frame);
-  return TRUE;
+  watch_for_merging(dissector, frame, &check, packet);
+  return admit(dissector, frame, &check, packet);
 }
 
-/* For a frame that has been parsed. */
-static gboolean dissect(DqDissector *dissector, Frame *frame, DqPacket *packet) {
+static gboolean is_merged(const DqRxContext *context, const Frame *frame) {
+  return context->segment_size && is_whole_udp(frame) && !frame->was_fragmented &&
+         frame->parsed.tuple.length > context->segment_size;
+}
+
+/* Each datagram gets headers of its own and meets the rules, and leaves through the hold queue. The
+ * checksum of a merged packet covers nothing. */
+static void split(DqDissector *dissector, const Frame *merged) {
+  const guint size = dissector->context->segment_size;
+  for (guint at = 0; at < merged->parsed.tuple.length; at += size) {
+    Frame frame = {.wire = merged->wire,
+                   .link = merged->link,
+                   .outer = merged->outer,
+                   .tunnel = merged->tunnel,
+                   .is_segment = TRUE};
+    DqPacket packet = {0};
+    dq_merged_write_segment(dissector->segment, merged->wire.data, &merged->parsed, at, size);
+    frame.wire.data = dissector->segment->data;
+    frame.wire.size = frame.wire.wire_size = frame.wire.readable = dissector->segment->len;
+    frame.wire.writable = TRUE;
+    parse(&frame);
+    take(dissector, &frame, match(dissector, &frame, FALSE), &packet);
+  }
+}
+
+static gboolean find_packet(DqDissector *dissector, Frame *frame, DqPacket *packet) {
   const DqRule *rule = NULL;
   do {
     enter_tunnel(dissector, frame);
@@ -211,33 +431,76 @@ static gboolean dissect(DqDissector *dissector, Frame *frame, DqPacket *packet) 
     if (!join(dissector, frame))
       return FALSE;
   } while (enter_tunnel(dissector, frame));
-  return take(dissector, frame, match(dissector, frame, FALSE), packet);
+  if (G_LIKELY(!is_merged(dissector->context, frame)))
+    return take(dissector, frame, match(dissector, frame, FALSE), packet);
+  split(dissector, frame);
+  return FALSE;
+}
+
+/* For a frame that has been parsed. */
+static gboolean dissect(DqDissector *dissector, Frame *frame, DqPacket *packet) {
+  const gboolean is_found = find_packet(dissector, frame, packet);
+  if (G_UNLIKELY(frame->doubts.flows[0] || frame->doubts.flows[1] || frame->doubts.join))
+    dq_doubts_clear(&frame->doubts);
+  if (!is_found && dq_hold_queue_waits(&dissector->held))
+    dq_hold_queue_advance(&dissector->held);
+  return is_found;
+}
+
+/* Whether the checksum of a packet in device memory takes its payload to verify. */
+static gboolean needs_sum(DqDissector *dissector, const Frame *frame) {
+  DqChecksumCheck check = {.result = DQ_CHECKSUM_NONE};
+  if (dissector->context->verify_checksums)
+    check_udp(frame, &check);
+  if (check.result != DQ_CHECKSUM_WRONG)
+    return FALSE;
+  const DqRule *rule = match(dissector, frame, FALSE);
+  return (dissector->context->flows->has_raw || (rule && !rule->drop)) &&
+         dq_validator_state(dissector->validator, &check.ends) != DQ_FLOW_NEVER_RIGHT;
 }
 
 /* Whether the part that can be read is enough. */
-static gboolean is_decidable(const DqFlows *flows, const Frame *frame) {
-  return frame->result == DQ_PARSED_PAYLOAD && frame->parsed.tuple.kind == DQ_KIND_UDP &&
-         !flows->has_tunnels && frame->parsed.payload + flows->word_reach <= frame->wire.readable;
+static gboolean is_decidable(DqDissector *dissector, const Frame *frame) {
+  const DqFlows *flows = dissector->context->flows;
+  if (!is_whole_udp(frame) || flows->has_tunnels || is_merged(dissector->context, frame) ||
+      frame->parsed.payload + flows->word_reach > frame->wire.readable)
+    return FALSE;
+  dissector->reads_for_checksum = needs_sum(dissector, frame);
+  return !dissector->reads_for_checksum;
+}
+
+/* Only once such a packet has passed, since a damaged one is read back on any NIC. */
+static void tell_reading_back(DqDissector *dissector) {
+  if (!dissector->told_reading_back)
+    dq_report_notice(dissector->context->report, DQ_NOTICE_WARNING,
+                     "The NIC does not verify the UDP checksums of some packets, so each of those "
+                     "is read back from the GPU to verify it, which is slow. Set memory=pinned, or "
+                     "verify-checksums=false.");
+  dissector->told_reading_back = TRUE;
 }
 
 DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet) {
   Frame frame = {.wire = *wire, .link = dissector->link};
+  const gboolean was_read_back = dissector->reads_for_checksum;
+  dissector->reads_for_checksum = FALSE;
   parse(&frame);
-  if (wire->readable < wire->size && !is_decidable(dissector->context->flows, &frame))
+  if (wire->readable < wire->size && !is_decidable(dissector, &frame))
     return DQ_DISSECTED_UNREADABLE;
   if (!dissect(dissector, &frame, packet))
     return DQ_DISSECTED_NOTHING;
-  if (dissector->learns && packet->data == wire->data + packet->header_length &&
+  if (G_UNLIKELY(was_read_back))
+    tell_reading_back(dissector);
+  if (frame.is_learnable && packet->data == wire->data + packet->header_length &&
       wire->readable == wire->wire_size)
-    dq_known_flows_add(&dissector->known, dissector->context->flows, wire->data, wire->vlan,
-                       packet);
+    dq_known_flows_add(&dissector->known, dissector->context->flows, wire->data, wire->vlan, packet,
+                       frame.expected);
   return DQ_DISSECTED_PACKET;
 }
 
 /* Fragments that wait grow old by the packets that pass. */
 gboolean dq_dissector_knows(const DqDissector *dissector) {
   return dissector->known.flows == dissector->context->flows &&
-         !dq_fragments_wait(dissector->fragments[0]);
+         !dq_fragments_wait(dissector->fragments[0]) && !dq_hold_queue_blocks(&dissector->held);
 }
 
 gboolean dq_dissect_datagram(DqDissector *dissector, DqTuple *tuple, DqPacket *packet) {

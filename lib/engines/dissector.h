@@ -3,7 +3,9 @@
 #pragma once
 
 #include "engines/engine.h"
+#include "engines/hold-queue.h"
 #include "engines/known-flows.h"
+#include "engines/merge-watch.h"
 #include "packet/fragments.h"
 
 typedef struct {
@@ -13,6 +15,17 @@ typedef struct {
   GByteArray *reframed;
   gboolean learns; /* Set it to have @known filled. */
   DqKnownFlows known;
+
+  DqValidator *validator;
+  /* Set it if the engine takes the packets that @held releases, before it gives the next frame.
+   * Otherwise a packet that would have to wait is dropped. */
+  gboolean holds;
+  DqHoldQueue held;
+  gboolean is_capture; /* Set it to have every flow watched for merged datagrams. */
+  DqMergeWatch merge_watch;
+  GByteArray *segment;
+  gboolean reads_for_checksum; /* That is why the last frame was unreadable. */
+  gboolean told_unprotected, told_reading_back;
 } DqDissector;
 
 typedef struct {
@@ -23,10 +36,11 @@ typedef struct {
   gboolean writable;
   guint vlan; /* A tag that the NIC took off, or DQ_UNTAGGED. */
   gint64 time;
+  gboolean is_verified; /* The NIC found its UDP checksum right. */
 } DqWire;
 
 typedef enum {
-  DQ_DISSECTED_NOTHING,
+  DQ_DISSECTED_NOTHING, /* It was counted, or it waits as a fragment or a held packet. */
   DQ_DISSECTED_PACKET,
   DQ_DISSECTED_UNREADABLE, /* Nothing was counted. Give the frame again, all readable. */
 } DqDissection;
@@ -45,5 +59,9 @@ gboolean dq_dissector_knows(const DqDissector *dissector);
  * tunnel's. */
 gboolean dq_dissect_datagram(DqDissector *dissector, DqTuple *tuple, DqPacket *packet);
 
-/* Counts the fragments that are still waiting. */
+/* On a live link, where no packet may come to tell the time: ends the waits that have lasted too
+ * long by the caller's clock, and returns whether any go on. After the @last call none does. */
+gboolean dq_dissector_review(DqDissector *dissector, gint64 now, gboolean last);
+
+/* Counts the fragments that are still waiting, and releases or drops the held packets. */
 void dq_dissector_finish(DqDissector *dissector);

@@ -16,6 +16,7 @@ const char *const dq_rx_counters[] = {
     "dropped-truncated",
     "dropped-fragments",
     "dropped-malformed",
+    "dropped-checksum",
     "dropped-protocol",
     "dropped-unmatched",
     "dropped-rule",

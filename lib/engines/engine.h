@@ -21,6 +21,7 @@ typedef enum {
   DQ_RX_DROPPED_TRUNCATED,
   DQ_RX_DROPPED_FRAGMENTS,
   DQ_RX_DROPPED_MALFORMED,
+  DQ_RX_DROPPED_CHECKSUM,
   DQ_RX_DROPPED_PROTOCOL,
   DQ_RX_DROPPED_UNMATCHED,
   DQ_RX_DROPPED_RULE,
@@ -54,7 +55,8 @@ typedef struct {
   guint64 queues; /* Bit q is set if queue q is expected. */
   guint lane;
   DqRx *first; /* Lane 0, for the others. */
-  gboolean keeps_truncated;
+  gboolean keeps_truncated, verify_checksums;
+  guint segment_size;
 } DqRxContext;
 
 /* A lane: the part of a port that one thread polls. Engines extend it. */
@@ -72,6 +74,8 @@ struct DqRx {
   /* From any thread: all packets lost so far before the engine could take them. */
   guint64 (*overflows)(DqRx *rx);
   DqRxCounter overflow_counter;
+  /* A few times a second: counts and reports what only the system knows. */
+  void (*review)(DqRx *rx);
   /* Completes a burst that it has filled. */
   gboolean (*seal)(DqRx *rx, DqBurst *burst, GError **error);
   /* On lane 0, from any one thread: hands the rules to the NIC, and says how much of them it took.
@@ -79,7 +83,7 @@ struct DqRx {
   gboolean (*program)(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
                       GError **error);
 
-  /* Of a live link: the DqDissector, whose fragments also grow old while nothing comes. */
+  /* Of a live link: the DqDissector, in which what waits also grows old while nothing comes. */
   gpointer dissector;
 
   gboolean lossless; /* Its sender waits for it. */

@@ -12,7 +12,7 @@ void dq_known_flows_clear(DqKnownFlows *known) {
 }
 
 void dq_known_flows_add(DqKnownFlows *known, const DqFlows *flows, const guint8 *frame, guint vlan,
-                        const DqPacket *packet) {
+                        const DqPacket *packet, DqExpectedChecksum expected) {
   /* Only UDP on IPv4 without a tag or an option has headers of that length, and this EtherType. */
   if (flows->has_tunnels || flows->has_raw || flows->word_reach || packet->was_fragmented ||
       packet->header_length != DQ_PLAIN_IPV4_HEADERS ||
@@ -23,5 +23,9 @@ void dq_known_flows_add(DqKnownFlows *known, const DqFlows *flows, const guint8 
     dq_known_flows_clear(known);
     known->flows = g_atomic_rc_box_acquire((gpointer)flows);
   }
-  known->entries[dq_flow_key_hash(key)] = (DqKnownFlow){key, *packet};
+  known->entries[dq_flow_key_hash(key)] =
+      (DqKnownFlow){.key = key,
+                    .packet = *packet,
+                    .expected = expected,
+                    .checksum = dq_checksum_field(packet->data - DQ_UDP_HEADER)};
 }

@@ -5,6 +5,7 @@
 
 #include "flow/flows.h"
 #include "memory/burst.h"
+#include "packet/checksum.h"
 
 #define DQ_KNOWN_FLOW_BITS 8
 
@@ -16,9 +17,18 @@ typedef struct {
   DqFlowWords words[2];
 } DqFlowKey;
 
+/* The UDP checksum that a packet needs to be like the one before. */
+typedef enum {
+  DQ_EXPECT_ANY,
+  DQ_EXPECT_SAME, /* For one that is 0, or not filled in. */
+  DQ_EXPECT_RIGHT,
+} DqExpectedChecksum;
+
 typedef struct {
   DqFlowKey key;
   DqPacket packet; /* Each is like this one, but for its address and time. */
+  DqExpectedChecksum expected;
+  guint16 checksum;
 } DqKnownFlow;
 
 typedef struct {
@@ -29,7 +39,7 @@ typedef struct {
 void dq_known_flows_clear(DqKnownFlows *known);
 /* @flows have made @packet of this Ethernet frame. @vlan is a tag that the NIC took off. */
 void dq_known_flows_add(DqKnownFlows *known, const DqFlows *flows, const guint8 *frame, guint vlan,
-                        const DqPacket *packet);
+                        const DqPacket *packet, DqExpectedChecksum expected);
 
 /* @frame has at least DQ_PLAIN_IPV4_HEADERS bytes. */
 static inline DqFlowKey dq_flow_key_read(const guint8 *frame, guint vlan) {
@@ -65,4 +75,13 @@ static inline const DqKnownFlow *dq_known_flows_find(const DqKnownFlows *known, 
       return NULL;
   }
   return size - DQ_PLAIN_IPV4_HEADERS >= last->packet.length ? last : NULL;
+}
+
+/* Whether the checksum of a frame of @flow lets it pass. If not, the general path decides. */
+static inline gboolean dq_known_flow_accepts(const DqKnownFlow *flow, const guint8 *frame,
+                                             gboolean is_verified_by_nic) {
+  const guint8 *ip = frame + DQ_ETHERNET_HEADER, *udp = frame + DQ_PLAIN_IPV4_HEADERS - 8;
+  if (flow->expected != DQ_EXPECT_RIGHT)
+    return flow->expected == DQ_EXPECT_ANY || dq_checksum_field(udp) == flow->checksum;
+  return is_verified_by_nic || dq_checksum_udp(ip, udp, flow->packet.length + 8) == 0;
 }

@@ -15,7 +15,7 @@
 typedef struct Port Port;
 
 struct DqReservation {
-  char *name;
+  char *name, *groups;
   guint queue;
 };
 
@@ -47,6 +47,7 @@ struct Port {
   Lane lanes[DQ_MAX_QUEUES];
   DqWaker waker;
   DqRx *first;
+  char *groups; /* `multicast-groups` of the first queue, or NULL. */
 
   DqRulebook book; /* Under the registry's lock, like all above. */
   gboolean explained;
@@ -65,10 +66,23 @@ static char *shared_name(const char *uri) {
   return engine && engine->live && !g_str_has_suffix(uri, ":0") ? g_strdup(uri) : NULL;
 }
 
-DqReservation *dq_reservation_new(const char *uri, guint queue) {
-  DqReservation wanted = {queue < DQ_MAX_QUEUES ? shared_name(uri) : NULL, queue};
+static char *copy_groups(const DqRxSettings *settings) {
+  return dq_text_is_set(settings->multicast_groups) ? g_strdup(settings->multicast_groups) : NULL;
+}
+
+/* Sources of different groups have sockets of their own, though their uri is the same. */
+static gboolean belongs_to(const Port *port, const char *name, const char *groups) {
+  return g_strcmp0(port->name, name) == 0 && (!port->engine->is_socket || !dq_text_is_set(groups) ||
+                                              !port->groups || g_str_equal(port->groups, groups));
+}
+
+DqReservation *dq_reservation_new(const DqRxSettings *settings) {
+  const guint queue = settings->link.queue;
+  DqReservation wanted = {.name = queue < DQ_MAX_QUEUES ? shared_name(settings->link.uri) : NULL,
+                          .queue = queue};
   if (!wanted.name)
     return NULL;
+  wanted.groups = copy_groups(settings);
   DQ_LOCK_RECURSIVE(&registry_lock);
   reservations = g_list_prepend(reservations, g_memdup2(&wanted, sizeof wanted));
   return reservations->data;
@@ -78,6 +92,7 @@ void dq_reservation_free(DqReservation *reservation) {
   DQ_LOCK_RECURSIVE(&registry_lock);
   reservations = g_list_remove(reservations, reservation);
   g_free(reservation->name);
+  g_free(reservation->groups);
   g_free(reservation);
 }
 
@@ -174,6 +189,7 @@ static void close_port(Port *port) {
   g_mutex_clear(&port->lock);
   g_clear_error(&port->failure);
   g_free(port->name);
+  g_free(port->groups);
   g_free(port);
 }
 
@@ -181,7 +197,7 @@ static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqM
   g_autofree char *name = shared_name(settings->link.uri);
   for (GList *link = ports; link && name; link = link->next) {
     Port *port = link->data;
-    if (g_strcmp0(port->name, name) != 0)
+    if (!belongs_to(port, name, settings->multicast_groups))
       continue;
     /* The same queue again wants a socket of its own, as for a group or a server that has many
      * readers. The kernel says if it cannot have one. */
@@ -192,26 +208,46 @@ static Port *find_port(const DqRxSettings *settings, const DqEngine *engine, DqM
   Port *port = g_new(Port, 1);
   *port =
       (Port){g_steal_pointer(&name), engine, *settings, memory, (guint64)1 << settings->link.queue};
-  for (GList *link = reservations; link; link = link->next)
-    if (g_strcmp0(((DqReservation *)link->data)->name, port->name) == 0)
-      port->expected |= (guint64)1 << ((DqReservation *)link->data)->queue;
+  port->groups = copy_groups(settings);
+  for (GList *link = reservations; link; link = link->next) {
+    const DqReservation *other = link->data;
+    if (belongs_to(port, other->name, other->groups))
+      port->expected |= (guint64)1 << other->queue;
+  }
   dq_waker_init(&port->waker);
   g_mutex_init(&port->lock);
   ports = g_list_prepend(ports, port);
   return port;
 }
 
+/* The property in which a new queue differs from the port, or NULL. */
+static const char *find_conflict(const Port *port, const DqRxSettings *new, DqMemory memory) {
+  const DqRxSettings *old = &port->settings;
+  const struct {
+    const char *name;
+    gboolean differs;
+  } properties[] = {
+      {"header-size", new->header_size != old->header_size},
+      {"mtu", new->link.mtu != old->link.mtu},
+      {"offload", new->link.offload != old->link.offload},
+      {"poll", new->link.poll != old->link.poll},
+      {"pool-size", new->pool_size != old->pool_size},
+      {"record-size", new->record_size != old->record_size},
+      {"verify-checksums", new->verify_checksums != old->verify_checksums},
+      {"segment-size", new->segment_size != old->segment_size},
+      {"multicast-groups", dq_text_is_set(new->multicast_groups) &&
+                               g_strcmp0(port->groups, new->multicast_groups) != 0},
+      {"memory", memory.kind != port->memory.kind && new->memory_was_given},
+  };
+  for (guint i = 0; i < G_N_ELEMENTS(properties); i++)
+    if (properties[i].differs)
+      return properties[i].name;
+  return NULL;
+}
+
 static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemory memory,
                               GError **error) {
-  const DqRxSettings *old = &port->settings;
-  const char *conflict = new->header_size != old->header_size                       ? "header-size"
-                         : new->link.mtu != old->link.mtu                           ? "mtu"
-                         : new->link.offload != old->link.offload                   ? "offload"
-                         : new->link.poll != old->link.poll                         ? "poll"
-                         : new->pool_size != old->pool_size                         ? "pool-size"
-                         : new->record_size != old->record_size                     ? "record-size"
-                         : new->memory_was_given &&memory.kind != port->memory.kind ? "memory"
-                                                                                    : NULL;
+  const char *conflict = find_conflict(port, new, memory);
   if (port->queues[new->link.queue])
     return dq_fail(error, DQ_ERROR_BUSY,
                    "Cannot read %s: Address already in use, by another element with queue=%u. Give "
@@ -298,7 +334,9 @@ static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWake
                          queue->report,
                          waker,
                          port->expected,
-                         .keeps_truncated = settings->keeps_truncated};
+                         .keeps_truncated = settings->keeps_truncated,
+                         .verify_checksums = settings->verify_checksums,
+                         .segment_size = port->engine->is_socket ? 0 : settings->segment_size};
   gboolean opened = open_receivers(queue, settings, context, error);
   g_atomic_rc_box_release(flows);
   if (!opened || !apply_rules(port, error))

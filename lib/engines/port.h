@@ -11,7 +11,7 @@
 /* Says that a queue will be opened, so that its port is set up for it by whichever comes first.
  * NULL for a @uri that cannot be shared. */
 typedef struct DqReservation DqReservation;
-DqReservation *dq_reservation_new(const char *uri, guint queue);
+DqReservation *dq_reservation_new(const DqRxSettings *settings);
 void dq_reservation_free(DqReservation *reservation);
 
 typedef struct DqQueue DqQueue;

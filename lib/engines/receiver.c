@@ -156,22 +156,12 @@ static void report_nothing_wanted(DqReceiver *self, const guint64 *counters) {
                      "data reaches it.");
 }
 
-/* Returns whether any still wait. */
-static gboolean review_fragments(DqDissector *dissector, gint64 now, gboolean last) {
-  gboolean wait = FALSE;
-  for (guint i = 0; i < G_N_ELEMENTS(dissector->fragments); i++) {
-    dq_fragments_review(dissector->fragments[i], now, last);
-    wait |= dq_fragments_wait(dissector->fragments[i]);
-  }
-  if (!wait)
-    dq_dissector_finish(dissector);
-  return wait;
-}
-
 /* Publishes the counters, and warns about what only shows in them. */
 static void review(DqReceiver *self, gint64 now, gboolean last) {
   DqReport *report = self->context.report;
-  self->unreviewed = self->rx->dissector && review_fragments(self->rx->dissector, now, last);
+  self->unreviewed = self->rx->dissector && dq_dissector_review(self->rx->dissector, now, last);
+  if (self->rx->review)
+    self->rx->review(self->rx);
   dq_report_publish(report);
   dq_receiver_refresh(self);
   self->next_review = now + REVIEW_INTERVAL;
@@ -207,6 +197,21 @@ static gboolean has_finished(DqReceiver *self, DqStatus status, gint64 now) {
                             : burst->count && burst->packets[burst->count - 1].time > last);
 }
 
+/* Returns whether the engine has held packets to give now. With @last it decides about all. */
+static gboolean release_held(DqReceiver *self, gint64 now, gboolean last) {
+  DqDissector *dissector = self->rx->dissector;
+  if (!dissector)
+    return FALSE;
+  DqHoldQueue *held = &dissector->held;
+  if (last)
+    dq_hold_queue_flush(held);
+  else if (dq_hold_queue_waits(held))
+    dq_hold_queue_review(held, now);
+  if (dq_hold_queue_waits(held) && dq_hold_queue_blocks(held))
+    self->next_review = MIN(self->next_review, held->next_review);
+  return dq_hold_queue_has_released(held);
+}
+
 /* One call to the engine. Returns DQ_FULL when the burst is to leave. */
 static DqStatus take_packets(DqReceiver *self) {
   DqBurst *burst = self->burst;
@@ -225,11 +230,14 @@ static DqStatus take_packets(DqReceiver *self) {
   else
     self->unreviewed = TRUE;
 
+  const gboolean finishes = has_finished(self, status, now);
+  const gboolean has_more = release_held(self, now, finishes);
   if (status == DQ_END || status == DQ_FAILED || burst->count == self->wanted ||
-      has_finished(self, status, now)) {
+      (finishes && !has_more)) {
     end(self);
     return DQ_FULL;
   }
+  status = has_more && status == DQ_AGAIN ? DQ_OK : status;
   return dq_burst_is_full(burst) || now >= self->burst_leaves ? DQ_FULL : status;
 }
 

@@ -78,6 +78,7 @@ DqFlows *dq_rulebook_compile(const DqRulebook *book) {
     /* Neighbours that all take the rest share it. */
     guint first = __builtin_ctzl(book->takes_rest);
     DqRule rest = dq_rule_for_all(book->takes_all >> first & 1 ? 0 : DQ_UNMATCHED_FLOW, first);
+    rest.spares_listeners = true;
     while (first + rest.queues < DQ_MAX_QUEUES && book->takes_rest >> (first + rest.queues) & 1)
       rest.queues++;
     g_array_append_val(all, rest);

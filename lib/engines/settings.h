@@ -32,13 +32,16 @@ typedef struct {
   guint64 num_packets, pool_size;
   double speed;
   guint buffer_size, record_size;
-  gboolean gro;
+  gboolean gro, verify_checksums;
+  guint segment_size;
   char *multicast_source, *multicast_groups;
 
   /* Not properties of their own. */
   int cpu_core;
   gboolean memory_was_given;
-  gboolean keeps_truncated; /* For looking at headers: such packets come as far as they go. */
+  /* For looking at headers. Truncated packets come as far as they go, and the caller itself looks
+   * for merged datagrams. */
+  gboolean keeps_truncated;
 } DqRxSettings;
 
 typedef struct {

@@ -36,6 +36,8 @@ typedef struct {
   uint16_t id;
   uint8_t first_queue, queues;
   bool drop, raw, pop_vlan;
+  /* The user did not write it, so it should not take what a local program waits for. */
+  bool spares_listeners;
 } DqRule;
 
 static inline bool dq_span_holds(DqSpan span, uint32_t value) {

@@ -1,4 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Fragments belong together by their addresses and IP id, and many instruments use one id again and
+ * again. After a loss, pieces of two datagrams then fit each other. A right UDP checksum rules that
+ * out. Without one, the order and the times of the fragments must. */
 #include "packet/fragments.h"
 
 #include "base/clock.h"
@@ -10,14 +13,14 @@
 /* When a live run ends, the rest of a younger datagram may still be on its way. */
 #define IN_FLIGHT (100 * DQ_MILLISECOND)
 #define MAX_DATAGRAMS 256
+/* So many fragments of a sender's other datagrams may pass between two of one datagram, as in
+ * Linux's ipfrag_max_dist. */
+#define MAX_DISTANCE 64
 #define HEADROOM 4096
 #define UNIT 8
 #define UNITS (65536 / UNIT)
 
-typedef struct {
-  DqAddress source, destination;
-  guint32 id, is_gre;
-} Key;
+typedef DqFragmentKey Key;
 
 typedef struct {
   GList link;
@@ -25,6 +28,13 @@ typedef struct {
   gint64 born;
   guint64 born_packet;
   gint64 noticed; /* By dq_fragments_review(), or 0. */
+
+  guint fragments;
+  guint copies; /* Those of them that the last datagram with this key had too. */
+  /* The fragments of the sender's datagrams that were joined since its own last one, and the most
+   * that this has been. */
+  guint distance, most_distance;
+  gboolean is_disordered, is_suspect;
 
   guint received, reach;
   guint total;   /* 0 until the last fragment has come. */
@@ -39,17 +49,30 @@ struct DqFragments {
   gint64 time;
   guint64 packets;
   guint lost;
-  Key joined; /* Of the last datagram that was completed. */
+  gboolean caller_verifies;
+  DqFragmentHistory *history; /* From the first fragment on. */
 };
 
-DqFragments *dq_fragments_new(void) {
-  return g_new0(DqFragments, 1);
+/* One fragment. */
+typedef struct {
+  const guint8 *frame;
+  const DqParsed *parsed;
+  Key key;
+  guint64 digest;
+  gboolean is_copy, is_suspect;
+} Piece;
+
+DqFragments *dq_fragments_new(gboolean caller_verifies) {
+  DqFragments *fragments = g_new0(DqFragments, 1);
+  fragments->caller_verifies = caller_verifies;
+  return fragments;
 }
 
 void dq_fragments_free(DqFragments *fragments) {
   dq_fragments_flush(fragments);
   for (GList *link; (link = g_queue_pop_head_link(&fragments->spare));)
     g_free(link->data);
+  g_clear_pointer(&fragments->history, dq_fragment_history_free);
   g_free(fragments);
 }
 
@@ -58,15 +81,31 @@ static void retire(DqFragments *fragments, Datagram *datagram) {
   g_queue_push_head_link(&fragments->spare, &datagram->link);
 }
 
+static gboolean has_only_copies(const Datagram *datagram) {
+  return datagram->copies == datagram->fragments;
+}
+
+static DqPastDatagram *remember(DqFragments *fragments, const Datagram *datagram) {
+  return dq_fragment_history_add(fragments->history, &datagram->key, datagram->born,
+                                 datagram->born_packet, fragments->time - datagram->born);
+}
+
+/* Late copies of a finished datagram's fragments are no loss. */
 static void give_up(DqFragments *fragments, Datagram *datagram) {
-  fragments->lost++;
+  if (!has_only_copies(datagram)) {
+    fragments->lost++;
+    remember(fragments, datagram);
+  }
   retire(fragments, datagram);
 }
 
 /* Time may also jump back, in captures that were joined together. */
+static gboolean is_long_ago(const DqFragments *fragments, gint64 time, guint64 packet) {
+  return ABS(fragments->time - time) > LIFETIME || fragments->packets - packet > LIFETIME_PACKETS;
+}
+
 static gboolean has_expired(const DqFragments *fragments, const Datagram *datagram) {
-  return ABS(fragments->time - datagram->born) > LIFETIME ||
-         fragments->packets - datagram->born_packet > LIFETIME_PACKETS;
+  return is_long_ago(fragments, datagram->born, datagram->born_packet);
 }
 
 void dq_fragments_tick(DqFragments *fragments, gint64 time) {
@@ -145,8 +184,16 @@ static guint header_size(const DqParsed *head) {
   return head->payload - (head->ethertype == DQ_ETHERTYPE_IPV6 ? DQ_IPV6_FRAGMENT_HEADER : 0);
 }
 
-static void store(Datagram *datagram, const guint8 *frame, const DqParsed *parsed) {
+static void store(DqFragments *fragments, Datagram *datagram, const Piece *piece) {
+  const guint8 *frame = piece->frame;
+  const DqParsed *parsed = piece->parsed;
   guint start = parsed->fragment.offset, length = parsed->tuple.length;
+  dq_fragment_history_note(fragments->history, &piece->key, piece->digest);
+  datagram->fragments++;
+  datagram->copies += piece->is_copy;
+  datagram->distance = 0;
+  datagram->is_disordered |= start != datagram->received;
+  datagram->is_suspect |= piece->is_suspect;
   memcpy(datagram->bytes + HEADROOM + start, frame + parsed->payload, length);
   memset(datagram->present + start / UNIT, TRUE, (length + UNIT - 1) / UNIT);
   datagram->received += length;
@@ -180,45 +227,160 @@ static const guint8 *finish(Datagram *datagram, guint *size) {
   return frame;
 }
 
-/* Some senders give every datagram one id. If one loses its first fragment, its rest would join the
- * next one's, and so on for ever. So there, a first fragment that comes last needs a witness. */
-static gboolean is_spliced(const DqFragments *fragments, const Datagram *datagram) {
-  const guint8 *udp = datagram->bytes + HEADROOM;
-  const guint8 *ip = udp - header_size(&datagram->head) + datagram->head.network;
-  gboolean reused = memcmp(&datagram->key, &fragments->joined, sizeof(Key)) == 0;
-  if (datagram->key.is_gre || dq_read_be16(udp + 6) == 0)
-    return reused;
-  guint64 sum = dq_checksum_add(dq_checksum_pseudo(ip, datagram->total), udp, datagram->total);
-  return (reused || datagram->key.id == 0) && dq_checksum_finish(sum) != 0;
+/* Takes back the piece that was stored last. */
+static void unstore(Datagram *datagram, const Piece *piece) {
+  const guint length = piece->parsed->tuple.length;
+  memset(datagram->present + piece->parsed->fragment.offset / UNIT, FALSE,
+         (length + UNIT - 1) / UNIT);
+  datagram->received -= length;
+  datagram->fragments--;
+  datagram->copies -= piece->is_copy;
 }
 
-const guint8 *dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
-                               guint *size) {
-  Key key = {parsed->tuple.source, parsed->tuple.destination, parsed->fragment.id,
-             parsed->fragment.protocol == IPPROTO_GRE};
-  Datagram *datagram = find(fragments, &key);
-  if (datagram) {
-    Fit fit = has_expired(fragments, datagram) ? CONFLICTS
-                                               : try_fit(datagram, frame + parsed->payload, parsed);
-    if (fit == REPEATS)
-      return NULL;
-    if (fit == CONFLICTS) {
-      give_up(fragments, datagram);
-      datagram = NULL;
-    }
-  }
-  if (!datagram)
-    datagram = begin(fragments, &key);
+/* The datagram that had this key shortly before, or NULL. */
+static const DqPastDatagram *find_past(DqFragments *fragments, const Key *key) {
+  const DqPastDatagram *past = dq_fragment_history_find(fragments->history, key);
+  return past && !is_long_ago(fragments, past->time, past->packet) ? past : NULL;
+}
 
-  store(datagram, frame, parsed);
-  if (datagram->received != datagram->total)
-    return NULL;
-  if (parsed->fragment.offset == 0 && is_spliced(fragments, datagram)) {
-    give_up(fragments, datagram);
-    store(begin(fragments, &key), frame, parsed);
-    return NULL;
+static DqChecksumResult check_sum(const Datagram *datagram) {
+  const guint8 *udp = datagram->bytes + HEADROOM;
+  const guint8 *ip = udp - header_size(&datagram->head) + datagram->head.network;
+  if (datagram->head.fragment.protocol != IPPROTO_UDP || dq_checksum_field(udp) == 0)
+    return DQ_CHECKSUM_NONE;
+  const guint length = CLAMP(dq_read_be16(udp + 4), DQ_UDP_HEADER, datagram->total);
+  return dq_checksum_udp(ip, udp, length) == 0 ? DQ_CHECKSUM_RIGHT : DQ_CHECKSUM_WRONG;
+}
+
+/* For a datagram without a right checksum. A sender that uses an id again finishes one datagram
+ * before it begins the next, so its fragments must have come in order and close together. */
+static gboolean may_be_spliced(const DqFragments *fragments, const Datagram *datagram,
+                               const DqPastDatagram *past, DqChecksumResult checksum) {
+  if (!past)
+    return datagram->most_distance > MAX_DISTANCE;
+  if (datagram->is_disordered || datagram->most_distance > 0)
+    return TRUE;
+  if (checksum == DQ_CHECKSUM_WRONG && past->was_right)
+    return !fragments->caller_verifies || datagram->copies > 0;
+  return !datagram->copies && dq_past_datagram_is_outlasted(past, fragments->time - datagram->born);
+}
+
+/* The sender's other datagrams have been overtaken by the one that is @joined. */
+static void add_distance(DqFragments *fragments, const Datagram *joined) {
+  for (GList *link = fragments->open.head, *next; link; link = next) {
+    Datagram *datagram = link->data;
+    next = link->next;
+    if (memcmp(&datagram->key, &joined->key, offsetof(Key, id)) != 0)
+      continue;
+    datagram->distance += joined->fragments;
+    datagram->most_distance = MAX(datagram->most_distance, datagram->distance);
+    if (has_only_copies(datagram) && datagram->distance > MAX_DISTANCE)
+      retire(fragments, datagram);
   }
-  fragments->joined = key;
-  retire(fragments, datagram);
-  return finish(datagram, size);
+}
+
+/* The piece that completed a false datagram is most likely the start of a true one. */
+static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboolean is_reused) {
+  if (piece.is_copy && !has_only_copies(datagram)) {
+    unstore(datagram, &piece);
+    return;
+  }
+  if (datagram->copies)
+    retire(fragments, datagram);
+  else
+    give_up(fragments, datagram);
+  piece.is_copy |= !is_reused;
+  store(fragments, begin(fragments, &piece.key), &piece);
+}
+
+static void complete(DqFragments *fragments, Datagram *datagram, Piece piece,
+                     DqChecksumResult checksum, DqJoined *joined) {
+  const DqPastDatagram *before = find_past(fragments, &piece.key);
+  const gboolean is_new = !has_only_copies(datagram), is_right = checksum == DQ_CHECKSUM_RIGHT;
+  const gboolean is_reversed = piece.parsed->fragment.offset == 0;
+  const gboolean ends_with_copy = piece.is_copy && before && !before->had_copies;
+  *joined = (DqJoined){.is_right = is_right,
+                       .is_unprotected = before && is_new && checksum == DQ_CHECKSUM_NONE,
+                       .is_suspect = datagram->is_suspect};
+  if (!is_right && is_new && (is_reversed || ends_with_copy))
+    joined->doubt = dq_fragment_history_doubt(fragments->history, &piece.key, is_reversed);
+
+  DqPastDatagram *past = remember(fragments, datagram);
+  past->was_right |= is_right;
+  past->was_in_order = !datagram->is_disordered;
+  past->had_copies = datagram->copies > 0;
+  g_queue_unlink(&fragments->open, &datagram->link);
+  add_distance(fragments, datagram);
+  /* If this one turns out to be spliced, its first fragment still begins the true datagram. */
+  piece.is_copy = TRUE;
+  if (joined->doubt && is_reversed)
+    store(fragments, begin(fragments, &piece.key), &piece);
+  g_queue_push_head_link(&fragments->spare, &datagram->link);
+  joined->frame = finish(datagram, &joined->size);
+}
+
+/* Whether the datagram is only the late copy of an end, which a new datagram must not take up. */
+static gboolean is_leftover(DqFragments *fragments, const Datagram *datagram, const Piece *piece) {
+  const DqPastDatagram *past = find_past(fragments, &piece->key);
+  return !piece->is_copy && has_only_copies(datagram) && datagram->is_disordered && past &&
+         past->was_in_order;
+}
+
+/* The datagram that takes @piece, or NULL if that has it already. */
+static Datagram *choose_datagram(DqFragments *fragments, const Piece *piece) {
+  Datagram *datagram = find(fragments, &piece->key);
+  if (!datagram)
+    return begin(fragments, &piece->key);
+  const Fit fit = has_expired(fragments, datagram) || is_leftover(fragments, datagram, piece)
+                      ? CONFLICTS
+                      : try_fit(datagram, piece->frame + piece->parsed->payload, piece->parsed);
+  if (fit != CONFLICTS)
+    return fit == FITS ? datagram : NULL;
+  /* A late copy is no reason to give up the datagram that has begun since. */
+  if (piece->is_copy && !has_only_copies(datagram) && piece->parsed->fragment.offset > 0)
+    return NULL;
+  give_up(fragments, datagram);
+  return begin(fragments, &piece->key);
+}
+
+/* It depends on the order of the blocks, so that equal data at other places is not taken for it. */
+static guint64 digest(const guint8 *data, const DqParsed *parsed) {
+  const guint length = parsed->tuple.length, block = 8 * DQ_CHECKSUM_BLOCK;
+  guint64 digest = (guint64)parsed->fragment.offset << 32 | length;
+  for (guint at = 0; at < length; at += block)
+    digest = digest * 0x9E3779B97F4A7C15 + dq_checksum_add(0, data + at, MIN(length - at, block));
+  return digest;
+}
+
+gboolean dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
+                          gboolean is_suspect, DqJoined *joined) {
+  Piece piece = {.frame = frame,
+                 .parsed = parsed,
+                 .key = {.source = parsed->tuple.source,
+                         .destination = parsed->tuple.destination,
+                         .id = parsed->fragment.id,
+                         .is_gre = parsed->fragment.protocol == IPPROTO_GRE},
+                 .digest = digest(frame + parsed->payload, parsed),
+                 .is_suspect = is_suspect};
+  if (!fragments->history)
+    fragments->history = dq_fragment_history_new();
+  piece.is_copy = find_past(fragments, &piece.key) &&
+                  dq_fragment_history_is_copy(fragments->history, &piece.key, piece.digest);
+  if (!piece.is_copy)
+    dq_fragment_history_settle(fragments->history, &piece.key, parsed->fragment.offset == 0);
+  Datagram *datagram = choose_datagram(fragments, &piece);
+  if (!datagram)
+    return FALSE;
+  store(fragments, datagram, &piece);
+  if (datagram->received != datagram->total)
+    return FALSE;
+
+  const DqPastDatagram *past = find_past(fragments, &piece.key);
+  const DqChecksumResult checksum = check_sum(datagram);
+  if (checksum != DQ_CHECKSUM_RIGHT && may_be_spliced(fragments, datagram, past, checksum)) {
+    refuse(fragments, datagram, piece, past != NULL);
+    return FALSE;
+  }
+  complete(fragments, datagram, piece, checksum, joined);
+  return TRUE;
 }

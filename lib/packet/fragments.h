@@ -2,11 +2,14 @@
 /* Joining IP fragments, in bounded memory. One thread at a time. */
 #pragma once
 
+#include "packet/fragment-history.h"
 #include "packet/parse.h"
 
 typedef struct DqFragments DqFragments;
 
-DqFragments *dq_fragments_new(void);
+/* With @caller_verifies, a datagram whose fragments look like its own is returned also if its
+ * checksum is wrong, and the caller drops it. */
+DqFragments *dq_fragments_new(gboolean caller_verifies);
 void dq_fragments_free(DqFragments *fragments);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqFragments, dq_fragments_free)
 
@@ -17,10 +20,20 @@ void dq_fragments_tick(DqFragments *fragments, gint64 time);
  * caller's clock. Call it several times a second. After the @last call none waits. */
 void dq_fragments_review(DqFragments *fragments, gint64 now, gboolean last);
 
-/* Takes a frame that parsed as a fragment. When that completes a datagram, returns it as one frame
- * of the same link type, valid until the next call. */
-const guint8 *dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
-                               guint *size);
+typedef struct {
+  const guint8 *frame; /* Of the same link type, and valid until the next call. */
+  guint size;
+  gboolean is_right;       /* It has a UDP checksum, and that is right. */
+  gboolean is_unprotected; /* It has none, and its IP id was in use shortly before. */
+  gboolean is_suspect;     /* One of its fragments was. */
+  /* If this is not NULL, the sender's next fragment may show that it is spliced. A reference. */
+  DqJoinState *doubt;
+} DqJoined;
+
+/* Takes a frame that parsed as a fragment. When that completes a datagram, fills in @joined and
+ * returns TRUE. @is_suspect is only passed on. */
+gboolean dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqParsed *parsed,
+                          gboolean is_suspect, DqJoined *joined);
 
 /* Gives up on all that is incomplete. */
 void dq_fragments_flush(DqFragments *fragments);

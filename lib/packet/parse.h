@@ -56,6 +56,7 @@ typedef struct {
 
 DqParseResult dq_parse(DqLink link, const guint8 *frame, guint size, DqParsed *parsed);
 
+#define DQ_UDP_HEADER 8
 #define DQ_IPV6_HEADER 40
 #define DQ_IPV6_FRAGMENT_HEADER 8
 

@@ -65,9 +65,9 @@ static void dma(Device *device, const struct ibv_sge *part, guint8 *bytes, gsize
             ((int (*)(void *))cuda("cuStreamSynchronize"))(NULL) == 0);
 }
 
-static void complete(struct ibv_cq *public, guint64 id, guint length) {
+static void complete(struct ibv_cq *public, guint64 id, guint length, guint flags) {
   Cq *cq = (Cq *)public;
-  Completion done = {id, g_get_real_time() * 1000, length, IBV_WC_SUCCESS};
+  Completion done = {id, g_get_real_time() * 1000, length, IBV_WC_SUCCESS, flags};
   REQUIRE(cq->completions.length < (guint)cq->cq.cqe);
   g_queue_push_tail(&cq->completions, g_memdup2(&done, sizeof done));
   if (cq->armed)
@@ -86,6 +86,43 @@ typedef struct {
   guint64 id;
   struct ibv_sge parts[2];
 } Receive;
+
+static guint8 *find_ip(guint8 *frame) {
+  return frame + (frame[12] == 0x81 || frame[12] == 0x88 ? 18 : 14);
+}
+
+static guint sum_words(const guint8 *bytes, gsize size) {
+  guint sum = 0;
+  for (gsize i = 0; i < size; i++)
+    sum += bytes[i] << (i % 2 ? 0 : 8);
+  return sum % 0xFFFF;
+}
+
+/* Leaves all but UDP as it is. */
+static void fill_checksum(guint8 *frame, guint size) {
+  guint8 *ip = find_ip(frame);
+  const gboolean ipv4 = ip[0] >> 4 == 4;
+  guint8 *udp = ip + (ipv4 ? 20 : 40), *addresses = ip + (ipv4 ? 12 : 8);
+  if (ip[ipv4 ? 9 : 6] != IPPROTO_UDP)
+    return;
+  udp[6] = udp[7] = 0;
+  const guint sum =
+      IPPROTO_UDP + (frame + size - udp) + sum_words(addresses, frame + size - addresses);
+  memcpy(udp + 6, &(guint16){htons(0xFFFF - sum % 0xFFFF)}, 2);
+}
+
+/* As a ConnectX, which gives a verdict only on IPv4, and none on a fragment. */
+static guint verify_checksum(guint8 *frame, guint size) {
+  const guint8 *ip = find_ip(frame), *udp = ip + 20;
+  if (lacks("checksums") || ip[0] != 0x45 || ip[9] != IPPROTO_UDP || ip[6] & 0x3F || ip[7] ||
+      sum_words(ip, 20) != 0)
+    return 0;
+  const guint length = udp[4] << 8 | udp[5];
+  const gboolean is_right =
+      udp + length <= frame + size &&
+      (!(udp[6] | udp[7]) || (IPPROTO_UDP + length + sum_words(ip + 12, 8 + length)) % 0xFFFF == 0);
+  return is_right ? IBV_WC_IP_CSUM_OK : 0;
+}
 
 static void deliver(Device *device, guint8 *frame, guint size) {
   Flow *best = NULL;
@@ -112,7 +149,7 @@ static void deliver(Device *device, guint8 *frame, guint size) {
     done += part;
   }
   REQUIRE(done == size);
-  complete(best->qp->qp.recv_cq, receive->id, size);
+  complete(best->qp->qp.recv_cq, receive->id, size, verify_checksum(frame, size));
 }
 
 /* The kernel has taken the outer VLAN tag off. */
@@ -141,8 +178,13 @@ static gpointer run_wire(gpointer data) {
       memmove(frame, frame + 4, 12);
       memcpy(frame + 12, (guint16[]){htons(extra->tp_vlan_tpid), htons(extra->tp_vlan_tci)}, 4);
     }
+    frame += tagged ? 0 : 4;
+    size += tagged ? 4 : 0;
+    /* On a real wire, the sender's NIC would have done this. */
+    if (extra->tp_status & TP_STATUS_CSUMNOTREADY)
+      fill_checksum(frame, size);
     LOCK;
-    deliver(device, frame + (tagged ? 0 : 4), size + (tagged ? 4 : 0));
+    deliver(device, frame, size);
   }
   return NULL;
 }
@@ -158,17 +200,6 @@ static int post_recv(struct ibv_qp *public, struct ibv_recv_wr *request, struct 
     g_queue_push_tail(&qp->receives, g_memdup2(&receive, sizeof receive));
   }
   return 0;
-}
-
-static void fill_checksum(guint8 *frame, guint size) {
-  guint8 *ip = frame + (frame[12] == 0x81 || frame[12] == 0x88 ? 18 : 14);
-  gboolean ipv4 = ip[0] >> 4 == 4;
-  guint8 *udp = ip + (ipv4 ? 20 : 40);
-  guint32 sum = IPPROTO_UDP + (frame + size - udp);
-  udp[6] = udp[7] = frame[size] = 0;
-  for (guint8 *at = ip + (ipv4 ? 12 : 8); at < frame + size; at += 2)
-    sum += at[0] << 8 | at[1];
-  memcpy(udp + 6, &(guint16){htons(0xFFFF - sum % 0xFFFF)}, 2);
 }
 
 static int post_send(struct ibv_qp *public, struct ibv_send_wr *request, struct ibv_send_wr **bad) {
@@ -188,7 +219,7 @@ static int post_send(struct ibv_qp *public, struct ibv_send_wr *request, struct 
     REQUIRE(send(device->fd, frame, size, 0) == size || errno == ENOBUFS);
     if (request->send_flags & IBV_SEND_SIGNALED) {
       g_queue_push_tail(&qp->signalled, GSIZE_TO_POINTER(qp->sent));
-      complete(public->send_cq, request->wr_id, size);
+      complete(public->send_cq, request->wr_id, size, 0);
     }
   }
   return 0;
@@ -220,6 +251,11 @@ static void end_poll(struct ibv_cq_ex *cq) {
 
 static uint32_t read_length(struct ibv_cq_ex *cq) {
   return ((Cq *)cq)->current.length;
+}
+
+static unsigned read_flags(struct ibv_cq_ex *cq) {
+  REQUIRE(!lacks("checksums"));
+  return ((Cq *)cq)->current.flags;
 }
 
 static uint64_t read_time(struct ibv_cq_ex *cq) {
@@ -265,6 +301,7 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *context,
   Cq *cq = make(context,
                 &(Cq){{context, wanted->channel, .cqe = (int)wanted->cqe, .start_poll = start_poll,
                        .next_poll = next_poll, .end_poll = end_poll, .read_byte_len = read_length,
+                       .read_wc_flags = read_flags,
                        .read_completion_wallclock_ns = timed ? read_time : NULL}},
                 sizeof(Cq));
   if (wanted->channel)
@@ -407,10 +444,11 @@ int ibv_dealloc_pd(struct ibv_pd *pd) {
 }
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *limits) {
-  *limits = (struct ibv_device_attr){.max_qp_wr = MOST_DEPTH,
-                                     .max_cqe = MOST_DEPTH,
-                                     .max_sge = 2,
-                                     .device_cap_flags = IBV_DEVICE_RAW_IP_CSUM};
+  *limits =
+      (struct ibv_device_attr){.max_qp_wr = MOST_DEPTH,
+                               .max_cqe = MOST_DEPTH,
+                               .max_sge = 2,
+                               .device_cap_flags = lacks("checksums") ? 0 : IBV_DEVICE_RAW_IP_CSUM};
   return 0;
 }
 

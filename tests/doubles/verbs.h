@@ -3,7 +3,7 @@
  * interface NAME is a device fake_NAME. A call that a NIC would refuse or punish aborts.
  *
  * DOUBLE_DIR is where it keeps its drop counter. DOUBLE_LACKS lists what to refuse: rules, dmabuf,
- * peermem, memlock, times. */
+ * peermem, memlock, times, checksums. */
 #pragma once
 
 #include <glib.h>
@@ -21,6 +21,7 @@ typedef struct {
   guint64 id, time;
   guint length;
   enum ibv_wc_status status;
+  guint flags;
 } Completion;
 
 typedef struct {

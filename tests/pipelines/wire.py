@@ -48,10 +48,35 @@ def pcap(path, frames, link=ETHERNET, times=None, snap=262144, order="<"):
     return path
 
 
-def checksummed(datagram):
-    """For the default IPv4 addresses, and an even length."""
-    summed = ipv4(b"")[12:] + struct.pack(">HH", UDP, len(datagram)) + datagram
-    return datagram[:6] + struct.pack(">H", -int.from_bytes(summed, "big") % 0xFFFF) + datagram[8:]
+def internet_sum(data):
+    """From 1 to 0xFFFF."""
+    return int.from_bytes(data + bytes(len(data) % 2), "big") % 0xFFFF or 0xFFFF
+
+
+def pseudo_sum(packet, length):
+    """Of the pseudo-header for that IP packet."""
+    addresses = packet[12:20] if packet[0] >> 4 == 4 else packet[8:40]
+    return internet_sum(addresses + struct.pack(">HH", UDP, length))
+
+
+def with_checksum(datagram, value):
+    return datagram[:6] + struct.pack(">H", value) + datagram[8:]
+
+
+def checksummed(datagram, within=None):
+    """For the addresses of the IP packet `within`, or else the default IPv4 ones."""
+    total = pseudo_sum(within or ipv4(b""), len(datagram)) + internet_sum(datagram)
+    return with_checksum(datagram, -total % 0xFFFF or 0xFFFF)
+
+
+def unfilled(datagram, within=None):
+    """As a host hands it to a NIC that completes checksums."""
+    return with_checksum(datagram, pseudo_sum(within or ipv4(b""), len(datagram)))
+
+
+def sealed(packet):
+    """An IPv4 packet with its header checksum, without which a kernel drops it."""
+    return packet[:10] + struct.pack(">H", -internet_sum(packet[:20]) % 0xFFFF) + packet[12:]
 
 
 def toeplitz(source, destination, *ports):

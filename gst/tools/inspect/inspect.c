@@ -11,6 +11,7 @@
 #define SHOWN_FLOWS 32
 #define SHOWN_SIZES 6
 #define SHOWN_COUNTERS 8
+#define LARGEST_PLAIN_PAYLOAD 1472 /* With an MTU of 1500. */
 
 static void print_endpoint(const DqAddress *address, guint port) {
   printf(dq_address_is_ipv4(address) ? "%s:%u" : "[%s]:%u", dq_address_text(address).text, port);
@@ -58,6 +59,26 @@ static void print_traffic(const Flow *flow) {
     printf("  truncated  %lu of them, which cannot be recorded from here. Capture with tcpdump -s "
            "0.\n",
            flow->truncated);
+}
+
+static void print_merging(const Flow *flow) {
+  const guint longest = flow->longest ? g_bytes_get_size(flow->longest) : 0;
+  if (flow->segment_size)
+    printf(
+        "  merged     GSO or GRO merged these datagrams into %lu longer packets before they were\n"
+        "             captured. The line splits them with segment-size, which a socket does not "
+        "need.\n",
+        flow->merged);
+  else if (flow->detector.segment_size)
+    printf("  note       A counter comes back every %u bytes. The checksums are right, so that is "
+           "taken for\n             records in one datagram. If GSO or GRO merged datagrams, add "
+           "segment-size=%u.\n",
+           flow->detector.segment_size, flow->detector.segment_size);
+  else if (flow->unfilled && longest > LARGEST_PLAIN_PAYLOAD)
+    puts(
+        "  note       The checksums are not filled in, so GSO or GRO may have merged datagrams. If "
+        "the\n             sender's are shorter than these packets, give their size as "
+        "segment-size.");
 }
 
 static const char *byte_order(const Candidate *number) {
@@ -148,12 +169,15 @@ static void print_flow(const Survey *survey, guint index, const char *source) {
                   *properties = write_properties(&order, flow);
   print_title(flow, index + 1);
   print_traffic(flow);
+  print_merging(flow);
   print_order(&order, flow);
   printf("  To start from%s:\n    daqirisrc",
          strstr(properties, "payload-offset") ? ", with payload-offset as a guess" : "");
   print_setting("uri", source);
   if (rule)
     print_setting("flows", rule);
+  if (flow->segment_size)
+    printf(" segment-size=%u", flow->segment_size);
   printf("\n    ! cudareorder%s\n    ! filesink-gds location=flow%u.raw\n", properties, index + 1);
 }
 

@@ -2,7 +2,8 @@
 #include "tools/inspect/survey.h"
 
 #include "engines/port.h"
-#include "packet/parse.h"
+#include "engines/rulebook.h"
+#include "packet/checksum.h"
 
 #include <libdeflate.h>
 #include <stdio.h>
@@ -13,13 +14,19 @@
 #define ALL_SAMPLES (16 * FLOW_SAMPLES)
 #define KEY_SIZE offsetof(Flow, packets)
 
-/* A rule's id is its DqTunnelKind. */
-#define RULES "id=1,decap=vxlan;id=2,decap=gre;id=3,decap=nvgre;id=0,all"
+#define EARLY_PACKETS 64
+#define ALL_EARLY_BYTES (64 * DQ_MIB)
+#define MERGE_SEARCHES 1024
+
+/* A rule's id is its DqTunnelKind. All else comes as unmatched, which on xdp:// leaves local
+ * programs their packets. */
+#define RULES "id=1,decap=vxlan;id=2,decap=gre;id=3,decap=nvgre"
 
 typedef struct {
   Survey *survey;
   GHashTable *by_key;
-  guint samples;
+  guint samples, searches_left;
+  gsize early_bytes;
 } Surveyor;
 
 const char *tunnel_name(DqTunnelKind kind) {
@@ -39,6 +46,7 @@ static void free_flow(gpointer data) {
   g_array_unref(flow->sizes);
   g_array_unref(flow->samples);
   g_bytes_unref(flow->longest);
+  g_ptr_array_unref(flow->early);
   g_free(flow);
 }
 
@@ -52,7 +60,7 @@ static Flow *find_flow(Surveyor *self, const DqTuple *tuple, const DqPacket *pac
   key.tuple.vlan = tuple->vlan;
   key.tuple.ecpri_type = tuple->ecpri_type;
   key.tuple.kind = tuple->kind;
-  key.tunnel = packet->flow;
+  key.tunnel = packet->flow == DQ_UNMATCHED_FLOW ? DQ_TUNNEL_NONE : packet->flow;
   Flow *flow = g_hash_table_lookup(self->by_key, &key);
   if (flow || self->survey->flows->len == MOST_FLOWS)
     return flow;
@@ -60,19 +68,20 @@ static Flow *find_flow(Surveyor *self, const DqTuple *tuple, const DqPacket *pac
   flow->first_time = flow->last_time = packet->time;
   flow->sizes = g_array_new(FALSE, FALSE, sizeof(Size));
   flow->samples = g_array_new(FALSE, FALSE, sizeof(Sample));
+  flow->early = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
   g_hash_table_add(self->by_key, flow);
   g_ptr_array_add(self->survey->flows, flow);
   return flow;
 }
 
-static void count_size(GArray *sizes, guint length) {
+static void count_size(GArray *sizes, guint length, guint64 packets) {
   guint i = 0;
   while (i < sizes->len && g_array_index(sizes, Size, i).length != length)
     i++;
   if (i < sizes->len)
-    g_array_index(sizes, Size, i).packets++;
+    g_array_index(sizes, Size, i).packets += packets;
   else if (i < MOST_SIZES)
-    g_array_append_vals(sizes, &(Size){length, 1}, 1);
+    g_array_append_vals(sizes, &(Size){.length = length, .packets = packets}, 1);
 }
 
 static void add_sample(Flow *flow, const DqPacket *packet, guint length) {
@@ -89,6 +98,70 @@ static void add_sample(Flow *flow, const DqPacket *packet, guint length) {
   g_array_append_val(flow->samples, sample);
 }
 
+/* Counts so many @packets of one length, or the datagrams that they hold. */
+static void count_packets(Flow *flow, guint length, guint64 packets) {
+  const guint size = flow->segment_size && length > flow->segment_size ? flow->segment_size : 0;
+  const guint whole = size ? length / size : 0, rest = length - whole * size;
+  flow->merged += size ? packets : 0;
+  if (whole)
+    count_size(flow->sizes, size, whole * packets);
+  if (rest || !whole)
+    count_size(flow->sizes, rest, packets);
+  flow->packets += (whole + (rest || !whole)) * packets;
+}
+
+/* The payload had @length bytes, of which @kept are there. */
+static void sample_packet(Surveyor *self, Flow *flow, const guint8 *payload, guint kept,
+                          guint length) {
+  const guint size = flow->segment_size ? flow->segment_size : MAX(length, 1);
+  for (guint at = 0; at < MAX(kept, 1); at += size) {
+    if (flow->samples->len == FLOW_SAMPLES || self->samples == ALL_SAMPLES)
+      return;
+    self->samples++;
+    add_sample(flow, &(DqPacket){.data = payload + at, .length = MIN(size, kept - at)},
+               MIN(size, length - at));
+  }
+}
+
+/* Takes what the flow has had so far again, as datagrams. */
+static void split_flow(Surveyor *self, Flow *flow, guint segment_size) {
+  g_autoptr(GArray) sizes = g_steal_pointer(&flow->sizes);
+  const gboolean has_all = flow->early->len == flow->packets;
+  flow->segment_size = segment_size;
+  flow->sizes = g_array_new(FALSE, FALSE, sizeof(Size));
+  flow->packets = 0;
+  for (guint i = 0; i < sizes->len; i++)
+    count_packets(flow, g_array_index(sizes, Size, i).length,
+                  g_array_index(sizes, Size, i).packets);
+  self->samples -= flow->samples->len;
+  g_array_set_size(flow->samples, 0);
+  g_clear_pointer(&flow->longest, g_bytes_unref);
+  for (guint i = 0; has_all && i < flow->early->len; i++) {
+    gsize length;
+    const guint8 *payload = g_bytes_get_data(flow->early->pdata[i], &length);
+    sample_packet(self, flow, payload ? payload : (const guint8 *)"", length, length);
+  }
+}
+
+/* The kernel gives no merged packet a right checksum, so a repeating counter in one that has it
+ * most likely numbers the records of one datagram. */
+static void look_for_merging(Surveyor *self, Flow *flow, const DqPacket *packet,
+                             const DqParsed *parsed) {
+  const guint8 *ip = packet->data - packet->header_length + parsed->network;
+  const guint8 *udp = packet->data - DQ_UDP_HEADER;
+  const guint length = DQ_UDP_HEADER + packet->length;
+  const gboolean is_right = dq_checksum_field(udp) && dq_checksum_udp(ip, udp, length) == 0;
+  flow->unfilled += !is_right && dq_checksum_is_unfilled(ip, udp, length);
+  const guint size =
+      dq_merge_detector_add(&flow->detector, packet->data, packet->length, &self->searches_left);
+  if (size && !is_right && packet->length > size) {
+    split_flow(self, flow, size);
+  } else if (flow->early->len < EARLY_PACKETS && self->early_bytes < ALL_EARLY_BYTES) {
+    self->early_bytes += packet->length;
+    g_ptr_array_add(flow->early, g_bytes_new(packet->data, packet->length));
+  }
+}
+
 static void take_packet(Surveyor *self, const DqBurst *burst, const DqPacket *packet) {
   DqParsed parsed = {.tuple = {.length = packet->length, .vlan = DQ_UNTAGGED}};
   if (burst->has_headers)
@@ -100,17 +173,16 @@ static void take_packet(Surveyor *self, const DqBurst *burst, const DqPacket *pa
     self->survey->unlisted++;
     return;
   }
-  flow->packets++;
+  if (parsed.tuple.kind == DQ_KIND_UDP && !flow->segment_size && !packet->was_fragmented &&
+      packet->length == length)
+    look_for_merging(self, flow, packet, &parsed);
   flow->bytes += length;
   flow->fragmented += packet->was_fragmented;
   flow->truncated += packet->length < length;
   flow->first_time = MIN(flow->first_time, packet->time);
   flow->last_time = MAX(flow->last_time, packet->time);
-  count_size(flow->sizes, length);
-  if (flow->samples->len < FLOW_SAMPLES && self->samples < ALL_SAMPLES) {
-    self->samples++;
-    add_sample(flow, packet, length);
-  }
+  count_packets(flow, length, 1);
+  sample_packet(self, flow, packet->data, packet->length, length);
 }
 
 static int compare_sizes(gconstpointer a, gconstpointer b) {
@@ -145,7 +217,7 @@ static gpointer ring_alarm(gpointer data) {
 static gboolean read_queue(Survey *survey, DqQueue *queue, Alarm *alarm, GError **error) {
   g_autoptr(GHashTable) by_key = g_hash_table_new(hash_flow, flows_are_equal);
   GThread *thread = g_thread_new("alarm", ring_alarm, alarm);
-  Surveyor self = {survey, by_key};
+  Surveyor self = {.survey = survey, .by_key = by_key, .searches_left = MERGE_SEARCHES};
   DqStatus status;
   for (DqBurst *burst; (status = dq_queue_next(queue, &burst, error)) == DQ_OK;
        dq_burst_unref(burst))
@@ -164,7 +236,7 @@ gboolean survey_take(Survey *survey, const char *uri, double seconds, GError **e
   const DqRxSettings settings = {
       {(char *)uri, .connect_timeout_ms = 3000, .gid_index = -1, .traffic_class = -1},
       engine->is_socket ? NULL : RULES,
-      .isolate = TRUE,
+      .verify_checksums = TRUE,
       .burst_size = 1024,
       .timeout_us = 1000,
       .pool_size = DQ_DEFAULT_POOL_SIZE,

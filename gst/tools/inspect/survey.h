@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engines/engine.h"
+#include "packet/merged.h"
 
 #define SAMPLE_HEAD 128
 #define SAMPLE_SIZE (SAMPLE_HEAD + 16)
@@ -26,6 +27,13 @@ typedef struct {
   GArray *sizes;   /* Of Size, with the most bytes first. There may be more. */
   GArray *samples; /* Of Sample. */
   GBytes *longest; /* The payload of the longest of them. */
+
+  /* Where GSO or GRO merged datagrams, all of the above is about the datagrams. */
+  guint segment_size; /* Or 0. */
+  guint64 merged;     /* The packets that held several. */
+  guint64 unfilled;   /* Packets whose checksum is not filled in, as that of a merged one is not. */
+  DqMergeDetector detector;
+  GPtrArray *early; /* Of GBytes: the first payloads, to sample again if they prove merged. */
 } Flow;
 
 typedef struct {

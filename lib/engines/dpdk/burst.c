@@ -40,12 +40,21 @@ static void stamp(DqDpdk *self, struct rte_mbuf *const *buffers, DqNicFrame *fra
   }
 }
 
+/* Some drivers call a checksum good that the NIC has not looked at, so the NIC must also have
+ * recognised plain UDP. "None" says that the data is verified though the field is not filled in. */
+static inline gboolean is_verified(const struct rte_mbuf *buffer) {
+  const guint64 verdict = buffer->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK;
+  return (verdict == RTE_MBUF_F_RX_L4_CKSUM_GOOD || verdict == RTE_MBUF_F_RX_L4_CKSUM_NONE) &&
+         (buffer->packet_type & (RTE_PTYPE_L4_MASK | RTE_PTYPE_TUNNEL_MASK)) == RTE_PTYPE_L4_UDP;
+}
+
 int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error) {
   DqDpdk *self = (DqDpdk *)nic;
   DqDpdkRx *rx = &self->rx[queue];
   struct rte_mbuf *buffers[DQ_NIC_BATCH];
   const struct rte_mempool *pool = rx->pool;
   const guint64 attached = RTE_MBUF_F_INDIRECT | (nic->region ? 0 : RTE_MBUF_F_EXTERNAL);
+  const gboolean verifies = nic->verifies;
   guint64 segments = 0, oddities = 0;
   const guint count = rte_eth_rx_burst(self->port, queue, buffers, DQ_NIC_BATCH);
   for (guint i = 0; i < count; i++) {
@@ -54,7 +63,11 @@ int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error)
     guint16 vlan = buffer->ol_flags & RTE_MBUF_F_RX_VLAN_STRIPPED ? buffer->vlan_tci % DQ_UNTAGGED
                                                                   : DQ_UNTAGGED;
     rte_prefetch0(data);
-    frames[i] = (DqNicFrame){data, NULL, buffer, 0, buffer->pkt_len, vlan};
+    frames[i] = (DqNicFrame){.data = data,
+                             .handle = buffer,
+                             .size = buffer->pkt_len,
+                             .vlan = vlan,
+                             .is_verified = verifies && is_verified(buffer)};
     segments |= buffer->nb_segs;
     oddities |= ((guintptr)buffer->pool ^ (guintptr)pool) | (rte_mbuf_refcnt_read(buffer) ^ 1) |
                 (buffer->ol_flags & attached);

@@ -73,6 +73,9 @@ static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
       info->tx_offload_capa &
       (RTE_ETH_TX_OFFLOAD_MULTI_SEGS | (self->is_pci ? RTE_ETH_TX_OFFLOAD_UDP_CKSUM : 0));
   nic->checksums = (config.txmode.offloads & RTE_ETH_TX_OFFLOAD_UDP_CKSUM) != 0;
+  nic->verifies = plan->verify_checksums && info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
+  if (nic->verifies)
+    config.rxmode.offloads |= info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
   if (nic->split)
     config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT | RTE_ETH_RX_OFFLOAD_SCATTER;
   if (info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP &&
@@ -266,6 +269,14 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
   return result == 0 || fail(self, "query", result, error);
 }
 
+/* net_af_packet has the kernel join IP fragments, and cuts off what does not fit a slot of its
+ * ring. Its own default of 2,048 bytes would lose nearly every such datagram. */
+static char *complete_devargs(const char *name) {
+  const gboolean needs_slots = g_str_has_prefix(name, "net_af_packet") &&
+                               !strstr(name, ",framesz=") && !strstr(name, ",blocksz=");
+  return g_strconcat(name, needs_slots ? ",blocksz=32768,framesz=32768" : "", NULL);
+}
+
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
   static const DqNicOps ops = {start,           stop,
                                free_dpdk,       dq_dpdk_receive,
@@ -276,7 +287,7 @@ DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **er
   DqDpdk *self = g_new(DqDpdk, 1);
   *self =
       (DqDpdk){{&ops},
-               g_strdup(name),
+               complete_devargs(name),
                .regions = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)dq_region_unref, NULL),
                .sockets = g_array_new(FALSE, FALSE, sizeof(int))};
   g_mutex_init(&self->lock);

@@ -20,7 +20,8 @@ typedef struct {
   gpointer handle;
   gint64 time; /* From the NIC, in nanoseconds since 1970, or 0. */
   guint32 size;
-  guint16 vlan; /* A tag that the NIC took off, or DQ_UNTAGGED. */
+  guint16 vlan;       /* A tag that the NIC took off, or DQ_UNTAGGED. */
+  guint8 is_verified; /* The NIC found its UDP checksum right. Otherwise software looks. */
 } DqNicFrame;
 
 typedef struct {
@@ -46,7 +47,7 @@ typedef struct {
   guint split; /* The bytes of each frame to put in host memory, if it can. */
   gsize size;  /* Of all receive buffers. */
   guint mtu;   /* 0: its own choice. */
-  gboolean isolate;
+  gboolean isolate, verify_checksums;
   DqOffloadChoice offload;
   DqReport *report; /* Only during the call. */
 } DqNicPlan;
@@ -75,6 +76,8 @@ typedef struct {
   gboolean (*reaches)(DqNic *nic, guint queue, DqBurst *burst, guint size);
   gboolean (*is_idle)(DqNic *nic, guint queue); /* All that it took has left. */
   gboolean (*is_up)(DqNic *nic);
+  /* Optional, about once a second or more while it receives: reports what only the driver sees. */
+  void (*review)(DqNic *nic, DqReport *report);
 } DqNicOps;
 
 /* Drivers extend it. */
@@ -89,6 +92,7 @@ struct DqNic {
   guint mtu;
   guint rx_queues, tx_queues;
   gboolean checksums; /* It completes UDP checksums. */
+  gboolean verifies;  /* It verifies those of frames that it receives. */
   DqMemory memory;    /* Of received frames. */
   DqRegion *region;   /* That holds them, if one does. */
   guint split;

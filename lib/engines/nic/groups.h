@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Joining the multicast groups that flow rules name, on a link that bypasses the kernel. */
+/* Joining the multicast groups that flow rules or `multicast-groups` name, on a link that bypasses
+ * the kernel. */
 #pragma once
 
 #include "engines/nic/device.h"
@@ -7,7 +8,7 @@
 typedef struct DqGroups DqGroups;
 
 /* @device has started to receive, and outlives it. */
-DqGroups *dq_groups_new(DqDevice *device);
+DqGroups *dq_groups_new(DqDevice *device, const DqRxSettings *settings, GError **error);
 void dq_groups_free(DqGroups *groups);
 
 /* From any thread. */

@@ -29,7 +29,7 @@ typedef struct {
   DqDissector dissector;
   DqBackend *mender; /* Puts heads before their frames in device memory. */
   GArray *mends;     /* Of DqMove, for the burst that is being filled. */
-  gboolean keeps_heads, can_lend, copying, warned;
+  gboolean keeps_heads, can_lend, copying, warned, has_hardware_time;
 
   /* It serves every stride-th queue, from the lane's number on. */
   guint stride, queue;
@@ -65,13 +65,14 @@ static gboolean download(NicRx *self, const DqNicFrame *frame, DqWire *wire, GEr
 
 static gboolean dissect(NicRx *self, const DqNicFrame *frame, GError **error) {
   const guint split = MIN(self->nic->split, frame->size);
-  DqWire wire = {frame->data,
-                 frame->size,
-                 frame->size,
-                 frame->size,
-                 TRUE,
-                 frame->vlan,
-                 frame->time ? frame->time : self->now};
+  DqWire wire = {.data = frame->data,
+                 .size = frame->size,
+                 .wire_size = frame->size,
+                 .readable = frame->size,
+                 .writable = TRUE,
+                 .vlan = frame->vlan,
+                 .time = frame->time ? frame->time : self->now,
+                 .is_verified = frame->is_verified};
   if (frame->head && is_on_device(self)) {
     wire.data = frame->head;
     wire.readable = split;
@@ -161,7 +162,8 @@ static void lend_known(NicRx *self, DqBurst *burst) {
   for (const DqKnownFlow *flow = known->entries; count < most; count++) {
     const DqNicFrame frame = frames[count];
     flow = dq_known_flows_find(known, frame.data, frame.size, frame.vlan, flow);
-    if (!flow || !frame.handle || (region && !dq_region_holds(region, frame.data)))
+    if (!flow || !frame.handle || (region && !dq_region_holds(region, frame.data)) ||
+        !dq_known_flow_accepts(flow, frame.data, frame.is_verified))
       break;
     handles[count] = frame.handle;
     bytes += flow->packet.length;
@@ -176,13 +178,35 @@ static void lend_known(NicRx *self, DqBurst *burst) {
   self->lent += count;
 }
 
+/* Packets that the dissector has held go before the next frame. */
+static gboolean has_released(const NicRx *self) {
+  return !self->has_packet && dq_hold_queue_has_released(&self->dissector.held);
+}
+
+static DqStatus copy_released(NicRx *self, DqBurst *burst, GError **error) {
+  DqHoldQueue *held = &self->dissector.held;
+  if (burst->count && !self->copying)
+    return DQ_FULL;
+  if (burst->count == 0)
+    burst->hardware_time = self->has_hardware_time;
+  self->copying = burst->has_headers = TRUE;
+  DqStatus status = DQ_OK;
+  while (status == DQ_OK && dq_hold_queue_has_released(held) && !dq_burst_is_full(burst)) {
+    status = dq_arena_copy(self->context->arena, burst, *dq_hold_queue_peek(held, NULL), error);
+    if (status == DQ_OK)
+      dq_hold_queue_pop(held);
+    dq_report_add(self->context->report, DQ_RX_COPIED, status == DQ_OK);
+  }
+  return status;
+}
+
 static DqStatus hand_out(NicRx *self, DqBurst *burst, GError **error) {
   DqStatus status = DQ_OK;
   for (;;) {
     if (burst->count && !self->has_packet && self->lent < self->nic->spare &&
         dq_dissector_knows(&self->dissector) && dq_lender_has(self->lenders[self->queue], burst))
       lend_known(self, burst);
-    if (self->next == self->count || dq_burst_is_full(burst))
+    if (self->next == self->count || dq_burst_is_full(burst) || has_released(self))
       break;
     const DqNicFrame *frame = &self->frames[self->next];
     if (!self->has_packet && !dissect(self, frame, error))
@@ -230,11 +254,13 @@ static void keep_time(NicRx *self) {
   if (self->rx.fd < 0 || self->lent >= self->nic->spare)
     self->rx.due = now + (now - self->last_frame < ALERTNESS ? SHORT_NAP : LONG_NAP);
   else
-    self->rx.due = DQ_NEVER;
+    self->rx.due = self->rx.review ? now + DQ_SECOND : DQ_NEVER;
 }
 
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   NicRx *self = (NicRx *)rx;
+  if (G_UNLIKELY(has_released(self)))
+    return copy_released(self, burst, error);
   if (self->next == self->count) {
     DqStatus status = poll_queues(self, burst->count == 0, error);
     /* The clock costs as much as several packets. */
@@ -243,6 +269,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
     if (status != DQ_OK)
       return status;
     self->had_frames = TRUE;
+    self->has_hardware_time = self->frames[0].time != 0;
     self->now = dq_wall_time();
   }
   return hand_out(self, burst, error);
@@ -268,6 +295,11 @@ static gboolean seal(DqRx *rx, DqBurst *burst, GError **error) {
 static guint64 overflows(DqRx *rx) {
   DqNic *nic = ((NicRx *)rx)->nic;
   return nic->ops->overflows(nic);
+}
+
+static void review(DqRx *rx) {
+  NicRx *self = (NicRx *)rx;
+  self->nic->ops->review(self->nic, self->context->report);
 }
 
 static gboolean program(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
@@ -310,6 +342,7 @@ static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
                     .size = settings->pool_size / 2,
                     .mtu = settings->link.mtu,
                     .isolate = settings->isolate,
+                    .verify_checksums = settings->verify_checksums,
                     .offload = settings->link.offload,
                     .report = context->report};
   plan.memory.within = NULL;
@@ -321,6 +354,10 @@ static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
     return FALSE;
   if (on_device && device->nic->memory.kind == DQ_MEMORY_DEVICE)
     dq_report_label(context->report, "io", "gpudirect");
+  dq_report_label(context->report, "checksums",
+                  !settings->verify_checksums ? "off"
+                  : device->nic->verifies     ? "hardware"
+                                              : "software");
   return TRUE;
 }
 
@@ -349,13 +386,20 @@ DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
   DqNic *nic = device->nic;
   const guint lanes = MIN((guint)__builtin_popcountl(context->queues), nic->rx_queues);
   NicRx *self = g_new(NicRx, 1);
-  *self = (NicRx){{receive, close_rx, -1, DQ_NEVER, context->first ? NULL : overflows,
-                   DQ_RX_DROPPED_NIC, seal, program, .lanes = lanes,
-                   .backlog = (nic->ring + nic->spare) * nic->rx_queues},
-                  context,
-                  device,
-                  nic,
-                  context->first ? NULL : dq_groups_new(device),
+  *self = (NicRx){.rx = {.receive = receive,
+                         .close = close_rx,
+                         .fd = -1,
+                         .due = DQ_NEVER,
+                         .overflows = context->first ? NULL : overflows,
+                         .overflow_counter = DQ_RX_DROPPED_NIC,
+                         .review = nic->ops->review && !context->first ? review : NULL,
+                         .seal = seal,
+                         .program = program,
+                         .lanes = lanes,
+                         .backlog = (nic->ring + nic->spare) * nic->rx_queues},
+                  .context = context,
+                  .device = device,
+                  .nic = nic,
                   .mends = g_array_new(FALSE, FALSE, sizeof(DqMove)),
                   .keeps_heads = settings->header_size > 0,
                   .can_lend = nic->memory.kind == context->memory.kind,
@@ -364,9 +408,11 @@ DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
                   .download = g_byte_array_new()};
   dq_dissector_init(&self->dissector, DQ_LINK_ETHERNET, context);
   self->rx.dissector = &self->dissector;
+  self->dissector.holds = TRUE;
   self->dissector.learns = !nic->split && self->can_lend;
   self->rx.is_roomy = nic->ring >= ROOMY_RING;
-  if (open_queues(self, error))
+  self->groups = context->first ? NULL : dq_groups_new(device, settings, error);
+  if ((context->first || self->groups) && open_queues(self, error))
     return &self->rx;
   close_rx(&self->rx);
   return NULL;

@@ -112,16 +112,6 @@ gboolean dq_endpoint_explain_bind(const char *uri, GError **error) {
                  uri, g_strerror(errno), remedy);
 }
 
-gboolean dq_socket_join(int fd, guint interface, const DqEndpoint *group,
-                        const DqEndpoint *source) {
-  const int level = dq_endpoint_is_ipv6(group) ? SOL_IPV6 : SOL_IP;
-  struct group_req any = {interface, group->storage};
-  if (!source)
-    return setsockopt(fd, level, MCAST_JOIN_GROUP, &any, sizeof any) == 0;
-  struct group_source_req one = {interface, group->storage, source->storage};
-  return setsockopt(fd, level, MCAST_JOIN_SOURCE_GROUP, &one, sizeof one) == 0;
-}
-
 gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
                                GError **error) {
   for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++)

@@ -29,8 +29,6 @@ DqEndpoint dq_endpoint_from_address(const DqAddress *address);
 
 /* Sets @error from errno, and returns FALSE. */
 gboolean dq_endpoint_explain_bind(const char *uri, GError **error);
-/* For @source alone, if that is not NULL. On failure errno is set. */
-gboolean dq_socket_join(int fd, guint interface, const DqEndpoint *group, const DqEndpoint *source);
 /* As DqRx.program: refuses rules about what the kernel has taken off. */
 gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
                                GError **error);

@@ -11,5 +11,8 @@ DqTx *dq_udp_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
 DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport *report,
                             GError **error);
 
-/* A socket set up and bound as @settings say, or -1. */
-int dq_udp_listen(const DqRxSettings *settings, DqReport *report, guint *port, GError **error);
+/* Appends sockets that are set up and bound as @settings say to @sockets: one, or as many as the
+ * groups need. With `multicast-groups`, @markers gets descriptors that must stay open until those
+ * are closed. Both arrays are from dq_sockets_new(). */
+gboolean dq_udp_listen(const DqRxSettings *settings, DqReport *report, GArray *sockets,
+                       GArray *markers, guint *port, GError **error);

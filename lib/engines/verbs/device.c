@@ -109,6 +109,7 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   nic->rx_queues = plan->queues;
   nic->tx_queues = DQ_VERBS_TX_QUEUES;
   nic->checksums = (self->limits.device_cap_flags & IBV_DEVICE_RAW_IP_CSUM) != 0;
+  nic->verifies = nic->checksums && plan->verify_checksums;
   self->offload = plan->offload;
   self->slot_size = dq_round_up(nic->mtu + DQ_FRAME_OVERHEAD, 128);
   self->first_drops = overflows(nic);

@@ -42,13 +42,14 @@ static int poll_queue(DqVerbs *self, DqVerbsRx *rx, DqNicFrame *frames, GError *
   int count = 0, result = ibv_start_poll(cq, &(struct ibv_poll_cq_attr){0});
   const gboolean started = result == 0;
   while (result == 0 && cq->status == IBV_WC_SUCCESS) {
-    frames[count++] =
-        (DqNicFrame){slot_at(self, cq->wr_id),
-                     head_at(self, cq->wr_id),
-                     GSIZE_TO_POINTER(cq->wr_id + 1),
-                     self->has_times ? (gint64)ibv_wc_read_completion_wallclock_ns(cq) : 0,
-                     ibv_wc_read_byte_len(cq),
-                     DQ_UNTAGGED};
+    frames[count++] = (DqNicFrame){
+        .data = slot_at(self, cq->wr_id),
+        .head = head_at(self, cq->wr_id),
+        .handle = GSIZE_TO_POINTER(cq->wr_id + 1),
+        .time = self->has_times ? (gint64)ibv_wc_read_completion_wallclock_ns(cq) : 0,
+        .size = ibv_wc_read_byte_len(cq),
+        .vlan = DQ_UNTAGGED,
+        .is_verified = self->nic.verifies && ibv_wc_read_wc_flags(cq) & IBV_WC_IP_CSUM_OK};
     result = count < DQ_NIC_BATCH ? ibv_next_poll(cq) : ENOENT;
   }
   const char *failure = result == 0 ? ibv_wc_status_str(cq->status) : g_strerror(result);

@@ -1,15 +1,19 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Sends the frames that a flow rule matches to the sockets, and all others on to the kernel. */
+/* Sends the frames that a flow rule matches to the sockets, and all others on to the kernel. The
+ * rule that takes all the rest leaves out the datagrams for which a local socket listens. */
 #include "engines/xdp/table.h"
 
 #include <linux/bpf.h>
 
+#include <bpf/bpf_endian.h>
 #include <bpf/bpf_helpers.h>
 
 #define TAGS 2
 #define UDP 17
 #define GRE 47
 #define FRAGMENT 44
+/* Those below belong to the system's services, whose traffic is no cause for a warning. */
+#define FIRST_USER_PORT 1024
 
 typedef struct {
   DqAddress source, destination;
@@ -21,6 +25,7 @@ typedef struct {
   Datagram datagram;
   uint32_t payload;
   bool is_head, is_rest; /* Of a datagram in fragments. */
+  bool is_ipv6;
 } Layer;
 
 typedef struct {
@@ -43,6 +48,8 @@ MAP(selection, BPF_MAP_TYPE_ARRAY, uint32_t, DqXdpSelection, 1);
 MAP(rules, BPF_MAP_TYPE_ARRAY, uint32_t, DqRule, 2 * (DQ_MAX_FLOWS + 1));
 /* Only a first fragment shows its ports, so it speaks for the rest. */
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, Datagram, uint8_t, 4096);
+MAP(spared, BPF_MAP_TYPE_ARRAY, uint32_t, uint32_t, DQ_XDP_PORTS);
+MAP(most_spared, BPF_MAP_TYPE_ARRAY, uint32_t, DqXdpSpared, 1);
 /* Too large for the stack. */
 MAP(states, BPF_MAP_TYPE_PERCPU_ARRAY, uint32_t, State, 1);
 
@@ -112,6 +119,7 @@ __noinline int parse(struct xdp_md *frame, Layer *layer, uint32_t at, uint32_t e
   layer->datagram.source = tuple->source;
   layer->datagram.destination = tuple->destination;
   layer->datagram.inside = at != 0;
+  layer->is_ipv6 = ethertype == DQ_ETHERTYPE_IPV6;
   if (layer->is_rest || !LOAD(frame, layer->payload, bytes))
     return 0;
   if (ethertype == DQ_ETHERTYPE_ECPRI) {
@@ -134,6 +142,43 @@ __noinline int parse(struct xdp_md *frame, Layer *layer, uint32_t at, uint32_t e
   return 0;
 }
 
+/* The counts need not be exact, so processors may race on them. */
+INLINE void count_spared(uint32_t port) {
+  const uint32_t zero = 0;
+  uint32_t *packets = bpf_map_lookup_elem(&spared, &port);
+  DqXdpSpared *most = bpf_map_lookup_elem(&most_spared, &zero);
+  if (packets && most && ++*packets > most->packets)
+    *most = (DqXdpSpared){.port = port, .packets = *packets};
+}
+
+/* The kernel is asked for each packet, so a program that starts later is found too. */
+__noinline int has_listener(struct xdp_md *frame, const Layer *layer) {
+  if (!layer || layer->tuple.kind != DQ_KIND_UDP)
+    return 0;
+  const DqTuple *tuple = &layer->tuple;
+  struct bpf_sock_tuple ends = {0};
+  struct bpf_sock *socket;
+  if (layer->is_ipv6) {
+    __builtin_memcpy(ends.ipv6.saddr, tuple->source.bytes, 16);
+    __builtin_memcpy(ends.ipv6.daddr, tuple->destination.bytes, 16);
+    ends.ipv6.sport = bpf_htons(tuple->source_port);
+    ends.ipv6.dport = bpf_htons(tuple->destination_port);
+    socket = bpf_sk_lookup_udp(frame, &ends, sizeof ends.ipv6, BPF_F_CURRENT_NETNS, 0);
+  } else {
+    __builtin_memcpy(&ends.ipv4.saddr, tuple->source.bytes + 12, 4);
+    __builtin_memcpy(&ends.ipv4.daddr, tuple->destination.bytes + 12, 4);
+    ends.ipv4.sport = bpf_htons(tuple->source_port);
+    ends.ipv4.dport = bpf_htons(tuple->destination_port);
+    socket = bpf_sk_lookup_udp(frame, &ends, sizeof ends.ipv4, BPF_F_CURRENT_NETNS, 0);
+  }
+  if (!socket)
+    return 0;
+  bpf_sk_release(socket);
+  if (tuple->destination_port >= FIRST_USER_PORT)
+    count_spared(tuple->destination_port);
+  return 1;
+}
+
 __noinline int matches(struct xdp_md *frame, const State *state, uint32_t index) {
   const DqRule *rule = bpf_map_lookup_elem(&rules, &index);
   if (!rule || !state)
@@ -143,6 +188,8 @@ __noinline int matches(struct xdp_md *frame, const State *state, uint32_t index)
   DqTunnel tunnel = rule->tunnel ? state->tunnel : none;
   if (!dq_rule_opens(rule, &state->outer.tuple, &tunnel) || !dq_rule_holds(rule, &layer->tuple))
     return 0;
+  if (rule->spares_listeners)
+    return !has_listener(frame, layer);
   uint64_t word = 0, size = rule->word_size;
   barrier_var(size);
   if (size < 1 || size > sizeof word)

@@ -11,12 +11,16 @@
 #include <linux/if_link.h>
 #include <unistd.h>
 
+/* So many packets to one port may be a sensor's. */
+#define MANY_SPARED 100
+
 struct DqXdpProgram {
   const char *name;
   struct bpf_object *object;
   int link;
   gboolean is_generic;
   DqXdpSelection selection;
+  gboolean told_spared;
 };
 
 DQ_EMBED(dq_xdp_filter, DQ_EMBEDDED);
@@ -64,7 +68,7 @@ static gboolean attach(DqXdpProgram *self, guint ifindex, DqReport *report, GErr
 DqXdpProgram *dq_xdp_program_new(const char *name, guint ifindex, gboolean jumbo, DqReport *report,
                                  GError **error) {
   DqXdpProgram *self = g_new(DqXdpProgram, 1);
-  *self = (DqXdpProgram){name, .link = -1};
+  *self = (DqXdpProgram){.name = name, .link = -1};
   if (!load(self, jumbo, error) || !attach(self, ifindex, report, error))
     g_clear_pointer(&self, dq_xdp_program_free);
   return self;
@@ -99,4 +103,18 @@ gboolean dq_xdp_program_set_flows(DqXdpProgram *self, const DqFlows *flows, GErr
       return FALSE;
   self->selection = next;
   return put(self, "selection", 0, &next, error);
+}
+
+void dq_xdp_program_review(DqXdpProgram *self, DqReport *report) {
+  const guint32 zero = 0;
+  DqXdpSpared most = {0};
+  if (self->told_spared)
+    return;
+  bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(self->object, "most_spared"), &zero, &most);
+  self->told_spared = most.packets >= MANY_SPARED;
+  if (self->told_spared)
+    dq_report_notice(report, DQ_NOTICE_WARNING,
+                     "%u packets to UDP port %u on %s were left to a local program that listens "
+                     "there, which `ss -uap` names. If they are yours, set flows=udp-dst=%u.",
+                     most.packets, most.port, self->name, most.port);
 }

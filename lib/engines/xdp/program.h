@@ -16,5 +16,8 @@ gboolean dq_xdp_program_is_generic(const DqXdpProgram *program);
 gboolean dq_xdp_program_add_socket(DqXdpProgram *program, guint queue, int fd, GError **error);
 gboolean dq_xdp_program_set_flows(DqXdpProgram *program, const DqFlows *flows, GError **error);
 
+/* Warns once if a local program is left so many packets that they may be the user's stream. */
+void dq_xdp_program_review(DqXdpProgram *program, DqReport *report);
+
 /* Sets @error for errno value @number, and returns FALSE. @action is a verb. */
 gboolean dq_xdp_fail(const char *name, const char *action, int number, GError **error);

@@ -8,3 +8,11 @@
 typedef struct {
   uint16_t first, count;
 } DqXdpSelection;
+
+/* For each destination port, the program counts the packets that it left to a local listener. */
+#define DQ_XDP_PORTS 65536
+
+/* The port for which it has left the most. */
+typedef struct {
+  uint32_t port, packets;
+} DqXdpSpared;

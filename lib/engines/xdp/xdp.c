@@ -145,6 +145,10 @@ static gboolean program(DqNic *nic, const DqFlows *flows, DqOffload *offload, ch
   return dq_xdp_program_set_flows(((Xdp *)nic)->program, flows, error);
 }
 
+static void review(DqNic *nic, DqReport *report) {
+  dq_xdp_program_review(((Xdp *)nic)->program, report);
+}
+
 /* Has the kernel send, and returns the number of chunks that it still has. Without zero-copy it
  * sends a few in each call. */
 static guint drive(Queue *queue) {
@@ -344,9 +348,19 @@ static void free_xdp(DqNic *nic) {
 }
 
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
-  static const DqNicOps ops = {start,       stop,       free_xdp,  receive,
-                               release,     descriptor, overflows, program,
-                               send_parcel, reaches,    is_idle,   dq_nic_interface_is_up};
+  static const DqNicOps ops = {.start = start,
+                               .stop = stop,
+                               .free = free_xdp,
+                               .receive = receive,
+                               .release = release,
+                               .fd = descriptor,
+                               .overflows = overflows,
+                               .program = program,
+                               .send = send_parcel,
+                               .reaches = reaches,
+                               .is_idle = is_idle,
+                               .is_up = dq_nic_interface_is_up,
+                               .review = review};
   guint ifindex = if_nametoindex(name);
   if (!ifindex) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,

@@ -10,7 +10,7 @@ typedef struct {
   DqQueue *queue;
   DqBurst *burst;
   guint next;
-  guint64 damaged;
+  guint64 damaged, wrong_checksums;
   gboolean has_ended;
 } Capture;
 
@@ -28,7 +28,7 @@ static DqStatus take_packet(Capture *self, GError **error) {
   return status;
 }
 
-/* What the capture holds only a part of. */
+/* What the capture holds only a part of, or holds with a wrong UDP checksum. */
 static void count_damaged(Capture *self) {
   const DqSnapshot seen = dq_report_read(&self->report);
   const guint64 damaged = seen.counters[DQ_RX_DROPPED_TRUNCATED] +
@@ -36,6 +36,9 @@ static void count_damaged(Capture *self) {
                           seen.counters[DQ_RX_DROPPED_MALFORMED];
   dq_report_add(self->gate.report, DQ_RDMA_DROPPED_MALFORMED, damaged - self->damaged);
   self->damaged = damaged;
+  dq_report_add(self->gate.report, DQ_RDMA_DROPPED_CHECKSUM,
+                seen.counters[DQ_RX_DROPPED_CHECKSUM] - self->wrong_checksums);
+  self->wrong_checksums = seen.counters[DQ_RX_DROPPED_CHECKSUM];
 }
 
 static DqStatus read_burst(Capture *self, GError **error) {
@@ -76,9 +79,14 @@ static void close_wire(DqReceiveWire *wire) {
 
 DqReceiveWire *dq_capture_receive_new(const DqRdmaSettings *settings, DqMemory memory,
                                       DqReport *report, DqWaker *waker, GError **error) {
-  const DqRxSettings reading = {
-      settings->link,     "udp-dst=" G_STRINGIFY(DQ_ROCE_PORT), .isolate = TRUE, .burst_size = 256,
-      .timeout_us = 1000, .pool_size = DQ_DEFAULT_POOL_SIZE,    .cpu_core = -1};
+  const DqRxSettings reading = {.link = settings->link,
+                                .flows = "udp-dst=" G_STRINGIFY(DQ_ROCE_PORT),
+                                .isolate = TRUE,
+                                .burst_size = 256,
+                                .timeout_us = 1000,
+                                .pool_size = DQ_DEFAULT_POOL_SIZE,
+                                .verify_checksums = TRUE,
+                                .cpu_core = -1};
   Capture *self = g_new0(Capture, 1);
   self->wire = (DqReceiveWire){next, close_wire, drain, .fd = -1};
   dq_report_init(&self->report, dq_rx_counters, dq_report_forward, report);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* wire=fpga on a UDP socket. */
+#include "engines/socket/memberships.h"
 #include "engines/socket/udp-message.h"
 #include "engines/socket/udp.h"
 #include "rdma/receive/gate.h"
 
 #include <errno.h>
-#include <unistd.h>
 
 #define VECTOR 8
 #define SLOT ((gsize)65536 + 64)
@@ -14,6 +14,7 @@ typedef struct {
   DqReceiveWire wire;
   DqGate gate;
   DqReport *report;
+  GArray *sockets; /* It joins one group at most, so there is one. */
   int fd;
   guint64 drops;
   gint64 next_review;
@@ -115,8 +116,7 @@ static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
 
 static void close_wire(DqReceiveWire *wire) {
   Socket *self = (Socket *)wire;
-  if (self->fd >= 0)
-    close(self->fd);
+  g_array_unref(self->sockets);
   dq_gate_clear(&self->gate);
   g_free(self);
 }
@@ -129,13 +129,13 @@ DqReceiveWire *dq_socket_receive_new(const DqRdmaSettings *settings, DqMemory me
   DqEndpoint local = {.size = sizeof local.storage};
   self->wire = (DqReceiveWire){next, close_wire, drain};
   self->report = report;
-  self->fd = -1;
-  if (dq_gate_init(&self->gate, &self->wire, settings, memory, report, error))
-    self->wire.fd = self->fd = dq_udp_listen(&listening, report, &self->wire.port, error);
-  if (self->fd < 0) {
+  self->sockets = dq_sockets_new();
+  if (!dq_gate_init(&self->gate, &self->wire, settings, memory, report, error) ||
+      !dq_udp_listen(&listening, report, self->sockets, NULL, &self->wire.port, error)) {
     close_wire(&self->wire);
     return NULL;
   }
+  self->wire.fd = self->fd = g_array_index(self->sockets, int, 0);
   getsockname(self->fd, &local.any, &local.size);
   self->wire.address = dq_endpoint_address(&local);
   dq_report_label(report, "device", "socket");
