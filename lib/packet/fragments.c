@@ -293,6 +293,21 @@ static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboo
   store(fragments, begin(fragments, &piece.key), &piece);
 }
 
+/* If @doubted turns out to be spliced, a part of it still begins the true datagram: the first
+ * fragment if that came last, or else all but the last. It counts as copies, so that it is no loss
+ * if nothing more comes. */
+static void keep_true_part(DqFragments *fragments, const Datagram *doubted, Piece last) {
+  Datagram *part = begin(fragments, &last.key);
+  if (last.parsed->fragment.offset == 0) {
+    store(fragments, part, &last);
+  } else {
+    const gsize start = offsetof(Datagram, fragments);
+    memcpy((guint8 *)part + start, (const guint8 *)doubted + start, sizeof *part - start);
+    unstore(part, &last);
+  }
+  part->copies = part->fragments;
+}
+
 static void complete(DqFragments *fragments, Datagram *datagram, Piece piece,
                      DqChecksumResult checksum, DqJoined *joined) {
   const DqPastDatagram *before = find_past(fragments, &piece.key);
@@ -311,10 +326,8 @@ static void complete(DqFragments *fragments, Datagram *datagram, Piece piece,
   past->had_copies = datagram->copies > 0;
   g_queue_unlink(&fragments->open, &datagram->link);
   add_distance(fragments, datagram);
-  /* If this one turns out to be spliced, its first fragment still begins the true datagram. */
-  piece.is_copy = TRUE;
-  if (joined->doubt && is_reversed)
-    store(fragments, begin(fragments, &piece.key), &piece);
+  if (joined->doubt)
+    keep_true_part(fragments, datagram, piece);
   g_queue_push_head_link(&fragments->spare, &datagram->link);
   joined->frame = finish(datagram, &joined->size);
 }

@@ -49,9 +49,11 @@ static guint count_steps(const DqMergeDetector *self, const guint8 *payload, gui
     if ((guint16)(read_counter(payload + at - how->size, how) + how->step) !=
         read_counter(payload + at, how))
       return 0;
+  /* A counter may also begin anew in each packet. Ramps of samples do too, but by larger steps. */
+  const gboolean counts_within = how->step == 1 && length % how->size == 0;
   const guint confirming = !steps                          ? 0
                            : continues(self, payload, how) ? steps
-                           : length % how->size == 0       ? steps - 1
+                           : counts_within                 ? steps - 1
                                                            : 0;
   return confirming && repeats_header(self, payload, length, how) ? confirming : 0;
 }
