@@ -9,6 +9,7 @@ core_sources = files(
   'cuda/mover.c',
   'cuda/stream.c',
   'engines/addressing.c',
+  'engines/admission.c',
   'engines/capture.c',
   'engines/check.c',
   'engines/dissector.c',

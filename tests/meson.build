@@ -41,6 +41,7 @@ if nvcc.found()
 endif
 
 foreach path : [
+  'core/checksum',
   'core/convert', 'core/known-flows', 'core/records', 'elements/api', 'elements/chaos',
   'elements/lifecycle', 'elements/poster', 'elements/soak', 'elements/streaming',
 ]

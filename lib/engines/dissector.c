@@ -1,21 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/dissector.h"
 
-/* A frame on its way through. */
-typedef struct {
-  DqWire wire;
-  DqLink link;
-  DqParsed parsed;
-  DqParseResult result;
-  DqTuple outer;
-  DqTunnel tunnel;
-  gboolean was_fragmented, is_segment;
-  gboolean is_summed; /* Joining it has shown that its checksum is right. */
-  DqChecksumCheck tunnel_check;
-  DqDoubts doubts;
-  DqExpectedChecksum expected; /* Of the packets that may follow it as a known flow. */
-  gboolean is_learnable;
-} Frame;
+#include "engines/admission.h"
 
 void dq_dissector_init(DqDissector *dissector, DqLink link, const DqRxContext *context) {
   DqValidator *validator = dq_validator_new(context->report);
@@ -71,7 +57,7 @@ gboolean dq_dissector_review(DqDissector *dissector, gint64 now, gboolean last) 
   return waits || dq_hold_queue_waits(&dissector->held);
 }
 
-static void count_unusable(DqReport *report, const Frame *frame) {
+static void count_unusable(DqReport *report, const DqDissected *frame) {
   const DqWire *wire = &frame->wire;
   if (frame->result == DQ_PARSED_OTHER || frame->parsed.tuple.kind == DQ_KIND_GRE)
     dq_report_add(report, DQ_RX_DROPPED_PROTOCOL, 1);
@@ -111,7 +97,7 @@ static void skip(DqWire *wire, guint size) {
 }
 
 /* Puts a plain Ethernet header before @at, so that offsets from it mean the same on any link. */
-static void reframe(DqDissector *dissector, Frame *frame, guint at, guint ethertype) {
+static void reframe(DqDissector *dissector, DqDissected *frame, guint at, guint ethertype) {
   guint8 header[DQ_ETHERNET_HEADER] = {0};
   DqWire *wire = &frame->wire;
   if (frame->link == DQ_LINK_ETHERNET)
@@ -134,7 +120,7 @@ static void reframe(DqDissector *dissector, Frame *frame, guint at, guint ethert
   frame->parsed.network = sizeof header;
 }
 
-static void parse(Frame *frame) {
+static void parse(DqDissected *frame) {
   const DqWire *wire = &frame->wire;
   const DqParsed *parsed = &frame->parsed;
   frame->result = dq_parse(frame->link, wire->data, wire->readable, &frame->parsed);
@@ -145,67 +131,6 @@ static void parse(Frame *frame) {
     frame->parsed.tuple.vlan = wire->vlan == DQ_UNTAGGED ? parsed->tuple.vlan : wire->vlan;
     frame->outer = parsed->tuple;
   }
-}
-
-static gboolean is_whole_udp(const Frame *frame) {
-  return frame->result == DQ_PARSED_PAYLOAD && frame->parsed.tuple.kind == DQ_KIND_UDP;
-}
-
-/* Of a tunnelled packet, a NIC may mean either checksum. */
-static gboolean is_verified(const Frame *frame) {
-  return frame->is_summed || (frame->wire.is_verified && !frame->tunnel.kind &&
-                              frame->parsed.tuple.destination_port != DQ_VXLAN_PORT);
-}
-
-/* For a whole UDP datagram. Where its payload cannot be read, a checksum that would need it gives
- * DQ_CHECKSUM_WRONG. */
-static void check_udp(const Frame *frame, DqChecksumCheck *check) {
-  const DqParsed *parsed = &frame->parsed;
-  const guint8 *ip = frame->wire.data + parsed->network;
-  const guint8 *udp = frame->wire.data + parsed->payload - DQ_UDP_HEADER;
-  const guint length = DQ_UDP_HEADER + parsed->tuple.length;
-  const gboolean is_ipv4 = parsed->ethertype == DQ_ETHERTYPE_IPV4;
-  if (dq_checksum_field(udp) == 0 && is_ipv4)
-    return;
-  check->ends = dq_ends_of(&parsed->tuple);
-  if (dq_checksum_field(udp) == 0) {
-    check->result = DQ_CHECKSUM_MISSING;
-    return;
-  }
-  const gboolean is_readable = parsed->payload + parsed->tuple.length <= frame->wire.readable;
-  check->residue = is_verified(frame) || !is_readable ? 0 : dq_checksum_udp(ip, udp, length);
-  const gboolean is_right = is_verified(frame) || (is_readable && check->residue == 0);
-  if (dq_checksum_is_unfilled(ip, udp, length))
-    check->result = is_right ? DQ_CHECKSUM_NONE : DQ_CHECKSUM_UNFILLED;
-  else
-    check->result = is_right ? DQ_CHECKSUM_RIGHT : DQ_CHECKSUM_WRONG;
-  check->addresses_are_right = !is_right && is_ipv4 && dq_checksum_ipv4_is_right(ip);
-}
-
-/* The kernel has checked what comes from a socket, which has no headers here. */
-static void check_tunnel(Frame *frame) {
-  const DqParsed *parsed = &frame->parsed;
-  const guint8 *gre = frame->wire.data + parsed->payload, has_checksum = 0x80;
-  if (frame->result != DQ_PARSED_PAYLOAD || !parsed->payload)
-    return;
-  if (parsed->tuple.kind == DQ_KIND_UDP) {
-    check_udp(frame, &frame->tunnel_check);
-  } else if (gre[0] & has_checksum) {
-    const gboolean is_right = !dq_checksum_finish(dq_checksum_add(0, gre, parsed->tuple.length));
-    frame->tunnel_check =
-        (DqChecksumCheck){.result = is_right ? DQ_CHECKSUM_RIGHT : DQ_CHECKSUM_WRONG,
-                          .ends = dq_ends_of(&parsed->tuple)};
-  }
-}
-
-/* A fragment cannot be held, so one whose tunnel checksum is in doubt marks its datagram. */
-static DqVerdict judge_fragment(DqDissector *dissector, const Frame *frame) {
-  DqFlowRecord *record = NULL;
-  const DqVerdict verdict = dq_validator_judge(dissector->validator, &frame->tunnel_check, &record);
-  g_clear_pointer(&record, dq_flow_record_release);
-  if (verdict == DQ_VERDICT_DROP)
-    dq_validator_count_drop(dissector->validator);
-  return verdict;
 }
 
 static void tell_unprotected(DqDissector *dissector, const DqTuple *tuple) {
@@ -220,10 +145,10 @@ static void tell_unprotected(DqDissector *dissector, const DqTuple *tuple) {
 }
 
 /* Goes on with the whole datagram, if this fragment completes one. */
-static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, Frame *frame) {
+static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, DqDissected *frame) {
   DqWire *wire = &frame->wire;
   DqJoined joined;
-  const DqVerdict verdict = judge_fragment(dissector, frame);
+  const DqVerdict verdict = dq_admission_judge_fragment(dissector, frame);
   if (verdict == DQ_VERDICT_DROP ||
       !dq_fragments_add(fragments, wire->data, &frame->parsed, verdict == DQ_VERDICT_WAIT, &joined))
     return FALSE;
@@ -244,7 +169,7 @@ static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, Fra
 }
 
 /* Returns FALSE while fragments are missing. */
-static gboolean join(DqDissector *dissector, Frame *frame) {
+static gboolean join(DqDissector *dissector, DqDissected *frame) {
   DqFragments *fragments = dissector->fragments[frame->tunnel.kind != DQ_TUNNEL_NONE];
   dq_fragments_tick(fragments, frame->wire.time);
   const gboolean is_whole =
@@ -254,7 +179,7 @@ static gboolean join(DqDissector *dissector, Frame *frame) {
 }
 
 /* Goes on with the frame inside, if this is a tunnel that a rule looks into. */
-static gboolean enter_tunnel(DqDissector *dissector, Frame *frame) {
+static gboolean enter_tunnel(DqDissector *dissector, DqDissected *frame) {
   const DqParsed *parsed = &frame->parsed;
   DqWire *wire = &frame->wire;
   if (!dissector->context->flows->has_tunnels || frame->tunnel.kind != DQ_TUNNEL_NONE ||
@@ -268,7 +193,7 @@ static gboolean enter_tunnel(DqDissector *dissector, Frame *frame) {
     return FALSE;
   frame->tunnel = tunnel;
   if (dissector->context->verify_checksums)
-    check_tunnel(frame);
+    dq_admission_check_tunnel(frame);
   frame->is_summed = FALSE;
   wire->wire_size = MIN(wire->wire_size, end);
   wire->readable = wire->size = MIN(wire->size, end);
@@ -281,7 +206,7 @@ static gboolean enter_tunnel(DqDissector *dissector, Frame *frame) {
   return TRUE;
 }
 
-static const DqRule *match(const DqDissector *dissector, const Frame *frame, gboolean raw) {
+static const DqRule *match(const DqDissector *dissector, const DqDissected *frame, gboolean raw) {
   gboolean whole = frame->result == DQ_PARSED_PAYLOAD;
   DqFlowSubject subject = {&frame->outer, &frame->parsed.tuple, frame->tunnel,
                            whole ? frame->wire.data + frame->parsed.payload : NULL};
@@ -289,82 +214,28 @@ static const DqRule *match(const DqDissector *dissector, const Frame *frame, gbo
 }
 
 /* eCPRI has no IP addresses, so its sender is known by the two Ethernet addresses. */
-static guint32 identify_sender(const Frame *frame) {
+static guint32 identify_sender(const DqDissected *frame) {
   DqTuple tuple = frame->parsed.tuple;
   if (tuple.kind != DQ_KIND_UDP)
     memcpy(tuple.source.bytes, frame->wire.data, 12);
   return dq_sender_id(&tuple);
 }
 
-static DqVerdict judge(DqDissector *dissector, Frame *frame, const DqChecksumCheck *check) {
-  DqValidator *validator = dissector->validator;
-  DqVerdict verdict = DQ_VERDICT_PASS;
-  /* A sending host makes the tunnel's checksum as if the one inside were filled in already. */
-  if (frame->tunnel_check.result != DQ_CHECKSUM_NONE && check->result != DQ_CHECKSUM_UNFILLED)
-    verdict = dq_validator_judge(validator, &frame->tunnel_check, &frame->doubts.flows[0]);
-  if (check->result != DQ_CHECKSUM_NONE) {
-    const DqVerdict inner = dq_validator_judge(validator, check, &frame->doubts.flows[1]);
-    verdict = MAX(verdict, inner);
-  }
-  return verdict == DQ_VERDICT_WAIT && !dissector->holds ? DQ_VERDICT_DROP : verdict;
-}
-
-/* The validator must see every packet of a flow that it has not verified. */
-static void choose_expected(const DqDissector *dissector, Frame *frame,
-                            const DqChecksumCheck *check) {
-  if (!dissector->context->verify_checksums) {
-    frame->is_learnable = TRUE;
-  } else if (check->result == DQ_CHECKSUM_RIGHT) {
-    frame->expected = DQ_EXPECT_RIGHT;
-    frame->is_learnable =
-        dq_validator_state(dissector->validator, &check->ends) == DQ_FLOW_VERIFIED;
-  } else {
-    frame->expected = DQ_EXPECT_SAME;
-    frame->is_learnable =
-        check->result == DQ_CHECKSUM_NONE ||
-        (check->result == DQ_CHECKSUM_UNFILLED && !dq_merge_watch_is_busy(&dissector->merge_watch));
-  }
-}
-
-/* Returns whether @packet goes on at once. Otherwise it is dropped and counted, or held. */
-static gboolean admit(DqDissector *dissector, Frame *frame, const DqChecksumCheck *check,
-                      const DqPacket *packet) {
-  const DqVerdict verdict = judge(dissector, frame, check);
-  const gboolean is_readable = frame->wire.readable == frame->wire.size;
-  if (verdict == DQ_VERDICT_DROP) {
-    dq_validator_count_drop(dissector->validator);
-    return FALSE;
-  }
-  if (G_UNLIKELY(dq_hold_queue_waits(&dissector->held)))
-    dq_hold_queue_advance(&dissector->held);
-  const gboolean waits = verdict == DQ_VERDICT_WAIT || frame->doubts.join || frame->is_segment ||
-                         (dq_hold_queue_blocks(&dissector->held) && is_readable);
-  if (G_LIKELY(!waits || !dissector->holds)) {
-    if (dissector->learns)
-      choose_expected(dissector, frame, check);
-    return TRUE;
-  }
-  /* The packets that will decide about this one must not pass the validator by. */
-  if (verdict == DQ_VERDICT_WAIT && dissector->known.flows)
-    dq_known_flows_clear(&dissector->known);
-  const DqEnds ends = dq_ends_of(&frame->outer);
-  dq_hold_queue_add(&dissector->held, packet, &ends, &frame->doubts);
-  return FALSE;
-}
-
-/* The kernel never gives a merged packet a right checksum, and a NIC never merges UDP. */
-static void watch_for_merging(DqDissector *dissector, const Frame *frame,
+/* The kernel never gives a merged packet a right checksum, and a NIC never merges UDP. A caller
+ * that looks at headers does this itself, but may never get a packet with a wrong checksum. */
+static void watch_for_merging(DqDissector *dissector, const DqDissected *frame,
                               const DqChecksumCheck *check, const DqPacket *packet) {
   const DqRxContext *context = dissector->context;
   const gboolean is_likely = dissector->is_capture ? check->result != DQ_CHECKSUM_RIGHT
                                                    : check->result == DQ_CHECKSUM_UNFILLED;
-  if (is_likely && is_whole_udp(frame) && packet->header_length && !frame->was_fragmented &&
-      frame->wire.readable == frame->wire.size && !context->segment_size &&
-      !context->keeps_truncated)
+  if (is_likely && dq_dissected_is_whole_udp(frame) && packet->header_length &&
+      !frame->was_fragmented && frame->wire.readable == frame->wire.size &&
+      !context->segment_size && (!context->keeps_truncated || check->result == DQ_CHECKSUM_WRONG))
     dq_merge_watch_add(&dissector->merge_watch, packet, &frame->parsed.tuple, context->report);
 }
 
-static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, DqPacket *packet) {
+static gboolean take(DqDissector *dissector, DqDissected *frame, const DqRule *rule,
+                     DqPacket *packet) {
   const DqParsed *parsed = &frame->parsed;
   const DqWire *wire = &frame->wire;
   gboolean raw = rule && rule->raw;
@@ -382,8 +253,9 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
   }
   g_assert(rule);
   DqChecksumCheck check = {.result = DQ_CHECKSUM_NONE};
-  if (dissector->context->verify_checksums && is_whole_udp(frame) && !frame->is_segment)
-    check_udp(frame, &check);
+  if (dissector->context->verify_checksums && dq_dissected_is_whole_udp(frame) &&
+      !frame->is_segment)
+    dq_admission_check_udp(frame, &check);
   if (frame->link != DQ_LINK_ETHERNET || (rule->pop_vlan && parsed->network > DQ_ETHERNET_HEADER))
     reframe(dissector, frame, parsed->network, parsed->ethertype);
   packet->header_length = raw ? 0 : parsed->payload;
@@ -393,24 +265,24 @@ static gboolean take(DqDissector *dissector, Frame *frame, const DqRule *rule, D
   packet->time = wire->time;
   packet->sender = identify_sender(frame);
   watch_for_merging(dissector, frame, &check, packet);
-  return admit(dissector, frame, &check, packet);
+  return dq_admission_decide(dissector, frame, &check, packet);
 }
 
-static gboolean is_merged(const DqRxContext *context, const Frame *frame) {
-  return context->segment_size && is_whole_udp(frame) && !frame->was_fragmented &&
+static gboolean is_merged(const DqRxContext *context, const DqDissected *frame) {
+  return context->segment_size && dq_dissected_is_whole_udp(frame) && !frame->was_fragmented &&
          frame->parsed.tuple.length > context->segment_size;
 }
 
 /* Each datagram gets headers of its own and meets the rules, and leaves through the hold queue. The
  * checksum of a merged packet covers nothing. */
-static void split(DqDissector *dissector, const Frame *merged) {
+static void split(DqDissector *dissector, const DqDissected *merged) {
   const guint size = dissector->context->segment_size;
   for (guint at = 0; at < merged->parsed.tuple.length; at += size) {
-    Frame frame = {.wire = merged->wire,
-                   .link = merged->link,
-                   .outer = merged->outer,
-                   .tunnel = merged->tunnel,
-                   .is_segment = TRUE};
+    DqDissected frame = {.wire = merged->wire,
+                         .link = merged->link,
+                         .outer = merged->outer,
+                         .tunnel = merged->tunnel,
+                         .is_segment = TRUE};
     DqPacket packet = {0};
     dq_merged_write_segment(dissector->segment, merged->wire.data, &merged->parsed, at, size);
     frame.wire.data = dissector->segment->data;
@@ -421,7 +293,7 @@ static void split(DqDissector *dissector, const Frame *merged) {
   }
 }
 
-static gboolean find_packet(DqDissector *dissector, Frame *frame, DqPacket *packet) {
+static gboolean find_packet(DqDissector *dissector, DqDissected *frame, DqPacket *packet) {
   const DqRule *rule = NULL;
   do {
     enter_tunnel(dissector, frame);
@@ -438,7 +310,7 @@ static gboolean find_packet(DqDissector *dissector, Frame *frame, DqPacket *pack
 }
 
 /* For a frame that has been parsed. */
-static gboolean dissect(DqDissector *dissector, Frame *frame, DqPacket *packet) {
+static gboolean dissect(DqDissector *dissector, DqDissected *frame, DqPacket *packet) {
   const gboolean is_found = find_packet(dissector, frame, packet);
   if (G_UNLIKELY(frame->doubts.flows[0] || frame->doubts.flows[1] || frame->doubts.join))
     dq_doubts_clear(&frame->doubts);
@@ -447,25 +319,17 @@ static gboolean dissect(DqDissector *dissector, Frame *frame, DqPacket *packet) 
   return is_found;
 }
 
-/* Whether the checksum of a packet in device memory takes its payload to verify. */
-static gboolean needs_sum(DqDissector *dissector, const Frame *frame) {
-  DqChecksumCheck check = {.result = DQ_CHECKSUM_NONE};
-  if (dissector->context->verify_checksums)
-    check_udp(frame, &check);
-  if (check.result != DQ_CHECKSUM_WRONG)
-    return FALSE;
-  const DqRule *rule = match(dissector, frame, FALSE);
-  return (dissector->context->flows->has_raw || (rule && !rule->drop)) &&
-         dq_validator_state(dissector->validator, &check.ends) != DQ_FLOW_NEVER_RIGHT;
-}
-
 /* Whether the part that can be read is enough. */
-static gboolean is_decidable(DqDissector *dissector, const Frame *frame) {
+static gboolean is_decidable(DqDissector *dissector, const DqDissected *frame) {
   const DqFlows *flows = dissector->context->flows;
-  if (!is_whole_udp(frame) || flows->has_tunnels || is_merged(dissector->context, frame) ||
+  if (!dq_dissected_is_whole_udp(frame) || flows->has_tunnels ||
+      is_merged(dissector->context, frame) ||
       frame->parsed.payload + flows->word_reach > frame->wire.readable)
     return FALSE;
-  dissector->reads_for_checksum = needs_sum(dissector, frame);
+  if (!dq_admission_needs_payload(dissector, frame))
+    return TRUE;
+  const DqRule *rule = match(dissector, frame, FALSE);
+  dissector->reads_for_checksum = flows->has_raw || (rule && !rule->drop);
   return !dissector->reads_for_checksum;
 }
 
@@ -480,7 +344,7 @@ static void tell_reading_back(DqDissector *dissector) {
 }
 
 DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet) {
-  Frame frame = {.wire = *wire, .link = dissector->link};
+  DqDissected frame = {.wire = *wire, .link = dissector->link};
   const gboolean was_read_back = dissector->reads_for_checksum;
   dissector->reads_for_checksum = FALSE;
   parse(&frame);
@@ -511,7 +375,7 @@ gboolean dq_dissect_datagram(DqDissector *dissector, DqTuple *tuple, DqPacket *p
   }
   tuple->length = packet->length;
   tuple->ip_length = packet->length + packet->header_length - DQ_ETHERNET_HEADER;
-  Frame frame = {
+  DqDissected frame = {
       {packet->data, packet->length, packet->length, packet->length, .time = packet->time},
       .parsed.tuple = *tuple,
       .result = DQ_PARSED_PAYLOAD,

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/known-flows.h"
 
-#include "packet/parse.h"
-
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN);
 
 void dq_known_flows_clear(DqKnownFlows *known) {
@@ -28,4 +26,9 @@ void dq_known_flows_add(DqKnownFlows *known, const DqFlows *flows, const guint8 
                     .packet = *packet,
                     .expected = expected,
                     .checksum = dq_checksum_field(packet->data - DQ_UDP_HEADER)};
+}
+
+gboolean dq_known_flow_has_right_checksum(const guint8 *frame, guint length) {
+  return dq_checksum_udp(frame + DQ_ETHERNET_HEADER, frame + DQ_PLAIN_IPV4_HEADERS - DQ_UDP_HEADER,
+                         DQ_UDP_HEADER + length) == 0;
 }

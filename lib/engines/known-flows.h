@@ -6,6 +6,7 @@
 #include "flow/flows.h"
 #include "memory/burst.h"
 #include "packet/checksum.h"
+#include "packet/parse.h"
 
 #define DQ_KNOWN_FLOW_BITS 8
 
@@ -77,11 +78,14 @@ static inline const DqKnownFlow *dq_known_flows_find(const DqKnownFlows *known, 
   return size - DQ_PLAIN_IPV4_HEADERS >= last->packet.length ? last : NULL;
 }
 
+/* Sums a frame of a known flow, whose payload has @length bytes. */
+gboolean dq_known_flow_has_right_checksum(const guint8 *frame, guint length);
+
 /* Whether the checksum of a frame of @flow lets it pass. If not, the general path decides. */
 static inline gboolean dq_known_flow_accepts(const DqKnownFlow *flow, const guint8 *frame,
                                              gboolean is_verified_by_nic) {
-  const guint8 *ip = frame + DQ_ETHERNET_HEADER, *udp = frame + DQ_PLAIN_IPV4_HEADERS - 8;
-  if (flow->expected != DQ_EXPECT_RIGHT)
-    return flow->expected == DQ_EXPECT_ANY || dq_checksum_field(udp) == flow->checksum;
-  return is_verified_by_nic || dq_checksum_udp(ip, udp, flow->packet.length + 8) == 0;
+  if (flow->expected == DQ_EXPECT_RIGHT)
+    return is_verified_by_nic || dq_known_flow_has_right_checksum(frame, flow->packet.length);
+  return dq_checksum_field(frame + DQ_PLAIN_IPV4_HEADERS - DQ_UDP_HEADER) == flow->checksum ||
+         flow->expected == DQ_EXPECT_ANY;
 }

@@ -9,6 +9,8 @@
 #define RIGHT_TO_VERIFY 2
 #define WRONG_TO_EXEMPT 32
 #define WRONG_IN_A_HURRY 2
+/* A host is never right if at most one of so many of its checksums is. */
+#define WRONG_FOR_EACH_RIGHT 256
 #define SUM_SLOTS 4096
 
 /* Of a flow, or with only a source address, of all the flows of one host. */
@@ -16,7 +18,7 @@ struct DqFlowRecord {
   DqEnds ends;
   GList link;
   DqFlowState state;
-  guint right, wrong; /* Once it is never right, @right counts only those in a row. */
+  guint64 right, wrong; /* Once it is never right, @right counts only those in a row. */
   guint users;
 };
 
@@ -24,7 +26,7 @@ struct DqValidator {
   DqReport *report;
   GHashTable *records;
   GQueue by_age; /* The one that was seen last is at the tail. */
-  /* Flows with a right checksum, by the sum of their addresses and ports. */
+  /* Verified flows, by the sum of their addresses and ports. */
   const DqFlowRecord *by_sum[SUM_SLOTS];
   guint decisions;
   gboolean told_unfilled, told_never_right, told_missing;
@@ -117,12 +119,12 @@ static guint sum_ends(const DqEnds *ends, guint16 more) {
 }
 
 /* Damage to an address or a port makes a packet look like the first of a new flow. It shows in a
- * checksum that would be right in a flow that differs in that one field. */
+ * checksum that would be right in a verified flow that differs in that one field. */
 static gboolean has_damaged_ends(const DqValidator *self, const DqChecksumCheck *check) {
   const DqEnds *seen = &check->ends;
   const guint sum = sum_ends(seen, check->residue);
   const DqFlowRecord *flow = self->by_sum[sum % SUM_SLOTS];
-  if (!flow || sum_ends(&flow->ends, 0) != sum)
+  if (!flow || flow->state != DQ_FLOW_VERIFIED || sum_ends(&flow->ends, 0) != sum)
     return FALSE;
   const guint addresses =
       (memcmp(seen->source.bytes, flow->ends.source.bytes, sizeof(DqAddress)) != 0) +
@@ -136,10 +138,14 @@ static void note_right(DqValidator *self, const DqEnds *ends) {
   DqFlowRecord *record = get_record(self, ends);
   if (G_LIKELY(record->state == DQ_FLOW_VERIFIED))
     return;
-  self->by_sum[sum_ends(ends, 0) % SUM_SLOTS] = record;
-  if (++record->right == RIGHT_TO_VERIFY)
+  const gboolean is_proven = ++record->right == RIGHT_TO_VERIFY;
+  if (is_proven) {
     set_state(self, record, DQ_FLOW_VERIFIED);
-  get_host(self, ends)->right = 1;
+    self->by_sum[sum_ends(ends, 0) % SUM_SLOTS] = record;
+  }
+  DqFlowRecord *host = get_host(self, ends);
+  host->right++;
+  host->state = is_proven ? DQ_FLOW_VERIFIED : host->state;
 }
 
 static DqVerdict judge_wrong(DqValidator *self, const DqChecksumCheck *check,
@@ -157,8 +163,7 @@ static DqVerdict judge_wrong(DqValidator *self, const DqChecksumCheck *check,
   }
   record->users++;
   *waiting = record;
-  DqFlowRecord *host = get_host(self, &check->ends);
-  host->wrong = MIN(host->wrong + 1, WRONG_IN_A_HURRY);
+  get_host(self, &check->ends)->wrong++;
   return DQ_VERDICT_WAIT;
 }
 
@@ -206,7 +211,9 @@ void dq_validator_count_drop(DqValidator *self) {
 }
 
 DqFlowState dq_validator_state(const DqValidator *self, const DqEnds *ends) {
-  const DqFlowRecord *record = g_hash_table_lookup(self->records, ends);
+  const DqFlowRecord *record = self->by_age.tail ? self->by_age.tail->data : NULL;
+  if (!record || !dq_ends_equal(&record->ends, ends))
+    record = g_hash_table_lookup(self->records, ends);
   return record ? record->state : DQ_FLOW_UNDECIDED;
 }
 
@@ -226,8 +233,10 @@ void dq_validator_hurry(DqValidator *self, DqFlowRecord *record) {
     return;
   const DqFlowRecord *host =
       g_hash_table_lookup(self->records, &(DqEnds){.source = record->ends.source});
-  if (record->wrong >= WRONG_IN_A_HURRY ||
-      (host && !host->right && host->wrong >= WRONG_IN_A_HURRY))
+  const gboolean host_is_never_right =
+      host && host->state != DQ_FLOW_VERIFIED &&
+      host->wrong >= MAX(WRONG_IN_A_HURRY, host->right * WRONG_FOR_EACH_RIGHT);
+  if (record->wrong >= WRONG_IN_A_HURRY || host_is_never_right)
     exempt(self, record);
 }
 

@@ -130,6 +130,24 @@ def dpdk():
     show("daqirisrc on net_null", "Mpps", *rounds(ours, testpmd), "dpdk-testpmd", least=0.8)
 
 
+def checksums():
+    """net_null gives no verdict, so software sums every byte. Nothing else reads the payloads."""
+    if os.geteuid():
+        raise Absent("it needs root")
+
+    def cost(size, verify):
+        frame = size + 42
+        line = f"daqirisrc uri=dpdk://net_null0,size={frame} poll=busy verify-checksums={verify}"
+        prefix = ["env", f"DAQIRI_BENCH_FRAME={frame}", *on_core(1)]
+        result = pipeline(f"{line} ! fakesink", 2**31, prefix=prefix, runner="dpdk").result()
+        assert result["daqirisrc.dropped"] == 0
+        return 1e9 / rate(result, "daqirisrc.packets")
+
+    for size in 64, 1024, 8000:
+        sides = rounds(partial(cost, size, "true"), partial(cost, size, "false"))
+        show(f"Checksums in software, {size} bytes", "ns a packet", *sides, "without")
+
+
 def xdp():
     """On veth the kernel's share of receiving runs on the sender's core, so both sides count."""
     if os.geteuid():

@@ -9,7 +9,7 @@ from measure import Absent
 
 ROWS = [gpu.kernel, gpu.device, gpu.pinned, gpu.latency, gpu.queues]
 ROWS += [host.tracker, host.cpu, host.disk, host.growth]
-ROWS += [net.udp, net.udpsrc, net.spead, net.dpdk, net.xdp, net.pacing, net.quiet]
+ROWS += [net.udp, net.udpsrc, net.spead, net.dpdk, net.checksums, net.xdp, net.pacing, net.quiet]
 rows = {row.__name__: row for row in ROWS}
 
 if unknown := set(sys.argv[1:]) - set(rows):

@@ -5,7 +5,15 @@
 #include "flow/syntax.h"
 #include "fuzz.h"
 
-enum { WRITABLE = 1, TAGGED = 2, CUT = 4, SPLIT = 8, MUCH_LATER = 16, FROM_SOCKET = 32 };
+enum {
+  WRITABLE = 1,
+  TAGGED = 2,
+  CUT = 4,
+  SPLIT = 8,
+  MUCH_LATER = 16,
+  FROM_SOCKET = 32,
+  REVIEW = 64
+};
 
 static const char *const rule_sets[] = {
     "all",
@@ -70,6 +78,8 @@ static gboolean dissect_frame(DqDissector *dissector, const DqWire *wire) {
       dq_dissector_knows(dissector)
           ? dq_known_flows_find(known, wire->data, wire->size, wire->vlan, known->entries)
           : NULL;
+  if (flow && !dq_known_flow_accepts(flow, wire->data, FALSE))
+    flow = NULL;
   const DqPacket expected = flow ? flow->packet : (DqPacket){0};
   DqPacket packet;
   const gboolean is_taken = dq_dissect(dissector, wire, &packet) == DQ_DISSECTED_PACKET;
@@ -90,10 +100,25 @@ static gboolean dissect_datagram(DqDissector *dissector, const DqWire *wire) {
   return is_taken;
 }
 
+/* Returns how many there were. */
+static guint take_released(DqDissector *dissector) {
+  guint count = 0;
+  for (const DqPacket *packet; (packet = dq_hold_queue_peek(&dissector->held, NULL)); count++) {
+    check_packet(dissector->context, packet);
+    dq_hold_queue_pop(&dissector->held);
+  }
+  return count;
+}
+
+static guint count_held(const DqDissector *dissector) {
+  return dissector->held.in_order.packets.length + dissector->held.aside.packets.length;
+}
+
 static void give_frame(DqDissector *dissector, Input *input, gint64 *time) {
   const gboolean is_ethernet = dissector->link == DQ_LINK_ETHERNET;
   const guint flags = take_number(input, 1), head = flags & 128 ? 64 : 42;
   const guint64 dropped = count_dropped(dissector->context->report);
+  const guint held = count_held(dissector);
   gsize size = take_number(input, 2);
   g_autofree guint8 *bytes = take_bytes(input, &size);
   *time += flags & MUCH_LATER ? 20 * DQ_SECOND : 1;
@@ -111,23 +136,33 @@ static void give_frame(DqDissector *dissector, Input *input, gint64 *time) {
                             : flags & FROM_SOCKET && is_ethernet
                                 ? dissect_datagram(dissector, &wire)
                                 : dissect_frame(dissector, &wire);
-  const guint64 fates = is_taken + count_dropped(dissector->context->report) - dropped;
-  g_assert(fates == 1 || (fates == 0 && (dq_fragments_wait(dissector->fragments[0]) ||
-                                         dq_fragments_wait(dissector->fragments[1]))));
+  if (flags & REVIEW)
+    dq_hold_queue_review(&dissector->held, *time);
+  const gint64 fates = (gint64)(count_dropped(dissector->context->report) - dropped) + is_taken +
+                       take_released(dissector) + count_held(dissector) - held;
+  /* A merged packet has many fates, and a fragment may have none yet or end a held datagram. */
+  g_assert(fates == 1 || (fates > 1 && dissector->context->segment_size) ||
+           (fates <= 0 && (dq_fragments_wait(dissector->fragments[0]) ||
+                           dq_fragments_wait(dissector->fragments[1]) || held)));
 }
 
 void fuzz_packets(Input *input) {
   const guint choice = take_number(input, 1);
   const DqLink link = choice % 8 <= DQ_LINK_LOOPBACK ? choice % 8 : DQ_LINK_ETHERNET;
   g_auto(DqReport) report;
-  const DqRxContext context = {take_flows(input), .report = &report,
-                               .keeps_truncated = choice >> 7};
+  const DqRxContext context = {take_flows(input), .report = &report, .keeps_truncated = choice >> 7,
+                               .verify_checksums = !(choice & 8),
+                               .segment_size = choice & 16 ? 24 : 0};
   DqDissector dissector;
   report_init(&report);
   dq_dissector_init(&dissector, link, &context);
   dissector.learns = link == DQ_LINK_ETHERNET && choice & 64;
+  dissector.holds = TRUE;
+  dissector.is_capture = choice & 32;
   for (gint64 time = 0; input->left;)
     give_frame(&dissector, input, &time);
   dq_dissector_finish(&dissector);
+  take_released(&dissector);
+  g_assert(count_held(&dissector) == 0);
   dq_dissector_clear(&dissector);
 }

@@ -14,10 +14,12 @@ PORT = 4096
 
 def packets():
     datagram = wire.udp(bytes(range(64)), destination=PORT)
-    summed = wire.checksummed(datagram)
+    summed, wrong = wire.checksummed(datagram), wire.with_checksum(datagram, 1)
     options = struct.pack("BB6x", wire.UDP, 0)
     streams = [
         [(wire.IPV4, wire.ipv4(datagram))] * 2,
+        [(wire.IPV4, wire.ipv4(each)) for each in (wrong, summed, summed, summed, wrong)],
+        [(wire.IPV4, wire.ipv4(each)) for each in (wrong, wire.unfilled(datagram), wrong)],
         [(wire.IPV4, wire.ipv4(datagram, options=bytes(8)))],
         [(wire.IPV6, wire.ipv6(options + datagram, following=60))],
         [(0xAEFE, struct.pack(">BBHH3xBBHH", 0x11, 0, 2, 7, 0x10, 0, 2, 7))],

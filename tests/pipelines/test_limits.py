@@ -95,6 +95,26 @@ def test_a_flood_of_fragments():
     assert Path("out").read_bytes() == b"w" * 40
 
 
+@pytest.mark.parametrize(("hosts", "passed"), [(40000, 0), (1, 40000)])
+def test_a_flood_of_flows_with_wrong_checksums(hosts, passed):
+    """Each flow has one packet. A good flow among them is checked all the same."""
+
+    def frames():
+        for n in range(40000):
+            wrong = wire.with_checksum(wire.udp(bytes(64), n + 1), 1)
+            yield wire.ipv4(wrong, f"198.18.{n % hosts // 256}.{n % hosts % 256}")
+            if n % 100 == 0:
+                yield wire.ipv4(wire.checksummed(wire.udp(b"good"))[:-1] + b"d!"[n % 1000 == 0 :][:1])
+
+    wire.pcap(Path("in.pcap"), map(wire.ethernet, frames()))
+    result = run("daqirisrc location=in.pcap ! filesink location=out", prefix=capped())
+    assert b"goo!" not in Path("out").read_bytes()
+    assert Path("out").read_bytes().count(b"good") == 360
+    stats = result.stats("daqirisrc")
+    assert stats["packets"] + stats["dropped-checksum"] == 40400
+    assert passed <= stats["packets"] - 360 <= passed + 5
+
+
 @pytest.mark.parametrize(("others", "joined"), [(255, 1), (256, 0)])
 def test_the_fragment_table(others, joined):
     whole = wire.udp(bytes(40))

@@ -92,6 +92,18 @@ def test_xdp_leaves_ptp_its_group_and_a_client_its_answer(net):
 
 
 @xdp
+def test_xdp_leaves_ptp_alone_on_an_interface_above_its_own(net):
+    net.near.sh(f"""ip link add above type bridge; ip link set near master above
+        ip address flush dev near; ip address add {NEAR}/24 dev above; ip link set above up""")
+    ptp = net.near.socket()
+    ptp.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"above")
+    ptp.bind(("0.0.0.0", 320))
+    listen(net, "xdp")
+    tell(net, NEAR, 320, b"announce")
+    assert ptp.recv(9) == b"announce"
+
+
+@xdp
 def test_a_stream_that_goes_to_a_listener_is_reported_and_a_rule_takes_it(net):
     net.near.socket(bind=(NEAR, PORT))
     with listen(net, "xdp") as rx:

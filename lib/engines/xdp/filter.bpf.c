@@ -151,11 +151,19 @@ INLINE void count_spared(uint32_t port) {
     *most = (DqXdpSpared){.port = port, .packets = *packets};
 }
 
+/* A lookup finds neither a packet socket, which DHCP clients use, nor a socket that is bound to a
+ * VLAN, bond or bridge above this interface, as those of PTP often are. */
+INLINE bool is_for_dhcp_or_ptp(uint32_t port) {
+  return port == 68 || port == 546 || port == 319 || port == 320;
+}
+
 /* The kernel is asked for each packet, so a program that starts later is found too. */
 __noinline int has_listener(struct xdp_md *frame, const Layer *layer) {
   if (!layer || layer->tuple.kind != DQ_KIND_UDP)
     return 0;
   const DqTuple *tuple = &layer->tuple;
+  if (is_for_dhcp_or_ptp(tuple->destination_port))
+    return 1;
   struct bpf_sock_tuple ends = {0};
   struct bpf_sock *socket;
   if (layer->is_ipv6) {
