@@ -35,6 +35,7 @@ typedef struct {
    * that this has been. */
   guint distance, most_distance;
   gboolean is_disordered, is_suspect;
+  gboolean is_contested; /* It began by contradicting another, whose rest may be what follows. */
 
   guint received, reach;
   guint total;   /* 0 until the last fragment has come. */
@@ -256,12 +257,14 @@ static DqChecksumResult check_sum(const Datagram *datagram) {
  * before it begins the next, so its fragments must have come in order and close together. */
 static gboolean may_be_spliced(const DqFragments *fragments, const Datagram *datagram,
                                const DqPastDatagram *past, DqChecksumResult checksum) {
+  if (datagram->is_contested)
+    return TRUE;
   if (!past)
     return datagram->most_distance > MAX_DISTANCE;
   if (datagram->is_disordered || datagram->most_distance > 0)
     return TRUE;
   if (checksum == DQ_CHECKSUM_WRONG && past->was_right)
-    return !fragments->caller_verifies || datagram->copies > 0;
+    return !fragments->caller_verifies || datagram->copies > 0 || !past->was_in_order;
   return !datagram->copies && dq_past_datagram_is_outlasted(past, fragments->time - datagram->born);
 }
 
@@ -285,11 +288,11 @@ static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboo
     unstore(datagram, &piece);
     return;
   }
-  if (datagram->copies)
+  piece.is_copy |= !is_reused || datagram->is_contested;
+  if (datagram->copies || datagram->is_contested)
     retire(fragments, datagram);
   else
     give_up(fragments, datagram);
-  piece.is_copy |= !is_reused;
   store(fragments, begin(fragments, &piece.key), &piece);
 }
 
@@ -352,8 +355,13 @@ static Datagram *choose_datagram(DqFragments *fragments, const Piece *piece) {
   /* A late copy is no reason to give up the datagram that has begun since. */
   if (piece->is_copy && !has_only_copies(datagram) && piece->parsed->fragment.offset > 0)
     return NULL;
+  /* Where the id is known to come back, a contradiction only means that a new datagram begins. */
+  const gboolean is_contested = !find_past(fragments, &piece->key) &&
+                                !has_expired(fragments, datagram) && !datagram->most_distance;
   give_up(fragments, datagram);
-  return begin(fragments, &piece->key);
+  datagram = begin(fragments, &piece->key);
+  datagram->is_contested = is_contested;
+  return datagram;
 }
 
 /* It depends on the order of the blocks, so that equal data at other places is not taken for it. */

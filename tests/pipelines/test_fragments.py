@@ -87,7 +87,7 @@ def test_single_losses_with_ids_that_come_back(tmp_path, checksum, ids, pieces):
 
 @pytest.mark.parametrize("ids", [4, 256])
 def test_an_end_and_a_start_a_round_of_ids_apart(tmp_path, ids):
-    lost = {(9, 1), (9 + ids, 0)} if ids > 32 else {(9, 1), (13, 0)}
+    lost = {(9, 1), (9 + ids, 0)}
     frames = without(fragments(300, "none", lambda n: n % ids), lost)
     assert replay(tmp_path, frames).payloads == all_but(300, lost)
 
@@ -138,6 +138,21 @@ def test_fragments_that_overlap_are_not_joined(tmp_path, checksum):
     result = replay(tmp_path, without(sent, ()))
     assert result.payloads == all_but(40, {(20, 0)})
     assert result.counters["dropped-fragments"] > 0
+
+
+@each_checksum
+def test_two_first_fragments_that_contradict_each_other(tmp_path, checksum):
+    sent = fragments(40, checksum)
+    sent[20].insert(1, cut(CHECKSUMS[checksum](datagram(99, SIZE)), 21)[0])
+    result = replay(tmp_path, without(sent, ()))
+    assert result.payloads == all_but(40, {(20, 0)})
+    has(result.counters, dropped=1, dropped_fragments=1)
+
+
+def test_losses_of_a_sender_that_reverses_its_fragments_and_has_one_id(tmp_path):
+    lost = {(10, 0), (20, 1), (30, 1), (31, 0)}
+    frames = without([parts[::-1] for parts in fragments(40, ident=lambda _: 7)], lost)
+    assert replay(tmp_path, frames).payloads == all_but(40, lost)
 
 
 @pytest.mark.parametrize("damaged", [0, 1, 40, 41])
