@@ -231,7 +231,8 @@ static void watch_for_merging(DqDissector *dissector, const DqDissected *frame,
   if (is_likely && dq_dissected_is_whole_udp(frame) && packet->header_length &&
       !frame->was_fragmented && frame->wire.readable == frame->wire.size &&
       !context->segment_size && (!context->keeps_truncated || check->result == DQ_CHECKSUM_WRONG))
-    dq_merge_watch_add(&dissector->merge_watch, packet, &frame->parsed.tuple, context->report);
+    dq_merge_watch_add(&dissector->merge_watch, packet, &frame->parsed.tuple,
+                       check->result == DQ_CHECKSUM_UNFILLED, context->report);
 }
 
 static gboolean take(DqDissector *dissector, DqDissected *frame, const DqRule *rule,

@@ -3,8 +3,10 @@
 
 #define MOST_FLOWS 4096
 #define FIRST_BUDGET 256
-/* One more search is allowed after so many packets. */
-#define PACKETS_A_SEARCH 4096
+/* Each round of packets allows one more search. After the first round, only the start of each is
+ * looked at where merging is unlikely. */
+#define ROUND 4096
+#define SAMPLED 256
 #define FIRST_PACKETS 64
 
 void dq_merge_watch_clear(DqMergeWatch *self) {
@@ -27,11 +29,12 @@ static DqMergeDetector *get_detector(DqMergeWatch *self, guint32 sender) {
 }
 
 void dq_merge_watch_add(DqMergeWatch *self, const DqPacket *packet, const DqTuple *tuple,
-                        DqReport *report) {
-  if (self->has_warned)
+                        gboolean is_unfilled, DqReport *report) {
+  const guint64 number = self->packets++;
+  if (self->has_warned || (!is_unfilled && number >= ROUND && number % ROUND >= SAMPLED))
     return;
   DqMergeDetector *detector = get_detector(self, packet->sender);
-  self->budget += ++self->packets % PACKETS_A_SEARCH == 0 && self->budget < FIRST_BUDGET;
+  self->budget += number % ROUND == 0 && self->budget < FIRST_BUDGET;
   const guint size = dq_merge_detector_add(detector, packet->data, packet->length, &self->budget);
   self->has_warned = size > 0;
   if (size)

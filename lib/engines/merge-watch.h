@@ -15,8 +15,9 @@ typedef struct {
 } DqMergeWatch;
 
 void dq_merge_watch_clear(DqMergeWatch *watch);
+/* Packets whose checksum @is_unfilled are the likely ones. Of others it looks only at a part. */
 void dq_merge_watch_add(DqMergeWatch *watch, const DqPacket *packet, const DqTuple *tuple,
-                        DqReport *report);
+                        gboolean is_unfilled, DqReport *report);
 
 /* Whether it needs to see every packet, also those of known flows. */
 gboolean dq_merge_watch_is_busy(const DqMergeWatch *watch);

@@ -7,7 +7,20 @@ import struct
 import pytest
 import wire
 from launch import has
-from links import PORT, RAW, TAP, await_count, read_packets, datagram, flipped, listen, on_ipv4, payload, receive, replay
+from links import (
+    PORT,
+    RAW,
+    TAP,
+    await_count,
+    datagram,
+    flipped,
+    listen,
+    on_ipv4,
+    payload,
+    read_packets,
+    receive,
+    replay,
+)
 from network import NEAR
 from tool import saved, start
 from wire import IPV6, checksummed, ethernet, ipv4, ipv6
@@ -243,6 +256,12 @@ def test_a_full_socket_is_told_from_damage(net):
     rx.await_text("not read in time")
     stats = rx.interrupt().stats("daqirisrc")
     has(stats, dropped_checksum=1, dropped_kernel=1500 - stats["packets"])
+
+
+def test_a_socket_counts_damage_from_69_bytes_on(request):
+    """The kernel drops a shorter datagram before it knows the socket."""
+    frames = [flipped(good(0, 68)), flipped(good(1, 69)), good(2)]
+    has(receive(request, "udp", frames, count=2).counters, packets=1, dropped=1, dropped_checksum=1)
 
 
 def test_another_sockets_damage_is_not_counted(net):

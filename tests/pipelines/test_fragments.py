@@ -31,7 +31,9 @@ def fragments(count, checksum="right", ident=lambda n: n + 1, pieces=2):
 
 def without(datagrams, lost):
     """`lost` has pairs of a datagram and a fragment."""
-    return [f for n, parts in enumerate(datagrams) for i, f in enumerate(parts) if (n, i) not in lost]
+    return [
+        f for n, parts in enumerate(datagrams) for i, f in enumerate(parts) if (n, i) not in lost
+    ]
 
 
 def all_but(count, lost=()):

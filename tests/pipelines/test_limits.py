@@ -104,7 +104,9 @@ def test_a_flood_of_flows_with_wrong_checksums(hosts, passed):
             wrong = wire.with_checksum(wire.udp(bytes(64), n + 1), 1)
             yield wire.ipv4(wrong, f"198.18.{n % hosts // 256}.{n % hosts % 256}")
             if n % 100 == 0:
-                yield wire.ipv4(wire.checksummed(wire.udp(b"good"))[:-1] + b"d!"[n % 1000 == 0 :][:1])
+                yield wire.ipv4(
+                    wire.checksummed(wire.udp(b"good"))[:-1] + b"d!"[n % 1000 == 0 :][:1]
+                )
 
     wire.pcap(Path("in.pcap"), map(wire.ethernet, frames()))
     result = run("daqirisrc location=in.pcap ! filesink location=out", prefix=capped())

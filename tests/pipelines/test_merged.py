@@ -52,7 +52,9 @@ def inspect(frames):
         ("little-endian", 1472, [44], wire.unfilled),
     ],
 )
-def test_inspect_names_the_cause_and_its_line_gives_every_datagram(here, header, size, counts, fill):
+def test_inspect_names_the_cause_and_its_line_gives_every_datagram(
+    here, header, size, counts, fill
+):
     frames = merge(datagrams(400, size, header), counts, fill)
     text, line = inspect(frames)
     assert "GSO or GRO merged these" in text
@@ -103,7 +105,14 @@ def records(n):
         (lambda n: bytes(i % 251 for i in range(n, n + 2640)), wire.unfilled),
         (records, wire.checksummed),
     ],
-    ids=["ramp", "records behind a header", "faint noise", "one number", "byte ramp", "right checksums"],
+    ids=[
+        "ramp",
+        "records behind a header",
+        "faint noise",
+        "one number",
+        "byte ramp",
+        "right checksums",
+    ],
 )
 def test_whole_datagrams_are_not_taken_for_merged(here, make, fill):
     frames = merge(map(make, range(60)), [1], fill)

@@ -65,7 +65,10 @@ def test_xdp_leaves_a_service_its_port_for_as_long_as_it_listens(net6, bound, ad
 @xdp
 @pytest.mark.parametrize("address", [NEAR, NEAR6])
 def test_xdp_leaves_a_service_its_fragments(net6, address):
-    service, peer = net6.near.socket(family_of(address), bind=(address, 53)), far_socket(net6, address)
+    service, peer = (
+        net6.near.socket(family_of(address), bind=(address, 53)),
+        far_socket(net6, address),
+    )
     rx = listen(net6, "xdp", "num-packets=1")
     peer.sendto(payload(1, 4000), (address, 53))
     assert service.recv(9000) == payload(1, 4000)
