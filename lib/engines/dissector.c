@@ -257,6 +257,7 @@ static gboolean take(DqDissector *dissector, DqDissected *frame, const DqRule *r
   if (dissector->context->verify_checksums && dq_dissected_is_whole_udp(frame) &&
       !frame->is_segment)
     dq_admission_check_udp(frame, &check);
+  check.is_harmless = !dissector->is_capture && parsed->tuple.length <= DQ_LARGEST_PLAIN_PAYLOAD;
   if (frame->link != DQ_LINK_ETHERNET || (rule->pop_vlan && parsed->network > DQ_ETHERNET_HEADER))
     reframe(dissector, frame, parsed->network, parsed->ethertype);
   packet->header_length = raw ? 0 : parsed->payload;

@@ -29,7 +29,7 @@ struct DqValidator {
   /* Verified flows, by the sum of their addresses and ports. */
   const DqFlowRecord *by_sum[SUM_SLOTS];
   guint decisions;
-  gboolean told_unfilled, told_never_right, told_missing;
+  gboolean told_unfilled[DQ_NOTICE_WARNING + 1], told_never_right, told_missing;
 };
 
 static guint hash_ends(gconstpointer key) {
@@ -167,16 +167,18 @@ static DqVerdict judge_wrong(DqValidator *self, const DqChecksumCheck *check,
   return DQ_VERDICT_WAIT;
 }
 
-static void tell_unfilled(DqValidator *self, const DqEnds *ends) {
-  if (!self->told_unfilled)
-    dq_report_notice(self->report, DQ_NOTICE_WARNING,
+static void tell_unfilled(DqValidator *self, const DqChecksumCheck *check) {
+  const DqEnds *ends = &check->ends;
+  const DqNoticeLevel level = check->is_harmless ? DQ_NOTICE_INFO : DQ_NOTICE_WARNING;
+  if (!self->told_unfilled[level])
+    dq_report_notice(self->report, level,
                      "The UDP checksums from %s port %u to port %u are not filled in, so those "
                      "packets pass unchecked. They were taken on the sending host or a virtual "
                      "link, or after GRO. There GSO or GRO can also merge several datagrams into "
                      "one packet: `gst-daqiri inspect` looks for that.",
                      dq_address_text(&ends->source).text, ends->source_port,
                      ends->destination_port);
-  self->told_unfilled = TRUE;
+  self->told_unfilled[level] = TRUE;
 }
 
 static DqVerdict judge_missing(DqValidator *self, const DqEnds *ends) {
@@ -197,7 +199,7 @@ DqVerdict dq_validator_judge(DqValidator *self, const DqChecksumCheck *check,
   case DQ_CHECKSUM_WRONG: return judge_wrong(self, check, record);
   case DQ_CHECKSUM_MISSING: return judge_missing(self, &check->ends);
   case DQ_CHECKSUM_RIGHT: note_right(self, &check->ends); break;
-  case DQ_CHECKSUM_UNFILLED: tell_unfilled(self, &check->ends); break;
+  case DQ_CHECKSUM_UNFILLED: tell_unfilled(self, check); break;
   case DQ_CHECKSUM_NONE: break;
   }
   return DQ_VERDICT_PASS;

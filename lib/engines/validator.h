@@ -16,6 +16,9 @@ typedef struct {
   DqEnds ends;
   guint16 residue;              /* Of a wrong one: what dq_checksum_finish() gave, or 0. */
   gboolean addresses_are_right; /* The IPv4 header's own checksum shows it. */
+  /* It is not filled in, and that is no cause for a warning: the packet came over a virtual link,
+   * where nothing damages it, and is too short to be likely to hold several datagrams. */
+  gboolean is_harmless;
 } DqChecksumCheck;
 
 /* In order of precedence, for a packet with several. */

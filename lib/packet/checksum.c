@@ -20,12 +20,13 @@
     return sum;                                                                                    \
   }
 
-DEFINE_SUM(sum_portable, 16)
 #ifdef __x86_64__
-__attribute__((target("avx2"))) DEFINE_SUM(sum_avx2, 32)
+__attribute__((target("avx2"))) static guint64 sum_avx2(const guint8 *data, gsize size);
+DEFINE_SUM(sum_avx2, 32)
 #endif
+DEFINE_SUM(sum_portable, 16)
 
-    guint64 dq_checksum_sum_blocks(const guint8 *data, gsize size) {
+guint64 dq_checksum_sum_blocks(const guint8 *data, gsize size) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx2"))
     return sum_avx2(data, size);

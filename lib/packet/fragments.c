@@ -257,8 +257,6 @@ static DqChecksumResult check_sum(const Datagram *datagram) {
  * before it begins the next, so its fragments must have come in order and close together. */
 static gboolean may_be_spliced(const DqFragments *fragments, const Datagram *datagram,
                                const DqPastDatagram *past, DqChecksumResult checksum) {
-  if (datagram->is_contested)
-    return TRUE;
   if (!past)
     return datagram->most_distance > MAX_DISTANCE;
   if (datagram->is_disordered || datagram->most_distance > 0)
@@ -288,8 +286,8 @@ static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboo
     unstore(datagram, &piece);
     return;
   }
-  piece.is_copy |= !is_reused || datagram->is_contested;
-  if (datagram->copies || datagram->is_contested)
+  piece.is_copy |= !is_reused;
+  if (datagram->copies)
     retire(fragments, datagram);
   else
     give_up(fragments, datagram);
@@ -320,7 +318,7 @@ static void complete(DqFragments *fragments, Datagram *datagram, Piece piece,
   *joined = (DqJoined){.is_right = is_right,
                        .is_unprotected = before && is_new && checksum == DQ_CHECKSUM_NONE,
                        .is_suspect = datagram->is_suspect};
-  if (!is_right && is_new && (is_reversed || ends_with_copy))
+  if (!is_right && is_new && (is_reversed || ends_with_copy || datagram->is_contested))
     joined->doubt = dq_fragment_history_doubt(fragments->history, &piece.key, is_reversed);
 
   DqPastDatagram *past = remember(fragments, datagram);
@@ -329,7 +327,7 @@ static void complete(DqFragments *fragments, Datagram *datagram, Piece piece,
   past->had_copies = datagram->copies > 0;
   g_queue_unlink(&fragments->open, &datagram->link);
   add_distance(fragments, datagram);
-  if (joined->doubt)
+  if (joined->doubt && !datagram->is_contested)
     keep_true_part(fragments, datagram, piece);
   g_queue_push_head_link(&fragments->spare, &datagram->link);
   joined->frame = finish(datagram, &joined->size);
@@ -355,9 +353,7 @@ static Datagram *choose_datagram(DqFragments *fragments, const Piece *piece) {
   /* A late copy is no reason to give up the datagram that has begun since. */
   if (piece->is_copy && !has_only_copies(datagram) && piece->parsed->fragment.offset > 0)
     return NULL;
-  /* Where the id is known to come back, a contradiction only means that a new datagram begins. */
-  const gboolean is_contested = !find_past(fragments, &piece->key) &&
-                                !has_expired(fragments, datagram) && !datagram->most_distance;
+  const gboolean is_contested = !has_only_copies(datagram) && !has_expired(fragments, datagram);
   give_up(fragments, datagram);
   datagram = begin(fragments, &piece->key);
   datagram->is_contested = is_contested;

@@ -7,6 +7,8 @@
 
 #include "packet/parse.h"
 
+/* With an MTU of 1500. */
+#define DQ_LARGEST_PLAIN_PAYLOAD 1472
 /* Counters are sought in so many bytes at the start of a datagram. */
 #define DQ_MERGED_REACH 64
 

@@ -80,6 +80,7 @@ def test_known_flows_and_ipv6_are_checked(request, engine):
     has(result.counters, dropped_checksum=8, checksums=way, copied=0)
 
 
+@pytest.mark.needs("verbs")
 def test_a_nic_that_gives_no_verdict(request):
     frames, whole = damage(good, 100, {9})
     result = receive(request, "verbs", frames, lacks="checksums")
@@ -172,6 +173,7 @@ def test_a_flow_that_starts_damaged(tmp_path, damaged):
     assert replay(tmp_path, frames).payloads == whole
 
 
+@pytest.mark.needs("xdp")
 def test_a_lone_damaged_packet_neither_passes_nor_holds_up_others(request):
     frames = [flipped(good(0, source=7)), *map(good, range(50))]
     result = receive(request, "xdp", frames, count=50)
@@ -240,6 +242,14 @@ def test_a_capture_from_the_sending_host(tmp_path, make):
     assert result.payloads == [*map(payload, range(100))]
     has(result.counters, dropped=0)
     assert len(result.warnings("pass unchecked")) == 1
+
+
+@pytest.mark.parametrize("engine", ["xdp", "dpdk"])
+def test_a_veth_fills_in_no_checksums(net, engine):
+    rx = listen(net, engine, "num-packets=100")
+    net.send(engine, [*map(payload, range(100))])
+    has(rx.ok().stats("daqirisrc"), packets=100, dropped_checksum=0)
+    assert "are not filled in" in rx.text
 
 
 @pytest.mark.parametrize(("damaged", "status"), [((), 0), ((5,), 1)])

@@ -74,7 +74,7 @@ def test_a_datagram_larger_than_the_link_arrives_whole(net, engine):
 @pytest.mark.parametrize("engine", ["udp", *RAW])
 def test_drops_show_while_the_reader_stalls(net, engine):
     count, reason = 6000, "kernel" if engine == "udp" else "nic"
-    if engine in RAW:
+    if engine in ("dpdk", "verbs"):
         # Or the kernel answers with ICMP, which a full packet socket counts as dropped too.
         net.near.socket(bind=(NEAR, 4096))
     os.mkfifo("pipe")

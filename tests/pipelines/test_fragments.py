@@ -143,12 +143,13 @@ def test_fragments_that_overlap_are_not_joined(tmp_path, checksum):
 
 
 @each_checksum
-def test_two_first_fragments_that_contradict_each_other(tmp_path, checksum):
-    sent = fragments(40, checksum)
-    sent[20].insert(1, cut(CHECKSUMS[checksum](datagram(99, SIZE)), 21)[0])
-    result = replay(tmp_path, without(sent, ()))
-    assert result.payloads == all_but(40, {(20, 0)})
-    has(result.counters, dropped=1, dropped_fragments=1)
+@pytest.mark.parametrize("ids", [1, 65536])
+@pytest.mark.parametrize("ends", [(20, 21), (21, 20)])
+def test_two_datagrams_with_one_id_that_cross(tmp_path, checksum, ids, ends):
+    sent = fragments(40, checksum, lambda n: (n - (n == 21)) % ids)
+    sent[20:22] = [[sent[20][0], sent[21][0], *(sent[n][1] for n in ends)]]
+    got = replay(tmp_path, without(sent, ())).payloads
+    assert [p for p in got if p != payload(21, SIZE)] == all_but(40, {(20, 0), (21, 0)})
 
 
 def test_losses_of_a_sender_that_reverses_its_fragments_and_has_one_id(tmp_path):

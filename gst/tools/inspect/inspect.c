@@ -11,7 +11,6 @@
 #define SHOWN_FLOWS 32
 #define SHOWN_SIZES 6
 #define SHOWN_COUNTERS 8
-#define LARGEST_PLAIN_PAYLOAD 1472 /* With an MTU of 1500. */
 
 static void print_endpoint(const DqAddress *address, guint port) {
   printf(dq_address_is_ipv4(address) ? "%s:%u" : "[%s]:%u", dq_address_text(address).text, port);
@@ -74,7 +73,7 @@ static void print_merging(const Flow *flow) {
            "taken for\n             records in one datagram. If GSO or GRO merged datagrams, add "
            "segment-size=%u.\n",
            flow->detector.segment_size, flow->detector.segment_size);
-  else if (flow->unfilled && longest > LARGEST_PLAIN_PAYLOAD)
+  else if (flow->unfilled && longest > DQ_LARGEST_PLAIN_PAYLOAD)
     puts(
         "  note       The checksums are not filled in, so GSO or GRO may have merged datagrams. If "
         "the\n             sender's are shorter than these packets, give their size as "
