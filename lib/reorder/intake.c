@@ -229,9 +229,9 @@ static void decide_first(DqIntake *self, Urgency urgency) {
 /* Only packets of another size have come for a while. They are the data now, unless they look like
  * the reports or the other streams that may go on while the data pauses. */
 static void decide_change(DqIntake *self) {
-  const DqArrival *last = &dq_held_at(self->probe, self->probe->len - 1)->arrival;
+  const DqArrival last = dq_held_at(self->probe, self->probe->len - 1)->arrival;
   const guint old = self->layout.in_size[DQ_SLOT_FULL], fixed = self->settings->payload_size;
-  const gboolean is_small = last->size < old / SMALL, is_same_sender = last->sender == self->sender;
+  const gboolean is_small = last.size < old / SMALL, is_same_sender = last.sender == self->sender;
   const Vote vote = count_votes(self);
   GError *error = NULL;
   DqLayout layout;
@@ -252,7 +252,7 @@ static void decide_change(DqIntake *self) {
     fail(self, g_error_new(DQ_ERROR, DQ_ERROR_SETTINGS,
                            "The packets now have %u sample bytes, and had %u. %s Set the sender "
                            "back, or start again with settings for the new size.",
-                           last->size, old, reason));
+                           last.size, old, reason));
   }
 }
 

@@ -5,7 +5,7 @@
 
 struct DqPool {
   gsize size;
-  guint left;
+  guint limit, left;
   GSList *released;
 };
 
@@ -14,12 +14,17 @@ static void free_released(gpointer pool) {
 }
 
 DqPool *dq_pool_new(DqMemory memory, gsize block_size, guint limit) {
-  DqPool pool = {block_size, limit};
+  DqPool pool = {.size = block_size, .limit = limit, .left = limit};
   return g_rc_box_dup(sizeof pool, &pool);
 }
 
 void dq_pool_unref(DqPool *pool) {
   g_rc_box_release_full(pool, free_released);
+}
+
+void dq_pool_raise_limit(DqPool *pool, guint limit) {
+  pool->left += MAX(limit, pool->limit) - pool->limit;
+  pool->limit = MAX(limit, pool->limit);
 }
 
 DqStatus dq_pool_acquire(DqPool *pool, DqWaker *waker, gint64 deadline, DqBlock **block,

@@ -76,19 +76,21 @@ def tracker():
     def move(change):
         return [1, change % 256]
 
-    push, lanes, next_frame = [6, 0], [4 + 8, 1] * 9, [2, 1]
+    push, lanes, next_frame = [5 + 8 * 3, 0], [4 + 8, 1] * 9, [2, 1]
+    silence, other_sender, again = [5 + 8 * 21, 90], [5, 1], [6 + 8 * 20, 30]
     steps = [
         send(20) + move(2) + send(9) + push + move(-12) + send(5) + move(100) + send(30),
         send(32) + move(-30) + send(5) + push + send(32) + [15, 0] + send(5, -1),
         (send(8) + next_frame) * 4 + (send(8, 6) + next_frame) * 3,
         lanes + push + move(-7) + lanes,
+        send(32) * 3 + silence + move(-90) + send(20) + other_sender + again + silence + again,
     ]
     # Flags, sequence, step, modulus, frame, lanes and shard.
     fields = [(0, s, 0, 0, 0, 0, 0) for s in (0, 1, 3, 4, 6, 10)]
     fields += [(0, 2, 2, 4, 0, 0, 0), (6, 0, 0, 0, 0, 1, 1), (0, 0, 0, 0, 1, 0, 0)]
     fields += [(1, 1, 0, 0, 2, 0, 0), (0, 4, 0, 0, 3, 1, 2)]
     for i, (chosen, sent) in enumerate(itertools.product(fields, steps)):
-        yield bytes([*chosen, (0, 1, 2, 0, 4, 8, 0, 16, 32)[i % 9], 7, 3, 4, 9, *sent])
+        yield bytes([*chosen, (0, 1, 2, 192, 4, 200, 0, 16, 32)[i % 9], 7, 3, 4, 9, *sent])
 
 
 def pipeline():
