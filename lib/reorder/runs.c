@@ -7,7 +7,6 @@
 
 /* A lone feed with fewer collisions than this has sent some bad packets, and has no wrong clock. */
 #define FEW_COLLISIONS 4
-#define LONGEST_LOSS (1 << 24)
 
 void dq_run_start(DqSequencer *self, const DqArrival *first) {
   const DqStep step = self->rules->step;
@@ -63,7 +62,9 @@ static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
           ? dq_phase_change(self, probation->phase, feed->phase) / (DqWide)self->time_step.step
           : 0;
   const DqWide lost = probation->low - feed->front - 1 + hidden;
-  if (!probation->is_off_grid || lost <= 0 || (lost > LONGEST_LOSS && !probation->had_time))
+  if (!probation->is_off_grid || lost <= 0 ||
+      (lost > DQ_LONGEST_JUMP &&
+       !dq_had_time(feed, probation->began - probation->time_before, lost)))
     return;
   dq_report_add(self->report, DQ_REORDER_MISSING, lost / self->rules->shards);
   if (self->settings->sparse)
@@ -131,9 +132,13 @@ static DqWide first_frame(const DqSequencer *self, const DqFeed *feed) {
   return dq_locate(self, &first->arrival, first->counter).frame;
 }
 
+static gboolean needs_break(const DqSequencer *self, const DqFeed *leader, DqWide frame) {
+  const DqWide empty = frame - self->window->newest - 1;
+  return empty > self->settings->max_gap ||
+         (empty >= 0 && leader->probation.gap == DQ_GAP_UNEXPLAINED);
+}
+
 static void skip(DqSequencer *self, const DqFeed *leader, DqWide frame) {
-  dq_probations_release(self, frame, TRUE);
-  dq_review_early(self, TRUE);
   dq_leave_before(self, self->window->newest + 1);
   dq_window_skip(self->window, frame, leader->probation.began);
   if (leader->probation.gap != DQ_GAP_OUTAGE && self->modulus && self->modulus < G_MAXUINT32)
@@ -157,13 +162,15 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
     low = MIN(low, frame);
     high = MAX(high, frame);
   }
-  const gboolean breaks = !is_alone && low > window->newest &&
-                          (low - window->newest - 1 > self->settings->max_gap ||
-                           leader->probation.gap == DQ_GAP_UNEXPLAINED);
+
   for (guint i = 0; i < movers->len; i++)
     rebase(self, movers->pdata[i]);
   queue_replay(self, movers);
-  if (breaks)
+  if (!is_alone && needs_break(self, leader, low)) {
+    dq_probations_release(self, low, TRUE);
+    dq_review_early(self, TRUE);
+  }
+  if (!is_alone && needs_break(self, leader, low))
     skip(self, leader, low);
   dq_window_open_earlier(window, low);
   if (high > window->newest)

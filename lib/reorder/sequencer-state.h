@@ -13,6 +13,8 @@
 #define DQ_SLACK 4
 /* Unless the user sets the window, disorder is expected over up to so many slots. */
 #define DQ_MOST_DISORDER 4096
+/* A jump over more slots than this is an outage only if the time for it has passed. */
+#define DQ_LONGEST_JUMP (1 << 24)
 
 /* A counter, and the same without its wraps. Others are unwrapped to lie near it. */
 typedef struct {

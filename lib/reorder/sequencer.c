@@ -245,7 +245,8 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
  * origin=first, the place means nothing until it is known which run the packet is in. */
 static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
   const DqLayout *layout = self->layout;
-  if (self->by_frame || self->by_arrival || self->settings->origin == DQ_ORIGIN_FIRST ||
+  if (self->by_frame || self->by_arrival ||
+      (self->settings->origin == DQ_ORIGIN_FIRST && self->lanes_heard) ||
       (layout->short_place == layout->places && layout->first_place == layout->places))
     return TRUE;
   return fits_place(self, &packet->arrival,
@@ -278,7 +279,10 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   packet->counter =
       self->top.unwrapped + dq_nearest_turn(arrival->counter - self->top.wrapped, self->modulus);
   if (G_UNLIKELY(!may_be_sequenced(self, packet))) {
-    self->is_running = self->lanes_heard > 0;
+    if (!self->lanes_heard) {
+      dq_window_extend(self->window, self->window->next - 1, self->now);
+      self->is_running = FALSE;
+    }
     return;
   }
   DqFeed *feed = self->lanes[arrival->lane].recent;

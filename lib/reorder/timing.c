@@ -20,6 +20,8 @@
 #define JITTER_SHARE 400
 /* The jitter so far means little before so many packets. */
 #define YOUNG 64
+/* In slots. A longer outage would not fit the counters. */
+#define LONGEST_OUTAGE ((DqWide)1 << 44)
 
 double dq_feed_period(const DqFeed *feed) {
   const DqWide slots = feed->front - feed->rate_slot;
@@ -124,8 +126,9 @@ void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning) {
 
 gboolean dq_had_time(const DqFeed *feed, gint64 gap, DqWide advance) {
   const double period = dq_feed_period(feed);
-  return period > 0 ? 2 * (double)(gap + feed->usual_gap) >= (double)advance * period
-                    : gap > 4 * feed->usual_gap;
+  return period > 0 ? advance <= LONGEST_OUTAGE &&
+                          2 * (double)(gap + feed->usual_gap) >= (double)advance * period
+                    : gap > 4 * feed->usual_gap && advance <= DQ_LONGEST_JUMP;
 }
 
 DqWide dq_phase_change(const DqSequencer *self, DqWide phase, DqWide before) {

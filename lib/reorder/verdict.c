@@ -13,8 +13,6 @@
 /* A new sender is trusted after so many copies, or after so many packets without a collision. */
 #define TRUSTED_COPIES 4
 #define TRUSTED_PACKETS 16
-/* A jump over more slots than this is an outage only if the time for it has passed. */
-#define LONGEST_JUMP (1 << 24)
 
 static guint many(const DqSequencer *self) {
   return self->settings->resync_after ? self->settings->resync_after : MANY;
@@ -164,7 +162,7 @@ static DqVerdict judge_far(const DqSequencer *self, const DqFeed *feed, DqOccasi
       self->time <= probation->began)
     return DQ_VERDICT_ELSEWHERE;
   return frame < window->oldest - self->reach ||
-                 (!probation->had_time && probation->low - feed->front > LONGEST_JUMP)
+                 (!probation->had_time && probation->low - feed->front > DQ_LONGEST_JUMP)
              ? DQ_VERDICT_ELSEWHERE
              : DQ_VERDICT_JUMP;
 }

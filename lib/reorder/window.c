@@ -25,8 +25,7 @@ void dq_window_init(DqWindow *self, const DqReorderSettings *settings, const DqR
       .history = CLAMP(remembered, 2, HISTORY_FRAMES),
       .newest = -1,
   };
-  self->ring_mask = (1U << g_bit_storage(self->limit + self->history)) - 1;
-  self->ring = g_new0(DqWindowFrame, self->ring_mask + 1);
+  self->ring = g_new0(DqWindowFrame, 1);
   dq_builder_init(builder, self->least);
 }
 
@@ -74,7 +73,22 @@ void dq_window_renumber(DqWindow *self) {
   self->is_renumbered = TRUE;
 }
 
+/* The frames of a long gap leave as soon as it has opened, so they need no room of their own. */
+static void fit_ring(DqWindow *self, DqWide first, DqWide last) {
+  const guint span = MIN(last - first, self->limit + self->history);
+  if (G_LIKELY(span <= self->ring_mask))
+    return;
+  const guint mask = (1U << g_bit_storage(span)) - 1;
+  DqWindowFrame *ring = g_new0(DqWindowFrame, mask + 1);
+  for (DqWide frame = self->oldest; frame <= self->newest; frame++)
+    ring[(guint)frame & mask] = *dq_window_at(self, frame);
+  g_free(self->ring);
+  self->ring = ring;
+  self->ring_mask = mask;
+}
+
 void dq_window_extend(DqWindow *self, DqWide frame, gint64 time) {
+  fit_ring(self, self->oldest, MAX(frame, self->oldest));
   self->newest = frame;
   self->newest_time = time;
 }
@@ -85,8 +99,10 @@ static gboolean can_open_earlier(const DqWindow *self, DqWide frame) {
 }
 
 void dq_window_open_earlier(DqWindow *self, DqWide frame) {
-  if (frame < self->next && can_open_earlier(self, frame))
-    self->oldest = self->next = frame;
+  if (frame >= self->next || !can_open_earlier(self, frame))
+    return;
+  fit_ring(self, frame, self->newest);
+  self->oldest = self->next = frame;
 }
 
 gboolean dq_window_owns(const DqWindow *self, DqWide frame) {
@@ -151,11 +167,11 @@ static void open_frame(DqWindow *self, DqWide frame, const DqArrival *first) {
 }
 
 void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival *arrival) {
-  DqWindowFrame *entry = dq_window_at(self, frame);
-  if (G_UNLIKELY(!entry->frame.info)) {
+  if (G_UNLIKELY(frame < self->next))
     dq_window_open_earlier(self, frame);
+  DqWindowFrame *entry = dq_window_at(self, frame);
+  if (G_UNLIKELY(!entry->frame.info))
     open_frame(self, frame, arrival);
-  }
   if (G_UNLIKELY(entry->taken))
     entry->taken[arrival->lane]++;
   DqFrameInfo *info = entry->frame.info;
