@@ -154,6 +154,25 @@ static DqTimeStep learn_time_step(DqIntake *self, const GArray *packets) {
   return found;
 }
 
+/* Whether the layout rests on fewer than @packets packets, none of which has left. */
+static gboolean is_tentative(const DqIntake *self, guint packets) {
+  const guint64 taken = dq_sequencer_packets(self->sequencer);
+  return taken < MIN(packets, FEW) && !self->settings->payload_size &&
+         dq_window_open_packets(&self->window) == taken;
+}
+
+/* The few packets so far turn out to have been odd ones, which came long before the stream. */
+static void take_back(DqIntake *self) {
+  const guint64 packets = dq_sequencer_packets(self->sequencer);
+  dq_builder_flush(self->builder);
+  close_sequencer(self);
+  dq_report_add(self->builder->report, DQ_REORDER_PLACED, -packets);
+  dq_report_loss(self->builder->report, DQ_REORDER_MALFORMED, packets,
+                 "The first packets are malformed: they have %u sample bytes, unlike the others. "
+                 "Leave such packets out with match or flows.",
+                 self->layout.in_size[DQ_SLOT_FULL]);
+}
+
 static void end_old_size(DqIntake *self, guint size) {
   const guint old = self->layout.in_size[DQ_SLOT_FULL];
   dq_sequencer_end(self->sequencer, FALSE);
@@ -174,7 +193,9 @@ static void start(DqIntake *self, const DqLayout *layout, gboolean is_last_chanc
       dq_held_append(fitting, dq_held_at(self->probe, i));
   if (!self->has_step && !(self->has_step = learn_step(self, fitting, is_last_chance)))
     return;
-  if (self->sequencer)
+  if (self->sequencer && is_tentative(self, fitting->len))
+    take_back(self);
+  else if (self->sequencer)
     end_old_size(self, layout->in_size[DQ_SLOT_FULL]);
   self->layout = *layout;
   open_sequencer(self, learn_time_step(self, fitting));
@@ -202,8 +223,11 @@ static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote v
     return vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
   if (urgency == IN_A_LULL)
     return vote.packets >= MAX(layout->slots, vote.runner_up + for_steps);
+  /* A numbered frame leaves when the stream is quiet, and could then not be taken back. */
   return urgency == WHEN_QUIET &&
-         vote.packets >= MIN(layout->slots, self->rules->frame == DQ_NO_FIELD ? FEW : 2);
+         vote.packets >= MIN(layout->slots, self->rules->frame != DQ_NO_FIELD ? 2
+                                            : for_steps > 2                   ? FEW
+                                                                              : 1);
 }
 
 /* One odd packet must not end an acquisition, so it takes several to refuse the settings. */
@@ -256,6 +280,10 @@ static void decide_change(DqIntake *self) {
   }
 }
 
+static gboolean is_probing_first(const DqIntake *self) {
+  return self->probe->len && (!self->sequencer || is_tentative(self, self->probe->len));
+}
+
 static gboolean has_lasted(const DqIntake *self, gint64 time) {
   return dq_held_at(self->probe, self->probe->len - 1)->arrival.time -
              dq_held_at(self->probe, self->unbroken)->arrival.time >=
@@ -286,14 +314,15 @@ static void probe(DqIntake *self, const DqArrival *arrival) {
   dq_held_append(self->probe, &(DqHeld){.arrival = *arrival});
   self->probe_bytes += arrival->size;
   const guint count = self->probe->len;
-  if (!self->sequencer && has_lasted(self, DQ_PROBE_TIME) && count <= LEAD)
+  const gboolean is_first = is_probing_first(self);
+  if (is_first && has_lasted(self, DQ_PROBE_TIME) && count <= LEAD)
     decide_first(self, AFTER_A_WHILE);
-  else if (!self->sequencer && (count % LEAD == 0 || is_full(self, MOST_PROBED)))
+  else if (is_first && (count % LEAD == 0 || is_full(self, MOST_PROBED)))
     decide_first(self, WHILE_SENDING);
-  else if (self->sequencer && (is_full(self, DQ_MAX_HELD_PACKETS) ||
-                               (has_lasted(self, DQ_PATIENCE) && count % LEAD == 0 &&
-                                (count >= MOST_PROBED ||
-                                 arrival->size >= self->layout.in_size[DQ_SLOT_FULL] / SMALL))))
+  else if (!is_first && (is_full(self, DQ_MAX_HELD_PACKETS) ||
+                         (has_lasted(self, DQ_PATIENCE) && count % LEAD == 0 &&
+                          (count >= MOST_PROBED ||
+                           arrival->size >= self->layout.in_size[DQ_SLOT_FULL] / SMALL))))
     decide_change(self);
 }
 
@@ -343,7 +372,7 @@ void dq_intake_settle(DqIntake *self) {
 }
 
 void dq_intake_idle(DqIntake *self, DqIdle idle) {
-  if (self->probe->len && !self->sequencer)
+  if (is_probing_first(self))
     decide_first(self, idle == DQ_IDLE_LULL    ? IN_A_LULL
                        : idle == DQ_IDLE_QUIET ? WHEN_QUIET
                                                : AT_ONCE);
@@ -360,10 +389,10 @@ void dq_intake_idle(DqIntake *self, DqIdle idle) {
 }
 
 void dq_intake_end(DqIntake *self, gboolean was_cut) {
-  if (self->probe->len && self->sequencer)
-    decide_change(self);
-  else if (self->probe->len)
+  if (is_probing_first(self))
     decide_first(self, AT_ONCE);
+  else if (self->probe->len)
+    decide_change(self);
   else if (self->oversized)
     refuse_oversized(self, TRUE);
   if (self->sequencer && self->builder->status == DQ_OK)

@@ -154,13 +154,13 @@ static guint decode_plain(const DqRules *rules, const DqPacket *packets, guint c
   return i;
 }
 
-guint dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                          DqColumns columns, DqArrival *arrivals, guint *end, DqReport *report) {
+DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                              DqColumns columns, DqArrival *arrivals, DqReport *report) {
   const guint plain = dq_rules_are_plain(rules)
                           ? decode_plain(rules, burst->packets + first, count, columns, arrivals)
                           : 0;
   DqArrival *arrival = arrivals + plain;
-  *end = plain;
+  DqDecoded decoded = {.end = plain};
   for (guint i = plain; i < count; i++) {
     const DqPacket *packet = &burst->packets[first + i];
     DqFieldView view = dq_placement_view(rules, burst, packet);
@@ -182,10 +182,14 @@ guint dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint firs
       arrival->time = packet->time;
       arrival->fingerprint = *row.fingerprints;
       arrival->sender = packet->sender;
-      *end = i + 1;
+      if (G_UNLIKELY(i != decoded.end) && decoded.end)
+        decoded.longest_gap = MAX(decoded.longest_gap, i - decoded.end);
+      decoded.first = decoded.end ? decoded.first : i;
+      decoded.end = i + 1;
       arrival +=
           rules->header_length.field == DQ_NO_FIELD || skip_header(rules, row, arrival, report);
     }
   }
-  return arrival - arrivals;
+  decoded.count = arrival - arrivals;
+  return decoded;
 }

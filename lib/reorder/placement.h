@@ -51,7 +51,12 @@ gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst);
 /* Fills @columns from a burst that the CPU can read. */
 void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                        DqColumns columns);
-/* Returns how many were data packets, and gives the @end of the last of them among the @count. The
- * others are counted. */
-guint dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                          DqColumns columns, DqArrival *arrivals, guint *end, DqReport *report);
+typedef struct {
+  guint count;       /* Of the data packets. */
+  guint first, end;  /* They lie between these two among all packets. */
+  guint longest_gap; /* The most other packets between two of them. */
+} DqDecoded;
+
+/* Makes arrivals of the data packets. The others are counted. */
+DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
+                              DqColumns columns, DqArrival *arrivals, DqReport *report);

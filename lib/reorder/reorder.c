@@ -194,24 +194,27 @@ static gboolean came_after_start(const DqReorder *self, const DqBurst *burst, gi
          (burst->hardware_time || time - self->listened_wall > CUT_TIME);
 }
 
-static void see_data(DqReorder *self, const DqPacket *last) {
-  dq_unmatched_see_data(&self->unmatched, last->sender, last->length);
+static void see_data(DqReorder *self, const DqPacket *last, guint gap) {
+  dq_unmatched_see_data(&self->unmatched, last, gap);
   self->data_time = last->time;
   self->has_new_data = TRUE;
 }
 
 static void take_packets(DqReorder *self, const DqBurst *burst, guint first, guint count,
                          DqColumns columns) {
-  guint end;
-  const guint arrivals = dq_placement_decode(&self->rules, burst, first, count, columns,
-                                             self->arrivals, &end, self->builder.report);
-  if (arrivals && !self->unmatched.has_data && came_after_start(self, burst, self->arrivals->time))
+  const DqPacket *packets = burst->packets + first;
+  const DqDecoded data = dq_placement_decode(&self->rules, burst, first, count, columns,
+                                             self->arrivals, self->builder.report);
+  if (data.count && !self->unmatched.has_data &&
+      came_after_start(self, burst, self->arrivals->time))
     dq_intake_saw_start(&self->intake);
-  if (end)
-    see_data(self, &burst->packets[first + end - 1]);
-  dq_intake_take(&self->intake, self->arrivals, arrivals);
-  if (end < count)
-    dq_unmatched_see_others(&self->unmatched, burst->packets + first + end, count - end);
+  if (data.first)
+    dq_unmatched_see_others(&self->unmatched, packets, data.first);
+  if (data.end)
+    see_data(self, &packets[data.end - 1], data.longest_gap);
+  dq_intake_take(&self->intake, self->arrivals, data.count);
+  if (data.end < count)
+    dq_unmatched_see_others(&self->unmatched, packets + data.end, count - data.end);
 }
 
 static DqStatus settle(DqReorder *self, GError **error) {
@@ -244,7 +247,7 @@ static void take_chunk(DqReorder *self, const DqBurst *burst, guint first, guint
             : 0;
     done += placed;
     if (placed)
-      see_data(self, &burst->packets[first + done - 1]);
+      see_data(self, &burst->packets[first + done - 1], 0);
     /* Places within numbered frames are rounded to a step, which any packet may make known. */
     step = intake->has_step ? MIN(step, count - done) : 1;
     if (step)

@@ -74,6 +74,7 @@ static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
 static void restart(DqSequencer *self, const DqFeed *leader) {
   g_autoptr(GPtrArray) movers = g_ptr_array_new();
   self->cause = leader->probation.verdict;
+  self->began_suddenly = !leader->probation.silence;
   dq_count_break(self, leader, self->cause);
   self->is_releasing = TRUE;
   for (GList *link = self->probations.head, *next; link; link = next) {

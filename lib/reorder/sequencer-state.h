@@ -145,7 +145,8 @@ struct DqSequencer {
 
   /* The run. */
   gboolean is_running, has_joined, was_flushed;
-  DqVerdict cause; /* Of its start. */
+  DqVerdict cause;         /* Of its start. */
+  gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
   DqWide first_counter, first_slot; /* They tie the counter to the slots. */
   DqWide first;                     /* The lowest slot of any lane. */

@@ -143,6 +143,10 @@ void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosi
   }
   if (finding == DQ_FINDS_CONFLICT && at.slot > feed->front)
     separate_senders(self, feed);
+  /* A redundant feed that lags begins with copies of packets that came before the listening did. */
+  if (finding != DQ_FINDS_FAR && self->has_joined && at.slot < self->first &&
+      feed->sender == self->redundant[1] && feed->sender)
+    finding = DQ_FINDS_COPY;
   dq_count_unplaced(self, feed, finding, at.frame);
   if (finding != DQ_FINDS_FAR && feed->standing == DQ_FEED_MEMBER) {
     feed->phase = at.slot > feed->front ? at.phase : feed->phase;
@@ -298,8 +302,8 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
 }
 
 void dq_replay(DqSequencer *self) {
-  /* These packets may be shuffled, so the run's first frame is not known before the last. */
-  self->window->holds_first = TRUE;
+  /* If these packets are shuffled, the run's first frame is not known before the last of them. */
+  self->window->holds_first = self->disorder > 0;
   while (self->replay->len) {
     DqHeld *last = dq_held_at(self->replay, self->replay->len - 1), packet = *last;
     last->copy = NULL;
@@ -376,6 +380,10 @@ void dq_sequencer_keep(DqSequencer *self, DqCopier *copier) {
     probation->copied = probation->packets->len;
   }
   dq_copier_keep(copier, self->early, 0);
+}
+
+guint64 dq_sequencer_packets(const DqSequencer *self) {
+  return self->packets;
 }
 
 guint dq_sequencer_held(const DqSequencer *self) {

@@ -52,4 +52,6 @@ void dq_sequencer_time_out(DqSequencer *sequencer);
  * or of the listening. The next packet starts a new run. */
 void dq_sequencer_end(DqSequencer *sequencer, gboolean was_cut);
 
+/* All that it has taken, and those of them that it holds. */
+guint64 dq_sequencer_packets(const DqSequencer *sequencer);
 guint dq_sequencer_held(const DqSequencer *sequencer);

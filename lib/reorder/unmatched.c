@@ -14,6 +14,11 @@ static char *quote_rules(const DqReorderSettings *settings) {
                          settings->lanes ? settings->lanes : "");
 }
 
+/* A sender may have several streams, of which match picks one. */
+static gboolean is_unusual(const DqUnmatched *self) {
+  return self->packets >= LEAST_PACKETS + 2 * self->usual;
+}
+
 static void report_loss(DqUnmatched *self) {
   self->is_counting = TRUE;
   dq_report_add(self->report, DQ_REORDER_UNMATCHED, self->packets);
@@ -32,14 +37,13 @@ void dq_unmatched_see_others(DqUnmatched *self, const DqPacket *packets, guint c
     if (packets[i].sender != self->sender || packets[i].length < self->size / SMALL)
       continue;
     self->first_time = self->packets++ ? self->first_time : packets[i].time;
-    if (self->is_counting ||
-        (self->packets >= LEAST_PACKETS && packets[i].time - self->first_time >= DQ_SECOND))
+    if (self->is_counting || (is_unusual(self) && packets[i].time - self->first_time >= DQ_SECOND))
       report_loss(self);
   }
 }
 
 void dq_unmatched_end(DqUnmatched *self) {
-  if (self->packets >= LEAST_PACKETS)
+  if (is_unusual(self))
     report_loss(self);
 }
 

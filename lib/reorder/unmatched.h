@@ -15,15 +15,18 @@ typedef struct {
   gboolean has_data, has_warned;
   guint32 sender, size; /* Of the last data packet. */
   guint64 packets;      /* Of that sender since then, which are not yet counted. */
+  guint64 usual;        /* The most that have come between two data packets. */
   gint64 first_time;    /* Of the first of those. */
   gboolean is_counting;
 } DqUnmatched;
 
-/* Call it with the last of each batch of data packets. */
-static inline void dq_unmatched_see_data(DqUnmatched *self, guint32 sender, guint32 size) {
+/* Call it with the @last of each batch of data packets, which had up to @gap others between them.
+ */
+static inline void dq_unmatched_see_data(DqUnmatched *self, const DqPacket *last, guint gap) {
   self->has_data = TRUE;
-  self->sender = sender;
-  self->size = size;
+  self->sender = last->sender;
+  self->size = last->length;
+  self->usual = MAX(self->usual, MAX(self->packets, gap));
   self->packets = 0;
   self->is_counting = FALSE;
 }

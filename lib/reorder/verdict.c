@@ -46,6 +46,14 @@ static gboolean repeats_run(const DqSequencer *self, const DqFeed *feed) {
   return feed->probation.findings[DQ_FINDS_COPY] >= many(self) && dq_starts_over(self, feed);
 }
 
+/* Settings that give several packets one slot look like restart after restart, each of which would
+ * make a frame of little but holes. */
+static gboolean is_thrashing(const DqSequencer *self, const DqFeed *feed) {
+  const guint little = self->layout->places / 4;
+  return self->began_suddenly && feed->front - feed->first < little &&
+         feed->probation.packets->len < little;
+}
+
 /* The packets have run up to the old front and past it. Either the counter went back a little, or
  * the old run goes on after some copies and stragglers. */
 static DqVerdict judge_crossing(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
@@ -54,8 +62,8 @@ static DqVerdict judge_crossing(const DqSequencer *self, const DqFeed *feed, DqO
   const gboolean is_dense = 2 * (DqWide)count > probation->top - probation->low;
   const gboolean is_whole_run =
       self->by_frame && others >= self->layout->places && dq_starts_over(self, feed);
-  if ((others >= 2 && is_dense) || (others && probation->silence) || is_whole_run ||
-      copies_restart(self, feed))
+  if ((others >= 2 && is_dense && probation->low < feed->front && !is_thrashing(self, feed)) ||
+      (others && probation->silence) || is_whole_run || copies_restart(self, feed))
     return DQ_VERDICT_WENT_BACK;
   /* A redundant feed in batches looks the same up to here. It goes back next to where it was, and a
    * sender that starts over goes back to the beginning, or not at all. */
@@ -86,8 +94,12 @@ static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOcc
                ? DQ_VERDICT_WENT_BACK
                : DQ_VERDICT_WAIT;
   /* The old run has not gone on. One bad packet in its middle is still no run of its own. */
-  const gboolean is_enough = others > 1 || probation->silence ||
-                             (occasion != DQ_ON_BREAK_OFF && probation->low <= feed->first);
+  const gboolean is_whole_run =
+      probation->low <= feed->first && occasion != DQ_ON_BREAK_OFF &&
+      (occasion >= DQ_ON_OVERDUE || (self->by_frame && self->layout->places == 1));
+  const gboolean is_enough =
+      probation->silence || is_whole_run ||
+      (others > 1 && probation->top > probation->low && !is_thrashing(self, feed));
   if ((others && is_enough) || late >= many(self) || copies_restart(self, feed) ||
       (repeats_run(self, feed) && occasion != DQ_ON_BREAK_OFF))
     return DQ_VERDICT_WENT_BACK;

@@ -214,7 +214,7 @@ static void test_affinity_is_given_back(void) {
 
 static void test_a_failed_start_can_be_mended(void) {
   GstElement *pipeline = pipeline_new("daqiritestsrc num-packets=2048 ! " REORDER
-                                      "window=0 ! daqiritestsink name=sink");
+                                      "window=70000 ! daqiritestsink name=sink");
   g_assert_cmpint(gst_element_set_state(pipeline, GST_STATE_PLAYING), ==, GST_STATE_CHANGE_FAILURE);
   pipeline_set_state(pipeline, GST_STATE_NULL);
   g_object_set(pipeline_element(pipeline, "reorder"), "window", 2, NULL);

@@ -143,6 +143,7 @@ def restart(it):
     for run in range(1, rng.choice([2, 2, 6])):
         silence = it.period if is_sudden else rng.choice([2, 60]) * SECOND
         length = rng.choice([1, 3, 30, it.length // unit + 20]) * unit + (unit == 1) * 3
+        length += it.places * is_sudden
         it.bases[run] = it.bases[0]
         start = max(packet.time for packet in it.packets) + silence
         it.add_run(run, start, length, it.new_sender() if has_new_port else 1)
