@@ -55,7 +55,7 @@ static void announce(GstCudaReorder *self) {
   gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
 }
 
-static void deliver(DqFrame *frame, gpointer user_data) {
+static gboolean deliver(DqFrame *frame, gpointer user_data) {
   GstDaqiriFilter *filter = user_data;
   if (GST_CUDA_REORDER(filter)->announced_size != packet_size(user_data) ||
       (GST_CUDA_REORDER(filter)->caps && gst_daqiri_filter_needs_caps(filter)))
@@ -66,6 +66,7 @@ static void deliver(DqFrame *frame, gpointer user_data) {
     gst_daqiri_media_mark(buffer, GST_CUDA_REORDER(filter)->caps);
   gst_daqiri_filter_stamp(filter, buffer, time);
   gst_daqiri_filter_push(filter, buffer);
+  return filter->flow != GST_FLOW_FLUSHING;
 }
 
 static gboolean start(GstDaqiriFilter *filter, GError **error) {

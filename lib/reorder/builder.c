@@ -59,7 +59,8 @@ static void deliver(DqBuilder *builder, DqFrame *frame, DqFence *ready) {
   builder->discont = FALSE;
   frame->ready = dq_fence_ref(ready);
   dq_report_add(builder->report, DQ_REORDER_FRAMES, 1);
-  builder->deliver(frame, builder->user_data);
+  const guint packets = frame->info->slots - frame->info->missing;
+  builder->undelivered += builder->deliver(frame, builder->user_data) ? 0 : packets;
   *frame = (DqFrame){0};
 }
 
@@ -77,13 +78,15 @@ void dq_builder_flush(DqBuilder *builder) {
   if (builder->status == DQ_OK && backend->stream &&
       !dq_stream_check(backend->stream, &builder->error))
     builder->status = DQ_FAILED;
+  if (builder->status != DQ_OK)
+    builder->undelivered = dq_builder_finished_packets(builder);
   for (guint i = 0; i < finished->len && builder->status == DQ_OK; i++)
     deliver(builder, &g_array_index(finished, DqFrame, i), ready);
   g_array_set_size(finished, 0);
 }
 
 guint64 dq_builder_finished_packets(const DqBuilder *builder) {
-  guint64 packets = 0;
+  guint64 packets = builder->undelivered;
   for (guint i = 0; i < builder->finished->len; i++) {
     const DqFrameInfo *info = g_array_index(builder->finished, DqFrame, i).info;
     packets += info->slots - info->missing;

@@ -10,8 +10,8 @@
 #include "reorder/backend.h"
 #include "reorder/layout.h"
 
-/* Takes what @frame holds. */
-typedef void (*DqDeliverFunc)(DqFrame *frame, gpointer user_data);
+/* Takes what @frame holds. FALSE: the stream is being stopped, and the frame was thrown away. */
+typedef gboolean (*DqDeliverFunc)(DqFrame *frame, gpointer user_data);
 
 typedef struct {
   const DqLayout *layout;
@@ -30,7 +30,8 @@ typedef struct {
   DqMove *moves[DQ_SLOT_KINDS];
   guint counts[DQ_SLOT_KINDS];
   GArray *finished;
-  gint64 hollow; /* Bytes by which holes have lately outweighed data. */
+  guint64 undelivered; /* The packets in finished frames that a stop has overtaken. */
+  gint64 hollow;       /* Bytes by which holes have lately outweighed data. */
   guint64 hollow_warning;
   gboolean discont, skipped_discont, warned;
 } DqBuilder;
@@ -51,7 +52,7 @@ void dq_builder_skip(DqBuilder *builder, DqFrame *frame);
 /* Queues the moves, and delivers the frames that are finished. */
 void dq_builder_flush(DqBuilder *builder);
 
-/* Those in frames that are finished, and wait for that. */
+/* Those in frames that are finished, and have not reached downstream. */
 guint64 dq_builder_finished_packets(const DqBuilder *builder);
 
 static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,

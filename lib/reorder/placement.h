@@ -16,7 +16,7 @@ typedef struct {
     guint64 place;     /* With a frame field: in slots, or in bytes from byte-offset. */
     guint64 timestamp; /* Otherwise: the low 64 bits of the time property's sum. */
   };
-  guint32 size, fingerprint, sender;
+  guint32 size, sender, fingerprint;
   guint16 lane, packet_count;
 } DqArrival;
 

@@ -6,6 +6,8 @@
  * the general rules' wide numbers are touched once a call. */
 #include "reorder/sequencer-state.h"
 
+G_STATIC_ASSERT(offsetof(DqArrival, sender) == offsetof(DqArrival, size) + 4);
+
 typedef struct {
   DqWide frame;   /* The range's first. */
   DqWide counter; /* The unwrapped counter at distance 0. */
@@ -38,8 +40,10 @@ static guint find_range(const DqSequencer *self, Range *range, guint count) {
       window->next > window->newest)
     return 0;
   DqWide frames = window->newest - window->next + 1;
-  if (frames * places > G_MAXINT32 || (self->modulus && 2 * frames * unit > self->modulus))
+  if (G_UNLIKELY(frames * places > G_MAXINT32))
     frames = 1;
+  if (G_UNLIKELY(self->modulus && 2 * frames * unit > self->modulus))
+    frames = (guint64)self->modulus / (2 * unit);
   const DqWide frame = window->newest + 1 - frames;
   const DqWide counter =
       self->by_frame ? frame : frame * unit - self->first_slot + self->first_counter;
@@ -72,6 +76,7 @@ static guint finish(DqSequencer *self, const Range *range, guint count, guint mo
   self->window->builder->counts[DQ_SLOT_FULL] += moves;
   dq_report_add(self->report, DQ_REORDER_PLACED, moves);
   dq_report_add(self->report, DQ_REORDER_FILTERED, count - moves);
+  dq_window_leave_complete(self->window);
   return count;
 }
 
@@ -87,14 +92,18 @@ static inline guint64 place_at(const DqLayout *layout, guint64 byte_offset) {
   return byte_offset > G_MAXINT32 || !byte_offset || offset % full ? G_MAXUINT64 : offset / full;
 }
 
-/* The packet that completes a frame is left to the general rules, which let the frame leave. */
 static inline gboolean fill(DqWindowFrame *entry, guint64 slot, guint32 fingerprint) {
   DqFrameInfo *info = entry->frame.info;
-  if (!info || entry->fingerprints[slot] || info->missing == 1)
+  if (!info)
     return FALSE;
-  entry->fingerprints[slot] = fingerprint;
-  info->mask[slot / 64] |= (guint64)1 << slot % 64;
-  info->missing--;
+  const guint64 word = info->mask[slot / 64], filled = word | (guint64)1 << slot % 64;
+  guint32 *const fingerprints = entry->fingerprints;
+  const guint missing = info->missing;
+  if (filled == word)
+    return FALSE;
+  info->mask[slot / 64] = filled;
+  info->missing = missing - 1;
+  fingerprints[slot] = fingerprint;
   return TRUE;
 }
 
@@ -154,64 +163,80 @@ static gboolean is_plain(const DqSequencer *self) {
 
 /* What the loops for one plain feed keep in registers. Slots are distances in the range. */
 typedef struct {
-  gint64 front, first, disorder, time, usual_gap;
-  guint32 sender;
+  gint64 front, disorder;
+  gint64 deadline, usual_gap; /* A packet after the deadline has come after an unusual gap. */
 } Plain;
 
-static gboolean read_plain(const DqSequencer *self, const Range *range, const DqFeed *feed,
-                           Plain *plain) {
+/* The loops do not lower the feed's first slot, so no packet that they accept may lie before it. */
+static inline gboolean read_plain(const DqSequencer *self, const Range *range, const DqFeed *feed,
+                                  Plain *plain) {
   const DqWide origin = range->frame * self->layout->places;
-  if (!feed || !feed->is_ordinary || feed->front - origin < G_MININT32)
+  if (!feed || !feed->is_ordinary || feed->front - origin < G_MININT32 ||
+      feed->first > MAX(origin, feed->front - self->disorder))
     return FALSE;
   *plain = (Plain){.front = (gint64)(feed->front - origin),
-                   .first = (gint64)MAX(feed->first - origin, 0),
                    .disorder = self->disorder,
-                   .time = feed->time,
-                   .usual_gap = feed->usual_gap,
-                   .sender = feed->sender};
+                   .deadline = feed->time + feed->usual_gap,
+                   .usual_gap = feed->usual_gap};
   return TRUE;
 }
 
-static inline gboolean is_plain_next(const Plain *plain, gint64 slot, guint32 sender, gint64 time) {
-  return sender == plain->sender && time - plain->time <= plain->usual_gap &&
-         slot + plain->disorder >= plain->front;
+static inline gboolean is_suspect(const Plain *plain, gint64 slot, gint64 time) {
+  return time > plain->deadline || slot + plain->disorder < plain->front;
+}
+
+static inline void follow(Plain *plain, gint64 slot, gint64 time) {
+  plain->front = MAX(plain->front, slot);
+  plain->deadline = time + plain->usual_gap;
 }
 
 static guint finish_plain(DqSequencer *self, Range *range, DqFeed *feed, const Plain *plain,
                           guint count) {
   feed->front = range->frame * self->layout->places + plain->front;
-  range->time = feed->time = plain->time;
+  range->time = feed->time = plain->deadline - plain->usual_gap;
   range->top = MAX((gint64)range->top, plain->front);
   return finish(self, range, count, count);
 }
 
-static __attribute__((noinline)) guint take_plain(DqSequencer *self, Range *range, DqFeed *feed,
-                                                  Plain plain, const DqArrival *arrivals,
+/* A packet's size and sender lie side by side, and are compared as one word. */
+static inline guint64 size_and_sender(const DqArrival *arrival) {
+  guint64 word;
+  memcpy(&word, (const char *)arrival + offsetof(DqArrival, size), sizeof word);
+  return word;
+}
+
+static __attribute__((noinline)) guint fill_range(const DqSequencer *self, const Range *range,
+                                                  Plain *result, const DqArrival *arrivals,
                                                   guint count) {
-  const guint64 base = range->base, turn = range->turn, reciprocal = self->reciprocal;
+  const guint64 base = range->base, turn = range->turn, span = range->span;
+  const guint64 reciprocal = self->reciprocal, expected = size_and_sender(arrivals);
   const guint64 places = self->layout->places, stride = self->layout->place_stride;
-  const guint64 reach = range->span - MIN((guint64)plain.first, range->span);
-  const guint size = self->layout->in_size[DQ_SLOT_FULL];
   const guint first = range->frame, ring_mask = self->window->ring_mask;
   DqWindowFrame *const ring = self->window->ring;
   DqMove *move = next_move(self);
+  Plain plain = *result;
   const DqArrival *arrival = arrivals;
   for (; arrival < arrivals + count; arrival++) {
     const guint64 counter = arrival->counter;
     const guint64 distance = counter - base + (counter < base ? turn : 0);
-    if (distance - plain.first >= reach || arrival->size != size ||
-        !is_plain_next(&plain, (gint64)distance, arrival->sender, arrival->time))
+    if (G_UNLIKELY(distance >= span || size_and_sender(arrival) != expected ||
+                   is_suspect(&plain, (gint64)distance, arrival->time)))
       break;
     const guint64 frame = (unsigned __int128)(distance + 1) * reciprocal >> 64;
     const guint64 place = distance - frame * places;
     DqWindowFrame *entry = &ring[(first + frame) & ring_mask];
-    if (!fill(entry, place, arrival->fingerprint))
+    if (G_UNLIKELY(!entry->frame.info))
       break;
-    plain.front = MAX(plain.front, (gint64)distance);
-    plain.time = arrival->time;
-    *move++ = (DqMove){.from = arrival->data, .to = entry->frame.block->data + place * stride};
+    /* All is read before anything is written: a load may wait for the address of any store before it. */
+    const DqMove next = {.from = arrival->data, .to = entry->frame.block->data + place * stride};
+    const gint64 time = arrival->time;
+    if (G_UNLIKELY(!fill(entry, place, arrival->fingerprint)))
+      break;
+    follow(&plain, (gint64)distance, time);
+    *move++ = next;
   }
-  return finish_plain(self, range, feed, &plain, arrival - arrivals);
+  *result = plain;
+  return arrival - arrivals;
 }
 
 guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
@@ -223,10 +248,11 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
     return 0;
   if (self->by_frame)
     return take_any(self, &range, arrivals, count, TRUE);
-  return is_plain(self) && read_plain(self, &range, feed, &plain) &&
-                 feed->sender == arrivals->sender
-             ? take_plain(self, &range, feed, plain, arrivals, count)
-             : take_any(self, &range, arrivals, count, FALSE);
+  if (!is_plain(self) || !read_plain(self, &range, feed, &plain) ||
+      feed->sender != arrivals->sender || arrivals->size != self->layout->in_size[DQ_SLOT_FULL])
+    return take_any(self, &range, arrivals, count, FALSE);
+  count = fill_range(self, &range, &plain, arrivals, count);
+  return finish_plain(self, &range, feed, &plain, count);
 }
 
 /* This one keeps to the newest frame, and so needs no division. */
@@ -235,11 +261,12 @@ static __attribute__((noinline)) guint fill_newest(const DqSequencer *self, cons
                                                    DqColumns columns, guint count) {
   const DqWindowFrame *entry = dq_window_at(self->window, self->window->newest);
   const guint64 places = self->layout->places, stride = self->layout->place_stride;
-  const guint64 start = range->span - places, first = (range->base + start) % self->modulus;
+  const guint64 start = range->span - places;
+  const guint64 first =
+      range->base + start - (range->base + start >= self->modulus ? self->modulus : 0);
   /* The counter may wrap within the frame. */
   const guint64 end = MIN(places, self->modulus - first);
-  const guint64 least = MIN(MAX((guint64)result->first, start) - start, end), reach = end - least;
-  const guint offset = self->rules->payload_offset;
+  const guint offset = self->rules->payload_offset, sender = packets->sender;
   const guint length = offset + self->layout->in_size[DQ_SLOT_FULL] + self->rules->trailer_size;
   guint64 *const mask = entry->frame.info->mask;
   guint32 *const fingerprints = entry->fingerprints;
@@ -250,17 +277,20 @@ static __attribute__((noinline)) guint fill_newest(const DqSequencer *self, cons
   gsize i = 0;
   for (count = length >= self->rules->least_length ? count : 0; i < count; i++) {
     const guint64 place = columns.values[i] - first;
-    if (place - least >= reach || packets[i].length != length || fingerprints[place] ||
-        !is_plain_next(&plain, (gint64)place, packets[i].sender, packets[i].time))
+    const DqPacket *packet = &packets[i];
+    if (G_UNLIKELY(place >= end || packet->length != length || packet->sender != sender ||
+                   is_suspect(&plain, (gint64)place, packet->time)))
       break;
+    const guint64 word = mask[place / 64], filled = word | (guint64)1 << place % 64;
+    if (G_UNLIKELY(filled == word))
+      break;
+    mask[place / 64] = filled;
     fingerprints[place] = columns.fingerprints[i];
-    mask[place / 64] |= (guint64)1 << place % 64;
-    plain.front = MAX(plain.front, (gint64)place);
-    plain.time = packets[i].time;
-    moves[i] = (DqMove){.from = packets[i].data + offset, .to = data + place * stride};
+    follow(&plain, (gint64)place, packet->time);
+    moves[i] = (DqMove){.from = packet->data + offset, .to = data + place * stride};
   }
-  result->front = plain.front + (gint64)start;
-  result->time = plain.time;
+  plain.front += (gint64)start;
+  *result = plain;
   return i;
 }
 
@@ -270,10 +300,8 @@ guint dq_sequencer_take_plain(DqSequencer *self, const DqPacket *packets, DqColu
   DqFeed *feed = self->lanes[0].recent;
   Range range;
   Plain plain;
-  count = self->has_fast_path && is_plain(self) && info && info->missing
-              ? find_range(self, &range, MIN(count, info->missing - 1))
-              : 0;
-  if (count == 0 || !read_plain(self, &range, feed, &plain))
+  count = self->has_fast_path && is_plain(self) && info ? find_range(self, &range, count) : 0;
+  if (count == 0 || !read_plain(self, &range, feed, &plain) || feed->sender != packets->sender)
     return 0;
   count = fill_newest(self, &range, &plain, packets, columns, count);
   info->missing -= count;

@@ -23,8 +23,9 @@ static void check_moves(DqBackend *backend, const DqMove *moves, guint count, gu
                   ((guintptr)moves[i].to - (guintptr)moves[i].from) % ((gsize)SLOTS * SIZE) == 0);
 }
 
-static void drop_frame(DqFrame *frame, gpointer data) {
+static gboolean drop_frame(DqFrame *frame, gpointer data) {
   dq_frame_clear(frame);
+  return TRUE;
 }
 
 static void ignore(DqNoticeLevel level, const char *text, gpointer data) {

@@ -126,7 +126,7 @@ static void check_slot(Run *run, const DqFrame *frame, guint place, guint lane) 
   check_place(run, &run->sent[number - 1], place, lane);
 }
 
-static void deliver(DqFrame *frame, gpointer data) {
+static gboolean deliver(DqFrame *frame, gpointer data) {
   Run *run = data;
   const DqLayout *layout = dq_reorder_layout(run->reorder);
   const DqFrameInfo *info = frame->info;
@@ -143,6 +143,7 @@ static void deliver(DqFrame *frame, gpointer data) {
   g_byte_array_append(run->history, (const guint8 *)facts, sizeof facts);
   g_byte_array_append(run->history, dq_frame_data(frame), frame->size);
   dq_frame_clear(frame);
+  return TRUE;
 }
 
 static void conclude(Run *run, DqStatus status, GError **error) {
