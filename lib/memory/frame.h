@@ -49,12 +49,16 @@ static inline void dq_frame_info_unset(DqFrameInfo *info, guint slot) {
   info->mask[slot / 64] &= ~((guint64)1 << (slot % 64));
 }
 
+static inline void dq_frame_info_set_all(DqFrameInfo *info) {
+  memset(info->mask, 0xFF, info->slots / 64 * sizeof(guint64));
+  if (info->slots % 64)
+    info->mask[info->slots / 64] = ((guint64)1 << (info->slots % 64)) - 1;
+  info->missing = 0;
+}
+
 static inline DqFrameInfo *dq_frame_info_new_whole(guint slots) {
   DqFrameInfo *info = dq_frame_info_new(slots);
-  memset(info->mask, 0xFF, slots / 64 * sizeof(guint64));
-  if (slots % 64)
-    info->mask[slots / 64] = ((guint64)1 << (slots % 64)) - 1;
-  info->missing = 0;
+  dq_frame_info_set_all(info);
   return info;
 }
 

@@ -6,6 +6,9 @@
  * the general rules' wide numbers are touched once a call. */
 #include "reorder/sequencer-state.h"
 
+/* Each use gets its own loop, without the branches of the others. */
+#define INLINE static inline __attribute__((always_inline))
+
 G_STATIC_ASSERT(offsetof(DqArrival, sender) == offsetof(DqArrival, size) + 4);
 
 typedef struct {
@@ -93,24 +96,16 @@ static inline guint64 place_at(const DqLayout *layout, guint64 byte_offset) {
 }
 
 static inline gboolean fill(DqWindowFrame *entry, guint64 slot, guint32 fingerprint) {
-  DqFrameInfo *info = entry->frame.info;
-  if (!info)
+  if (!entry->frame.info || entry->fingerprints[slot])
     return FALSE;
-  const guint64 word = info->mask[slot / 64], filled = word | (guint64)1 << slot % 64;
-  guint32 *const fingerprints = entry->fingerprints;
-  const guint missing = info->missing;
-  if (filled == word)
-    return FALSE;
-  info->mask[slot / 64] = filled;
-  info->missing = missing - 1;
-  fingerprints[slot] = fingerprint;
+  entry->frame.info->missing--;
+  entry->fingerprints[slot] = fingerprint;
   return TRUE;
 }
 
 /* Any lanes, senders and shards. Slots are compared by their low 64 bits, as all lie near. */
-static inline __attribute__((always_inline)) guint take_any(DqSequencer *self, Range *range,
-                                                            const DqArrival *arrivals, guint count,
-                                                            gboolean by_frame) {
+INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals, guint count,
+                      gboolean by_frame) {
   const gboolean by_bytes = self->rules->byte_offset != DQ_NO_FIELD;
   const DqLayout layout = *self->layout;
   const guint64 base = range->base, high = range->base >> 64, origin = range->frame * layout.places;
@@ -161,41 +156,44 @@ static gboolean is_plain(const DqSequencer *self) {
          !self->has_grid && self->modulus && self->modulus <= (DqWide)G_MAXUINT64 + 1;
 }
 
-/* What the loops for one plain feed keep in registers. Slots are distances in the range. */
+/* What the loop for a plain feed needs. It keeps to one frame or two, which end with the newest,
+ * and so needs no division. Slots are counted from the start of the first. */
 typedef struct {
-  gint64 front, disorder;
-  gint64 deadline, usual_gap; /* A packet after the deadline has come after an unusual gap. */
+
+  guintptr fingerprints[2], data[2]; /* Where those of slot 0 would be, for each frame. */
+  guint64 counter, span;             /* That of slot 0, and the slots of both. */
+  DqWide frame;                      /* The first. */
+  gint64 front, time;                /* The feed's. */
+  guint second;                      /* The packets that went to the second frame. */
 } Plain;
 
-/* The loops do not lower the feed's first slot, so no packet that they accept may lie before it. */
-static inline gboolean read_plain(const DqSequencer *self, const Range *range, const DqFeed *feed,
-                                  Plain *plain) {
-  const DqWide origin = range->frame * self->layout->places;
-  if (!feed || !feed->is_ordinary || feed->front - origin < G_MININT32 ||
-      feed->first > MAX(origin, feed->front - self->disorder))
+static gboolean aim(const DqSequencer *self, const Range *range, const DqFeed *feed, Plain *plain) {
+  const DqWindow *window = self->window;
+  const guint64 places = self->layout->places;
+  if (!is_plain(self) || !feed || !feed->is_ordinary ||
+      !dq_window_at(window, window->newest)->frame.info)
     return FALSE;
-  *plain = (Plain){.front = (gint64)(feed->front - origin),
-                   .disorder = self->disorder,
-                   .deadline = feed->time + feed->usual_gap,
-                   .usual_gap = feed->usual_gap};
-  return TRUE;
-}
+  const DqWide unreduced = range->base + range->span - places;
+  const DqWide newest = unreduced - (unreduced >= self->modulus ? self->modulus : 0);
+  const guint back = range->span > places && newest >= places &&
+                     dq_window_at(window, window->newest - 1)->frame.info;
+  plain->frame = window->newest - back;
+  plain->counter = newest - back * places;
+  /* The counter may wrap within the newest frame. */
+  plain->span = MIN((back + 1) * places, self->modulus - plain->counter);
+  for (guint i = 0; i <= back; i++) {
+    const DqWindowFrame *entry = dq_window_at(window, plain->frame + i);
 
-static inline gboolean is_suspect(const Plain *plain, gint64 slot, gint64 time) {
-  return time > plain->deadline || slot + plain->disorder < plain->front;
-}
-
-static inline void follow(Plain *plain, gint64 slot, gint64 time) {
-  plain->front = MAX(plain->front, slot);
-  plain->deadline = time + plain->usual_gap;
-}
-
-static guint finish_plain(DqSequencer *self, Range *range, DqFeed *feed, const Plain *plain,
-                          guint count) {
-  feed->front = range->frame * self->layout->places + plain->front;
-  range->time = feed->time = plain->deadline - plain->usual_gap;
-  range->top = MAX((gint64)range->top, plain->front);
-  return finish(self, range, count, count);
+    plain->fingerprints[i] = (guintptr)entry->fingerprints - i * places * sizeof(guint32);
+    plain->data[i] = (guintptr)entry->frame.block->data - i * places * self->layout->place_stride;
+  }
+  const DqWide origin = plain->frame * places;
+  plain->front = (gint64)(feed->front - origin);
+  plain->time = feed->time;
+  /* The loop does not lower the feed's first slot, so no packet that it takes may lie before that.
+   */
+  return feed->front - origin >= G_MININT32 &&
+         feed->first <= MAX(origin, feed->front - self->disorder);
 }
 
 /* A packet's size and sender lie side by side, and are compared as one word. */
@@ -205,38 +203,70 @@ static inline guint64 size_and_sender(const DqArrival *arrival) {
   return word;
 }
 
-static __attribute__((noinline)) guint fill_range(const DqSequencer *self, const Range *range,
-                                                  Plain *result, const DqArrival *arrivals,
-                                                  guint count) {
-  const guint64 base = range->base, turn = range->turn, span = range->span;
-  const guint64 reciprocal = self->reciprocal, expected = size_and_sender(arrivals);
-  const guint64 places = self->layout->places, stride = self->layout->place_stride;
-  const guint first = range->frame, ring_mask = self->window->ring_mask;
-  DqWindowFrame *const ring = self->window->ring;
-  DqMove *move = next_move(self);
-  Plain plain = *result;
-  const DqArrival *arrival = arrivals;
-  for (; arrival < arrivals + count; arrival++) {
-    const guint64 counter = arrival->counter;
-    const guint64 distance = counter - base + (counter < base ? turn : 0);
-    if (G_UNLIKELY(distance >= span || size_and_sender(arrival) != expected ||
-                   is_suspect(&plain, (gint64)distance, arrival->time)))
+/* Takes @arrivals if they are @is_decoded, or else @packets with their @columns, up to the first
+ * that is suspect. The first has the right size and sender. */
+INLINE guint fill_plain(const DqSequencer *self, const DqFeed *feed, Plain *restrict plain,
+                        gboolean is_decoded, const DqArrival *arrivals, const DqPacket *packets,
+                        const DqColumns *columns, guint count) {
+  const guint64 first = plain->counter, span = plain->span, places = self->layout->places;
+  const guint64 expected = is_decoded ? size_and_sender(arrivals) : packets->length;
+  const gsize offset = self->rules->payload_offset, stride = self->layout->place_stride;
+  const gint64 disorder = self->disorder, usual_gap = feed->usual_gap;
+  const guint64 *const counters = is_decoded ? NULL : columns->values;
+  const guint32 *const fingerprints = is_decoded ? NULL : columns->fingerprints,
+                       sender = feed->sender;
+  DqMove *const moves = next_move(self);
+  gint64 front = plain->front, last = plain->time;
+  gsize i = 0, second = 0;
+  for (; i < count; i++) {
+    const guint64 slot = (is_decoded ? (guint64)arrivals[i].counter : counters[i]) - first;
+    const gint64 time = is_decoded ? arrivals[i].time : packets[i].time;
+    if (G_UNLIKELY(slot >= span || time - last > usual_gap || (gint64)slot + disorder < front ||
+                   (is_decoded ? size_and_sender(&arrivals[i]) != expected
+                               : packets[i].length != expected || packets[i].sender != sender)))
       break;
-    const guint64 frame = (unsigned __int128)(distance + 1) * reciprocal >> 64;
-    const guint64 place = distance - frame * places;
-    DqWindowFrame *entry = &ring[(first + frame) & ring_mask];
-    if (G_UNLIKELY(!entry->frame.info))
+    const gsize frame = slot >= places;
+    guint32 *const known = (guint32 *)(plain->fingerprints[frame] + slot * sizeof(guint32));
+    const guint32 fingerprint = is_decoded ? arrivals[i].fingerprint : fingerprints[i];
+    moves[i] = (DqMove){.from = is_decoded ? arrivals[i].data : packets[i].data + offset,
+                        .to = (guint8 *)(plain->data[frame] + slot * stride)};
+    if (G_UNLIKELY(*known))
       break;
-    /* All is read before anything is written: a load may wait for the address of any store before it. */
-    const DqMove next = {.from = arrival->data, .to = entry->frame.block->data + place * stride};
-    const gint64 time = arrival->time;
-    if (G_UNLIKELY(!fill(entry, place, arrival->fingerprint)))
-      break;
-    follow(&plain, (gint64)distance, time);
-    *move++ = next;
+    *known = fingerprint;
+    second += frame;
+    front = MAX(front, (gint64)slot);
+    last = time;
   }
-  *result = plain;
-  return arrival - arrivals;
+  plain->front = front;
+  plain->time = last;
+  plain->second = second;
+  return i;
+}
+
+/* These two stay apart from their callers, so that the loop has the registers to itself. */
+
+static __attribute__((noinline)) guint fill_from_arrivals(const DqSequencer *self,
+                                                          const DqFeed *feed, Plain *plain,
+                                                          const DqArrival *arrivals, guint count) {
+  return fill_plain(self, feed, plain, TRUE, arrivals, NULL, NULL, count);
+}
+
+static __attribute__((noinline)) guint fill_from_packets(const DqSequencer *self,
+                                                         const DqFeed *feed, Plain *plain,
+                                                         const DqPacket *packets,
+                                                         const DqColumns *columns, guint count) {
+  return fill_plain(self, feed, plain, FALSE, NULL, packets, columns, count);
+}
+
+static guint finish_plain(DqSequencer *self, Range *range, DqFeed *feed, const Plain *plain,
+                          guint count) {
+  const guint places = self->layout->places;
+  dq_window_at(self->window, plain->frame)->frame.info->missing -= count - plain->second;
+  dq_window_at(self->window, self->window->newest)->frame.info->missing -= plain->second;
+  feed->front = plain->frame * places + plain->front;
+  range->time = feed->time = plain->time;
+  range->top = MAX((DqWide)range->top, feed->front - range->frame * places);
+  return finish(self, range, count, count);
 }
 
 guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
@@ -248,62 +278,26 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
     return 0;
   if (self->by_frame)
     return take_any(self, &range, arrivals, count, TRUE);
-  if (!is_plain(self) || !read_plain(self, &range, feed, &plain) ||
-      feed->sender != arrivals->sender || arrivals->size != self->layout->in_size[DQ_SLOT_FULL])
-    return take_any(self, &range, arrivals, count, FALSE);
-  count = fill_range(self, &range, &plain, arrivals, count);
-  return finish_plain(self, &range, feed, &plain, count);
-}
-
-/* This one keeps to the newest frame, and so needs no division. */
-static __attribute__((noinline)) guint fill_newest(const DqSequencer *self, const Range *range,
-                                                   Plain *result, const DqPacket *packets,
-                                                   DqColumns columns, guint count) {
-  const DqWindowFrame *entry = dq_window_at(self->window, self->window->newest);
-  const guint64 places = self->layout->places, stride = self->layout->place_stride;
-  const guint64 start = range->span - places;
-  const guint64 first =
-      range->base + start - (range->base + start >= self->modulus ? self->modulus : 0);
-  /* The counter may wrap within the frame. */
-  const guint64 end = MIN(places, self->modulus - first);
-  const guint offset = self->rules->payload_offset, sender = packets->sender;
-  const guint length = offset + self->layout->in_size[DQ_SLOT_FULL] + self->rules->trailer_size;
-  guint64 *const mask = entry->frame.info->mask;
-  guint32 *const fingerprints = entry->fingerprints;
-  guint8 *const data = entry->frame.block->data;
-  DqMove *const moves = next_move(self);
-  Plain plain = *result;
-  plain.front -= (gint64)start;
-  gsize i = 0;
-  for (count = length >= self->rules->least_length ? count : 0; i < count; i++) {
-    const guint64 place = columns.values[i] - first;
-    const DqPacket *packet = &packets[i];
-    if (G_UNLIKELY(place >= end || packet->length != length || packet->sender != sender ||
-                   is_suspect(&plain, (gint64)place, packet->time)))
-      break;
-    const guint64 word = mask[place / 64], filled = word | (guint64)1 << place % 64;
-    if (G_UNLIKELY(filled == word))
-      break;
-    mask[place / 64] = filled;
-    fingerprints[place] = columns.fingerprints[i];
-    follow(&plain, (gint64)place, packet->time);
-    moves[i] = (DqMove){.from = packet->data + offset, .to = data + place * stride};
-  }
-  plain.front += (gint64)start;
-  *result = plain;
-  return i;
+  const guint placed = aim(self, &range, feed, &plain) && feed->sender == arrivals->sender &&
+                               arrivals->size == self->layout->in_size[DQ_SLOT_FULL]
+                           ? fill_from_arrivals(self, feed, &plain, arrivals, count)
+                           : 0;
+  return placed ? finish_plain(self, &range, feed, &plain, placed)
+                : take_any(self, &range, arrivals, count, FALSE);
 }
 
 guint dq_sequencer_take_plain(DqSequencer *self, const DqPacket *packets, DqColumns columns,
                               guint count) {
-  DqFrameInfo *info = dq_window_at(self->window, self->window->newest)->frame.info;
+  const DqRules *rules = self->rules;
+  const guint length =
+      rules->payload_offset + self->layout->in_size[DQ_SLOT_FULL] + rules->trailer_size;
   DqFeed *feed = self->lanes[0].recent;
   Range range;
   Plain plain;
-  count = self->has_fast_path && is_plain(self) && info ? find_range(self, &range, count) : 0;
-  if (count == 0 || !read_plain(self, &range, feed, &plain) || feed->sender != packets->sender)
+  count = self->has_fast_path ? find_range(self, &range, count) : 0;
+  if (count == 0 || !aim(self, &range, feed, &plain) || packets->length != length ||
+      length < rules->least_length)
     return 0;
-  count = fill_newest(self, &range, &plain, packets, columns, count);
-  info->missing -= count;
+  count = fill_from_packets(self, feed, &plain, packets, &columns, count);
   return finish_plain(self, &range, feed, &plain, count);
 }

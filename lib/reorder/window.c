@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/window.h"
 
+#include <wchar.h>
+
 /* A window that the user has not set grows up to the first of these limits that it meets. */
 #define GROWTH_BYTES (256 * DQ_MIB)
 #define GROWTH_SLOTS (1U << 20)
@@ -176,7 +178,7 @@ void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival 
     entry->taken[arrival->lane]++;
   DqFrameInfo *info = entry->frame.info;
   const guint slot = dq_layout_slot(self->layout, place, arrival->lane);
-  info->mask[slot / 64] |= (guint64)1 << (slot % 64);
+
   entry->fingerprints[slot] = arrival->fingerprint;
   dq_report_add(self->builder->report, entry->is_own ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED, 1);
   dq_builder_move(self->builder, &entry->frame, place, arrival->lane, arrival->data);
@@ -265,13 +267,28 @@ static void count_holes(const DqWindow *self, const DqFrameInfo *info, guint edg
     warn_of_holes(self, info, edge);
 }
 
+/* While a frame is open, its fingerprints tell which slots are filled. wmemchr() finds the zeros.
+ */
+static void write_mask(DqFrameInfo *info, const guint32 *fingerprints) {
+  G_STATIC_ASSERT(sizeof(wchar_t) == sizeof *fingerprints);
+  const wchar_t *const slots = (const wchar_t *)fingerprints, *hole = slots;
+  const guint holes = info->missing;
+  dq_frame_info_set_all(info);
+  for (guint i = 0; i < holes; i++, hole++) {
+    hole = *hole ? wmemchr(hole, 0, slots + info->slots - hole) : hole;
+    dq_frame_info_unset(info, hole - slots);
+  }
+}
+
 void dq_window_leave(DqWindow *self, guint edge) {
   DqFrame *frame = &dq_window_at(self, self->next)->frame;
   if (!self->any_left && self->has_skipped)
     count_skipped(self);
   else if (!self->any_left)
     lift_indices(self);
-  if (!frame->info) {
+  if (frame->info) {
+    write_mask(frame->info, dq_window_at(self, self->next)->fingerprints);
+  } else {
     frame->info = dq_frame_info_new(self->layout->slots);
     frame->info->time = self->left_time + (gint64)((self->newest_time - self->left_time) /
                                                    (self->newest - self->next + 1));

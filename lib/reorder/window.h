@@ -25,7 +25,8 @@ typedef enum {
 } DqFinding;
 
 typedef struct {
-  DqFrame frame;         /* It has no info until a packet comes, and none after it has left. */
+  /* It has no info until a packet comes, and none after it has left. Its mask is written then. */
+  DqFrame frame;
   guint32 *fingerprints; /* Of each slot, or 0. They stay for a while after the frame has left. */
   guint *taken;          /* For DQ_NEXT_FREE: the places of each lane. */
   gboolean is_own;       /* The packets of another shard's frame are tracked, and not moved. */
