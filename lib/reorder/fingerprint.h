@@ -24,36 +24,30 @@ DQ_SHARED uint64_t dq_fingerprint_load(const uint8_t *at) {
 #endif
 }
 
-DQ_SHARED uint64_t dq_fingerprint_mix(uint64_t hash, uint64_t word) {
-  hash = (hash ^ word) * 0x9E3779B97F4A7C15;
-  return hash << 29 | hash >> 35;
+/* Each word has its own factor, and its high half is folded in so that no bit is shifted out. */
+DQ_SHARED uint64_t dq_fingerprint_word(const uint8_t *payload, uint32_t offset, uint32_t last,
+                                       uint64_t factor) {
+  const uint64_t word = dq_fingerprint_load(payload + (offset < last ? offset : last));
+  return (word ^ word >> 32) * factor;
 }
 
 /* It covers the length, the first 32 and the last 8 bytes, and the start, the middle and the end of
  * the samples. It is never 0, which stands for an empty slot. */
 DQ_SHARED uint32_t dq_fingerprint(const uint8_t *payload, uint32_t length, DqMargins margins) {
-  uint64_t hash = length;
-  if (length < 8) {
-    for (uint32_t i = 0; i < length; i++)
-      hash = dq_fingerprint_mix(hash, payload[i]);
-  } else {
-    const uint32_t last = length - 8;
-    const uint32_t offsets[] = {0,
-                                8,
-                                16,
-                                24,
-                                margins.header,
-                                margins.header + 8,
-                                (margins.header + last) / 2,
-                                last - margins.trailer,
-                                last};
-#ifndef __CUDACC__
-#pragma GCC unroll 9
-#endif
-    for (unsigned i = 0; i < sizeof offsets / sizeof *offsets; i++)
-      hash = dq_fingerprint_mix(
-          hash, dq_fingerprint_load(payload + (offsets[i] < last ? offsets[i] : last)));
-  }
-  const uint32_t folded = (uint32_t)(hash ^ hash >> 32);
+  const uint32_t last = length - 8;
+  uint64_t sum = length;
+  for (uint32_t i = 0; length < 8 && i < length; i++)
+    sum = sum << 8 | payload[i];
+  if (length >= 8)
+    sum += dq_fingerprint_word(payload, 0, last, 0x9E3779B97F4A7C15) +
+           dq_fingerprint_word(payload, 8, last, 0xD1B54A32D192ED03) +
+           dq_fingerprint_word(payload, 16, last, 0xABC98388FB8FAC03) +
+           dq_fingerprint_word(payload, 24, last, 0x8CB92BA72F3D8DD7) +
+           dq_fingerprint_word(payload, margins.header, last, 0xDB4F0B9175AE2165) +
+           dq_fingerprint_word(payload, margins.header + 8, last, 0xBBE0563303A4615F) +
+           dq_fingerprint_word(payload, (margins.header + last) / 2, last, 0xA0F2EC75A1FE1575) +
+           dq_fingerprint_word(payload, last - margins.trailer, last, 0x89E182857D9ED689) +
+           dq_fingerprint_word(payload, last, last, 0xE19B01AA9D42C633);
+  const uint32_t folded = (uint32_t)((sum ^ sum >> 32) * 0xBF58476D1CE4E5B9 >> 32);
   return folded ? folded : 1;
 }

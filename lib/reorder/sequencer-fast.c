@@ -19,45 +19,63 @@ typedef struct {
   guint64 span;   /* The distances in the range. */
   guint64 top;    /* That of the run's newest counter. */
   gint64 time;    /* Of the last packet. */
+  /* For timestamps: distance d is in slot (2 d divisor + offset) / (2 advance) of the range. */
+  guint64 offset;
 } Range;
 
-static guint64 counts_a_frame(const DqSequencer *self) {
-  return self->by_frame ? 1 : self->layout->places;
+typedef enum { BY_FRAME, BY_COUNTER, BY_TIMESTAMP } Way;
+
+static Way way_of(const DqSequencer *self) {
+  const DqStep step = self->rules->step;
+  return self->by_frame ? BY_FRAME : step.advance == step.divisor ? BY_COUNTER : BY_TIMESTAMP;
 }
 
-gboolean dq_has_fast_path(const DqSequencer *self) {
+/* A range stays within half a turn, so that a counter in it unwraps in one way
+ * only, and its numbers fit 63 bits. */
+guint dq_fast_frames(const DqSequencer *self) {
   const DqRules *rules = self->rules;
-  if (self->counts_packets || (self->modulus && self->modulus < 2 * (DqWide)counts_a_frame(self)))
-    return FALSE;
-  return rules->byte_offset != DQ_NO_FIELD ||
-         (rules->sequence.count && (self->by_frame || rules->step.advance == rules->step.divisor));
+  const DqStep step = self->by_frame ? (DqStep){1, 1} : rules->step;
+  const DqWide places = self->layout->places, frame = (self->by_frame ? 1 : places) * step.advance;
+  if (self->counts_packets || step.advance < step.divisor ||
+      (self->time_step.step && way_of(self) == BY_TIMESTAMP) ||
+      (rules->byte_offset == DQ_NO_FIELD && !rules->sequence.count))
+    return 0;
+  const DqWide most = MIN(G_MAXINT32 / places, G_MAXINT64 / 4 / frame);
+  return self->modulus ? MIN(most, (self->modulus / 2 - (step.divisor > 1)) * step.divisor / frame)
+                       : most;
 }
 
-/* A range stays within half a turn, so that a counter in it unwraps in one way only. Returns how
- * many packets may be placed: the one that fills the list of moves must also send it off. */
+/* Gives @range the counters that round to its @slots. */
+static void span_timestamps(const DqSequencer *self, Range *range, guint64 slots) {
+  const DqWide advance = self->rules->step.advance, divisor = self->rules->step.divisor;
+  const DqWide steps = range->frame * self->layout->places - self->first_slot;
+  const DqWide edge = (2 * steps - 1) * advance, ticks = -dq_floor_divide(-edge, 2 * divisor);
+  range->counter = self->first_counter + ticks;
+  range->offset = 2 * ticks * divisor - edge;
+  range->span = dq_floor_divide(2 * advance * slots - 1 - range->offset, 2 * divisor) + 1;
+}
+
+/* Returns how many packets may be placed: the one that fills the list of moves must also send it
+ * off. */
 static guint find_range(const DqSequencer *self, Range *range, guint count) {
   const DqWindow *window = self->window;
   const DqBuilder *builder = window->builder;
-  const guint64 unit = counts_a_frame(self), places = self->layout->places;
+  const guint64 places = self->layout->places;
   if (!self->is_running || self->early->len || builder->status != DQ_OK ||
       window->next > window->newest)
     return 0;
-  DqWide frames = window->newest - window->next + 1;
-  if (G_UNLIKELY(frames * places > G_MAXINT32))
-    frames = 1;
-  if (G_UNLIKELY(self->modulus && 2 * frames * unit > self->modulus))
-    frames = (guint64)self->modulus / (2 * unit);
-  const DqWide frame = window->newest + 1 - frames;
-  const DqWide counter =
-      self->by_frame ? frame : frame * unit - self->first_slot + self->first_counter;
-  const DqWide span = frames * unit, top = self->top.unwrapped - counter;
+  const guint64 frames = MIN(window->newest - window->next + 1, self->fast_frames);
+  range->frame = window->newest + 1 - frames;
+  range->counter = self->by_frame ? range->frame
+                                  : range->frame * places - self->first_slot + self->first_counter;
+  range->span = self->by_frame ? frames : frames * places;
+  if (way_of(self) == BY_TIMESTAMP)
+    span_timestamps(self, range, frames * places);
+  const DqWide span = range->span, top = self->top.unwrapped - range->counter;
   const DqWide base = self->top.wrapped - top + (self->top.wrapped < top ? self->modulus : 0);
-  *range = (Range){.frame = frame,
-                   .counter = counter,
-                   .base = base,
-                   .turn = self->modulus >> 64 ? 0 : self->modulus,
-                   .span = span,
-                   .top = top};
+  range->base = base;
+  range->turn = self->modulus >> 64 ? 0 : self->modulus;
+  range->top = top;
   /* Only a counter of up to 64 bits may wrap inside the range. */
   const gboolean fits =
       (self->modulus && self->modulus <= (DqWide)G_MAXUINT64 + 1) ||
@@ -103,13 +121,47 @@ static inline gboolean fill(DqWindowFrame *entry, guint64 slot, guint32 fingerpr
   return TRUE;
 }
 
+typedef struct {
+  guint64 frame, place; /* The frame counts from the range's first. */
+  gint64 phase;
+} Spot;
+
+INLINE Spot find_spot(const DqSequencer *self, const DqLayout *layout, const Range *range,
+                      const DqArrival *arrival, guint64 distance, Way way) {
+  Spot spot = {.frame = distance, .place = arrival->place};
+  if (way == BY_FRAME) {
+    spot.place =
+        self->rules->byte_offset != DQ_NO_FIELD ? place_at(layout, arrival->place) : spot.place;
+    return spot;
+  }
+  if (way == BY_TIMESTAMP) {
+    const DqStep step = self->rules->step;
+    const guint64 halves = 2 * distance * step.divisor + range->offset;
+    distance = halves / (2 * step.advance);
+    spot.phase = (gint64)(halves % (2 * step.advance) - step.advance) / 2;
+  }
+  spot.frame = (unsigned __int128)(distance + 1) * self->reciprocal >> 64;
+  spot.place = distance - spot.frame * layout->places;
+  return spot;
+}
+
+/* Whether its timestamp teaches nothing new. @slot has the low 64 bits. */
+INLINE gboolean is_in_phase(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
+                            guint64 slot, gint64 phase, Way way) {
+  if (way == BY_TIMESTAMP)
+    return ABS(phase - (gint64)feed->phase) <= (gint64)self->jitter &&
+           (guint64)ABS(phase - (gint64)feed->first_phase) <= self->rules->step.advance / 8;
+  return way == BY_FRAME || !self->time_step.step ||
+         !dq_phase_change(
+             self, arrival->timestamp - (slot - (guint64)self->first_slot) * self->time_step.step,
+             feed->phase);
+}
+
 /* Any lanes, senders and shards. Slots are compared by their low 64 bits, as all lie near. */
 INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals, guint count,
-                      gboolean by_frame) {
-  const gboolean by_bytes = self->rules->byte_offset != DQ_NO_FIELD;
+                      Way way) {
   const DqLayout layout = *self->layout;
   const guint64 base = range->base, high = range->base >> 64, origin = range->frame * layout.places;
-  const guint64 time_step = self->time_step.step, first_slot = self->first_slot;
   DqMove *const moves = next_move(self), *move = moves;
   const DqArrival *arrival = arrivals;
   for (; arrival < arrivals + count; arrival++) {
@@ -121,29 +173,25 @@ INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals
     if (distance >= range->span || (guint64)(arrival->counter >> 64) != high || !feed ||
         !feed->is_ordinary || arrival->time - feed->time > feed->usual_gap)
       break;
-    const guint64 frame =
-        by_frame ? distance : (unsigned __int128)(distance + 1) * self->reciprocal >> 64;
-    const guint64 place = !by_frame  ? distance - frame * layout.places
-                          : by_bytes ? place_at(&layout, arrival->place)
-                                     : arrival->place;
-    const guint64 slot = origin + frame * layout.places + place;
+    const Spot spot = find_spot(self, &layout, range, arrival, distance, way);
+    const guint64 slot = origin + spot.frame * layout.places + spot.place;
     const gint64 advance = (gint64)(slot - (guint64)feed->front);
-    DqWindowFrame *entry = dq_window_at(self->window, range->frame + frame);
-    if (place >= layout.places || dq_layout_kind(&layout, place) != DQ_SLOT_FULL ||
+    DqWindowFrame *entry = dq_window_at(self->window, range->frame + spot.frame);
+    if (spot.place >= layout.places || dq_layout_kind(&layout, spot.place) != DQ_SLOT_FULL ||
         arrival->size != layout.in_size[DQ_SLOT_FULL] || advance < -(gint64)self->disorder ||
         (gint64)(slot - (guint64)feed->first) < 0 ||
-        (!by_frame && time_step &&
-         dq_phase_change(self, arrival->timestamp - (slot - first_slot) * time_step,
-                         feed->phase)) ||
-        !fill(entry, dq_layout_slot(&layout, place, arrival->lane), arrival->fingerprint))
+        !is_in_phase(self, feed, arrival, slot, spot.phase, way) ||
+        !fill(entry, dq_layout_slot(&layout, spot.place, arrival->lane), arrival->fingerprint))
       break;
     feed->front += MAX(advance, 0);
+    if (way == BY_TIMESTAMP)
+      feed->phase = spot.phase;
     range->time = feed->time = arrival->time;
     range->top = MAX(range->top, distance);
     if (entry->frame.block)
       *move++ = (DqMove){.from = arrival->data,
                          .to = entry->frame.block->data +
-                               dq_layout_offset(&layout, place, arrival->lane)};
+                               dq_layout_offset(&layout, spot.place, arrival->lane)};
   }
   return finish(self, range, arrival - arrivals, move - moves);
 }
@@ -277,13 +325,15 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
   if (count == 0)
     return 0;
   if (self->by_frame)
-    return take_any(self, &range, arrivals, count, TRUE);
+    return take_any(self, &range, arrivals, count, BY_FRAME);
+  if (way_of(self) == BY_TIMESTAMP)
+    return take_any(self, &range, arrivals, count, BY_TIMESTAMP);
   const guint placed = aim(self, &range, feed, &plain) && feed->sender == arrivals->sender &&
                                arrivals->size == self->layout->in_size[DQ_SLOT_FULL]
                            ? fill_from_arrivals(self, feed, &plain, arrivals, count)
                            : 0;
   return placed ? finish_plain(self, &range, feed, &plain, placed)
-                : take_any(self, &range, arrivals, count, FALSE);
+                : take_any(self, &range, arrivals, count, BY_COUNTER);
 }
 
 guint dq_sequencer_take_plain(DqSequencer *self, const DqPacket *packets, DqColumns columns,
@@ -294,7 +344,7 @@ guint dq_sequencer_take_plain(DqSequencer *self, const DqPacket *packets, DqColu
   DqFeed *feed = self->lanes[0].recent;
   Range range;
   Plain plain;
-  count = self->has_fast_path ? find_range(self, &range, count) : 0;
+  count = self->fast_frames ? find_range(self, &range, count) : 0;
   if (count == 0 || !aim(self, &range, feed, &plain) || packets->length != length ||
       length < rules->least_length)
     return 0;

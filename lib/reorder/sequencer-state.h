@@ -130,7 +130,8 @@ struct DqSequencer {
   DqWindow *window;
   DqReport *report;
   DqSenders *senders;
-  gboolean by_frame, by_arrival, has_grid, counts_packets, has_fast_path;
+  gboolean by_frame, by_arrival, has_grid, counts_packets;
+  guint fast_frames;
   DqWide modulus;     /* Of the counter. */
   guint64 reciprocal; /* 2^64 - 1 over a frame's places. */
   DqTimeStep time_step;
@@ -197,7 +198,8 @@ void dq_replay(DqSequencer *self);
  * open, and returns how many. The result is that of the general rules, which take all other
  * packets. */
 
-gboolean dq_has_fast_path(const DqSequencer *self);
+/* The most open frames that it takes packets for. 0: the settings allow no fast path. */
+guint dq_fast_frames(const DqSequencer *self);
 guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count);
 
 /* feeds.c */

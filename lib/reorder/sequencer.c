@@ -29,7 +29,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .early = dq_held_array_new(),
       .replay = dq_held_array_new(),
   };
-  self->has_fast_path = dq_has_fast_path(self);
+  self->fast_frames = dq_fast_frames(self);
   return self;
 }
 
@@ -347,7 +347,7 @@ static inline gboolean prepare(DqSequencer *self, DqHeld *packet) {
 
 guint dq_sequencer_take(DqSequencer *self, const DqArrival *arrivals, guint count) {
   for (guint i = 0; i < count; i++) {
-    if (self->has_fast_path)
+    if (self->fast_frames)
       i += dq_take_fast(self, arrivals + i, count - i);
     if (i == count || !dq_layout_takes(self->layout, arrivals[i].size))
       return i;

@@ -30,12 +30,12 @@ typedef struct {
 } Run;
 
 /* The linker sends the sequencer's call here. */
-gboolean __real_dq_has_fast_path(const DqSequencer *sequencer);
-gboolean __wrap_dq_has_fast_path(const DqSequencer *sequencer);
+guint __real_dq_fast_frames(const DqSequencer *sequencer);
+guint __wrap_dq_fast_frames(const DqSequencer *sequencer);
 static gboolean may_be_fast;
 
-gboolean __wrap_dq_has_fast_path(const DqSequencer *sequencer) {
-  return may_be_fast && __real_dq_has_fast_path(sequencer);
+guint __wrap_dq_fast_frames(const DqSequencer *sequencer) {
+  return may_be_fast ? __real_dq_fast_frames(sequencer) : 0;
 }
 
 static void take_fields(Input *input, DqReorderSettings *settings) {
