@@ -130,9 +130,11 @@ static gboolean learn_step(DqIntake *self, GArray *packets, gboolean is_last_cha
   DqStep *step = &self->rules->step;
   if (!dq_learn_step(self->rules, packets, step))
     return is_last_chance;
-  g_autofree char *text = step->divisor == 1
-                              ? g_strdup_printf("%lu", step->advance)
-                              : g_strdup_printf("%lu/%lu", step->advance, step->divisor);
+  char number[G_ASCII_DTOSTR_BUF_SIZE];
+  g_autofree char *text =
+      step->divisor == 1 ? g_strdup_printf("%lu", step->advance)
+                         : g_strdup(g_ascii_formatd(number, sizeof number, "%.15g",
+                                                    (double)step->advance / (double)step->divisor));
   dq_report_notice(self->builder->report, DQ_NOTICE_INFO,
                    "The first %u packets show sequence-step=%s.", packets->len, text);
   for (guint i = 0; self->rules->frame != DQ_NO_FIELD && i < packets->len; i++) {

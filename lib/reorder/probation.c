@@ -119,15 +119,20 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
   }
 }
 
+/* The packets on probation were not the stream's own progress, so any silence before them is
+ * evidence about the packets after them. */
+static void forget_times(DqFeed *feed) {
+  feed->time = feed->probation.time_before;
+  feed->usual_gap = feed->probation.usual_gap_before;
+  feed->rate_time = feed->probation.rate_time_before;
+}
+
 void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
   g_autoptr(GArray) packets = dq_probation_close(self, feed);
   if (verdict == DQ_VERDICT_BELONGS) {
     release(self, feed, packets);
   } else if (verdict == DQ_VERDICT_STRAY) {
-    /* Any silence before the strays is evidence about the packets after them. */
-    feed->time = feed->probation.time_before;
-    feed->usual_gap = feed->probation.usual_gap_before;
-    feed->rate_time = feed->probation.rate_time_before;
+    forget_times(feed);
     set_strays_aside(self, feed, packets);
   } else {
     if (feed->standing == DQ_FEED_NEW) {
@@ -241,15 +246,20 @@ static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, con
              DQ_FINDS_HOLE;
 }
 
-/* Copies and stragglers that came just before an outage must not hide it. */
-static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet,
-                               gint64 gap) {
+/* Copies and stragglers that came before or during an outage must not hide it. */
+static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
   const DqProbation *probation = &feed->probation;
-  if (probation->side == DQ_SIDE_FAR || probation->gap != DQ_GAP_ORDINARY || probation->silence ||
-      probation->findings[DQ_FINDS_CONFLICT] || feed->standing != DQ_FEED_MEMBER)
+  const guint *findings = probation->findings;
+  if (probation->side == DQ_SIDE_FAR || probation->gap != DQ_GAP_ORDINARY ||
+      findings[DQ_FINDS_CONFLICT] || feed->standing != DQ_FEED_MEMBER ||
+      packet->arrival.time - feed->time <= feed->usual_gap ||
+      (probation->silence && (findings[DQ_FINDS_COPY] || probation->packets->len >= DQ_SLACK)))
     return FALSE;
+  DqFeed before = *feed;
+  forget_times(&before);
   DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
-  return dq_explain_gap(self, feed, gap, &packet->arrival, &at) > DQ_GAP_OUTAGE ||
+  return dq_explain_gap(self, &before, packet->arrival.time - before.time, &packet->arrival, &at) >
+             DQ_GAP_OUTAGE ||
          at.counter != packet->counter;
 }
 
@@ -258,8 +268,10 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
   DqProbation *probation = &feed->probation;
   if (only_interrupts(self, feed, packet, at))
     return DQ_ON_GOING_ON;
-  if (follows_outage(self, feed, packet, gap))
-    return DQ_ON_BREAK_OFF;
+  if (follows_outage(self, feed, packet)) {
+    forget_times(feed);
+    return DQ_ON_GOING_ON;
+  }
   if (!follows(self, feed, packet, at, gap)) {
     if (goes_on(self, feed, packet))
       return DQ_ON_GOING_ON;
@@ -268,6 +280,12 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
                ? DQ_ON_REPETITION
                : DQ_ON_BREAK_OFF;
   }
+  /* A copy or a straggler came just before the slip. */
+  if (self->has_grid && !probation->is_off_grid && probation->side == DQ_SIDE_BEHIND &&
+      !probation->silence && !probation->findings[DQ_FINDS_CONFLICT] &&
+      probation->packets->len < DQ_SLACK && probation->top <= feed->front &&
+      at->slot > feed->front && dq_is_off_grid(self, feed, at->phase))
+    return DQ_ON_GOING_ON;
   if (!probation->is_off_grid || dq_keeps_phase(self, feed, at->phase))
     return DQ_ON_GROWTH;
   if (probation->side == DQ_SIDE_AHEAD)
@@ -279,11 +297,13 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
 /* In a shuffled stream, packets from before a slip still come after the first ones from after it.
  */
 static gboolean precedes_new_phase(const DqSequencer *self, const DqFeed *feed,
-                                   const DqPosition *at) {
+                                   const DqArrival *arrival, const DqPosition *at) {
   const DqProbation *probation = &feed->probation;
+  const gboolean is_copy =
+      dq_window_find(self->window, at->frame, at->place, arrival, self->reach) == DQ_FINDS_COPY;
   return probation->is_off_grid && feed->standing == DQ_FEED_MEMBER && at->slot <= probation->low &&
          at->frame < self->window->newest + self->reach &&
-         feed->front - at->slot <= self->disorder && self->disorder &&
+         (is_copy || (self->disorder && feed->front - at->slot <= self->disorder)) &&
          !dq_is_off_grid(self, feed, at->phase);
 }
 
@@ -292,7 +312,7 @@ gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *pack
   const DqPosition at = dq_locate(
       self, &packet->arrival,
       top.unwrapped + dq_nearest_turn(packet->arrival.counter - top.wrapped, self->modulus));
-  if (precedes_new_phase(self, feed, &at)) {
+  if (precedes_new_phase(self, feed, &packet->arrival, &at)) {
     dq_accept(self, feed, &packet->arrival, at);
     return TRUE;
   }

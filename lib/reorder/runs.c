@@ -7,6 +7,9 @@
 
 /* A lone feed with fewer collisions than this has sent some bad packets, and has no wrong clock. */
 #define FEW_COLLISIONS 4
+/* So many feeds that are far from a new run are sequenced again in it. Each may end it in turn, so
+ * without a limit wild counters in many lanes would take quadratic time. */
+#define MOST_OUTLIERS 16
 
 void dq_run_start(DqSequencer *self, const DqArrival *first) {
   const DqStep step = self->rules->step;
@@ -71,8 +74,14 @@ static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
     dq_report_add(self->report, DQ_REORDER_SPARSE, lost / self->rules->shards);
 }
 
+static gboolean is_near(const DqSequencer *self, const DqFeed *feed, const DqFeed *other) {
+  const DqWide distance = feed->probation.low - other->probation.low;
+  return ABS(distance) <= MAX((DqWide)self->window->limit * self->layout->places, DQ_MOST_DISORDER);
+}
+
 static void restart(DqSequencer *self, const DqFeed *leader) {
   g_autoptr(GPtrArray) movers = g_ptr_array_new();
+  guint outliers = 0;
   self->cause = leader->probation.verdict;
   self->began_suddenly = !leader->probation.silence;
   dq_count_break(self, leader, self->cause);
@@ -88,6 +97,11 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
     if (verdict == DQ_VERDICT_RIVAL ||
         (!dq_verdict_departs(verdict) && !follows_restart(self, feed))) {
       dq_probation_resolve(self, feed, verdict);
+      continue;
+    }
+    if (dq_verdict_departs(verdict) && !is_near(self, feed, leader) && ++outliers > MOST_OUTLIERS) {
+      dq_feed_set_standing(feed, DQ_FEED_ASTRAY);
+      dq_probation_resolve(self, feed, DQ_VERDICT_RIVAL);
       continue;
     }
     if (self->cause == DQ_VERDICT_OFF_GRID && feed == self->lanes[feed->lane].senior)
@@ -219,7 +233,7 @@ static gboolean may_jump_alone(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
   const DqWindow *window = self->window;
   const DqWide top = dq_frame_of(self, probation->top);
-  return !self->lanes[feed->lane].senior || top <= window->newest ||
+  return !self->lanes[feed->lane].senior || top < window->newest + self->reach ||
          (probation->had_time && self->time > probation->began - DQ_SILENCE &&
           probation->gap <= DQ_GAP_OUTAGE && top - window->next < window->limit &&
           top - window->newest <= self->settings->max_gap);

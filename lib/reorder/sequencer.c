@@ -87,8 +87,11 @@ static inline gboolean fits_place(DqSequencer *self, const DqArrival *arrival, g
 
 static inline void follow(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
                           const DqPosition *at) {
+  /* A straggler that was held is no sign that the stream goes on. */
+  if (G_LIKELY(!self->is_releasing) || (at->slot > feed->front && arrival->time > self->time))
+    self->time = arrival->time;
   feed->front = MAX(feed->front, at->slot);
-  self->time = G_UNLIKELY(self->is_releasing) ? MAX(self->time, arrival->time) : arrival->time;
+
   if (at->counter > self->top.unwrapped)
     self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
 }
@@ -292,11 +295,11 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   DqFeed *feed = self->lanes[arrival->lane].recent;
   if (G_UNLIKELY(!feed || feed->sender != arrival->sender))
     feed = dq_feeds_get(self, arrival);
-  const gint64 gap = arrival->time - feed->time;
   if (self->by_arrival)
     take_in_order(self, feed, arrival);
-  else if (G_LIKELY(!dq_feed_is_held(feed)) || !dq_probation_extend(self, feed, packet, gap))
-    take_from_feed(self, feed, packet, gap);
+  else if (G_LIKELY(!dq_feed_is_held(feed)) ||
+           !dq_probation_extend(self, feed, packet, arrival->time - feed->time))
+    take_from_feed(self, feed, packet, arrival->time - feed->time);
   if (G_UNLIKELY(self->early->len))
     dq_review_early(self, FALSE);
 }

@@ -160,6 +160,11 @@ static DqVerdict judge_far(const DqSequencer *self, const DqFeed *feed, DqOccasi
   const DqProbation *probation = &feed->probation;
   const DqWindow *window = self->window;
   const DqWide frame = dq_frame_of(self, probation->low);
+  /* The other feeds have jumped there meanwhile. */
+  if (occasion != DQ_ON_GROWTH && frame >= window->next &&
+      dq_frame_of(self, probation->top) <= window->newest && !probation->is_off_grid &&
+      probation->gap != DQ_GAP_UNEXPLAINED)
+    return DQ_VERDICT_BELONGS;
   if (occasion == DQ_ON_GOING_ON)
     return DQ_VERDICT_STRAY;
   if (!is_confirmed(self, feed, occasion))

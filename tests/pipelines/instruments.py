@@ -333,13 +333,14 @@ EVENTS = [
     *(handover, shared, loss, skew, redundant, shuffle, copies, straggler, rival, strays),
     odd_first,
 ]
-# With these, not even the sender's own log would tell a receiver what happened.
-UNDECIDABLE = [
+# These are not combined, because one hides the other or leaves more than one right result.
+AMBIGUOUS = [
     {sparse, outage},
     {sparse, off_grid},
     {sparse, loss},
     {sparse, wrong_clock},
     {outage, pause},
+    {outage, straggler},
     {outage, stops_matching},
     {outage, size_change},
     {size_change, restart},
@@ -359,7 +360,7 @@ def simulate(seed):
     chosen = {EVENTS[seed // 2 % len(EVENTS)]}
     if seed >= 4 * len(EVENTS):
         chosen |= set(rng.sample(EVENTS, rng.choice([0, 1, 1, 2])))
-    while any(pair <= chosen for pair in UNDECIDABLE):
+    while any(pair <= chosen for pair in AMBIGUOUS):
         chosen.remove(rng.choice([event for event in EVENTS if event in chosen]))
     events = [event for event in EVENTS if event in chosen]
     it.events = [event.__name__ for event in events]

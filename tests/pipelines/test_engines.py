@@ -294,7 +294,7 @@ def test_ownership_stopping_and_changing_rules(net, engine, name):
             "header-size=64",
             "",
             {"io": "gpudirect", "mode": "dma-buf", "copied": 0},
-            "host",
+            "device",
         ),
         ("verbs", "header-size=44", "dmabuf", {"mode": "peer-memory"}, "device"),
         ("verbs", "memory=device", "", {"io": "gpudirect", "copied": 0}, "device"),

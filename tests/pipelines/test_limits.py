@@ -141,6 +141,47 @@ def test_wild_counters(counter):
     assert len(result.warnings()) < 10
 
 
+def flood(payloads, settings, mebibytes=400):
+    """Of (payload, the sender's port)."""
+    frames = [wire.frame(payload, source=port) for payload, port in payloads]
+    source = f"daqirisrc location={wire.pcap(Path('in.pcap'), frames)} pool-size={16 * MIB}"
+    result = run(source, REORDER, settings, "! fakesink", prefix=capped(mebibytes))
+    has(result.stats("cudareorder"), packets=len(frames), held=0)
+    assert len(result.warnings()) < 16
+    return result.stats("cudareorder")
+
+
+def test_a_flood_of_senders_that_share_a_stream():
+    payloads = ((numbered(n, bytes(200)), n % 60000 + 1) for n in range(120_000))
+    has(flood(payloads, "", 128), placed=120_000)
+
+
+def test_a_flood_of_senders_that_conflict():
+    payloads = [(numbered(0, bytes(200)), 1)]
+    for n in range(1, 60000):
+        payloads += [(numbered(n, bytes(200)), 1), (numbered(n, b"x" * 200), n + 1)]
+    has(flood(payloads, "", 128), placed=60000, discarded=59999)
+
+
+def test_a_flood_of_conflicts_for_one_slot():
+    payloads = ((numbered(5, n.to_bytes(200, "little")), 1) for n in range(100_000))
+    assert flood(payloads, "", 128)["frames"] < 10
+
+
+def test_a_flood_of_lanes_with_wild_clocks():
+    rng = random.Random(1)
+    clocks = [rng.randrange(1 << 31) for _ in range(65536)]
+    lanes = ((n, lane) for n in range(3) for lane in range(65536))
+    payloads = ((struct.pack(">IH", clocks[k] + n, k) + bytes(8), k % 999 + 1) for n, k in lanes)
+    flood(payloads, "lane=u16be@4 lanes=0-65535 payload-offset=6 packets-per-frame=1")
+
+
+def test_lanes_that_never_come_keep_no_more_frames_open_than_the_limit():
+    payloads = ((struct.pack(">IB", n, 0) + bytes(4096), 1) for n in range(4000))
+    stats = flood(payloads, "lane=u8@4 lanes=0-63 payload-offset=5 packets-per-frame=1")
+    has(stats, placed=4000, missing=63 * 4000)
+
+
 def forged(pairs, step, size=1024):
     return capture(numbered(step * i + n, bytes(size)) for i in range(pairs) for n in (0, 1))
 
