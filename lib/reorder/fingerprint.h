@@ -31,8 +31,9 @@ DQ_SHARED uint64_t dq_fingerprint_word(const uint8_t *payload, uint32_t offset, 
   return (word ^ word >> 32) * factor;
 }
 
-/* It covers the length, the first 32 and the last 8 bytes, and the start, the middle and the end of
- * the samples. It is never 0, which stands for an empty slot. */
+/* It covers the length, the first 32 and the last 8 bytes, and the first 16 and the last 8 bytes of
+ * the samples. Each further cache line would cost the host as much as all its other work on a
+ * packet. It is never 0, which stands for an empty slot. */
 DQ_SHARED uint32_t dq_fingerprint(const uint8_t *payload, uint32_t length, DqMargins margins) {
   const uint32_t last = length - 8;
   uint64_t sum = length;
@@ -45,7 +46,7 @@ DQ_SHARED uint32_t dq_fingerprint(const uint8_t *payload, uint32_t length, DqMar
            dq_fingerprint_word(payload, 24, last, 0x8CB92BA72F3D8DD7) +
            dq_fingerprint_word(payload, margins.header, last, 0xDB4F0B9175AE2165) +
            dq_fingerprint_word(payload, margins.header + 8, last, 0xBBE0563303A4615F) +
-           dq_fingerprint_word(payload, (margins.header + last) / 2, last, 0xA0F2EC75A1FE1575) +
+
            dq_fingerprint_word(payload, last - margins.trailer, last, 0x89E182857D9ED689) +
            dq_fingerprint_word(payload, last, last, 0xE19B01AA9D42C633);
   const uint32_t folded = (uint32_t)((sum ^ sum >> 32) * 0xBF58476D1CE4E5B9 >> 32);

@@ -27,8 +27,9 @@ static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint 
     const guint link = rules->from_link ? packet->header_length : 0;
     if (i + AHEAD < burst->count && !burst->heads) {
       const DqPacket *later = packet + AHEAD;
-      __builtin_prefetch(later->data + (rules->payload_offset + later->length) / 2);
-      __builtin_prefetch(later->data + later->length - 1);
+      __builtin_prefetch(later->data, 0, 2);
+      __builtin_prefetch(later->data + MAX(rules->payload_offset - link + 15, 31), 0, 2);
+      __builtin_prefetch(later->data + later->length - 8, 0, 2);
     }
     fingerprints[i - first] =
         dq_fingerprint(burst->heads ? burst->heads[i] : packet->data, packet->length,
@@ -40,6 +41,9 @@ static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint 
 void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                        DqColumns columns) {
   const guint near = rules->from_link ? 0 : rules->first_offset;
+  const gboolean has_counter = dq_rules_have_counter(rules);
+  if (has_counter)
+    read_fingerprints(rules, burst, first, count, columns.fingerprints);
   for (guint f = 0; f < rules->field_count; f++) {
     const DqField field = rules->fields[f];
     const guint shift = field.low + (field.big_endian ? 64 - 8 * field.bytes : 0);
@@ -48,7 +52,7 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
     for (guint i = 0; i < count; i++) {
       DqFieldView view = dq_placement_view(rules, burst, &burst->packets[first + i]);
       guint64 word;
-      if (f == 0 && first + i + AHEAD < burst->count && !burst->heads)
+      if (f == 0 && !has_counter && first + i + AHEAD < burst->count && !burst->heads)
         __builtin_prefetch(burst->packets[first + i + AHEAD].data + near);
       if (burst->heads)
         view.base += burst->heads[first + i] - burst->packets[first + i].data;
@@ -60,8 +64,6 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
       values[i] = (field.big_endian ? GUINT64_FROM_BE(word) : word) >> shift & mask;
     }
   }
-  if (dq_rules_have_counter(rules))
-    read_fingerprints(rules, burst, first, count, columns.fingerprints);
 }
 
 static inline guint64 cell(DqColumns row, int field) {

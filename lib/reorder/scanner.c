@@ -31,6 +31,21 @@ void dq_scanner_free(DqScanner *scanner) {
   g_free(scanner);
 }
 
+/* Each use gets its own loop. */
+static inline __attribute__((always_inline)) void
+write_views(DqPacketView *views, const DqBurst *burst, gboolean from_link) {
+  /* Copies, which the compiler knows to stay as they are. */
+  const DqRules rules = {.from_link = from_link};
+  const DqBurst fixed = *burst;
+  for (guint i = 0; i < fixed.count; i++) {
+    const DqFieldView view = dq_placement_view(&rules, &fixed, &fixed.packets[i]);
+    const guint64 payload = fixed.packets[i].data - view.base;
+    __builtin_prefetch((const char *)&fixed.packets[i] + 96 * sizeof(DqPacket));
+    dq_streaming_write(&views[i], (guintptr)view.base,
+                       view.first | payload << 16 | (guint64)view.end << 32);
+  }
+}
+
 gboolean dq_scanner_add(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError **error) {
   if (!scan->bursts) {
     if (dq_pool_acquire(scanner->tables, NULL, 0, &scan->block, error) != DQ_OK)
@@ -38,16 +53,10 @@ gboolean dq_scanner_add(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError
     scan->bursts = g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
   }
   DqPacketView *views = (DqPacketView *)scan->block->data + scan->count;
-  /* Copies, which the compiler knows to stay as they are. */
-  const DqRules rules = {.from_link = scanner->rules->from_link};
-  const DqBurst fixed = *burst;
-  for (guint i = 0; i < fixed.count; i++) {
-    const DqFieldView view = dq_placement_view(&rules, &fixed, &fixed.packets[i]);
-    __builtin_prefetch(&fixed.packets[MIN(i + 96, fixed.count - 1)]);
-    const guint64 payload = fixed.packets[i].data - view.base;
-    dq_streaming_write(&views[i], (guintptr)view.base,
-                       view.first | payload << 16 | (guint64)view.end << 32);
-  }
+  if (scanner->rules->from_link)
+    write_views(views, burst, TRUE);
+  else
+    write_views(views, burst, FALSE);
   dq_streaming_finish();
   scan->count += burst->count;
   g_ptr_array_add(scan->bursts, dq_burst_ref(burst));

@@ -254,8 +254,8 @@ static inline guint64 size_and_sender(const DqArrival *arrival) {
 /* Takes @arrivals if they are @is_decoded, or else @packets with their @columns, up to the first
  * that is suspect. The first has the right size and sender. */
 INLINE guint fill_plain(const DqSequencer *self, const DqFeed *feed, Plain *restrict plain,
-                        gboolean is_decoded, const DqArrival *arrivals, const DqPacket *packets,
-                        const DqColumns *columns, guint count) {
+                        gboolean has_two, gboolean is_decoded, const DqArrival *arrivals,
+                        const DqPacket *packets, const DqColumns *columns, guint count) {
   const guint64 first = plain->counter, span = plain->span, places = self->layout->places;
   const guint64 expected = is_decoded ? size_and_sender(arrivals) : packets->length;
   const gsize offset = self->rules->payload_offset, stride = self->layout->place_stride;
@@ -273,7 +273,7 @@ INLINE guint fill_plain(const DqSequencer *self, const DqFeed *feed, Plain *rest
                    (is_decoded ? size_and_sender(&arrivals[i]) != expected
                                : packets[i].length != expected || packets[i].sender != sender)))
       break;
-    const gsize frame = slot >= places;
+    const gsize frame = has_two && slot >= places;
     guint32 *const known = (guint32 *)(plain->fingerprints[frame] + slot * sizeof(guint32));
     const guint32 fingerprint = is_decoded ? arrivals[i].fingerprint : fingerprints[i];
     moves[i] = (DqMove){.from = is_decoded ? arrivals[i].data : packets[i].data + offset,
@@ -296,14 +296,16 @@ INLINE guint fill_plain(const DqSequencer *self, const DqFeed *feed, Plain *rest
 static __attribute__((noinline)) guint fill_from_arrivals(const DqSequencer *self,
                                                           const DqFeed *feed, Plain *plain,
                                                           const DqArrival *arrivals, guint count) {
-  return fill_plain(self, feed, plain, TRUE, arrivals, NULL, NULL, count);
+  return fill_plain(self, feed, plain, TRUE, TRUE, arrivals, NULL, NULL, count);
 }
 
 static __attribute__((noinline)) guint fill_from_packets(const DqSequencer *self,
                                                          const DqFeed *feed, Plain *plain,
                                                          const DqPacket *packets,
                                                          const DqColumns *columns, guint count) {
-  return fill_plain(self, feed, plain, FALSE, NULL, packets, columns, count);
+  return plain->frame < self->window->newest
+             ? fill_plain(self, feed, plain, TRUE, FALSE, NULL, packets, columns, count)
+             : fill_plain(self, feed, plain, FALSE, FALSE, NULL, packets, columns, count);
 }
 
 static guint finish_plain(DqSequencer *self, Range *range, DqFeed *feed, const Plain *plain,
