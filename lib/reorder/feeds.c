@@ -5,8 +5,6 @@
 /* A run has so many more feeds than two a lane. Further senders share one feed in each lane. */
 #define EXTRA_FEEDS 1024
 #define SHARED_SENDER G_MAXUINT32
-/* A field is taken for a count of packets once it has risen by one so often. */
-#define COUNTS_IN_STEP 2
 
 static guint64 key_of(guint lane, guint32 sender) {
   return (guint64)lane << 32 | sender;
@@ -26,7 +24,7 @@ static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sen
   feed->lane = arrival->lane;
   feed->sender = sender;
   feed->probation = (DqProbation){.link.data = feed};
-  feed->counts_seen = feed->counts_in_step = 0;
+
   dq_feed_set_standing(feed, DQ_FEED_NEW);
   g_ptr_array_add(self->feeds, feed);
   g_hash_table_insert(self->feeds_by_key, &feed->key, feed);
@@ -34,9 +32,23 @@ static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sen
   return feed;
 }
 
+/* Whether a new sender goes on from one that is itself new. A program that opens a socket for each
+ * packet is one feed. */
+static gboolean relays(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival) {
+  if (!feed || feed->standing != DQ_FEED_NEW || !dq_feed_is_held(feed))
+    return FALSE;
+  const DqCounter top = feed->probation.top_counter;
+  const DqWide counter =
+      top.unwrapped + dq_nearest_turn(arrival->counter - top.wrapped, self->modulus);
+  const DqWide advance = dq_locate(self, arrival, counter).slot - feed->probation.top;
+  return advance >= 1 && advance <= DQ_SLACK;
+}
+
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival) {
   guint32 sender = arrival->sender;
   DqFeed *feed = dq_feeds_look_up(self, arrival->lane, sender);
+  if (!feed && relays(self, self->lanes[arrival->lane].recent, arrival))
+    return self->lanes[arrival->lane].recent;
   if (!feed && self->feeds->len >= 2 * self->rules->lanes + EXTRA_FEEDS) {
     sender = SHARED_SENDER;
     feed = dq_feeds_look_up(self, arrival->lane, sender);
@@ -74,8 +86,8 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
   /* A sender that takes over from one that has stopped also takes over what that has shown. */
   const gboolean takes_over = senior && !dq_feed_is_current(self, senior);
   if (!takes_over && feed->standing == DQ_FEED_NEW) {
-    feed->first = feed->rate_slot = at->slot;
-    feed->rate_time = time;
+    feed->first = at->slot;
+    feed->marks[0] = feed->marks[1] = (DqMark){.slot = at->slot, .time = time};
   }
   if (!senior || takes_over)
     lane->senior = feed;
@@ -83,25 +95,4 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
     feed->phase = feed->first_phase = at->phase;
   feed->front = at->slot - 1;
   dq_feed_set_standing(feed, DQ_FEED_MEMBER);
-}
-
-/* A count is lost once 64 later ones have come, so that disorder is not taken for loss. */
-void dq_feed_count_packet(DqSequencer *self, DqFeed *feed, const DqArrival *arrival) {
-  const guint width = MIN(self->rules->fields[self->rules->packet_count].width, 16);
-  const int advance =
-      arrival ? (int)dq_nearest_turn((arrival->packet_count - feed->top_count) & ((1 << width) - 1),
-                                     1 << width)
-              : 64;
-  if (feed->counts_in_step < COUNTS_IN_STEP) {
-    feed->counts_in_step += feed->counts_seen && advance == 1;
-    feed->counts_seen = G_MAXUINT64;
-  } else if (advance <= 0) {
-    feed->counts_seen |= advance > -64 ? (guint64)1 << -advance : 0;
-    return;
-  } else {
-    const guint64 passed = advance < 64 ? ~feed->counts_seen >> (64 - advance) : ~feed->counts_seen;
-    dq_count_unseen(self, feed, __builtin_popcountl(passed) + MAX(advance - 64, 0));
-    feed->counts_seen = (advance < 64 ? feed->counts_seen << advance : 0) | 1;
-  }
-  feed->top_count = arrival ? arrival->packet_count : 0;
 }

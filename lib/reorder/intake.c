@@ -15,7 +15,8 @@
 
 static void open_sequencer(DqIntake *self, DqTimeStep time_step) {
   dq_window_init(&self->window, self->settings, self->rules, self->builder);
-  self->sequencer = dq_sequencer_new(&self->window, self->senders, time_step);
+  self->sequencer = dq_sequencer_new(&self->window, self->senders, time_step,
+                                     self->rules->learns_step ? &self->rules->step : NULL);
 }
 
 gboolean dq_intake_check(const DqReorderSettings *settings, const DqRules *rules,
@@ -222,7 +223,7 @@ static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote v
                             Urgency urgency) {
   const guint for_steps = self->rules->time.count || !self->has_step ? FEW : 2;
   if (urgency == AFTER_A_WHILE)
-    return vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
+    return self->has_step && vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
   if (urgency == IN_A_LULL)
     return vote.packets >= MAX(layout->slots, vote.runner_up + for_steps);
   /* A numbered frame leaves when the stream is quiet, and could then not be taken back. */

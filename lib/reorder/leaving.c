@@ -5,24 +5,11 @@
 /* Unless the user sets the window, a frame waits this long for stragglers. */
 #define STRAGGLER_PATIENCE (100 * DQ_MILLISECOND)
 
-/* The longest that a lane can be without a packet while it is sending. A sensor with numbered
- * frames rests between them, so there the mean is a better guide than the longest gap. */
-static gint64 longest_rest(const DqSequencer *self, const DqFeed *feed) {
-  const double period = self->by_frame ? dq_feed_period(feed) : 0;
-  const gint64 longest = feed->usual_gap ? feed->usual_gap * 3 / 2 : DQ_MILLISECOND;
-  return period > 0 ? MIN(longest, (gint64)(period * (2 + self->disorder))) : longest;
-}
-
-/* Whether its packets came up to the stream's last. */
-static gboolean was_sending(const DqSequencer *self, const DqFeed *feed) {
-  return feed->standing == DQ_FEED_MEMBER && self->time - feed->time <= longest_rest(self, feed);
-}
-
 /* The slots of a lane before this one are no loss. A continuous stream has no frames of its own, so
  * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
 static DqWide first_expected(const DqSequencer *self, const DqLane *lane) {
   const gboolean is_prompt =
-      lane->senior && lane->first_time - self->began <= longest_rest(self, lane->senior);
+      lane->senior && lane->first_time - self->began <= dq_feed_longest_rest(self, lane->senior);
   if (self->has_joined)
     return is_prompt ? lane->first : self->first;
   return self->by_frame ? self->window->next * self->layout->places : self->first;
@@ -62,7 +49,7 @@ static DqWide *find_ends(const DqSequencer *self, gboolean was_cut) {
 
     if (!was_cut && self->by_frame)
       ends[i] = (self->window->newest + 1) * self->layout->places;
-    else if (!senior || !was_sending(self, senior))
+    else if (!senior || !dq_feed_was_sending(self, senior))
       ends[i] = end;
     else if (!was_cut)
       ends[i] = MAX(ends[i], end - 1);
@@ -93,7 +80,7 @@ void dq_leave_finished(DqSequencer *self) {
   DqWide frame = self->window->newest + 1;
   for (guint i = 0; !self->by_frame && i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
-    if (was_sending(self, feed))
+    if (dq_feed_was_sending(self, feed))
       frame = MIN(frame, dq_frame_of(self, feed->front + 1));
   }
   self->was_flushed |= self->by_frame && self->window->next < frame;

@@ -124,7 +124,7 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
 static void forget_times(DqFeed *feed) {
   feed->time = feed->probation.time_before;
   feed->usual_gap = feed->probation.usual_gap_before;
-  feed->rate_time = feed->probation.rate_time_before;
+  feed->marks[1] = feed->probation.mark_before;
 }
 
 void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
@@ -179,8 +179,11 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
       .began = packet->arrival.time,
       .time_before = feed->time,
       .usual_gap_before = feed->usual_gap,
-      .rate_time_before = feed->rate_time,
-      .silence = gap >= DQ_SILENCE && 2 * gap > feed->usual_gap ? gap : 0,
+      .mark_before = feed->marks[1],
+      .hesitated = gap >= DQ_MILLISECOND && gap > 8 * feed->usual_gap,
+      .silence = meaning == DQ_GAP_CATCHES_UP                     ? self->now - self->time
+                 : gap >= DQ_SILENCE && 2 * gap > feed->usual_gap ? gap
+                                                                  : 0,
       .gap = meaning,
       .had_time = dq_had_time(feed, gap, at.slot - feed->front),
       .is_off_grid = self->has_grid && senior && dq_is_off_grid(self, feed, at.phase),
@@ -188,9 +191,9 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
       .senior_front = senior ? senior->front : 0,
   };
   feed->is_ordinary = FALSE;
-  dq_learn_gap(feed, gap, meaning);
   g_queue_push_tail_link(&self->probations, &feed->probation.link);
   hold(self, feed, packet, &at);
+  dq_learn_gap(feed, gap, meaning);
   judge_growth(self, feed, dq_judge(self, feed, DQ_ON_GROWTH));
 }
 

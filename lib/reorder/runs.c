@@ -19,6 +19,8 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
   self->first_counter = first->counter;
   self->first_slot =
       from_first ? 0 : dq_floor_divide(first->counter * step.divisor + lost, step.advance);
+  self->start_counter = self->first_counter;
+  self->start_slot = self->first_slot;
   self->top = (DqCounter){.wrapped = first->counter, .unwrapped = first->counter};
   self->began = self->time = first->time;
   self->is_running = TRUE;
@@ -32,8 +34,7 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
 
 static void end_run(DqSequencer *self, gboolean was_cut) {
   dq_review_early(self, TRUE);
-  for (guint i = 0; self->counts_packets && i < self->feeds->len; i++)
-    dq_feed_count_packet(self, self->feeds->pdata[i], NULL);
+
   dq_leave_run(self, was_cut);
   dq_feeds_forget(self);
   self->is_running = FALSE;
@@ -112,6 +113,10 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
   queue_replay(self, movers);
   end_run(self, FALSE);
   self->has_joined = FALSE;
+  if (self->cause != DQ_VERDICT_OFF_GRID)
+    dq_end_packet_counts(self);
+  if (!self->began_suddenly || self->cause == DQ_VERDICT_WENT_BACK)
+    dq_relearn_steps(self);
 }
 
 /* Makes the feed's first held packet the next that it is expected to send. */
@@ -121,7 +126,7 @@ static void rebase(DqSequencer *self, DqFeed *feed) {
   if (feed->standing == DQ_FEED_NEW)
     dq_feed_admit(self, feed, &at, first->arrival.time);
   else if (feed->probation.gap != DQ_GAP_OUTAGE)
-    feed->rate_slot += at.slot - 1 - feed->front;
+    feed->marks[1] = (DqMark){.slot = at.slot, .time = first->arrival.time};
   feed->front = at.slot - 1;
   feed->time = first->arrival.time;
   feed->phase = at.phase;
@@ -193,6 +198,8 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
 }
 
 static gboolean is_staying(const DqSequencer *self, const DqFeed *feed) {
+  if (dq_feed_is_held(feed) && feed->probation.gap == DQ_GAP_CATCHES_UP)
+    return FALSE;
   return (feed->standing == DQ_FEED_MEMBER ||
           (feed->standing == DQ_FEED_NEW && dq_feed_is_held(feed))) &&
          !dq_verdict_departs(feed->probation.verdict) && dq_feed_is_current(self, feed);
@@ -371,5 +378,6 @@ void dq_sequencer_end(DqSequencer *self, gboolean was_cut) {
   decide_all(self, DQ_ON_END);
   if (self->is_running)
     end_run(self, was_cut);
+  dq_end_packet_counts(self);
   self->has_joined = TRUE;
 }

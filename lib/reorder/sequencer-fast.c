@@ -36,7 +36,7 @@ guint dq_fast_frames(const DqSequencer *self) {
   const DqRules *rules = self->rules;
   const DqStep step = self->by_frame ? (DqStep){1, 1} : rules->step;
   const DqWide places = self->layout->places, frame = (self->by_frame ? 1 : places) * step.advance;
-  if (self->counts_packets || step.advance < step.divisor ||
+  if (self->packet_counts || step.advance < step.divisor ||
       (self->time_step.step && way_of(self) == BY_TIMESTAMP) ||
       (rules->byte_offset == DQ_NO_FIELD && !rules->sequence.count))
     return 0;

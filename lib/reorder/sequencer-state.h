@@ -28,6 +28,11 @@ typedef struct {
   guint place;
 } DqPosition;
 
+typedef struct {
+  DqWide slot;
+  gint64 time;
+} DqMark;
+
 /* What the time before a packet says about the counter's advance. */
 typedef enum {
   DQ_GAP_ORDINARY,    /* Nothing, or that the sender paused. */
@@ -36,6 +41,8 @@ typedef enum {
   DQ_GAP_UNCOUNTABLE, /* The counter may have wrapped, and nobody can tell how often. */
   DQ_GAP_RESET,       /* The counter went back, though unwrapping would take it forward. */
   DQ_GAP_SPLITS,      /* The packets before and after it need not be of the same numbered frame. */
+  DQ_GAP_CATCHES_UP, /* After a silence of all feeds, this one sends what the others sent before it.
+                      */
 } DqGapMeaning;
 
 typedef enum {
@@ -81,8 +88,10 @@ typedef struct {
   DqCounter top_counter;
   guint findings[DQ_FINDINGS];
   gint64 began;
-  gint64 time_before, usual_gap_before, rate_time_before; /* The feed's, when it began. */
-  gint64 silence;                                         /* Before its first packet, or 0. */
+  gint64 time_before, usual_gap_before; /* These three were the feed's when it began. */
+  DqMark mark_before;
+  gint64 silence;     /* Before its first packet, or 0. */
+  gboolean hesitated; /* The gap there was long for this feed, if perhaps no silence. */
   DqGapMeaning gap;
   gboolean had_time;    /* The sender could have sent all that lies before it. */
   gboolean is_off_grid; /* All its packets have @phase, which is not the feed's. */
@@ -106,13 +115,11 @@ typedef struct {
   DqWide first, front;  /* Its lowest and its highest slot. */
   gint64 time;          /* Of its last packet. */
   gint64 usual_gap;     /* The longest between two packets, but for rare ones. */
-  DqWide rate_slot;     /* Its rate is measured from this slot and this time. */
-  gint64 rate_time;
+  /* Its rate is measured from two marks: one at its start, which is right for a sender that catches
+   * up after a stall, and one after its last silence, which is right for a sender that pauses. */
+  DqMark marks[2];
   DqWide phase, first_phase;
   DqWide last_counter; /* Of a feed that is astray. */
-  guint16 top_count;   /* For packet-count: the highest, */
-  guint64 counts_seen; /* and a bit for it and each of those before it. */
-  guint counts_in_step;
   DqProbation probation;
 } DqFeed;
 
@@ -123,6 +130,13 @@ typedef struct {
   gint64 first_time;
 } DqLane;
 
+/* What the field of packet-count has shown in one lane. */
+typedef struct {
+  guint64 seen; /* A bit for the highest count, and for each of those before it. */
+  guint16 top;
+  guint16 steps; /* How often it has risen by one, as far as that matters. */
+} DqPacketCount;
+
 struct DqSequencer {
   const DqReorderSettings *settings;
   const DqRules *rules;
@@ -130,11 +144,13 @@ struct DqSequencer {
   DqWindow *window;
   DqReport *report;
   DqSenders *senders;
-  gboolean by_frame, by_arrival, has_grid, counts_packets;
+  gboolean by_frame, by_arrival, has_grid;
   guint fast_frames;
   DqWide modulus;     /* Of the counter. */
   guint64 reciprocal; /* 2^64 - 1 over a frame's places. */
   DqTimeStep time_step;
+  DqStep *learned_step;         /* That of the rules, with sequence-step=auto. */
+  DqPacketCount *packet_counts; /* For each lane, or NULL. They outlast a gap. */
 
   /* What the stream has shown of itself. It is kept from run to run. */
   guint64 packets;
@@ -150,6 +166,7 @@ struct DqSequencer {
   gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
   DqWide first_counter, first_slot; /* They tie the counter to the slots. */
+  DqWide start_counter, start_slot; /* The same at its start, since a learned step moves those. */
   DqWide first;                     /* The lowest slot of any lane. */
   gint64 began, time;               /* Of its first and its last packet. */
   gint64 silence_began, silence;    /* The last time that all its feeds were silent. */
@@ -211,23 +228,36 @@ void dq_feeds_forget(DqSequencer *self);
 /* Makes it a member, whose first packet lies @at. */
 void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64 time);
 void dq_feed_set_standing(DqFeed *feed, DqStanding standing);
-/* Follows the field of packet-count. @arrival is NULL at the end of the run. */
-void dq_feed_count_packet(DqSequencer *self, DqFeed *feed, const DqArrival *arrival);
 
-/* timing.c: the evidence of arrival times and of timestamps. */
+/* packet-count.c */
+
+void dq_count_packet(DqSequencer *self, const DqFeed *feed, const DqArrival *arrival);
+/* The counts that are still open are lost, and the next ones need not follow on. */
+void dq_end_packet_counts(DqSequencer *self);
+
+/* timing.c: the evidence of arrival times. */
 
 /* Nanoseconds a slot, or 0 where the feed has not shown a steady rate. */
 double dq_feed_period(const DqFeed *feed);
+/* Whether its packets came up to the last of the run. */
+gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed);
+/* The longest that it can be without a packet while it is sending. */
+gint64 dq_feed_longest_rest(const DqSequencer *self, const DqFeed *feed);
 /* For a packet that comes @gap after its feed's last. An outage moves @at on by its wraps. */
 DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap,
                             const DqArrival *arrival, DqPosition *at);
+/* Call it once the feed has the time of the packet after @gap. */
 void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning);
 gboolean dq_had_time(const DqFeed *feed, gint64 gap, DqWide advance);
+/* grid.c: whether timestamps keep to their grid. */
+
 DqWide dq_phase_change(const DqSequencer *self, DqWide phase, DqWide before);
 gboolean dq_is_off_grid(const DqSequencer *self, const DqFeed *feed, DqWide phase);
 /* Whether a packet has the new phase that the feed's probation began with. */
 gboolean dq_keeps_phase(const DqSequencer *self, const DqFeed *feed, DqWide phase);
-void dq_learn_phase(DqSequencer *self, DqFeed *feed, DqWide phase);
+void dq_learn_phase(DqSequencer *self, DqFeed *feed, const DqPosition *at);
+/* Learns the steps again from the packets that wait in @replay, which begin a new run. */
+void dq_relearn_steps(DqSequencer *self);
 
 /* verdict.c */
 

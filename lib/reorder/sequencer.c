@@ -2,7 +2,8 @@
 #include "reorder/sequencer-state.h"
 #include "reorder/steps.h"
 
-DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step) {
+DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step,
+                              DqStep *learned_step) {
   const DqRules *rules = window->rules;
   const gboolean by_frame = rules->frame != DQ_NO_FIELD;
   DqSequencer *self = g_new(DqSequencer, 1);
@@ -16,7 +17,10 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .by_frame = by_frame,
       .by_arrival = !dq_rules_have_counter(rules),
       .has_grid = time_step.step || (!by_frame && rules->step.advance > rules->step.divisor),
-      .counts_packets = rules->packet_count != DQ_NO_FIELD && window->settings->sparse,
+      .packet_counts = rules->packet_count != DQ_NO_FIELD && window->settings->sparse
+                           ? g_new0(DqPacketCount, rules->lanes)
+                           : NULL,
+      .learned_step = by_frame ? NULL : learned_step,
       .modulus = by_frame ? (DqWide)1 << rules->fields[rules->frame].width : rules->modulus,
       .reciprocal = G_MAXUINT64 / window->layout->places,
       .time_step = time_step,
@@ -40,6 +44,7 @@ void dq_sequencer_free(DqSequencer *self) {
   g_array_unref(self->early);
   g_array_unref(self->replay);
   g_free(self->lanes);
+  g_free(self->packet_counts);
   g_free(self);
 }
 
@@ -106,9 +111,9 @@ static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arriv
   }
   follow(self, feed, arrival, at);
   if (self->has_grid)
-    dq_learn_phase(self, feed, at->phase);
-  if (G_UNLIKELY(self->counts_packets))
-    dq_feed_count_packet(self, feed, arrival);
+    dq_learn_phase(self, feed, at);
+  if (G_UNLIKELY(self->packet_counts))
+    dq_count_packet(self, feed, arrival);
   dq_window_place(self->window, at->frame, at->place, arrival);
 }
 
@@ -201,8 +206,9 @@ static void take_in_order(DqSequencer *self, DqFeed *feed, const DqArrival *arri
   const DqPosition at = dq_locate(self, arrival, is_new ? open : MAX(feed->front + 1, open));
   if (is_new)
     dq_feed_admit(self, feed, &at, arrival->time);
-  dq_learn_gap(feed, arrival->time - feed->time, DQ_GAP_ORDINARY);
+  const gint64 gap = arrival->time - feed->time;
   feed->time = arrival->time;
+  dq_learn_gap(feed, gap, DQ_GAP_ORDINARY);
   dq_accept(self, feed, arrival, at);
 }
 
@@ -219,10 +225,12 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
     self->silence_began = self->time;
     self->silence = self->now - self->time;
   }
-  DqGapMeaning meaning =
-      gap > feed->usual_gap ? dq_explain_gap(self, feed, gap, arrival, &at) : DQ_GAP_ORDINARY;
+  DqGapMeaning meaning = gap > feed->usual_gap || feed->standing == DQ_FEED_NEW
+                             ? dq_explain_gap(self, feed, gap, arrival, &at)
+                             : DQ_GAP_ORDINARY;
   const DqFinding finding = dq_window_find(self->window, at.frame, at.place, arrival, self->reach);
-  if (G_UNLIKELY(finding == DQ_FINDS_GONE && self->was_flushed && at.slot > feed->front))
+  if (G_UNLIKELY(finding == DQ_FINDS_GONE && self->was_flushed && at.slot > feed->front &&
+                 meaning != DQ_GAP_CATCHES_UP))
     meaning = DQ_GAP_SPLITS;
   const gboolean is_doubtful = meaning > DQ_GAP_OUTAGE || at.counter != packet->counter;
   /* A lane's first sender needs no probation, if it lies near. */

@@ -22,8 +22,10 @@ typedef struct {
   guint64 jitter; /* In its ticks. */
 } DqTimeStep;
 
-/* All pointers outlive the sequencer. */
-DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step);
+/* All pointers outlive the sequencer. It keeps @learned_step, which is that of the rules or NULL,
+ * up to date. */
+DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step,
+                              DqStep *learned_step);
 void dq_sequencer_free(DqSequencer *sequencer);
 
 /* Says that the first packet came well after the listening began, so that it joined no stream. */

@@ -5,8 +5,7 @@
 
 /* An advance is a whole number of steps if it is within a step over this of one. */
 #define NEARNESS 16
-/* A learned step has at most so many decimal places. */
-#define FINEST 1000
+
 /* Disorder is measured over so many packets. */
 #define SEARCHED 1024
 
@@ -48,19 +47,21 @@ static GArray *sort_samples(const DqRules *rules, const GArray *packets) {
 static guint64 advance_at(const GArray *samples, guint i) {
   const Sample *sample = &g_array_index(samples, Sample, i), *before = sample - 1;
   const DqWide advance = sample->counter - before->counter;
-  return sample->lane == before->lane && advance < G_MAXINT64 / FINEST ? advance : 0;
+  return sample->lane == before->lane && advance < G_MAXINT64 / DQ_FINEST_STEP ? advance : 0;
 }
 
 /* The number with the fewest digits that is within @error of @value. */
 static DqStep simplest_near(double value, double error) {
   guint64 unit = 1000000000000000000;
-  for (; unit >= FINEST; unit /= 10) {
-    const guint64 whole = unit / FINEST, nearest = (guint64)llround(value / (double)whole) * whole;
+  for (; unit >= DQ_FINEST_STEP; unit /= 10) {
+    const guint64 whole = unit / DQ_FINEST_STEP,
+                  nearest = (guint64)llround(value / (double)whole) * whole;
     if (nearest && fabs((double)nearest - value) <= error)
       return (DqStep){.advance = nearest, .divisor = 1};
   }
   guint64 divisor = 10;
-  while (divisor < FINEST && fabs(round(value * (double)divisor) / (double)divisor - value) > error)
+  while (divisor < DQ_FINEST_STEP &&
+         fabs(round(value * (double)divisor) / (double)divisor - value) > error)
     divisor *= 10;
   const guint64 advance = llround(value * (double)divisor);
   const guint64 factor = dq_common_factor(advance, divisor);
@@ -117,7 +118,7 @@ DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets) {
     agreeing += off <= 1;
     found.jitter = off == 1 ? 1 : found.jitter;
   }
-  return found.step && 4 * agreeing >= 3 * steps->len ? found : (DqTimeStep){0};
+  return found.step && 2 * agreeing > steps->len ? found : (DqTimeStep){0};
 }
 
 /* The last packet before number @index with the same lane and sender, or NULL. */

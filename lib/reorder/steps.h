@@ -5,6 +5,9 @@
 
 #include "reorder/sequencer.h"
 
+/* A learned step is a whole number of ticks over this. */
+#define DQ_FINEST_STEP 1000
+
 /* All take an array of DqHeld. */
 
 /* For sequence-step=auto. FALSE if no two packets of a lane differ in their sequence. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What arrival times say about a counter's advance, and whether timestamps keep to their grid.
+/* What arrival times say about a counter's advance.
  *
  * Arrival times are evidence and no clock: a software sender is bursty, and a capture may have been
  * made up. So they count only where a feed has been steady, and a gap is far longer than its usual.
@@ -16,19 +16,35 @@
 #define FRAME_SILENCE (250 * DQ_MILLISECOND)
 /* Up to so many slots may be lost around a pause without making it a break. */
 #define LOST_AT_PAUSE 16
-/* Real timestamps jitter by up to a step over this. */
-#define JITTER_SHARE 400
-/* The jitter so far means little before so many packets. */
-#define YOUNG 64
+/* A sender that has been steady for this long has no bursts that its rate could be taken from. */
+#define PROVEN_TIME (100 * DQ_MILLISECOND)
 /* In slots. A longer outage would not fit the counters. */
 #define LONGEST_OUTAGE ((DqWide)1 << 44)
 
-double dq_feed_period(const DqFeed *feed) {
-  const DqWide slots = feed->front - feed->rate_slot;
-  const gint64 elapsed = feed->time - feed->rate_time;
+static double period_since(const DqFeed *feed, DqMark mark) {
+  const DqWide slots = feed->front - mark.slot;
+  const gint64 elapsed = feed->time - mark.time;
   return slots >= STEADY && elapsed > 0 && elapsed >= STEADY * feed->usual_gap
              ? (double)elapsed / (double)slots
              : 0;
+}
+
+double dq_feed_period(const DqFeed *feed) {
+  const double recent = period_since(feed, feed->marks[1]);
+  return recent > 0 ? recent : period_since(feed, feed->marks[0]);
+}
+
+/* A sensor with numbered frames rests between them, so there the mean is a better guide than the
+ * longest gap. */
+gint64 dq_feed_longest_rest(const DqSequencer *self, const DqFeed *feed) {
+  const double period = self->by_frame ? dq_feed_period(feed) : 0;
+  const gint64 longest = feed->usual_gap ? feed->usual_gap * 3 / 2 : DQ_MILLISECOND;
+  return period > 0 ? MIN(longest, (gint64)(period * (2 + self->disorder))) : longest;
+}
+
+gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed) {
+  return feed->standing == DQ_FEED_MEMBER &&
+         self->time - feed->time <= dq_feed_longest_rest(self, feed);
 }
 
 /* The slots in one turn of the counter, or 0. */
@@ -44,14 +60,18 @@ typedef struct {
 } Fit;
 
 /* Compares the counter's advance with the slots that a steady feed sends in @gap. */
-static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap, double advance,
-                   double turn) {
-  const double period = dq_feed_period(feed);
-  if (period == 0)
+static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqMark mark, gint64 gap,
+                   double advance, double turn) {
+  const double period = period_since(feed, mark);
+  const gint64 elapsed = feed->time - mark.time;
+  /* The next count after a gap is far likelier a pause between two bursts than whole turns lost. */
+  const gboolean is_proven =
+      elapsed >= PROVEN_TIME || (gap >= DQ_SILENCE ? gap <= 32 * elapsed : 4 * gap <= elapsed);
+  if (period == 0 || (!is_proven && fabs(advance - 1) <= self->disorder))
     return (Fit){0};
   const double jitter = MAX((double)feed->usual_gap - period, 0) + period / 4;
   const double expected = (double)gap / period;
-  const double error = 2 * jitter / (double)(feed->time - feed->rate_time) + CLOCK_ERROR;
+  const double error = 2 * jitter / (double)elapsed + CLOCK_ERROR;
   const double slack = 2 * jitter / period + expected * error + self->disorder;
   /* A triggered sensor is silent for any time, so there only a close fit is no accident. */
   Fit fit = {.may_have_wrapped = turn > 0 && expected + slack >= advance + turn,
@@ -75,28 +95,26 @@ static const DqProbation *find_wrapped(const DqSequencer *self, const DqFeed *fe
              : NULL;
 }
 
-DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap,
-                            const DqArrival *arrival, DqPosition *at) {
-  if (gap <= 4 * feed->usual_gap || !self->lanes[feed->lane].senior)
+/* A timestamp beside the counter counts its wraps exactly. */
+static DqGapMeaning explain_by_timestamp(const DqSequencer *self, const DqFeed *feed,
+                                         const DqArrival *arrival, DqPosition *at) {
+  const double turn = slots_a_turn(self) * (double)self->time_step.step;
+  const double wraps =
+      turn > 0 ? round((double)dq_phase_change(self, at->phase, feed->phase) / turn) : 0;
+  const DqPosition moved =
+      dq_locate(self, arrival, at->counter + (DqWide)MAX(wraps, 0) * self->modulus);
+  if (dq_is_off_grid(self, feed, moved.phase) || moved.slot <= feed->front + 1 + self->disorder ||
+      moved.slot - feed->front > LONGEST_OUTAGE)
     return DQ_GAP_ORDINARY;
-  /* While other feeds go on, they unwrap the counter for this one. */
-  const gboolean is_alone = self->time - feed->time < gap / 2;
+  *at = moved;
+  return DQ_GAP_OUTAGE;
+}
+
+/* For a silence of the whole stream that fits no outage. */
+static DqGapMeaning explain_silence(const DqSequencer *self, const DqFeed *feed, gint64 gap,
+                                    const DqArrival *arrival, const DqPosition *at, Fit fit) {
   const DqWide advance = at->slot - feed->front;
   const gboolean is_next = ABS(advance - 1) <= self->disorder;
-  const DqProbation *other = is_alone ? find_wrapped(self, feed) : NULL;
-  if (other) {
-    const DqCounter top = other->top_counter;
-    *at = dq_locate(self, arrival,
-                    top.unwrapped + dq_nearest_turn(arrival->counter - top.wrapped, self->modulus));
-    return other->gap;
-  }
-  const Fit fit = fit_gap(self, feed, gap, (double)advance, is_alone ? slots_a_turn(self) : 0);
-  if (fit.fits) {
-    *at = dq_locate(self, arrival, at->counter + (DqWide)fit.wraps * self->modulus);
-    return DQ_GAP_OUTAGE;
-  }
-  if (gap < DQ_SILENCE || !is_alone)
-    return DQ_GAP_ORDINARY;
   if (!self->by_frame && fit.may_have_wrapped && !fit.is_countable &&
       (!is_next || gap >= DQ_PATIENCE))
     return DQ_GAP_UNCOUNTABLE;
@@ -115,13 +133,55 @@ DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 
              : DQ_GAP_ORDINARY;
 }
 
+/* A lane that missed a run of a scan must not fill that run's holes with the next one. */
+static gboolean catches_up(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
+                           const DqPosition *at) {
+  const DqFeed *senior = self->lanes[feed->lane].senior;
+  return self->now - self->time >= DQ_SILENCE &&
+         (!senior ||
+          (senior == feed && at->slot > feed->front && !dq_feed_was_sending(self, feed))) &&
+         at->counter <= self->top.unwrapped && at->frame >= self->window->oldest;
+}
+
+DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap,
+                            const DqArrival *arrival, DqPosition *at) {
+  if (catches_up(self, feed, arrival, at))
+    return DQ_GAP_CATCHES_UP;
+  if (gap <= 4 * feed->usual_gap || !self->lanes[feed->lane].senior)
+    return DQ_GAP_ORDINARY;
+  if (self->time_step.step)
+    return explain_by_timestamp(self, feed, arrival, at);
+  /* While other feeds go on, they unwrap the counter for this one. */
+  const gboolean is_alone = self->time - feed->time < gap / 2;
+  const DqProbation *other = is_alone ? find_wrapped(self, feed) : NULL;
+  if (other) {
+    const DqCounter top = other->top_counter;
+    *at = dq_locate(self, arrival,
+                    top.unwrapped + dq_nearest_turn(arrival->counter - top.wrapped, self->modulus));
+    return other->gap;
+  }
+  Fit fit = {0};
+  for (guint i = 0; i < G_N_ELEMENTS(feed->marks) && !fit.fits; i++)
+    fit = fit_gap(self, feed, feed->marks[i], gap, (double)(at->slot - feed->front),
+                  is_alone ? slots_a_turn(self) : 0);
+  if (fit.fits) {
+    *at = dq_locate(self, arrival, at->counter + (DqWide)fit.wraps * self->modulus);
+    return DQ_GAP_OUTAGE;
+  }
+  return gap >= DQ_SILENCE && is_alone ? explain_silence(self, feed, gap, arrival, at, fit)
+                                       : DQ_GAP_ORDINARY;
+}
+
 /* One long silence must not hide the next, so only a repeated one becomes usual. */
 void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning) {
   if (gap <= feed->usual_gap || meaning == DQ_GAP_OUTAGE)
     return;
-  if (gap >= DQ_SILENCE && gap > 4 * feed->usual_gap)
-    feed->rate_time += gap;
-  feed->usual_gap = gap < DQ_SILENCE ? gap : MIN(gap, 4 * feed->usual_gap + DQ_MILLISECOND);
+  const gboolean is_rare =
+      gap > 4 * feed->usual_gap + DQ_MILLISECOND &&
+      (gap >= DQ_SILENCE || feed->time - feed->marks[1].time >= PROVEN_TIME + gap);
+  if (is_rare)
+    feed->marks[1] = (DqMark){.slot = feed->front + 1, .time = feed->time};
+  feed->usual_gap = is_rare ? 4 * feed->usual_gap + DQ_MILLISECOND : gap;
 }
 
 gboolean dq_had_time(const DqFeed *feed, gint64 gap, DqWide advance) {
@@ -129,66 +189,4 @@ gboolean dq_had_time(const DqFeed *feed, gint64 gap, DqWide advance) {
   return period > 0 ? advance <= LONGEST_OUTAGE &&
                           2 * (double)(gap + feed->usual_gap) >= (double)advance * period
                     : gap > 4 * feed->usual_gap && advance <= DQ_LONGEST_JUMP;
-}
-
-DqWide dq_phase_change(const DqSequencer *self, DqWide phase, DqWide before) {
-  const DqWide range = self->rules->time.range;
-  if (!self->time_step.step)
-    return phase - before;
-  /* Only the low 64 bits of the field are kept. */
-  return range && range <= G_MAXUINT64
-             ? dq_nearest_turn((gint64)(guint64)(phase - before) % range, range)
-             : (gint64)(guint64)(phase - before);
-}
-
-/* A stream whose timestamps have been exact for a while is held to that. */
-static DqWide tolerance(const DqSequencer *self) {
-  const DqStep step = self->rules->step;
-  if (self->time_step.step)
-    return 2 * self->jitter;
-  const DqWide tick = step.divisor > 1 || step.advance >= JITTER_SHARE ? step.divisor : 0;
-  const DqWide least = self->jitter || self->packets < YOUNG ? step.advance / JITTER_SHARE : 0;
-  return MAX(2 * self->jitter, least) + tick;
-}
-
-/* A step that is slightly wrong makes the phase creep, until two packets would meet in one slot. */
-static gboolean has_drifted(const DqSequencer *self, const DqFeed *feed, DqWide phase) {
-  const DqWide step = self->rules->step.advance;
-  return !self->time_step.step && 3 * ABS(phase - feed->first_phase) > step &&
-         16 * self->jitter < step;
-}
-
-gboolean dq_is_off_grid(const DqSequencer *self, const DqFeed *feed, DqWide phase) {
-  const DqWide change = dq_phase_change(self, phase, feed->phase);
-  return (ABS(change) > self->jitter && ABS(change) > tolerance(self)) ||
-         has_drifted(self, feed, phase);
-}
-
-gboolean dq_keeps_phase(const DqSequencer *self, const DqFeed *feed, DqWide phase) {
-  const DqWide first = feed->probation.phase, change = dq_phase_change(self, phase, first);
-  const DqWide shift = dq_phase_change(
-      self, first, has_drifted(self, feed, first) ? feed->first_phase : feed->phase);
-  return ABS(change) <= MIN(tolerance(self), ABS(shift) / 4);
-}
-
-/* A learned step is never exact, so its grid moves with the stream. */
-static void follow_drift(DqSequencer *self, DqWide phase) {
-  const DqStep step = self->rules->step;
-  const DqWide ticks = phase / (DqWide)step.divisor;
-  self->first_counter += ticks;
-  for (guint i = 0; i < self->feeds->len; i++)
-    ((DqFeed *)self->feeds->pdata[i])->phase -= ticks * step.divisor;
-}
-
-/* One outlier must not blind the check for good, so the jitter grows a little at a time. */
-void dq_learn_phase(DqSequencer *self, DqFeed *feed, DqWide phase) {
-  const DqWide change = dq_phase_change(self, phase, feed->phase);
-  if (G_UNLIKELY(ABS(change) > self->jitter))
-    self->jitter = MIN(ABS(change), tolerance(self) + 1);
-  if (ABS(change) <= 2 * self->jitter)
-    feed->phase = phase;
-  if (G_UNLIKELY(self->rules->learns_step) && !self->time_step.step && !self->probations.length &&
-      !self->is_releasing && 8 * ABS(feed->phase - feed->first_phase) > self->rules->step.advance &&
-      16 * self->jitter < self->rules->step.advance)
-    follow_drift(self, feed->phase - feed->first_phase);
 }

@@ -5,8 +5,10 @@
 
 /* A sender has changed its packets once so many have come without data between them. */
 #define LEAST_PACKETS 16
-/* Packets that are smaller than the data by this factor are its sender's context or status. */
+/* Packets that are smaller than the data by this factor may be its sender's context or
+ * status, which goes on in a pause. It takes more of those. */
 #define SMALL 8
+#define LEAST_SMALL_PACKETS 1024
 
 static char *quote_rules(const DqReorderSettings *settings) {
   return g_strdup_printf("match=%s%s%s", settings->match ? settings->match : "",
@@ -16,7 +18,8 @@ static char *quote_rules(const DqReorderSettings *settings) {
 
 /* A sender may have several streams, of which match picks one. */
 static gboolean is_unusual(const DqUnmatched *self) {
-  return self->packets >= LEAST_PACKETS + 2 * self->usual;
+  const guint64 least = 2 * self->small > self->packets ? LEAST_SMALL_PACKETS : LEAST_PACKETS;
+  return self->packets >= least + 2 * self->usual;
 }
 
 static void report_loss(DqUnmatched *self) {
@@ -34,8 +37,10 @@ static void report_loss(DqUnmatched *self) {
 
 void dq_unmatched_see_others(DqUnmatched *self, const DqPacket *packets, guint count) {
   for (guint i = 0; self->has_data && i < count; i++) {
-    if (packets[i].sender != self->sender || packets[i].length < self->size / SMALL)
+    /* A sender that starts again has a new port. Among other traffic that would be no sign. */
+    if (packets[i].sender != self->sender && (self->usual || packets[i].length != self->size))
       continue;
+    self->small += packets[i].length < self->size / SMALL;
     self->first_time = self->packets++ ? self->first_time : packets[i].time;
     if (self->is_counting || (is_unusual(self) && packets[i].time - self->first_time >= DQ_SECOND))
       report_loss(self);

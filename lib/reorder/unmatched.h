@@ -15,6 +15,7 @@ typedef struct {
   gboolean has_data, has_warned;
   guint32 sender, size; /* Of the last data packet. */
   guint64 packets;      /* Of that sender since then, which are not yet counted. */
+  guint64 small;        /* Those of them that are far smaller than the data. */
   guint64 usual;        /* The most that have come between two data packets. */
   gint64 first_time;    /* Of the first of those. */
   gboolean is_counting;
@@ -27,7 +28,7 @@ static inline void dq_unmatched_see_data(DqUnmatched *self, const DqPacket *last
   self->sender = last->sender;
   self->size = last->length;
   self->usual = MAX(self->usual, MAX(self->packets, gap));
-  self->packets = 0;
+  self->packets = self->small = 0;
   self->is_counting = FALSE;
 }
 

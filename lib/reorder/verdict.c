@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* What the packets of a probation are. docs/sequencing.md has the table that this file implements.
  * In doubt the data is kept, behind a break. */
+#include "reorder/fingerprint.h"
 #include "reorder/sequencer-state.h"
 
 /* So many packets behind, without a silence or other bytes, can be a restart. */
@@ -28,13 +29,22 @@ gboolean dq_starts_over(const DqSequencer *self, const DqFeed *feed) {
   return feed->probation.low <= feed->first + MAX(MIN(MANY, run / 2), self->disorder);
 }
 
+/* Whether the probation is the whole run so far once more. */
+static gboolean covers_run(const DqSequencer *self, const DqFeed *feed) {
+  const DqProbation *probation = &feed->probation;
+  const guint copies = probation->findings[DQ_FINDS_COPY];
+  return probation->low <= feed->first && probation->top >= feed->front &&
+         copies >= (self->by_frame ? MAX(self->layout->places, 2) : FOR_GOOD) &&
+         2 * (DqWide)copies > feed->front - feed->first;
+}
+
 /* Identical bytes after a silence are a test pattern's next run, unless they are just a few of the
  * last packets again. */
 static gboolean copies_restart(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
   const guint copies = probation->findings[DQ_FINDS_COPY];
   if (!probation->silence || !copies)
-    return FALSE;
+    return probation->hesitated && covers_run(self, feed);
   if (self->by_frame)
     return dq_starts_over(self, feed) || copies >= self->layout->places;
   const gboolean stands_apart = probation->silence >= DQ_PATIENCE && probation->top <= feed->front;
@@ -101,7 +111,7 @@ static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOcc
       probation->silence || is_whole_run ||
       (others > 1 && probation->top > probation->low && !is_thrashing(self, feed));
   if ((others && is_enough) || late >= many(self) || copies_restart(self, feed) ||
-      (repeats_run(self, feed) && occasion != DQ_ON_BREAK_OFF))
+      ((repeats_run(self, feed) || covers_run(self, feed)) && occasion != DQ_ON_BREAK_OFF))
     return DQ_VERDICT_WENT_BACK;
   /* They only fit holes. After a long silence that is by accident. */
   return probation->silence && !copies &&
@@ -118,10 +128,9 @@ static DqVerdict judge_phase(const DqSequencer *self, const DqFeed *feed, DqOcca
     return DQ_VERDICT_OFF_GRID;
   if (occasion == DQ_ON_GROWTH)
     return DQ_VERDICT_WAIT;
-  const guint enough = self->jitter == 0 && occasion >= DQ_ON_OVERDUE ? 1
-                       : occasion >= DQ_ON_OVERDUE                    ? 2
-                                                                      : 3;
-  return occasion != DQ_ON_GOING_ON && count >= enough && self->packets >= 2 * FOR_GOOD
+  const guint enough = self->jitter == 0 ? 1 : occasion >= DQ_ON_OVERDUE ? 2 : 3;
+  return occasion != DQ_ON_GOING_ON && count >= enough &&
+                 (self->time_step.step || self->packets >= 2 * FOR_GOOD)
              ? DQ_VERDICT_OFF_GRID
              : DQ_VERDICT_BELONGS;
 }
@@ -212,6 +221,25 @@ static void look_again(const DqSequencer *self, DqProbation *probation) {
   }
 }
 
+/* Redundant feeds may mark their packets each in its own way. Equal samples show that only if they
+ * change from packet to packet: two sensors that see nothing have equal samples too. If so, the
+ * rest of the run compares samples alone. */
+static gboolean differs_only_in_headers(DqSequencer *self, DqProbation *probation) {
+  const guint32 before = self->window->compared;
+  guint changes = 0;
+  for (guint i = 1; i < probation->packets->len; i++)
+    changes += ((dq_held_at(probation->packets, i)->arrival.fingerprint ^
+                 dq_held_at(probation->packets, i - 1)->arrival.fingerprint) &
+                DQ_FINGERPRINT_SAMPLES) != 0;
+  self->window->compared = DQ_FINGERPRINT_SAMPLES;
+  look_again(self, probation);
+  if (changes >= TRUSTED_COPIES - 1 && !probation->findings[DQ_FINDS_CONFLICT])
+    return TRUE;
+  self->window->compared = before;
+  look_again(self, probation);
+  return FALSE;
+}
+
 /* A second sender, while the first goes on: a redundant feed, one that shares the work, or a rival.
  */
 static DqVerdict judge_second_sender(DqSequencer *self, DqFeed *feed, const DqFeed *senior,
@@ -223,7 +251,9 @@ static DqVerdict judge_second_sender(DqSequencer *self, DqFeed *feed, const DqFe
     look_again(self, probation);
   else if (!findings[DQ_FINDS_CONFLICT])
     return DQ_VERDICT_WAIT;
-  if (findings[DQ_FINDS_CONFLICT])
+  if (findings[DQ_FINDS_CONFLICT] && count < TRUSTED_COPIES && !is_final)
+    return DQ_VERDICT_WAIT;
+  if (findings[DQ_FINDS_CONFLICT] && !differs_only_in_headers(self, probation))
     return DQ_VERDICT_RIVAL;
   if (findings[DQ_FINDS_COPY] >= (is_final ? 1 : TRUSTED_COPIES)) {
     self->redundant[0] = senior->sender;
@@ -249,6 +279,16 @@ static DqVerdict judge_gap(const DqProbation *probation, DqOccasion occasion) {
   return probation->gap == DQ_GAP_UNCOUNTABLE ? DQ_VERDICT_UNCOUNTABLE
          : probation->gap == DQ_GAP_RESET     ? DQ_VERDICT_WENT_BACK
                                               : DQ_VERDICT_SPLIT;
+}
+
+/* It is skew if the other feeds go on. If they start again, its packets go with theirs. */
+static DqVerdict judge_catching_up(const DqSequencer *self, const DqProbation *probation,
+                                   DqOccasion occasion) {
+  if (self->time > probation->began)
+    return DQ_VERDICT_BELONGS;
+  if (occasion == DQ_ON_GROWTH)
+    return DQ_VERDICT_WAIT;
+  return probation->silence >= DQ_PATIENCE ? DQ_VERDICT_WENT_BACK : DQ_VERDICT_BELONGS;
 }
 
 static DqVerdict judge_member(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
@@ -290,6 +330,8 @@ DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion) {
       return DQ_VERDICT_RIVAL;
     return occasion >= DQ_ON_OVERDUE ? DQ_VERDICT_TAKEOVER : DQ_VERDICT_WAIT;
   }
+  if (probation->gap == DQ_GAP_CATCHES_UP)
+    return judge_catching_up(self, probation, occasion);
   if (!senior)
     return judge_new_lane(self, feed, occasion);
   if (feed->standing == DQ_FEED_NEW &&

@@ -63,6 +63,7 @@ void dq_window_start(DqWindow *self, DqWide frame, DqWide index, gint64 time) {
   begin_at(self, frame, time);
   self->shard_shift = self->index_shift = index - frame;
   self->has_skipped = self->is_renumbered = FALSE;
+  self->compared = G_MAXUINT32;
 }
 
 void dq_window_skip(DqWindow *self, DqWide frame, gint64 time) {
@@ -146,7 +147,8 @@ DqFinding dq_window_find(const DqWindow *self, DqWide frame, guint place, const 
       entry ? entry->fingerprints[dq_layout_slot(self->layout, place, arrival->lane)] : 0;
   if (!known)
     return frame < self->next ? DQ_FINDS_GONE : DQ_FINDS_HOLE;
-  return known == arrival->fingerprint || (entry->taken && is_in_lane(self, entry, arrival))
+  return !((known ^ arrival->fingerprint) & self->compared) ||
+                 (entry->taken && is_in_lane(self, entry, arrival))
              ? DQ_FINDS_COPY
              : DQ_FINDS_CONFLICT;
 }

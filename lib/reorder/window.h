@@ -49,6 +49,7 @@ typedef struct {
   gboolean holds_first; /* While the caller sets this, no first frame after a break leaves. */
   gboolean has_skipped; /* The last break left out the frames from @skipped_from on. */
   DqWide skipped_from;
+  guint32 compared; /* The bits of a fingerprint that a copy has to match. */
 
   /* The rest is the window's own. */
   DqWide index_shift, shard_shift;

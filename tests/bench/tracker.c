@@ -69,7 +69,7 @@ int main(void) {
   DqSenders senders;
   dq_senders_init(&senders);
   dq_window_init(&window, &settings, &rules, &builder);
-  DqSequencer *sequencer = dq_sequencer_new(&window, &senders, (DqTimeStep){0});
+  DqSequencer *sequencer = dq_sequencer_new(&window, &senders, (DqTimeStep){0}, NULL);
   const gint64 began = dq_now();
   for (guint turn = 0; turn < TURNS; turn++)
     for (guint first = 0; first < count; first += CHUNK)

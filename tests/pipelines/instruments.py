@@ -176,6 +176,8 @@ def outage(it):
     else:
         turn = 2**it.bits if it.bits <= 16 else 50_000
         count = it.rng.choice([3, 300, turn // 2 + 9, turn - 40, turn, turn + 7, 2 * turn + 100])
+        # After a mere burst, whole turns of the counter would look like a pause.
+        count += 50 * (count % turn < 45 and it.period < 1000)
         it.may_be_called_loss = True
         it.can_count_loss &= it.bits > 16 or not it.unevenness
     it.can_count_loss &= it.settings.get("sequence-step") != "auto"
