@@ -16,26 +16,34 @@ DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender) {
 }
 
 /* Until it shows otherwise, a new sender is taken to go on from the lane's senior one. */
-static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sender) {
+static void inherit(const DqSequencer *self, DqFeed *feed, const DqArrival *arrival) {
   const DqFeed *senior = self->lanes[arrival->lane].senior;
-  DqFeed *feed = g_new(DqFeed, 1);
+  const guint32 sender = feed->sender;
   *feed = senior ? *senior : (DqFeed){.time = arrival->time, .front = self->first - 1};
   feed->key = key_of(arrival->lane, sender);
   feed->lane = arrival->lane;
   feed->sender = sender;
   feed->probation = (DqProbation){.link.data = feed};
-
   dq_feed_set_standing(feed, DQ_FEED_NEW);
+}
+
+static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sender) {
+  DqFeed *feed = g_new(DqFeed, 1);
+  feed->sender = sender;
+  inherit(self, feed, arrival);
   g_ptr_array_add(self->feeds, feed);
   g_hash_table_insert(self->feeds_by_key, &feed->key, feed);
   dq_senders_note(self->senders, sender);
   return feed;
 }
 
-/* Whether a new sender goes on from one that is itself new. A program that opens a socket for each
- * packet is one feed. */
+/* Whether a new sender goes on from one that is itself new, while the senior is silent. A program
+ * that opens a socket for each packet is one feed. */
 static gboolean relays(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival) {
   if (!feed || feed->standing != DQ_FEED_NEW || !dq_feed_is_held(feed))
+    return FALSE;
+  const DqFeed *senior = self->lanes[feed->lane].senior;
+  if (senior && senior->time > feed->probation.began)
     return FALSE;
   const DqCounter top = feed->probation.top_counter;
   const DqWide counter =
@@ -45,15 +53,19 @@ static gboolean relays(const DqSequencer *self, const DqFeed *feed, const DqArri
 }
 
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival) {
+  DqLane *lane = &self->lanes[arrival->lane];
   guint32 sender = arrival->sender;
   DqFeed *feed = dq_feeds_look_up(self, arrival->lane, sender);
-  if (!feed && relays(self, self->lanes[arrival->lane].recent, arrival))
-    return self->lanes[arrival->lane].recent;
+  if (!feed && relays(self, lane->recent, arrival))
+    return lane->recent;
   if (!feed && self->feeds->len >= 2 * self->rules->lanes + EXTRA_FEEDS) {
     sender = SHARED_SENDER;
     feed = dq_feeds_look_up(self, arrival->lane, sender);
   }
-  return self->lanes[arrival->lane].recent = feed ? feed : add_feed(self, arrival, sender);
+  /* A feed whose packets were all strays knows nothing that the senior does not know better. */
+  if (feed && feed->standing == DQ_FEED_NEW && !dq_feed_is_held(feed))
+    inherit(self, feed, arrival);
+  return lane->recent = feed ? feed : add_feed(self, arrival, sender);
 }
 
 void dq_feeds_forget(DqSequencer *self) {

@@ -27,7 +27,7 @@ static DqWide tolerance(const DqSequencer *self) {
   if (self->time_step.step)
     return 2 * self->jitter;
   const DqWide tick = step.divisor > 1 || step.advance >= JITTER_SHARE ? step.divisor : 0;
-  const DqWide least = self->jitter || self->packets < YOUNG ? step.advance / JITTER_SHARE : 0;
+  const DqWide least = self->jitter || self->placed < YOUNG ? step.advance / JITTER_SHARE : 0;
   return MAX(2 * self->jitter, least) + tick;
 }
 

@@ -124,6 +124,7 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
 static void forget_times(DqFeed *feed) {
   feed->time = feed->probation.time_before;
   feed->usual_gap = feed->probation.usual_gap_before;
+  feed->longest_gap = feed->probation.longest_gap_before;
   feed->marks[1] = feed->probation.mark_before;
 }
 
@@ -179,6 +180,7 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
       .began = packet->arrival.time,
       .time_before = feed->time,
       .usual_gap_before = feed->usual_gap,
+      .longest_gap_before = feed->longest_gap,
       .mark_before = feed->marks[1],
       .hesitated = gap >= DQ_MILLISECOND && gap > 8 * feed->usual_gap,
       .silence = meaning == DQ_GAP_CATCHES_UP                     ? self->now - self->time

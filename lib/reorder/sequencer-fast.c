@@ -94,6 +94,7 @@ static guint finish(DqSequencer *self, const Range *range, guint count, guint mo
   self->top.wrapped = wrapped - (self->modulus && wrapped >= self->modulus ? self->modulus : 0);
   self->now = self->time = range->time;
   self->packets += count;
+  self->placed += count;
   self->window->builder->counts[DQ_SLOT_FULL] += moves;
   dq_report_add(self->report, DQ_REORDER_PLACED, moves);
   dq_report_add(self->report, DQ_REORDER_FILTERED, count - moves);

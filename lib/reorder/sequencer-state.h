@@ -88,7 +88,8 @@ typedef struct {
   DqCounter top_counter;
   guint findings[DQ_FINDINGS];
   gint64 began;
-  gint64 time_before, usual_gap_before; /* These three were the feed's when it began. */
+  gint64 time_before, usual_gap_before,
+      longest_gap_before; /* These four were the feed's when it began. */
   DqMark mark_before;
   gint64 silence;     /* Before its first packet, or 0. */
   gboolean hesitated; /* The gap there was long for this feed, if perhaps no silence. */
@@ -115,6 +116,7 @@ typedef struct {
   DqWide first, front;  /* Its lowest and its highest slot. */
   gint64 time;          /* Of its last packet. */
   gint64 usual_gap;     /* The longest between two packets, but for rare ones. */
+  gint64 longest_gap;   /* The same with those, but for outages. */
   /* Its rate is measured from two marks: one at its start, which is right for a sender that catches
    * up after a stall, and one after its last silence, which is right for a sender that pauses. */
   DqMark marks[2];
@@ -153,7 +155,7 @@ struct DqSequencer {
   DqPacketCount *packet_counts; /* For each lane, or NULL. They outlast a gap. */
 
   /* What the stream has shown of itself. It is kept from run to run. */
-  guint64 packets;
+  guint64 packets, placed;
   guint disorder; /* Slots by which a packet may be behind its feed's front without suspicion. */
   guint reach;    /* Frames by which it may be ahead of the newest. */
   DqWide jitter;  /* The most by which the phase changes from packet to packet. */

@@ -114,6 +114,7 @@ static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arriv
     dq_learn_phase(self, feed, at);
   if (G_UNLIKELY(self->packet_counts))
     dq_count_packet(self, feed, arrival);
+  self->placed++;
   dq_window_place(self->window, at->frame, at->place, arrival);
 }
 
@@ -268,13 +269,24 @@ static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
                     dq_locate(self, &packet->arrival, packet->counter).place);
 }
 
-/* A new sender after a silence shows that the senders before it have nothing to add. Returns TRUE
- * if their packets are now to be sequenced again, and @packet after them. */
+static gboolean has_stale_newcomer(const DqSequencer *self, gint64 time) {
+  for (const GList *link = self->probations.head; link; link = link->next) {
+    const DqFeed *feed = link->data;
+    if (feed->standing == DQ_FEED_NEW && time - self->now > dq_feed_patience(feed))
+      return TRUE;
+  }
+  return FALSE;
+}
+
+/* After a silence, a new sender shows that those before it have nothing to add, and one that was
+ * new before it must not be judged by what comes after. Returns TRUE if their packets are now to be
+ * sequenced again, and @packet after them. */
 static gboolean decides_earlier_run(DqSequencer *self, const DqHeld *packet) {
   const DqArrival *arrival = &packet->arrival;
   const guint waiting = self->replay->len;
   if (arrival->time - self->now < DQ_SILENCE ||
-      dq_feeds_look_up(self, arrival->lane, arrival->sender))
+      (dq_feeds_look_up(self, arrival->lane, arrival->sender) &&
+       !has_stale_newcomer(self, arrival->time)))
     return FALSE;
   dq_held_append(self->replay, packet);
   dq_run_review(self, DQ_ON_OVERDUE, TRUE);

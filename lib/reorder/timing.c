@@ -67,7 +67,8 @@ static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqMark mark, gin
   /* The next count after a gap is far likelier a pause between two bursts than whole turns lost. */
   const gboolean is_proven =
       elapsed >= PROVEN_TIME || (gap >= DQ_SILENCE ? gap <= 32 * elapsed : 4 * gap <= elapsed);
-  if (period == 0 || (!is_proven && fabs(advance - 1) <= self->disorder))
+  if (period == 0 ||
+      ((!is_proven || gap <= 2 * feed->longest_gap) && fabs(advance - 1) <= self->disorder))
     return (Fit){0};
   const double jitter = MAX((double)feed->usual_gap - period, 0) + period / 4;
   const double expected = (double)gap / period;
@@ -176,9 +177,8 @@ DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 
 void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning) {
   if (gap <= feed->usual_gap || meaning == DQ_GAP_OUTAGE)
     return;
-  const gboolean is_rare =
-      gap > 4 * feed->usual_gap + DQ_MILLISECOND &&
-      (gap >= DQ_SILENCE || feed->time - feed->marks[1].time >= PROVEN_TIME + gap);
+  const gboolean is_rare = gap > 4 * feed->usual_gap + DQ_MILLISECOND;
+  feed->longest_gap = MAX(feed->longest_gap, gap);
   if (is_rare)
     feed->marks[1] = (DqMark){.slot = feed->front + 1, .time = feed->time};
   feed->usual_gap = is_rare ? 4 * feed->usual_gap + DQ_MILLISECOND : gap;

@@ -128,9 +128,12 @@ static DqVerdict judge_phase(const DqSequencer *self, const DqFeed *feed, DqOcca
     return DQ_VERDICT_OFF_GRID;
   if (occasion == DQ_ON_GROWTH)
     return DQ_VERDICT_WAIT;
-  const guint enough = self->jitter == 0 ? 1 : occasion >= DQ_ON_OVERDUE ? 2 : 3;
+  /* Where timestamps have been exact, one that the next does not take back is a slip. */
+  const guint enough = self->jitter == 0 && feed->front > feed->first ? 1
+                       : occasion >= DQ_ON_OVERDUE                    ? 2
+                                                                      : 3;
   return occasion != DQ_ON_GOING_ON && count >= enough &&
-                 (self->time_step.step || self->packets >= 2 * FOR_GOOD)
+                 (self->time_step.step || self->placed >= 2 * FOR_GOOD)
              ? DQ_VERDICT_OFF_GRID
              : DQ_VERDICT_BELONGS;
 }

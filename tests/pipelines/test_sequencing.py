@@ -546,3 +546,117 @@ def test_frames_behind_a_hole_have_left_before_an_interrupt():
         rx.await_text(" frames=(guint64)4")
         assert "discarded, because" not in rx.interrupt().text
     assert Path("out").read_bytes() == bytes([0, 0, *range(2, 16)])
+
+
+@pytest.mark.parametrize(("burst", "rest"), [(16, 2), (100, 1.2), (1024, 1.1), (32, 0.0032)])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_a_sender_in_bursts_only_pauses(play, bits, burst, rest):
+    timed = [(n // burst * rest + n % burst * 5e-6, counted(n), 1) for n in range(10 * burst)]
+    result = play(f"{COUNTED} sequence=u32be@0.0-{bits - 1} packets-per-frame=16", timed)
+    assert (result.counts(), result.breaks, result.loss) == ([*range(10 * burst)], [], {})
+
+
+@pytest.mark.parametrize("lost", [50, 200, 256])
+def test_an_outage_of_a_slow_imager(play, lost):
+    sent = [*range(100, 240), *range(240 + lost, 300 + lost)]
+    timed = [(n / 10, counted(n), 1) for n in sent]
+    result = play("frame=u8@3 payload-offset=4 packets-per-frame=1", timed)
+    assert (result.counts(), result.loss["missing"]) == (sent, lost)
+
+
+@pytest.mark.parametrize("catches_up", [False, True])
+def test_a_stall_hides_no_later_outage(play, catches_up):
+    def when(n):
+        stalled = max(n * 1e-4, 0.5 + (n - 3000) * 2e-6) if catches_up else n * 1e-4 + 0.2
+        return stalled if n >= 3000 else n * 1e-4
+
+    sent = [*range(10_000), *range(75_536, 76_000)]
+    result = play(AUDIO, [(when(n), audio(n), 1) for n in sent])
+    assert (result.counts(), result.loss["missing"]) == (sent, 65_536)
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+@pytest.mark.parametrize("missed", [0, 1])
+def test_a_module_that_misses_a_run_leaves_its_holes_there(play, lanes, missed):
+    timed = []
+    for run in range(3):
+        heard = [lane for lane in range(lanes) if (run, lane) != (missed, 1)]
+        packets = [bytes([n // 4, n % 4, lane, run + 1]) for n in range(20) for lane in heard]
+        timed += every(1e-5, packets, 3 * run)
+    settings = f"frame=u8@0 sequence=u8@1 lane=u8@2 lanes=0-{lanes - 1} packets-per-frame=4"
+    result = play(f"{settings} payload-offset=3", timed)
+    assert {(n // (20 * lanes), samples[0]) for n, samples in result.slots()} == {
+        (0, 1),
+        (1, 2),
+        (2, 3),
+    }
+    assert (result.stats["placed"], result.breaks) == (len(timed), [5, 10])
+
+
+def test_a_quick_scan_of_equal_images_is_kept(play):
+    packets = [packet for number in range(5) for packet in hexitec(number, 0)]
+    result = play(
+        "hexitec", [each for run in range(10) for each in every(5e-5, packets, run * 0.03)]
+    )
+    assert (len(result.frames), len(result.breaks), result.loss) == (50, 9, {})
+
+
+@pytest.mark.parametrize("each", [1, 2])
+def test_a_sender_that_keeps_opening_new_sockets(play, each):
+    result = play(COUNTED, [(n / 100, counted(n), n // each + 1) for n in range(250)])
+    assert (result.counts(), result.breaks, result.loss) == ([*range(250)], [], {})
+
+
+def test_redundant_feeds_whose_headers_differ(play):
+    timed = [(n / 1000, audio(n), 1) for n in range(1000) if n % 50 != 30]
+    timed += [(n / 1000 + 0.0025, b"\x81" + audio(n)[1:], 2) for n in range(1000)]
+    result = play(AUDIO, timed)
+    assert (result.counts(), result.loss) == ([*range(1000)], {})
+
+
+def test_two_sensors_that_see_nothing_are_no_copies(play):
+    timed = [
+        (n / 1000 + k * 1e-5, struct.pack(">IB24x", n, k), k) for n in range(500) for k in (1, 2)
+    ]
+    assert play(f"{COUNTED} payload-offset=5", timed).loss == {"discarded": 500}
+
+
+@pytest.mark.parametrize("step", [250, 1000])
+def test_a_step_is_learned_again_after_a_restart(play, step):
+    timed = stamped(n * 500 for n in range(400))
+    timed += [
+        (5 + t, payload[:8] + b"\1" + payload[9:], 1)
+        for t, payload, _ in stamped(n * step for n in range(400))
+    ]
+    result = play(
+        "sequence=u64be@0 sequence-step=auto payload-offset=8 packets-per-frame=20", timed
+    )
+    assert (result.stats["placed"], result.breaks, result.loss) == (800, [20], {"resyncs": 1})
+
+
+@pytest.mark.parametrize("step", [10**6, "auto"])
+def test_timestamps_that_are_often_late_keep_their_grid(play, step):
+    rng = random.Random(2)
+    timed = stamped(int(n * 10**6 + rng.expovariate(1e-4)) for n in range(3000))
+    timed = [(n / 1000, payload, 1) for n, (_, payload, _) in enumerate(timed)]
+    result = play(f"sequence=u64be@0 sequence-step={step} payload-offset=8 origin=first", timed)
+    assert (result.counts(), result.breaks, result.loss) == ([*range(3000)], [], {})
+
+
+def test_overflows_that_come_close_together(play):
+    result = play(
+        "chdr", radio(n * 100 + 5000 * (n >= 500) + 7000 * (n >= 502) for n in range(900))
+    )
+    assert (result.counts(), result.loss) == ([*range(900)], {"resyncs": 2, "missing": 120})
+
+
+def test_a_sparse_radio_shows_packets_lost_between_bursts(play):
+    timed = radio(n * 100 + n // 500 * 1_000_033 for n in range(1500))
+    assert play("chdr", timed, "whole.raw", SPARSE="true").loss == {}
+    assert play("chdr", timed[:497] + timed[502:], SPARSE="true").loss == {"unseen": 5}
+
+
+def test_a_pause_of_one_turn_is_shown_by_the_timestamps(play):
+    timed = [((n + 65_536 * (n >= 2000)) / 1000, audio(n), 1) for n in range(3000)]
+    result = play("rtp-audio", timed)
+    assert (result.counts(), result.breaks, result.loss) == ([*range(3000)], [], {})
