@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Running a pipeline to its end, and ending it so that nothing is lost. */
+#include "daqiri-source.h"
 #include "tools/commands.h"
 
 #include "engines/module.h"
@@ -42,13 +43,17 @@ static void send_eos(GstElement *source, gpointer data) {
   gst_element_send_event(source, gst_event_new_eos());
 }
 
-/* Returns how many. A stock source waits for its thread, so this one must not. */
+/* Returns how many. A stock source waits for its streaming thread, so another thread tells it. Ours
+ * never wait, and so get the event before anything can stop them. */
 static guint end_sources(Run *self, gboolean live) {
   guint count = 0;
   for (guint i = 0; i < self->meter.sources->len; i++) {
     GstElement *source = self->meter.sources->pdata[i];
     if ((GST_IS_BASE_SRC(source) && gst_base_src_is_live(GST_BASE_SRC(source))) == live) {
-      gst_element_call_async(source, send_eos, NULL, NULL);
+      if (G_TYPE_CHECK_INSTANCE_TYPE(source, gst_daqiri_source_get_type()))
+        send_eos(source, NULL);
+      else
+        gst_element_call_async(source, send_eos, NULL, NULL);
       count++;
     }
   }
