@@ -5,7 +5,7 @@
 #include "cuda/stream.h"
 #include "memory/pool.h"
 
-/* An atomic GRcBox, read-only once its frame has left the tracker. */
+/* An atomic GRcBox, read-only once its frame has left the window. */
 typedef struct {
   guint64 index;
   gint64 time; /* Of the first packet to arrive, in nanoseconds since 1970. */
