@@ -227,9 +227,9 @@ static gboolean aim(const DqSequencer *self, const Range *range, const DqFeed *f
   const guint back = range->span > places && newest >= places &&
                      dq_window_at(window, window->newest - 1)->frame.info;
   plain->frame = window->newest - back;
-  plain->counter = newest - back * places;
+  plain->counter = (guint64)newest - back * places;
   /* The counter may wrap within the newest frame. */
-  plain->span = MIN((back + 1) * places, self->modulus - plain->counter);
+  plain->span = MIN((DqWide)(back + 1) * places, self->modulus - plain->counter);
   for (guint i = 0; i <= back; i++) {
     const DqWindowFrame *entry = dq_window_at(window, plain->frame + i);
 

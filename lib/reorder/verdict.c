@@ -133,7 +133,7 @@ static DqVerdict judge_phase(const DqSequencer *self, const DqFeed *feed, DqOcca
                        : occasion >= DQ_ON_OVERDUE                    ? 2
                                                                       : 3;
   return occasion != DQ_ON_GOING_ON && count >= enough &&
-                 (self->time_step.step || self->placed >= 2 * FOR_GOOD)
+                 (self->time_step.step || self->placed >= (guint64)2 * FOR_GOOD)
              ? DQ_VERDICT_OFF_GRID
              : DQ_VERDICT_BELONGS;
 }

@@ -145,7 +145,7 @@ def flood(payloads, settings, mebibytes=400):
     """Of (payload, the sender's port)."""
     frames = [wire.frame(payload, source=port) for payload, port in payloads]
     source = f"daqirisrc location={wire.pcap(Path('in.pcap'), frames)} pool-size={16 * MIB}"
-    result = run(source, REORDER, settings, "! fakesink", prefix=capped(mebibytes))
+    result = run(source, REORDER, settings, "! fakesink", prefix=capped(mebibytes, 20))
     has(result.stats("cudareorder"), packets=len(frames), held=0)
     assert len(result.warnings()) < 16
     return result.stats("cudareorder")
