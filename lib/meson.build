@@ -66,6 +66,7 @@ core_sources = files(
   'reorder/backend-cuda.c',
   'reorder/builder.c',
   'reorder/convert.c',
+  'reorder/disorder.c',
   'reorder/feeds.c',
   'reorder/format.c',
   'reorder/grid.c',

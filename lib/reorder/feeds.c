@@ -45,9 +45,7 @@ static gboolean relays(const DqSequencer *self, const DqFeed *feed, const DqArri
   const DqFeed *senior = self->lanes[feed->lane].senior;
   if (senior && senior->time > feed->probation.began)
     return FALSE;
-  const DqCounter top = feed->probation.top_counter;
-  const DqWide counter =
-      top.unwrapped + dq_nearest_turn(arrival->counter - top.wrapped, self->modulus);
+  const DqWide counter = dq_unwrap(self, feed->probation.top_counter, arrival);
   const DqWide advance = dq_locate(self, arrival, counter).slot - feed->probation.top;
   return advance >= 1 && advance <= DQ_SLACK;
 }
@@ -96,7 +94,8 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
     self->first = MIN(self->first, at->slot);
   }
   /* A sender that takes over from one that has stopped also takes over what that has shown. */
-  const gboolean takes_over = senior && !dq_feed_is_current(self, senior);
+  const gboolean takes_over = senior && (!dq_feed_is_current(self, senior) ||
+                                         (senior->time < time && senior->front < at->slot));
   if (!takes_over && feed->standing == DQ_FEED_NEW) {
     feed->first = at->slot;
     feed->marks[0] = feed->marks[1] = (DqMark){.slot = at->slot, .time = time};

@@ -3,11 +3,6 @@
  */
 #include "reorder/sequencer-state.h"
 
-/* A packet that is far ahead waits for so many more. If so many of them are far ahead too, the
- * stream is shuffled. */
-#define EARLY_PATIENCE 16
-#define EARLY_FOR_DISORDER 4
-
 static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const DqPosition *at) {
   DqProbation *probation = &feed->probation;
   DqHeld held = *packet;
@@ -41,18 +36,6 @@ GArray *dq_probation_close(DqSequencer *self, DqFeed *feed) {
   return packets;
 }
 
-/* One straggler must not blind the checks for good, so it raises the disorder only a little. */
-void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
-  const DqWindow *window = self->window;
-  const guint places = self->layout->places;
-  const guint most = self->settings->window ? MIN((guint64)window->limit * places, G_MAXINT32)
-                                            : MAX(DQ_MOST_DISORDER, window->least * places);
-  const DqWide wanted = MIN(2 * depth, most);
-  self->disorder =
-      MAX(self->disorder, is_certain ? wanted : MIN(wanted, 2 * self->disorder + EARLY_PATIENCE));
-  self->reach = CLAMP(self->disorder / places + 2, window->least, window->limit);
-}
-
 static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   const gboolean was_releasing = self->is_releasing;
   self->is_releasing = TRUE;
@@ -73,52 +56,6 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   self->is_releasing = was_releasing;
 }
 
-static void set_strays_aside(DqSequencer *self, DqFeed *feed, const GArray *packets) {
-  const DqProbation *probation = &feed->probation;
-  const gboolean may_be_early = !self->settings->window && feed->standing == DQ_FEED_MEMBER &&
-                                packets->len < EARLY_PATIENCE && probation->low > feed->front &&
-                                probation->top - feed->front <= DQ_MOST_DISORDER;
-  for (guint i = 0; i < packets->len; i++)
-    if (may_be_early)
-      dq_held_append(self->early, dq_held_at(packets, i));
-    else
-      dq_count_unplaced(self, feed, DQ_FINDS_FAR, 0);
-}
-
-void dq_review_early(DqSequencer *self, gboolean at_once) {
-  dq_held_sort_newest_first(self->early, 0);
-  guint different = 0;
-  for (guint i = 0; i < self->early->len; i++)
-    different +=
-        !i || dq_held_at(self->early, i)->counter != dq_held_at(self->early, i - 1)->counter;
-  /* Packets that agree with each other and are not followed are no sign of shuffling. */
-  const gboolean is_shuffled =
-      different >= EARLY_FOR_DISORDER &&
-      dq_held_at(self->early, 0)->serial - dq_held_at(self->early, self->early->len - 1)->serial <
-          2 * (guint64)self->early->len * self->rules->lanes;
-  for (guint i = 0; is_shuffled && i < self->early->len; i++) {
-    const DqHeld *held = dq_held_at(self->early, i);
-    dq_learn_disorder(self,
-                      dq_locate(self, &held->arrival, held->counter).slot -
-                          self->window->newest * self->layout->places,
-                      TRUE);
-  }
-  while (self->early->len) {
-    const DqHeld *held = dq_held_at(self->early, self->early->len - 1);
-    const guint64 age = self->packets - held->serial;
-    if (!at_once && !is_shuffled && age <= (guint64)EARLY_PATIENCE * self->rules->lanes)
-      break;
-    DqFeed *feed = dq_feeds_get(self, &held->arrival);
-    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    if (feed->standing == DQ_FEED_MEMBER && self->disorder &&
-        (is_shuffled || ABS(at.slot - feed->front) <= self->disorder))
-      dq_accept(self, feed, &held->arrival, at);
-    else
-      dq_count_unplaced(self, feed, DQ_FINDS_FAR, 0);
-    g_array_set_size(self->early, self->early->len - 1);
-  }
-}
-
 /* The packets on probation were not the stream's own progress, so any silence before them is
  * evidence about the packets after them. */
 static void forget_times(DqFeed *feed) {
@@ -134,7 +71,7 @@ void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
     release(self, feed, packets);
   } else if (verdict == DQ_VERDICT_STRAY) {
     forget_times(feed);
-    set_strays_aside(self, feed, packets);
+    dq_set_strays_aside(self, feed, packets);
   } else {
     if (feed->standing == DQ_FEED_NEW) {
       dq_feed_set_standing(feed, DQ_FEED_RIVAL);
@@ -188,7 +125,9 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
                                                                   : 0,
       .gap = meaning,
       .had_time = dq_had_time(feed, gap, at.slot - feed->front),
-      .is_off_grid = self->has_grid && senior && dq_is_off_grid(self, feed, at.phase),
+      .is_off_grid = self->has_grid && senior && dq_is_off_grid(self, feed, at.phase) &&
+                     dq_window_find(self->window, at.frame, at.place, &packet->arrival,
+                                    self->reach) != DQ_FINDS_COPY,
       .phase = at.phase,
       .senior_front = senior ? senior->front : 0,
   };
@@ -211,7 +150,7 @@ static gboolean goes_on(const DqSequencer *self, const DqFeed *feed, const DqHel
           feed->front - at.slot <= self->disorder + DQ_SLACK);
 }
 
-/* Whether a packet, which is @step slots from the probation's highest, follows on from it. */
+/* Whether a packet follows on from the probation's highest. */
 static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet,
                         const DqPosition *at, gint64 gap) {
   const DqProbation *probation = &feed->probation;
@@ -299,24 +238,23 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
   return DQ_ON_GROWTH;
 }
 
-/* In a shuffled stream, packets from before a slip still come after the first ones from after it.
+/* Copies, and in a shuffled stream any packets from before a slip, come after the first ones from
+ * after it.
  */
 static gboolean precedes_new_phase(const DqSequencer *self, const DqFeed *feed,
                                    const DqArrival *arrival, const DqPosition *at) {
   const DqProbation *probation = &feed->probation;
   const gboolean is_copy =
       dq_window_find(self->window, at->frame, at->place, arrival, self->reach) == DQ_FINDS_COPY;
+  const gboolean is_shuffled = self->disorder && feed->front - at->slot <= self->disorder &&
+                               at->frame < self->window->newest + self->reach;
   return probation->is_off_grid && feed->standing == DQ_FEED_MEMBER && at->slot <= probation->low &&
-         at->frame < self->window->newest + self->reach &&
-         (is_copy || (self->disorder && feed->front - at->slot <= self->disorder)) &&
-         !dq_is_off_grid(self, feed, at->phase);
+         (is_copy || (is_shuffled && !dq_is_off_grid(self, feed, at->phase)));
 }
 
 gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap) {
-  const DqCounter top = feed->probation.top_counter;
-  const DqPosition at = dq_locate(
-      self, &packet->arrival,
-      top.unwrapped + dq_nearest_turn(packet->arrival.counter - top.wrapped, self->modulus));
+  const DqPosition at = dq_locate(self, &packet->arrival,
+                                  dq_unwrap(self, feed->probation.top_counter, &packet->arrival));
   if (precedes_new_phase(self, feed, &packet->arrival, &at)) {
     dq_accept(self, feed, &packet->arrival, at);
     return TRUE;

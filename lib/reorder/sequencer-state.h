@@ -191,6 +191,11 @@ static inline DqWide dq_frame_of(const DqSequencer *self, DqWide slot) {
   return dq_floor_divide(slot, self->layout->places);
 }
 
+/* A packet's counter without its wraps, as near to @known as it can be. */
+static inline DqWide dq_unwrap(const DqSequencer *self, DqCounter known, const DqArrival *arrival) {
+  return known.unwrapped + dq_nearest_turn(arrival->counter - known.wrapped, self->modulus);
+}
+
 static inline gboolean dq_feed_is_held(const DqFeed *feed) {
   return feed->probation.packets != NULL;
 }
@@ -280,6 +285,11 @@ GArray *dq_probation_close(DqSequencer *self, DqFeed *feed);
 void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict);
 /* Ends the probations that only fill holes before @frame. */
 void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcomers);
+
+/* disorder.c */
+
+/* Counts strays, or keeps them in @early if they may be early packets of a shuffled stream. */
+void dq_set_strays_aside(DqSequencer *self, DqFeed *feed, const GArray *packets);
 /* A packet was @depth slots out of order. */
 void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain);
 /* Decides the packets in @early, if it is time to or with @at_once. */

@@ -134,6 +134,10 @@ static void separate_senders(DqSequencer *self, DqFeed *feed) {
 void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at) {
   DqWindow *window = self->window;
   DqFinding finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+  /* A straggler with the old phase belongs to the run before the slip. */
+  if (finding == DQ_FINDS_HOLE && self->cause == DQ_VERDICT_OFF_GRID && at.slot < self->first &&
+      dq_is_off_grid(self, feed, at.phase))
+    finding = DQ_FINDS_GONE;
   if (finding == DQ_FINDS_HOLE && !fits_place(self, arrival, at.place))
     return;
   if (finding == DQ_FINDS_HOLE && at.frame > window->newest) {
@@ -303,8 +307,7 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   self->now = arrival->time;
   if (G_UNLIKELY(!self->is_running))
     dq_run_start(self, arrival);
-  packet->counter =
-      self->top.unwrapped + dq_nearest_turn(arrival->counter - self->top.wrapped, self->modulus);
+  packet->counter = dq_unwrap(self, self->top, arrival);
   if (G_UNLIKELY(!may_be_sequenced(self, packet))) {
     if (!self->lanes_heard) {
       dq_window_extend(self->window, self->window->next - 1, self->now);

@@ -83,17 +83,20 @@ static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqMark mark, gin
   return fit;
 }
 
-/* The probation of another feed that found wraps in the same silence, or NULL. All feeds must count
- * them alike, so the first to come back decides. */
-static const DqProbation *find_wrapped(const DqSequencer *self, const DqFeed *feed) {
+/* The probation of another feed that has come back from the same silence, or NULL. All feeds must
+ * count the wraps in it alike, so the first to come back decides. */
+static const DqProbation *find_first_back(const DqSequencer *self, const DqFeed *feed, gint64 gap) {
   const DqFeed *other = self->probations.tail ? self->probations.tail->data : NULL;
-  const DqProbation *probation = other ? &other->probation : NULL;
-  return probation && probation->began > feed->time &&
-                 (probation->gap == DQ_GAP_UNCOUNTABLE ||
-                  (probation->gap == DQ_GAP_OUTAGE && self->modulus &&
-                   2 * (probation->top_counter.unwrapped - self->top.unwrapped) > self->modulus))
-             ? probation
+  return other && other != feed && other->probation.began - feed->time > gap / 2 &&
+                 other->probation.began - other->probation.time_before > gap / 2
+             ? &other->probation
              : NULL;
+}
+
+static gboolean found_wraps(const DqSequencer *self, const DqProbation *probation) {
+  return probation->gap == DQ_GAP_UNCOUNTABLE ||
+         (probation->gap == DQ_GAP_OUTAGE && self->modulus &&
+          2 * (probation->top_counter.unwrapped - self->top.unwrapped) > self->modulus);
 }
 
 /* A timestamp beside the counter counts its wraps exactly. */
@@ -154,17 +157,17 @@ DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 
     return explain_by_timestamp(self, feed, arrival, at);
   /* While other feeds go on, they unwrap the counter for this one. */
   const gboolean is_alone = self->time - feed->time < gap / 2;
-  const DqProbation *other = is_alone ? find_wrapped(self, feed) : NULL;
-  if (other) {
-    const DqCounter top = other->top_counter;
-    *at = dq_locate(self, arrival,
-                    top.unwrapped + dq_nearest_turn(arrival->counter - top.wrapped, self->modulus));
+  const DqProbation *other = is_alone ? find_first_back(self, feed, gap) : NULL;
+  if (other && found_wraps(self, other)) {
+    *at = dq_locate(self, arrival, dq_unwrap(self, other->top_counter, arrival));
     return other->gap;
   }
+  const gboolean went_back =
+      other && other->side == DQ_SIDE_BEHIND && other->gap == DQ_GAP_ORDINARY;
+  const double turn = is_alone && !went_back ? slots_a_turn(self) : 0;
   Fit fit = {0};
   for (guint i = 0; i < G_N_ELEMENTS(feed->marks) && !fit.fits; i++)
-    fit = fit_gap(self, feed, feed->marks[i], gap, (double)(at->slot - feed->front),
-                  is_alone ? slots_a_turn(self) : 0);
+    fit = fit_gap(self, feed, feed->marks[i], gap, (double)(at->slot - feed->front), turn);
   if (fit.fits) {
     *at = dq_locate(self, arrival, at->counter + (DqWide)fit.wraps * self->modulus);
     return DQ_GAP_OUTAGE;
