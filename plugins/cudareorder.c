@@ -88,13 +88,14 @@ static void stop(GstDaqiriFilter *filter) {
 }
 
 /* How long after the last data each step is due. Only a live stream falls silent, and packets that
- * upstream is still gathering are no silence. */
+ * upstream is still gathering are no silence. A source that is not live may be a program that waits
+ * for its first frame, but a file that is read slowly must give what it gives when read fast. */
 static gint64 idle_time(const GstCudaReorder *self, DqIdle idle) {
   const gint64 timeout = self->settings.timeout_us * DQ_MICROSECOND;
   if (self->idle_told & 1U << idle || !self->idle_since || (idle == DQ_IDLE_TIMEOUT && !timeout))
     return DQ_NEVER;
   if (!self->is_live)
-    return idle == DQ_IDLE_LULL && !dq_reorder_layout(self->reorder) ? DQ_PROBE_TIME : DQ_NEVER;
+    return idle == DQ_IDLE_LULL && !dq_reorder_layout(self->reorder) ? DQ_PATIENCE : DQ_NEVER;
   return self->latency + (idle == DQ_IDLE_LULL    ? DQ_PROBE_TIME
                           : idle == DQ_IDLE_QUIET ? DQ_PATIENCE
                                                   : timeout);

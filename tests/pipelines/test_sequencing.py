@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import sensors
 import wire
-from launch import Launch, free_port, has, read_frames, wait_until
+from launch import Launch, free_port, has, read_frames, run, wait_until
 from tool import PIPELINES, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -660,3 +660,15 @@ def test_a_pause_of_one_turn_is_shown_by_the_timestamps(play):
     timed = [((n + 65_536 * (n >= 2000)) / 1000, audio(n), 1) for n in range(3000)]
     result = play("rtp-audio", timed)
     assert (result.counts(), result.breaks, result.loss) == ([*range(3000)], [], {})
+
+
+def test_a_capture_that_is_read_slowly_loses_nothing():
+    order = [*range(8, 15), *random.Random(1).sample([*range(8), *range(15, 24)], 17)]
+    order += range(24, 100)
+    source = capture(every(0.001, map(counted, order)))
+    run(
+        f"daqirisrc location={source} burst-size=7 ! identity sleep-time=60000",
+        "! cudareorder backend=cpu sequence=u32be@0 payload-offset=4 packets-per-frame=1",
+        "! filesink location=out.raw",
+    )
+    assert Path("out.raw").read_bytes() == b"".join(counted(n)[4:] for n in range(100))
