@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 import sensors
 import wire
-from launch import Launch, free_port, has, read_frames, run, wait_until
+from launch import Launch, free_port, has, read_frames, wait_until
+from launch import run as run_pipeline
 from tool import PIPELINES, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -666,7 +667,7 @@ def test_a_capture_that_is_read_slowly_loses_nothing():
     order = [*range(8, 15), *random.Random(1).sample([*range(8), *range(15, 24)], 17)]
     order += range(24, 100)
     source = capture(every(0.001, map(counted, order)))
-    run(
+    run_pipeline(
         f"daqirisrc location={source} burst-size=7 ! identity sleep-time=60000",
         "! cudareorder backend=cpu sequence=u32be@0 payload-offset=4 packets-per-frame=1",
         "! filesink location=out.raw",
