@@ -221,16 +221,16 @@ static gboolean is_full(const DqIntake *self, guint packets) {
 /* Whether waiting for more packets would keep a frame from leaving. */
 static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote vote,
                             Urgency urgency) {
-  const guint for_steps = self->rules->time.count || !self->has_step ? FEW : 2;
+  const gboolean learns_steps = self->rules->time.count || !self->has_step;
   if (urgency == AFTER_A_WHILE)
     return self->has_step && vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
   if (urgency == IN_A_LULL)
-    return vote.packets >= MAX(layout->slots, vote.runner_up + for_steps);
+    return vote.packets >= MAX(layout->slots, vote.runner_up + (learns_steps ? FEW : 2));
+  guint enough = learns_steps ? FEW : 1;
   /* A numbered frame leaves when the stream is quiet, and could then not be taken back. */
-  return urgency == WHEN_QUIET &&
-         vote.packets >= MIN(layout->slots, self->rules->frame != DQ_NO_FIELD ? 2
-                                            : for_steps > 2                   ? FEW
-                                                                              : 1);
+  if (self->rules->frame != DQ_NO_FIELD)
+    enough = 2;
+  return urgency == WHEN_QUIET && vote.packets >= MIN(layout->slots, enough);
 }
 
 /* One odd packet must not end an acquisition, so it takes several to refuse the settings. */

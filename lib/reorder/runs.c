@@ -130,8 +130,7 @@ static void rebase(DqSequencer *self, DqFeed *feed) {
   feed->front = at.slot - 1;
   feed->time = first->arrival.time;
   feed->phase = at.phase;
-  if (at.counter > self->top.unwrapped)
-    self->top = (DqCounter){.wrapped = first->arrival.counter, .unwrapped = at.counter};
+  dq_raise_top(self, &first->arrival, &at);
 }
 
 void dq_run_admit(DqSequencer *self, DqFeed *feed) {

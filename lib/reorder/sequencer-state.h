@@ -196,6 +196,11 @@ static inline DqWide dq_unwrap(const DqSequencer *self, DqCounter known, const D
   return known.unwrapped + dq_nearest_turn(arrival->counter - known.wrapped, self->modulus);
 }
 
+static inline void dq_raise_top(DqSequencer *self, const DqArrival *arrival, const DqPosition *at) {
+  if (at->counter > self->top.unwrapped)
+    self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
+}
+
 static inline gboolean dq_feed_is_held(const DqFeed *feed) {
   return feed->probation.packets != NULL;
 }

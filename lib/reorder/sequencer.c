@@ -96,9 +96,7 @@ static inline void follow(DqSequencer *self, DqFeed *feed, const DqArrival *arri
   if (G_LIKELY(!self->is_releasing) || (at->slot > feed->front && arrival->time > self->time))
     self->time = arrival->time;
   feed->front = MAX(feed->front, at->slot);
-
-  if (at->counter > self->top.unwrapped)
-    self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
+  dq_raise_top(self, arrival, at);
 }
 
 static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
@@ -393,7 +391,8 @@ void dq_sequencer_take_held(DqSequencer *self, const GArray *held) {
     if (prepare(self, &packet))
       dq_held_append(prepared, &packet);
   }
-  dq_learn_disorder(self, dq_measure_disorder(self->rules, self->layout->places, prepared), TRUE);
+  dq_learn_disorder(
+      self, dq_measure_disorder(self->rules, self->modulus, self->layout->places, prepared), TRUE);
   for (guint i = prepared->len; i > 0; i--)
     dq_held_append(self->replay, dq_held_at(prepared, i - 1));
   dq_replay(self);

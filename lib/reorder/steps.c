@@ -134,10 +134,10 @@ static const DqArrival *find_predecessor(const GArray *packets, guint index) {
 
 /* The middle step back is taken, so that strays and restarts do not count. In a shuffle, the
  * longest is a few times that. */
-guint64 dq_measure_disorder(const DqRules *rules, guint places, const GArray *packets) {
+guint64 dq_measure_disorder(const DqRules *rules, DqWide modulus, guint places,
+                            const GArray *packets) {
   g_autoptr(GArray) descents = g_array_new(FALSE, FALSE, sizeof(guint64));
   const gboolean by_frame = rules->frame != DQ_NO_FIELD;
-  const DqWide modulus = by_frame ? (DqWide)1 << rules->fields[rules->frame].width : rules->modulus;
   const guint count = MIN(packets->len, SEARCHED);
   for (guint i = 1; i < count; i++) {
     const DqArrival *arrival = &dq_held_at(packets, i)->arrival,

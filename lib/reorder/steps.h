@@ -16,4 +16,5 @@ gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step
 DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets);
 /* The slots by which packets are out of order, or 0 unless many are. Those of numbered frames must
  * have their places. */
-guint64 dq_measure_disorder(const DqRules *rules, guint places, const GArray *packets);
+guint64 dq_measure_disorder(const DqRules *rules, DqWide modulus, guint places,
+                            const GArray *packets);

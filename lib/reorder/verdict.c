@@ -86,6 +86,13 @@ static DqVerdict judge_crossing(const DqSequencer *self, const DqFeed *feed, DqO
              : DQ_VERDICT_BELONGS;
 }
 
+/* A continuous stream's first few packets show no pace, so a gap among them is no sign of a
+ * restart. They may just have overtaken each other. */
+static DqWide earliest_straggler(const DqSequencer *self, const DqFeed *feed) {
+  const gboolean has_just_begun = !self->by_frame && feed->front - feed->first < DQ_SLACK;
+  return feed->first - self->disorder - (has_just_begun ? DQ_SLACK : 0);
+}
+
 static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
   const DqProbation *probation = &feed->probation;
   const guint count = probation->packets->len, others = count_others(probation);
@@ -116,7 +123,7 @@ static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOcc
   /* They only fit holes. After a long silence that is by accident. */
   return probation->silence && !copies &&
                  (probation->silence >= DQ_PATIENCE || count >= MANY ||
-                  probation->low < feed->first - self->disorder)
+                  probation->low < earliest_straggler(self, feed))
              ? DQ_VERDICT_WENT_BACK
              : DQ_VERDICT_BELONGS;
 }

@@ -673,3 +673,13 @@ def test_a_capture_that_is_read_slowly_loses_nothing():
         "! filesink location=out.raw",
     )
     assert Path("out.raw").read_bytes() == b"".join(counted(n)[4:] for n in range(100))
+
+
+@pytest.mark.parametrize("delay", [0.06, 0.9])
+@pytest.mark.parametrize("later", [0, 98])
+def test_the_first_packet_is_overtaken(play, delay, later):
+    timed = every(delay, map(counted, [1, 0])) + every(
+        delay, map(counted, range(2, 2 + later)), 2 * delay
+    )
+    result = play(COUNTED, timed)
+    assert (result.counts(), result.breaks, result.loss) == ([*range(2 + later)], [], {})

@@ -189,7 +189,7 @@ def test_udpsrc_feeds_daqiripack(port, tmp_path):
     source = f"udpsrc address=127.0.0.1 port={port} reuse=false"
     with Launch(f"{source} ! daqiripack ! {reorder} ! filesink-gds location={out}") as rx:
         rx.playing()
-        send(port, [numbered(1), numbered(0)])
+        send(port, [numbered(0), numbered(1)])
         # Two timers must fire for this: the packer's and the recorder's.
         wait_until(lambda: out.read_bytes() == filling(0, 1))
         has(rx.interrupt().stats("daqiripack"), packets=2)
