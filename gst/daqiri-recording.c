@@ -249,6 +249,8 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
                       "How far back a recording reaches when it is started");
   gst_daqiri_add_uint64(AT(pre_trigger_size), "pre-trigger-size", DQ_GIB,
                         "The most bytes that are kept for that");
+  gst_daqiri_add_uint64(AT(buffer_size), "buffer-size", 256 * DQ_MIB,
+                        "The most bytes that wait in memory while the disk or the store stalls");
   const GSignalFlags flags = G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION;
   g_signal_new_class_handler("start-recording", G_TYPE_FROM_CLASS(klass), flags,
                              G_CALLBACK(start_recording), NULL, NULL, NULL, G_TYPE_NONE, 0);

@@ -138,7 +138,7 @@ if host_machine.cpu_family() == 'x86_64'
   core_sources += files('reorder/convert-avx2.c', 'reorder/convert-avx512.c')
 endif
 
-s3_sources = files('s3/account.c', 's3/bucket.c', 's3/client.c', 's3/upload.c')
+subdir('s3')
 
 # The compiler does not report what the assembler includes, so a header stands for such a file.
 embed = ['sh', '-c', 'echo "/* $(cksum <"$1") */"; echo "$2"', '-', '@INPUT@', '#define DQ_EMBEDDED "@INPUT@"']

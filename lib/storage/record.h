@@ -49,6 +49,7 @@ typedef struct {
   gboolean wait_for_start;
   guint pre_trigger_ms;
   guint64 pre_trigger_size;
+  guint64 buffer_size; /* The most bytes that wait for the disk or the store. */
 
   /* Only for files. */
   gboolean append;
@@ -106,6 +107,8 @@ struct DqPlace {
   gboolean (*begin)(DqPlace *place, GError **error);
   /* Optional: removes what has left the ring. On another thread, never beside open_next(). */
   gboolean (*prune)(DqPlace *place, GError **error);
+  /* Optional: the bytes that its tracks have taken and still hold in memory. On any thread. */
+  guint64 (*count_buffered)(DqPlace *place);
 
   gboolean is_numbered; /* Each stop and start begins a track. */
   guint64 largest;      /* The size of a track that it cannot pass, or 0. */
