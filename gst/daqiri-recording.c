@@ -5,9 +5,10 @@
 #include "daqiri-buffer.h"
 #include "daqiri-caps.h"
 #include "daqiri-properties.h"
+#include "storage/endings.h"
 
-/* No byte waits longer for its chunk to fill, so a crash loses little of a slow stream. */
-#define FLUSH_AFTER (250 * DQ_MILLISECOND)
+/* In a silence, a stop waits this long for data that had arrived before it. */
+#define STOP_DELAY (250 * DQ_MILLISECOND)
 
 /* Data that seems older than this when recording is stopped has the times of another clock. */
 #define LONGEST_LAG (60 * DQ_SECOND)
@@ -20,9 +21,28 @@ typedef struct {
 G_DEFINE_ABSTRACT_TYPE(GstDaqiriRecordingSink, gst_daqiri_recording_sink,
                        gst_daqiri_base_sink_get_type())
 
+static gboolean gives_only_raw_data(GstPad *pad) {
+  g_autoptr(GstCaps) caps = gst_pad_peer_query_caps(pad, NULL);
+  for (guint i = 0; i < gst_caps_get_size(caps); i++) {
+    const char *name = gst_structure_get_name(gst_caps_get_structure(caps, i));
+    if (!g_str_has_prefix(name, "application/x-daqiri-") && !g_str_has_suffix(name, "/x-raw") &&
+        !g_str_has_prefix(name, "other/tensor"))
+      return FALSE;
+  }
+  return gst_caps_get_size(caps) > 0;
+}
+
+gboolean gst_daqiri_recording_sink_check(GstDaqiriRecordingSink *self, GError **error) {
+  return dq_record_settings_check(&self->given, error) &&
+         (dq_ending_check(&self->given, NULL, 0, NULL) ||
+          !gives_only_raw_data(GST_BASE_SINK_PAD(self)) ||
+          dq_ending_check(&self->given, NULL, 0, error));
+}
+
 gboolean gst_daqiri_recording_sink_settle(GstDaqiriRecordingSink *self, GError **error) {
-  if (!dq_record_settings_check(&self->given, error))
+  if (!gst_daqiri_recording_sink_check(self, error))
     return FALSE;
+  self->has_checked_ending = self->has_waited = self->has_lost_masks = FALSE;
   self->settings = self->given;
   self->settings.format = dq_recording_format(self->given.format, self->given.location);
   self->settings.read_type = gst_daqiri_caps_read_text;
@@ -38,14 +58,13 @@ gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqPlace *p
   if (last && last->is_start)
     g_async_queue_push_front(self->orders, g_steal_pointer(&last));
   g_free(last);
-  self->failed = FALSE;
   self->is_recording = !self->settings.wait_for_start;
   self->hasty_stop = 0;
-  self->flush_time = DQ_NEVER;
-  self->recorder = dq_recorder_new(&self->settings, place, &self->parent.stats.report, error);
-  if (self->recorder)
+  self->backlog = dq_backlog_new(&self->settings, place, &self->parent.stats.report,
+                                 gst_daqiri_post_error, self, error);
+  if (self->backlog)
     gst_daqiri_timer_start(&self->timer);
-  return self->recorder != NULL;
+  return self->backlog != NULL;
 }
 
 /* What had arrived before a stop may still be on its way here. @next is such a record, or NULL. */
@@ -54,28 +73,24 @@ static gboolean must_wait(const GstDaqiriRecordingSink *self, const Order *order
   if (order->is_start)
     return FALSE;
   return next ? next->time < order->time && next->time > order->time - LONGEST_LAG
-              : ABS(dq_wall_time() - MAX(order->time, self->busy_time)) < FLUSH_AFTER;
+              : ABS(dq_wall_time() - MAX(order->time, self->busy_time)) < STOP_DELAY;
 }
 
 /* With the lock. */
-static gboolean follow_orders(GstDaqiriRecordingSink *self, const DqRecord *next, gboolean is_last,
-                              GError **error) {
+static void follow_orders(GstDaqiriRecordingSink *self, const DqRecord *next, gboolean is_last) {
   for (Order *order; (order = g_async_queue_try_pop(self->orders));) {
     if (!is_last && must_wait(self, order, next)) {
       g_async_queue_push_front(self->orders, order);
-      if (!next)
-        gst_daqiri_timer_set(&self->timer, dq_now() + FLUSH_AFTER);
-      return TRUE;
+      gst_daqiri_timer_set(&self->timer, dq_now() + STOP_DELAY);
+      return;
     }
     g_autofree Order *due = order;
-    if (!dq_recorder_trigger(self->recorder, due->is_start, error))
-      return FALSE;
+    dq_backlog_trigger(self->backlog, due->is_start);
     if (due->is_start != self->is_recording)
       self->hasty_stop = due->is_start || next ? 0 : due->time;
     self->is_recording = due->is_start;
     self->busy_time = dq_wall_time();
   }
-  return TRUE;
 }
 
 /* With the lock. A stop in a silence is put off again if @next shows that it was only a stall. */
@@ -88,19 +103,16 @@ static void review_stop(GstDaqiriRecordingSink *self, const DqRecord *next) {
   self->hasty_stop = 0;
 }
 
-static gboolean flush(GstDaqiriRecordingSink *self, DqFlush how, GError **error) {
+static void flush(GstDaqiriRecordingSink *self, DqFlush how) {
   DQ_LOCK(&self->lock);
-  self->flush_time = DQ_NEVER;
-  const gboolean is_done = follow_orders(self, NULL, how != DQ_FLUSH_PAUSE, error) &&
-                           dq_recorder_flush(self->recorder, how, error);
-  self->failed |= !is_done;
-  return is_done;
+  follow_orders(self, NULL, TRUE);
+  dq_backlog_flush(self->backlog, how);
 }
 
-static void flush_in_time(gpointer self) {
-  GError *error = NULL;
-  if (!flush(self, DQ_FLUSH_PAUSE, &error))
-    gst_daqiri_post_error(self, error);
+static void follow_orders_in_time(gpointer sink) {
+  GstDaqiriRecordingSink *self = sink;
+  DQ_LOCK(&self->lock);
+  follow_orders(self, NULL, FALSE);
 }
 
 static void give_order(GstDaqiriRecordingSink *self, gboolean is_start) {
@@ -119,17 +131,17 @@ static void stop_recording(GstDaqiriRecordingSink *self) {
 
 static void stop(GstDaqiriBaseSink *sink) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
-  GError *error = NULL;
   gst_daqiri_timer_stop(&self->timer);
-  if (self->recorder && !flush(self, DQ_FLUSH_CUT, &error))
-    gst_daqiri_post_error(self, error);
-  g_clear_pointer(&self->recorder, dq_recorder_free);
+  if (self->backlog)
+    flush(self, DQ_FLUSH_CUT);
+  g_clear_pointer(&self->backlog, dq_backlog_free);
   g_clear_pointer(&self->caps, g_free);
 }
 
+/* The recorder's thread posts its own failure. */
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
-  GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
-  return flush(self, DQ_FLUSH_END, error) ? DQ_OK : DQ_FAILED;
+  flush((GstDaqiriRecordingSink *)sink, DQ_FLUSH_END);
+  return DQ_OK;
 }
 
 static gboolean set_caps(GstBaseSink *base, GstCaps *caps) {
@@ -146,10 +158,19 @@ static DqStatus lend_packets(GstDaqiriRecordingSink *self, GstBuffer *buffer,
   g_autoptr(DqBurst) readable = burst ? dq_burst_on_host(burst, error) : NULL;
   if (!readable)
     return DQ_FAILED;
-  if (readable != burst && dq_report_first(&self->parent.stats.report, DQ_RECORD_PACKETS))
+  if (readable != burst)
     dq_report_label(&self->parent.stats.report, "memory", "staged");
   return use(self, &(DqRecord){readable->packets[0].time, readable, 0, readable->count}, progress,
              error);
+}
+
+/* Where upstream's caps did not tell at the start, the first bytes do. */
+static gboolean check_ending(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
+  const gboolean is_raw = record->info || record->bytes.gpu;
+  if (self->has_checked_ending || !record->bytes.size)
+    return TRUE;
+  return self->has_checked_ending = dq_ending_check(&self->given, record->bytes.data,
+                                                    is_raw ? 0 : record->bytes.size, error);
 }
 
 DqStatus gst_daqiri_recording_sink_lend(GstDaqiriRecordingSink *self, GstBuffer *buffer,
@@ -165,16 +186,17 @@ DqStatus gst_daqiri_recording_sink_lend(GstDaqiriRecordingSink *self, GstBuffer 
                      .caps = self->caps ? self->caps : "",
                      .pts = (gint64)GST_BUFFER_PTS(buffer),
                      .discont = info && (info->discont || GST_BUFFER_IS_DISCONT(buffer))};
-  if (!info && self->expects_masks && dq_report_first(&self->parent.stats.report, DQ_RECORD_FRAMES))
+  if (!info && self->expects_masks && !self->has_lost_masks)
     dq_report_notice(&self->parent.stats.report, DQ_NOTICE_WARNING,
                      "The frames have lost their masks in a converter, so their holes are not "
                      "recorded. Record before it.");
+  self->has_lost_masks |= !info && self->expects_masks;
   if (record.bytes.gpu)
-    return use(self, &record, progress, error);
+    return check_ending(self, &record, error) ? use(self, &record, progress, error) : DQ_FAILED;
   GstMapInfo map;
   if (!gst_daqiri_buffer_map(buffer, &map, error))
     return DQ_FAILED;
-  if (frame && dq_report_first(&self->parent.stats.report, DQ_RECORD_PACKETS))
+  if (frame)
     dq_report_label(&self->parent.stats.report, "memory", "staged");
   record.bytes.data = map.data;
   record.bytes.size = map.size;
@@ -182,26 +204,47 @@ DqStatus gst_daqiri_recording_sink_lend(GstDaqiriRecordingSink *self, GstBuffer 
   if (!info || gst_buffer_n_memory(buffer) != 1 ||
       !gst_memory_is_type(map.memory, GST_ALLOCATOR_SYSMEM))
     record.bytes.owner = NULL;
-  const DqStatus status = use(self, &record, progress, error);
+  const DqStatus status =
+      check_ending(self, &record, error) ? use(self, &record, progress, error) : DQ_FAILED;
   gst_buffer_unmap(buffer, &map);
   return status;
+}
+
+static gboolean is_live(GstDaqiriRecordingSink *self) {
+  g_autoptr(GstQuery) query = gst_query_new_latency();
+  gboolean live = FALSE;
+  if (gst_pad_peer_query(GST_BASE_SINK_PAD(self), query))
+    gst_query_parse_latency(query, &live, NULL, NULL);
+  return live;
+}
+
+/* A file that is read faster than the disk takes it only has to wait. */
+static DqStatus wait_for_room(GstDaqiriRecordingSink *self, const DqRecord *record) {
+  DqWaker *waker = &self->parent.waker;
+  const DqStatus status =
+      dq_backlog_wait(self->backlog, record, waker, self->has_waited ? DQ_NEVER : 0);
+  if (status != DQ_AGAIN)
+    return status;
+  self->has_waited = TRUE;
+  if (is_live(self))
+    dq_report_notice(&self->parent.stats.report, DQ_NOTICE_WARNING,
+                     "The disk has fallen behind by buffer-size=%lu bytes, so the stream must wait "
+                     "and may lose packets. Raise it, or record to a faster disk.",
+                     self->settings.buffer_size);
+  return dq_backlog_wait(self->backlog, record, waker, DQ_NEVER);
 }
 
 DqStatus gst_daqiri_recording_sink_store(gpointer sink, const DqRecord *record, gsize *progress,
                                          GError **error) {
   GstDaqiriRecordingSink *self = sink;
+  const DqStatus status = wait_for_room(self, record);
+  if (status != DQ_OK)
+    return status;
   DQ_LOCK(&self->lock);
-  if (self->failed)
-    return DQ_END;
-  if (self->flush_time == DQ_NEVER) {
-    self->flush_time = dq_now() + FLUSH_AFTER;
-    gst_daqiri_timer_set(&self->timer, self->flush_time);
-  }
   review_stop(self, record);
-  self->failed = !follow_orders(self, record, FALSE, error) ||
-                 !dq_recorder_write(self->recorder, record, error);
+  follow_orders(self, record, FALSE);
   self->busy_time = dq_wall_time();
-  return self->failed ? DQ_FAILED : DQ_OK;
+  return dq_backlog_write(self->backlog, record, error) ? DQ_OK : DQ_FAILED;
 }
 
 static void finalize(GObject *object) {
@@ -261,5 +304,5 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
 static void gst_daqiri_recording_sink_init(GstDaqiriRecordingSink *self) {
   self->orders = g_async_queue_new_full(g_free);
   g_mutex_init(&self->lock);
-  gst_daqiri_timer_init(&self->timer, flush_in_time, self);
+  gst_daqiri_timer_init(&self->timer, follow_orders_in_time, self);
 }

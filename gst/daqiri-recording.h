@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The base of the sinks that record: their common properties, the trigger, and timely flushing. */
+/* The base of the sinks that record: their common properties, the trigger, and the buffer. */
 #pragma once
 
 #include "daqiri-sink.h"
-#include "storage/recorder.h"
+#include "storage/backlog.h"
 
 typedef struct {
   GstDaqiriBaseSink parent;
@@ -12,13 +12,12 @@ typedef struct {
 
   /* The rest is the base's own. */
   char *caps;
-  gboolean expects_masks;
+  gboolean expects_masks, has_lost_masks, has_checked_ending, has_waited;
   GAsyncQueue *orders; /* To start and stop, which any thread may give without waiting. */
   GstDaqiriTimer timer;
   GMutex lock; /* Of what follows, between the streaming thread and the timer. */
-  DqRecorder *recorder;
-  gboolean failed;
-  gint64 flush_time, busy_time; /* DQ_NEVER while nothing waits. */
+  DqBacklog *backlog;
+  gint64 busy_time; /* Of the last record or order, since 1970. */
   gboolean is_recording;
   gint64 hasty_stop; /* The time of a stop that was followed before any later data came, or 0. */
 } GstDaqiriRecordingSink;
@@ -30,6 +29,9 @@ typedef struct {
 
 GType gst_daqiri_recording_sink_get_type(void);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstDaqiriRecordingSink, gst_object_unref)
+
+/* Of the properties, and of location against what upstream can give. */
+gboolean gst_daqiri_recording_sink_check(GstDaqiriRecordingSink *sink, GError **error);
 
 /* For start(): checks the properties and makes @settings of them, then begins to record. */
 gboolean gst_daqiri_recording_sink_settle(GstDaqiriRecordingSink *sink, GError **error);
@@ -43,7 +45,7 @@ DqStatus gst_daqiri_recording_sink_lend(GstDaqiriRecordingSink *sink, GstBuffer 
                                         gboolean may_use_gpu, GstDaqiriUseRecord use,
                                         gsize *progress, GError **error);
 
-/* The one that hands it to the recorder. */
+/* The one that hands it to the recorder. It waits while the buffer is full. */
 DqStatus gst_daqiri_recording_sink_store(gpointer sink, const DqRecord *record, gsize *progress,
                                          GError **error);
 

@@ -49,7 +49,8 @@ static void stop(GstDaqiriBaseSink *sink) {
 
 static DqStatus write_pipe(gpointer data, const DqRecord *record, gsize *progress, GError **error) {
   GstDaqiriBaseSink *sink = data;
-  if (g_async_queue_try_pop(GST_FILE_SINK_GDS(sink)->parent.orders))
+  g_autofree gpointer order = g_async_queue_try_pop(GST_FILE_SINK_GDS(sink)->parent.orders);
+  if (order)
     dq_report_notice(&sink->stats.report, DQ_NOTICE_WARNING,
                      "A recording to a pipe or a device cannot be stopped and started.");
   return dq_pipe_write(GST_FILE_SINK_GDS(sink)->pipe, record, progress, &sink->waker, error);
@@ -69,7 +70,7 @@ static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
 }
 
 static gboolean check(GstElement *element, GError **error) {
-  return dq_record_settings_check(&GST_FILE_SINK_GDS(element)->parent.given, error);
+  return gst_daqiri_recording_sink_check(&GST_FILE_SINK_GDS(element)->parent, error);
 }
 
 #define AT(member) klass, offsetof(GstFileSinkGds, parent.given.member)

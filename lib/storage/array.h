@@ -11,6 +11,9 @@ typedef struct {
   DqSigmf *sigmf; /* NULL for .npy. */
   char *caps;     /* Of the last frame, or NULL. */
   DqFrameType type;
+  DqReport *report;
+  gboolean was_renumbered; /* The last frame. */
+  gboolean is_flat; /* Its frames differ in length, so the .npy array has no axis for them. */
 } DqArray;
 
 /* Both arguments outlive it. */

@@ -9,7 +9,9 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 gboolean dq_file_fail(const DqFile *file, const char *action, GError **error) {
@@ -20,6 +22,7 @@ gboolean dq_file_fail(const DqFile *file, const char *action, GError **error) {
       : code == DQ_ERROR_NOT_FOUND ? "Create its folder, or correct location"
       : code == DQ_ERROR_DENIED    ? "Choose a location that this user may write to"
       : number == EFBIG            ? "Raise `ulimit -f`, or use a file system for larger files"
+      : number == EMFILE           ? "Raise `ulimit -n`"
       : number == EPIPE            ? "Keep its reader running"
                                    : "Check location, and the disk";
   return dq_fail(error, code, "Cannot %s \"%s\": %s. %s.", action, file->path, g_strerror(number),
@@ -33,16 +36,21 @@ static gboolean lock(const DqFile *file, int how, GError **error) {
                  file->path);
 }
 
+DqFile dq_file_peek(const char *path) {
+  return (DqFile){.path = g_strdup(path),
+                  .fd = path ? open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1};
+}
+
 gboolean dq_file_check_idle(const char *path, GError **error) {
-  g_auto(DqFile) file = {g_strdup(path), open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
+  g_auto(DqFile) file = dq_file_peek(path);
   return file.fd < 0 || lock(&file, LOCK_SH, error);
 }
 
-gboolean dq_file_check_unread(const DqFile *file, GError **error) {
-  struct flock other = {F_WRLCK};
-  return fcntl(file->fd, F_OFD_GETLK, &other) != 0 || other.l_type != F_RDLCK ||
-         dq_fail(error, DQ_ERROR_BUSY, "\"%s\" is being replayed. Choose another location.",
-                 file->path);
+gboolean dq_file_check_unread(const char *path, GError **error) {
+  g_auto(DqFile) file = dq_file_peek(path);
+  struct flock other = {.l_type = F_WRLCK};
+  return file.fd < 0 || fcntl(file.fd, F_OFD_GETLK, &other) != 0 || other.l_type != F_RDLCK ||
+         dq_fail(error, DQ_ERROR_BUSY, "\"%s\" is being replayed. Choose another location.", path);
 }
 
 gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError **error) {
@@ -149,43 +157,45 @@ gboolean dq_file_cut(const DqFile *file, guint64 size, GError **error) {
 }
 
 gboolean dq_file_sync(const DqFile *file, GError **error) {
-  if (fdatasync(file->fd) != 0)
-    return dq_file_fail(file, "sync", error);
-  /* A folder that may be written need not be readable, and not every file system syncs one. */
-  g_autofree char *name = g_path_get_dirname(file->path);
-  int folder = open(name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  if (folder >= 0) {
-    fsync(folder);
-    close(folder);
-  }
-  return TRUE;
+  return fdatasync(file->fd) == 0 || dq_file_fail(file, "sync", error);
 }
 
-/* A new, empty file whose name begins with @path and @middle. */
-static gboolean open_beside(DqFile *file, const char *path, const char *middle, GError **error) {
-  *file = (DqFile){g_strconcat(path, middle, "XXXXXX", NULL)};
-  file->fd = g_mkstemp_full(file->path, O_WRONLY | O_CLOEXEC, 0666);
-  return file->fd >= 0 || dq_file_fail(&(DqFile){(char *)path}, "write beside", error);
+guint64 dq_file_size(const DqFile *file) {
+  struct stat status;
+  return fstat(file->fd, &status) == 0 ? status.st_size : 0;
 }
 
-gboolean dq_file_move_tail(const DqFile *file, guint64 end, DqReport *report, GError **error) {
-  g_auto(DqFile) tail = {0};
-  if (end >= file->size)
-    return TRUE;
-  g_autoptr(GMappedFile) mapped = g_mapped_file_new(file->path, FALSE, NULL);
-  if (!mapped || g_mapped_file_get_length(mapped) != file->size)
-    return dq_file_fail(file, "read", error);
-  if (!open_beside(&tail, file->path, ".tail.", error) ||
-      !dq_file_write(&tail, g_mapped_file_get_contents(mapped) + end, file->size - end, &tail.size,
-                     error) ||
-      !dq_file_sync(&tail, error))
-    return FALSE;
-  dq_report_notice(
-      report, DQ_NOTICE_WARNING,
-      "\"%s\" was cut off when it was recorded. Its last %lu bytes are not known to be "
-      "whole, and are now in \"%s\".",
-      file->path, tail.size, tail.path);
-  return dq_file_cut(file, end, error);
+gboolean dq_file_has_name(const DqFile *file) {
+  struct stat status;
+  return fstat(file->fd, &status) == 0 && status.st_nlink > 0;
+}
+
+char *dq_file_descriptor_path(const DqFile *file) {
+  return g_strdup_printf("/proc/self/fd/%d", file->fd);
+}
+
+guint64 dq_file_free_space(const DqFile *file) {
+  struct statvfs status;
+  return fstatvfs(file->fd, &status) == 0 ? status.f_bavail * status.f_frsize : 0;
+}
+
+void dq_file_reserve(const DqFile *file, guint64 from, guint64 end) {
+  struct rlimit limit;
+  /* Some file systems answer a reserve beyond `ulimit -f` with a signal that ends the process. */
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
+    end = MIN(end, limit.rlim_cur);
+  if (from < end)
+    fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)from, (off_t)(end - from));
+}
+
+void dq_file_release_reserve(const DqFile *file) {
+  struct stat status;
+  if (fstat(file->fd, &status) == 0)
+    dq_file_cut(file, status.st_size, NULL);
+}
+
+gboolean dq_path_is_descriptor(const char *path) {
+  return g_regex_match_simple("^/(dev/std[a-z]+|(dev|proc/.+)/fd/[0-9]+)$", path, G_REGEX_RAW, 0);
 }
 
 gboolean dq_file_has_data(const char *path) {
@@ -193,37 +203,15 @@ gboolean dq_file_has_data(const char *path) {
   return stat(path, &status) == 0 && status.st_size > 0;
 }
 
-gboolean dq_file_replace(const char *path, const void *data, gsize size, GError **error) {
-  g_auto(DqFile) draft = {0};
-  if (!open_beside(&draft, path, ".", error))
-    return FALSE;
-  const DqFile named = {(char *)path, draft.fd};
-  if (dq_file_write(&named, data, size, &draft.size, error) &&
-      (rename(draft.path, path) == 0 || dq_file_fail(&named, "replace", error)))
-    return TRUE;
-  unlink(draft.path);
-  return FALSE;
-}
-
-gboolean dq_file_sync_name(const char *path, GError **error) {
-  g_auto(DqFile) file = {g_strdup(path), open(path, O_RDONLY | O_CLOEXEC)};
-  return (file.fd >= 0 && fdatasync(file.fd) == 0) || dq_file_fail(&file, "sync", error);
+/* A folder that may be written need not be readable, and not every file system syncs one. */
+void dq_file_sync_folder(const char *path) {
+  g_autofree char *name = g_path_get_dirname(path);
+  g_auto(DqFile) folder = dq_file_peek(name);
+  if (folder.fd >= 0)
+    fsync(folder.fd);
 }
 
 gboolean dq_file_remove(const char *path, GError **error) {
   return unlink(path) == 0 || errno == ENOENT ||
-         dq_file_fail(&(DqFile){(char *)path}, "remove", error);
-}
-
-gboolean dq_file_set_aside(const char *path, DqReport *report, GError **error) {
-  g_auto(DqFile) other = {0};
-  if (!dq_file_has_data(path))
-    return TRUE;
-  if (!open_beside(&other, path, ".", error))
-    return FALSE;
-  if (rename(path, other.path) != 0)
-    return dq_file_fail(&(DqFile){(char *)path}, "rename", error);
-  dq_report_notice(report, DQ_NOTICE_INFO, "What an earlier recording left is now \"%s\".",
-                   other.path);
-  return TRUE;
+         dq_file_fail(&(DqFile){.path = (char *)path}, "remove", error);
 }

@@ -5,6 +5,9 @@
 #include "base/report.h"
 #include "base/waker.h"
 
+/* The least that a disk writes at once, and so the least that a power cut loses. */
+#define DQ_SECTOR 512
+
 typedef struct {
   char *path;
   int fd;
@@ -18,8 +21,8 @@ gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError
 /* The same, and it refuses a pipe or a device. */
 gboolean dq_file_open_regular(DqFile *file, const char *path, gboolean may_exist, GError **error);
 gboolean dq_file_open_to_read(DqFile *file, const char *path, GError **error);
-/* Refuses one that is open in that way. */
-gboolean dq_file_check_unread(const DqFile *file, GError **error);
+/* Only to look at it. The descriptor is negative if it cannot be opened, or @path is NULL. */
+DqFile dq_file_peek(const char *path);
 void dq_file_close(DqFile *file);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqFile, dq_file_close)
 
@@ -36,20 +39,30 @@ DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsiz
                         DqWaker *waker, GError **error);
 
 gboolean dq_file_cut(const DqFile *file, guint64 size, GError **error);
-/* The data, and the file's name in its folder. */
 gboolean dq_file_sync(const DqFile *file, GError **error);
 
-/* Moves what a crash has left from @end on into a file of its own, with a warning. */
-gboolean dq_file_move_tail(const DqFile *file, guint64 end, DqReport *report, GError **error);
+/* What it is now. */
+guint64 dq_file_size(const DqFile *file);
+gboolean dq_file_has_name(const DqFile *file);
+/* A path that stands for this file, whatever has become of its name. */
+char *dq_file_descriptor_path(const DqFile *file);
 
-/* The small files beside a recording, by name. */
+/* Of its file system, in bytes. */
+guint64 dq_file_free_space(const DqFile *file);
+/* Takes disk space up to the offset @end where that is possible, and leaves the size as it is. */
+void dq_file_reserve(const DqFile *file, guint64 from, guint64 end);
+void dq_file_release_reserve(const DqFile *file);
 
+/* The rest goes by name. */
+
+/* Such a name as /dev/stdout stands for a file elsewhere. */
+gboolean dq_path_is_descriptor(const char *path);
 /* Refuses a file that is being recorded. */
 gboolean dq_file_check_idle(const char *path, GError **error);
+/* Refuses one that a source of this project is reading. */
+gboolean dq_file_check_unread(const char *path, GError **error);
 gboolean dq_file_has_data(const char *path);
-/* The file has all of its old content or all of the new, whenever the process is killed. */
-gboolean dq_file_replace(const char *path, const void *data, gsize size, GError **error);
-gboolean dq_file_sync_name(const char *path, GError **error);
-/* For both, the file need not exist. */
+/* Waits until the disk has the names in the folder that holds @path. */
+void dq_file_sync_folder(const char *path);
+/* The file need not exist. */
 gboolean dq_file_remove(const char *path, GError **error);
-gboolean dq_file_set_aside(const char *path, DqReport *report, GError **error);

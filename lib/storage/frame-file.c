@@ -1,234 +1,302 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Data goes first, then its lines in the index, then the .npy header or SigMF's metadata. So
- * whenever a run is killed, nothing describes more than is there. */
+/* The data is synced first, then its lines in the index, and then the .npy header or SigMF's
+ * metadata. So after a crash or a power cut, nothing describes more than the disk has. */
 #include "storage/array.h"
 #include "storage/index-reader.h"
 #include "storage/index.h"
+#include "storage/side-files.h"
+#include "storage/syncer.h"
 #include "storage/tracks.h"
+#include "storage/writer.h"
 
-/* Rewriting SigMF's metadata takes at most one part in so many of the time. */
-#define META_SHARE 20
+/* The descriptions of the data that has been written, which wait until the disk has that data. */
+typedef struct {
+  GString *lines, *meta;
+  char *header;
+} Checkpoint;
 
 typedef struct {
   DqTrack track;
   const DqRecordSettings *settings;
   DqReport *report;
-  DqFile file;
-  guint64 first; /* The offset of this run's bytes. */
+  DqOutput output;
   DqWriter *writer;
   guint64 counted_bytes, counted_frames;
 
   char *index_path; /* NULL where there is no place for one. */
   DqIndex *index;
+  gboolean has_earlier_index;
   guint64 whole_end; /* Of the last frame that is written. */
   gboolean all_frames;
 
   DqArray *array; /* NULL for a raw file. */
   char *meta_path;
-  gboolean meta_is_open;
+  gboolean meta_is_open;   /* It says that more samples may follow. */
   gboolean has_other_meta; /* What is appended to has metadata that somebody has edited. */
-  gint64 next_meta;
-} FrameFile;
 
-/* Such a name stands for a file elsewhere. */
-static gboolean names_descriptor(const char *path) {
-  return g_str_has_prefix(path, "/dev/std") || g_str_has_prefix(path, "/dev/fd/") ||
-         g_str_has_prefix(path, "/proc/");
-}
+  DqSyncer syncer;
+  Checkpoint checkpoint;
+  guint64 checkpoint_end; /* How much had been written at the last one. */
+} FrameFile;
 
 static gboolean refuse_append(const FrameFile *self, const char *why, GError **error) {
   return dq_fail(error, DQ_ERROR_READ, "Cannot append to \"%s\": %s. Choose another location.",
-                 self->file.path, why);
+                 self->output.file.path, why);
 }
 
-static gboolean learn_frame(FrameFile *self, const DqIndexEntry *entry, guint64 end,
-                            GError **error) {
+static gboolean learn_frame(FrameFile *self, const DqIndexEntry *entry, GError **error) {
   const DqRecord record = {.bytes.size = entry->size,
                            .info = entry->info,
                            .caps = entry->caps,
                            .discont = entry->info->discont};
-  if (entry->offset + entry->size > self->first)
+  if (entry->offset + entry->size > self->output.file.size)
     return refuse_append(self, "it is shorter than its index says", error);
-  if (self->array && entry->offset != end)
+  if (self->array && entry->offset != self->whole_end)
     return refuse_append(self, "its index describes another file", error);
-  return !self->array || dq_array_add(self->array, &record, end, error);
+  self->whole_end = MAX(self->whole_end, entry->offset + entry->size);
+  return !self->array || dq_array_add(self->array, &record, entry->offset, error);
 }
 
-static gboolean is_own_meta(const FrameFile *self, guint64 size) {
+static gboolean is_own_meta(const FrameFile *self) {
   g_autofree char *found = NULL;
-  g_autoptr(GString) own = dq_sigmf_text(self->array->sigmf, size, FALSE);
+  g_autoptr(GString) own = dq_sigmf_text(self->array->sigmf, self->whole_end, FALSE);
   return g_file_get_contents(self->meta_path, &found, NULL, NULL) && g_str_equal(found, own->str);
 }
 
-/* Learns the earlier frames from the index, and ends an array with the last of them. */
-static gboolean continue_file(FrameFile *self, GError **error) {
+/* Learns the frames of a file that is appended to from its index. */
+static gboolean learn_frames(FrameFile *self, GError **error) {
   g_auto(DqIndexReader) reader = {0};
-  guint64 end = self->array ? self->array->start : 0;
   DqIndexEntry entry;
   DqStatus status;
-  if (!self->index_path || !g_file_test(self->index_path, G_FILE_TEST_EXISTS))
+  self->has_earlier_index = self->index_path && g_file_test(self->index_path, G_FILE_TEST_EXISTS);
+  if (!self->has_earlier_index)
     return !self->array || refuse_append(self, "it has no index", error);
   if (!dq_index_check(self->index_path, error) ||
       !dq_index_reader_init(&reader, self->index_path, G_MAXUINT64, error))
     return FALSE;
   while ((status = dq_index_read(&reader, &entry, error)) == DQ_OK) {
-    const gboolean is_learnt = learn_frame(self, &entry, end, error);
+    const gboolean is_learnt = learn_frame(self, &entry, error);
     g_atomic_rc_box_release(entry.info);
     if (!is_learnt)
       return FALSE;
-    end += entry.size;
   }
-  if (!self->array || status != DQ_END)
-    return status == DQ_END;
-  self->first = self->array->caps ? end : 0;
-  self->has_other_meta = self->meta_path && !is_own_meta(self, end);
-  return dq_file_move_tail(&self->file, end, self->report, error);
+  self->has_other_meta = self->meta_path && !is_own_meta(self);
+  return status == DQ_END;
 }
 
-static gboolean open_files(FrameFile *self, const char *path, GError **error) {
+static gboolean open_files(FrameFile *self, DqTarget *target, GError **error) {
   const DqRecordSettings *settings = self->settings;
-  if (!dq_file_open_regular(&self->file, path, settings->overwrite || settings->append, error))
+  const DqFile *file = &self->output.file;
+  if (!dq_output_open(&self->output, target, settings, self->report, error))
     return FALSE;
-  self->index_path = names_descriptor(path) ? NULL : dq_name_of_index(path);
+  self->index_path = dq_path_is_descriptor(file->path) ? NULL : dq_name_of_index(file->path);
   self->array =
       dq_recording_is_array(settings->format) ? dq_array_new(settings, self->report) : NULL;
-  self->meta_path = settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(path) : NULL;
-  self->first = settings->append ? self->file.size : 0;
+  self->meta_path = settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(file->path) : NULL;
+  self->whole_end = self->array ? self->array->start : 0;
   if (self->array && !self->index_path)
     return dq_refuse(error, "location=%s leaves no place for an index. Name the file itself.",
-                     path);
-  if (self->first && !continue_file(self, error))
+                     file->path);
+  if (settings->append && file->size && !learn_frames(self, error))
     return FALSE;
-  self->track.size = self->whole_end = MAX(self->first, self->array ? self->array->start : 0);
-  self->counted_bytes = self->first;
+  self->track.size = self->whole_end;
   return TRUE;
 }
 
-static gboolean write_header(FrameFile *self, GError **error) {
-  char header[DQ_NPY_HEADER];
-  guint64 offset = 0;
-  if (!self->array || !self->array->start)
-    return TRUE;
-  dq_array_write_header(self->array, header, self->whole_end);
-  return dq_file_write(&self->file, header, sizeof header, &offset, error);
+/* On the syncer's thread, or while that does not run. */
+static gboolean commit_checkpoint(gpointer data, GError **error) {
+  FrameFile *self = data;
+  const DqFile *file = &self->output.file;
+  g_autoptr(GString) lines = g_steal_pointer(&self->checkpoint.lines);
+  g_autoptr(GString) meta = g_steal_pointer(&self->checkpoint.meta);
+  g_autofree char *header = g_steal_pointer(&self->checkpoint.header);
+  return dq_file_sync(file, error) && (!lines || dq_index_commit(self->index, lines, error)) &&
+         (!header || (dq_file_write(file, header, DQ_NPY_HEADER, &(guint64){0}, error) &&
+                      dq_file_sync(file, error))) &&
+         (!meta || dq_file_replace(self->meta_path, meta->str, meta->len, file, error));
 }
 
-static gboolean write_meta(FrameFile *self, gboolean may_go_on, GError **error) {
-  const gint64 began = dq_now();
-  if (!self->array || !self->array->sigmf)
-    return TRUE;
-  g_autoptr(GString) text = dq_sigmf_text(self->array->sigmf, self->whole_end, may_go_on);
+static void prepare_checkpoint(FrameFile *self, gboolean may_go_on) {
+  Checkpoint *checkpoint = &self->checkpoint;
+  checkpoint->lines = self->index ? dq_index_take_lines(self->index) : NULL;
+  if (self->meta_path) {
+    checkpoint->meta = dq_sigmf_text(self->array->sigmf, self->whole_end, may_go_on);
+  } else if (self->array) {
+    checkpoint->header = g_malloc(DQ_NPY_HEADER);
+    dq_array_write_header(self->array, checkpoint->header, self->whole_end);
+  }
   self->meta_is_open = may_go_on;
-  const gboolean is_written = dq_file_replace(self->meta_path, text->str, text->len, error);
-  self->next_meta = began + (dq_now() - began) * META_SHARE;
-  return is_written;
+  self->checkpoint_end = self->counted_bytes;
+}
+
+static gboolean checkpoint_now(FrameFile *self, gboolean may_go_on, GError **error) {
+  if (!dq_syncer_wait(&self->syncer, error))
+    return FALSE;
+  prepare_checkpoint(self, may_go_on);
+  self->syncer.has_failed = !commit_checkpoint(self, error);
+  return !self->syncer.has_failed;
 }
 
 static gboolean open_index(FrameFile *self, GError **error) {
   if (!self->index)
-    self->index = dq_index_new(self->index_path, self->settings->description, error);
+    self->index = dq_index_new(self->index_path, &self->output.file, self->settings->description,
+                               self->report, error);
   return self->index != NULL;
 }
 
-/* What lay beside an earlier file goes first: it must never describe other data. */
-static gboolean begin(FrameFile *self, GError **error) {
-  const char *beside[] = {self->index_path, self->meta_path};
-  if (self->writer)
-    return TRUE;
-  if (self->file.size > self->first && !self->settings->append &&
-      !dq_file_check_unread(&self->file, error))
+static gboolean is_indexed(const FrameFile *self, const DqRecord *record) {
+  return record && record->info && self->index_path;
+}
+
+/* Where @first goes, in a file that is appended to. A frame follows the last whole frame. */
+static guint64 find_start(const FrameFile *self, const DqRecord *first) {
+  const guint64 size = self->output.file.size;
+  if (self->array || !size)
+    return self->whole_end;
+  if (!first->info)
+    return size;
+  return self->has_earlier_index ? self->whole_end : size - size % first->bytes.size;
+}
+
+/* @first is NULL for a recording that stays empty. */
+static gboolean begin(FrameFile *self, const DqRecord *first, GError **error) {
+  DqFile *file = &self->output.file;
+  if (!dq_output_begin(&self->output, error))
     return FALSE;
-  for (guint i = 0; i < G_N_ELEMENTS(beside) && !self->first; i++)
-    if (beside[i] && !(self->settings->overwrite || self->file.size
-                           ? dq_file_remove(beside[i], error)
-                           : dq_file_set_aside(beside[i], self->report, error)))
-      return FALSE;
-  if (self->has_other_meta && !dq_file_set_aside(self->meta_path, self->report, error))
+  self->track.size = self->whole_end = find_start(self, first);
+  if (!dq_file_move_tail(file, self->whole_end, self->report, error) ||
+      (self->has_other_meta && !dq_file_set_aside(self->meta_path, self->report, error)))
     return FALSE;
-  if (!dq_file_cut(&self->file, self->first, error) || (self->array && !open_index(self, error)) ||
-      !write_header(self, error))
+  self->counted_bytes = file->size;
+  if (((self->array || is_indexed(self, first)) && !open_index(self, error)) ||
+      (self->array && !checkpoint_now(self, TRUE, error)) ||
+      !dq_output_publish(&self->output, error))
     return FALSE;
-  self->writer = dq_writer_new(&self->file, self->whole_end, self->report);
-  dq_report_add(self->report, DQ_RECORD_FILES, 1);
+  self->writer = dq_writer_new(&self->output, self->whole_end, self->report);
   return TRUE;
 }
 
-/* Brings the descriptions and the counters up to the data, and tidies up after a failure. */
-static gboolean conclude(FrameFile *self, gboolean succeeded, GError **error) {
-  const guint64 before = self->whole_end;
-  if (!self->writer)
-    return succeeded;
-  guint64 written = dq_writer_written(self->writer);
-  if (self->index)
-    succeeded &= dq_index_commit(self->index, written, &self->whole_end, succeeded ? error : NULL);
-  if (self->whole_end != before)
-    succeeded &= write_header(self, succeeded ? error : NULL);
-  if (!succeeded) {
-    written = self->index && self->all_frames ? self->whole_end : written;
-    g_clear_pointer(&self->writer, dq_writer_free);
-    dq_file_cut(&self->file, written, NULL);
-    write_meta(self, FALSE, NULL);
-  }
-  const guint64 frames = self->index ? dq_index_frames(self->index) : 0;
+/* Brings the counters and @whole_end up to the data, of which @written bytes stay. */
+static void count(FrameFile *self, guint64 written) {
+  const guint64 frames = self->index ? dq_index_advance(self->index, written, &self->whole_end) : 0;
   dq_report_add(self->report, DQ_RECORD_BYTES, written - self->counted_bytes);
   dq_report_add(self->report, DQ_RECORD_FRAMES, frames - self->counted_frames);
   self->counted_bytes = written;
   self->counted_frames = frames;
-  return succeeded;
 }
 
-static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
-  FrameFile *self = (FrameFile *)track;
-  if (!self->writer && how != DQ_FLUSH_END)
-    return TRUE;
-  if (!conclude(self, begin(self, error) && dq_writer_flush(self->writer, error), error))
+/* Writes that came after a truncation have put zeros where listed frames were. */
+static void withdraw_descriptions(FrameFile *self) {
+  g_clear_pointer(&self->index, dq_index_free);
+  if (self->index_path)
+    dq_file_set_aside(self->index_path, self->report, NULL);
+  self->whole_end = self->array ? self->array->start : 0;
+  if (self->array)
+    checkpoint_now(self, TRUE, NULL);
+}
+
+/* Leaves the file with whole frames, and describes them if the disk can still be trusted. */
+static gboolean give_up(FrameFile *self) {
+  const DqFile *file = &self->output.file;
+  if (!self->writer)
     return FALSE;
-  if (how == DQ_FLUSH_PAUSE && (!self->meta_is_open || dq_now() < self->next_meta))
-    return TRUE;
-  return write_meta(self, how == DQ_FLUSH_PAUSE, error) || conclude(self, FALSE, NULL);
+  dq_syncer_wait(&self->syncer, NULL);
+  const guint64 written = dq_writer_written(self->writer);
+  count(self, written);
+  g_clear_pointer(&self->writer, dq_writer_free);
+  dq_watch_check(&self->output.watch, written, NULL);
+  if (self->output.watch.was_truncated) {
+    if (dq_file_size(file) >= written)
+      withdraw_descriptions(self);
+    return FALSE;
+  }
+  const guint64 kept = self->index && self->all_frames ? self->whole_end : written;
+  count(self, kept);
+  dq_file_cut(file, kept, NULL);
+  if (!self->syncer.has_failed && dq_file_has_name(file))
+    checkpoint_now(self, FALSE, NULL);
+  return FALSE;
 }
 
 static gboolean write_record(DqTrack *track, const DqRecord *record, GError **error) {
   FrameFile *self = (FrameFile *)track;
-  const gboolean is_indexed = record->info && self->index_path;
+  const gboolean has_line = is_indexed(self, record);
   if (self->array && !dq_array_add(self->array, record, track->size, error)) {
-    flush(track, DQ_FLUSH_CUT, NULL);
-    return FALSE;
+    if (self->writer)
+      dq_writer_flush(self->writer, NULL);
+    return give_up(self);
   }
-  if (!begin(self, error) || (is_indexed && !open_index(self, error)) ||
-      (!self->meta_is_open && !write_meta(self, TRUE, error)))
-    return conclude(self, FALSE, error);
-  if (is_indexed)
+  if ((!self->writer && !begin(self, record, error)) || (has_line && !open_index(self, error)) ||
+      (self->meta_path && !self->meta_is_open && !checkpoint_now(self, TRUE, error)))
+    return give_up(self);
+  if (has_line)
     dq_index_add(self->index, record, track->size);
   self->all_frames &= record->info != NULL;
   track->size += record->bytes.size;
-  dq_report_add(self->report, DQ_RECORD_FRAMES, record->info && !is_indexed);
-  return conclude(self, dq_writer_append(self->writer, &record->bytes, error), error);
+  dq_report_add(self->report, DQ_RECORD_FRAMES, record->info && !has_line);
+  if (!dq_writer_append(self->writer, &record->bytes, error))
+    return give_up(self);
+  count(self, dq_writer_written(self->writer));
+  return TRUE;
+}
+
+static gboolean start_checkpoint(FrameFile *self, GError **error) {
+  const DqStatus status = dq_syncer_poll(&self->syncer, error);
+  if (status != DQ_OK)
+    return status == DQ_AGAIN;
+  if (self->index && !dq_index_check_kept(self->index, error))
+    return FALSE;
+  if (self->counted_bytes > self->checkpoint_end) {
+    prepare_checkpoint(self, TRUE);
+    dq_syncer_start(&self->syncer);
+  }
+  return TRUE;
+}
+
+static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
+  FrameFile *self = (FrameFile *)track;
+  if (!self->writer && (how != DQ_FLUSH_END || !dq_output_may_be_empty(&self->output)))
+    return TRUE;
+  if ((!self->writer && !begin(self, NULL, error)) || !dq_writer_flush(self->writer, error))
+    return give_up(self);
+  count(self, dq_writer_written(self->writer));
+  return (dq_watch_check(&self->output.watch, self->counted_bytes, error) &&
+          (how != DQ_FLUSH_PAUSE || start_checkpoint(self, error))) ||
+         give_up(self);
 }
 
 static gboolean sync_files(DqTrack *track, GError **error) {
   FrameFile *self = (FrameFile *)track;
-  return (!self->meta_path || dq_file_sync_name(self->meta_path, error)) &&
-         dq_file_sync(&self->file, error) && (!self->index || dq_index_sync(self->index, error));
+  if (!self->writer || !dq_syncer_wait(&self->syncer, error))
+    return !self->writer;
+  const gboolean is_synced =
+      self->counted_bytes == self->checkpoint_end && !(self->meta_path && self->meta_is_open);
+  return (!self->index || dq_index_check_kept(self->index, error)) &&
+         (is_synced || checkpoint_now(self, FALSE, error));
 }
 
 static void free_file(DqTrack *track) {
   FrameFile *self = (FrameFile *)track;
+  dq_syncer_wait(&self->syncer, NULL);
   g_clear_pointer(&self->writer, dq_writer_free);
   g_clear_pointer(&self->index, dq_index_free);
   g_clear_pointer(&self->array, dq_array_free);
-  dq_file_close(&self->file);
+  dq_output_close(&self->output);
   g_free(self->index_path);
   g_free(self->meta_path);
   g_free(self);
 }
 
-DqTrack *dq_frame_file_open(const char *path, const DqRecordSettings *settings, DqReport *report,
+DqTrack *dq_frame_file_open(DqTarget *target, const DqRecordSettings *settings, DqReport *report,
                             GError **error) {
   FrameFile *self = g_new(FrameFile, 1);
   *self = (FrameFile){
-      {write_record, flush, sync_files, free_file}, settings, report, .all_frames = TRUE};
-  if (open_files(self, path, error))
+      .track = {.write = write_record, .flush = flush, .sync = sync_files, .free = free_file},
+      .settings = settings,
+      .report = report,
+      .all_frames = TRUE,
+      .syncer = {.sync = commit_checkpoint, .user_data = self}};
+  if (open_files(self, target, error))
     return &self->track;
   free_file(&self->track);
   return NULL;

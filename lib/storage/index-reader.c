@@ -8,10 +8,20 @@
 /* Parsing takes many times a line's size. A hole takes 26 letters, and two bytes of data. */
 #define LONGEST_LINE(data_size) (16 * DQ_MIB + 16 * MIN(data_size, DQ_MAX_SLOTS))
 
+gsize dq_index_intact_length(const char *text, gsize size) {
+  const char *zero = size ? memchr(text, 0, size) : NULL;
+  if (!zero)
+    return size;
+  gsize end = zero - text;
+  while (end < size && !text[end])
+    end++;
+  return zero > text && (end == size || end % DQ_SECTOR == 0) ? (gsize)(zero - text) : size;
+}
+
 /* DQ_END also for a last line that a crash has cut. A blank line gives no @node. */
 static DqStatus read_line(DqIndexReader *self, JsonNode **node) {
   const char *text = g_mapped_file_get_contents(self->file);
-  const gsize left = g_mapped_file_get_length(self->file) - self->cursor.at;
+  const gsize left = self->length - self->cursor.at;
   if (left == 0)
     return DQ_END;
   const char *start = text + self->cursor.at, *end = memchr(start, '\n', left);
@@ -32,9 +42,12 @@ gboolean dq_index_reader_init(DqIndexReader *self, const char *path, guint64 dat
   g_autoptr(GError) reason = NULL;
   g_autoptr(JsonNode) node = NULL;
   *self = (DqIndexReader){g_strdup(path), g_mapped_file_new(path, FALSE, &reason),
-                          g_string_chunk_new(1024), LONGEST_LINE(data_size), .cursor.caps = ""};
+                          g_string_chunk_new(1024), .longest_line = LONGEST_LINE(data_size),
+                          .cursor.caps = ""};
   if (!self->file)
     return dq_fail(error, DQ_ERROR_READ, "%s. Check the index's permissions.", reason->message);
+  self->length = dq_index_intact_length(g_mapped_file_get_contents(self->file),
+                                        g_mapped_file_get_length(self->file));
   if (read_line(self, &node) == DQ_END)
     return TRUE;
   JsonObject *header = dq_json_object(node);
@@ -72,11 +85,15 @@ static gboolean read_holes(JsonArray *holes, DqFrameInfo *info) {
   return TRUE;
 }
 
+static gboolean read_flag(JsonObject *line, const char *name) {
+  JsonNode *flag = json_object_get_member(line, name);
+  return flag && JSON_NODE_HOLDS_VALUE(flag) && json_node_get_boolean(flag);
+}
+
 static gboolean read_frame(JsonObject *line, DqIndexEntry *entry) {
   const gint64 offset = dq_json_integer(line, "offset", -1),
                size = dq_json_integer(line, "size", 0);
   const gint64 slots = dq_json_integer(line, "slots", 0), time = dq_json_integer(line, "time", -1);
-  JsonNode *discont = json_object_get_member(line, "discont");
   JsonArray *holes = dq_json_array(line, "holes");
   entry->pts = dq_json_integer(line, "pts", -1);
   if (!holes || offset < 0 || size < 1 || size > (gint64)DQ_MAX_FRAME || slots < 1 ||
@@ -87,8 +104,8 @@ static gboolean read_frame(JsonObject *line, DqIndexEntry *entry) {
   entry->info = dq_frame_info_new_whole(slots);
   entry->info->index = dq_json_integer(line, "index", 0);
   entry->info->time = time;
-  entry->info->discont =
-      discont && JSON_NODE_HOLDS_VALUE(discont) && json_node_get_boolean(discont);
+  entry->info->discont = read_flag(line, "discont");
+  entry->info->is_renumbered = read_flag(line, "renumbered");
   if (!read_holes(holes, entry->info))
     g_clear_pointer(&entry->info, g_atomic_rc_box_release);
   return entry->info != NULL;

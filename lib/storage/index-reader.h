@@ -16,6 +16,7 @@ typedef struct {
   char *path;
   GMappedFile *file;
   GStringChunk *strings;
+  gsize length; /* Of the part that is read. */
   gsize longest_line;
   DqIndexCursor cursor;
 } DqIndexReader;
@@ -26,6 +27,10 @@ typedef struct {
   guint64 offset, size;
   gint64 pts; /* Negative: none. */
 } DqIndexEntry;
+
+/* Lines that were being written at a power cut can come back as zeros, up to the end of a sector or
+ * of the file. The index ends before such a hole. Other zeros are damage. */
+gsize dq_index_intact_length(const char *text, gsize size);
 
 /* Clear @reader whether or not this succeeds. */
 gboolean dq_index_reader_init(DqIndexReader *reader, const char *path, guint64 data_size,

@@ -7,7 +7,8 @@ typedef struct {
   DqIo io;
   struct io_uring ring;
   int fd;
-  const char *broken; /* The ring holds a request that must never be submitted. */
+  const char *broken; /* Why nothing more is submitted: the ring may hold a request that failed. */
+  gboolean cannot_wait;
 } Uring;
 
 static void submit(DqIo *io, DqWrite *write) {
@@ -25,14 +26,27 @@ static void submit(DqIo *io, DqWrite *write) {
   write->finished = TRUE;
 }
 
+/* The kernel still finishes what is in flight, and its memory must stay until then. So the ring is
+ * looked at from time to time, and after a lasting error it gets no more requests. */
+static void bear_failed_wait(Uring *uring, int number) {
+  if (number != EINTR && number != EAGAIN && !uring->cannot_wait) {
+    uring->cannot_wait = TRUE;
+    uring->broken = g_strerror(number);
+  }
+  g_usleep(G_TIME_SPAN_MILLISECOND);
+}
+
 static gboolean poll_write(DqIo *io, DqWrite *write, gboolean wait) {
   Uring *uring = (Uring *)io;
   while (!write->finished) {
     struct io_uring_cqe *completion;
-    if ((wait ? io_uring_wait_cqe : io_uring_peek_cqe)(&uring->ring, &completion) != 0) {
-      if (wait)
-        continue;
+    const int result = (wait && !uring->cannot_wait ? io_uring_wait_cqe
+                                                    : io_uring_peek_cqe)(&uring->ring, &completion);
+    if (result != 0 && !wait)
       return FALSE;
+    if (result != 0) {
+      bear_failed_wait(uring, -result);
+      continue;
     }
     DqWrite *done = io_uring_cqe_get_data(completion);
     if (completion->res != (int)done->size)

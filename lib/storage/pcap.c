@@ -147,6 +147,10 @@ static guint32 word_at(const guint8 *at) {
   return word;
 }
 
+static gboolean is_zero(const guint8 *bytes, gsize size) {
+  return !bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0;
+}
+
 gboolean dq_pcap_continue(DqPcap *self, const guint8 *file, gsize size, gsize *whole) {
   const gboolean is_classic = self->format == DQ_RECORDING_PCAP;
   if (size < FILE_HEADER)
@@ -156,13 +160,22 @@ gboolean dq_pcap_continue(DqPcap *self, const guint8 *file, gsize size, gsize *w
                        word_at(file + 20) != ETHERNET
                  : word_at(file) != SECTION_BLOCK || word_at(file + 8) != BYTE_ORDER_MAGIC)
     return FALSE;
-  for (*whole = is_classic ? FILE_HEADER : 0; size - *whole >= RECORD_HEADER;) {
+  gsize last = *whole = is_classic ? FILE_HEADER : 0;
+  while (size - *whole >= RECORD_HEADER) {
     const guint8 *at = file + *whole;
     const gsize length = is_classic ? (gsize)word_at(at + 8) + RECORD_HEADER : word_at(at + 4);
-    if (length > size - *whole)
+    /* A power cut leaves zeros, which may have begun inside the packet before. */
+    if (is_zero(at, RECORD_HEADER) || (!is_classic && !length)) {
+      const gsize sector = (*whole - 1) / DQ_SECTOR * DQ_SECTOR;
+      if (is_classic && sector > last && is_zero(file + sector, *whole - sector))
+        *whole = last;
+      break;
+    }
+    if (length > size - *whole || (!is_classic && length >= 12 && !word_at(at + length - 4)))
       break;
     if (!is_classic && (length < 12 || word_at(at + length - 4) != length))
       return FALSE;
+    last = *whole;
     *whole += length;
   }
   return TRUE;

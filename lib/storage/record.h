@@ -3,18 +3,25 @@
 #pragma once
 
 #include "memory/burst.h"
+#include "memory/bytes.h"
 #include "memory/frame.h"
 #include "memory/type.h"
-#include "storage/writer.h"
+#include "storage/file.h"
+
+/* From this size on, a frame that gets a write of its own costs less than one that is copied. */
+#define DQ_LEAST_IN_PLACE (DQ_MIB / 2)
 
 /* A place may add counters of its own after these. */
-#define DQ_RECORD_COUNTER_NAMES "bytes", "frames", "packets", "files", "skipped"
+#define DQ_RECORD_COUNTER_NAMES                                                                    \
+  "bytes", "frames", "packets", "files", "skipped", "buffered", "buffered-peak"
 typedef enum {
   DQ_RECORD_BYTES,
   DQ_RECORD_FRAMES,
   DQ_RECORD_PACKETS,
   DQ_RECORD_FILES,
   DQ_RECORD_SKIPPED,
+  DQ_RECORD_BUFFERED,
+  DQ_RECORD_BUFFERED_PEAK,
   DQ_RECORD_COUNTERS,
 } DqRecordCounter;
 
@@ -79,7 +86,7 @@ typedef struct {
 } DqRecord;
 
 typedef enum {
-  DQ_FLUSH_PAUSE, /* More may come. */
+  DQ_FLUSH_PAUSE, /* More may come. It is called several times a second, with or without data. */
   DQ_FLUSH_CUT,   /* The stream was stopped before its end. */
   DQ_FLUSH_END,
 } DqFlush;
@@ -103,8 +110,6 @@ struct DqTrack {
 typedef struct DqPlace DqPlace;
 struct DqPlace {
   DqTrack *(*open_next)(DqPlace *place, GError **error);
-  /* Optional: the first data is about to be written. */
-  gboolean (*begin)(DqPlace *place, GError **error);
   /* Optional: removes what has left the ring. On another thread, never beside open_next(). */
   gboolean (*prune)(DqPlace *place, GError **error);
   /* Optional: the bytes that its tracks have taken and still hold in memory. On any thread. */

@@ -8,7 +8,7 @@ struct DqRecorder {
   const DqRecordSettings *settings;
   DqPlace *place;
   DqReport *report;
-  gboolean failed, has_begun;
+  gboolean failed, has_failed_to_close, has_begun;
 
   DqTrack *track; /* NULL between tracks. */
   gboolean is_empty;
@@ -18,6 +18,7 @@ struct DqRecorder {
   /* Syncing and removing take long, so the track before is closed on a thread. */
   GThread *closer;
   DqTrack *closing;
+  int is_closing; /* Atomic. */
 
   gboolean is_stopped, has_gap;
   DqHistory *history;
@@ -33,11 +34,13 @@ static gpointer close_track(gpointer data) {
     track->free(track);
   if (!error && self->place->prune)
     self->place->prune(self->place, &error);
+  g_atomic_int_set(&self->is_closing, FALSE);
   return error;
 }
 
 static gboolean await_closer(DqRecorder *self, GError **error) {
   GError *failure = self->closer ? g_thread_join(g_steal_pointer(&self->closer)) : NULL;
+  self->has_failed_to_close |= failure != NULL;
   if (failure)
     g_propagate_error(error, failure);
   return !failure;
@@ -51,6 +54,7 @@ static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
   self->closing = self->track;
   self->track = go_on ? self->place->open_next(self->place, error) : NULL;
   self->is_empty = TRUE;
+  g_atomic_int_set(&self->is_closing, TRUE);
   self->closer = g_thread_new("daqiri-close", close_track, self);
   return !go_on || self->track;
 }
@@ -71,6 +75,10 @@ DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqPlace *place, Dq
 
 void dq_recorder_free(DqRecorder *self) {
   await_closer(self, NULL);
+  /* The failure may have been that of the file before, and this one is then still to be saved. */
+  if (self->track && self->has_failed_to_close &&
+      self->track->flush(self->track, DQ_FLUSH_CUT, NULL))
+    self->track->sync(self->track, NULL);
   if (self->track)
     self->track->free(self->track);
   dq_history_free(self->history);
@@ -104,8 +112,6 @@ static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) 
   DqRecord rest = *record;
   rest.discont |= self->has_gap;
   self->has_gap = FALSE;
-  if (!self->has_begun && self->place->begin && !self->place->begin(self->place, error))
-    return FALSE;
   self->has_begun = TRUE;
   for (guint left = record->burst ? record->count : 1; left; left -= rest.count) {
     rest.count = left;
@@ -166,10 +172,8 @@ gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   if (track && !track->flush(track, how, error))
     return conclude(self, FALSE);
   if (how == DQ_FLUSH_PAUSE)
-    return conclude(self, TRUE);
-  return conclude(
-      self,
-      await_closer(self, error) &&
-          (how == DQ_FLUSH_CUT || !track || !track->sync || track->sync(track, error)) &&
-          (!self->has_begun || !self->place->prune || self->place->prune(self->place, error)));
+    return conclude(self, g_atomic_int_get(&self->is_closing) || await_closer(self, error));
+  return conclude(self, await_closer(self, error) &&
+                            (!track || !track->sync || track->sync(track, error)) &&
+                            (!self->place->prune || self->place->prune(self->place, error)));
 }

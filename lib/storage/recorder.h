@@ -16,5 +16,5 @@ void dq_recorder_free(DqRecorder *recorder);
 gboolean dq_recorder_write(DqRecorder *recorder, const DqRecord *record, GError **error);
 /* Starting writes the history first. */
 gboolean dq_recorder_trigger(DqRecorder *recorder, gboolean start, GError **error);
-/* Hands on all that was taken. With DQ_FLUSH_END it waits until the disk has it. */
+/* Hands on all that was taken. But for DQ_FLUSH_PAUSE, it waits until the disk has it. */
 gboolean dq_recorder_flush(DqRecorder *recorder, DqFlush how, GError **error);

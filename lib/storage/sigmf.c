@@ -98,6 +98,11 @@ void dq_sigmf_add(DqSigmf *self, const DqFrameType *type, const DqRecord *record
   if (is_first) {
     self->caps = g_strdup(record->caps);
     dq_frame_type_check_channels(type, self->report);
+    if (type->rate > 0 && type->rate < DQ_SIGMF_LEAST_RATE)
+      dq_report_notice(self->report, DQ_NOTICE_WARNING,
+                       "SigMF allows no core:sample_rate below 1 Hz, so the rate of %g Hz is only "
+                       "in " DQ_SIGMF_CAPS " and in the index.",
+                       type->rate);
   }
   self->type = *type;
   self->sample_size = dq_frame_type_sample_bits(type) / 8 * type->channels;
@@ -130,7 +135,7 @@ static void add_global(const DqSigmf *self, GString *text) {
                          type->bits == 8    ? ""
                          : type->big_endian ? "_be"
                                             : "_le");
-  if (type->rate > 0) {
+  if (type->rate >= DQ_SIGMF_LEAST_RATE) {
     dq_json_add_real(g_string_append(text, "    \"core:sample_rate\": "), type->rate);
     g_string_append(text, ",\n");
   }

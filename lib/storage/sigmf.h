@@ -5,6 +5,8 @@
 #include "storage/record.h"
 
 #define DQ_SIGMF_CAPS "daqiri:caps"
+/* The least core:sample_rate that its schema allows, in Hz. */
+#define DQ_SIGMF_LEAST_RATE 1
 /* The labels of annotations. */
 #define DQ_SIGMF_MISSING "missing"
 #define DQ_SIGMF_UNVERIFIED "unverified"

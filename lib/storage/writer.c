@@ -7,9 +7,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* From this size on, a write of its own costs less than a copy. */
-#define LEAST_IN_PLACE (DQ_MIB / 2)
-
 /* Bytes in memory, at an address that is as far from alignment as their offset. Their aligned
  * middle goes the fast way. The ends go through the page cache, and share no page with a middle. */
 typedef struct {
@@ -30,6 +27,7 @@ typedef struct {
 } Path;
 
 struct DqWriter {
+  DqOutput *output;
   const DqFile *file;
   DqReport *report;
   gsize align;
@@ -46,12 +44,13 @@ struct DqWriter {
   guint64 appended, written;
 };
 
-DqWriter *dq_writer_new(const DqFile *file, guint64 offset, DqReport *report) {
+DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report) {
   DqWriter *self = g_new(DqWriter, 1);
   /* The name may mean another file by now. */
-  g_autofree char *same = g_strdup_printf("/proc/self/fd/%d", file->fd);
+  g_autofree char *same = dq_file_descriptor_path(&output->file);
   int direct = open(same, O_WRONLY | O_DIRECT | O_CLOEXEC);
-  *self = (DqWriter){.file = file,
+  *self = (DqWriter){.output = output,
+                     .file = &output->file,
                      .report = report,
                      .direct = direct,
                      .direct_errno = errno,
@@ -169,6 +168,8 @@ static gboolean submit(DqWriter *self, GError **error) {
   guint64 begin = dq_round_up(job->offset, self->align);
   guint64 end = (job->offset + job->size) / self->align * self->align;
   self->filling = FALSE;
+  if (!dq_output_prepare(self->output, self->written, job->offset + job->size, error))
+    return FALSE;
   if (job->kind != DQ_MEMORY_HOST)
     job->ready = dq_stream_mark(self->stream);
   if (job->kind == DQ_MEMORY_PINNED && !dq_fence_wait(job->ready, error))
@@ -263,7 +264,7 @@ gboolean dq_writer_append(DqWriter *self, const DqBytes *bytes, GError **error) 
   if (!choose_kind(self, bytes, &kind, error))
     return FALSE;
   if (!bytes->gpu)
-    return bytes->owner && bytes->size >= LEAST_IN_PLACE &&
+    return bytes->owner && bytes->size >= DQ_LEAST_IN_PLACE &&
                    ((guintptr)bytes->data - self->appended) % self->align == 0
                ? append_in_place(self, bytes, error)
                : append_copy(self, bytes, kind, error);

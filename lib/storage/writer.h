@@ -8,12 +8,12 @@
 #include "base/report.h"
 #include "memory/bytes.h"
 #include "memory/region.h"
-#include "storage/file.h"
+#include "storage/output.h"
 
 typedef struct DqWriter DqWriter;
 
-/* @file and @report, which gets the labels that name the path, outlive the writer. */
-DqWriter *dq_writer_new(const DqFile *file, guint64 offset, DqReport *report);
+/* @output and @report, which gets the labels that name the path, outlive the writer. */
+DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report);
 /* Waits for what is in flight, which may lie beyond dq_writer_written(). */
 void dq_writer_free(DqWriter *writer);
 

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import skips
 import wire
+from disks import Disks
 from launch import BUILD, Launch, read_frames, run
 from network import RIGS, Network
 
@@ -185,3 +186,11 @@ def mounted(unshare, tmp_path):
         return [*unshare, "sh", "-c", script, tmp_path]
 
     return prefix
+
+
+@pytest.fixture
+def disks(tmp_path):
+    if not skips.has_loop_devices():
+        pytest.skip("disks need root, loop devices and XFS")
+    with Disks(tmp_path) as disks:
+        yield disks

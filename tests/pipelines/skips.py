@@ -31,7 +31,13 @@ def has_instructions(name):
     return name in Path("/proc/cpuinfo").read_text().split()
 
 
+def has_loop_devices():
+    has_xfs = shutil.which("mkfs.xfs") and "xfs" in Path("/proc/filesystems").read_text()
+    return os.geteuid() == 0 and Path("/dev/loop-control").exists() and has_xfs
+
+
 EXCUSES = {
+    "disks need root": lambda: os.geteuid() != 0 or not Path("/dev/loop-control").exists(),
     "there is no GPU": lambda: not has_gpu(),
     "there is a GPU": has_gpu,
     "there is an RDMA device": lambda: any(Path("/sys/class/infiniband").glob("*")),

@@ -190,3 +190,42 @@ def test_a_cut_file_is_not_appended_to(name):
     run(frames(4), f"! filesink-gds location={name}")
     Path(name).write_bytes(Path(name).read_bytes()[:-1])
     assert "shorter" in Launch(frames(2), f"! filesink-gds location={name} append=true").error
+
+
+def foreign(samples, captures, **more):
+    Path("in.sigmf-data").write_bytes(samples.tobytes())
+    described = {"core:datatype": "ri16_le", "core:version": "1.2.0", **more}
+    meta = {"global": described, "captures": captures, "annotations": []}
+    Path("in.sigmf-meta").write_text(json.dumps(meta))
+    return "filesrc-gds location=in.sigmf-meta frame-samples=1000"
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("starts", [[0], [0, 10], [0, 1500, 2000]])
+def test_a_signal_of_any_length_becomes_an_array(channels, starts):
+    samples = numpy.arange(3457 * channels, dtype="<i2").reshape(-1, channels).squeeze()
+    captures = [{"core:sample_start": start} for start in starts]
+    source = foreign(samples, captures, **{"core:num_channels": channels})
+    run(source, "! filesink-gds location=a.npy")
+    assert numpy.array_equal(numpy.load("a.npy"), samples)
+    run(source, "! filesink-gds location=a.npy append=true")
+    run("filesrc-gds location=a.npy ! filesink-gds location=b.npy")
+    assert numpy.array_equal(numpy.load("b.npy"), numpy.concatenate([samples, samples]))
+
+
+def test_a_global_index_is_right_or_absent_after_a_raw_file():
+    places = {0: 5000, 2000: 9100, 3500: 20000}
+    captures = [{"core:sample_start": a, "core:global_index": b} for a, b in places.items()]
+    run(foreign(numpy.arange(4800, dtype="<i2"), captures), "! filesink-gds location=a.raw")
+    run("filesrc-gds location=a.raw ! filesink-gds location=b.sigmf-data")
+    found = [
+        (capture["core:sample_start"], capture.get("core:global_index"))
+        for capture in validated("b.sigmf-data").get_captures()
+    ]
+    assert found == [(0, 5000), (2000, None), (3500, 20000)]
+
+
+def test_a_rate_below_what_sigmf_allows():
+    result = run(frames(2), "input-format=s8 sample-rate=0.25 ! filesink-gds location=a.sigmf-data")
+    assert validated("a.sigmf-data").get_global_field("core:sample_rate") is None
+    assert result.warnings("0.25 Hz")

@@ -77,7 +77,7 @@ def test_a_full_device():
 def test_a_killed_recording_opens_and_can_be_continued(out, tmp_path):
     source = frames(20000, 100, 7)
     with Launch(source, f"! identity sleep-time=200 ! filesink-gds location={out}"):
-        wait_until(lambda: out.exists() and out.stat().st_size > 800_000)
+        wait_until(lambda: out.exists() and out.stat().st_size > 800_000 and read_frames(out))
     before = read_frames(out)
     data = b"".join(frame["data"] for frame in before)
     assert data
@@ -85,11 +85,12 @@ def test_a_killed_recording_opens_and_can_be_continued(out, tmp_path):
 
     with open(f"{out}.index.jsonl", "a") as index:
         index.write('{"index":77,"off')
-    size = out.stat().st_size
+    left = out.read_bytes()
     run(frames(2), f"! filesink-gds location={out} append=true")
     after = read_frames(out)
     assert after[: len(before)] == before
-    assert (after[-2]["offset"], after[-2]["discont"]) == (size, True)
+    assert (after[-2]["offset"], after[-2]["discont"]) == (len(data), True)
+    assert data + b"".join(tail.read_bytes() for tail in tmp_path.glob("*.tail.*")) == left
     assert after[-2]["data"] + after[-1]["data"] == expected(frames(2))
 
 
@@ -172,6 +173,14 @@ def test_io_uring_fails_half_way(out, tmp_path, when):
     only_a_wait = when == "2" and set(submissions) == {"0"}
     has(result.stats("filesinkgds"), io="io_uring" if only_a_wait else "pwrite")
     assert out.read_bytes() == expected(frames(9000))
+
+
+def test_a_lasting_error_from_io_uring_is_not_repeated(out, tmp_path):
+    fault = "inject=io_uring_enter:error=EBADF:when=2+"
+    prefix = [*STRACE, "--failed-only", "-o", tmp_path / "trace", "-e", fault]
+    run(frames(1000), f"! filesink-gds location={out}", prefix=prefix)
+    assert (tmp_path / "trace").read_text().count("INJECTED") <= 1
+    assert out.read_bytes() == expected(frames(1000))
 
 
 def test_a_reader_that_goes_away_is_an_error(tmp_path):

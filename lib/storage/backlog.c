@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "storage/backlog.h"
+
+#include "base/lock.h"
+#include "storage/record-copy.h"
+#include "storage/recorder.h"
+
+#include <poll.h>
+
+/* While fewer entries than this wait, large frames are not copied. Upstream's pools are small. */
+#define MOST_SHARED 2
+/* Waking a thread costs more than recording a small frame. So the two threads wake each other only
+ * for so many bytes, and the recorder's looks again by itself a little later. */
+#define BATCH (DQ_MIB / 4)
+#define NAP (5 * DQ_MILLISECOND)
+
+typedef enum { WRITE, TRIGGER, FLUSH } Action;
+
+typedef struct {
+  GList link;
+  Action action;
+  DqRecord record;
+  gsize cost;
+  gboolean is_start;
+  DqFlush how;
+} Entry;
+
+struct DqBacklog {
+  const DqRecordSettings *settings;
+  DqPlace *place;
+  DqReport *report;
+  DqFailureFunc on_failure;
+  gpointer user_data;
+  DqRecordCopier copier;
+  DqRecorder *recorder;
+  GThread *thread;
+
+  GMutex lock;
+  GCond work, done;
+  GQueue entries; /* The first stays while it is being carried out. */
+  guint64 cost, peak;
+  guint64 wanted_cost; /* While @is_full, @room is raised when the cost has fallen to this. */
+  DqWaker room;
+  gboolean is_full, is_napping, has_failed, is_closing;
+};
+
+/* With the lock. */
+static void show_cost(DqBacklog *self) {
+  DqPlace *place = self->place;
+  const guint64 cost = self->cost + (place->count_buffered ? place->count_buffered(place) : 0);
+  dq_report_set(self->report, DQ_RECORD_BUFFERED, cost);
+  if (cost > self->peak)
+    dq_report_set(self->report, DQ_RECORD_BUFFERED_PEAK, self->peak = cost);
+}
+
+/* With the lock, which it lets go of meanwhile. */
+static void carry_out(DqBacklog *self, Entry *entry) {
+  GError *error = NULL;
+  g_mutex_unlock(&self->lock);
+  const gboolean is_done =
+      entry->action == WRITE     ? dq_recorder_write(self->recorder, &entry->record, &error)
+      : entry->action == TRIGGER ? dq_recorder_trigger(self->recorder, entry->is_start, &error)
+                                 : dq_recorder_flush(self->recorder, entry->how, &error);
+  dq_record_release(&entry->record);
+  if (!is_done)
+    self->on_failure(self->user_data, error);
+  g_mutex_lock(&self->lock);
+  self->has_failed |= !is_done;
+}
+
+static void take_next(DqBacklog *self) {
+  g_autofree Entry *entry = g_queue_peek_head(&self->entries);
+  carry_out(self, entry);
+  g_queue_unlink(&self->entries, &entry->link);
+  self->cost -= entry->cost;
+  if (self->is_full && self->cost <= self->wanted_cost) {
+    self->is_full = FALSE;
+    dq_waker_raise(&self->room, DQ_WAKE_UNLOCK);
+  }
+  if (self->entries.length == 0) {
+    show_cost(self);
+    g_cond_broadcast(&self->done);
+  }
+}
+
+static gpointer run(gpointer data) {
+  DqBacklog *self = data;
+  gint64 next_flush = dq_now() + DQ_FLUSH_PERIOD;
+  gboolean was_busy = FALSE;
+  DQ_LOCK(&self->lock);
+  while (self->entries.length || !self->is_closing) {
+    const gint64 now = dq_now();
+    if (now >= next_flush) {
+      carry_out(self, &(Entry){.action = FLUSH, .how = DQ_FLUSH_PAUSE});
+      show_cost(self);
+      next_flush = dq_now() + DQ_FLUSH_PERIOD;
+    } else if (self->entries.length) {
+      take_next(self);
+      was_busy = TRUE;
+    } else {
+      self->is_napping = was_busy;
+      was_busy = FALSE;
+      g_cond_wait_until(&self->work, &self->lock,
+                        (self->is_napping ? now + NAP : next_flush) / DQ_MICROSECOND + 1);
+    }
+  }
+  return NULL;
+}
+
+DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqPlace *place, DqReport *report,
+                          DqFailureFunc on_failure, gpointer user_data, GError **error) {
+  DqRecorder *recorder = dq_recorder_new(settings, place, report, error);
+  if (!recorder)
+    return NULL;
+  DqBacklog *self = g_new(DqBacklog, 1);
+  *self = (DqBacklog){.settings = settings,
+                      .place = place,
+                      .report = report,
+                      .on_failure = on_failure,
+                      .user_data = user_data,
+                      .recorder = recorder};
+  g_mutex_init(&self->lock);
+  g_cond_init(&self->work);
+  g_cond_init(&self->done);
+  dq_waker_init(&self->room);
+  self->thread = g_thread_new("daqiri-record", run, self);
+  return self;
+}
+
+void dq_backlog_free(DqBacklog *self) {
+  g_mutex_lock(&self->lock);
+  self->is_closing = TRUE;
+  g_cond_signal(&self->work);
+  g_mutex_unlock(&self->lock);
+  g_thread_join(self->thread);
+  dq_recorder_free(self->recorder);
+  dq_record_copier_clear(&self->copier);
+  dq_waker_clear(&self->room);
+  g_cond_clear(&self->done);
+  g_cond_clear(&self->work);
+  g_mutex_clear(&self->lock);
+  g_free(self);
+}
+
+/* A record that is larger than the whole buffer goes in when that is empty. */
+DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker, gint64 deadline) {
+  const guint64 size = self->settings->buffer_size;
+  const guint64 most = size - MIN(size, dq_record_cost(record));
+  DqStatus status = DQ_OK;
+  DQ_LOCK(&self->lock);
+  while (status == DQ_OK && self->cost > most && !self->has_failed) {
+    self->is_full = TRUE;
+    self->wanted_cost = most - MIN(most / 2, BATCH);
+    dq_waker_lower(&self->room, DQ_WAKE_UNLOCK);
+    g_cond_signal(&self->work);
+    g_mutex_unlock(&self->lock);
+    status = dq_waker_wait(waker, self->room.fd, POLLIN, deadline);
+    g_mutex_lock(&self->lock);
+  }
+  return self->has_failed ? DQ_END : status;
+}
+
+static void add(DqBacklog *self, const Entry *entry, gboolean is_urgent) {
+  Entry *kept = g_memdup2(entry, sizeof *entry);
+  kept->link.data = kept;
+  DQ_LOCK(&self->lock);
+  g_queue_push_tail_link(&self->entries, &kept->link);
+  self->cost += entry->cost;
+  if (self->cost > self->peak || self->cost / BATCH != (self->cost - entry->cost) / BATCH)
+    show_cost(self);
+  if (is_urgent || !self->is_napping || self->cost >= BATCH)
+    g_cond_signal(&self->work);
+}
+
+static gboolean may_share(DqBacklog *self, const DqBytes *bytes) {
+  if (!bytes->owner || (!bytes->gpu && bytes->size < DQ_LEAST_IN_PLACE))
+    return FALSE;
+  DQ_LOCK(&self->lock);
+  return self->entries.length < MOST_SHARED;
+}
+
+gboolean dq_backlog_write(DqBacklog *self, const DqRecord *record, GError **error) {
+  Entry entry = {.action = WRITE, .cost = dq_record_cost(record)};
+  const gboolean is_shared = may_share(self, &record->bytes);
+  if (is_shared)
+    entry.record = dq_record_share(record);
+  else if (!dq_record_copy(&self->copier, record, &entry.record, error))
+    return FALSE;
+  add(self, &entry, is_shared);
+  return TRUE;
+}
+
+void dq_backlog_trigger(DqBacklog *self, gboolean start) {
+  add(self, &(Entry){.action = TRIGGER, .is_start = start}, TRUE);
+}
+
+void dq_backlog_flush(DqBacklog *self, DqFlush how) {
+  add(self, &(Entry){.action = FLUSH, .how = how}, TRUE);
+  DQ_LOCK(&self->lock);
+  while (self->entries.length)
+    g_cond_wait(&self->done, &self->lock);
+}

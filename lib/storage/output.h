@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The file that gets a recording's data. Opening it changes nothing that exists: an old recording
+ * goes only at dq_output_begin(), which waits for data that the format has accepted. */
+#pragma once
+
+#include "storage/series.h"
+#include "storage/watch.h"
+
+typedef struct {
+  const DqRecordSettings *settings;
+  DqReport *report;
+  DqTarget target;
+  DqFile file;
+  char *draft; /* The name that the file has until it is published, or NULL. */
+  gboolean has_begun;
+  DqWatch watch;    /* Once it is published. */
+  guint64 first;    /* The size at which it began. */
+  guint64 reserved; /* The end of the space that was asked for. */
+} DqOutput;
+
+/* It takes what is in @target. Close @output whether or not this succeeds. */
+gboolean dq_output_open(DqOutput *output, DqTarget *target, const DqRecordSettings *settings,
+                        DqReport *report, GError **error);
+void dq_output_close(DqOutput *output);
+
+/* For a stream that has ended without data: whether to make an empty recording of it. */
+gboolean dq_output_may_be_empty(const DqOutput *output);
+
+/* Afterwards the file is empty and has no index or metadata, unless it is appended to. */
+gboolean dq_output_begin(DqOutput *output, GError **error);
+
+/* Call it when the disk has the file's header and side files, and before writing any data. The
+ * later files of a series get their names only now, so that a crash leaves none that does not open.
+ */
+gboolean dq_output_publish(DqOutput *output, GError **error);
+
+/* Call it before writing up to @end, with the offset up to which all has been written. */
+gboolean dq_output_prepare(DqOutput *output, guint64 written, guint64 end, GError **error);

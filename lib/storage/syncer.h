@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Syncs a growing file every second or so, on a thread, while the writes go on. */
+#pragma once
+
+#include "base/clock.h"
+#include "base/status.h"
+
+/* Start with only the first two members. One thread at a time. */
+typedef struct {
+  gboolean (*sync)(gpointer user_data, GError **error);
+  gpointer user_data;
+
+  GThread *thread;
+  int is_running; /* Atomic. */
+  gint64 next;    /* When the next is due. */
+  gboolean
+      has_failed; /* The kernel may have dropped the data, though a later sync would succeed. */
+} DqSyncer;
+
+/* DQ_OK if the next sync may start, DQ_AGAIN if not yet, and DQ_FAILED if the last has failed. */
+DqStatus dq_syncer_poll(DqSyncer *syncer, GError **error);
+void dq_syncer_start(DqSyncer *syncer);
+/* For the one that is running, if any. */
+gboolean dq_syncer_wait(DqSyncer *syncer, GError **error);

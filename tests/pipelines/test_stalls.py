@@ -1,0 +1,75 @@
+"""A disk that stands still for a while."""
+
+import contextlib
+import signal
+import socket
+import struct
+import time
+
+import pytest
+from launch import Launch, free_port, has, read_frames, wait_until
+from network import tshark
+
+pytestmark = pytest.mark.usefixtures("here")
+SIZE = 8000
+REORDER = "! cudareorder sequence=u32be@0 payload-offset=4 packets-per-frame="
+
+
+def samples(number):
+    return struct.pack(">I", number + 1) * (SIZE // 4)
+
+
+def send(rx, port, numbers):
+    """Never more than a small socket buffer holds, so only a stream that is held up loses any."""
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        for number in numbers:
+            sender.sendto(struct.pack(">I", number) + samples(number), ("127.0.0.1", port))
+            if number % 200 == 199:
+                wait_until(lambda n=number: f"placed=(guint64){n + 1}," in rx.text)
+
+
+@contextlib.contextmanager
+def frozen(disks):
+    disks.shell("fsfreeze --freeze disk")
+    try:
+        yield
+    finally:
+        disks.shell("fsfreeze --unfreeze disk")
+
+
+@pytest.mark.parametrize("flags", ["-me", "-m"])
+@pytest.mark.parametrize(
+    ("name", "slots"), [("a.raw", 10), ("a.npy", 100), ("a.sigmf-data max-file-size=4000000", 10)]
+)
+def test_the_stream_goes_on_and_any_stop_writes_what_waits(disks, name, slots, flags):
+    disk, port = disks.make("ext4"), free_port()
+    source = f"daqirisrc uri=udp://127.0.0.1:{port} {REORDER}{slots} stats-interval-ms=10"
+    sink = f"input-format=s16le ! filesink-gds location=disk/{name} stats-interval-ms=100"
+    with Launch(source, sink, prefix=disks.prefix, flags=flags).playing() as rx:
+        send(rx, port, range(200))
+        with frozen(disks):
+            send(rx, port, range(200, 6200))
+            wait_until(lambda: rx.stats("filesinkgds")["buffered"] > 10**7)
+            rx.process.send_signal(signal.SIGINT)
+            time.sleep(0.2)
+        rx.ok()
+    assert rx.stats("filesinkgds")["buffered-peak"] > 10**7
+    files = sorted(disk.glob("a*." + name.split()[0][2:]))
+    data = b"".join(frame["data"] for file in files for frame in read_frames(file))
+    assert data == b"".join(map(samples, range(6200)))
+
+
+def test_the_buffer_is_bounded_and_says_when_it_is_full(disks):
+    disk, port = disks.make("ext4"), free_port()
+    source = f"daqirisrc uri=udp://127.0.0.1:{port} num-packets=800 burst-size=50"
+    sink = "! filesink-gds location=disk/a.pcap buffer-size=5000000"
+    with Launch(source, sink, prefix=disks.prefix).playing() as rx:
+        with frozen(disks), socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            for number in range(800):
+                sender.sendto(samples(number), ("127.0.0.1", port))
+            rx.await_text("has fallen behind by buffer-size=5000000")
+        rx.ok()
+    stats = rx.stats("filesinkgds")
+    has(stats, packets=800, buffered=0)
+    assert 3_000_000 < stats["buffered-peak"] <= 5_000_000
+    assert len(tshark(disk / "a.pcap", "frame.len")) == 800
