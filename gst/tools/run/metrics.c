@@ -95,7 +95,8 @@ static void add_counter(Page *self, const char *group, const char *name, const G
     add_label(with_reason, "daqiri_drop_reason", name + strlen(DROPPED));
     add_sample(self, "dropped", "packets", TRUE, with_reason, value);
   } else if (!g_str_equal(name, "dropped")) {
-    add_sample(self, group, name, !g_str_equal(name, "held"), labels, value);
+    static const char *const gauges[] = {"held", "buffered", "buffered-peak", NULL};
+    add_sample(self, group, name, !g_strv_contains(gauges, name), labels, value);
   }
 }
 
