@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The file:// engine: pcap and pcapng files, through libpcap. */
+/* The file:// engine: pcap and pcapng files. */
 #pragma once
 
 #include "engines/engine.h"

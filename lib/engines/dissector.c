@@ -149,6 +149,12 @@ static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, DqD
   DqWire *wire = &frame->wire;
   DqJoined joined;
   const DqVerdict verdict = dq_admission_judge_fragment(dissector, frame);
+  /* In a capture, the fragments of one datagram can come from links of different types. */
+  if (frame->link != DQ_LINK_ETHERNET) {
+    wire->vlan = frame->parsed.tuple.vlan;
+    reframe(dissector, frame, frame->parsed.network, frame->parsed.ethertype);
+    parse(frame);
+  }
   if (verdict == DQ_VERDICT_DROP ||
       !dq_fragments_add(fragments, wire->data, &frame->parsed, verdict == DQ_VERDICT_WAIT, &joined))
     return FALSE;

@@ -9,7 +9,7 @@
 #include "packet/fragments.h"
 
 typedef struct {
-  DqLink link;
+  DqLink link; /* It may change between frames. */
   const DqRxContext *context;
   DqFragments *fragments[2]; /* Outside and inside tunnels. */
   GByteArray *reframed;

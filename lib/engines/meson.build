@@ -1,3 +1,5 @@
+core_sources += files('capture-input.c', 'capture-pcap.c', 'capture-pcapng.c', 'capture-reader.c')
+
 # The drivers of raw Ethernet, each a module that gst/ builds beside the library that loads it.
 drivers = {}
 

@@ -8,7 +8,7 @@ import time
 import pytest
 import wire
 from launch import Launch, has, run
-from wire import IPV4, IPV6, ethernet, frame, ipv4, ipv6, udp
+from wire import IPV4, IPV6, LINKS, ethernet, frame, ipv4, ipv6, udp
 
 
 @pytest.fixture
@@ -26,26 +26,6 @@ def replay(tmp_path):
         return result
 
     return replay
-
-
-def cooked(body, kind):
-    return struct.pack(">HHH8sH", 0, 1, 6, b"", kind) + body
-
-
-def cooked2(body, kind):
-    return struct.pack(">HxxIHBB8s", kind, 1, 1, 0, 6, b"") + body
-
-
-LINKS = {
-    "ethernet": (wire.ETHERNET, ethernet),
-    "vlan": (wire.ETHERNET, lambda body, kind: ethernet(body, kind, [0x8100])),
-    "qinq": (wire.ETHERNET, lambda body, kind: ethernet(body, kind, [0x88A8, 0x8100])),
-    "cooked": (wire.COOKED, cooked),
-    "cooked2": (wire.COOKED2, cooked2),
-    "raw": (wire.RAW, lambda body, _: body),
-    "null": (wire.NULL, lambda body, kind: struct.pack("<I", 2 if kind == IPV4 else 30) + body),
-    "loop": (wire.LOOP, lambda body, kind: struct.pack(">I", 2 if kind == IPV4 else 24) + body),
-}
 
 
 @pytest.mark.parametrize("name", LINKS)
@@ -133,7 +113,9 @@ def test_a_file_that_is_no_capture(replay, content):
 
 
 def test_an_unknown_link(replay):
-    assert "link type 105" in replay([], link=105).error
+    result = replay([frame(b"a")] * 3, link=105).ok()
+    assert len(result.warnings("link type 105")) == 1
+    has(result.stats("daqirisrc"), packets=0, dropped_protocol=3)
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,27 @@ def frame(payload, **ports):
     return ethernet(ipv4(udp(payload, **ports)))
 
 
+def cooked(body, kind):
+    return struct.pack(">HHH8sH", 0, 1, 6, b"", kind) + body
+
+
+def cooked2(body, kind):
+    return struct.pack(">HxxIHBB8s", kind, 1, 1, 0, 6, b"") + body
+
+
+# Each gives its link type, and what puts its header before an IP packet.
+LINKS = {
+    "ethernet": (ETHERNET, ethernet),
+    "vlan": (ETHERNET, lambda body, kind: ethernet(body, kind, [0x8100])),
+    "qinq": (ETHERNET, lambda body, kind: ethernet(body, kind, [0x88A8, 0x8100])),
+    "cooked": (COOKED, cooked),
+    "cooked2": (COOKED2, cooked2),
+    "raw": (RAW, lambda body, _: body),
+    "null": (NULL, lambda body, kind: struct.pack("<I", 2 if kind == IPV4 else 30) + body),
+    "loop": (LOOP, lambda body, kind: struct.pack(">I", 2 if kind == IPV4 else 24) + body),
+}
+
+
 def pcap(path, frames, link=ETHERNET, times=None, snap=262144, order="<"):
     """`times` are in seconds; by default the frames are a microsecond apart."""
     parts = [struct.pack(order + "IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, snap, link)]
