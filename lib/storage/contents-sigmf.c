@@ -2,7 +2,6 @@
 /* SigMF's metadata, whoever wrote it. Offsets here are bytes of the data file. */
 #include "storage/grid.h"
 #include "storage/json.h"
-#include "storage/names.h"
 #include "storage/sigmf.h"
 
 #include "reorder/layout.h"
@@ -117,6 +116,8 @@ static const char *read_captures(Reading *self, JsonArray *captures) {
         MIN(to_bytes(self, MAX(start, 0) - self->first_sample) + headers, self->end);
     if (start < 0 || begin < run.offset || header < 0)
       return "its captures are not in order of core:sample_start";
+    if (begin == 0 && (guint64)header > self->end)
+      return "core:header_bytes is more than the file of samples holds";
     run.size = begin - run.offset;
     g_array_append_vals(self->runs, &run, run.size > 0);
     headers += MIN((guint64)header, self->end - begin);
@@ -162,8 +163,8 @@ static const char *read_annotations(Reading *self, JsonArray *annotations) {
   return NULL;
 }
 
-DqContents *dq_contents_from_sigmf(const DqSubject *subject, GError **error) {
-  g_autofree char *path = dq_name_of_meta(subject->file->path), *text = NULL;
+static char *read_text(const char *path, GError **error) {
+  char *text = NULL;
   g_autoptr(GError) reason = NULL;
   GStatBuf status;
   if (g_stat(path, &status) == 0 && (guint64)status.st_size > LARGEST_META) {
@@ -173,12 +174,63 @@ DqContents *dq_contents_from_sigmf(const DqSubject *subject, GError **error) {
         path, LARGEST_META / DQ_MIB);
     return NULL;
   }
-  if (!g_file_get_contents(path, &text, NULL, &reason)) {
+  if (!g_file_get_contents(path, &text, NULL, &reason))
     g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
                 "%s. Put SigMF's metadata beside its samples, or set format=raw for their bytes.",
                 reason->message);
+  return text;
+}
+
+static gboolean is_plain_name(const char *name) {
+  return name && !strpbrk(name, "/\\") && !g_str_equal(name, ".") && !g_str_equal(name, "..");
+}
+
+/* A recording that was renamed may still have its old name in core:dataset. */
+static char *choose_dataset(const char *meta, const char *name, const char *usual, DqReport *report,
+                            GError **error) {
+  const char *slash = strrchr(meta, '/');
+  g_autofree char *named =
+      g_strdup_printf("%.*s%s", slash ? (int)(slash + 1 - meta) : 0, meta, name);
+  if (g_file_test(named, G_FILE_TEST_EXISTS))
+    return g_steal_pointer(&named);
+  if (!g_file_test(usual, G_FILE_TEST_EXISTS)) {
+    g_set_error(
+        error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
+        "The core:dataset of \"%s\" is \"%s\", which is not there. Put that file beside the "
+        "metadata, or correct the name.",
+        meta, name);
     return NULL;
   }
+  dq_report_notice(report, DQ_NOTICE_WARNING,
+                   "The core:dataset of \"%s\" is \"%s\", which is not there, so \"%s\" is read. "
+                   "Correct that name, or take it out.",
+                   meta, name, usual);
+  return g_strdup(usual);
+}
+
+/* Metadata that cannot be read names nothing. dq_contents_from_sigmf() says what is wrong. */
+char *dq_sigmf_find_dataset(const char *meta, const char *usual, DqReport *report, GError **error) {
+  g_autofree char *text = read_text(meta, NULL);
+  g_autoptr(JsonNode) root = text ? dq_json_parse(text) : NULL;
+  JsonObject *top = dq_json_object(root);
+  JsonObject *global = top ? dq_json_object(json_object_get_member(top, "global")) : NULL;
+  JsonNode *node = global ? json_object_get_member(global, "core:dataset") : NULL;
+  const char *name = dq_json_string(global, "core:dataset");
+  if (!node || JSON_NODE_HOLDS_NULL(node) || (name && !*name))
+    return g_strdup(usual);
+  if (is_plain_name(name))
+    return choose_dataset(meta, name, usual, report, error);
+  g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
+              "Cannot use \"%s\": core:dataset must be the name of a file, in quotes and without a "
+              "folder. Put the samples beside the metadata, and give their plain name.",
+              meta);
+  return NULL;
+}
+
+DqContents *dq_contents_from_sigmf(const DqSubject *subject, const char *path, GError **error) {
+  g_autofree char *text = read_text(path, error);
+  if (!text)
+    return NULL;
   g_autoptr(JsonNode) root = dq_json_parse(text);
   JsonObject *meta = dq_json_object(root);
   g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(DqRun));

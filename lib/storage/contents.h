@@ -46,6 +46,10 @@ typedef struct {
 
 DqContents *dq_contents_from_index(const DqSubject *subject, const char *index, GError **error);
 DqContents *dq_contents_from_npy(const DqSubject *subject, GError **error);
-DqContents *dq_contents_from_sigmf(const DqSubject *subject, GError **error);
+/* @path is that of the metadata. */
+DqContents *dq_contents_from_sigmf(const DqSubject *subject, const char *path, GError **error);
+/* The file of samples that the metadata at @meta describes: the one that its core:dataset names, or
+ * else @usual. Free it with g_free(). */
+char *dq_sigmf_find_dataset(const char *meta, const char *usual, DqReport *report, GError **error);
 /* Pieces of @size bytes, @period apart, that are no frames. The last may be short. */
 DqContents *dq_contents_from_bytes(guint64 total, guint64 size, gint64 period);

@@ -67,6 +67,40 @@ static gboolean check_own_npy(const DqFile *file, const char *index, GError **er
                  file->path, index);
 }
 
+static char *name_samples(const DqReplaySettings *settings) {
+  const char *name = settings->location;
+  return settings->format != DQ_RECORDING_RAW && dq_name_ends_in(name, DQ_SIGMF_META)
+             ? g_strdup_printf("%.*s" DQ_SIGMF_DATA, (int)(strlen(name) - strlen(DQ_SIGMF_META)),
+                               name)
+             : g_strdup(name);
+}
+
+/* @usual is the file of samples unless the metadata names another. */
+static DqContents *open_sigmf(DqReplay *self, const char *usual, GError **error) {
+  const char *location = self->settings->location;
+  const gboolean names_meta = dq_name_ends_in(location, DQ_SIGMF_META);
+  g_autofree char *meta = names_meta ? g_strdup(location) : dq_name_of_meta(usual);
+  g_autofree char *dataset = dq_sigmf_find_dataset(meta, usual, self->report, error);
+  if (dataset && !names_meta && !g_str_equal(dataset, usual)) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
+                "\"%s\" describes \"%s\" by its core:dataset, and not \"%s\". Set location to the "
+                "metadata, or correct core:dataset.",
+                meta, dataset, usual);
+    return NULL;
+  }
+  if (!dataset || !dq_file_open_to_read(&self->file, dataset, error))
+    return NULL;
+  g_autofree char *index = dq_name_of_index(dataset);
+  if (dq_file_has_data(index))
+    dq_report_notice(self->report, DQ_NOTICE_WARNING,
+                     "\"%s\" is read as \"%s\" describes it, without the holes that \"%s\" may "
+                     "list. To have those, set location to the samples.",
+                     dataset, meta, index);
+  const DqSubject subject = {
+      .settings = self->settings, .file = &self->file, .report = self->report};
+  return dq_contents_from_sigmf(&subject, meta, error);
+}
+
 static DqContents *list_contents(DqReplay *self, GError **error) {
   const DqReplaySettings *settings = self->settings;
   const DqRecordingFormat format = dq_recording_format(settings->format, self->file.path);
@@ -79,8 +113,6 @@ static DqContents *list_contents(DqReplay *self, GError **error) {
     return format != DQ_RECORDING_NPY || check_own_npy(&self->file, index, error)
                ? dq_contents_from_index(&subject, index, error)
                : NULL;
-  if (format == DQ_RECORDING_SIGMF)
-    return dq_contents_from_sigmf(&subject, error);
   if (format == DQ_RECORDING_NPY)
     return dq_contents_from_npy(&subject, error);
   dq_report_notice(self->report, DQ_NOTICE_WARNING,
@@ -90,19 +122,21 @@ static DqContents *list_contents(DqReplay *self, GError **error) {
   return dq_contents_from_bytes(self->file.size, DQ_MIB, DQ_UNTIMED_PERIOD);
 }
 
+static DqContents *open_contents(DqReplay *self, GError **error) {
+  g_autofree char *path = name_samples(self->settings), *index = dq_name_of_index(path);
+  if (dq_recording_format(self->settings->format, path) == DQ_RECORDING_SIGMF &&
+      !self->settings->packet_size && !dq_file_has_data(index))
+    return open_sigmf(self, path, error);
+  return dq_file_open_to_read(&self->file, path, error) ? list_contents(self, error) : NULL;
+}
+
 DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqReport *report,
                         DqWaker *waker, GError **error) {
   if (!dq_replay_check(settings, error))
     return NULL;
-  const char *name = settings->location;
-  g_autofree char *path =
-      settings->format != DQ_RECORDING_RAW && dq_name_ends_in(name, DQ_SIGMF_META)
-          ? g_strdup_printf("%.*s" DQ_SIGMF_DATA, (int)(strlen(name) - strlen(DQ_SIGMF_META)), name)
-          : g_strdup(name);
   DqReplay *self = g_new(DqReplay, 1);
   *self = (DqReplay){settings, report};
-  if (dq_file_open_to_read(&self->file, path, error))
-    self->contents = list_contents(self, error);
+  self->contents = open_contents(self, error);
   if (self->contents)
     self->reader = dq_reader_new(&self->file, memory, report, waker, error);
   dq_report_publish(report);

@@ -54,7 +54,9 @@ static DqContents *read_index(Input *input, const DqSubject *subject, GError **e
 
 static DqContents *read_sigmf(Input *input, const DqSubject *subject, GError **error) {
   take_file(input, "input.sigmf-meta");
-  return dq_contents_from_sigmf(subject, error);
+  g_autofree char *dataset =
+      dq_sigmf_find_dataset("input.sigmf-meta", subject->file->path, subject->report, error);
+  return dataset ? dq_contents_from_sigmf(subject, "input.sigmf-meta", error) : NULL;
 }
 
 static DqContents *read_npy(Input *input, const DqSubject *subject, GError **error) {
