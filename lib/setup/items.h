@@ -8,12 +8,14 @@
 typedef struct {
   char *name, *value;
   guint line;
+  gboolean has_variable; /* Some of @value came from one. */
 } DqSetting;
 
 typedef enum {
   DQ_ITEM_ELEMENT,
+  DQ_ITEM_URI, /* It stands for a source or a sink, and has the one setting `uri`. */
   DQ_ITEM_LINK,
-  DQ_ITEM_REFERENCE, /* NAME. or NAME.PAD */
+  DQ_ITEM_REFERENCE, /* NAME. or NAME.PAD,PAD... or .PAD,PAD... */
   DQ_ITEM_OPEN,      /* ( or TYPE.( */
   DQ_ITEM_CLOSE,
 } DqItemKind;
@@ -22,7 +24,8 @@ typedef struct {
   DqItemKind kind;
   char *text;
   guint line;
-  GArray *settings; /* Of DqSetting. */
+  GArray *settings;      /* Of DqSetting. */
+  gboolean is_bare_caps; /* It is the capsfilter for caps between two links. */
 } DqItem;
 
 DqItem *dq_item_new(DqItemKind kind, const char *text, guint line);

@@ -3,7 +3,8 @@
 
 #define MOST_SETTINGS 256
 #define CAPS_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_.+/-"
-#define WORD_LETTERS CAPS_LETTERS ":%"
+#define WORD_LETTERS CAPS_LETTERS ":%@"
+#define NO_VARIABLE G_MAXSIZE
 #define ONLY_VALUES "A variable can only stand in a value, as in location=${OUT}."
 
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
   guint line;
   gboolean has_given_up, in_caps;
   gsize produced;
+  gsize variable_at; /* Where the first variable stands in the word that is being read. */
   DqVariables *variables;
   DqFindings *findings;
   GPtrArray *items;
@@ -71,6 +73,8 @@ static void read_variable(Reader *self, guint depth, GString *out) {
     give_up(self, self->line, "This is no variable. Write ${NAME} or ${NAME:-DEFAULT}.");
     return;
   }
+  if (out)
+    self->variable_at = MIN(self->variable_at, out->len);
   const char *value = dq_variables_get(self->variables, name);
   const gboolean takes_default = has_default && !(value && *value);
   self->at += has_default ? 2 : 1;
@@ -92,7 +96,10 @@ static void append(GString *out, char letter) {
 static void read_piece(Reader *self, char end, guint depth, GString *out) {
   const char letter = take(self);
   const gboolean is_quoted = end == '"' || end == '\'';
-  if (end != '\'' && letter == '\\' && *self->at && (!is_quoted || strchr("\"\\$", *self->at))) {
+  if (end != '\'' && letter == '\\' && *self->at == '\n') {
+    take(self);
+  } else if (end != '\'' && letter == '\\' && *self->at &&
+             (!is_quoted || strchr("\"\\$", *self->at))) {
     append(out, take(self));
   } else if (end != '\'' && letter == '$' && *self->at == '{') {
     take(self);
@@ -106,13 +113,25 @@ static void read_piece(Reader *self, char end, guint depth, GString *out) {
   }
 }
 
-/* Up to @end on the same line, or if that is 0, up to white space. */
+/* A shell joins `a,\` and `b` on the next line into one word. */
+static gboolean continues_word(const char *at, const GString *out) {
+  return g_str_has_prefix(at, "\\\n") && out && g_str_has_suffix(out->str, ",") &&
+         g_ascii_isalnum(at[2]);
+}
+
+static gboolean ends_text(const Reader *self, char end, const GString *out) {
+  if (!end)
+    return space_length(self->at) && !continues_word(self->at, out);
+  return *self->at == end || (*self->at == '\n' && !(self->in_caps && strchr(self->at, end)));
+}
+
+/* Up to @end, or if that is 0, up to white space. Only caps go on past a line's end without a \. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void read_text(Reader *self, char end, guint depth, GString *out) {
   if (depth > DQ_MAX_NESTING)
     give_up(self, self->line,
             "This is nested too deeply: the limit is " G_STRINGIFY(DQ_MAX_NESTING) ".");
-  while (*self->at && *self->at != '\n' && (end ? *self->at != end : !space_length(self->at)))
+  while (*self->at && !ends_text(self, end, out))
     read_piece(self, end, depth, out);
   if (end && *self->at != end)
     give_up(self, self->line,
@@ -127,41 +146,58 @@ static gboolean starts_caps(const char *at) {
   return length && at[length] == '/';
 }
 
-/* They go on to the next link. Quotes inside them are their own. */
+static void set_value(Reader *self, DqItem *item, guint line, const char *name, const char *value) {
+  dq_item_set(item, line, name, "%s", value);
+  ((DqSetting *)dq_item_get(item, name))->has_variable = self->variable_at != NO_VARIABLE;
+}
+
+/* A link's sign as a word of its own, in any of the ways that a shell lets it be written. */
+static gboolean starts_link(const char *at) {
+  static const char *const signs[] = {":", "\\!", "'!'", "\"!\""};
+  for (guint i = 0; i < G_N_ELEMENTS(signs); i++)
+    if (g_str_has_prefix(at, signs[i]) && space_length(at + strlen(signs[i])))
+      return TRUE;
+  return FALSE;
+}
+
+/* The quotes in `f="a b"` and `f=(string)"1"` belong to the caps. Those in `f="{a,b}"` and `f="1"`
+ * are for a shell. */
+static void read_quotes_in_caps(Reader *self, GString *caps) {
+  const gsize start = caps->len;
+  const char before = start ? caps->str[start - 1] : '\0';
+  read_text(self, take(self), 1, caps);
+  const char *text = caps->str + start;
+  const gboolean needs_them =
+      !*text || (text[strspn(text, CAPS_LETTERS)] && !strchr("({[<", *text));
+  if (before == ')' || (before == '=' && needs_them) ||
+      (before && strchr("{<, ", before) && !strchr(text, '=')))
+    g_string_append_c(g_string_insert_c(caps, (gssize)start, '"'), '"');
+}
+
+/* They go on to the next link. */
 static void read_caps(Reader *self) {
   g_autoptr(GString) caps = g_string_new(NULL);
   DqItem *item = dq_items_add(self->items, DQ_ITEM_ELEMENT, "capsfilter", self->line);
-  self->in_caps = TRUE;
-  if (*self->at == '"' || *self->at == '\'')
-    read_text(self, take(self), 1, caps);
-  for (skip_space(self); *self->at && *self->at != '!';) {
+  item->is_bare_caps = self->in_caps = TRUE;
+  while (*self->at && *self->at != '!') {
     if (space_length(self->at)) {
       skip_space(self);
       append(caps, ' ');
+      if (starts_link(self->at))
+        break;
     } else if (*self->at == '"') {
-      append(caps, take(self));
-      read_text(self, '"', 1, caps);
-      append(caps, '"');
+      read_quotes_in_caps(self, caps);
     } else {
       read_piece(self, 0, 0, caps);
     }
   }
   self->in_caps = FALSE;
-  dq_item_set(item, item->line, "caps", "%s", g_strchomp(caps->str));
+  set_value(self, item, item->line, "caps", g_strchomp(caps->str));
 }
 
-static void read_setting(Reader *self, const char *name, gboolean is_spaced) {
+static void add_setting(Reader *self, guint line, const char *name, const char *value) {
   DqItem *item = self->items->len ? self->items->pdata[self->items->len - 1] : NULL;
-  g_autoptr(GString) value = g_string_new(NULL);
   g_autofree char *canonical = g_strdup(name);
-  const guint line = self->line;
-  /* In `a= b=1` the first is empty. */
-  const char *next = self->at + strspn(self->at, " \t");
-  if (is_spaced || (next[strspn(next, WORD_LETTERS)] != '=' && *next != '!'))
-    self->at = *next == '#' && next > self->at ? self->at : next;
-  if (g_str_has_prefix(self->at, "\u201C") || g_str_has_prefix(self->at, "\u2018"))
-    give_up(self, line, "These are typographic quotes. Write straight ones: \".");
-  read_text(self, 0, 0, value);
   if (!strstr(name, "::"))
     g_strdelimit(canonical, "_", '-');
   if (!item || (item->kind != DQ_ITEM_ELEMENT && item->kind != DQ_ITEM_OPEN))
@@ -171,7 +207,20 @@ static void read_setting(Reader *self, const char *name, gboolean is_spaced) {
     give_up(self, line,
             "This element has too many properties: the limit is " G_STRINGIFY(MOST_SETTINGS) ".");
   else
-    dq_item_set(item, line, canonical, "%s", value->str);
+    set_value(self, item, line, canonical, value);
+}
+
+static void read_setting(Reader *self, const char *name, gboolean is_spaced) {
+  g_autoptr(GString) value = g_string_new(NULL);
+  const guint line = self->line;
+  /* In `a= b=1` the first is empty. */
+  const char *next = self->at + strspn(self->at, " \t");
+  if (is_spaced || (next[strspn(next, WORD_LETTERS)] != '=' && *next != '!'))
+    self->at = *next == '#' && next > self->at ? self->at : next;
+  if (g_str_has_prefix(self->at, "\u201C") || g_str_has_prefix(self->at, "\u2018"))
+    give_up(self, line, "These are typographic quotes. Write straight ones: \".");
+  read_text(self, 0, 0, value);
+  add_setting(self, line, name, value->str);
 }
 
 static void refuse_word(Reader *self, const char *start) {
@@ -185,28 +234,127 @@ static void refuse_word(Reader *self, const char *start) {
   give_up(self, self->line, text);
 }
 
-static void read_word(Reader *self) {
+/* The length of `SCHEME://` at the start of @text, or 0. */
+static gsize scheme_length(const char *text) {
+  const gsize length = strspn(text, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "+-.");
+  return length && g_str_has_prefix(text + length, "://") ? length + strlen("://") : 0;
+}
+
+/* Where the ( is, if a bin begins with the @word at @start. After any word but these two, `a. (` is
+ * a reference and then a bin. */
+static const char *find_bracket(const char *start, const char *word) {
+  static const char *const types[] = {"bin", "pipeline"};
+  const char *end = start + strlen(word);
+  if (*end == '(' && (!*word || g_str_has_suffix(word, ".")))
+    return end;
+  for (guint i = 0; i < G_N_ELEMENTS(types); i++) {
+    if (!g_str_has_prefix(word, types[i]))
+      continue;
+    const char *dot = start + strlen(types[i]) + strspn(start + strlen(types[i]), " \t");
+    const char *bracket = *dot == '.' ? dot + 1 + strspn(dot + 1, " \t") : "";
+    bracket += g_str_has_prefix(bracket, "\\(");
+    if (*bracket == '(')
+      return bracket;
+  }
+  return NULL;
+}
+
+/* With the further pads of a list, as in `t.src_0, src_1`. */
+static void read_reference(Reader *self, const char *word) {
+  g_autoptr(GString) text = g_string_new(word);
+  self->at += text->len;
+  for (const char *comma; *(comma = self->at + strspn(self->at, " \t")) == ',';) {
+    const char *pad = comma + 1 + strspn(comma + 1, " \t");
+    self->at = pad + strspn(pad, WORD_LETTERS);
+    g_string_append_len(g_string_append_c(text, ','), pad, self->at - pad);
+  }
+  dq_items_add(self->items, DQ_ITEM_REFERENCE, text->str, self->line);
+}
+
+/* Reads an element, a reference, a link's sign or a bracket, and returns whether it was one. */
+static gboolean read_syntax(Reader *self) {
   const char *start = self->at;
   g_autofree char *word = g_strndup(start, strspn(start, WORD_LETTERS));
-  const char *end = start + strlen(word), *next = end + strspn(end, " \t");
-  if (*word && *next == '=') {
-    self->at = next + 1;
-    read_setting(self, word, next > end);
-  } else if (*end == '(' && (!*word || g_str_has_suffix(word, "."))) {
-    g_autofree char *text = g_strconcat(word, "(", NULL);
+  const char *end = start + strlen(word), *bracket = find_bracket(start, word);
+  const gboolean is_whole = *word && (!*end || space_length(end) || strchr("!()#", *end));
+  if (bracket) {
+    g_autofree char *text =
+        g_strdup_printf("%.*s%s(", (int)strcspn(word, "."), word, *word ? "." : "");
     dq_items_add(self->items, DQ_ITEM_OPEN, text, self->line);
-    self->at = end + 1;
+    self->at = bracket + 1;
   } else if (g_str_equal(word, ":") || (!*word && (*end == '!' || *end == ')'))) {
     dq_items_add(self->items, *start == ')' ? DQ_ITEM_CLOSE : DQ_ITEM_LINK, (char[]){*start, 0},
                  self->line);
     self->at++;
-  } else if (*word && !strpbrk(word, ":/") && (!*end || space_length(end) || strchr("!)#", *end))) {
-    dq_items_add(self->items, strchr(word, '.') ? DQ_ITEM_REFERENCE : DQ_ITEM_ELEMENT, word,
-                 self->line);
+  } else if (strchr(word, '.') && !strchr(word, '/') && (is_whole || *end == ',')) {
+    read_reference(self, word);
+  } else if (is_whole && !strpbrk(word, ":/")) {
+    dq_items_add(self->items, DQ_ITEM_ELEMENT, word, self->line);
     self->at = end;
   } else {
+    return FALSE;
+  }
+  return TRUE;
+}
+
+/* Whether all of @text, which has had its quotes taken off, is syntax. */
+static gboolean read_unquoted_syntax(Reader *self, const char *text) {
+  const char *rest = self->at;
+  gboolean is_read = *text != '\0';
+  for (self->at = text; is_read && *self->at;)
+    is_read = self->items->len < DQ_MAX_ITEMS && read_syntax(self);
+  self->at = rest;
+  return is_read;
+}
+
+/* A URI, or a word that is quoted for a shell, such as "location=a b" or \(. Only what the file
+ * itself spells out decides what the word is. */
+static void read_shell_word(Reader *self) {
+  g_autoptr(GString) word = g_string_new(NULL);
+  const char *start = self->at;
+  const guint line = self->line;
+  read_text(self, 0, 0, word);
+  const gsize name_length = strspn(word->str, WORD_LETTERS), scheme = scheme_length(word->str);
+  if (scheme && scheme <= self->variable_at) {
+    g_autofree char *text = g_strndup(word->str, scheme);
+    set_value(self, dq_items_add(self->items, DQ_ITEM_URI, text, line), line, "uri", word->str);
+  } else if (name_length && name_length < self->variable_at && word->str[name_length] == '=') {
+    word->str[name_length] = '\0';
+    add_setting(self, line, word->str, word->str + name_length + 1);
+  } else if (self->variable_at != NO_VARIABLE) {
+    give_up(self, line, ONLY_VALUES);
+  } else if (!read_unquoted_syntax(self, word->str)) {
     refuse_word(self, start);
   }
+}
+
+static void read_word(Reader *self) {
+  const char *start = self->at;
+  g_autofree char *word = g_strndup(start, strspn(start, WORD_LETTERS));
+  const char *end = start + strlen(word), *next = end + strspn(end, " \t");
+  const gboolean is_uri = scheme_length(start) > 0;
+  if (*word && *next == '=' && !is_uri) {
+    self->at = next + 1;
+    read_setting(self, word, next > end);
+  } else if (is_uri || !read_syntax(self)) {
+    if (is_uri || (*end && strchr("\"'\\", *end)))
+      read_shell_word(self);
+    else
+      refuse_word(self, start);
+  }
+}
+
+/* A line may be pasted with its command. */
+static void skip_command(Reader *self) {
+  static const char command[] = "gst-launch-1.0";
+  skip_space(self);
+  if (!g_str_has_prefix(self->at, command) || !space_length(self->at + strlen(command)))
+    return;
+  dq_findings_note(self->findings, self->line, "%s and its options have no effect here.", command);
+  do {
+    read_text(self, 0, 0, NULL);
+    skip_space(self);
+  } while (*self->at == '-');
 }
 
 static void check_structure(const GPtrArray *items, DqFindings *findings) {
@@ -240,9 +388,12 @@ static void check_structure(const GPtrArray *items, DqFindings *findings) {
 }
 
 GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqFindings *findings) {
-  Reader self = {text, 1, .variables = variables, findings, dq_items_new()};
+  Reader self = {
+      .at = text, .line = 1, .variables = variables, .findings = findings, .items = dq_items_new()};
+  skip_command(&self);
   for (skip_space(&self); *self.at; skip_space(&self)) {
     const DqItem *last = self.items->len ? self.items->pdata[self.items->len - 1] : NULL;
+    self.variable_at = NO_VARIABLE;
     if (self.items->len == DQ_MAX_ITEMS)
       give_up(&self, self.line,
               "It has too many elements and links: the limit is " G_STRINGIFY(DQ_MAX_ITEMS) ".");
