@@ -26,7 +26,6 @@
 #define DEFAULT_RESOLUTION 6
 
 #define MOST_INTERFACES (1U << 20)
-#define TIME_RANGE ((G_MAXUINT32 + G_GINT64_CONSTANT(1)) * DQ_SECOND)
 
 __extension__ typedef __int128 Wide;
 
@@ -65,13 +64,13 @@ static void set_resolution(Interface *interface, guint resolution) {
 }
 
 static gint64 to_time(const Interface *interface, guint64 ticks) {
+  const gint64 second = DQ_SECOND;
+  const Wide range = (Wide)second << 32;
   if (interface->divisor > 1)
     ticks /= interface->divisor;
   const Wide time = ((Wide)ticks * interface->multiplier >> interface->shift) +
-                    (Wide)interface->offset_seconds * DQ_SECOND;
-  return (gint64)(G_LIKELY(time >= 0 && time < TIME_RANGE)
-                      ? time
-                      : (time % TIME_RANGE + TIME_RANGE) % TIME_RANGE);
+                    (Wide)interface->offset_seconds * second;
+  return (gint64)(G_LIKELY(time >= 0 && time < range) ? time : (time % range + range) % range);
 }
 
 static DqStatus read_interface_options(Pcapng *self, Interface *interface, GError **error) {

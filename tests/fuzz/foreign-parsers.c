@@ -25,6 +25,7 @@ WRAP(JsonNode *, json_from_string, (const char *text, GError **error), text, err
 WRAP(GstCaps *, gst_caps_from_string, (const char *text), text)
 WRAP(gboolean, gst_value_deserialize_with_pspec, (GValue * to, const char *text, GParamSpec *spec),
      to, text, spec)
-WRAP(GstElement *, gst_parse_launch_full,
-     (const char *text, GstParseContext *context, GstParseFlags flags, GError **error), text,
-     context, flags, error)
+WRAP(GstElement *, gst_parse_bin_from_description_full,
+     (const char *text, gboolean ghosts, GstParseContext *context, GstParseFlags flags,
+      GError **error),
+     text, ghosts, context, flags, error)

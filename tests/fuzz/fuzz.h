@@ -12,8 +12,8 @@ typedef struct {
 } Input;
 
 typedef void Target(Input *input);
-Target fuzz_fpga, fuzz_packets, fuzz_pipeline, fuzz_recordings, fuzz_roce, fuzz_rules, fuzz_tracker,
-    fuzz_yaml;
+Target fuzz_captures, fuzz_fpga, fuzz_packets, fuzz_pipeline, fuzz_recordings, fuzz_roce,
+    fuzz_rules, fuzz_tracker, fuzz_yaml;
 
 /* Little-endian. */
 guint64 take_number(Input *input, guint bytes);

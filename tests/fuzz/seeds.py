@@ -7,9 +7,24 @@ import sys
 from pathlib import Path
 
 import wire
+from pcapng import Section
 
 ROOT = Path(__file__).parents[2]
 PORT = 4096
+
+
+def captures():
+    frames = [wire.frame(b"a"), wire.frame(bytes(600))]
+    for order, piece in itertools.product("<>", (0, 6, 200)):
+        one = Section(order)
+        blocks = [one.header(), one.interface(snap=64), one.interface(wire.RAW, 0, 0x8A, -5)]
+        blocks += [one.interface(resolution=12), one.others(), one.simple(frames[1], 64)]
+        blocks += [one.enhanced(frames[0], 1, 1 << 50), one.obsolete(frames[1], 2, 9)]
+        blocks += [Section().header(), Section().interface(), Section().enhanced(frames[0])]
+        yield bytes([piece]) + b"".join(blocks)
+        for magic, more in ((0xA1B2C3D4, 0), (0xA1B23C4D, 0), (0xA1B2CD34, 8)):
+            records = (one.pack("4I", 1, 2, len(f), len(f)) + bytes(more) + f for f in frames * 2)
+            yield bytes([piece]) + one.pack("IHH8xII", magic, 2, 4, 0, 1) + b"".join(records)
 
 
 def packets():
@@ -100,6 +115,8 @@ def pipeline():
       t.src_1 ! identity drop-probability=0.1 drop-buffer-flags=gap ts-offset=-5 ! fakesink"""
     yield b"""bin.( name=b f::silent=true filesrc name=s location="${RANK}" ! fakesink name=f )
       ( fakesrc ! capsfilter caps='a/b,c=(int){1,2}' : input-selector ! output-selector )"""
+    yield b"""gst-launch-1.0 -v file:///a \\! .sink tee name=t t.src_0, src_1 '!' f.sink_0,sink_1
+      funnel "name=f" : a/b,c="{1,2}" : bin. \\( queue max-size-time=-1 ! file://${RANKS} \\)"""
 
 
 def yaml():
@@ -141,6 +158,7 @@ def recordings():
     header = b"{'descr': '<c8', 'fortran_order': False, 'shape': (2L, 1, 2), }\n"
     yield b"\2\1\0\x93NUMPY\2\0" + struct.pack("<I", len(header)) + header
     yield b"""\1\4\0{"global":{"core:datatype":"cf32_le","core:sample_rate":1e6,"core:offset":5,
+      "core:dataset":"input.sigmf-data",
       "core:num_channels":2,"core:trailing_bytes":3},"captures":[{"core:sample_start":5},
       {"core:sample_start":99,"core:header_bytes":4,"core:datetime":"2020-01-01T00:00:00.5Z"}]}"""
     for caps in (
@@ -154,6 +172,7 @@ def recordings():
 
 # The short strings in these files are the words that their parsers look for.
 TARGETS = {
+    captures: [],
     packets: [],
     rules: ["lib/flow/syntax.c", "lib/reorder/format.c", "tests/fuzz/rules.c"],
     tracker: [],

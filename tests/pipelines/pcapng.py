@@ -48,8 +48,11 @@ class Section:
     def others(self):
         """Names, statistics, a vendor's block and one of a type that nobody has defined."""
         statistics = self.block(5, bytes(12))
-        return self.block(4, bytes(4)) + statistics + self.block(0xBAD, b"vendor") + self.block(
-            0x80000123, b""
+        return (
+            self.block(4, bytes(4))
+            + statistics
+            + self.block(0xBAD, b"vendor")
+            + self.block(0x80000123, b"")
         )
 
 

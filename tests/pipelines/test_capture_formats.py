@@ -5,11 +5,13 @@ import gzip
 import os
 import random
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import wire
-from launch import Launch, has, run, wait_until
+from launch import PATIENCE, Launch, has, wait_until
 from network import tshark
 from pcapng import Section
 from tool import Tool, saved, start
@@ -157,7 +159,9 @@ def test_the_kinds_of_pcap(order, magic, more, time):
     head = struct.pack(order + "IHH8xII", magic, 2, 4, 65535, wire.ETHERNET)
     record = struct.pack(order + "4I", 7, 9, 60, 60) + bytes(more) + frame(b"a")
     replay(head + record * 2, out="out.pcap").ok()
-    assert tshark("out.pcap", "frame.time_epoch", "udp.payload") == [[time.ljust(11, "0"), "61"]] * 2
+    assert (
+        tshark("out.pcap", "frame.time_epoch", "udp.payload") == [[time.ljust(11, "0"), "61"]] * 2
+    )
 
 
 def assert_cut_off(result, payloads):
@@ -226,6 +230,33 @@ def test_packets_do_not_wait_in_a_quiet_pipe():
     assert Path("out").read_bytes() == b"ab"
 
 
+FLUSHER = """
+import os, gi
+gi.require_version("Gst", "1.0")
+from gi.repository import Gst
+Gst.init(None)
+near, far = os.pipe()
+data = open("in", "rb").read()
+os.write(far, data[:-9])
+pipeline = Gst.parse_launch(f"daqirisrc name=a location=/dev/fd/{near} ! appsink name=b sync=0")
+source, sink = map(pipeline.get_by_name, "ab")
+pipeline.set_state(Gst.State.PLAYING)
+assert sink.emit("pull-sample").get_buffer().get_size() == 1
+source.send_event(Gst.Event.new_flush_start())
+source.send_event(Gst.Event.new_flush_stop(True))
+os.write(far, data[-9:])
+os.close(far)
+assert sink.emit("pull-sample").get_buffer().get_size() == 2
+pipeline.set_state(Gst.State.NULL)
+"""
+
+
+@pytest.mark.unsanitized
+def test_a_flush_does_not_end_a_quiet_pipe():
+    Path("in").write_bytes(blocks([b"a", b"bb"]))
+    subprocess.run([sys.executable, "-c", FLUSHER], check=True, timeout=PATIENCE)
+
+
 def test_inspect_reads_a_mixture():
     data, payloads, unknown = mixture(2)
     Path("in").write_bytes(data)
@@ -235,7 +266,9 @@ def test_inspect_reads_a_mixture():
 
 def is_locked(name):
     with open(name, "rb") as file:
-        answer = fcntl.fcntl(file, fcntl.F_OFD_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+        answer = fcntl.fcntl(
+            file, fcntl.F_OFD_GETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0)
+        )
     return struct.unpack("hhqqi4x", answer)[:4] == (fcntl.F_RDLCK, 0, 0, 0)
 
 
