@@ -71,15 +71,17 @@ static gboolean read_as_gstreamer(GParamSpec *spec, const DqSetting *setting, gb
                                   GValue *value, DqFindings *findings) {
   g_autofree char *text =
       setting->has_variable ? g_strdup(setting->value) : unquote(setting->value);
-  const gboolean may_wrap = spec->value_type >= G_TYPE_INT && spec->value_type <= G_TYPE_UINT64 &&
-                            !g_ascii_isalpha(*text);
-  if (!*text || (is_own && may_wrap) || !has_few_brackets(text) ||
-      !gst_value_deserialize_with_pspec(value, text, spec) || g_param_value_validate(spec, value))
+  const gboolean is_number = spec->value_type >= G_TYPE_INT && spec->value_type <= G_TYPE_UINT64 &&
+                             !g_ascii_isalpha(*text);
+  if (!*text || !has_few_brackets(text) || !gst_value_deserialize_with_pspec(value, text, spec) ||
+      g_param_value_validate(spec, value))
     return FALSE;
-  g_autofree char *result = may_wrap ? gst_value_serialize(value) : NULL;
-  if (result && !g_str_equal(result, text))
+  g_autofree char *result = is_number ? gst_value_serialize(value) : NULL;
+  if (!result || g_str_equal(result, text + (*text == '+')))
+    return TRUE;
+  if (!is_own)
     dq_findings_note(findings, setting->line, "%s=%s is read as %s.", spec->name, text, result);
-  return TRUE;
+  return !is_own;
 }
 
 /* The property that @setting names, with an unset @value set for it; or NULL. */

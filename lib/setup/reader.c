@@ -167,10 +167,10 @@ static void read_quotes_in_caps(Reader *self, GString *caps) {
   const char before = start ? caps->str[start - 1] : '\0';
   read_text(self, take(self), 1, caps);
   const char *text = caps->str + start;
-  const gboolean needs_them =
-      !*text || (text[strspn(text, CAPS_LETTERS)] && !strchr("({[<", *text));
-  if (before == ')' || (before == '=' && needs_them) ||
-      (before && strchr("{<, ", before) && !strchr(text, '=')))
+  const gboolean is_value = before == '=' && !strchr("({[<", *text ? *text : ' ');
+  const gboolean is_in_list = before && strchr("{<, ", before) && !strpbrk(text, "=;");
+  const gboolean is_word = *text && !text[strspn(text, CAPS_LETTERS)];
+  if (before == ')' || is_in_list || (is_value && !is_word))
     g_string_append_c(g_string_insert_c(caps, (gssize)start, '"'), '"');
 }
 
@@ -315,6 +315,7 @@ static void read_shell_word(Reader *self) {
   const guint line = self->line;
   read_text(self, 0, 0, word);
   const gsize name_length = strspn(word->str, WORD_LETTERS), scheme = scheme_length(word->str);
+  const char *next = self->at + strspn(self->at, " \t");
   if (scheme && scheme <= self->variable_at) {
     g_autofree char *text = g_strndup(word->str, scheme);
     set_value(self, dq_items_add(self->items, DQ_ITEM_URI, text, line), line, "uri", word->str);
@@ -323,6 +324,9 @@ static void read_shell_word(Reader *self) {
     add_setting(self, line, word->str, word->str + name_length + 1);
   } else if (self->variable_at != NO_VARIABLE) {
     give_up(self, line, ONLY_VALUES);
+  } else if (name_length && name_length == word->len && *next == '=') {
+    self->at = next + 1;
+    read_setting(self, word->str, TRUE);
   } else if (!read_unquoted_syntax(self, word->str)) {
     refuse_word(self, start);
   }

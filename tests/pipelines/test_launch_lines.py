@@ -63,6 +63,8 @@ LINES = {
     "caps with types": f"{VIDEO} ! 'video/x-raw, width=(int)16', height=\\(int\\)8 ! {OUT}",
     "caps with features": f"{VIDEO} ! 'video/x-raw(memory:SystemMemory),width=16' ! {OUT}",
     "several caps": f'{VIDEO} ! "audio/x-raw;video/x-raw,width=16" ! {OUT}',
+    "a quoted semicolon": f'{VIDEO} ! audio/x-raw ";" video/x-raw,width=16 ! {OUT}',
+    "a quoted name": f'{BYTES} "num-buffers" = "1" ! {OUT}',
     "quotes in caps": f'{VIDEO} ! video/x-raw,format="{{RGB,BGR}}",width="[8,16]",height="8" '
     f"! {OUT}",
     "a string in caps": f'{VIDEO} ! "video/x-raw,width=16,note=(string)\\"a b\\"" ! {OUT}',
@@ -76,7 +78,7 @@ LINES = {
     "a branch without a sink": f"{BYTES} ! tee name=t ! {OUT} t. ! identity",
     "a tee without a branch": f"{BYTES} ! tee name=t ! {OUT} t. ! tee allow-not-linked=true",
     "an idle element": f"{BYTES} ! {OUT} identity",
-    "our elements": "daqiritestsrc num-packets=8 loss=0 ! cudareorder packets-per-frame=4 "
+    "our elements": "daqiritestsrc num-packets=+8 loss=0 ! cudareorder packets-per-frame=4 "
     f"! application/x-daqiri-frames : {OUT}",
 }
 
