@@ -80,7 +80,7 @@ static const char *read_global(Reading *self, JsonObject *global) {
       recorded.bits == type->bits && recorded.big_endian == type->big_endian &&
       recorded.is_complex == type->is_complex && recorded.channels == type->channels &&
       dq_frame_type_size(&recorded) <= DQ_MAX_FRAME && recorded.slots <= DQ_MAX_SLOTS) {
-    recorded.rate = type->rate;
+    recorded.rate = !type->rate && recorded.rate < DQ_SIGMF_LEAST_RATE ? recorded.rate : type->rate;
     *type = recorded;
   }
   return NULL;

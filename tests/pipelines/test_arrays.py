@@ -229,3 +229,7 @@ def test_a_rate_below_what_sigmf_allows():
     result = run(frames(2), "input-format=s8 sample-rate=0.25 ! filesink-gds location=a.sigmf-data")
     assert validated("a.sigmf-data").get_global_field("core:sample_rate") is None
     assert result.warnings("0.25 Hz")
+    Path("a.sigmf-data.index.jsonl").unlink()
+    assert (
+        "rate=(double)0.25" in run("filesrc-gds location=a.sigmf-data ! fakesink", flags="-v").text
+    )
