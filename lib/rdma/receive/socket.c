@@ -35,6 +35,15 @@ static DqStatus take_messages(Socket *self, GError **error) {
     struct mmsghdr *header = &self->headers[self->next];
     const DqUdpMessage message = dq_udp_describe(header, self->wire.port);
     self->last_arrival = message.first.time;
+    /* Without all of its control data, nothing tells where merged datagrams end. */
+    if (G_UNLIKELY(header->msg_hdr.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+      dq_report_loss(self->report, DQ_RDMA_DROPPED_MALFORMED, 1,
+                     "Packets were dropped, because the kernel cut their message short: it merged "
+                     "more than %zu bytes of datagrams, or added too much control data. Lower the "
+                     "interface's gro_max_size.",
+                     SLOT);
+      continue;
+    }
     do {
       const gsize size = MIN(message.first.length, header->msg_len - self->done);
       const DqStatus status = dq_gate_pass(
