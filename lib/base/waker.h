@@ -10,14 +10,23 @@ typedef enum {
   DQ_WAKE_FINISH = 2, /* The application asked for end of stream. */
 } DqWakeReason;
 
+/* Stands for a descriptor that the process was too short of descriptors to make. Waits on it still
+ * work, since they then look every millisecond. */
+#define DQ_NO_DESCRIPTOR (-2)
+
 typedef struct {
   GMutex lock;
-  int fd;
+  int fd; /* Readable while a reason is raised, or DQ_NO_DESCRIPTOR. */
   int reasons;
   gboolean has_heeded; /* Atomic. */
 } DqWaker;
 
+/* It cannot fail. The first waker that gets no descriptor says so on standard error. */
 void dq_waker_init(DqWaker *waker);
+/* The same in two steps, for a waker that may never be used. Opening again changes nothing, and no
+ * thread may wait meanwhile. */
+void dq_waker_init_closed(DqWaker *waker);
+void dq_waker_open(DqWaker *waker);
 void dq_waker_clear(DqWaker *waker);
 
 /* Waits end at once until every raised reason has been lowered. */
@@ -33,5 +42,6 @@ static inline gboolean dq_waker_is_raised(DqWaker *waker, DqWakeReason reason) {
 gboolean dq_waker_heed_finish(DqWaker *waker);
 
 /* Waits for poll @events on @fd (-1: none) until @deadline, on dq_now()'s clock. @waker may be
- * NULL. Returns DQ_OK, DQ_AGAIN or DQ_INTERRUPTED. */
+ * NULL. Returns DQ_OK, DQ_AGAIN or DQ_INTERRUPTED. Where @fd cannot be polled, as with
+ * DQ_NO_DESCRIPTOR, DQ_OK only means that it is time to look again. */
 DqStatus dq_waker_wait(DqWaker *waker, int fd, short events, gint64 deadline);

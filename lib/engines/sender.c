@@ -45,10 +45,10 @@ DqRegion *dq_sender_offer(const DqSender *sender) {
 
 /* Returns DQ_OK or DQ_INTERRUPTED. */
 static DqStatus await(DqSender *sender, int fd, gint64 deadline) {
-  while (sender->busy && fd < 0 && dq_now() < deadline)
+  while (sender->busy && fd == -1 && dq_now() < deadline)
     if (dq_waker_is_raised(sender->waker, DQ_WAKE_UNLOCK))
       return DQ_INTERRUPTED;
-  if (fd >= 0 || dq_now() < deadline)
+  if (fd != -1 || dq_now() < deadline)
     dq_waker_wait(sender->waker, fd, sender->tx->events, deadline);
   return dq_waker_is_raised(sender->waker, DQ_WAKE_UNLOCK) ? DQ_INTERRUPTED : DQ_OK;
 }

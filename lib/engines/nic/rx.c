@@ -8,6 +8,7 @@
 #include "engines/nic/loans.h"
 #include "reorder/backend.h"
 
+#include <errno.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -365,6 +366,9 @@ static gboolean open_queues(NicRx *self, GError **error) {
   DqNic *nic = self->nic;
   if (nic->ops->fd)
     self->rx.fd = epoll_create1(EPOLL_CLOEXEC);
+  if (nic->ops->fd && self->rx.fd < 0)
+    return dq_fail(error, DQ_ERROR_FAILED,
+                   "Cannot wait on the NIC's queues: %s. Raise `ulimit -n`.", g_strerror(errno));
   for (guint queue = self->queue; queue < nic->rx_queues; queue += self->stride) {
     self->lenders[queue] = dq_lender_new(nic, queue);
     if (nic->ops->fd)
