@@ -1,15 +1,32 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "daqiri-stats.h"
 
-static void notice(DqNoticeLevel level, const char *text, gpointer element) {
-  GstMessageType type = level == DQ_NOTICE_WARNING ? GST_MESSAGE_WARNING : GST_MESSAGE_INFO;
+#include "daqiri-descriptors.h"
+
+typedef struct {
+  GstElement *element;
+  GstMessageType type;
+  char *text;
+} Notice;
+
+static void post_notice(gpointer data) {
+  g_autofree Notice *notice = data;
+  g_autoptr(GstElement) element = notice->element;
+  /* Of an info message, gst-launch-1.0 prints only the debug text. */
+  char *debug = notice->type == GST_MESSAGE_INFO ? g_strdup(notice->text) : NULL;
+  gst_element_message_full(element, notice->type, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
+                           notice->text, debug, __FILE__, G_STRFUNC, __LINE__);
+}
+
+static void take_notice(DqNoticeLevel level, const char *text, gpointer element) {
+  Notice *notice = g_new(Notice, 1);
+  *notice = (Notice){.element = gst_object_ref(element),
+                     .type = level == DQ_NOTICE_WARNING ? GST_MESSAGE_WARNING : GST_MESSAGE_INFO,
+                     .text = g_strdup(text)};
   /* Nobody reads the bus of a pipeline that is being stopped. */
   if (level == DQ_NOTICE_WARNING && GST_STATE_TARGET(element) < GST_STATE_PAUSED)
     g_printerr("%s: %s\n", GST_ELEMENT_NAME(element), text);
-  /* Of an info message, gst-launch-1.0 prints only the debug text. */
-  gst_element_message_full(element, type, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED, g_strdup(text),
-                           type == GST_MESSAGE_INFO ? g_strdup(text) : NULL, __FILE__, G_STRFUNC,
-                           __LINE__);
+  dq_notices_post(post_notice, notice);
 }
 
 static void tick(gpointer stats) {
@@ -20,7 +37,7 @@ static void tick(gpointer stats) {
 void gst_daqiri_stats_init(GstDaqiriStats *stats, GstElement *element,
                            const char *const *counters) {
   stats->element = element;
-  dq_report_init(&stats->report, counters, notice, element);
+  dq_report_init(&stats->report, counters, take_notice, element);
   gst_daqiri_timer_init(&stats->timer, tick, stats);
 }
 
@@ -81,6 +98,8 @@ GError *gst_daqiri_translate_error(GError *error) {
       [DQ_ERROR_WRITE] = GST_RESOURCE_ERROR_WRITE,
       [DQ_ERROR_FAILED] = GST_RESOURCE_ERROR_FAILED,
   };
+  if (error)
+    gst_daqiri_descriptors_explain(error);
   if (error && error->domain == DQ_ERROR) {
     error->domain = GST_RESOURCE_ERROR;
     error->code = codes[error->code];

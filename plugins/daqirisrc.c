@@ -95,6 +95,7 @@ static gboolean conclude(GstDaqiriSrc *self, gboolean done, GError *error) {
 }
 
 static int add_flow(GstDaqiriSrc *self, const char *rule) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   guint id = 0;
@@ -103,6 +104,7 @@ static int add_flow(GstDaqiriSrc *self, const char *rule) {
 }
 
 static gboolean remove_flow(GstDaqiriSrc *self, int id) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   gboolean done = self->queue && dq_queue_remove_flow(self->queue, id, &error);
@@ -110,6 +112,7 @@ static gboolean remove_flow(GstDaqiriSrc *self, int id) {
 }
 
 static gboolean set_drop_all(GstDaqiriSrc *self, gboolean drop) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   gboolean done = self->queue && dq_queue_set_drop_all(self->queue, drop, &error);

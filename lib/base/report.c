@@ -3,6 +3,14 @@
 
 #include "base/lock.h"
 
+typedef struct {
+  void (*post)(gpointer notice);
+  gpointer notice;
+} DeferredNotice;
+
+static _Thread_local guint deferrals;
+static _Thread_local GQueue deferred_notices;
+
 void dq_report_init(DqReport *report, const char *const *names, DqNoticeFunc notice,
                     gpointer user_data) {
   *report = (DqReport){.names = names, .notice = notice, .user_data = user_data};
@@ -61,4 +69,24 @@ DqSnapshot dq_report_read(DqReport *report) {
 
 void dq_report_forward(DqNoticeLevel level, const char *text, gpointer report) {
   dq_report_notice(report, level, "%s", text);
+}
+
+guint dq_notices_defer(void) {
+  return deferrals++;
+}
+
+void dq_notices_resume(const guint *outer_deferrals) {
+  deferrals = *outer_deferrals;
+  while (deferrals == 0 && deferred_notices.length) {
+    g_autofree DeferredNotice *next = g_queue_pop_head(&deferred_notices);
+    next->post(next->notice);
+  }
+}
+
+void dq_notices_post(void (*post)(gpointer notice), gpointer notice) {
+  const DeferredNotice deferred = {.post = post, .notice = notice};
+  if (deferrals)
+    g_queue_push_tail(&deferred_notices, g_memdup2(&deferred, sizeof deferred));
+  else
+    post(notice);
 }

@@ -67,3 +67,16 @@ void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format,
 /* A DqNoticeFunc that passes notices on to another @report. */
 void dq_report_forward(DqNoticeLevel level, const char *text, gpointer report);
 DqSnapshot dq_report_read(DqReport *report);
+
+/* A notice runs the application's code, which may read counters or change rules. So a block that
+ * can give notices while it holds a lock that those need begins with this, before it takes the
+ * lock. This thread's notices then wait for the end of the outermost such block. */
+#define DQ_DEFER_NOTICES()                                                                         \
+  G_GNUC_UNUSED __attribute__((cleanup(dq_notices_resume))) const guint deferrals =                \
+      dq_notices_defer()
+guint dq_notices_defer(void);
+void dq_notices_resume(const guint *outer_deferrals);
+
+/* For a DqNoticeFunc that runs the application's code. Calls @post now, or once this thread no
+ * longer defers notices. By then the report may be gone, so @notice must own what it needs. */
+void dq_notices_post(void (*post)(gpointer notice), gpointer notice);

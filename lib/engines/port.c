@@ -352,6 +352,7 @@ DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *
   if (!dq_rx_check(settings, error))
     return NULL;
   const DqEngine *engine = dq_engine_find(settings->link.uri, NULL);
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = find_port(settings, engine, memory);
   if (!check_company(port, settings, memory, error))
@@ -365,6 +366,7 @@ DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *
 }
 
 void dq_queue_close(DqQueue *queue) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = queue->port;
   if (queue->receiver)
@@ -425,6 +427,7 @@ guint dq_queue_local_port(const DqQueue *queue) {
 }
 
 gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError **error) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = queue->port;
   if (!dq_rulebook_add(&port->book, queue->number, rule, id, error))
@@ -436,12 +439,14 @@ gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError *
 }
 
 gboolean dq_queue_remove_flow(DqQueue *queue, guint id, GError **error) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   return dq_rulebook_remove(&queue->port->book, queue->number, id, error) &&
          apply_rules(queue->port, error);
 }
 
 gboolean dq_queue_set_drop_all(DqQueue *queue, gboolean drop, GError **error) {
+  DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   queue->port->book.drop_all = drop;
   return apply_rules(queue->port, error);

@@ -84,6 +84,7 @@ void dq_device_unref(DqDevice *device) {
 }
 
 gboolean dq_device_start(DqDevice *device, const DqNicPlan *plan, GError **error) {
+  DQ_DEFER_NOTICES();
   G_GNUC_UNUSED g_autoptr(GRWLockWriterLocker) locker = g_rw_lock_writer_locker_new(&device->lock);
   if (device->started && plan->queues == 0)
     return TRUE;

@@ -129,6 +129,7 @@ static gboolean check_link(NicTx *self, DqNic *nic, GError **error) {
 static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                              GError **error) {
   NicTx *self = (NicTx *)tx;
+  DQ_DEFER_NOTICES();
   DqNic *nic = acquire(self, error);
   if (!nic)
     return DQ_FAILED;
