@@ -4,7 +4,6 @@
 #include "daqiri-buffer.h"
 #include "daqiri-caps.h"
 #include "daqiri-config.h"
-#include "daqiri-downstream.h"
 #include "daqiri-properties.h"
 #include "daqiri-source.h"
 
@@ -62,16 +61,15 @@ void gst_daqiri_filter_push(GstDaqiriFilter *self, gpointer data) {
     gst_mini_object_unref(data);
     return;
   }
-  const gboolean is_list = GST_IS_BUFFER_LIST(data);
-  if (self->was_refused)
-    GST_BUFFER_FLAG_SET(is_list ? gst_buffer_list_get(data, 0) : data, GST_BUFFER_FLAG_DISCONT);
-  self->flow = is_list ? gst_pad_push_list(self->srcpad, data) : gst_pad_push(self->srcpad, data);
-  self->was_refused =
-      self->flow == GST_FLOW_NOT_NEGOTIATED && gst_pad_needs_reconfigure(self->srcpad);
-  if (self->was_refused) {
-    gst_daqiri_downstream_report_refusal(&self->stats.report);
-    self->flow = GST_FLOW_OK;
-  }
+  self->flow = gst_daqiri_downstream_push(&self->downstream, data);
+}
+
+static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)element;
+  if (!CLASS(self)->renegotiate)
+    return GST_FLOW_NOT_NEGOTIATED;
+  CLASS(self)->renegotiate(self, buffer);
+  return self->flow == GST_FLOW_ERROR ? GST_FLOW_ERROR : GST_FLOW_OK;
 }
 
 static void conclude(GstDaqiriFilter *self, DqStatus status, GError *error) {
@@ -87,6 +85,7 @@ static DqStatus take_packets(GstDaqiriFilter *self, GstBuffer *buffer, GError **
     self->timed = TRUE;
     self->pts_offset = (gint64)GST_BUFFER_DTS_OR_PTS(buffer) - burst->packets[0].time;
   }
+  self->follows_gap = GST_BUFFER_IS_DISCONT(buffer);
   return burst ? CLASS(self)->process(self, burst, error) : DQ_FAILED;
 }
 
@@ -139,7 +138,7 @@ static gboolean start(GstDaqiriFilter *self) {
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
   gst_pad_mark_reconfigure(self->srcpad);
   self->flow = GST_FLOW_OK;
-  self->broken = self->was_refused = self->timed = self->is_detached = FALSE;
+  self->broken = self->downstream.has_lost = self->timed = self->is_detached = FALSE;
   self->epoch = 0;
   self->last_pts = 0;
   self->started = !CLASS(self)->start || CLASS(self)->start(self, &error);
@@ -213,6 +212,7 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
   if (!gst_daqiri_config_follow(element, change))
     return result;
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
+    dq_waker_open(&self->waker);
     gst_daqiri_stats_start(&self->stats);
     gst_daqiri_timer_start(&self->timer);
   } else if (change == GST_STATE_CHANGE_PAUSED_TO_READY) {
@@ -258,6 +258,8 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   self->deadline = DQ_NEVER;
   self->sinkpad = add_pad(self, klass, "sink");
   self->srcpad = add_pad(self, klass, "src");
+  self->downstream = (GstDaqiriDownstream){
+      .pad = self->srcpad, .report = &self->stats.report, .renegotiate = renegotiate};
   gst_pad_set_chain_function(self->sinkpad, chain);
   gst_pad_set_event_function(self->sinkpad, handle_event);
   gst_pad_use_fixed_caps(self->srcpad);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/waker.h"
+#include "daqiri-downstream.h"
 #include "daqiri-stats.h"
 #include "memory/burst.h"
 
@@ -20,9 +21,11 @@ typedef struct {
   /* Set by take(): another thread pushes, until drain() or stop(), and upstream hears nothing of
    * it. */
   gboolean is_detached;
+  gboolean follows_gap; /* For process(): its burst came with DISCONT. */
 
   /* The rest is the base's own. */
-  gboolean started, broken, was_refused;
+  gboolean started, broken;
+  GstDaqiriDownstream downstream;
   GstFlowReturn flow;
   GstDaqiriTimer timer;
   gint64 deadline;
@@ -47,6 +50,9 @@ typedef struct {
   DqStatus (*drain)(GstDaqiriFilter *filter, gboolean end, GError **error);
   /* The deadline has passed. */
   DqStatus (*expire)(GstDaqiriFilter *filter, GError **error);
+  /* Downstream has refused @buffer, and wants other caps. It sets them, and fits @buffer to them.
+   * @buffer is NULL for a list. */
+  void (*renegotiate)(GstDaqiriFilter *filter, GstBuffer *buffer);
 } GstDaqiriFilterClass;
 
 GType gst_daqiri_filter_get_type(void);

@@ -153,7 +153,11 @@ GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GEr
 void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps) {
   const GstStructure *fields = gst_caps_get_structure(caps, 0);
   const Fit fit = find_fit(fields);
+  GstMeta *old_layout = gst_buffer_get_meta(buffer, GST_VIDEO_META_API_TYPE);
   DqFrameType type;
+  if (old_layout)
+    gst_buffer_remove_meta(buffer, old_layout);
+  GST_BUFFER_DURATION(buffer) = GST_CLOCK_TIME_NONE;
   if (!fit || !gst_daqiri_caps_read(caps, gst_buffer_get_size(buffer), &type, NULL))
     return;
   if (fit == fit_audio)

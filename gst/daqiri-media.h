@@ -10,7 +10,7 @@
 
 /* The caps that the peer of @srcpad takes for such frames: the project's own if it can. */
 GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GError **error);
-/* Adds what stock elements need on a frame with those @caps. */
+/* Adds what stock elements need on a frame with those @caps, in place of earlier marks. */
 void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps);
 
 /* The samples and their shape, from such caps, for a buffer of @size bytes. */

@@ -126,7 +126,7 @@ void gst_daqiri_init_element(gpointer element, gpointer klass, GstDaqiriStats *s
   each_setting(element, klass, store_default);
   g_object_set_data_full(element, "daqiri-element", stats, clear_element);
   if (waker) {
-    dq_waker_init(waker);
+    dq_waker_init_closed(waker);
     g_object_set_data_full(element, "daqiri-waker", waker, (GDestroyNotify)dq_waker_clear);
   }
 }

@@ -3,6 +3,7 @@
 
 #include "daqiri-caps.h"
 #include "daqiri-config.h"
+#include "daqiri-descriptors.h"
 #include "daqiri-properties.h"
 
 #define CLASS(self) ((GstDaqiriBaseSinkClass *)G_OBJECT_GET_CLASS(self))
@@ -14,8 +15,11 @@ static gboolean start(GstDaqiriBaseSink *self) {
   self->epoch = 0;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
   gst_daqiri_stats_start(&self->stats);
-  if (!CLASS(self)->start || CLASS(self)->start(self, &error))
-    return TRUE;
+  if (gst_daqiri_descriptors_check(&error)) {
+    dq_waker_open(&self->waker);
+    if (!CLASS(self)->start || CLASS(self)->start(self, &error))
+      return TRUE;
+  }
   gst_daqiri_stats_stop(&self->stats);
   gst_daqiri_post_error(self, error);
   return FALSE;

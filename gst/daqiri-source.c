@@ -2,7 +2,7 @@
 #include "daqiri-source.h"
 
 #include "daqiri-caps.h"
-#include "daqiri-downstream.h"
+#include "daqiri-descriptors.h"
 #include "daqiri-properties.h"
 
 #define CLASS(self) ((GstDaqiriSourceClass *)G_OBJECT_GET_CLASS(self))
@@ -40,16 +40,30 @@ static gboolean start_with_memory(GstDaqiriSource *self, int node, GError **erro
   return falls_back(self, error, "in host memory") && CLASS(self)->start(self, host, error);
 }
 
+/* A source is the last of its pipeline to start, so it leaves descriptors for the application. */
+static gboolean open_source(GstDaqiriSource *self, GError **error) {
+  int node;
+  if (!gst_daqiri_descriptors_check(error))
+    return FALSE;
+  dq_waker_open(&self->waker);
+  if (!choose_core(self, &node, error) || !start_with_memory(self, node, error))
+    return FALSE;
+  if (gst_daqiri_descriptors_check(error))
+    return TRUE;
+  CLASS(self)->stop(self);
+  return FALSE;
+}
+
 static gboolean start(GstBaseSrc *base) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
   GError *error = NULL;
-  int node;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK | DQ_WAKE_FINISH);
   self->last_pts = 0;
-  self->follows_gap = FALSE;
+  self->follows_gap = TRUE;
+  self->has_made_all = self->downstream.has_lost = FALSE;
   self->first_time = -1;
   gst_daqiri_stats_start(&self->stats);
-  gboolean started = choose_core(self, &node, &error) && start_with_memory(self, node, &error);
+  const gboolean started = open_source(self, &error);
   gst_daqiri_memory_choice_clear(&self->memory);
   if (started)
     return TRUE;
@@ -58,10 +72,18 @@ static gboolean start(GstBaseSrc *base) {
   return FALSE;
 }
 
+static void set_eos(GstDaqiriSource *self, GstEvent *event) {
+  GST_OBJECT_LOCK(self);
+  gst_event_take(&self->eos, event);
+  GST_OBJECT_UNLOCK(self);
+}
+
 static gboolean stop(GstBaseSrc *base) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
   gst_daqiri_stats_stop(&self->stats);
   gst_clear_buffer(&self->unsent);
+  gst_clear_buffer(&self->pushed);
+  set_eos(self, NULL);
   CLASS(self)->stop(self);
   return TRUE;
 }
@@ -91,22 +113,47 @@ void gst_daqiri_source_stamp(GstDaqiriSource *self, GstBuffer *buffer, gint64 pt
   GST_BUFFER_PTS(buffer) = GST_BUFFER_DTS(buffer) = self->last_pts;
 }
 
-static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
-  GstDaqiriSource *self = (GstDaqiriSource *)base;
+static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
+  GstDaqiriSource *self = (GstDaqiriSource *)element;
   GError *error = NULL;
-  DqStatus status = DQ_FAILED;
-  if (self->follows_gap)
-    gst_clear_buffer(&self->unsent);
-  /* The base class of GStreamer 1.28 discards a live source's buffer if a pause began meanwhile. */
-  if (self->unsent) {
-    *buffer = gst_buffer_ref(self->unsent);
+  if (!CLASS(self)->renegotiate)
+    return GST_FLOW_NOT_NEGOTIATED;
+  return CLASS(self)->renegotiate(self, buffer, &error) ? GST_FLOW_OK
+                                                        : gst_daqiri_flow(self, DQ_FAILED, error);
+}
+
+/* The base class goes on without a refused buffer, if downstream has asked for other caps. */
+static GstFlowReturn resend_if_refused(GstDaqiriSource *self) {
+  g_autoptr(GstBuffer) pushed = g_steal_pointer(&self->pushed);
+  if (!pushed || gst_pad_get_last_flow_return(GST_BASE_SRC_PAD(self)) != GST_FLOW_NOT_NEGOTIATED) {
+    self->downstream.has_lost = FALSE;
     return GST_FLOW_OK;
   }
-  /* The base class goes on after that, if downstream has asked for other caps. */
-  if (gst_pad_get_last_flow_return(GST_BASE_SRC_PAD(self)) == GST_FLOW_NOT_NEGOTIATED) {
-    gst_daqiri_downstream_report_refusal(&self->stats.report);
-    self->follows_gap = TRUE;
-  }
+  const GstFlowReturn flow =
+      gst_daqiri_downstream_resend(&self->downstream, g_steal_pointer(&pushed));
+  self->follows_gap |= self->downstream.has_lost;
+  return flow;
+}
+
+/* The base class would make an event with another sequence number, and after a segment seek none.
+ * So the application's own event goes out, and the base class is only told to pause. */
+static GstFlowReturn end_stream(GstDaqiriSource *self) {
+  if (!dq_waker_heed_finish(&self->waker))
+    return GST_FLOW_EOS;
+  GST_OBJECT_LOCK(self);
+  GstEvent *event = self->eos ? gst_event_ref(self->eos) : NULL;
+  GST_OBJECT_UNLOCK(self);
+  if (!event)
+    return GST_FLOW_EOS;
+  gst_pad_push_event(GST_BASE_SRC_PAD(self), event);
+  return GST_FLOW_FLUSHING;
+}
+
+static GstFlowReturn make_buffer(GstDaqiriSource *self, GstBuffer **buffer) {
+  GError *error = NULL;
+  DqStatus status = DQ_FAILED;
+  if (self->has_made_all)
+    return end_stream(self);
   if (self->affinity.pinned || dq_affinity_pin(&self->affinity, self->core, &error))
     status = CLASS(self)->next(self, buffer, &error);
   if (status == DQ_OK && self->follows_gap) {
@@ -119,12 +166,32 @@ static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
     gst_pad_push_event(GST_BASE_SRC_PAD(self),
                        gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,
                                             gst_structure_new_empty(GST_DAQIRI_DRAIN_EVENT)));
-  return gst_daqiri_flow(self, status, error);
+  return status == DQ_END ? end_stream(self) : gst_daqiri_flow(self, status, error);
+}
+
+static GstFlowReturn create(GstPushSrc *base, GstBuffer **buffer) {
+  GstDaqiriSource *self = (GstDaqiriSource *)base;
+  if (self->follows_gap)
+    gst_clear_buffer(&self->unsent);
+  /* The base class of GStreamer 1.28 discards a live source's buffer if a pause began meanwhile. */
+  if (self->unsent) {
+    *buffer = gst_buffer_ref(self->unsent);
+    return GST_FLOW_OK;
+  }
+  const GstFlowReturn flow = resend_if_refused(self);
+  return flow == GST_FLOW_OK ? make_buffer(self, buffer) : flow;
 }
 
 /* The base class asks once it has decided to push the buffer. There is no time to wait for. */
 static void get_times(GstBaseSrc *base, GstBuffer *buffer, GstClockTime *start, GstClockTime *end) {
-  gst_clear_buffer(&((GstDaqiriSource *)base)->unsent);
+  GstDaqiriSource *self = (GstDaqiriSource *)base;
+  gst_clear_buffer(&self->unsent);
+  gst_buffer_replace(&self->pushed, buffer);
+  /* The last of num-buffers may be refused too, so create() must be called once more. */
+  if (base->num_buffers_left == 0) {
+    base->num_buffers_left = 1;
+    self->has_made_all = TRUE;
+  }
   *start = *end = GST_CLOCK_TIME_NONE;
 }
 
@@ -170,8 +237,8 @@ static gboolean send_event(GstElement *element, GstEvent *event) {
   GST_OBJECT_UNLOCK(element);
   if (GST_EVENT_TYPE(event) != GST_EVENT_EOS || !started)
     return GST_ELEMENT_CLASS(parent_class)->send_event(element, event);
+  set_eos((GstDaqiriSource *)element, event);
   dq_waker_raise(&((GstDaqiriSource *)element)->waker, DQ_WAKE_FINISH);
-  gst_event_unref(event);
   return TRUE;
 }
 
@@ -237,8 +304,14 @@ static GstPadProbeReturn watch_events(GstPad *pad, GstPadProbeInfo *info, gpoint
   return GST_PAD_PROBE_OK;
 }
 
+static void finalize(GObject *object) {
+  gst_clear_event(&((GstDaqiriSource *)object)->eos);
+  G_OBJECT_CLASS(parent_class)->finalize(object);
+}
+
 static void class_init(gpointer klass, gpointer data) {
   parent_class = g_type_class_peek_parent(klass);
+  G_OBJECT_CLASS(klass)->finalize = finalize;
   GST_ELEMENT_CLASS(klass)->send_event = send_event;
   GST_ELEMENT_CLASS(klass)->post_message = post_message;
   GST_BASE_SRC_CLASS(klass)->start = start;
@@ -262,6 +335,8 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriSource *self = (GstDaqiriSource *)instance;
   gst_daqiri_init_element(self, klass, &self->stats, ((GstDaqiriSourceClass *)klass)->counters,
                           &self->waker);
+  self->downstream = (GstDaqiriDownstream){
+      .pad = GST_BASE_SRC_PAD(self), .report = &self->stats.report, .renegotiate = renegotiate};
   gst_base_src_set_format(GST_BASE_SRC(self), GST_FORMAT_TIME);
   gst_pad_add_probe(GST_BASE_SRC_PAD(self),
                     GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM | GST_PAD_PROBE_TYPE_EVENT_FLUSH,

@@ -5,6 +5,7 @@
 #include "base/affinity.h"
 #include "base/waker.h"
 #include "daqiri-device.h"
+#include "daqiri-downstream.h"
 #include "daqiri-stats.h"
 #include "memory/burst.h"
 
@@ -27,6 +28,10 @@ typedef struct {
   DqAffinity affinity;
   gboolean follows_gap;
   GstBuffer *unsent; /* The last one made, until the base class is sure to push it. */
+  GstBuffer *pushed; /* Then it is kept here, until downstream is known to have taken it. */
+  GstDaqiriDownstream downstream;
+  gboolean has_made_all; /* That num-buffers asks for. */
+  GstEvent *eos;         /* The application's, with the object lock. */
   gint64 first_time, last_pts;
 } GstDaqiriSource;
 
@@ -39,6 +44,9 @@ typedef struct {
   DqStatus (*next)(GstDaqiriSource *source, GstBuffer **buffer, GError **error);
   /* Optional, on any thread: as dq_queue_progress(). */
   guint64 (*read_progress)(GstDaqiriSource *source, gboolean all);
+  /* Optional. Downstream has refused @buffer, and wants other caps. It sets them, and fits @buffer
+   * to them. */
+  gboolean (*renegotiate)(GstDaqiriSource *source, GstBuffer *buffer, GError **error);
 } GstDaqiriSourceClass;
 
 /* The running time at which something arrived, whose @time is since 1970. In a file, its time

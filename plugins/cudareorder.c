@@ -69,6 +69,13 @@ static gboolean deliver(DqFrame *frame, gpointer user_data) {
   return filter->flow != GST_FLOW_FLUSHING;
 }
 
+static void renegotiate(GstDaqiriFilter *filter, GstBuffer *buffer) {
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  announce(self);
+  if (self->caps)
+    gst_daqiri_media_mark(buffer, self->caps);
+}
+
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   self->asked_live = self->is_live = FALSE;
@@ -300,6 +307,7 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
   filter->process = process;
   filter->drain = drain;
   filter->expire = expire;
+  filter->renegotiate = renegotiate;
   gst_daqiri_set_check(klass, check);
   gst_daqiri_add_config(klass, offsetof(GstCudaReorder, config), DQ_PART_REORDER);
   add_header_properties(klass);

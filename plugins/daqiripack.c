@@ -22,6 +22,7 @@ struct _GstDaqiriPack {
 
   DqStore store;
   DqBurst *burst;
+  gboolean discont; /* For the next burst that leaves. */
 };
 G_DEFINE_TYPE(GstDaqiriPack, gst_daqiri_pack, gst_daqiri_filter_get_type())
 
@@ -56,9 +57,11 @@ static DqStatus send_burst(GstDaqiriFilter *filter, GError **error) {
   gst_daqiri_filter_set_deadline(filter, DQ_NEVER);
   if (!self->burst || self->burst->count == 0)
     return DQ_OK;
+  self->burst->discont = self->discont;
   DqStatus status = dq_store_seal(&self->store, &self->burst, error);
   if (status != DQ_OK)
     return status;
+  self->discont = FALSE;
   dq_report_add(report, PACKETS, self->burst->count);
   dq_report_add(report, BYTES, self->burst->bytes);
   dq_report_add(report, BURSTS, 1);
@@ -93,6 +96,11 @@ static DqStatus add_packet(GstDaqiriPack *self, DqPacket packet, GError **error)
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
   g_autoptr(DqBurst) readable = dq_burst_on_host(burst, error);
   DqStatus status = readable ? DQ_OK : DQ_FAILED;
+  /* A burst can only show a gap before its first packet. */
+  if (readable && filter->follows_gap) {
+    status = send_burst(filter, error);
+    GST_DAQIRI_PACK(filter)->discont = TRUE;
+  }
   for (guint i = 0; status == DQ_OK && i < readable->count; i++) {
     DqPacket packet = readable->packets[i];
     if (packet.length > MAX_PACKET) {

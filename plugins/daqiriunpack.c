@@ -15,11 +15,34 @@ struct _GstDaqiriUnpack {
 G_DEFINE_TYPE(GstDaqiriUnpack, gst_daqiri_unpack, gst_daqiri_filter_get_type())
 
 /* Only downstream can say what the packets are. */
-static void negotiate(GstDaqiriFilter *filter) {
+static void negotiate(GstDaqiriFilter *filter, GstBuffer *refused) {
   GstCaps *caps = gst_pad_peer_query_caps(filter->srcpad, NULL);
   if (gst_caps_is_any(caps) || gst_caps_is_empty(caps))
     gst_caps_take(&caps, gst_caps_new_empty_simple("application/octet-stream"));
   gst_daqiri_filter_set_caps(filter, gst_caps_fixate(caps));
+}
+
+static GstBuffer *wrap_packet(GstDaqiriFilter *filter, DqBurst *burst, guint index) {
+  const DqPacket *packet = &burst->packets[index];
+  GstBuffer *buffer = gst_buffer_new_wrapped_full(
+      GST_MEMORY_FLAG_READONLY, (gpointer)packet->data, packet->length, 0, packet->length,
+      dq_burst_ref(burst), (GDestroyNotify)dq_burst_unref);
+  if (index == 0 && filter->follows_gap)
+    GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
+  gst_daqiri_filter_stamp(filter, buffer, packet->time);
+  return buffer;
+}
+
+static void push_packets(GstDaqiriFilter *filter, DqBurst *burst) {
+  if (gst_daqiri_downstream_splits_lists(filter->srcpad)) {
+    for (guint i = 0; i < burst->count; i++)
+      gst_daqiri_filter_push(filter, wrap_packet(filter, burst, i));
+    return;
+  }
+  GstBufferList *list = gst_buffer_list_new_sized(burst->count);
+  for (guint i = 0; i < burst->count; i++)
+    gst_buffer_list_add(list, wrap_packet(filter, burst, i));
+  gst_daqiri_filter_push(filter, list);
 }
 
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
@@ -28,27 +51,19 @@ static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error)
   if (!readable)
     return DQ_FAILED;
   if (gst_daqiri_filter_needs_caps(filter))
-    negotiate(filter);
-  GstBufferList *list = gst_buffer_list_new_sized(readable->count);
-  for (guint i = 0; i < readable->count; i++) {
-    const DqPacket *packet = &readable->packets[i];
-    GstBuffer *buffer = gst_buffer_new_wrapped_full(
-        GST_MEMORY_FLAG_READONLY, (gpointer)packet->data, packet->length, 0, packet->length,
-        dq_burst_ref(readable), (GDestroyNotify)dq_burst_unref);
-    gst_daqiri_filter_stamp(filter, buffer, packet->time);
-    gst_buffer_list_add(list, buffer);
-  }
+    negotiate(filter, NULL);
   dq_report_add(report, PACKETS, readable->count);
   dq_report_add(report, BYTES, readable->bytes);
   dq_report_add(report, BURSTS, 1);
   dq_report_publish(report);
-  gst_daqiri_filter_push(filter, list);
+  push_packets(filter, readable);
   return DQ_OK;
 }
 
 static void gst_daqiri_unpack_class_init(GstDaqiriUnpackClass *klass) {
   klass->parent_class.counters = counters;
   klass->parent_class.process = process;
+  klass->parent_class.renegotiate = negotiate;
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, "ANY");
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Burst unpacker",
                                         "Filter/Network",

@@ -115,6 +115,15 @@ static gboolean negotiate(GstBaseSrc *base) {
   return TRUE;
 }
 
+/* The sender's caps are kept, and only a ring's frames can be described anew. */
+static gboolean renegotiate(GstDaqiriSource *source, GstBuffer *buffer, GError **error) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(source);
+  negotiate(GST_BASE_SRC(self));
+  if (self->caps)
+    gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
+  return TRUE;
+}
+
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
   DqCargo cargo;
@@ -193,6 +202,7 @@ static void gst_rocea_src_class_init(GstRoceaSrcClass *klass) {
   source->start = start;
   source->stop = stop;
   source->next = next;
+  source->renegotiate = renegotiate;
   source->read_progress = read_progress;
   GST_BASE_SRC_CLASS(klass)->negotiate = negotiate;
   GST_ELEMENT_CLASS(klass)->change_state = change_state;
