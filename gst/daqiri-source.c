@@ -138,7 +138,7 @@ static GstFlowReturn resend_if_refused(GstDaqiriSource *self) {
 /* The base class would make an event with another sequence number, and after a segment seek none.
  * So the application's own event goes out, and the base class is only told to pause. */
 static GstFlowReturn end_stream(GstDaqiriSource *self) {
-  if (!dq_waker_heed_finish(&self->waker))
+  if (!dq_waker_is_finishing(&self->waker))
     return GST_FLOW_EOS;
   GST_OBJECT_LOCK(self);
   GstEvent *event = self->eos ? gst_event_ref(self->eos) : NULL;

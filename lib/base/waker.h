@@ -41,6 +41,11 @@ static inline gboolean dq_waker_is_raised(DqWaker *waker, DqWakeReason reason) {
  * can succeed: ask before each wait for data. Only lowering it changes the answer back. */
 gboolean dq_waker_heed_finish(DqWaker *waker);
 
+/* The same answer, without changing anything. */
+static inline gboolean dq_waker_is_finishing(DqWaker *waker) {
+  return dq_waker_is_raised(waker, DQ_WAKE_FINISH) || g_atomic_int_get(&waker->has_heeded);
+}
+
 /* Waits for poll @events on @fd (-1: none) until @deadline, on dq_now()'s clock. @waker may be
  * NULL. Returns DQ_OK, DQ_AGAIN or DQ_INTERRUPTED. Where @fd cannot be polled, as with
  * DQ_NO_DESCRIPTOR, DQ_OK only means that it is time to look again. */
