@@ -44,7 +44,8 @@ foreach path : [
   'core/checksum',
   'core/convert', 'core/known-flows', 'core/records', 'core/waker', 'elements/api', 'elements/chaos',
   'elements/events', 'elements/lifecycle', 'elements/notices', 'elements/poster',
-  'elements/renegotiation', 'elements/soak', 'elements/streaming', 'elements/truncation',
+  'elements/quiet-pipe', 'elements/renegotiation', 'elements/soak', 'elements/streaming',
+  'elements/truncation',
 ]
   name = 'test-' + path.replace('/', '-')
   test(name, executable(name, path + '.c', dependencies: [test_dependency, parts.get(path, [])]),
