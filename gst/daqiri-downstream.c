@@ -138,9 +138,10 @@ static GstFlowReturn conclude(GstDaqiriDownstream *self, GstFlowReturn flow, gbo
 }
 
 GstFlowReturn gst_daqiri_downstream_push(GstDaqiriDownstream *self, gpointer data) {
-  if (G_UNLIKELY(self->has_lost))
-    GST_BUFFER_FLAG_SET(GST_IS_BUFFER_LIST(data) ? gst_buffer_list_get(data, 0) : data,
-                        GST_BUFFER_FLAG_DISCONT);
+  if (G_UNLIKELY(self->has_lost)) {
+    const gboolean is_list = GST_MINI_OBJECT_TYPE(data) == GST_TYPE_BUFFER_LIST;
+    GST_BUFFER_FLAG_SET(is_list ? gst_buffer_list_get(data, 0) : data, GST_BUFFER_FLAG_DISCONT);
+  }
   GstFlowReturn flow = push_reference(self->pad, data);
   if (G_UNLIKELY(flow == GST_FLOW_NOT_NEGOTIATED))
     flow = push_again(self, &data);
