@@ -35,7 +35,8 @@ def _in_a_folder(tmp_path, monkeypatch):
 
 
 def limited(limit):
-    return ["prlimit", f"--nofile={limit}", "--core=0"]
+    """A scan for plugins that fails for lack of descriptors must not change the registry."""
+    return ["env", "GST_REGISTRY_UPDATE=no", "prlimit", f"--nofile={limit}", "--core=0"]
 
 
 @pytest.fixture(scope="module")
