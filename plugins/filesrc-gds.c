@@ -61,26 +61,41 @@ static GstCaps *describe(GstFileSrcGds *self, const DqListing *listing) {
                                                                      : "application/octet-stream");
 }
 
-/* Downstream gets the recorded caps if it takes them. */
-static gboolean announce(GstFileSrcGds *self, const DqListing *listing, GError **error) {
+/* Downstream gets the recorded caps if it takes them. @size is that of a frame. */
+static gboolean choose_caps(GstFileSrcGds *self, gsize size, GError **error) {
   GstPad *pad = GST_BASE_SRC_PAD(self);
-  g_autoptr(GstCaps) recorded = describe(self, listing);
+  GstCaps *recorded = self->recorded;
   DqFrameType type;
-  const gboolean is_wanted = !self->is_reconfigured || gst_daqiri_downstream_agrees(pad);
-  self->is_reconfigured = FALSE;
-  if (self->caps && is_wanted && gst_caps_is_strictly_equal(recorded, self->recorded))
-    return TRUE;
-  gst_caps_replace(&self->recorded, recorded);
   gst_clear_caps(&self->caps);
   g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(pad, NULL);
-  const gboolean is_frame = gst_daqiri_caps_read(recorded, listing->size, &type, NULL);
+  const gboolean is_frame = gst_daqiri_caps_read(recorded, size, &type, NULL);
   if (!is_frame &&
       gst_structure_has_name(gst_caps_get_structure(recorded, 0), GST_DAQIRI_FRAME_CAPS))
-    return gst_daqiri_caps_read(recorded, listing->size, &type, error);
+    return gst_daqiri_caps_read(recorded, size, &type, error);
   self->caps = !is_frame || gst_caps_can_intersect(recorded, wanted)
                    ? gst_caps_ref(recorded)
                    : gst_daqiri_media_negotiate(pad, &type, error);
   return self->caps != NULL;
+}
+
+static gboolean announce(GstFileSrcGds *self, const DqListing *listing, GError **error) {
+  g_autoptr(GstCaps) recorded = describe(self, listing);
+  const gboolean is_wanted =
+      !self->is_reconfigured || gst_daqiri_downstream_agrees(GST_BASE_SRC_PAD(self));
+  self->is_reconfigured = FALSE;
+  if (self->caps && is_wanted && gst_caps_is_strictly_equal(recorded, self->recorded))
+    return TRUE;
+  gst_caps_replace(&self->recorded, recorded);
+  return choose_caps(self, listing->size, error);
+}
+
+static gboolean renegotiate(GstDaqiriSource *source, GstBuffer *buffer, GError **error) {
+  GstFileSrcGds *self = GST_FILE_SRC_GDS(source);
+  if (!choose_caps(self, gst_buffer_get_size(buffer), error))
+    return FALSE;
+  gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
+  gst_daqiri_media_mark(buffer, self->caps);
+  return TRUE;
 }
 
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
@@ -202,6 +217,7 @@ static void gst_file_src_gds_class_init(GstFileSrcGdsClass *klass) {
   source->start = start;
   source->stop = stop;
   source->next = next;
+  source->renegotiate = renegotiate;
   source->read_progress = read_progress;
   base->negotiate = negotiate;
   base->is_seekable = is_seekable;

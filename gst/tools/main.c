@@ -2,6 +2,7 @@
 /* gst-daqiri: the command line, and the commands that only read a file. */
 #include "tools/commands.h"
 
+#include "daqiri-descriptors.h"
 #include "daqiri/pipeline.h"
 #include "setup/variables.h"
 #include "setup/yaml/config.h"
@@ -153,6 +154,18 @@ static gboolean check_words(const Command *command, char **words, GError **error
   return TRUE;
 }
 
+static int call(const Command *command, char **words, const Options *options) {
+  g_autoptr(GError) error = NULL;
+  if (!gst_daqiri_descriptors_check(&error)) {
+    fprintf(stderr, "gst-daqiri: %s\n", error->message);
+    return EXIT_FAILURE;
+  }
+  gst_init(NULL, NULL);
+  const int status = command->call(words, options);
+  gst_deinit(); /* Tracers report here. */
+  return status;
+}
+
 static int dispatch(GStrv *words) {
   g_autoptr(GError) error = NULL;
   Options options = {.interval = 1};
@@ -165,12 +178,8 @@ static int dispatch(GStrv *words) {
   G_GNUC_UNUSED g_autoptr(GSocketConnectable) metrics = options.metrics;
   if (is_read) {
     char **rest = *words + 1 + (g_strcmp0((*words)[1], "--") == 0);
-    if (check_words(command, rest, &error)) {
-      gst_init(NULL, NULL);
-      const int status = command->call(rest, &options);
-      gst_deinit(); /* Tracers report here. */
-      return status;
-    }
+    if (check_words(command, rest, &error))
+      return call(command, rest, &options);
   }
   if (error)
     fprintf(stderr, "gst-daqiri: %s\n\n", error->message);

@@ -3,6 +3,7 @@
 #include "daqiri-caps.h"
 #include "support/pipeline.h"
 
+#include <glib/gstdio.h>
 #include <gst/video/gstvideometa.h>
 
 #define COUNT 12
@@ -117,6 +118,22 @@ static void test_every_buffer_arrives_once(gconstpointer data) {
   }
 }
 
+static void test_a_replayed_frame_arrives_once(void) {
+  g_autofree char *folder = g_dir_make_tmp(NULL, NULL);
+  g_autofree char *path = g_build_filename(folder, "in.raw", NULL);
+  g_autofree char *index = g_strconcat(path, ".index.jsonl", NULL);
+  g_autofree char *line = g_strdup_printf("filesrc-gds location=%s ! " BRANCHES, path);
+  GstElement *recorder = pipeline_new(FRAMES "! filesink-gds location=%s", path);
+  pipeline_set_state(recorder, GST_STATE_PLAYING);
+  pipeline_wait_for_eos(recorder);
+  pipeline_free(recorder);
+  test_every_buffer_arrives_once(
+      &(Case){.line = line, .before = GST_DAQIRI_FRAME_CAPS, .after = "video/x-raw", .refused = 5});
+  g_unlink(index);
+  g_unlink(path);
+  g_rmdir(folder);
+}
+
 static void count_warning(GstBus *bus, GstMessage *message, guint *count) {
   g_autoptr(GError) warning = NULL;
   gst_message_parse_warning(message, &warning, NULL);
@@ -180,6 +197,7 @@ int main(int argc, char **argv) {
     g_autofree char *path = g_strconcat("/renegotiation/", cases[i].name, NULL);
     g_test_add_data_func(path, &cases[i], test_every_buffer_arrives_once);
   }
+  g_test_add_func("/renegotiation/replay", test_a_replayed_frame_arrives_once);
   g_test_add_func("/renegotiation/lost", test_a_buffer_that_cannot_come_again_is_reported);
   return run_tests();
 }

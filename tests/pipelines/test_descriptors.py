@@ -80,9 +80,10 @@ def test_every_limit_from_the_start(least, name):
         assert Path("out.npy").read_bytes().endswith(Path("in.raw").read_bytes())
 
 
-def test_every_limit_of_the_command(least):
+@pytest.mark.parametrize("options", [[], ["--metrics", "127.0.0.1:0"]])
+def test_every_limit_of_the_command(least, options):
     def attempt(prefix):
-        with Tool("run", saved(LINES["record"]), prefix=prefix) as tool:
+        with Tool("run", saved(LINES["record"]), *options, prefix=prefix) as tool:
             status = tool.process.wait(PATIENCE)
         assert status in (0, 1), tool.err
         return tool.err if status else None
