@@ -8,10 +8,11 @@
 #include "elements.h"
 
 #include "s3/bucket.h"
+#include "s3/recover.h"
 
 /* A wrong setting shows within this time, and a store that is only slow does not hold up the start.
  */
-#define START_PATIENCE (3 * DQ_SECOND)
+#define START_TIMEOUT (3 * DQ_SECOND)
 
 static const char *const counters[] = {DQ_RECORD_COUNTER_NAMES, "parts", "retries", NULL};
 
@@ -34,21 +35,31 @@ static gboolean check(GstElement *element, GError **error) {
 
 static void stop(GstDaqiriBaseSink *sink) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
+  GError *error = NULL;
   BASE->stop(sink);
   g_clear_pointer(&self->bucket, dq_bucket_free);
-  g_clear_pointer(&self->uploader, dq_uploader_free);
+  if (self->uploader && !dq_uploader_close(g_steal_pointer(&self->uploader), &error))
+    gst_daqiri_post_error(self, error);
+}
+
+static gboolean begin(GstDaqiriS3Sink *self, DqReport *report, GError **error) {
+  if (self->s3.recover) {
+    dq_recover(self->uploader, &self->parent.settings);
+    return TRUE;
+  }
+  self->bucket = dq_bucket_new(&self->parent.settings, &self->s3, self->uploader, report);
+  return gst_daqiri_recording_sink_open(&self->parent, self->bucket, error);
 }
 
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
   DqReport *report = &sink->stats.report;
   if (check(GST_ELEMENT(sink), error) && gst_daqiri_recording_sink_settle(&self->parent, error))
-    self->uploader = dq_uploader_new(&self->s3, report, error);
+    self->uploader = dq_uploader_new(&self->s3, self->parent.settings.buffer_size, report, error);
   if (!self->uploader)
     return FALSE;
-  self->bucket = dq_bucket_new(&self->parent.settings, &self->s3, self->uploader, report);
-  if (gst_daqiri_recording_sink_open(&self->parent, self->bucket, error) &&
-      dq_uploader_wait(self->uploader, TRUE, NULL, dq_now() + START_PATIENCE, error) != DQ_FAILED)
+  if (begin(self, report, error) &&
+      dq_uploader_await_idle(self->uploader, NULL, dq_now() + START_TIMEOUT, error) != DQ_FAILED)
     return TRUE;
   stop(sink);
   return FALSE;
@@ -57,7 +68,12 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
 static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progress,
                              GError **error) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
-  const DqStatus status = dq_uploader_wait(self->uploader, FALSE, &sink->waker, DQ_NEVER, error);
+  if (self->s3.recover) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
+                "recover=true records nothing. Put `fakesrc num-buffers=0` before the sink.");
+    return DQ_FAILED;
+  }
+  const DqStatus status = dq_uploader_await_room(self->uploader, &sink->waker, error);
   return status != DQ_OK
              ? status
              : gst_daqiri_recording_sink_lend(&self->parent, buffer, FALSE,
@@ -65,10 +81,10 @@ static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *
 }
 
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
-  const DqStatus status = BASE->finish(sink, error);
+  GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
+  const DqStatus status = self->s3.recover ? DQ_OK : BASE->finish(sink, error);
   return status != DQ_OK ? status
-                         : dq_uploader_wait(GST_DAQIRI_S3_SINK(sink)->uploader, TRUE, &sink->waker,
-                                            DQ_NEVER, error);
+                         : dq_uploader_await_idle(self->uploader, &sink->waker, DQ_NEVER, error);
 }
 
 #define AT(member) klass, offsetof(GstDaqiriS3Sink, member)
@@ -97,9 +113,12 @@ static void gst_daqiri_s3_sink_class_init(GstDaqiriS3SinkClass *klass) {
   gst_daqiri_add_uint(AT(s3.parts_in_flight), "parts-in-flight", 8, "Parts that are sent at once");
   gst_daqiri_add_uint(AT(s3.max_parts), "max-parts", 10000,
                       "The store's limit of parts, at which the next object begins");
-  gst_daqiri_add_uint(AT(s3.retries), "retries", 8, "How often a request is repeated");
-  gst_daqiri_add_uint(AT(s3.timeout_ms), "timeout-ms", 30000,
+  gst_daqiri_add_uint(AT(s3.retries), "retries", DQ_S3_UNLIMITED_RETRIES,
+                      "How often a request is repeated (by default, until an outage is over)");
+  gst_daqiri_add_uint(AT(s3.timeout_ms), "timeout-ms", DQ_S3_DEFAULT_TIMEOUT_MS,
                       "A request has failed after so long without progress");
+  gst_daqiri_add_boolean(AT(s3.recover), "recover", FALSE,
+                         "Record nothing, and complete what a run to location left unfinished");
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "S3 recorder", "Sink/Network",
                                         "Records to an S3-compatible store", AUTHOR);
 }

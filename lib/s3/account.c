@@ -164,9 +164,9 @@ char *dq_s3_split(const char *location, const char **key, GError **error) {
 }
 
 char *dq_account_url(const DqAccount *self, const char *location) {
-  const char *key = "";
-  g_autofree char *bucket = dq_s3_split(location, &key, NULL);
-  g_autofree char *path = g_uri_escape_string(key, "/", FALSE);
+  const char *name = location + strlen("s3://"), *slash = strchr(name, '/');
+  g_autofree char *bucket = g_strndup(name, slash - name);
+  g_autofree char *path = g_uri_escape_string(slash + 1, "/", FALSE);
   if (self->endpoint)
     return g_strdup_printf("%s%s%s/%s", self->endpoint,
                            g_str_has_suffix(self->endpoint, "/") ? "" : "/", bucket, path);

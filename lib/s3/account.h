@@ -19,5 +19,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqAccount, dq_account_unref)
 gboolean dq_endpoint_check(const char *endpoint, GError **error);
 /* Splits s3://BUCKET/KEY. The key is text as it stands, and is lent. */
 char *dq_s3_split(const char *location, const char **key, GError **error);
-/* The URL of that location, which has been checked. */
+/* The URL of that location, which has been checked, or of s3://BUCKET/. */
 char *dq_account_url(const DqAccount *account, const char *location);

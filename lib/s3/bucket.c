@@ -2,14 +2,15 @@
 #include "s3/bucket.h"
 
 #include "base/text.h"
+#include "s3/operations.h"
 #include "storage/array.h"
 #include "storage/index.h"
 #include "storage/names.h"
 #include "storage/pcap.h"
 
-/* S3's own limits. */
-#define LEAST_PART (5 * DQ_MIB)
-#define MOST_PARTS 10000
+/* SigMF's metadata is written whole. Beyond this size, checkpoints renew it at this rate a second,
+ * and it says that only the index lists the later holes. */
+#define LARGE_META ((gsize)128 * 1024)
 
 typedef struct {
   DqPlace place;
@@ -23,9 +24,12 @@ typedef struct {
 typedef struct {
   DqTrack track;
   const Bucket *bucket;
-  char *location;
-  DqUpload *data, *index;
-  gboolean has_data, has_ended;
+  DqUpload *upload; /* NULL after its end. */
+  gboolean has_data;
+  guint64 index_size;
+  guint64 offered_size; /* At the last checkpoint. */
+  GBytes *meta;         /* Of that checkpoint. */
+  gint64 meta_deadline; /* Until then, later checkpoints use the same. */
   DqIndexRun run;
   DqArray *array;
   DqPcap pcap;
@@ -41,22 +45,19 @@ gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s
                             "one. Choose another location.");
   g_autofree char *bucket = dq_s3_split(settings->location, &key, error);
   return bucket && dq_endpoint_check(s3->endpoint, error) &&
-         dq_check_range("part-size", s3->part_size, LEAST_PART, DQ_GIB, error) &&
+         dq_check_range("part-size", s3->part_size, DQ_S3_LEAST_PART, DQ_GIB, error) &&
          dq_check_range("parts-in-flight", s3->parts_in_flight, 1, 256, error) &&
-         dq_check_range("max-parts", s3->max_parts, 1, MOST_PARTS, error) &&
+         dq_check_range("max-parts", s3->max_parts, 1, DQ_S3_MOST_PARTS, error) &&
          dq_check_range("timeout-ms", s3->timeout_ms, 1, G_MAXINT, error);
 }
 
 static void add_line(Object *self, const DqRecord *record) {
-  g_autoptr(GString) text = g_string_new(self->index ? "" : DQ_INDEX_HEADER);
-  if (!self->index) {
-    g_autofree char *name = dq_name_of_index(self->location);
-    self->index = dq_upload_new(self->bucket->uploader, name, 0, self->data);
-  }
+  g_autoptr(GString) text = g_string_new(self->index_size ? "" : DQ_INDEX_HEADER);
   dq_index_run_add(&self->run, text, record, self->track.size);
-  dq_upload_append(self->index, text->str, text->len);
+  dq_upload_add_index(self->upload, text->str, text->len);
+  self->index_size += text->len;
   /* With tiny frames the index is the larger of the two. */
-  self->track.is_sealed = dq_upload_size(self->index) > self->bucket->place.largest / 2;
+  self->track.is_sealed = self->index_size > self->bucket->place.largest / 2;
   dq_report_add(self->bucket->report, DQ_RECORD_FRAMES, 1);
 }
 
@@ -77,62 +78,83 @@ static gboolean add_record(Object *self, const DqRecord *record, GError **error)
     return FALSE;
   if (record->info)
     add_line(self, record);
-  dq_upload_append(self->data, bytes.data, bytes.size);
+  dq_upload_add_data(self->upload, bytes.data, bytes.size);
   dq_report_add(self->bucket->report, DQ_RECORD_PACKETS, record->burst ? record->count : 0);
   track->size += bytes.size;
-  self->has_data = TRUE;
+  self->has_data |= bytes.size > 0 || record->info;
   return TRUE;
 }
 
-static void add_meta(Object *self, DqUploadEnd end) {
-  g_autofree char *name = dq_name_of_meta(self->location);
-  g_autoptr(GString) text = dq_sigmf_text(self->array->sigmf, self->track.size, FALSE);
-  DqUpload *meta = dq_upload_new(self->bucket->uploader, name, 0, self->data);
-  dq_upload_append(meta, text->str, text->len);
-  dq_upload_end(meta, end);
-  dq_upload_unref(meta);
+static GBytes *make_header(const Object *self) {
+  char header[DQ_NPY_HEADER];
+  if (!self->array || !self->array->start)
+    return NULL;
+  dq_array_write_header(self->array, header, self->track.size);
+  return g_bytes_new(header, sizeof header);
+}
+
+static GBytes *make_meta(const Object *self, gboolean may_go_on) {
+  if (!self->array || !self->array->sigmf)
+    return NULL;
+  return g_string_free_to_bytes(dq_sigmf_text(self->array->sigmf, self->track.size, may_go_on));
+}
+
+static void renew_meta(Object *self) {
+  const gsize last_size = self->meta ? g_bytes_get_size(self->meta) : 0;
+  const gboolean is_large = last_size > LARGE_META;
+  g_bytes_unref(self->meta);
+  self->meta = make_meta(self, is_large);
+  self->meta_deadline = is_large ? dq_now() + (gint64)(last_size / LARGE_META) * DQ_SECOND : 0;
+}
+
+static void offer_checkpoint(Object *self) {
+  if (!self->upload || !self->has_data || self->offered_size == self->track.size)
+    return;
+  g_autoptr(GBytes) header = make_header(self);
+  if (dq_now() >= self->meta_deadline)
+    renew_meta(self);
+  dq_upload_offer_checkpoint(self->upload, header, self->meta);
+  self->offered_size = self->track.size;
 }
 
 static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
   Object *self = (Object *)track;
-  const DqUploadEnd end = how == DQ_FLUSH_END ? DQ_UPLOAD_COMPLETE
-                          : self->has_data    ? DQ_UPLOAD_KEEP
-                                              : DQ_UPLOAD_ABORT;
-  if (how == DQ_FLUSH_PAUSE)
-    return dq_uploader_wait(self->bucket->uploader, FALSE, NULL, 0, error) != DQ_FAILED;
-  if (self->has_ended)
+  if (how == DQ_FLUSH_PAUSE) {
+    offer_checkpoint(self);
+    return dq_uploader_check(self->bucket->uploader, error);
+  }
+  if (!self->upload)
     return TRUE;
-  self->has_ended = track->is_sealed = TRUE;
-  if (self->array && self->array->start)
-    dq_array_write_header(self->array, (char *)dq_upload_head(self->data), track->size);
-  if (!self->index && self->bucket->settings->overwrite)
-    dq_upload_outdate(self->data, dq_name_of_index(self->location));
-  dq_upload_end(self->data, end);
-  if (self->index)
-    dq_upload_end(self->index, end);
-  if (self->array && self->array->sigmf && end != DQ_UPLOAD_ABORT)
-    add_meta(self, end);
+  const DqUploadEnd end = self->has_data        ? DQ_UPLOAD_COMPLETE
+                          : how == DQ_FLUSH_END ? DQ_UPLOAD_EMPTY
+                                                : DQ_UPLOAD_DISCARD;
+  g_autoptr(GBytes) header = make_header(self), meta = make_meta(self, FALSE);
+  track->is_sealed = TRUE;
+  dq_upload_end(g_steal_pointer(&self->upload), end, header, meta);
   return TRUE;
 }
 
-/* What came before a buffer that is refused still becomes an object. */
 static gboolean write_record(DqTrack *track, const DqRecord *record, GError **error) {
   Object *self = (Object *)track;
+  const guint part_size = self->bucket->uploader->settings->part_size;
+  const guint64 parts = track->size / part_size;
   const gboolean is_added = add_record(self, record, error);
+  /* What came before a buffer that is refused still becomes an object. */
   if (!is_added && self->has_data)
     flush(track, DQ_FLUSH_END, NULL);
+  /* Just after a part has filled, a checkpoint has the least to send. */
+  if (track->size / part_size > parts)
+    offer_checkpoint(self);
   return is_added;
 }
 
 static void free_object(DqTrack *track) {
   Object *self = (Object *)track;
   flush(track, DQ_FLUSH_CUT, NULL);
-  dq_upload_unref(self->data);
-  g_clear_pointer(&self->index, dq_upload_unref);
   g_clear_pointer(&self->array, dq_array_free);
   g_byte_array_unref(self->packets);
+  g_bytes_unref(self->meta);
   g_free(self->run.caps);
-  g_free(self->location);
   g_free(self);
 }
 
@@ -153,35 +175,39 @@ static DqTrack *open_next(DqPlace *place, GError **error) {
   Bucket *bucket = (Bucket *)place;
   const DqRecordSettings *settings = bucket->settings;
   const gboolean is_npy = settings->format == DQ_RECORDING_NPY;
+  g_autofree char *location = name_next(bucket);
   Object *self = g_new(Object, 1);
-  *self = (Object){{write_record, flush, NULL, free_object},
-                   bucket,
-                   name_next(bucket),
+  *self = (Object){.track = {.write = write_record, .flush = flush, .free = free_object},
+                   .bucket = bucket,
+                   .upload = dq_upload_new(bucket->uploader, location, settings->overwrite, is_npy),
                    .run.description = settings->description,
                    .pcap.format = settings->format,
                    .packets = g_byte_array_new()};
-  self->data = dq_upload_new(
-      bucket->uploader, self->location,
-      (settings->overwrite ? 0 : DQ_UPLOAD_NEW) | (is_npy ? DQ_UPLOAD_HOLD_HEAD : 0), NULL);
   if (dq_recording_is_array(settings->format))
     self->array = dq_array_new(settings, bucket->report);
   if (is_npy)
-    dq_upload_append(self->data, (char[DQ_NPY_HEADER]){0}, DQ_NPY_HEADER);
+    dq_upload_add_data(self->upload, (char[DQ_NPY_HEADER]){0}, DQ_NPY_HEADER);
   if (dq_recording_holds_packets(settings->format))
     dq_pcap_add_header(&self->pcap, self->packets, settings->description);
-  dq_upload_append(self->data, self->packets->data, self->packets->len);
-  self->track.size = dq_upload_size(self->data);
+  dq_upload_add_data(self->upload, self->packets->data, self->packets->len);
+  self->track.size = is_npy ? DQ_NPY_HEADER : self->packets->len;
   return &self->track;
+}
+
+static guint64 count_buffered(DqPlace *place) {
+  return dq_uploader_count_buffered(((Bucket *)place)->uploader);
 }
 
 DqPlace *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
                        DqUploader *uploader, DqReport *report) {
   Bucket *self = g_new(Bucket, 1);
-  *self = (Bucket){{open_next, .is_numbered = dq_names_are_numbered(settings),
-                    .largest = (guint64)s3->part_size * s3->max_parts},
-                   settings,
-                   uploader,
-                   report};
+  *self = (Bucket){.place = {.open_next = open_next,
+                             .count_buffered = count_buffered,
+                             .is_numbered = dq_names_are_numbered(settings),
+                             .largest = (guint64)s3->part_size * s3->max_parts},
+                   .settings = settings,
+                   .uploader = uploader,
+                   .report = report};
   if (self->place.is_numbered)
     dq_names_init(&self->names, settings, NULL);
   else

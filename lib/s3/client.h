@@ -6,13 +6,21 @@
 #include "base/waker.h"
 #include "s3/account.h"
 
+typedef enum {
+  DQ_TRY_REPEATEDLY, /* As `retries` says. */
+  DQ_TRY_ONCE,
+  DQ_TRY_BRIEFLY, /* Once, with a short timeout, even after the client is cancelled. */
+} DqTries;
+
 typedef struct {
   const char *method, *location;
   const char *query; /* With its names in order, each with `=`: libcurl 7 signs it as it stands. */
   const guint8 *body;
   gsize size;
-  const char *header;    /* One more, or NULL. */
-  gboolean is_last_word; /* It is tried once, briefly, even after the client is cancelled. */
+  const char *mark;      /* For the object that it makes, or NULL. */
+  gboolean is_exclusive; /* It fails with DQ_ERROR_BUSY if the object exists. */
+  gboolean is_download;  /* The answer is an object, and no XML. */
+  DqTries tries;
 } DqRequest;
 
 typedef struct {
@@ -28,6 +36,8 @@ void dq_answer_clear(DqAnswer *answer);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqAnswer, dq_answer_clear)
 /* The text of the first XML element called @name, or NULL. */
 char *dq_answer_find(const DqAnswer *answer, const char *name);
+/* The texts of all of them. */
+GPtrArray *dq_answer_find_all(const DqAnswer *answer, const char *name);
 
 typedef struct DqClient DqClient;
 
@@ -42,5 +52,7 @@ gboolean dq_client_ask(DqClient *client, const DqRequest *request, DqAnswer *ans
 /* Makes all requests fail at once, from now on. */
 void dq_client_cancel(DqClient *client);
 gboolean dq_client_is_cancelled(DqClient *client);
-/* It changes while bytes move. */
+/* Sleeps for so many nanoseconds, or until the client is cancelled. */
+void dq_client_sleep(DqClient *client, gint64 duration);
+/* It changes while requests make progress. Sending the same bytes again is no progress. */
 guint64 dq_client_activity(DqClient *client);

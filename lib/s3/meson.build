@@ -1,1 +1,14 @@
-s3_sources = files('account.c', 'bucket.c', 'client.c', 'upload.c')
+s3_sources = files(
+  'account.c',
+  'bucket.c',
+  'checkpoint.c',
+  'client.c',
+  'journal.c',
+  'operations.c',
+  'part.c',
+  'part-stream.c',
+  'publish.c',
+  'recover.c',
+  'upload.c',
+  'uploader.c',
+)

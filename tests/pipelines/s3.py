@@ -1,5 +1,6 @@
 """MinIO on loopback, and a proxy before it that fails on demand."""
 
+import configparser
 import contextlib
 import http.client
 import http.server
@@ -58,12 +59,32 @@ class Bucket:
     def sink(self, key):
         return f"! daqiris3sink part-size={5 << 20} location=s3://{self.name}/{key}"
 
+    def default_sink(self, key):
+        return f"! daqiris3sink location=s3://{self.name}/{key}"
+
     def keys(self):
         found = self.client.list_objects_v2(Bucket=self.name).get("Contents", [])
         return [entry["Key"] for entry in found]
 
     def read(self, key):
         return self.client.get_object(Bucket=self.name, Key=key)["Body"].read()
+
+    def objects(self, prefix=""):
+        """The bytes of each by its key, without checkpoints."""
+        keys = [key for key in self.keys() if key.startswith(prefix) and ".unfinished/" not in key]
+        return {key: self.read(key) for key in keys}
+
+    def write(self, objects):
+        for key, data in objects.items():
+            self.client.put_object(Bucket=self.name, Key=key, Body=data)
+
+    def saved_size(self, key):
+        """The bytes of data that the checkpoint of an unfinished object covers."""
+        manifest = configparser.ConfigParser()
+        for name in self.keys():
+            if name.startswith(f"{key}.unfinished/") and name.endswith("/checkpoint"):
+                manifest.read_string(self.read(name).decode())
+        return manifest.getint("data", "size", fallback=0)
 
     def open_uploads(self, key):
         return self.client.list_multipart_uploads(Bucket=self.name, Prefix=key).get("Uploads", [])
@@ -95,7 +116,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(body)
 
-    do_HEAD = do_PUT = do_POST = do_DELETE = relay
+    do_HEAD = do_GET = do_PUT = do_POST = do_DELETE = relay
 
     def log_message(self, *_):
         pass

@@ -1,9 +1,12 @@
 """daqiris3sink, as boto3 reads it back from MinIO."""
 
+import collections
+import contextlib
 import io
 import itertools
 import os
 import re
+import signal
 import socket
 import threading
 import time
@@ -11,7 +14,17 @@ from pathlib import Path
 
 import numpy
 import pytest
-from launch import SANITIZER, Launch, free_port, has, program, read_frames, run, wait_until
+from launch import (
+    SANITIZER,
+    Launch,
+    free_port,
+    has,
+    program,
+    read_frames,
+    run,
+    send_signal,
+    wait_until,
+)
 from network import tshark
 from recordings import AWKWARD, expected, frames, quoted
 from s3 import KEY_ID, MINIO, SECRET, Bucket, Store, proxy, refusal
@@ -22,6 +35,9 @@ pytestmark = [
 ]
 NUMBERS = itertools.count()
 LARGE = frames(23, 8000, 125)  # Five parts.
+RADIO = f"{frames(30, loss=0.2)} input-format=s8 sample-rate=5"
+STATS = "stats-interval-ms=20"
+DENIED = refusal(403, "AccessDenied")
 PROFILE = f"aws_access_key_id = {KEY_ID}\naws_secret_access_key = {SECRET}\n"
 
 
@@ -44,8 +60,8 @@ def bucket(store, here, monkeypatch):
 
 
 def download(bucket):
-    for key in bucket.keys():  # noqa: SIM118
-        Path(key).write_bytes(bucket.read(key))
+    for key, data in bucket.objects().items():
+        Path(key).write_bytes(data)
 
 
 def test_random_state_changes(store):
@@ -69,7 +85,7 @@ def test_npy(bucket):
 
 
 def test_sigmf_is_as_on_a_disk(bucket):
-    source = f"{frames(30, loss=0.2)} input-format=s8 sample-rate=5 ! tee name=t ! queue"
+    source = f"{RADIO} ! tee name=t ! queue"
     run(source, bucket.sink("a.sigmf-data"), "t. ! queue ! filesink-gds location=a.sigmf-data")
     assert {key: bucket.read(key) for key in bucket.keys()} == {  # noqa: SIM118
         file.name: file.read_bytes() for file in Path().glob("a.*")
@@ -124,15 +140,15 @@ def test_parts_fly_together_in_bounded_memory(store, bucket):
     flying, release = [], threading.Event()
 
     def meddle(request):
-        if request.command == "PUT":
+        if "partNumber" in request.path:
             flying.append(request.path)
             release.wait(60)
         return request.forward()
 
-    source = frames(300, 8000, 125)
+    source, limits = frames(300, 8000, 125), "parts-in-flight=3 buffer-size=1"
     with (
         proxy(store, meddle) as endpoint,
-        Launch(source, bucket.sink("a.raw"), endpoint, "parts-in-flight=3") as upload,
+        Launch(source, bucket.sink("a.raw"), endpoint, limits) as upload,
     ):
         wait_until(lambda: len(flying) == 3)
         time.sleep(1.5)
@@ -155,7 +171,7 @@ def spoil(request):
         (".", lambda request: refusal(503, "SlowDown")),
         (".", lambda request: None),
         ("PUT", spoil),
-        ("PUT", lambda request: time.sleep(5)),
+        ("PUT.*partNumber", lambda request: time.sleep(5)),
         ("POST.*uploadId", lambda request: refusal(200, "InternalError")),
         ("PUT|POST.*uploadId", lambda request: request.forward() and None),
     ],
@@ -176,7 +192,142 @@ def test_each_first_try_fails(store, bucket, which, fault):
     assert len(result.warnings("is being repeated")) == 1
 
 
-def test_a_lost_part_leaves_no_object(store, bucket):
+def recover(bucket, key, *settings):
+    """Starts the command that the manual gives."""
+    manual = (Path(__file__).parents[2] / "docs/s3.md").read_text()
+    [line] = re.findall(r"^gst-launch-1.0 (.*recover=true.*)$", manual, re.MULTILINE)
+    assert "s3://captures/run.npy" in line
+    line = line.replace("s3://captures/run.npy", f"s3://{bucket.name}/{key}")
+    return Launch(line, *settings, flags="-m")
+
+
+def without_end(source):
+    """The source's buffers, and then silence."""
+    return f"{source} ! all. appsrc ! all. concat name=all"
+
+
+def holes(location):
+    return [frame["holes"] for frame in read_frames(location)]
+
+
+def assert_begins_as(location, original):
+    """The frames in a file and their holes are the first of another. Gives their number."""
+    found, wanted = read_frames(location), read_frames(original)
+    assert [(frame["data"], frame["holes"]) for frame in found] == [
+        (frame["data"], frame["holes"]) for frame in wanted[: len(found)]
+    ]
+    assert Path(location).stat().st_size == found[-1]["offset"] + found[-1]["size"]
+    assert any(holes(location))
+    return len(found)
+
+
+def assert_no_litter(bucket, *keys):
+    assert bucket.keys() == sorted(keys)
+    assert [upload for key in keys for upload in bucket.open_uploads(key)] == []
+
+
+def old_recording(bucket, stem):
+    """SigMF without holes. The index and the metadata only need to be told from others."""
+    endings = "sigmf-data", "sigmf-data.index.jsonl", "sigmf-meta"
+    objects = {f"{stem}.{ending}": f"the old {ending}".encode() for ending in endings}
+    bucket.write(objects)
+    return objects
+
+
+@pytest.mark.parametrize(
+    ("source", "denied"),
+    [(RADIO, None), (RADIO, "DELETE"), ("daqiritestsrc num-packets=2", None)],
+    ids=["sigmf", "no-right-to-delete", "plain-bytes"],
+)
+def test_no_moment_has_data_under_another_index(store, bucket, source, denied):
+    old, moments, lock = old_recording(bucket, "a"), [], threading.Lock()
+
+    def meddle(request):
+        with lock:
+            answer = DENIED if request.command == denied else request.forward()
+            moments.append(bucket.objects())
+            return answer
+
+    with proxy(store, meddle) as endpoint:
+        raw = "format=raw" * (source != RADIO)
+        run(source, bucket.default_sink("a.sigmf-data"), endpoint, raw, "overwrite=true")
+    new = bucket.objects()
+    assert new["a.sigmf-data"] == expected(source)
+    assert len(new) == (1 if raw else 3)
+    assert not set(new.values()) & set(old.values())
+    assert moments[0] == old
+    assert all(moment in (old, new) or not moment.get("a.sigmf-data") for moment in moments)
+
+
+def test_whichever_write_fails_one_recording_is_whole(store, bucket):
+    """The store refuses all from the nth write on, which leaves what a kill there would leave."""
+    run(RADIO, "! filesink-gds location=original.sigmf-data")
+    writes, old, sink = collections.Counter(), {}, bucket.default_sink
+
+    def meddle(request):
+        number = int(re.search(r"run-(\d+)", request.path)[1])
+        writes[number] += request.command not in ("HEAD", "GET")
+        return DENIED if writes[number] > number else request.forward()
+
+    with proxy(store, meddle) as endpoint:
+        for number in itertools.count():
+            old[number] = old_recording(bucket, f"run-{number}")
+            result = Launch(RADIO, sink(f"run-{number}.sigmf-data"), endpoint, "overwrite=true")
+            if not result.wait().messages("ERROR"):
+                break
+    left = {number: bucket.objects(f"run-{number}.") for number in old}
+    saved = {number for number in old if bucket.saved_size(f"run-{number}.sigmf-data")}
+    assert sum(f"run-{number}.sigmf-data" not in left[number] for number in old) >= 3
+    recover(bucket, "run-%d.sigmf-data", "overwrite=true").ok()
+    download(bucket)
+    for number in old:
+        name = f"run-{number}.sigmf-data"
+        if name in left[number] and number != max(old):
+            assert left[number] == old[number]
+        if number in saved:
+            assert assert_begins_as(name, "original.sigmf-data") == 30
+            assert missing_samples(name) == missing_samples("original.sigmf-data")
+        else:
+            assert bucket.objects(f"run-{number}.") == old[number]
+    assert not [key for key in bucket.keys() if key.endswith("/checkpoint")]  # noqa: SIM118
+
+
+def missing_samples(location):
+    from sigmf import sigmffile
+
+    recording = sigmffile.fromfile(location)
+    recording.validate()
+    assert recording.sample_count == Path(location).stat().st_size
+    return recording.get_annotations()
+
+
+@pytest.mark.parametrize("denied", [(), ("HEAD", "GET", "DELETE")], ids=["all", "write-only"])
+def test_a_recording_that_appears_meanwhile_is_left_alone(store, bucket, denied):
+    other = {"a.raw": b"plain bytes of another run"}
+
+    def meddle(request):
+        if "partNumber" in request.path:
+            bucket.write(other)
+        return DENIED if request.command in denied else request.forward()
+
+    with proxy(store, meddle) as endpoint:
+        assert "Cannot complete" in Launch(frames(2), bucket.default_sink("a.raw"), endpoint).error
+        assert bucket.objects() == other
+        run(frames(2), bucket.default_sink("b.raw"), endpoint)
+    assert bucket.read("b.raw") == expected(frames(2))
+    assert bucket.saved_size("a.raw") == 6000
+
+
+@pytest.mark.parametrize("source", ["fakesrc num-buffers=0", f"{RADIO} ! identity error-after=1"])
+def test_a_run_without_data_replaces_nothing(bucket, source):
+    old = old_recording(bucket, "a")
+    result = Launch(source, bucket.default_sink("a.sigmf-data"), "overwrite=true").wait()
+    assert result.warnings("left as it is")
+    assert bucket.objects() == old
+    assert_no_litter(bucket, *old)
+
+
+def test_a_part_that_fails_for_good_loses_nothing(store, bucket):
     tries = []
 
     def meddle(request):
@@ -185,29 +336,148 @@ def test_a_lost_part_leaves_no_object(store, bucket):
         tries.append(time.monotonic())
         return refusal(500, "InternalError")
 
+    run(LARGE, "! filesink-gds location=original.npy")
     with proxy(store, meddle) as endpoint:
-        error = Launch(LARGE, bucket.sink("a.raw"), endpoint, "retries=4").error
-    assert "gave up all of" in error
-    assert "500 InternalError" in error
-    assert (bucket.keys(), bucket.open_uploads("a.raw")) == ([], [])
+        result = Launch(LARGE, bucket.sink("a.npy"), endpoint, "retries=4")
+        assert "500 InternalError" in result.error
+    assert result.warnings("recover=true")
     assert len(tries) == 5
     assert tries[4] - tries[3] >= 0.8
+    recover(bucket, "a.npy").ok()
+    assert_no_litter(bucket, "a.npy", "a.npy.index.jsonl")
+    download(bucket)
+    count = assert_begins_as("a.npy", "original.npy")
+    assert count >= 15
+    assert numpy.load("a.npy").tobytes() == expected(LARGE)[: count * 10**6]
 
 
-def test_a_stream_without_an_end_leaves_parts_and_no_object(bucket):
-    endless = frames(10**6, 8000, 125), "! identity sleep-time=20000"
-    with Launch(*endless, bucket.sink("a.raw"), "stats-interval-ms=20", flags="-m") as result:
-        result.await_text("parts=(guint64)2")
+def test_an_outage(store, bucket):
+    """Three pipelines share it, because it has to outlast eight retries."""
+    tries, is_over, is_down = collections.Counter(), threading.Event(), threading.Event()
+
+    def meddle(request):
+        fails = is_down.is_set() if "stopped" in request.path else "partNumber" in request.path
+        if is_over.is_set() or not fails:
+            return request.forward()
+        tries[request.path] += 1
+        return refusal(503, "SlowDown")
+
+    long, sink = frames(60, 8000, 125), bucket.default_sink
+    small = "parts-in-flight=1 buffer-size=30000000"
+    with (
+        proxy(store, meddle) as endpoint,
+        Launch(LARGE, sink("ended.raw"), endpoint) as ended,
+        Launch(long, bucket.sink("full.raw"), endpoint, small) as full,
+        Launch(
+            without_end(RADIO), sink("stopped.raw"), endpoint, "timeout-ms=6000", flags="-m"
+        ) as stopped,
+    ):
+        wait_until(lambda: bucket.saved_size("stopped.raw") == 90000)
+        is_down.set()
+        send_signal(stopped.process, "gst-launch-1.0", signal.SIGINT)
+        assert "is not complete" in stopped.error
+        assert stopped.warnings("gives them up after 6 s")
+        assert stopped.warnings("keeps 90000 of its 90000 bytes")
+        ended.await_text("waits until the store is back")
+        full.await_text("the stream is held up")
+        assert 30e6 <= int(re.search(r"(\d+) bytes wait", full.warnings("held up")[0])[1]) < 32e6
+        wait_until(lambda: max(tries.values()) > 9 or ended.process.poll() is not None)
+        is_over.set()
+        recover(bucket, "stopped.raw").ok()
+        ended.ok()
+        full.ok()
+    sources = {"ended.raw": LARGE, "full.raw": long, "stopped.raw": RADIO}
+    assert_no_litter(bucket, *sources, *(f"{key}.index.jsonl" for key in sources))
+    for key, source in sources.items():
+        assert bucket.read(key) == expected(source)
+
+
+def test_a_stop_without_end_of_stream_keeps_everything(bucket):
+    with Launch(without_end(LARGE), bucket.default_sink("a.npy"), STATS, flags="-m") as result:
+        result.await_text("frames=(guint64)23")
         result.interrupt()
-    assert "was not completed" in result.text
-    assert bucket.keys() == []
-    [upload] = bucket.open_uploads("a.raw")
-    where = {"Bucket": bucket.name, "Key": "a.raw", "UploadId": upload["UploadId"]}
-    parts = bucket.client.list_parts(**where)["Parts"]
-    listed = [{key: part[key] for key in ("PartNumber", "ETag")} for part in parts]
-    bucket.client.complete_multipart_upload(**where, MultipartUpload={"Parts": listed})
-    saved = bucket.read("a.raw")
-    assert saved == expected(frames(max(11, len(saved) // 10**6), 8000, 125))
+    assert_no_litter(bucket, "a.npy", "a.npy.index.jsonl")
+    download(bucket)
+    assert numpy.load("a.npy").tobytes() == expected(LARGE)
+    assert len(read_frames("a.npy")) == 23
+
+
+def test_every_format_is_recovered_after_a_kill(bucket):
+    """Each has a whole part and a rest, which only a checkpoint can have saved."""
+    radio = f"{frames(20, 8000, 125)} input-format=s8 sample-rate=5"
+    packets = "daqiritestsrc num-packets=2500 payload-size=8000"
+    sources = {"a.raw": radio, "b.npy": radio, "c.sigmf-data": radio, "d.pcap": packets}
+    with contextlib.ExitStack() as running:
+        for key, source in sources.items():
+            running.enter_context(Launch(without_end(source), bucket.default_sink(key)))
+            run(source, f"! filesink-gds location=original-{key}")
+        sizes = {key: Path(f"original-{key}").stat().st_size for key in sources}
+        wait_until(lambda: {key: bucket.saved_size(key) for key in sources} == sizes)
+    assert bucket.objects() == {}
+    for recovery in [recover(bucket, key) for key in sources]:
+        assert recovery.ok().warnings("is recovered")
+    frame_keys = ["a.raw", "b.npy", "c.sigmf-data"]
+    indexes = [f"{key}.index.jsonl" for key in frame_keys]
+    assert_no_litter(bucket, *sources, *indexes, "c.sigmf-meta")
+    download(bucket)
+    assert [assert_begins_as(key, f"original-{key}") for key in frame_keys] == [20] * 3
+    assert numpy.array_equal(numpy.load("b.npy"), numpy.load("original-b.npy"))
+    assert missing_samples("c.sigmf-data") == missing_samples("original-c.sigmf-data") != []
+    assert tshark("d.pcap", "udp.checksum") == tshark("original-d.pcap", "udp.checksum")
+    assert Path("d.pcap").stat().st_size == sizes["d.pcap"]
+
+
+def test_a_slow_stream_is_killed_while_it_flows(store, bucket):
+    """A recovery harms neither the run while it goes on, nor a later one to the same location."""
+    source = f"{frames(10**5, loss=0.2)} ! identity sleep-time=50000"
+    with Launch(source, bucket.default_sink("a.npy")) as recorder:
+        wait_until(lambda: bucket.saved_size("a.npy"))
+        with busy_checkpoint(store, bucket) as endpoint:
+            assert "still being recorded" in recover(bucket, "a.npy", endpoint).error
+        assert recorder.process.poll() is None
+    saved = bucket.saved_size("a.npy")
+    assert run(frames(1), bucket.default_sink("a.npy")).warnings("is unfinished")
+    later = bucket.objects()
+    assert "Move it away" in recover(bucket, "a.npy").error
+    assert bucket.objects() == later
+    bucket.client.delete_object(Bucket=bucket.name, Key="a.npy")
+    recover(bucket, "a.npy").ok()
+    assert_no_litter(bucket, "a.npy", "a.npy.index.jsonl")
+    download(bucket)
+    count = len(numpy.load("a.npy"))
+    assert Path("a.npy").stat().st_size >= saved
+    run(frames(count + 10, loss=0.2), "! filesink-gds location=original.npy")
+    assert assert_begins_as("a.npy", "original.npy") == count
+
+
+def busy_checkpoint(store, bucket):
+    """A proxy that gives the checkpoint a second time only once it has changed."""
+    sizes = []
+
+    def meddle(request):
+        if not request.path.endswith("/checkpoint"):
+            return request.forward()
+        wait_until(lambda: bucket.saved_size("a.npy") not in sizes)
+        answer = request.forward()
+        sizes.append(int(re.search(rb"\nsize=(\d+)", answer[1])[1]))
+        return answer
+
+    return proxy(store, meddle)
+
+
+def test_a_damaged_checkpoint_makes_no_object(store, bucket):
+    def meddle(request):
+        return DENIED if "partNumber" in request.path else request.forward()
+
+    with proxy(store, meddle) as endpoint:
+        assert "403" in Launch(frames(2), bucket.default_sink("a.raw"), endpoint).error
+    [piece] = [key for key in bucket.keys() if "/data-" in key]  # noqa: SIM118
+    [manifest] = [key for key in bucket.keys() if key.endswith("/checkpoint")]  # noqa: SIM118
+    long_ago = re.sub(rb"time=\d+", b"time=1", bucket.read(manifest))
+    bucket.write({piece: bucket.read(piece)[:-1], manifest: long_ago})
+    assert "damaged" in recover(bucket, "a.raw").error
+    assert bucket.objects() == {}
+    assert "no checkpoint" in recover(bucket, "b.raw").error
 
 
 @pytest.mark.parametrize(
@@ -272,6 +542,7 @@ def test_tls_is_verified(here):
         ("part-size=1000", "part-size"),
         ("endpoint=127.0.0.1:9", "https://HOST"),
         ("endpoint=http://me:hush@127.0.0.1:9", "AWS_SECRET_ACCESS_KEY"),
+        ("endpoint=http://127.0.0.1:PORT", "Check endpoint"),
         ("retries=1 endpoint=http://127.0.0.1:PORT", "Check endpoint"),
     ],
 )
