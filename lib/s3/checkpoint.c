@@ -110,7 +110,7 @@ static gboolean put(const Draft *draft, const char *name, const void *bytes, gsi
       .location = location, .body = bytes, .size = size, .tries = draft->tries};
   const gboolean is_stored = dq_s3_put(self->client, request, &reason);
   /* A request whose answer was lost may have stored it all the same. */
-  const gboolean may_exist = is_stored || reason->code != DQ_ERROR_DENIED;
+  const gboolean may_exist = is_stored || !dq_client_was_refused(reason);
   if (g_str_equal(name, DQ_CHECKPOINT_MANIFEST))
     self->has_manifest |= may_exist;
   else if (may_exist)

@@ -290,6 +290,16 @@ static gboolean may_pass(const Attempt *self, const char *code) {
          (code && g_strv_contains(passing, code));
 }
 
+static DqError classify(long status) {
+  switch (status) {
+  case 400: return DQ_ERROR_SETTINGS;
+  case 403: return DQ_ERROR_DENIED;
+  case 404: return DQ_ERROR_NOT_FOUND;
+  case 412: return DQ_ERROR_BUSY;
+  default: return DQ_ERROR_WRITE;
+  }
+}
+
 /* Of an answer only the code and the message are shown: the rest may repeat a token. */
 static GError *describe(const Attempt *self, const char *code) {
   const long status = self->answer->status;
@@ -305,13 +315,8 @@ static GError *describe(const Attempt *self, const char *code) {
                        : status == 412 ? "Another run has written it"
                        : status < 500  ? "Check endpoint and region"
                                        : "See the store's log";
-  return g_error_new(DQ_ERROR,
-                     status == 403   ? DQ_ERROR_DENIED
-                     : status == 404 ? DQ_ERROR_NOT_FOUND
-                     : status == 412 ? DQ_ERROR_BUSY
-                                     : DQ_ERROR_WRITE,
-                     "The store answered %ld %.64s (%.300s). %s.", status, code ? code : "",
-                     message ? message : "with no message", remedy);
+  return g_error_new(DQ_ERROR, classify(status), "The store answered %ld %.64s (%.300s). %s.",
+                     status, code ? code : "", message ? message : "with no message", remedy);
 }
 
 /* Temporary credentials may have been renewed in their file. */

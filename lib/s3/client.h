@@ -49,6 +49,10 @@ void dq_client_free(DqClient *client);
 /* Whether the store did it. The text of an error is a sentence. Clear @answer in any case. */
 gboolean dq_client_ask(DqClient *client, const DqRequest *request, DqAnswer *answer,
                        GError **error);
+/* Whether @error says that the store will not do such a request, and has not done it. */
+static inline gboolean dq_client_was_refused(const GError *error) {
+  return error->code == DQ_ERROR_DENIED || error->code == DQ_ERROR_SETTINGS;
+}
 /* Makes all requests fail at once, from now on. */
 void dq_client_cancel(DqClient *client);
 gboolean dq_client_is_cancelled(DqClient *client);

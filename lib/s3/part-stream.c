@@ -47,7 +47,7 @@ static void run_part_job(gpointer data) {
                                                   part->bytes, part->size, &error)
                               : NULL;
   if (error)
-    dq_uploader_fail(uploader, "send a part of", self->multipart.location, error);
+    dq_uploader_fail_recoverably(uploader, "send a part of", self->multipart.location, error);
   if (etag)
     dq_uploader_count(uploader, self->counts_bytes ? part->size : 0, 1, 0);
 

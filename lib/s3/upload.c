@@ -145,7 +145,7 @@ static gboolean publish(DqUpload *self) {
   if (dq_publish(self->uploader->client, self->uploader->report, &publication, &error))
     dq_uploader_count(self->uploader, 0, 0, 1);
   else
-    dq_uploader_fail(self->uploader, "complete", self->location, error);
+    dq_uploader_fail_recoverably(self->uploader, "complete", self->location, error);
   return !error;
 }
 
@@ -165,31 +165,37 @@ static void report_unfinished(const DqUpload *self) {
                      self->location, size);
 }
 
-/* The last checkpoint comes first, so that a recovery can go on wherever publishing is cut short.
- */
+/* It lets a recovery go on wherever publishing is cut short. Gives whether publishing may begin. */
+static gboolean write_last_checkpoint(DqUpload *self) {
+  g_autoptr(GError) error = NULL;
+  if (dq_journal_write_last(self->journal, self->header, self->meta, &error))
+    return TRUE;
+  /* An older checkpoint would not fit the index once that is published. */
+  if (dq_journal_saved_size(self->journal) || !dq_client_was_refused(error)) {
+    dq_uploader_fail_recoverably(self->uploader, "write the last checkpoint of", self->location,
+                                 error);
+    return FALSE;
+  }
+  dq_report_notice(self->uploader->report, DQ_NOTICE_WARNING,
+                   "The store refuses checkpoints of %s, so it cannot be recovered. %s",
+                   self->location, error->message);
+  return TRUE;
+}
+
 static void close_with_data(DqUpload *self, gboolean has_all_parts) {
   DqUploader *uploader = self->uploader;
   g_autoptr(GError) error = NULL;
-  if (!dq_journal_write_last(self->journal, self->header, self->meta, &error) && has_all_parts) {
-    /* An older checkpoint would not fit the index once that is published. */
-    if (dq_journal_saved_size(self->journal) || error->code != DQ_ERROR_DENIED) {
-      dq_uploader_fail(uploader, "write the last checkpoint of", self->location, error);
-      has_all_parts = FALSE;
-    } else {
-      dq_report_notice(uploader->report, DQ_NOTICE_WARNING,
-                       "%s is completed without a checkpoint. %s", self->location, error->message);
-    }
-  }
-  g_clear_error(&error);
-  if (!has_all_parts || !publish(self))
+  const gboolean is_complete = write_last_checkpoint(self) && has_all_parts && publish(self);
+  g_mutex_lock(&uploader->lock);
+  uploader->closing--;
+  g_mutex_unlock(&uploader->lock);
+  if (!is_complete)
     report_unfinished(self);
   else if (!dq_journal_remove(self->journal, &error))
     dq_report_notice(uploader->report, DQ_NOTICE_WARNING,
                      "%s is complete, but its checkpoints in %s%s%s/ could not be deleted. %s",
                      self->location, self->location, DQ_CHECKPOINT_FOLDER, self->run,
                      error->message);
-  DQ_LOCK(&uploader->lock);
-  uploader->closing--;
 }
 
 static void close_without_data(DqUpload *self, gboolean has_all_parts) {

@@ -72,6 +72,14 @@ void dq_uploader_fail(DqUploader *self, const char *action, const char *location
         g_error_new(DQ_ERROR, reason->code, "Cannot %s %s. %s", action, location, reason->message);
 }
 
+void dq_uploader_fail_recoverably(DqUploader *self, const char *action, const char *location,
+                                  const GError *reason) {
+  g_autoptr(GError) longer = g_error_new(
+      DQ_ERROR, reason->code, "%s What the store has taken stays there: see the property recover.",
+      reason->message);
+  dq_uploader_fail(self, action, location, longer);
+}
+
 void dq_uploader_count(DqUploader *self, guint64 bytes, guint parts, guint objects) {
   DQ_LOCK(&self->lock);
   dq_report_set(self->report, DQ_RECORD_BYTES, self->bytes += bytes);

@@ -45,6 +45,9 @@ void dq_uploader_push_checkpoints(DqUploader *uploader, DqJobFunc run, gpointer 
 /* Keeps the first failure, as "Cannot ACTION LOCATION." and @reason. */
 void dq_uploader_fail(DqUploader *uploader, const char *action, const char *location,
                       const GError *reason);
+/* The same for a failure after which the store still has data, and the message says so. */
+void dq_uploader_fail_recoverably(DqUploader *uploader, const char *action, const char *location,
+                                  const GError *reason);
 /* Adds to the counters. */
 void dq_uploader_count(DqUploader *uploader, guint64 bytes, guint parts, guint objects);
 guint64 dq_uploader_count_buffered(DqUploader *uploader);

@@ -109,6 +109,12 @@ def test_a_key_is_text(bucket):
     assert bucket.keys() == [key, f"{key}.index.jsonl"]
 
 
+def test_a_key_too_long_for_checkpoints(bucket):
+    key = "/".join(["k" * 198] * 5) + ".raw"
+    assert run(frames(2), bucket.sink(key)).warnings("refuses checkpoints")
+    assert bucket.keys() == [key, f"{key}.index.jsonl"]
+
+
 def test_nothing_is_overwritten_unasked(bucket):
     run(frames(2), bucket.sink("a.raw"))
     assert "overwrite=true" in Launch(frames(3), bucket.sink("a.raw")).error
@@ -318,11 +324,10 @@ def test_a_recording_that_appears_meanwhile_is_left_alone(store, bucket, denied)
     assert bucket.saved_size("a.raw") == 6000
 
 
-@pytest.mark.parametrize("source", ["fakesrc num-buffers=0", f"{RADIO} ! identity error-after=1"])
-def test_a_run_without_data_replaces_nothing(bucket, source):
-    old = old_recording(bucket, "a")
-    result = Launch(source, bucket.default_sink("a.sigmf-data"), "overwrite=true").wait()
-    assert result.warnings("left as it is")
+def test_a_run_without_data_replaces_nothing(bucket):
+    old, sink = old_recording(bucket, "a"), bucket.default_sink("a.sigmf-data")
+    assert run("fakesrc num-buffers=0", sink, "overwrite=true").warnings("left as it is")
+    assert Launch(RADIO, "! identity error-after=1", sink, "overwrite=true").error
     assert bucket.objects() == old
     assert_no_litter(bucket, *old)
 
@@ -340,7 +345,7 @@ def test_a_part_that_fails_for_good_loses_nothing(store, bucket):
     with proxy(store, meddle) as endpoint:
         result = Launch(LARGE, bucket.sink("a.npy"), endpoint, "retries=4")
         assert "500 InternalError" in result.error
-    assert result.warnings("recover=true")
+    assert "the property recover" in result.error
     assert len(tries) == 5
     assert tries[4] - tries[3] >= 0.8
     recover(bucket, "a.npy").ok()
@@ -376,8 +381,8 @@ def test_an_outage(store, bucket):
         is_down.set()
         send_signal(stopped.process, "gst-launch-1.0", signal.SIGINT)
         assert "is not complete" in stopped.error
-        assert stopped.warnings("gives them up after 6 s")
-        assert stopped.warnings("keeps 90000 of its 90000 bytes")
+        assert "gives them up after 6 s" in stopped.text
+        assert "keeps 90000 of its 90000 bytes" in stopped.text
         ended.await_text("waits until the store is back")
         full.await_text("the stream is held up")
         assert 30e6 <= int(re.search(r"(\d+) bytes wait", full.warnings("held up")[0])[1]) < 32e6
