@@ -144,7 +144,9 @@ void dq_backlog_free(DqBacklog *self) {
 
 /* A record that is larger than the whole buffer goes in when that is empty. */
 DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker, gint64 deadline) {
-  const guint64 size = self->settings->buffer_size;
+  /* A place with a buffer of its own never stalls the recorder, and gets all of buffer-size. */
+  const gboolean is_brief = self->place->count_buffered != NULL;
+  const guint64 size = is_brief ? 2 * BATCH : self->settings->buffer_size;
   const guint64 most = size - MIN(size, dq_record_cost(record));
   DqStatus status = DQ_OK;
   DQ_LOCK(&self->lock);
@@ -154,7 +156,7 @@ DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker
     dq_waker_lower(&self->room, DQ_WAKE_UNLOCK);
     g_cond_signal(&self->work);
     g_mutex_unlock(&self->lock);
-    status = dq_waker_wait(waker, self->room.fd, POLLIN, deadline);
+    status = dq_waker_wait(waker, self->room.fd, POLLIN, is_brief ? DQ_NEVER : deadline);
     g_mutex_lock(&self->lock);
   }
   return self->has_failed ? DQ_END : status;

@@ -387,7 +387,7 @@ def test_an_outage(store, bucket):
         assert "keeps 90000 of its 90000 bytes" in stopped.text
         ended.await_text("waits until the store is back")
         full.await_text("the stream is held up")
-        assert 30e6 <= int(re.search(r"(\d+) bytes wait", full.warnings("held up")[0])[1]) < 32e6
+        assert 30e6 <= int(re.search(r"(\d+) bytes wait", full.warnings("held up")[0])[1]) < 33e6
         wait_until(lambda: max(tries.values()) > 9 or ended.process.poll() is not None)
         is_over.set()
         recover(bucket, "stopped.raw").ok()
