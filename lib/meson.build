@@ -133,6 +133,7 @@ core_sources = files(
   'storage/reader.c',
   'storage/record.c',
   'storage/record-copy.c',
+  'storage/record-pack.c',
   'storage/recorder.c',
   'storage/replay.c',
   'storage/series.c',

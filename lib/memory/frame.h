@@ -27,10 +27,13 @@ static inline guint8 *dq_frame_data(const DqFrame *frame) {
   return frame->block->data + frame->offset;
 }
 
+static inline gsize dq_frame_info_size(guint slots) {
+  return sizeof(DqFrameInfo) + (slots + 63) / 64 * sizeof(guint64);
+}
+
 /* With every slot missing. */
 static inline DqFrameInfo *dq_frame_info_new(guint slots) {
-  DqFrameInfo *info =
-      g_atomic_rc_box_alloc0(sizeof(DqFrameInfo) + (slots + 63) / 64 * sizeof(guint64));
+  DqFrameInfo *info = g_atomic_rc_box_alloc0(dq_frame_info_size(slots));
   info->slots = info->missing = slots;
   return info;
 }

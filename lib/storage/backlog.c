@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "storage/record-copy.h"
+#include "storage/record-pack.h"
 #include "storage/recorder.h"
 
 #include <poll.h>
@@ -11,15 +12,16 @@
 #define MOST_SHARED 2
 /* Waking a thread costs more than recording a small frame. So the two threads wake each other only
  * for so many bytes, and the recorder's looks again by itself a little later. */
-#define BATCH (DQ_MIB / 4)
+#define BATCH DQ_RECORD_PACK_SIZE
 #define NAP (5 * DQ_MILLISECOND)
 
-typedef enum { WRITE, TRIGGER, FLUSH } Action;
+typedef enum { WRITE, WRITE_PACK, TRIGGER, FLUSH } Action;
 
 typedef struct {
   GList link;
   Action action;
   DqRecord record;
+  DqRecordPack *pack;
   gsize cost;
   gboolean is_start;
   DqFlush how;
@@ -38,10 +40,11 @@ struct DqBacklog {
   GMutex lock;
   GCond work, done;
   GQueue entries; /* The first stays while it is being carried out. */
+  Entry *open;    /* The last of them, while small records may still be added to it. */
   guint64 cost, peak;
   guint64 wanted_cost; /* While @is_full, @room is raised when the cost has fallen to this. */
   DqWaker room;
-  gboolean is_full, is_napping, has_failed, is_closing;
+  gboolean is_full, is_waiting, is_napping, has_failed, is_closing;
 };
 
 /* With the lock. */
@@ -53,15 +56,30 @@ static void show_cost(DqBacklog *self) {
     dq_report_set(self->report, DQ_RECORD_BUFFERED_PEAK, self->peak = cost);
 }
 
+static gboolean write_pack(DqRecorder *recorder, DqRecordPack *pack, GError **error) {
+  for (const DqRecord *record; (record = dq_record_pack_next(pack));)
+    if (!dq_recorder_write(recorder, record, error))
+      return FALSE;
+  return TRUE;
+}
+
+static gboolean call_recorder(DqRecorder *recorder, const Entry *entry, GError **error) {
+  switch (entry->action) {
+  case WRITE: return dq_recorder_write(recorder, &entry->record, error);
+  case WRITE_PACK: return write_pack(recorder, entry->pack, error);
+  case TRIGGER: return dq_recorder_trigger(recorder, entry->is_start, error);
+  default: return dq_recorder_flush(recorder, entry->how, error);
+  }
+}
+
 /* With the lock, which it lets go of meanwhile. */
 static void carry_out(DqBacklog *self, Entry *entry) {
   GError *error = NULL;
+  self->open = self->open == entry ? NULL : self->open;
   g_mutex_unlock(&self->lock);
-  const gboolean is_done =
-      entry->action == WRITE     ? dq_recorder_write(self->recorder, &entry->record, &error)
-      : entry->action == TRIGGER ? dq_recorder_trigger(self->recorder, entry->is_start, &error)
-                                 : dq_recorder_flush(self->recorder, entry->how, &error);
+  const gboolean is_done = call_recorder(self->recorder, entry, &error);
   dq_record_release(&entry->record);
+  g_free(entry->pack);
   if (!is_done)
     self->on_failure(self->user_data, error);
   g_mutex_lock(&self->lock);
@@ -98,6 +116,7 @@ static gpointer run(gpointer data) {
       take_next(self);
       was_busy = TRUE;
     } else {
+      self->is_waiting = TRUE;
       self->is_napping = was_busy;
       was_busy = FALSE;
       g_cond_wait_until(&self->work, &self->lock,
@@ -162,16 +181,38 @@ DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker
   return self->has_failed ? DQ_END : status;
 }
 
-static void add(DqBacklog *self, const Entry *entry, gboolean is_urgent) {
+/* These two need the lock. */
+
+static Entry *push(DqBacklog *self, const Entry *entry) {
   Entry *kept = g_memdup2(entry, sizeof *entry);
   kept->link.data = kept;
-  DQ_LOCK(&self->lock);
   g_queue_push_tail_link(&self->entries, &kept->link);
-  self->cost += entry->cost;
-  if (self->cost > self->peak || self->cost / BATCH != (self->cost - entry->cost) / BATCH)
+  self->open = kept->pack ? kept : NULL;
+  return kept;
+}
+
+static void charge(DqBacklog *self, Entry *entry, gsize cost, gboolean is_urgent) {
+  const gboolean fills_batch = (self->cost + cost) / BATCH != self->cost / BATCH;
+  entry->cost += cost;
+  self->cost += cost;
+  if (self->cost > self->peak || fills_batch)
     show_cost(self);
-  if (is_urgent || !self->is_napping || self->cost >= BATCH)
+  if (self->is_waiting && (is_urgent || fills_batch || !self->is_napping)) {
+    self->is_waiting = FALSE;
     g_cond_signal(&self->work);
+  }
+}
+
+static void add(DqBacklog *self, const Entry *entry, gsize cost, gboolean is_urgent) {
+  DQ_LOCK(&self->lock);
+  charge(self, push(self, entry), cost, is_urgent);
+}
+
+static void add_small(DqBacklog *self, const DqRecord *record) {
+  DQ_LOCK(&self->lock);
+  while (!self->open || !dq_record_pack_add(self->open->pack, record))
+    push(self, &(Entry){.action = WRITE_PACK, .pack = dq_record_pack_new()});
+  charge(self, self->open, dq_record_cost(record), FALSE);
 }
 
 static gboolean may_share(DqBacklog *self, const DqBytes *bytes) {
@@ -182,22 +223,26 @@ static gboolean may_share(DqBacklog *self, const DqBytes *bytes) {
 }
 
 gboolean dq_backlog_write(DqBacklog *self, const DqRecord *record, GError **error) {
-  Entry entry = {.action = WRITE, .cost = dq_record_cost(record)};
+  if (dq_record_is_small(record)) {
+    add_small(self, record);
+    return TRUE;
+  }
+  Entry entry = {.action = WRITE};
   const gboolean is_shared = may_share(self, &record->bytes);
   if (is_shared)
     entry.record = dq_record_share(record);
   else if (!dq_record_copy(&self->copier, record, &entry.record, error))
     return FALSE;
-  add(self, &entry, is_shared);
+  add(self, &entry, dq_record_cost(record), is_shared);
   return TRUE;
 }
 
 void dq_backlog_trigger(DqBacklog *self, gboolean start) {
-  add(self, &(Entry){.action = TRIGGER, .is_start = start}, TRUE);
+  add(self, &(Entry){.action = TRIGGER, .is_start = start}, 0, TRUE);
 }
 
 void dq_backlog_flush(DqBacklog *self, DqFlush how) {
-  add(self, &(Entry){.action = FLUSH, .how = how}, TRUE);
+  add(self, &(Entry){.action = FLUSH, .how = how}, 0, TRUE);
   DQ_LOCK(&self->lock);
   while (self->entries.length)
     g_cond_wait(&self->done, &self->lock);

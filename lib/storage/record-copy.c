@@ -81,7 +81,8 @@ static gboolean copy_to_block(DqRecordCopier *self, const DqBytes *from, DqBytes
 
 static DqRecord keep_description(const DqRecord *record) {
   DqRecord kept = *record;
-  kept.info = record->info ? g_atomic_rc_box_acquire((gpointer)record->info) : NULL;
+  kept.info =
+      record->info ? g_memdup2(record->info, dq_frame_info_size(record->info->slots)) : NULL;
   kept.caps = g_strdup(record->caps);
   return kept;
 }
@@ -112,8 +113,7 @@ void dq_record_release(DqRecord *record) {
   g_clear_pointer(&record->burst, dq_burst_unref);
   if (record->bytes.owner)
     record->bytes.unref(record->bytes.owner);
-  if (record->info)
-    g_atomic_rc_box_release((gpointer)record->info);
+  g_free((gpointer)record->info);
   dq_fence_unref(record->bytes.ready);
   g_free((char *)record->caps);
 }
