@@ -11,11 +11,13 @@ static gboolean is_simple(DqSpan span, gboolean supported) {
 }
 
 static gboolean is_exact(const DqRule *rule, DqTests tests) {
-  gboolean more = tests == DQ_TESTS_MORE;
-  return dq_span_is_any(rule->length) && is_simple(rule->ip_length, more) &&
-         is_simple(rule->ecpri_type, more) &&
-         is_simple(rule->ecpri_id, more && dq_span_is_one(rule->ecpri_type)) &&
-         is_simple(rule->vlan, TRUE) && (more || (!rule->word_size && rule->queues == 1)) &&
+  const gboolean tests_ecpri = (tests & DQ_TESTS_ECPRI) != 0;
+  return dq_span_is_any(rule->length) &&
+         is_simple(rule->ip_length, (tests & DQ_TESTS_IP_LENGTH) != 0) &&
+         is_simple(rule->ecpri_type, tests_ecpri) &&
+         is_simple(rule->ecpri_id, tests_ecpri && dq_span_is_one(rule->ecpri_type)) &&
+         is_simple(rule->vlan, TRUE) && (tests & DQ_TESTS_WORD || !rule->word_size) &&
+         (tests & DQ_TESTS_RSS || rule->queues == 1) &&
          (!rule->word_size || rule->kinds == 1U << DQ_KIND_UDP) &&
          is_simple(rule->tunnel_id, rule->tunnel == DQ_TUNNEL_VXLAN);
 }

@@ -21,10 +21,14 @@ typedef struct {
   DqMasked source_port, destination_port;
 } DqPattern;
 
-/* The tests that a NIC may or may not have. */
+/* The tests that a NIC may or may not have, as flags. */
 typedef enum {
   DQ_TESTS_BASIC = 0, /* Addresses, ports, one VLAN and one VXLAN id. */
-  DQ_TESTS_MORE = 1,  /* One IPv4 length, a word, one eCPRI type and id, and RSS. */
+  DQ_TESTS_RSS = 1 << 0,
+  DQ_TESTS_ECPRI = 1 << 1, /* One type and id. */
+  DQ_TESTS_IP_LENGTH = 1 << 2,
+  DQ_TESTS_WORD = 1 << 3,
+  DQ_TESTS_ALL = (1 << 4) - 1,
 } DqTests;
 
 /* An array of DqPattern. @offload says whether they do all that the rules ask. */

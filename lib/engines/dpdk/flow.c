@@ -194,7 +194,7 @@ gboolean dq_dpdk_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, c
     *offload = DQ_OFFLOAD_HARDWARE;
     refusal = create_for_all(self, TRUE);
   } else if (self->offload != DQ_OFFLOAD_OFF && (!flows->trivial || self->isolated)) {
-    refusal = create_all(self, flows, DQ_TESTS_MORE, offload);
+    refusal = create_all(self, flows, DQ_TESTS_ALL, offload);
     refusal = refusal ? create_all(self, flows, DQ_TESTS_BASIC, offload) : NULL;
   }
   if (!refusal && *offload == DQ_OFFLOAD_MIXED)
