@@ -22,7 +22,7 @@
   X(cuMemHostAlloc) X(cuMemFreeHost) X(cuMemGetInfo) X(cuMemcpyDtoH) X(cuMemcpyAsync) \
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) \
   X(cuEventSynchronize) X(cuEventElapsedTime) X(cuEventDestroy) X(cuFlushGPUDirectRDMAWrites) \
-  X(cuCtxSynchronize) X(cuEventQuery)
+  X(cuCtxSynchronize) X(cuEventQuery) X(cuPointerSetAttribute) X(cuDeviceGetAttribute)
 /* clang-format on */
 
 static struct {
@@ -62,10 +62,19 @@ static void leave(DqGpu *gpu) {
     result_;                                                                                       \
   })
 
+/* A synchronous copy into device memory may return before it is done, unless SYNC_MEMOPS is set.
+ * CUDA's own later work waits for it, but a NIC or a disk that reads the memory would not. */
+static CUresult alloc_on_device(CUdeviceptr *address, gsize size) {
+  const CUresult result = cu.cuMemAlloc(address, size);
+  if (result == CUDA_SUCCESS)
+    cu.cuPointerSetAttribute(&(unsigned){1}, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, *address);
+  return result;
+}
+
 static int alloc(DqGpu *gpu, gboolean pinned, gsize size, gpointer *address) {
   const unsigned flags = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
   return IN_CONTEXT(gpu, pinned ? cu.cuMemHostAlloc(address, size, flags)
-                                : cu.cuMemAlloc((CUdeviceptr *)address, size));
+                                : alloc_on_device((CUdeviceptr *)address, size));
 }
 
 static void release(DqGpu *gpu, gboolean pinned, gpointer address) {
@@ -213,6 +222,7 @@ static gboolean open_gpu(Gpu *gpu, guint ordinal, GError **error) {
 
   gpu->public = (DqGpu){.ops = &ops, .ordinal = ordinal, .numa_node = find_numa_node(device)};
   cu.cuDeviceGetName(gpu->public.name, sizeof gpu->public.name, device);
+  cu.cuDeviceGetAttribute(&gpu->public.is_integrated, CU_DEVICE_ATTRIBUTE_INTEGRATED, device);
   int result = cu.cuDevicePrimaryCtxRetain(&gpu->context, device);
   if (result == CUDA_SUCCESS)
     result = IN_CONTEXT(&gpu->public, cu.cuModuleLoadData(&gpu->module, dq_fatbin));

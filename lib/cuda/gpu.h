@@ -43,6 +43,7 @@ struct DqGpu {
   guint ordinal;
   int numa_node; /* -1: unknown. */
   char name[128];
+  gboolean is_integrated; /* Its memory is the host's, and no NIC can reach its device memory. */
 };
 
 /* The GPU, on its primary context, kept for the life of the process. The error is

@@ -43,6 +43,8 @@ typedef struct {
   const DqRequest *request;
   DqAnswer *answer;
   gsize sent, most_sent; /* The second includes the tries before. */
+  curl_off_t moved;      /* Bytes in both directions, which last changed at @last_move. */
+  gint64 last_move;
   CURLcode result;
   char reason[CURL_ERROR_SIZE];
 } Attempt;
@@ -190,8 +192,6 @@ static void set_timeouts(Attempt *self, CURL *easy) {
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, FIRST_CONTACT_MS);
   else
     curl_easy_setopt(easy, CURLOPT_CONNECTTIMEOUT_MS, timeout);
-  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(easy, CURLOPT_LOW_SPEED_TIME, (timeout + 999) / 1000);
   if (self->request->tries == DQ_TRY_BRIEFLY)
     curl_easy_setopt(easy, CURLOPT_TIMEOUT_MS, BRIEF_TIMEOUT_MS);
 }
@@ -226,6 +226,22 @@ static void set_options(Attempt *self, CURL *easy, const DqAccount *account) {
     curl_easy_setopt(easy, CURLOPT_CAINFO, account->ca_file);
 }
 
+/* libcurl's own limit is a byte a second. A store that is joining parts sends less for minutes. */
+static gboolean is_silent(Attempt *self, CURL *easy) {
+  const guint timeout = self->client->settings->timeout_ms;
+  const gint64 now = dq_now();
+  curl_off_t sent = 0, received = 0;
+  curl_easy_getinfo(easy, CURLINFO_SIZE_UPLOAD_T, &sent);
+  curl_easy_getinfo(easy, CURLINFO_SIZE_DOWNLOAD_T, &received);
+  if (!self->last_move || sent + received != self->moved)
+    self->last_move = now;
+  self->moved = sent + received;
+  if (now - self->last_move < timeout * DQ_MILLISECOND)
+    return FALSE;
+  g_snprintf(self->reason, sizeof self->reason, "The store was silent for timeout-ms=%u", timeout);
+  return TRUE;
+}
+
 static CURLcode perform(Attempt *self, CURL *easy) {
   DqClient *client = self->client;
   CURLM *multi = g_async_queue_try_pop(client->idle);
@@ -235,7 +251,7 @@ static CURLcode perform(Attempt *self, CURL *easy) {
   multi = multi ? multi : curl_multi_init();
   curl_multi_add_handle(multi, easy);
   while (!(may_cancel && dq_client_is_cancelled(client)) &&
-         curl_multi_perform(multi, &running) == CURLM_OK && running)
+         curl_multi_perform(multi, &running) == CURLM_OK && running && !is_silent(self, easy))
     curl_multi_poll(multi, &cancel, may_cancel, 1000, NULL);
   const CURLMsg *message = curl_multi_info_read(multi, &left);
   const CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;

@@ -30,6 +30,9 @@ static gboolean open_driver(GError **error) {
   return opened;
 }
 
+/* CU_FILE_NVME_P2P_SUPPORTED, which the headers before CUDA 12.8 lack. */
+#define NVME_P2P_BIT 11
+
 gboolean dq_cufile_open(int fd, CUfileHandle_t *handle, const char **offload, GError **error) {
   CUfileDescr_t description = {.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD, .handle.fd = fd};
   CUfileDrvProps_t driver = {0};
@@ -37,7 +40,9 @@ gboolean dq_cufile_open(int fd, CUfileHandle_t *handle, const char **offload, GE
       !check(dq_cufile.cuFileHandleRegister(handle, &description), "refuses the file", error))
     return FALSE;
   dq_cufile.cuFileDriverGetProperties(&driver);
-  *offload = driver.nvfs.major_version ? "nvidia-fs" : "none";
+  *offload = driver.nvfs.dstatusflags >> NVME_P2P_BIT & 1 ? "p2pdma"
+             : driver.nvfs.major_version                  ? "nvidia-fs"
+                                                          : "none";
   return TRUE;
 }
 

@@ -179,13 +179,11 @@ guint64 dq_file_free_space(const DqFile *file) {
   return fstatvfs(file->fd, &status) == 0 ? status.f_bavail * status.f_frsize : 0;
 }
 
-void dq_file_reserve(const DqFile *file, guint64 from, guint64 end) {
+gboolean dq_file_reserve(const DqFile *file, guint64 from, guint64 end) {
   struct rlimit limit;
   /* Some file systems answer a reserve beyond `ulimit -f` with a signal that ends the process. */
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0)
-    end = MIN(end, limit.rlim_cur);
-  if (from < end)
-    fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)from, (off_t)(end - from));
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && end <= limit.rlim_cur &&
+         fallocate(file->fd, FALLOC_FL_KEEP_SIZE, (off_t)from, (off_t)(end - from)) == 0;
 }
 
 void dq_file_release_reserve(const DqFile *file) {

@@ -49,8 +49,9 @@ char *dq_file_descriptor_path(const DqFile *file);
 
 /* Of its file system, in bytes. */
 guint64 dq_file_free_space(const DqFile *file);
-/* Takes disk space up to the offset @end where that is possible, and leaves the size as it is. */
-void dq_file_reserve(const DqFile *file, guint64 from, guint64 end);
+/* Takes disk space up to the offset @end, and leaves the size as it is. FALSE if that is
+ * impossible. */
+gboolean dq_file_reserve(const DqFile *file, guint64 from, guint64 end);
 void dq_file_release_reserve(const DqFile *file);
 
 /* The rest goes by name. */

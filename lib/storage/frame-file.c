@@ -223,7 +223,7 @@ static gboolean write_record(DqTrack *track, const DqRecord *record, GError **er
   const gboolean has_line = is_indexed(self, record);
   if (self->array && !dq_array_add(self->array, record, track->size, error)) {
     if (self->writer)
-      dq_writer_flush(self->writer, NULL);
+      dq_writer_flush(self->writer, FALSE, NULL);
     return give_up(self);
   }
   if ((!self->writer && !begin(self, record, error)) || (has_line && !open_index(self, error)) ||
@@ -232,6 +232,7 @@ static gboolean write_record(DqTrack *track, const DqRecord *record, GError **er
   if (has_line)
     dq_index_add(self->index, record, track->size);
   self->all_frames &= record->info != NULL;
+  self->output.may_be_longer = self->all_frames && self->index;
   track->size += record->bytes.size;
   dq_report_add(self->report, DQ_RECORD_FRAMES, record->info && !has_line);
   if (!dq_writer_append(self->writer, &record->bytes, error))
@@ -257,7 +258,8 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
   FrameFile *self = (FrameFile *)track;
   if (!self->writer && (how != DQ_FLUSH_END || !dq_output_may_be_empty(&self->output)))
     return TRUE;
-  if ((!self->writer && !begin(self, NULL, error)) || !dq_writer_flush(self->writer, error))
+  if ((!self->writer && !begin(self, NULL, error)) ||
+      !dq_writer_flush(self->writer, how == DQ_FLUSH_PAUSE, error))
     return give_up(self);
   count(self, dq_writer_written(self->writer));
   return (dq_watch_check(&self->output.watch, self->counted_bytes, error) &&

@@ -164,7 +164,7 @@ gboolean dq_output_publish(DqOutput *self, GError **error) {
 
 gboolean dq_output_prepare(DqOutput *self, guint64 written, guint64 end, GError **error) {
   const guint64 largest = self->settings->max_file_size;
-  if (!dq_watch_check_length(&self->watch, written, error))
+  if (!dq_watch_check_length(&self->watch, MAX(written, self->extended), error))
     return FALSE;
   if (end <= self->reserved)
     return TRUE;
@@ -173,7 +173,24 @@ gboolean dq_output_prepare(DqOutput *self, guint64 written, guint64 end, GError 
   if (largest)
     self->reserved = CLAMP(largest, end, self->reserved);
   /* The last of the disk is left to the index, and to other programs. */
-  if (self->reserved - from <= dq_file_free_space(&self->file) / 4)
-    dq_file_reserve(&self->file, from, self->reserved);
+  self->has_reserve = self->reserved - from <= dq_file_free_space(&self->file) / 4 &&
+                      dq_file_reserve(&self->file, from, self->reserved);
   return TRUE;
+}
+
+/* Only into reserved space, since a write that must allocate waits for the others too. */
+void dq_output_extend(DqOutput *self, guint64 end) {
+  if (self->may_be_longer && self->has_reserve && end > self->extended &&
+      dq_file_size(&self->file) < self->reserved && dq_file_cut(&self->file, self->reserved, NULL))
+    self->extended = self->reserved;
+}
+
+gboolean dq_output_trim(DqOutput *self, guint64 written, GError **error) {
+  if (!self->extended)
+    return TRUE;
+  if (!dq_watch_check_length(&self->watch, self->extended, error))
+    return FALSE;
+  self->extended = 0;
+  self->reserved = written;
+  return dq_file_cut(&self->file, written, error);
 }

@@ -13,9 +13,12 @@ typedef struct {
   DqFile file;
   char *draft; /* The name that the file has until it is published, or NULL. */
   gboolean has_begun;
-  DqWatch watch;    /* Once it is published. */
-  guint64 first;    /* The size at which it began. */
-  guint64 reserved; /* The end of the space that was asked for. */
+  DqWatch watch; /* Once it is published. */
+  guint64 first; /* The size at which it began. */
+  gboolean has_reserve;
+  guint64 reserved;       /* The end of the space that was asked for. */
+  gboolean may_be_longer; /* Than its data, because an index tells where that ends. */
+  guint64 extended;       /* The length that it was given ahead of its data, or 0. */
 } DqOutput;
 
 /* It takes what is in @target. Close @output whether or not this succeeds. */
@@ -36,3 +39,9 @@ gboolean dq_output_publish(DqOutput *output, GError **error);
 
 /* Call it before writing up to @end, with the offset up to which all has been written. */
 gboolean dq_output_prepare(DqOutput *output, guint64 written, guint64 end, GError **error);
+
+/* ext4 carries out direct writes that make a file longer one at a time. So for a disk that is busy,
+ * the first call makes the file longer than @end ahead of them, where that is allowed. The second
+ * takes that back. */
+void dq_output_extend(DqOutput *output, guint64 end);
+gboolean dq_output_trim(DqOutput *output, guint64 written, GError **error);

@@ -41,6 +41,7 @@ struct DqWriter {
   Job jobs[DQ_IO_DEPTH];
   guint64 retired, submitted; /* The job after these is being filled, if @filling. */
   gboolean filling;
+  gboolean is_busy, was_busy; /* Its queue has been full since the last flush, or before that. */
   guint64 appended, written;
 };
 
@@ -175,10 +176,13 @@ static gboolean submit(DqWriter *self, GError **error) {
   if (job->kind == DQ_MEMORY_PINNED && !dq_fence_wait(job->ready, error))
     return FALSE;
   if (path->usable && begin < end) {
+    if (self->is_busy || self->was_busy)
+      dq_output_extend(self->output, end);
     job->middle = (DqWrite){job->data + (begin - job->offset), end - begin, begin, job->ready};
     job->io = path->io;
     job->io->submit(job->io, &job->middle);
   }
+  self->is_busy |= self->submitted - self->retired == DQ_IO_DEPTH;
   while (self->retired < self->submitted) {
     Job *oldest = job_at(self, self->retired);
     if (self->submitted - self->retired < DQ_IO_DEPTH && oldest->io &&
@@ -275,11 +279,13 @@ gboolean dq_writer_append(DqWriter *self, const DqBytes *bytes, GError **error) 
   return appended;
 }
 
-gboolean dq_writer_flush(DqWriter *self, GError **error) {
+gboolean dq_writer_flush(DqWriter *self, gboolean may_go_on, GError **error) {
   if (self->filling && !submit(self, error))
     return FALSE;
   while (self->retired < self->submitted)
     if (!retire(self, error))
       return FALSE;
-  return TRUE;
+  self->was_busy = self->is_busy && may_go_on;
+  self->is_busy = FALSE;
+  return self->was_busy || dq_output_trim(self->output, self->written, error);
 }

@@ -18,8 +18,8 @@ DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report);
 void dq_writer_free(DqWriter *writer);
 
 gboolean dq_writer_append(DqWriter *writer, const DqBytes *bytes, GError **error);
-/* Returns when the file has all that was appended. */
-gboolean dq_writer_flush(DqWriter *writer, GError **error);
+/* Returns when the file has all that was appended. Without @may_go_on, it then ends with that. */
+gboolean dq_writer_flush(DqWriter *writer, gboolean may_go_on, GError **error);
 
 /* The offset up to which the file has every byte. */
 guint64 dq_writer_written(const DqWriter *writer);

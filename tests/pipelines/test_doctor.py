@@ -133,3 +133,16 @@ def test_with_a_gpu(gpu):
     text = Tool("doctor").exits().out
     assert re.search(r"ok +GPU +0: NVIDIA", text)
     assert re.search(r"dma-buf +GPU 0", text)
+
+
+@pytest.mark.parametrize(("start", "topics"), [("", []), ("// ", ["nvidia-fs"])])
+def test_p2pdma_takes_the_place_of_nvidia_fs(no_gpu, unshare, monkeypatch, start, topics):
+    text = f'{{\n  "properties": {{\n    {start}"use_pci_p2pdma": true\n  }}\n}}\n'
+    monkeypatch.setenv("CUFILE_ENV_PATH_JSON", str(saved(text, "cufile.json")))
+    assert list(examine(unshare, {"module/nvidia_fs/refcnt": None})) == topics
+
+
+def test_dpdk_needs_peer_memory_beside_dma_buf(gpu):
+    found = findings(Tool("doctor").exits().out)
+    assert ("peer memory" in found) != Path("/sys/module/nvidia_peermem").exists()
+    assert "peer memory" not in found or "dma-buf" in found or "dpdk://" in found["peer memory"]

@@ -558,3 +558,22 @@ def test_wrong_settings(bucket, settings, cause):
     error = Launch(frames(2), bucket.sink("a.raw"), settings).error
     assert cause in error
     assert "hush" not in error
+
+
+def test_a_store_that_takes_long_to_join_the_parts(store, bucket):
+    """Amazon's service answers 200 at once, and sends a space now and then until it is done."""
+
+    def meddle(request):
+        status, body, headers = request.forward()
+        if not re.match("POST.*a.raw.uploadId", request.requestline):
+            return status, body, headers
+        request.wfile.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n")
+        for _ in range(6):
+            request.wfile.write(b" ")
+            time.sleep(2)
+        request.wfile.write(body[body.index(b"<Complete") :])
+        return None
+
+    with proxy(store, meddle) as endpoint:
+        result = run(frames(2), bucket.sink("a.raw"), endpoint, "timeout-ms=4000")
+    has(result.stats("daqiris3sink"), retries=0, files=1)

@@ -1,13 +1,15 @@
 """A disk that stands still for a while."""
 
 import contextlib
+import re
 import signal
 import socket
 import struct
 import time
+from pathlib import Path
 
 import pytest
-from launch import Launch, free_port, has, read_frames, wait_until
+from launch import STRACE, Launch, free_port, has, read_frames, wait_until
 from network import tshark
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -73,3 +75,20 @@ def test_the_buffer_is_bounded_and_says_when_it_is_full(disks):
     has(stats, packets=800, buffered=0)
     assert 3_000_000 < stats["buffered-peak"] <= 5_000_000
     assert len(tshark(disk / "a.pcap", "frame.len")) == 800
+
+
+def test_a_busy_disk_gets_writes_that_lie_inside_the_file(disks):
+    """ext4 takes an exclusive lock for a direct write that extends a file (ext4_dio_write_iter)."""
+    disk, port = disks.make("ext4"), free_port()
+    source = f"daqirisrc uri=udp://127.0.0.1:{port} {REORDER}128 stats-interval-ms=10"
+    sink = "! filesink-gds location=disk/a.raw"
+    trace = [*STRACE, "--seccomp-bpf", "-o", "trace", "-e", "trace=ftruncate"]
+    with Launch(source, sink, prefix=[*disks.prefix, *trace]).playing() as rx:
+        with frozen(disks):
+            send(rx, port, range(12800))
+        wait_until(lambda: len(read_frames(disk / "a.raw")) == 100)
+        wait_until(lambda: (disk / "a.raw").stat().st_size == 12800 * SIZE)
+        rx.interrupt()
+    lengths = re.findall(r"ftruncate\(\d+, (\d+)", Path("trace").read_text())
+    assert max(map(int, lengths)) > 12800 * SIZE
+    assert (disk / "a.raw").read_bytes() == b"".join(map(samples, range(12800)))

@@ -43,6 +43,42 @@ static void examine_driver(void) {
           "/proc/driver/nvidia/version is not there");
 }
 
+/* DPDK registers memory by its address alone, so dma-buf does not serve it. */
+static void examine_peer_memory(gboolean has_dmabuf, gboolean is_integrated) {
+  if (is_integrated)
+    judge(VERDICT_OK, "peer memory", NULL,
+          "an integrated GPU needs none. Receive into memory=pinned, which it reads in place");
+  else if (is_loaded("nvidia_peermem"))
+    judge(VERDICT_OK, "peer memory", NULL, "nvidia-peermem is loaded");
+  else
+    judge(VERDICT_ABSENT, "peer memory", "sudo modprobe nvidia-peermem",
+          "nvidia-peermem is not loaded: %s",
+          has_dmabuf ? "dpdk:// stages its packets. verbs:// and RoCE use dma-buf, and need none"
+                     : "a NIC reaches no GPU, and packets are staged");
+}
+
+/* cuFile's settings are JSON with comments. */
+static gboolean is_p2pdma_chosen(void) {
+  const char *path = g_getenv("CUFILE_ENV_PATH_JSON");
+  g_autofree char *text = NULL;
+  return g_file_get_contents(path ? path : "/etc/cufile.json", &text, NULL, NULL) &&
+         g_regex_match_simple("^[^/\\n]*\"use_pci_p2pdma\"\\s*:\\s*true", text,
+                              G_REGEX_MULTILINE | G_REGEX_RAW, 0);
+}
+
+static void examine_storage(void) {
+  if (is_loaded("nvidia_fs"))
+    judge(VERDICT_OK, "nvidia-fs", NULL, "loaded");
+  else if (is_p2pdma_chosen())
+    judge(
+        VERDICT_OK, "nvidia-fs", NULL,
+        "not loaded, and cufile.json chooses P2PDMA, which a local NVMe disk can use in its place");
+  else
+    judge(VERDICT_ABSENT, "nvidia-fs", "sudo apt install nvidia-fs && sudo modprobe nvidia-fs",
+          "not loaded: recordings from a GPU go through host memory. From CUDA 12.8 on, a local "
+          "NVMe disk can do without it, by use_pci_p2pdma in cufile.json");
+}
+
 void examine_gpus(void) {
   g_autoptr(GError) error = NULL;
   gboolean has_dmabuf = TRUE;
@@ -51,20 +87,13 @@ void examine_gpus(void) {
   for (DqGpu *gpu; (gpu = dq_gpu_get(count, &error)); count++) {
     judge(VERDICT_OK, "GPU", NULL, "%u: %s, with %zu MiB free", count, gpu->name,
           gpu->ops->available(gpu) / DQ_MIB);
-    has_dmabuf &= examine_dmabuf(gpu);
+    has_dmabuf &= gpu->is_integrated || examine_dmabuf(gpu);
   }
   if (error->code != DQ_ERROR_SETTINGS)
     judge(error->code == DQ_ERROR_NOT_FOUND ? VERDICT_ABSENT : VERDICT_BROKEN, "GPU",
           INSTALL_DRIVER, "%s. Without one, cudareorder uses the CPU", error->message);
   if (count == 0)
     judge(VERDICT_ABSENT, "dma-buf", INSTALL_DRIVER, "there is no GPU to export memory");
-  const gboolean has_peer = is_loaded("nvidia_peermem"), has_fs = is_loaded("nvidia_fs");
-  judge(has_peer || (count && has_dmabuf) ? VERDICT_OK : VERDICT_ABSENT, "peer memory",
-        "sudo modprobe nvidia-peermem", "nvidia-peermem is %s",
-        has_peer              ? "loaded"
-        : count && has_dmabuf ? "not loaded, and dma-buf takes its place"
-                              : "not loaded: a NIC reaches no GPU, and packets are staged");
-  judge(has_fs ? VERDICT_OK : VERDICT_ABSENT, "nvidia-fs",
-        "sudo apt install nvidia-fs && sudo modprobe nvidia-fs", "%s",
-        has_fs ? "loaded" : "not loaded: recordings from a GPU go through host memory");
+  examine_peer_memory(count && has_dmabuf, count && dq_gpu_get(0, NULL)->is_integrated);
+  examine_storage();
 }

@@ -23,6 +23,9 @@
 /* Beyond this, a frame and the kernel's own data do not fit in a page. */
 #define LARGEST_PLAIN_MTU 3498
 #define MOST_RING 16384
+/* One flow comes on one queue. So however many there are, each gets at least this part of the
+ * buffers that a single queue would. */
+#define LEAST_SHARE 8
 #define TX_RING 512
 #define TX_QUEUES 8
 /* A zero-copy socket supplies its queue's receive buffers, the kernel's traffic included, even if
@@ -282,13 +285,21 @@ static gboolean find_zero_copy(Xdp *self, DqReport *report) {
   struct xdp_options options = {0};
   getsockopt(descriptor(&self->nic, 0), SOL_XDP, XDP_OPTIONS, &options,
              &(socklen_t){sizeof options});
-  dq_report_label(report, "mode", options.flags & XDP_OPTIONS_ZEROCOPY ? "zero-copy" : "copy");
-  if (!(options.flags & XDP_OPTIONS_ZEROCOPY))
+  const gboolean is_zero_copy = (options.flags & XDP_OPTIONS_ZEROCOPY) != 0;
+  dq_report_label(report, "mode", is_zero_copy ? "zero-copy" : "copy");
+  if (!is_zero_copy && self->nic.mtu > LARGEST_PLAIN_MTU)
+    dq_report_notice(
+        report, DQ_NOTICE_INFO,
+        "The kernel copies each packet, because the driver of %s has no zero-copy mode "
+        "at an MTU of %u. Many have one only up to %d, a ConnectX's among them. Run "
+        "`ip link set %s mtu %d`, or use verbs:// or dpdk:// for jumbo frames.",
+        self->name, self->nic.mtu, LARGEST_PLAIN_MTU, self->name, LARGEST_PLAIN_MTU);
+  else if (!is_zero_copy)
     dq_report_notice(report, DQ_NOTICE_INFO,
                      "The kernel copies each packet, because the driver of %s has no zero-copy "
                      "mode.",
                      self->name);
-  return (options.flags & XDP_OPTIONS_ZEROCOPY) != 0;
+  return is_zero_copy;
 }
 
 static gboolean attach(Xdp *self, DqReport *report, GError **error) {
@@ -310,8 +321,8 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
     g_clear_pointer(&nic->offer, dq_region_unref);
   nic->tx_queues = nic->offer ? 1 : MIN(queues, plan->queues ? TX_QUEUES : 2);
   self->count = MAX(nic->rx_queues, nic->tx_queues);
-  guint chunks =
-      plan->queues ? dq_nic_divide_buffers(nic, plan->size, CHUNK, MOST_RING) : SENDERS_FILL;
+  const gsize size = MAX(plan->size, plan->size / LEAST_SHARE * queues);
+  guint chunks = plan->queues ? dq_nic_divide_buffers(nic, size, CHUNK, MOST_RING) : SENDERS_FILL;
   nic->memory = plan->memory.kind == DQ_MEMORY_DEVICE ? DQ_HOST_MEMORY : plan->memory;
   nic->region = nic->offer ? dq_region_ref(nic->offer)
                            : dq_region_new(nic->memory,
