@@ -21,12 +21,14 @@ collect_ignore = [] if "IN_GUEST" in os.environ else ["guest"]
 def pytest_addoption(parser):
     parser.addoption("--captures", type=Path, default=CAPTURES, help="the folder of cases.tsv")
     parser.addoption("--strict-skips", action="store_true", help="fail on a needless skip")
+    parser.addoption("--slow", action="store_true", help="also run the tests that CI leaves out")
 
 
 def pytest_configure(config):
     config.option.reportchars += "s"
     config.addinivalue_line("markers", "gpu: it is about the GPU")
     config.addinivalue_line("markers", "guest: it boots the guest")
+    config.addinivalue_line("markers", "slow: it runs only with --slow")
     config.addinivalue_line("markers", "unsanitized: it cannot run under a sanitizer")
     config.addinivalue_line("markers", "needs(*features): as Meson's options name them")
 
@@ -52,8 +54,10 @@ def pytest_itemcollected(item):
         item.add_marker("gpu")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """The guest's take minutes, so they start first."""
+    if not config.getoption("slow"):
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
     items.sort(key=lambda item: ("in_the_guest" not in item.name, "guest" not in item.keywords))
 
 

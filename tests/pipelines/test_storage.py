@@ -45,6 +45,17 @@ def test_cufile_writes_and_reads(gpu, out, tmp_path, count, size, slots):
     assert out.read_bytes() == (tmp_path / "copy").read_bytes() == data
 
 
+@pytest.mark.parametrize(("size", "slots"), [(1001, 3), (1024, 64), (8000, 125)])
+@pytest.mark.parametrize("buffer", [0, 5_000_000])
+def test_a_stream_that_is_faster_than_the_disk(backend, out, size, slots, buffer):
+    count = 60_000_000 // (size * slots)
+    sink = f"! filesink-gds location={out} buffer-size={buffer}"
+    result = run(frames(count, size, slots, backend), sink)
+    assert out.read_bytes() == expected(frames(count, size, slots))
+    assert 0 < result.stats("filesinkgds")["buffered-peak"] <= max(buffer, size * slots + 512)
+    assert not result.warnings("fallen behind")
+
+
 def test_without_direct_io(mounted, tmp_path):
     pieces = [random.Random(size).randbytes(size) for size in (4097, 1, 8191)]
     for i, piece in enumerate(pieces):

@@ -1,4 +1,4 @@
-"""What is particular to xdp://: many queues, and in a guest, a driver's zero-copy mode."""
+"""What is particular to xdp://."""
 
 import signal
 
