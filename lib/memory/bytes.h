@@ -15,4 +15,5 @@ typedef struct {
   gpointer owner;
   gpointer (*ref)(gpointer owner);
   GDestroyNotify unref;
+  gboolean has_spares; /* The owner may be kept for long, since its pool has plenty. */
 } DqBytes;

@@ -10,14 +10,20 @@
 /* Small blocks are allocated together: a call to the GPU's allocator takes up to a millisecond. */
 #define SLAB_SIZE (4 * DQ_MIB)
 
+/* A pool is running short when no more than this part of it is left, or so few blocks. */
+#define SPARE_SHARE 8
+#define LEAST_SPARES 8
+
 struct DqPool {
   DqMemory memory;
   gsize stride;
-  guint limit, allocated;
+  guint limit; /* The thread that acquires changes it, with the lock. */
+  guint allocated;
   GPtrArray *regions, *tables;
 
   GMutex lock;
   DqBlock *unused;
+  guint taken; /* Blocks that are in use. */
   gboolean waiting;
   DqWaker returned; /* Raised by a block that comes back while @waiting. */
 };
@@ -51,8 +57,9 @@ void dq_pool_unref(DqPool *pool) {
   g_atomic_rc_box_release_full(pool, clear_pool);
 }
 
-static void put(DqPool *pool, DqBlock *block) {
+static void put(DqPool *pool, DqBlock *block, gboolean was_taken) {
   DQ_LOCK(&pool->lock);
+  pool->taken -= was_taken;
   block->next = pool->unused;
   pool->unused = block;
   if (pool->waiting)
@@ -67,10 +74,12 @@ static DqBlock *take(DqPool *pool) {
   if (pool->waiting)
     dq_waker_lower(&pool->returned, DQ_WAKE_UNLOCK);
   pool->waiting = !block;
+  pool->taken += block != NULL;
   return block;
 }
 
 void dq_pool_raise_limit(DqPool *pool, guint limit) {
+  DQ_LOCK(&pool->lock);
   pool->limit = MAX(pool->limit, limit);
 }
 
@@ -88,7 +97,7 @@ gboolean dq_pool_grow(DqPool *pool, guint count, GError **error) {
   pool->allocated += count;
   for (guint i = count; i-- > 0;) {
     table[i] = (DqBlock){.data = region->data + i * pool->stride, .region = region, .pool = pool};
-    put(pool, &table[i]);
+    put(pool, &table[i], FALSE);
   }
   return TRUE;
 }
@@ -109,6 +118,11 @@ DqStatus dq_pool_acquire(DqPool *pool, DqWaker *waker, gint64 deadline, DqBlock 
   return DQ_OK;
 }
 
+gboolean dq_pool_has_spares(DqPool *pool) {
+  DQ_LOCK(&pool->lock);
+  return pool->limit - pool->taken > MAX(pool->limit / SPARE_SHARE, LEAST_SPARES);
+}
+
 DqBlock *dq_block_ref(DqBlock *block) {
   g_atomic_int_inc(&block->references);
   return block;
@@ -117,7 +131,7 @@ DqBlock *dq_block_ref(DqBlock *block) {
 void dq_block_unref(DqBlock *block) {
   if (g_atomic_int_dec_and_test(&block->references)) {
     DqPool *pool = block->pool;
-    put(pool, block);
+    put(pool, block, TRUE);
     dq_pool_unref(pool);
   }
 }

@@ -34,6 +34,9 @@ gboolean dq_pool_grow(DqPool *pool, guint count, GError **error);
 DqStatus dq_pool_acquire(DqPool *pool, DqWaker *waker, gint64 deadline, DqBlock **block,
                          GError **error);
 
+/* On any thread: whether a block can be kept for long without holding up whoever acquires. */
+gboolean dq_pool_has_spares(DqPool *pool);
+
 DqBlock *dq_block_ref(DqBlock *block);
 void dq_block_unref(DqBlock *block);
 

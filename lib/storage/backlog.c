@@ -8,7 +8,8 @@
 
 #include <poll.h>
 
-/* While fewer entries than this wait, large frames are not copied. Upstream's pools are small. */
+/* While fewer entries than this wait, large frames are not copied even if upstream's pool may be
+ * small. */
 #define MOST_SHARED 2
 /* Waking a thread costs more than recording a small frame. So the two threads wake each other only
  * for so many bytes, and the recorder's looks again by itself a little later. */
@@ -215,7 +216,7 @@ static void add_small(DqBacklog *self, const DqRecord *record) {
   charge(self, self->open, dq_record_cost(record), FALSE);
 }
 
-static gboolean may_share(DqBacklog *self, const DqBytes *bytes) {
+static gboolean may_borrow(DqBacklog *self, const DqBytes *bytes) {
   if (!bytes->owner || (!bytes->gpu && bytes->size < DQ_LEAST_IN_PLACE))
     return FALSE;
   DQ_LOCK(&self->lock);
@@ -228,12 +229,12 @@ gboolean dq_backlog_write(DqBacklog *self, const DqRecord *record, GError **erro
     return TRUE;
   }
   Entry entry = {.action = WRITE};
-  const gboolean is_shared = may_share(self, &record->bytes);
-  if (is_shared)
+  const gboolean is_borrowed = !record->bytes.has_spares && may_borrow(self, &record->bytes);
+  if (is_borrowed || record->bytes.has_spares)
     entry.record = dq_record_share(record);
   else if (!dq_record_copy(&self->copier, record, &entry.record, error))
     return FALSE;
-  add(self, &entry, dq_record_cost(record), is_shared);
+  add(self, &entry, dq_record_cost(record), is_borrowed);
   return TRUE;
 }
 
