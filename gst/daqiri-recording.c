@@ -45,6 +45,7 @@ gboolean gst_daqiri_recording_sink_settle(GstDaqiriRecordingSink *self, GError *
   self->has_checked_ending = self->has_waited = self->has_lost_masks = FALSE;
   self->settings = self->given;
   self->settings.format = dq_recording_format(self->given.format, self->given.location);
+  self->settings.was_format_auto = self->given.format == DQ_RECORDING_AUTO;
   self->settings.read_type = gst_daqiri_caps_read_text;
   return TRUE;
 }

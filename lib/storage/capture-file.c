@@ -41,7 +41,7 @@ static gboolean find_last_packet(CaptureFile *self, GError **error) {
 static gboolean begin(CaptureFile *self, GError **error) {
   DqFile *file = &self->output.file;
   const guint32 snap_length = DQ_PCAP_SNAP_LENGTH;
-  if (!dq_output_begin(&self->output, error) ||
+  if (!dq_output_begin(&self->output, FALSE, error) ||
       !dq_file_move_tail(file, self->written, self->report, error) ||
       (self->written && self->pcap.format == DQ_RECORDING_PCAP &&
        !dq_file_write(file, &snap_length, sizeof snap_length, &(guint64){DQ_PCAP_SNAP_LENGTH_AT},
@@ -86,7 +86,7 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
   if (!self->output.has_begun && !self->packets &&
       (how != DQ_FLUSH_END || !dq_output_may_be_empty(&self->output)))
     return TRUE;
-  if (!write_pending(self, error) || !dq_watch_check(&self->output.watch, self->written, error))
+  if (!write_pending(self, error) || !dq_output_check(&self->output, self->written, error))
     return FALSE;
   const DqStatus status = how == DQ_FLUSH_PAUSE ? dq_syncer_poll(&self->syncer, error) : DQ_AGAIN;
   if (status == DQ_OK && self->written > self->synced) {

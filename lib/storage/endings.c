@@ -54,7 +54,8 @@ static const Format *find_format(const char *location) {
 
 gboolean dq_ending_check(const DqRecordSettings *settings, const guint8 *first, gsize size,
                          GError **error) {
-  const Format *format = settings->format ? NULL : find_format(settings->location);
+  const Format *format =
+      settings->format && !settings->was_format_auto ? NULL : find_format(settings->location);
   if (!format)
     return TRUE;
   for (guint i = 0; i < G_N_ELEMENTS(format->signatures) && format->signatures[i]; i++) {

@@ -25,6 +25,7 @@ static DqTrack *open_next(DqPlace *place, GError **error) {
     target.path = g_strdup(self->each.location);
   else if (!dq_series_next(self->series, &target, error))
     return NULL;
+  target.is_closing = &place->is_closing;
   g_autofree char *path = g_strdup(target.path);
   DqTrack *track = (dq_recording_holds_packets(self->each.format)
                         ? dq_capture_file_open

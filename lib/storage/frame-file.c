@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The data is synced first, then its lines in the index, and then the .npy header or SigMF's
  * metadata. So after a crash or a power cut, nothing describes more than the disk has. */
+#include "base/text.h"
 #include "storage/array.h"
 #include "storage/index-reader.h"
 #include "storage/index.h"
@@ -9,10 +10,12 @@
 #include "storage/tracks.h"
 #include "storage/writer.h"
 
+#include <stdlib.h>
+
 /* The descriptions of the data that has been written, which wait until the disk has that data. */
 typedef struct {
   GString *lines, *meta;
-  char *header;
+  char *header, *meta_path;
 } Checkpoint;
 
 typedef struct {
@@ -57,10 +60,16 @@ static gboolean learn_frame(FrameFile *self, const DqIndexEntry *entry, GError *
   return !self->array || dq_array_add(self->array, &record, entry->offset, error);
 }
 
-static gboolean is_own_meta(const FrameFile *self) {
+/* Also finds out whether the metadata is as the last run left it. */
+static void learn_description(FrameFile *self, const char *description) {
+  DqSigmf *sigmf = self->array->sigmf;
   g_autofree char *found = NULL;
-  g_autoptr(GString) own = dq_sigmf_text(self->array->sigmf, self->whole_end, FALSE);
-  return g_file_get_contents(self->meta_path, &found, NULL, NULL) && g_str_equal(found, own->str);
+  dq_sigmf_describe(sigmf, description);
+  g_autoptr(GString) own = dq_sigmf_text(sigmf, self->whole_end, FALSE);
+  self->has_other_meta =
+      !g_file_get_contents(self->meta_path, &found, NULL, NULL) || !g_str_equal(found, own->str);
+  if (dq_text_is_set(self->settings->description))
+    dq_sigmf_describe(sigmf, self->settings->description);
 }
 
 /* Learns the frames of a file that is appended to from its index. */
@@ -80,8 +89,29 @@ static gboolean learn_frames(FrameFile *self, GError **error) {
     if (!is_learnt)
       return FALSE;
   }
-  self->has_other_meta = self->meta_path && !is_own_meta(self);
-  return status == DQ_END;
+  if (status != DQ_END)
+    return FALSE;
+  if (self->meta_path)
+    learn_description(self, reader.description);
+  return self->meta_path || !self->array || dq_npy_is_own(&self->output.file) ||
+         refuse_append(self, "it has been saved anew since its index was written", error);
+}
+
+/* A link that is appended to goes on with the index of the file that it leads to, if it has none of
+ * its own. The metadata is written again and again, also after the program has changed its folder.
+ */
+static void name_side_files(FrameFile *self) {
+  const char *path = self->output.file.path;
+  if (dq_path_is_descriptor(path))
+    return;
+  g_autofree char *real = realpath(path, NULL), *folder = g_get_current_dir();
+  g_autofree char *index = dq_name_of_index(path),
+                  *real_index = real ? dq_name_of_index(real) : NULL;
+  if (self->settings->append && real && !dq_file_has_data(index) && dq_file_has_data(real_index))
+    path = real;
+  g_autofree char *whole = g_build_filename(g_path_is_absolute(path) ? "/" : folder, path, NULL);
+  self->index_path = dq_name_of_index(path);
+  self->meta_path = self->settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(whole) : NULL;
 }
 
 static gboolean open_files(FrameFile *self, DqTarget *target, GError **error) {
@@ -89,10 +119,9 @@ static gboolean open_files(FrameFile *self, DqTarget *target, GError **error) {
   const DqFile *file = &self->output.file;
   if (!dq_output_open(&self->output, target, settings, self->report, error))
     return FALSE;
-  self->index_path = dq_path_is_descriptor(file->path) ? NULL : dq_name_of_index(file->path);
+  name_side_files(self);
   self->array =
       dq_recording_is_array(settings->format) ? dq_array_new(settings, self->report) : NULL;
-  self->meta_path = settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(file->path) : NULL;
   self->whole_end = self->array ? self->array->start : 0;
   if (self->array && !self->index_path)
     return dq_refuse(error, "location=%s leaves no place for an index. Name the file itself.",
@@ -110,16 +139,20 @@ static gboolean commit_checkpoint(gpointer data, GError **error) {
   g_autoptr(GString) lines = g_steal_pointer(&self->checkpoint.lines);
   g_autoptr(GString) meta = g_steal_pointer(&self->checkpoint.meta);
   g_autofree char *header = g_steal_pointer(&self->checkpoint.header);
+  g_autofree char *meta_path = g_steal_pointer(&self->checkpoint.meta_path);
   return dq_file_sync(file, error) && (!lines || dq_index_commit(self->index, lines, error)) &&
          (!header || (dq_file_write(file, header, DQ_NPY_HEADER, &(guint64){0}, error) &&
                       dq_file_sync(file, error))) &&
-         (!meta || dq_file_replace(self->meta_path, meta->str, meta->len, file, error));
+         (!meta || dq_file_replace(meta_path, meta->str, meta->len, file, error));
 }
 
 static void prepare_checkpoint(FrameFile *self, gboolean may_go_on) {
   Checkpoint *checkpoint = &self->checkpoint;
   checkpoint->lines = self->index ? dq_index_take_lines(self->index) : NULL;
   if (self->meta_path) {
+    const DqWatch *watch = &self->output.watch;
+    checkpoint->meta_path =
+        watch->was_moved ? dq_name_of_meta(watch->name) : g_strdup(self->meta_path);
     checkpoint->meta = dq_sigmf_text(self->array->sigmf, self->whole_end, may_go_on);
   } else if (self->array) {
     checkpoint->header = g_malloc(DQ_NPY_HEADER);
@@ -158,19 +191,25 @@ static guint64 find_start(const FrameFile *self, const DqRecord *first) {
   return self->has_earlier_index ? self->whole_end : size - size % first->bytes.size;
 }
 
+/* Programs take a file of a series for complete once the next one exists. */
+static gboolean must_stay_hidden(const FrameFile *self) {
+  return self->output.draft && g_atomic_int_get(self->output.target.is_closing);
+}
+
 /* @first is NULL for a recording that stays empty. */
 static gboolean begin(FrameFile *self, const DqRecord *first, GError **error) {
   DqFile *file = &self->output.file;
-  if (!dq_output_begin(&self->output, error))
+  const gboolean needs_index = self->array || is_indexed(self, first);
+  if (!dq_output_begin(&self->output, needs_index, error))
     return FALSE;
   self->track.size = self->whole_end = find_start(self, first);
   if (!dq_file_move_tail(file, self->whole_end, self->report, error) ||
-      (self->has_other_meta && !dq_file_set_aside(self->meta_path, self->report, error)))
+      (self->has_other_meta && !dq_file_keep_copy(self->meta_path, file, self->report, error)))
     return FALSE;
   self->counted_bytes = file->size;
-  if (((self->array || is_indexed(self, first)) && !open_index(self, error)) ||
+  if ((needs_index && !open_index(self, error)) ||
       (self->array && !checkpoint_now(self, TRUE, error)) ||
-      !dq_output_publish(&self->output, error))
+      (!must_stay_hidden(self) && !dq_output_publish(&self->output, error)))
     return FALSE;
   self->writer = dq_writer_new(&self->output, self->whole_end, self->report);
   return TRUE;
@@ -201,6 +240,8 @@ static gboolean give_up(FrameFile *self) {
   if (!self->writer)
     return FALSE;
   dq_syncer_wait(&self->syncer, NULL);
+  if (self->output.draft)
+    dq_output_publish(&self->output, NULL);
   const guint64 written = dq_writer_written(self->writer);
   count(self, written);
   g_clear_pointer(&self->writer, dq_writer_free);
@@ -262,7 +303,10 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
       !dq_writer_flush(self->writer, how == DQ_FLUSH_PAUSE, error))
     return give_up(self);
   count(self, dq_writer_written(self->writer));
-  return (dq_watch_check(&self->output.watch, self->counted_bytes, error) &&
+  if (must_stay_hidden(self))
+    return TRUE;
+  return ((!self->output.draft || dq_output_publish(&self->output, error)) &&
+          dq_output_check(&self->output, self->counted_bytes, error) &&
           (how != DQ_FLUSH_PAUSE || start_checkpoint(self, error))) ||
          give_up(self);
 }

@@ -118,6 +118,9 @@ DqStatus dq_index_read(DqIndexReader *self, DqIndexEntry *entry, GError **error)
     status = read_line(self, &node);
     JsonObject *line = dq_json_object(node);
     const char *caps = dq_json_string(line, "caps");
+    const char *description = dq_json_string(line, "description");
+    if (description)
+      self->description = g_string_chunk_insert_const(self->strings, description);
     if (caps)
       self->cursor.caps = g_string_chunk_insert_const(self->strings, caps);
     if (!line || !(json_object_has_member(line, "index") || json_object_has_member(line, "holes")))

@@ -19,6 +19,7 @@ typedef struct {
   gsize length; /* Of the part that is read. */
   gsize longest_line;
   DqIndexCursor cursor;
+  const char *description; /* The last that has been read, or NULL. */
 } DqIndexReader;
 
 typedef struct {

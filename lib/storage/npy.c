@@ -89,3 +89,13 @@ gboolean dq_npy_read_header(const char *bytes, gsize size, DqFrameType *type, gu
   g_autofree char *text = g_strndup(bytes + preamble, *start - preamble);
   return read_type(text, type, error) && read_shape(text, &type->shape, rows, error);
 }
+
+gboolean dq_npy_is_own(const DqFile *file) {
+  g_auto(DqFile) readable = dq_file_peek(file->path);
+  char header[DQ_NPY_HEADER];
+  DqFrameType type;
+  guint64 rows, start = 0;
+  return dq_file_read(&readable, (guint8 *)header, sizeof header, 0, NULL) &&
+         dq_npy_read_header(header, sizeof header, &type, &rows, &start, NULL) &&
+         start == DQ_NPY_HEADER;
+}

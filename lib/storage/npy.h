@@ -3,6 +3,7 @@
 #pragma once
 
 #include "memory/type.h"
+#include "storage/file.h"
 
 /* Of the headers that are written: frames then lie at whole pages, as direct I/O wants them. */
 #define DQ_NPY_HEADER 4096
@@ -16,3 +17,6 @@ void dq_npy_write_header(char header[DQ_NPY_HEADER], const DqFrameType *type, gu
  * from @start on. The text of an error is a lower-case clause. */
 gboolean dq_npy_read_header(const char *bytes, gsize size, DqFrameType *type, guint64 *rows,
                             guint64 *start, GError **error);
+
+/* Whether the file has a header of DQ_NPY_HEADER bytes. NumPy writes shorter ones. */
+gboolean dq_npy_is_own(const DqFile *file);

@@ -3,11 +3,13 @@
 
 #include "storage/side-files.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 /* Space is reserved for as much again as this run has written, within these limits. */
 #define LEAST_RESERVE DQ_MIB
@@ -119,47 +121,86 @@ static gboolean replace(DqOutput *self, GError **error) {
   return TRUE;
 }
 
-/* They must never describe other data. Those of a recording that is gone are kept. */
-static gboolean clear_side_files(const DqOutput *self, gboolean was_replaced, GError **error) {
-  const char *path = self->file.path;
-  g_autofree char *index = dq_name_of_index(path);
-  g_autofree char *meta =
-      self->settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(path) : NULL;
-  const char *beside[] = {index, meta, NULL};
-  for (guint i = 0; beside[i] && !dq_path_is_descriptor(path); i++)
-    if (!(was_replaced ? dq_file_remove(beside[i], error)
-                       : dq_file_set_aside(beside[i], self->report, error)))
+/* The index and the metadata that describe the file, by its own name and by that of a link to it.
+ */
+static GPtrArray *list_side_files(const DqOutput *self) {
+  GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+  g_autofree char *real = realpath(self->file.path, NULL);
+  const char *names[] = {dq_path_is_descriptor(self->file.path) ? NULL : self->file.path,
+                         g_file_test(self->file.path, G_FILE_TEST_IS_SYMLINK) ? real : NULL};
+  for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
+    if (names[i])
+      g_ptr_array_add(paths, dq_name_of_index(names[i]));
+    if (names[i] && self->settings->format == DQ_RECORDING_SIGMF)
+      g_ptr_array_add(paths, dq_name_of_meta(names[i]));
+  }
+  return paths;
+}
+
+/* Those of a recording that is gone are kept. */
+static gboolean set_side_files_aside(const DqOutput *self, GError **error) {
+  g_autoptr(GPtrArray) paths = list_side_files(self);
+  for (guint i = 0; i < paths->len; i++)
+    if (!dq_file_set_aside(paths->pdata[i], self->report, error))
       return FALSE;
   return TRUE;
 }
 
-gboolean dq_output_begin(DqOutput *self, GError **error) {
+static gboolean check_room_for_index(const DqOutput *self, GError **error) {
+  g_autofree char *index = dq_name_of_index(self->file.path);
+  g_auto(DqFile) trial = {0};
+  if (access(index, F_OK) != 0 && errno != ENOENT)
+    return dq_file_fail(&(DqFile){.path = index}, "create", error);
+  return dq_file_open_beside(&trial, index, DQ_DRAFT, NULL, error) &&
+         dq_file_remove(trial.path, error);
+}
+
+/* The side files go first, because they may refuse to, and the old data must then stay. */
+static gboolean replace_recording(DqOutput *self, gboolean needs_index, GError **error) {
+  g_autoptr(GPtrArray) paths = list_side_files(self);
+  if (needs_index && !check_room_for_index(self, error))
+    return FALSE;
+  for (guint i = 0; i < paths->len; i++)
+    if (!dq_file_remove(paths->pdata[i], error))
+      return FALSE;
+  return replace(self, error);
+}
+
+gboolean dq_output_begin(DqOutput *self, gboolean needs_index, GError **error) {
   const DqTarget *target = &self->target;
   /* This may be a file of the earlier series, which is about to go. */
   g_auto(DqFile) model = dq_file_peek(target->model);
   if ((target->series && !dq_series_begin(target->series, error)) ||
       (!self->draft && !open_again_if_changed(self, error)) || !check_readers(self, error))
     return FALSE;
-  const gboolean replaces = self->file.size && !self->settings->append;
-  if ((replaces && !replace(self, error)) ||
-      (!self->file.size && !clear_side_files(self, replaces, error)))
+  if (!self->file.size ? !set_side_files_aside(self, error)
+                       : !self->settings->append && !replace_recording(self, needs_index, error))
     return FALSE;
   if (model.fd >= 0)
     dq_file_copy_permissions(&self->file, &model);
   dq_target_mark(target, &self->file, FALSE);
+  dq_watch_init(&self->watch, &self->file, self->report);
+  self->first = self->file.size;
   self->has_begun = TRUE;
+  dq_report_add(self->report, DQ_RECORD_FILES, 1);
   return TRUE;
 }
 
 gboolean dq_output_publish(DqOutput *self, GError **error) {
-  if (self->draft && rename(self->draft, self->file.path) != 0)
-    return dq_file_fail(&self->file, "create", error);
-  g_clear_pointer(&self->draft, g_free);
+  g_autofree char *draft = g_steal_pointer(&self->draft);
+  if (draft && !dq_file_name_draft(draft, self->file.path, error))
+    return FALSE;
+  if (draft)
+    dq_watch_follow(&self->watch);
   dq_file_sync_folder(self->file.path);
-  dq_watch_init(&self->watch, &self->file, self->report);
-  self->first = dq_file_size(&self->file);
-  dq_report_add(self->report, DQ_RECORD_FILES, 1);
   return TRUE;
+}
+
+gboolean dq_output_check(DqOutput *self, guint64 written, GError **error) {
+  if (self->target.mark && written != self->marked)
+    dq_target_mark(&self->target, &self->file, FALSE);
+  self->marked = written;
+  return dq_watch_check(&self->watch, written, error);
 }
 
 gboolean dq_output_prepare(DqOutput *self, guint64 written, guint64 end, GError **error) {

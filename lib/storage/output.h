@@ -13,8 +13,9 @@ typedef struct {
   DqFile file;
   char *draft; /* The name that the file has until it is published, or NULL. */
   gboolean has_begun;
-  DqWatch watch; /* Once it is published. */
-  guint64 first; /* The size at which it began. */
+  DqWatch watch;  /* Once it has begun. */
+  guint64 marked; /* How much had been written when its mark was renewed. */
+  guint64 first;  /* The size at which it began. */
   gboolean has_reserve;
   guint64 reserved;       /* The end of the space that was asked for. */
   gboolean may_be_longer; /* Than its data, because an index tells where that ends. */
@@ -30,12 +31,14 @@ void dq_output_close(DqOutput *output);
 gboolean dq_output_may_be_empty(const DqOutput *output);
 
 /* Afterwards the file is empty and has no index or metadata, unless it is appended to. */
-gboolean dq_output_begin(DqOutput *output, GError **error);
+gboolean dq_output_begin(DqOutput *output, gboolean needs_index, GError **error);
 
-/* Call it when the disk has the file's header and side files, and before writing any data. The
- * later files of a series get their names only now, so that a crash leaves none that does not open.
- */
+/* Call it when the disk has the file's header and side files. The later files of a series get their
+ * names only now, so that a crash leaves none that does not open. */
 gboolean dq_output_publish(DqOutput *output, GError **error);
+
+/* Call it a few times a second. It fails if somebody else has harmed the file. */
+gboolean dq_output_check(DqOutput *output, guint64 written, GError **error);
 
 /* Call it before writing up to @end, with the offset up to which all has been written. */
 gboolean dq_output_prepare(DqOutput *output, guint64 written, guint64 end, GError **error);

@@ -21,7 +21,8 @@ typedef struct {
   GByteArray *frame;
 
   DqSyncer syncer;
-  GPtrArray *drafts, *syncing; /* Their paths. The second is the syncer's while that runs. */
+  GPtrArray *drafts, *syncing; /* The path of each, and then the name that it will get. The second
+                                  array is the syncer's while that runs. */
 } PacketFiles;
 
 static gboolean write_draft(PacketFiles *self, const guint8 *data, gsize size, GError **error) {
@@ -43,6 +44,7 @@ static gboolean write_draft(PacketFiles *self, const guint8 *data, gsize size, G
   }
   dq_target_mark(&target, &draft, TRUE);
   g_ptr_array_add(self->drafts, g_strdup(draft.path));
+  g_ptr_array_add(self->drafts, g_steal_pointer(&target.path));
   return TRUE;
 }
 
@@ -73,12 +75,9 @@ static gboolean name_drafts(gpointer data, GError **error) {
   g_autoptr(GPtrArray) drafts = g_steal_pointer(&self->syncing);
   if (syncfs(self->folder.fd) != 0)
     return dq_file_fail(&self->folder, "sync", error);
-  for (guint i = 0; i < drafts->len; i++) {
-    const char *draft = drafts->pdata[i];
-    g_autofree char *path = g_strndup(draft, g_strrstr(draft, DQ_DRAFT) - draft);
-    if (rename(draft, path) != 0)
-      return dq_file_fail(&(DqFile){.path = path}, "finish", error);
-  }
+  for (guint i = 0; i < drafts->len; i += 2)
+    if (!dq_file_name_draft(drafts->pdata[i], drafts->pdata[i + 1], error))
+      return FALSE;
   fsync(self->folder.fd);
   return TRUE;
 }
@@ -132,6 +131,19 @@ static void free_files(DqTrack *track) {
   g_free(self);
 }
 
+/* No file stays open that could be locked. A folder takes only read locks, so each recorder locks
+ * the byte of it that its name hashes to, and then looks whether another has done the same. */
+static gboolean lock_name(const PacketFiles *self, GError **error) {
+  g_autofree char *name = g_path_get_basename(self->settings->location);
+  struct flock own = {.l_type = F_RDLCK, .l_start = g_str_hash(name), .l_len = 1}, other = own;
+  other.l_type = F_WRLCK;
+  return fcntl(self->folder.fd, F_OFD_SETLK, &own) != 0 ||
+         fcntl(self->folder.fd, F_OFD_GETLK, &other) != 0 || other.l_type == F_UNLCK ||
+         dq_fail(error, DQ_ERROR_BUSY,
+                 "location=%s is being recorded by another pipeline. Choose another location.",
+                 self->settings->location);
+}
+
 DqTrack *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settings, DqReport *report,
                               GError **error) {
   PacketFiles *self = g_new(PacketFiles, 1);
@@ -145,9 +157,10 @@ DqTrack *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settings
       .frame = g_byte_array_new(),
       .syncer = {.sync = name_drafts, .user_data = self},
       .drafts = g_ptr_array_new_with_free_func(g_free)};
-  if (self->folder.fd >= 0 && access(path, W_OK) == 0)
+  if (self->folder.fd < 0 || access(path, W_OK) != 0)
+    dq_file_fail(&self->folder, "write to", error);
+  else if (lock_name(self, error))
     return &self->track;
-  dq_file_fail(&self->folder, "write to", error);
   free_files(&self->track);
   return NULL;
 }

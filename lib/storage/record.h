@@ -63,7 +63,9 @@ typedef struct {
   guint max_files, packet_offset;
   int from_link; /* packet-offset counts from the Ethernet header. */
 
-  DqTypeReader read_type; /* No property. */
+  /* These are no properties. */
+  DqTypeReader read_type;
+  gboolean was_format_auto;
 } DqRecordSettings;
 
 /* Without opening anything. */
@@ -117,4 +119,5 @@ struct DqPlace {
 
   gboolean is_numbered; /* Each stop and start begins a track. */
   guint64 largest;      /* The size of a track that it cannot pass, or 0. */
+  int is_closing;       /* Atomic, and the recorder's: the track before is not finished yet. */
 };

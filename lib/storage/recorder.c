@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "storage/recorder.h"
 
+#include "storage/endings.h"
 #include "storage/history.h"
 #include "storage/pcap.h"
 
@@ -18,7 +19,7 @@ struct DqRecorder {
   /* Syncing and removing take long, so the track before is closed on a thread. */
   GThread *closer;
   DqTrack *closing;
-  int is_closing; /* Atomic. */
+  int is_closer_busy; /* Atomic. */
 
   gboolean is_stopped, has_gap;
   DqHistory *history;
@@ -32,9 +33,10 @@ static gpointer close_track(gpointer data) {
     track->sync(track, &error);
   if (track)
     track->free(track);
+  g_atomic_int_set(&self->place->is_closing, FALSE);
   if (!error && self->place->prune)
     self->place->prune(self->place, &error);
-  g_atomic_int_set(&self->is_closing, FALSE);
+  g_atomic_int_set(&self->is_closer_busy, FALSE);
   return error;
 }
 
@@ -48,13 +50,14 @@ static gboolean await_closer(DqRecorder *self, GError **error) {
 
 /* Ends the track, if there is one, and with @go_on opens the next. */
 static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
-  if ((self->track && !self->track->flush(self->track, DQ_FLUSH_END, error)) ||
-      !await_closer(self, error))
+  if (!await_closer(self, error) ||
+      (self->track && !self->track->flush(self->track, DQ_FLUSH_END, error)))
     return FALSE;
   self->closing = self->track;
   self->track = go_on ? self->place->open_next(self->place, error) : NULL;
   self->is_empty = TRUE;
-  g_atomic_int_set(&self->is_closing, TRUE);
+  g_atomic_int_set(&self->is_closer_busy, TRUE);
+  g_atomic_int_set(&self->place->is_closing, TRUE);
   self->closer = g_thread_new("daqiri-close", close_track, self);
   return !go_on || self->track;
 }
@@ -108,6 +111,18 @@ static guint count_fitting(DqRecorder *self, const DqRecord *record) {
   return count ? count : (guint)self->is_empty;
 }
 
+/* The stream's first bytes have been checked, but an encoder knows nothing of later files. */
+static void warn_of_ending(DqRecorder *self, const DqRecord *first) {
+  if (!first->bytes.gpu &&
+      !dq_ending_check(self->settings, first->bytes.data, first->bytes.size, NULL) &&
+      dq_report_first(self->report, DQ_RECORD_FILES))
+    dq_report_notice(
+        self->report, DQ_NOTICE_WARNING,
+        "The next file of location=%s lacks the header that its ending promises, because "
+        "the encoder has sent only one. Join the files, or record to a single one.",
+        self->settings->location);
+}
+
 static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) {
   DqRecord rest = *record;
   rest.discont |= self->has_gap;
@@ -116,6 +131,8 @@ static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) 
   for (guint left = record->burst ? record->count : 1; left; left -= rest.count) {
     rest.count = left;
     rest.count = self->track && !self->track->is_sealed ? count_fitting(self, &rest) : 0;
+    if (rest.count && self->is_empty && !rest.burst)
+      warn_of_ending(self, &rest);
     if (!(rest.count ? self->track->write(self->track, &rest, error) : rotate(self, TRUE, error)))
       return FALSE;
     self->is_empty &= rest.count == 0;
@@ -169,11 +186,12 @@ gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   if (how == DQ_FLUSH_END && !self->has_begun &&
       (self->place->is_numbered || self->settings->wait_for_start))
     how = DQ_FLUSH_CUT;
+  if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->is_closer_busy)) &&
+      !await_closer(self, error))
+    return conclude(self, FALSE);
   if (track && !track->flush(track, how, error))
     return conclude(self, FALSE);
-  if (how == DQ_FLUSH_PAUSE)
-    return conclude(self, g_atomic_int_get(&self->is_closing) || await_closer(self, error));
-  return conclude(self, await_closer(self, error) &&
-                            (!track || !track->sync || track->sync(track, error)) &&
-                            (!self->place->prune || self->place->prune(self->place, error)));
+  return conclude(self, how == DQ_FLUSH_PAUSE ||
+                            ((!track || !track->sync || track->sync(track, error)) &&
+                             (!self->place->prune || self->place->prune(self->place, error))));
 }

@@ -54,14 +54,8 @@ static DqContents *list_packets(DqReplay *self) {
                                 (gint64)count * PACKET_PERIOD);
 }
 
-/* NumPy writes shorter headers. */
 static gboolean check_own_npy(const DqFile *file, const char *index, GError **error) {
-  char header[DQ_NPY_HEADER];
-  DqFrameType type;
-  guint64 rows, start = 0;
-  return (dq_file_read(file, (guint8 *)header, sizeof header, 0, NULL) &&
-          dq_npy_read_header(header, sizeof header, &type, &rows, &start, NULL) &&
-          start == DQ_NPY_HEADER) ||
+  return dq_npy_is_own(file) ||
          dq_fail(error, DQ_ERROR_READ,
                  "\"%s\" has been saved anew since \"%s\" was written. Move that index away.",
                  file->path, index);

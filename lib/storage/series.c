@@ -7,6 +7,9 @@
 #include <sys/xattr.h>
 
 #define MARK "user.daqiri.series"
+/* The mark of an open file is renewed several times a second. One that was changed this much later
+ * was changed by somebody else, after a crash. */
+#define MARK_LAG (3 * DQ_SECOND)
 /* Without a mark, a larger number than this is taken for a date, and not for a file of a series. */
 #define LARGEST_UNMARKED 99999
 
@@ -29,19 +32,18 @@ static char *make_mark(const DqSeries *self, guint64 number) {
   return g_strdup_printf("%s/%lu", name, number);
 }
 
-static char *add_time(const char *mark, const struct stat *status) {
-  return g_strdup_printf("%s/%ld.%09ld", mark, status->st_mtim.tv_sec, status->st_mtim.tv_nsec);
+static gint64 to_nanoseconds(struct timespec time) {
+  return time.tv_sec * DQ_SECOND + time.tv_nsec;
 }
 
 void dq_target_mark(const DqTarget *target, const DqFile *file, gboolean is_finished) {
   struct stat status;
-  if (!target->mark) {
+  if (!target->mark || fstat(file->fd, &status) != 0) {
     fremovexattr(file->fd, MARK);
     return;
   }
-  g_autofree char *mark = is_finished && fstat(file->fd, &status) == 0
-                              ? add_time(target->mark, &status)
-                              : g_strdup(target->mark);
+  g_autofree char *mark = g_strdup_printf(
+      "%s/%s/%ld", target->mark, is_finished ? "finished" : "open", to_nanoseconds(status.st_mtim));
   fsetxattr(file->fd, MARK, mark, strlen(mark), 0);
 }
 
@@ -51,19 +53,6 @@ void dq_target_clear(DqTarget *target) {
   g_clear_pointer(&target->model, g_free);
 }
 
-/* On a file system without extended attributes, a series knows only the files of this run. */
-static gboolean is_own(const DqSeries *self, guint64 number) {
-  g_autofree char *path = dq_names_get(&self->names, number), *mark = make_mark(self, number);
-  char found[2 * NAME_MAX] = "";
-  struct stat status;
-  if (stat(path, &status) != 0)
-    return FALSE;
-  if (getxattr(path, MARK, found, sizeof found - 1) < 0)
-    return errno == ENOTSUP && number >= self->first && number < self->next && !self->earlier;
-  g_autofree char *finished = add_time(mark, &status);
-  return g_str_equal(found, mark) || g_str_equal(found, finished);
-}
-
 /* A file and those beside it. The data comes first, so that it is never there without its index. */
 static GStrv list_files(const DqSeries *self, guint64 number) {
   GStrv paths = g_new0(char *, 4);
@@ -71,6 +60,37 @@ static GStrv list_files(const DqSeries *self, guint64 number) {
   paths[1] = dq_name_of_index(paths[0]);
   paths[2] = self->settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(paths[0]) : NULL;
   return paths;
+}
+
+/* Whether @found is the mark of this file as it is now. Its metadata must not have been edited
+ * after @last_change. */
+static gboolean fits_mark(const char *found, const char *mark, const struct stat *status,
+                          gint64 *last_change) {
+  g_auto(GStrv) parts =
+      g_strsplit(g_str_has_prefix(found, mark) ? found + strlen(mark) : "", "/", 0);
+  if (g_strv_length(parts) != 3 || *parts[0])
+    return FALSE;
+  const gint64 marked = g_ascii_strtoll(parts[2], NULL, 10),
+               modified = to_nanoseconds(status->st_mtim);
+  const gboolean is_finished = g_str_equal(parts[1], "finished");
+  *last_change = is_finished ? to_nanoseconds(status->st_ctim) : MIN(marked, modified) + MARK_LAG;
+  return is_finished ? modified == marked : modified <= *last_change;
+}
+
+/* On a file system without extended attributes, a series knows only the files of this run. */
+static gboolean is_own(const DqSeries *self, guint64 number) {
+  g_auto(GStrv) paths = list_files(self, number);
+  g_autofree char *mark = make_mark(self, number);
+  char found[2 * NAME_MAX] = "";
+  struct stat status;
+  gint64 last_change;
+  if (stat(paths[0], &status) != 0)
+    return FALSE;
+  if (getxattr(paths[0], MARK, found, sizeof found - 1) < 0)
+    return errno == ENOTSUP && number >= self->first && number < self->next && !self->earlier;
+  return fits_mark(found, mark, &status, &last_change) &&
+         (!paths[2] || stat(paths[2], &status) != 0 ||
+          to_nanoseconds(status.st_mtim) <= last_change);
 }
 
 static gboolean remove_files(const DqSeries *self, guint64 number, GError **error) {

@@ -2,8 +2,8 @@
 /* The numbered files of a series, and which files of such names are its own.
  *
  * A name proves nothing: run.20261227.npy fits run.%05d.npy. So each file gets a mark, which is an
- * extended attribute with the series' pattern, the file's number and, once it is finished, its
- * modification time. Only files with a mark that still fits are ever removed. */
+ * extended attribute with the series' pattern, the file's number and its modification
+ * time. Only files with a mark that still fits are ever removed. */
 #pragma once
 
 #include "storage/names.h"
@@ -20,7 +20,8 @@ typedef struct {
   char *mark;  /* NULL for a file that is in no series. */
   char *model; /* The file before it, whose permissions it gets, or NULL. */
   DqSeries *series;
-  gboolean has_data; /* Its first record is in hand. */
+  const int *is_closing; /* Atomic: the file before it is not finished yet. */
+  gboolean has_data;     /* Its first record is in hand. */
 } DqTarget;
 
 gboolean dq_series_next(DqSeries *series, DqTarget *target, GError **error);

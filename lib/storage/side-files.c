@@ -29,7 +29,10 @@ void dq_file_copy_permissions(const DqFile *file, const DqFile *like) {
 
 gboolean dq_file_open_beside(DqFile *file, const char *path, const char *middle, const DqFile *like,
                              GError **error) {
-  *file = (DqFile){.path = g_strconcat(path, middle, "XXXXXX", NULL), .regular = TRUE};
+  const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+  const gsize kept = name - path + MIN(strlen(name), NAME_MAX - strlen(middle) - strlen("XXXXXX"));
+  *file =
+      (DqFile){.path = g_strdup_printf("%.*s%sXXXXXX", (int)kept, path, middle), .regular = TRUE};
   file->fd = g_mkstemp_full(file->path, O_WRONLY | O_CLOEXEC, like ? OWNER_ONLY : 0666);
   if (file->fd < 0)
     return dq_file_fail(&(DqFile){.path = (char *)path}, "write beside", error);
@@ -88,5 +91,34 @@ gboolean dq_file_set_aside(const char *path, DqReport *report, GError **error) {
     return dq_file_fail(&(DqFile){.path = (char *)path}, "rename", error);
   dq_report_notice(report, DQ_NOTICE_INFO,
                    "\"%s\" no longer fits its recording, and is now \"%s\".", path, other.path);
+  return TRUE;
+}
+
+/* Not every file system has RENAME_NOREPLACE. */
+gboolean dq_file_name_draft(const char *draft, const char *path, GError **error) {
+  if (renameat2(AT_FDCWD, draft, AT_FDCWD, path, RENAME_NOREPLACE) == 0)
+    return TRUE;
+  if (dq_file_has_data(path))
+    return dq_fail(error, DQ_ERROR_BUSY,
+                   "Another program has made \"%s\" meanwhile, so this recording's data is in "
+                   "\"%s\". Choose another location.",
+                   path, draft);
+  return rename(draft, path) == 0 || dq_file_fail(&(DqFile){.path = (char *)path}, "create", error);
+}
+
+gboolean dq_file_keep_copy(const char *path, const DqFile *like, DqReport *report, GError **error) {
+  g_auto(DqFile) copy = {0};
+  g_autofree char *text = NULL;
+  gsize size;
+  if (!g_file_get_contents(path, &text, &size, NULL))
+    return dq_file_set_aside(path, report, error);
+  if (!dq_file_open_beside(&copy, path, ".", like, error))
+    return FALSE;
+  if (!dq_file_write(&copy, text, size, &copy.size, error) || !dq_file_sync(&copy, error)) {
+    unlink(copy.path);
+    return FALSE;
+  }
+  dq_report_notice(report, DQ_NOTICE_INFO, "\"%s\" is written anew. What it held is now \"%s\".",
+                   path, copy.path);
   return TRUE;
 }

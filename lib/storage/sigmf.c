@@ -22,7 +22,7 @@ typedef struct {
 } Hole;
 
 struct DqSigmf {
-  const char *description;
+  char *description;
   DqReport *report;
   DqFrameType type;
   char *caps;
@@ -55,7 +55,7 @@ gboolean dq_sigmf_check(const DqFrameType *type, const DqRecord *record, GError 
 
 DqSigmf *dq_sigmf_new(const char *description, DqReport *report) {
   DqSigmf *self = g_new(DqSigmf, 1);
-  *self = (DqSigmf){description,
+  *self = (DqSigmf){g_strdup(description),
                     report,
                     .sample_size = 1,
                     .captures = g_array_new(FALSE, FALSE, sizeof(Capture)),
@@ -69,7 +69,13 @@ void dq_sigmf_free(DqSigmf *self) {
   g_array_unref(self->captures);
   g_array_unref(self->holes);
   g_free(self->caps);
+  g_free(self->description);
   g_free(self);
+}
+
+void dq_sigmf_describe(DqSigmf *self, const char *description) {
+  g_free(self->description);
+  self->description = g_strdup(description);
 }
 
 static gboolean has_room(DqSigmf *self, guint64 offset) {

@@ -16,9 +16,10 @@ typedef struct DqSigmf DqSigmf;
 /* Refuses frames that SigMF cannot describe. */
 gboolean dq_sigmf_check(const DqFrameType *type, const DqRecord *record, GError **error);
 
-/* It borrows @description, which may be NULL. */
+/* @description may be NULL. */
 DqSigmf *dq_sigmf_new(const char *description, DqReport *report);
 void dq_sigmf_free(DqSigmf *sigmf);
+void dq_sigmf_describe(DqSigmf *sigmf, const char *description);
 
 /* All frames have the same samples and rate. */
 void dq_sigmf_add(DqSigmf *sigmf, const DqFrameType *type, const DqRecord *record, guint64 offset);

@@ -24,6 +24,11 @@ void dq_watch_clear(DqWatch *self) {
   g_clear_pointer(&self->name, g_free);
 }
 
+void dq_watch_follow(DqWatch *self) {
+  g_free(self->name);
+  self->name = read_name(self->file);
+}
+
 static gboolean report_harm(const DqWatch *self, const char *harm, GError **error) {
   return dq_fail(error, DQ_ERROR_WRITE,
                  "\"%s\" was %s while it was being recorded. Find what did that, and record again.",
@@ -62,6 +67,7 @@ static gboolean check_name(DqWatch *self, GError **error) {
                    self->file->path, name);
   g_free(self->name);
   self->name = g_steal_pointer(&name);
+  self->was_moved = TRUE;
   return TRUE;
 }
 

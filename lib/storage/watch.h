@@ -11,7 +11,7 @@ typedef struct {
   DqReport *report;
   char *name; /* As the kernel last knew it, or NULL. */
   gboolean needs_name;
-  gboolean was_truncated;
+  gboolean was_moved, was_truncated;
 
   /* Writes after a truncation make the file long again, with zeros where the data was. So some
    * bytes near the end that are not all zero are remembered, and read again. */
@@ -22,6 +22,9 @@ typedef struct {
 /* It borrows both. */
 void dq_watch_init(DqWatch *watch, const DqFile *file, DqReport *report);
 void dq_watch_clear(DqWatch *watch);
+
+/* For a file that its writer has renamed. */
+void dq_watch_follow(DqWatch *watch);
 
 /* The file must have @length bytes. The first is cheap enough to go before each write. */
 gboolean dq_watch_check_length(DqWatch *watch, guint64 length, GError **error);

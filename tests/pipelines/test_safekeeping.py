@@ -337,3 +337,112 @@ def test_an_encoder_makes_the_format_that_is_promised():
     run("audiotestsrc num-buffers=2 ! wavenc ! filesink-gds location=a.wav")
     run("filesrc location=a.wav ! filesink-gds location=b.wav")
     assert Path("b.wav").read_bytes()[:4] == b"RIFF"
+
+
+def test_later_files_without_the_encoders_header_get_a_warning():
+    sink = "! filesink-gds location=a.wav max-file-size=5000"
+    assert run("audiotestsrc num-buffers=6 ! wavenc", sink).warnings("lacks the header")
+
+
+@pytest.mark.parametrize("has_index", [True, False])
+def test_no_place_for_the_new_index_leaves_the_old_recording(here, has_index):
+    run(frames(2), "! filesink-gds location=a.npy")
+    if not has_index:
+        Path("a.npy.index.jsonl").unlink()
+    before = contents()
+    here.chmod(0o555)
+    prefix = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    error = Launch(frames(3), "! filesink-gds location=a.npy overwrite=true", prefix=prefix).error
+    here.chmod(0o755)
+    assert "Permission denied" in error
+    assert contents() == before
+
+
+def test_a_name_that_just_leaves_room_for_its_index():
+    name = "a" * 239 + ".npy"
+    for count in 2, 3:
+        run(frames(count), f"! filesink-gds location={name} overwrite=true")
+    assert len(read_frames(name)) == 3
+
+
+def test_a_file_of_a_series_is_complete_once_the_next_exists():
+    slow = [*STRACE, "--seccomp-bpf", "-o", "trace", "-etrace=fdatasync"]
+    slow += ["-P", Path("a.00000.raw").resolve(), "-einject=fdatasync:delay_enter=700000"]
+    with Launch(frames(12), "! filesink-gds location=a.raw max-file-size=12000", prefix=slow) as rx:
+        wait_until(Path("a.00001.raw").exists)
+        assert len(read_frames("a.00000.raw")) == 4
+        Path("a.00000.raw").unlink()
+        Path("a.00000.raw.index.jsonl").unlink()
+        rx.ok()
+    assert len(read_frames("a.00001.raw")) == len(read_frames("a.00002.raw")) == 4
+
+
+def test_two_recorders_of_packets_cannot_share_a_name():
+    sink = "! filesink-gds format=packets location="
+    with Launch("daqirisrc uri=udp://127.0.0.1:0", f"{sink}p").playing():
+        assert "being recorded by another" in Launch(PACKETS, f"{sink}p").error
+        run(PACKETS, f"{sink}q")
+
+
+def test_the_metadata_follows_a_recording_that_is_moved():
+    port = free_port()
+    sink = f"{TYPED} ! filesink-gds location=a.sigmf-data"
+    with Launch(f"daqirisrc uri=udp://127.0.0.1:{port} num-packets=20", SMALL, sink) as rx:
+        rx.playing()
+        send(port, range(10))
+        wait_until(lambda: len(read_frames("a.sigmf-data")) == 10)
+        time.sleep(1)
+        for file in Path().glob("a.*"):
+            file.rename(f"b{file.name[1:]}")
+        rx.await_text("was moved")
+        run(frames(3, loss=0.3), sink)
+        second = Path("a.sigmf-meta").read_text()
+        send(port, range(10, 20))
+        rx.ok()
+    assert Path("a.sigmf-meta").read_text() == second
+    assert "unverified" not in Path("b.sigmf-meta").read_text()
+
+
+def test_a_link_leaves_no_index_that_describes_other_data():
+    run(frames(4), "! filesink-gds location=a.raw")
+    Path("latest.raw").symlink_to("a.raw")
+    run(frames(2), "! filesink-gds location=latest.raw append=true")
+    assert len(read_frames("a.raw")) == 6
+    run(frames(6, loss=0.3), "! filesink-gds location=latest.raw overwrite=true")
+    assert list(map(str, Path().glob("*.jsonl"))) == ["latest.raw.index.jsonl"]
+
+
+def test_an_array_that_was_saved_anew_is_not_appended_to():
+    run(frames(4), TYPED, "! filesink-gds location=a.npy")
+    numpy.save("a.npy", numpy.load("a.npy").astype("f4"))
+    before = contents()
+    assert "saved anew" in Launch(frames(2), TYPED, "! filesink-gds location=a.npy append=1").error
+    assert contents() == before
+
+
+def test_appending_keeps_the_description():
+    line = frames(2), TYPED, "! filesink-gds location=a.sigmf-data append=true"
+    run(*line, "description=Night")
+    run(*line)
+    assert '"core:description": "Night"' in Path("a.sigmf-meta").read_text()
+    assert not list(Path().glob("a.sigmf-meta.*"))
+
+
+def test_a_ring_leaves_a_file_whose_metadata_was_edited():
+    line = frames(2), TYPED, "! filesink-gds location=a.sigmf-data max-file-size=3000 append=true"
+    run(*line)
+    Path("a.00000.sigmf-meta").write_text(Path("a.00000.sigmf-meta").read_text() + "\n")
+    run(*line, "max-files=1")
+    assert sorted(file.name[2:7] for file in Path().glob("*-data")) == ["00000", "00003"]
+
+
+@pytest.mark.parametrize("is_repaired", [False, True])
+def test_the_file_that_was_open_at_a_kill(is_repaired):
+    port, sink = free_port(), "! filesink-gds location=a.raw max-file-size=3000"
+    with Launch(f"daqirisrc uri=udp://127.0.0.1:{port}", SMALL, sink).playing():
+        send(port, range(10))
+        wait_until(lambda: len(read_frames("a.00000.raw")) == 10)
+    if is_repaired:
+        os.utime("a.00000.raw", (0, time.time() + 60))
+    run(frames(1), sink, "append=true max-files=1")
+    assert Path("a.00000.raw").exists() == is_repaired
