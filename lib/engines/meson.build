@@ -6,7 +6,10 @@ drivers = {}
 dpdk = dependency('libdpdk', version: '>= 22.11', required: get_option('dpdk'), include_type: 'system')
 if dpdk.found()
   drivers += {'dpdk': {
-    'sources': files('dpdk/burst.c', 'dpdk/eal.c', 'dpdk/flow.c', 'dpdk/memory.c', 'dpdk/port.c'),
+    'sources': files(
+      'dpdk/attach.c', 'dpdk/burst.c', 'dpdk/clock.c', 'dpdk/drops.c', 'dpdk/eal.c', 'dpdk/flow.c',
+      'dpdk/flow-rule.c', 'dpdk/memory.c', 'dpdk/port.c',
+    ),
     'dependencies': [dpdk, declare_dependency(compile_args: '-DALLOW_EXPERIMENTAL_API')],
   }}
 endif

@@ -10,12 +10,18 @@ static gboolean is_simple(DqSpan span, gboolean supported) {
   return dq_span_is_any(span) || (supported && dq_span_is_one(span));
 }
 
+/* A ConnectX ignores the id of other messages than IQ data, real-time control and delay
+ * measurement. */
+static gboolean has_testable_id(DqSpan type) {
+  return dq_span_is_one(type) && (type.first == 0 || type.first == 2 || type.first == 5);
+}
+
 static gboolean is_exact(const DqRule *rule, DqTests tests) {
   const gboolean tests_ecpri = (tests & DQ_TESTS_ECPRI) != 0;
   return dq_span_is_any(rule->length) &&
          is_simple(rule->ip_length, (tests & DQ_TESTS_IP_LENGTH) != 0) &&
          is_simple(rule->ecpri_type, tests_ecpri) &&
-         is_simple(rule->ecpri_id, tests_ecpri && dq_span_is_one(rule->ecpri_type)) &&
+         is_simple(rule->ecpri_id, tests_ecpri && has_testable_id(rule->ecpri_type)) &&
          is_simple(rule->vlan, TRUE) && (tests & DQ_TESTS_WORD || !rule->word_size) &&
          (tests & DQ_TESTS_RSS || rule->queues == 1) &&
          (!rule->word_size || rule->kinds == 1U << DQ_KIND_UDP) &&

@@ -2,10 +2,6 @@
 /* The data path. */
 #include "engines/dpdk/dpdk.h"
 
-#include "base/lock.h"
-
-#include <rte_mbuf_dyn.h>
-
 /* Below this a copy costs less than a second descriptor. */
 #define LEAST_LENT 512
 /* Drivers free what they have sent only when they need the room, and a lent burst pins far more
@@ -13,32 +9,6 @@
 #define MOST_LOANS 16
 /* For a driver that cannot say what has left. */
 #define DRAIN_TIME (50 * DQ_MILLISECOND)
-
-/* The NIC's clock is set against the system's once a second. */
-static void read_clock(DqDpdk *self, gint64 now) {
-  guint64 ticks;
-  if (now - self->last.time > DQ_SECOND && rte_eth_read_clock(self->port, &ticks) == 0) {
-    self->last.ticks = ticks;
-    self->last.time = now;
-  }
-}
-
-static void stamp(DqDpdk *self, struct rte_mbuf *const *buffers, DqNicFrame *frames, guint count) {
-  DQ_LOCK(&self->lock);
-  const gint64 now = dq_wall_time();
-  read_clock(self, now);
-  double tick =
-      (double)(self->last.time - self->first.time) / (double)(self->last.ticks - self->first.ticks);
-  for (guint i = 0; i < count; i++) {
-    guint64 ticks = *RTE_MBUF_DYNFIELD(buffers[i], self->time_offset, rte_mbuf_timestamp_t *);
-    double since = (double)(gint64)(ticks - self->last.ticks) * tick;
-    /* DPDK does not promise that packets are stamped by the clock that it reads. */
-    if (buffers[i]->ol_flags & self->time_flag &&
-        since > (double)(self->first.time - self->last.time - DQ_SECOND) &&
-        since < (double)(now - self->last.time + DQ_SECOND))
-      frames[i].time = self->last.time + (gint64)since;
-  }
-}
 
 /* Some drivers call a checksum good that the NIC has not looked at, so the NIC must also have
  * recognised plain UDP. "None" says that the data is verified though the field is not filled in. */
@@ -73,8 +43,8 @@ int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error)
                 (buffer->ol_flags & attached);
   }
   rx->has_odd_buffers |= oddities || segments > 1;
-  if (self->time_flag && count)
-    stamp(self, buffers, frames, count);
+  if (self->clock.flag && count)
+    dq_dpdk_stamp(self, buffers, frames, count);
   for (guint i = 0; segments > 1 && i < count; i++) {
     struct rte_mbuf *buffer = buffers[i];
     if (nic->split && buffer->nb_segs == 2) {
@@ -181,8 +151,10 @@ int dq_dpdk_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **er
     return 0;
   }
   DqDpdkLoan *loan = parcel->lender ? borrow(tx, parcel) : NULL;
-  for (guint i = 0; loan && parcel->lender->memory.kind == DQ_MEMORY_DEVICE && i < count; i++)
-    buffers[count + i]->ol_flags |= self->no_copy_flag;
+  /* The headers get the flag too. Otherwise mlx5 has the CPU copy a frame's first 18 bytes, which
+   * can reach into the payload. */
+  for (guint i = 0; loan && parcel->lender->memory.kind == DQ_MEMORY_DEVICE && i < 2 * count; i++)
+    buffers[i]->ol_flags |= self->no_copy_flag;
   for (guint i = 0; i < count; i++)
     fill(buffers[i], parcel, &parcel->frames[i], loan ? buffers[count + i] : NULL, loan);
   guint sent = rte_eth_tx_burst(self->port, queue, buffers, count);

@@ -7,6 +7,9 @@
 #include <rte_ethdev.h>
 
 #define DQ_DPDK_TX_QUEUES 8
+/* Attached memory is declared to DPDK in pages of this size. It is a GPU's page, and no buffer is
+ * larger. */
+#define DQ_DPDK_PAGE ((gsize)64 * 1024)
 
 typedef struct {
   struct rte_mempool *pool, *heads;
@@ -24,6 +27,31 @@ typedef struct {
   gint64 last_send;
 } DqDpdkTx;
 
+/* The NIC's clock and the system's two, at one moment. */
+typedef struct {
+  guint64 ticks;
+  gint64 wall, steady;
+} DqDpdkReading;
+
+typedef struct {
+  int offset;   /* Of the timestamp in an mbuf. */
+  guint64 flag; /* Of an mbuf that has one. 0: packets are not stamped. */
+  GMutex lock;  /* Of the readings. */
+  DqDpdkReading first, last;
+} DqDpdkClock;
+
+/* Frames that were lost before they reached a queue. */
+typedef struct {
+  _Atomic guint64 total;
+  GMutex lock;     /* Of the counts below, and of reading the port's statistics. */
+  GArray *sockets; /* Of net_af_packet, which does not count their drops. */
+  guint64 socket_drops;
+  /* A ConnectX's counter of frames that the port had no room for, and a thread that reads it. */
+  guint64 discards_id, first_discards, discards;
+  GThread *reader;
+  GAsyncQueue *stop;
+} DqDpdkDrops;
+
 typedef struct {
   DqNic nic;
   char *name;
@@ -37,30 +65,45 @@ typedef struct {
   DqRegion *heads;
   guint64 no_copy_flag; /* For a segment that the CPU cannot read. */
 
-  GMutex lock;         /* Of what follows. */
-  GHashTable *regions; /* Whether each DqRegion that was tried is attached. */
-  GArray *sockets;     /* Of net_af_packet, which does not count their drops. */
-  guint64 socket_drops;
+  guint8 rss_key[G_MAXUINT8];
+  DqDpdkClock clock;
+  DqDpdkDrops drops;
 
-  /* The NIC's clock, as read at the start and lately. */
-  int time_offset;
-  guint64 time_flag;
-  struct {
-    guint64 ticks;
-    gint64 time;
-  } first, last;
+  GMutex regions_lock;
+  GHashTable *regions; /* Whether each DqRegion that was tried is attached. */
 } DqDpdk;
 
 static inline gboolean dq_dpdk_is(const DqDpdk *self, const char *driver) {
   return g_str_equal(self->info.driver_name, driver);
 }
 
+static inline gboolean dq_dpdk_is_mlx5(const DqDpdk *self) {
+  return g_str_has_prefix(self->info.driver_name, "mlx5_");
+}
+
+/* attach.c */
+/* Whether the device can use addresses of this process, and so any memory but DPDK's own. */
+gboolean dq_dpdk_takes_addresses(const DqDpdk *self);
+gboolean dq_dpdk_attach(DqDpdk *self, DqRegion *region);
+void dq_dpdk_detach_all(DqDpdk *self);
+
 /* memory.c */
 gboolean dq_dpdk_make_pools(DqDpdk *self, const DqNicPlan *plan, GError **error);
 struct rte_mempool *dq_dpdk_tx_pool(DqDpdk *self, guint queue, GError **error);
-gboolean dq_dpdk_attach(DqDpdk *self, DqRegion *region);
-void dq_dpdk_unmap_all(DqDpdk *self);
 void dq_dpdk_free_memory(DqDpdk *self);
+
+/* clock.c */
+/* Whether packets can be stamped. The port must be configured, and isolated if it is to be. */
+gboolean dq_dpdk_find_clock(DqDpdk *self, DqReport *report);
+void dq_dpdk_start_clock(DqDpdk *self, DqReport *report);
+void dq_dpdk_stamp(DqDpdk *self, struct rte_mbuf *const *buffers, DqNicFrame *frames, guint count);
+
+/* drops.c */
+/* The process's packet sockets that are not among those @known. */
+GArray *dq_dpdk_find_packet_sockets(const GArray *known);
+void dq_dpdk_watch_discards(DqDpdk *self);
+void dq_dpdk_unwatch_discards(DqDpdk *self);
+guint64 dq_dpdk_count_drops(DqNic *nic);
 
 /* burst.c */
 int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error);

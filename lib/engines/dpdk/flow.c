@@ -1,160 +1,92 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Flow rules as rte_flow rules. The NIC has all of them or none, since their order matters. */
-#include "engines/dpdk/dpdk.h"
+/* Choosing the rules that the NIC gets. It has all of them or none, since their order matters.
+ *
+ * An isolated port gets only what its rules match, and the kernel gets the rest. So there the rules
+ * must cover all that the user's do, and must not cover ARP or TCP unless the user's do. */
+#include "engines/dpdk/flow-rule.h"
 
+#include <netinet/in.h>
 #include <rte_flow.h>
 
-#define MOST_ITEMS 12
-#define MOST_PATTERNS 4096
+#define MOST_RULES 4096
+#define KIND(name) (1U << DQ_KIND_##name)
 
-typedef union {
-  struct rte_flow_item_eth eth;
-  struct rte_flow_item_vlan vlan;
-  struct rte_flow_item_ipv4 ipv4;
-  struct rte_flow_item_ipv6 ipv6;
-  struct rte_flow_item_udp udp;
-  struct rte_flow_item_vxlan vxlan;
-  struct rte_flow_item_ecpri ecpri;
-  struct rte_flow_item_raw raw;
-} Fields;
+/* It has no tests. */
+static const DqRule any = {.vlan = {.last = G_MAXUINT32}, .ecpri_type = {.last = G_MAXUINT32}};
 
-typedef struct {
-  struct rte_flow_item items[MOST_ITEMS];
-  Fields specs[MOST_ITEMS], masks[MOST_ITEMS];
-  guint count;
-  Fields *spec, *mask; /* Of the last item. */
-} Items;
-
-/* It matches any header of its type until its mask is set. */
-static void add(Items *items, enum rte_flow_item_type type) {
-  items->spec = &items->specs[items->count];
-  items->mask = &items->masks[items->count];
-  items->items[items->count++] = (struct rte_flow_item){type, items->spec, NULL, items->mask};
+static GArray *new_rules(void) {
+  return g_array_new(FALSE, FALSE, sizeof(DqDpdkRule));
 }
 
-static void add_ip(Items *items, guint ethertype, const DqPrefix *from, const DqPrefix *to) {
-  const gboolean ipv4 = ethertype == DQ_ETHERTYPE_IPV4;
-  const guint skip = ipv4 ? 12 : 0;
-  add(items, ipv4 ? RTE_FLOW_ITEM_TYPE_IPV4 : RTE_FLOW_ITEM_TYPE_IPV6);
+/* mlx5 takes an EtherType to mean that the frame has no tag, and GRE carries eCPRI in two ways. */
+static void add_framings(GArray *rules, DqDpdkRule rule) {
+  const DqTunnelKind tunnel = rule.pattern.rule->tunnel;
+  g_array_append_val(rules, rule);
+  rule.framing = DQ_FRAMING_TAGGED;
+  if (tunnel || rule.vlan == DQ_UNTAGGED)
+    g_array_append_val(rules, rule);
+  rule.framing = DQ_FRAMING_BRIDGED;
+  if (tunnel == DQ_TUNNEL_GRE)
+    g_array_append_val(rules, rule);
+}
+
+/* All packets of those @kinds go where @rule sends them. */
+static void add_kinds(GArray *rules, DqDpdkRule rule, guint kinds) {
+  rule.pattern.ethertype = DQ_ETHERTYPE_ECPRI;
+  if (kinds & KIND(ECPRI))
+    add_framings(rules, rule);
   for (guint i = 0; i < 4; i++) {
-    const DqPrefix *prefix = i % 2 ? to : from;
-    Fields *fields = i < 2 ? items->spec : items->mask;
-    guint8 *addresses =
-        ipv4 ? (guint8 *)&fields->ipv4.hdr.src_addr : (guint8 *)&fields->ipv6.hdr.src_addr;
-    for (guint byte = skip; byte < 16; byte++)
-      addresses[i % 2 * (16 - skip) + byte - skip] =
-          prefix->mask.bytes[byte] & (i < 2 ? prefix->address.bytes[byte] : 0xFF);
+    rule.pattern.ethertype = i % 2 ? DQ_ETHERTYPE_IPV6 : DQ_ETHERTYPE_IPV4;
+    rule.ip_protocol = i < 2 ? IPPROTO_UDP : IPPROTO_GRE;
+    if (kinds & (i < 2 ? KIND(UDP) : KIND(GRE)))
+      g_array_append_val(rules, rule);
   }
 }
 
-static void add_udp(Items *items, DqMasked from, DqMasked to) {
-  add(items, RTE_FLOW_ITEM_TYPE_UDP);
-  items->spec->udp.hdr = (struct rte_udp_hdr){g_htons(from.value), g_htons(to.value)};
-  items->mask->udp.hdr = (struct rte_udp_hdr){g_htons(from.mask), g_htons(to.mask)};
-}
-
-static void add_tunnel(Items *items, const DqPattern *pattern) {
-  const DqRule *rule = pattern->rule;
-  add_ip(items, pattern->outer_ethertype, &rule->outer_source, &rule->outer_destination);
-  if (rule->tunnel == DQ_TUNNEL_VXLAN) {
-    add_udp(items, (DqMasked){0}, (DqMasked){rule->tunnel_port, G_MAXUINT16});
-    add(items, RTE_FLOW_ITEM_TYPE_VXLAN);
-    for (guint i = 0; i < 3 && dq_span_is_one(rule->tunnel_id); i++) {
-      items->spec->vxlan.vni[i] = rule->tunnel_id.first >> (16 - 8 * i);
-      items->mask->vxlan.vni[i] = 0xFF;
-    }
+/* For a `raw` rule, whose pattern is any frame. That may take no more than the rule does. */
+static void add_frames(GArray *rules, DqDpdkRule rule) {
+  const DqRule *given = rule.pattern.rule;
+  /* Other protocols have no length. */
+  if (!dq_span_holds(given->length, 0)) {
+    rule.queues = MIN(rule.queues, 1);
+    add_kinds(rules, rule, given->kinds);
+  } else if (dq_span_is_any(given->vlan)) {
+    g_array_append_val(rules, rule);
   } else {
-    add(items, rule->tunnel == DQ_TUNNEL_GRE ? RTE_FLOW_ITEM_TYPE_GRE : RTE_FLOW_ITEM_TYPE_NVGRE);
-  }
-  if (rule->tunnel != DQ_TUNNEL_GRE)
-    add(items, RTE_FLOW_ITEM_TYPE_ETH);
-}
-
-static void add_ecpri(Items *items, const DqRule *rule, DqTests tests) {
-  if (!tests || !dq_span_is_one(rule->ecpri_type)) {
-    gboolean tagged = items->items[items->count - 1].type == RTE_FLOW_ITEM_TYPE_VLAN;
-    *(tagged ? &items->spec->vlan.inner_type : &items->spec->eth.type) =
-        g_htons(DQ_ETHERTYPE_ECPRI);
-    *(tagged ? &items->mask->vlan.inner_type : &items->mask->eth.type) = G_MAXUINT16;
-    return;
-  }
-  add(items, RTE_FLOW_ITEM_TYPE_ECPRI);
-  items->spec->ecpri.hdr.common.u32 = g_htonl(rule->ecpri_type.first << 16);
-  items->mask->ecpri.hdr.common.u32 = g_htonl(0xFF << 16);
-  if (dq_span_is_one(rule->ecpri_id)) {
-    items->spec->ecpri.hdr.type0.pc_id = g_htons(rule->ecpri_id.first);
-    items->mask->ecpri.hdr.type0.pc_id = G_MAXUINT16;
+    for (rule.vlan = given->vlan.first; rule.vlan <= given->vlan.last; rule.vlan++)
+      g_array_append_val(rules, rule);
   }
 }
 
-static void add_datagram(Items *items, const DqPattern *pattern, DqTests tests) {
-  const DqRule *rule = pattern->rule;
-  add_ip(items, pattern->ethertype, &rule->source, &rule->destination);
-  if (tests && dq_span_is_one(rule->ip_length) && pattern->ethertype == DQ_ETHERTYPE_IPV4) {
-    items->spec->ipv4.hdr.total_length = g_htons(rule->ip_length.first);
-    items->mask->ipv4.hdr.total_length = G_MAXUINT16;
-  } else if (tests && dq_span_is_one(rule->ip_length)) {
-    items->spec->ipv6.hdr.payload_len = g_htons(rule->ip_length.first - DQ_IPV6_HEADER);
-    items->mask->ipv6.hdr.payload_len = G_MAXUINT16;
-  }
-  add_udp(items, pattern->source_port, pattern->destination_port);
-  if (tests && rule->word_size) {
-    add(items, RTE_FLOW_ITEM_TYPE_RAW);
-    items->spec->raw = (struct rte_flow_item_raw){.relative = 1,
-                                                  .offset = (gint32)rule->word_offset,
-                                                  .length = rule->word_size,
-                                                  .pattern = (const guint8 *)&rule->word_value};
-    items->mask->raw = rte_flow_item_raw_mask;
-    items->mask->raw.pattern = (const guint8 *)&rule->word_mask;
-  }
+static void add_pattern(const DqDpdk *self, GArray *rules, DqPattern pattern, DqTests tests) {
+  const DqRule *given = pattern.rule;
+  const gboolean is_ecpri = pattern.ethertype == DQ_ETHERTYPE_ECPRI;
+  /* eCPRI has no addresses or ports to hash, and mlx5 refuses RSS on it. */
+  const guint queues = tests & DQ_TESTS_RSS && !is_ecpri ? given->queues : 1;
+  const DqDpdkRule rule = {.pattern = pattern,
+                           .tests = tests,
+                           .vlan = dq_span_is_one(given->vlan) ? given->vlan.first : DQ_UNTAGGED,
+                           .first_queue = given->first_queue,
+                           .queues = given->drop ? 0 : queues};
+  if (self->isolated && is_ecpri)
+    add_framings(rules, rule);
+  else if (self->isolated && !pattern.ethertype && !given->tunnel)
+    add_frames(rules, rule);
+  else
+    g_array_append_val(rules, rule);
 }
 
-static void describe(Items *items, const DqPattern *pattern, DqTests tests) {
-  const DqRule *rule = pattern->rule;
-  add(items, RTE_FLOW_ITEM_TYPE_ETH);
-  if (dq_span_is_one(rule->vlan)) {
-    add(items, RTE_FLOW_ITEM_TYPE_VLAN);
-    items->spec->vlan.tci = g_htons(rule->vlan.first);
-    items->mask->vlan.tci = g_htons(DQ_UNTAGGED - 1);
+static GArray *translate(const DqDpdk *self, const DqFlows *flows, DqTests tests,
+                         DqOffload *offload) {
+  g_autoptr(GArray) patterns = dq_patterns_new(flows, tests, offload);
+  GArray *rules = new_rules();
+  for (guint i = 0; i < patterns->len && rules->len <= MOST_RULES; i++) {
+    DqPattern pattern = g_array_index(patterns, DqPattern, i);
+    /* This one wants a priority for each. Others have only a few. */
+    pattern.priority = dq_dpdk_is(self, "net_tap") ? i : pattern.priority;
+    add_pattern(self, rules, pattern, tests);
   }
-  if (rule->tunnel)
-    add_tunnel(items, pattern);
-  if (pattern->ethertype == DQ_ETHERTYPE_ECPRI)
-    add_ecpri(items, rule, tests);
-  else if (pattern->ethertype)
-    add_datagram(items, pattern, tests);
-}
-
-/* Both return why the NIC refuses, or NULL. */
-
-static const char *create(DqDpdk *self, Items *items, guint priority, const DqRule *rule,
-                          DqTests tests) {
-  static const Fields nothing;
-  guint16 queues[DQ_MAX_QUEUES];
-  for (guint i = 0; i < rule->queues; i++)
-    queues[i] = (rule->first_queue + i) % self->nic.rx_queues;
-  const struct rte_flow_action_queue one = {queues[0]};
-  const struct rte_flow_action_rss several = {RTE_ETH_HASH_FUNCTION_TOEPLITZ,
-                                              rule->tunnel ? 2 : 0,
-                                              RTE_ETH_RSS_UDP,
-                                              DQ_RSS_KEY_SIZE,
-                                              rule->queues,
-                                              dq_rss_key,
-                                              queues};
-  struct rte_flow_action actions[] = {{RTE_FLOW_ACTION_TYPE_QUEUE, &one}, {0}};
-  struct rte_flow_error failure = {0};
-  if (rule->drop)
-    actions[0] = (struct rte_flow_action){RTE_FLOW_ACTION_TYPE_DROP};
-  else if (tests && rule->queues > 1)
-    actions[0] = (struct rte_flow_action){RTE_FLOW_ACTION_TYPE_RSS, &several};
-  for (guint i = 0; i < items->count; i++)
-    if (memcmp((const guint8 *)&items->masks[i], (const guint8 *)&nothing, sizeof nothing) == 0)
-      items->items[i].spec = items->items[i].mask = NULL;
-  const struct rte_flow_attr attributes = {.priority = priority, .ingress = 1};
-  if (!rte_flow_create(self->port, &attributes, items->items, actions, &failure))
-    return failure.message ? failure.message : rte_strerror(rte_errno);
-  self->has_rules = TRUE;
-  return NULL;
+  return rules;
 }
 
 static void flush(DqDpdk *self) {
@@ -163,27 +95,120 @@ static void flush(DqDpdk *self) {
   self->has_rules = FALSE;
 }
 
-static const char *create_all(DqDpdk *self, const DqFlows *flows, DqTests tests,
-                              DqOffload *offload) {
-  g_autoptr(GArray) patterns = dq_patterns_new(flows, tests, offload);
-  const char *refusal = patterns->len > MOST_PATTERNS ? "they are too many" : NULL;
-  flush(self);
-  for (guint i = 0; i < patterns->len && !refusal; i++) {
-    const DqPattern *pattern = &g_array_index(patterns, DqPattern, i);
-    Items items = {0};
-    describe(&items, pattern, tests);
-    /* This one wants a priority for each. Others have only a few. */
-    refusal = create(self, &items, dq_dpdk_is(self, "net_tap") ? i : pattern->priority,
-                     pattern->rule, tests);
-  }
+/* This and the functions that call it return why the NIC refuses, or NULL. */
+static const char *give(DqDpdk *self, const GArray *rules, gboolean only_asks) {
+  const char *refusal = rules->len > MOST_RULES ? "they are too many" : NULL;
+  if (!only_asks)
+    flush(self);
+  for (guint i = 0; i < rules->len && !refusal; i++)
+    refusal = dq_dpdk_give_rule(self, &g_array_index(rules, DqDpdkRule, i), only_asks);
   return refusal;
 }
 
-static const char *create_for_all(DqDpdk *self, gboolean drop) {
-  Items items = {0};
-  add(&items, RTE_FLOW_ITEM_TYPE_ETH);
+static const char *give_flows(DqDpdk *self, const DqFlows *flows, DqTests tests, gboolean only_asks,
+                              DqOffload *offload) {
+  g_autoptr(GArray) rules = translate(self, flows, tests, offload);
+  return give(self, rules, only_asks);
+}
+
+/* The tests that the NIC may lack, and that @flows has. */
+static DqTests list_tests(const DqFlows *flows) {
+  DqTests tests = DQ_TESTS_BASIC;
+  for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++)
+    tests |= (rule->queues > 1 ? DQ_TESTS_RSS : 0) |
+             (dq_span_is_one(rule->ecpri_type) ? DQ_TESTS_ECPRI : 0) |
+             (dq_span_is_one(rule->ip_length) ? DQ_TESTS_IP_LENGTH : 0) |
+             (rule->word_size ? DQ_TESTS_WORD : 0);
+  return tests;
+}
+
+/* Those of the @wanted tests that the NIC accepts, each tried by itself. */
+static DqTests find_tests(DqDpdk *self, const DqFlows *flows, DqTests wanted, gboolean only_asks) {
+  DqTests found = DQ_TESTS_BASIC;
+  DqOffload offload;
+  for (DqTests test = 1; test <= wanted; test <<= 1)
+    if (wanted & test && !give_flows(self, flows, found | test, only_asks, &offload))
+      found |= test;
+  return found;
+}
+
+/* Asking disturbs no traffic, so it comes first. A driver can still refuse what it has agreed to,
+ * as mlx5 does if the firmware has no parser for eCPRI. */
+static const char *give_most(DqDpdk *self, const DqFlows *flows, DqOffload *offload) {
+  const DqTests agreed = find_tests(self, flows, list_tests(flows), TRUE);
+  const char *refusal = give_flows(self, flows, agreed, FALSE, offload);
+  if (refusal && agreed)
+    refusal = give_flows(self, flows, find_tests(self, flows, agreed, FALSE), FALSE, offload);
+  return refusal;
+}
+
+/* The user's patterns, all with one action so that they need no priorities. With 1 for @queues they
+ * go to the first queue, and with 0 they are dropped. */
+static const char *give_unordered(DqDpdk *self, const DqFlows *flows, guint queues) {
+  g_autoptr(GArray) ordered = translate(self, flows, DQ_TESTS_BASIC, &(DqOffload){0});
+  g_autoptr(GArray) rules = new_rules();
+  if (ordered->len > MOST_RULES)
+    return "they are too many";
+  for (guint i = 0; i < ordered->len; i++) {
+    DqDpdkRule rule = g_array_index(ordered, DqDpdkRule, i);
+    rule.pattern.priority = rule.first_queue = 0;
+    rule.queues = queues;
+    if (!rule.pattern.rule->drop || queues == 0)
+      g_array_append_val(rules, rule);
+  }
+  return give(self, rules, FALSE);
+}
+
+/* All packets of the protocols that the user's rules look at go to the first queue. */
+static const char *give_protocols(DqDpdk *self, const DqFlows *flows) {
+  g_autoptr(GArray) rules = new_rules();
+  const DqDpdkRule all = {.pattern.rule = &any, .vlan = DQ_UNTAGGED, .queues = 1};
+  guint kinds = 0;
+  for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++) {
+    if (rule->drop)
+      continue;
+    if (rule->tunnel)
+      kinds |= rule->tunnel == DQ_TUNNEL_VXLAN ? KIND(UDP) : KIND(GRE);
+    else if (rule->kinds & KIND(OTHER) && dq_span_holds(rule->length, 0))
+      add_frames(rules, (DqDpdkRule){.pattern.rule = rule, .vlan = DQ_UNTAGGED, .queues = 1});
+    else
+      kinds |= rule->kinds;
+  }
+  add_kinds(rules, all, kinds);
+  return give(self, rules, FALSE);
+}
+
+static const char *drop_all(DqDpdk *self, const DqFlows *flows) {
+  if (self->isolated)
+    return give_unordered(self, flows, 0);
   flush(self);
-  return create(self, &items, 0, &(DqRule){.queues = 1, .drop = drop}, DQ_TESTS_BASIC);
+  return dq_dpdk_give_rule(self, &(DqDpdkRule){.pattern.rule = &any, .vlan = DQ_UNTAGGED}, FALSE);
+}
+
+/* Has the NIC deliver all that the rules may take, for software to apply them. */
+static gboolean fall_back(DqDpdk *self, const DqFlows *flows, const char *refusal, char **why,
+                          GError **error) {
+  /* The refusal may be the driver's own text, which its next call can overwrite. */
+  g_autofree char *reason = g_strdup_printf("dpdk://%s refuses them (%s)", self->name, refusal);
+  if (!self->isolated)
+    flush(self);
+  if (!self->isolated || (self->offload != DQ_OFFLOAD_OFF && !give_unordered(self, flows, 1))) {
+    *why = g_steal_pointer(&reason);
+    return TRUE;
+  }
+  *why = g_strconcat(reason,
+                     ". It takes all packets of their protocols from the kernel, and with "
+                     "UDP that includes DNS and NTP",
+                     NULL);
+  if (!(refusal = give_protocols(self, flows)))
+    return TRUE;
+  g_set_error(
+      error, DQ_ERROR, DQ_ERROR_FAILED,
+      "dpdk://%s takes no flow rule (%s). Run as root, or set isolate=false, which takes ARP "
+      "and SSH on this port from the kernel.",
+      self->name, refusal);
+  flush(self);
+  return FALSE;
 }
 
 gboolean dq_dpdk_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, char **why,
@@ -192,19 +217,14 @@ gboolean dq_dpdk_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, c
   const char *refusal = "offload=off";
   if (self->offload != DQ_OFFLOAD_OFF && flows->drop_all) {
     *offload = DQ_OFFLOAD_HARDWARE;
-    refusal = create_for_all(self, TRUE);
+    refusal = drop_all(self, flows);
   } else if (self->offload != DQ_OFFLOAD_OFF && (!flows->trivial || self->isolated)) {
-    refusal = create_all(self, flows, DQ_TESTS_ALL, offload);
-    refusal = refusal ? create_all(self, flows, DQ_TESTS_BASIC, offload) : NULL;
+    refusal = give_most(self, flows, offload);
   }
   if (!refusal && *offload == DQ_OFFLOAD_MIXED)
     *why = g_strdup_printf("dpdk://%s lacks some of their tests", self->name);
   if (!refusal)
     return TRUE;
   *offload = DQ_OFFLOAD_SOFTWARE;
-  *why = g_strdup_printf("dpdk://%s refuses them (%s)", self->name, refusal);
-  flush(self);
-  return !self->isolated || !(refusal = create_for_all(self, FALSE)) ||
-         dq_fail(error, DQ_ERROR_FAILED, "dpdk://%s takes no flow rule (%s). Set isolate=false.",
-                 self->name, refusal);
+  return fall_back(self, flows, refusal, why, error);
 }

@@ -3,70 +3,20 @@
 #include "engines/dpdk/dpdk.h"
 #include "engines/dpdk/eal.h"
 
-#include "base/lock.h"
-
 #include <rte_errno.h>
-#include <unistd.h>
 
-#define MOST_REGIONS 64
-
-/* Registration is for the process, and mapping for each device. */
-static GMutex registry_lock;
-static GHashTable *registered;
-
-static gboolean register_region(DqRegion *region, int change) {
-  DQ_LOCK(&registry_lock);
-  registered = registered ? registered : g_hash_table_new(NULL, NULL);
-  int users = GPOINTER_TO_INT(g_hash_table_lookup(registered, region));
-  if (users == 0 && rte_extmem_register(region->data, region->size, NULL, 0, getpagesize()) != 0)
-    return FALSE;
-  g_hash_table_insert(registered, region, GINT_TO_POINTER(users + change));
-  if (users + change == 0) {
-    rte_extmem_unregister(region->data, region->size);
-    g_hash_table_remove(registered, region);
-  }
-  return TRUE;
+/* mlx5 registers the pages in which a pool's buffers start, and no others. So each pool has whole
+ * pages of a region, and its buffers end where the last page does. */
+static gsize part_size(guint count, guint size) {
+  return dq_round_up((gsize)count * size, DQ_DPDK_PAGE);
 }
 
-static gboolean map_region(DqDpdk *self, DqRegion *region) {
-  if (rte_eal_iova_mode() != RTE_IOVA_VA || !register_region(region, 1))
-    return FALSE;
-  if (rte_dev_dma_map(self->info.device, region->data, (guintptr)region->data, region->size) == 0 ||
-      rte_errno == EEXIST)
-    return TRUE;
-  register_region(region, -1);
-  return FALSE;
+static guint8 *find_buffers(const DqRegion *region, guint index, guint count, guint size) {
+  const gsize skipped = -(guintptr)region->data % DQ_DPDK_PAGE;
+  return region->data + skipped + (index + 1) * part_size(count, size) - (gsize)count * size;
 }
 
-/* A virtual device is the CPU, which reaches all host memory and no other. */
-gboolean dq_dpdk_attach(DqDpdk *self, DqRegion *region) {
-  gpointer attached;
-  if (!self->is_pci)
-    return region->memory.kind != DQ_MEMORY_DEVICE;
-  DQ_LOCK(&self->lock);
-  if (g_hash_table_lookup_extended(self->regions, region, NULL, &attached))
-    return attached != NULL;
-  if (g_hash_table_size(self->regions) == MOST_REGIONS)
-    return FALSE;
-  attached = map_region(self, region) ? region : NULL;
-  g_hash_table_insert(self->regions, dq_region_ref(region), attached);
-  return attached != NULL;
-}
-
-void dq_dpdk_unmap_all(DqDpdk *self) {
-  GHashTableIter all;
-  DqRegion *region;
-  g_hash_table_iter_init(&all, self->regions);
-  while (g_hash_table_iter_next(&all, NULL, (gpointer *)&region)) {
-    if (region) {
-      rte_dev_dma_unmap(self->info.device, region->data, (guintptr)region->data, region->size);
-      register_region(region, -1);
-    }
-  }
-  g_hash_table_remove_all(self->regions);
-}
-
-/* With @outside, its buffers are the @index-th equal part of that. Only one thread takes from a
+/* With @outside, its buffers lie in the @index-th part of that. Only one thread takes from a
  * pool, and one gives back, so the ring is safe from preemption and needs no cache. */
 static struct rte_mempool *make_pool(DqDpdk *self, guint count, guint size, DqRegion *outside,
                                      guint index, gboolean is_for_rx, GError **error) {
@@ -77,8 +27,11 @@ static struct rte_mempool *make_pool(DqDpdk *self, guint count, guint size, DqRe
   const int node = rte_eth_dev_socket_id(self->port);
   struct rte_mempool *pool;
   if (outside) {
-    guint8 *part = outside->data + (gsize)index * count * size;
-    struct rte_pktmbuf_extmem memory = {part, (guintptr)part, (gsize)count * size, size};
+    guint8 *part = find_buffers(outside, index, count, size);
+    const struct rte_pktmbuf_extmem memory = {.buf_ptr = part,
+                                              .buf_iova = (guintptr)part,
+                                              .buf_len = (gsize)count * size,
+                                              .elt_size = size};
     pool = rte_pktmbuf_pool_create_extbuf(name, count, 0, 0, size, node, &memory, 1);
   } else {
     /* A stack gives back the buffers that are still in the cache. Not every DPDK has its driver. */
@@ -95,10 +48,13 @@ static struct rte_mempool *make_pool(DqDpdk *self, guint count, guint size, DqRe
   return pool;
 }
 
-/* FALSE without an error means that the NIC cannot use such memory. */
-static gboolean make_region(DqDpdk *self, DqMemory memory, gsize size, DqRegion **region,
-                            GError **error) {
-  *region = dq_region_new(memory, dq_round_up(size, 2 * DQ_MIB), error);
+/* For @count buffers of @size bytes on each queue. FALSE without an error means that the NIC cannot
+ * use such memory. */
+static gboolean make_region(DqDpdk *self, DqMemory memory, guint count, guint size,
+                            DqRegion **region, GError **error) {
+  /* An allocation need not start at a page, so it has one to spare. */
+  const gsize total = self->nic.rx_queues * part_size(count, size) + DQ_DPDK_PAGE;
+  *region = dq_region_new(memory, dq_round_up(total, 2 * DQ_MIB), error);
   if (*region && !dq_dpdk_attach(self, *region))
     g_clear_pointer(region, dq_region_unref);
   return *region != NULL;
@@ -108,35 +64,60 @@ static guint head_size(guint split) {
   return dq_round_up(RTE_PKTMBUF_HEADROOM + split, RTE_CACHE_LINE_SIZE);
 }
 
+/* Why the device cannot fill the plan's memory, as far as that is known beforehand, or NULL. */
+static const char *find_obstacle(const DqDpdk *self, const DqNicPlan *plan) {
+  const struct rte_eth_rxseg_capa *parts = &self->info.rx_seg_capa;
+  const gboolean on_device = plan->memory.kind == DQ_MEMORY_DEVICE;
+  if (dq_dpdk_is(self, "net_ring") || dq_dpdk_is(self, "net_af_xdp"))
+    return "It brings buffers of its own";
+  if (on_device && !(self->info.rx_queue_offload_capa & RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT &&
+                     parts->max_nseg >= 2 && parts->multi_pools && parts->offset_allowed))
+    return dq_dpdk_is_mlx5(self)
+               ? "It does not split frames with mprq_en. Leave that argument out"
+               : "Its driver cannot split frames at a fixed length. Try memory=pinned";
+  /* The gap for a head is the buffer's headroom. */
+  if (on_device && plan->split > RTE_PKTMBUF_HEADROOM)
+    return "Set header-size to at most " G_STRINGIFY(RTE_PKTMBUF_HEADROOM);
+  if (!dq_dpdk_takes_addresses(self))
+    return "DPDK runs on physical addresses. Turn the IOMMU on, and bind the port to vfio-pci";
+  return NULL;
+}
+
+/* Returns why the device refuses the memory, or NULL. That counts only without an error. */
+static const char *make_regions(DqDpdk *self, const DqNicPlan *plan, guint count, GError **error) {
+  static const char *const locked = "It cannot lock that memory. Run `ulimit -l unlimited`";
+  const DqMemory pinned = {
+      .kind = DQ_MEMORY_PINNED, .node = plan->memory.node, .gpu = plan->memory.gpu};
+  const gboolean on_device = plan->memory.kind == DQ_MEMORY_DEVICE;
+  if (on_device && !make_region(self, pinned, count, head_size(plan->split), &self->heads, error))
+    return locked;
+  /* DPDK does not register memory by dma-buf. */
+  if (!make_region(self, plan->memory, count, self->buffer_size, &self->nic.region, error))
+    return on_device ? "It cannot register the GPU's memory. Run `modprobe nvidia-peermem`, lower "
+                       "pool-size to fit the GPU's BAR1, or set memory=pinned"
+                     : locked;
+  self->nic.split = on_device ? plan->split : 0;
+  return NULL;
+}
+
 /* Pinned and device memory are attached where the device can fill them. */
 static gboolean choose_memory(DqDpdk *self, const DqNicPlan *plan, guint count, GError **error) {
-  DqNic *nic = &self->nic;
-  const gsize buffers = (gsize)count * nic->rx_queues;
-  const DqMemory pinned = {DQ_MEMORY_PINNED, plan->memory.node, plan->memory.gpu};
-  const struct rte_eth_rxseg_capa *parts = &self->info.rx_seg_capa;
-  /* The gap for a head is the buffer's headroom. */
-  const gboolean splits = self->info.rx_queue_offload_capa & RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT &&
-                          parts->max_nseg >= 2 && parts->multi_pools && parts->offset_allowed &&
-                          plan->split <= RTE_PKTMBUF_HEADROOM;
   g_autoptr(GError) failure = NULL;
-  nic->memory = plan->memory;
-  if (plan->memory.kind == DQ_MEMORY_DEVICE && splits &&
-      make_region(self, pinned, buffers * head_size(plan->split), &self->heads, &failure) &&
-      make_region(self, plan->memory, buffers * self->buffer_size, &nic->region, &failure))
-    nic->split = plan->split;
-  /* These two do not fill the buffers of the pool that they are given. */
-  if (plan->memory.kind == DQ_MEMORY_PINNED && !dq_dpdk_is(self, "net_ring") &&
-      !dq_dpdk_is(self, "net_af_xdp"))
-    make_region(self, plan->memory, buffers * self->buffer_size, &nic->region, &failure);
+  self->nic.memory = plan->memory;
+  if (plan->memory.kind != DQ_MEMORY_PINNED && plan->memory.kind != DQ_MEMORY_DEVICE)
+    return TRUE;
+  const char *obstacle = find_obstacle(self, plan);
+  obstacle = obstacle ? obstacle : make_regions(self, plan, count, &failure);
   if (failure) {
     g_propagate_error(error, g_steal_pointer(&failure));
     return FALSE;
   }
-  if (plan->memory.gpu && !nic->region) {
-    nic->memory = DQ_HOST_MEMORY;
-    dq_report_notice(plan->report, DQ_NOTICE_INFO,
-                     "Packets are copied on their way, because dpdk://%s cannot fill %s memory.",
-                     self->name, dq_memory_name(plan->memory.kind));
+  if (obstacle) {
+    self->nic.memory = DQ_HOST_MEMORY;
+    dq_report_notice(
+        plan->report, DQ_NOTICE_INFO,
+        "Packets are copied on their way, because dpdk://%s cannot fill %s memory. %s.", self->name,
+        dq_memory_name(plan->memory.kind), obstacle);
   }
   return TRUE;
 }
@@ -150,6 +131,8 @@ gboolean dq_dpdk_make_pools(DqDpdk *self, const DqNicPlan *plan, GError **error)
   for (guint i = 0; i < nic->rx_queues; i++) {
     DqDpdkRx *rx = &self->rx[i];
     rx->pool = make_pool(self, count, self->buffer_size, nic->region, i, TRUE, error);
+    /* There are no more heads than payloads. mlx5 loses a frame, uncounted, if it gets a new buffer
+     * for the head and then none for the rest. */
     if (rx->pool && nic->split)
       rx->heads = make_pool(self, count, head_size(nic->split), self->heads, i, TRUE, error);
     if (!rx->pool || (nic->split && !rx->heads))

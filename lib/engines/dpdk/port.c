@@ -4,14 +4,15 @@
 #include "engines/dpdk/eal.h"
 
 #include "base/lock.h"
+#include "base/sysfs.h"
 
-#include <linux/if_packet.h>
+#include <rte_flow.h>
 #include <rte_mbuf_dyn.h>
 #include <rte_pci.h>
 #include <rte_version.h>
-#include <sys/socket.h>
 
 #define DEFAULT_MTU 9000
+#define MELLANOX 0x15b3 /* Its PCI vendor id. */
 #define TX_RING 1024
 #define SLOT_OVERHEAD 96 /* Of net_af_packet's ring. */
 
@@ -63,10 +64,44 @@ static void choose_sizes(DqDpdk *self, const DqNicPlan *plan) {
                       RTE_PKTMBUF_HEADROOM;
 }
 
+/* A port that the kernel has too must leave it what no rule takes. Otherwise DPDK gets the
+ * broadcasts and all that is sent to the port's address, even if it only sends. */
+static gboolean isolate(DqDpdk *self, const DqNicPlan *plan, GError **error) {
+  struct rte_flow_error failure = {0};
+  if (!self->is_pci || !self->nic.ifindex || (plan->queues && !plan->isolate))
+    return TRUE;
+  if (rte_flow_isolate(self->port, 1, &failure) != 0)
+    return dq_fail(error, DQ_ERROR_FAILED,
+                   "dpdk://%s cannot be isolated (%s), so it would take ARP and SSH from the "
+                   "kernel. Use xdp://, or set isolate=false on a daqirisrc to accept that.",
+                   self->name, failure.message ? failure.message : "its driver gives no reason");
+  self->isolated = TRUE;
+  if (plan->queues && plan->offload == DQ_OFFLOAD_OFF)
+    dq_report_notice(plan->report, DQ_NOTICE_INFO,
+                     "With offload=off, dpdk://%s takes all UDP from the kernel, also DNS and NTP.",
+                     self->name);
+  else if (plan->queues)
+    dq_nic_mention_fragments(plan->report);
+  return TRUE;
+}
+
+/* An E810 accepts a rule with several queues, but spreads packets by the port's own hash and key.
+ * Fragments are not hashed, so those of one datagram stay on one queue. */
+static void choose_hash(DqDpdk *self, struct rte_eth_conf *config) {
+  const guint64 types = self->info.flow_type_rss_offloads & RTE_ETH_RSS_UDP;
+  if (!self->is_pci || self->nic.rx_queues == 1 || self->offload == DQ_OFFLOAD_OFF || !types)
+    return;
+  memcpy(self->rss_key, dq_rss_key, DQ_RSS_KEY_SIZE);
+  config->rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+  config->rx_adv_conf.rss_conf =
+      (struct rte_eth_rss_conf){.rss_key = self->info.hash_key_size ? self->rss_key : NULL,
+                                .rss_key_len = self->info.hash_key_size,
+                                .rss_hf = types};
+}
+
 static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
   DqNic *nic = &self->nic;
   const struct rte_eth_dev_info *info = &self->info;
-  guint64 ticks;
   /* A virtual device's MTU is the kernel's business, or nobody's. */
   struct rte_eth_conf config = {.rxmode.mtu = self->is_pci ? nic->mtu : 0};
   config.txmode.offloads =
@@ -78,29 +113,29 @@ static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
     config.rxmode.offloads |= info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
   if (nic->split)
     config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT | RTE_ETH_RX_OFFLOAD_SCATTER;
-  if (info->rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP &&
-      rte_eth_read_clock(self->port, &ticks) != -ENOTSUP &&
-      rte_mbuf_dyn_rx_timestamp_register(&self->time_offset, &self->time_flag) == 0)
-    config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
-  /* Only these share a port with the kernel, and leave it what no rule takes. */
-  if ((plan->isolate || !plan->queues) && plan->offload != DQ_OFFLOAD_OFF && nic->ifindex &&
-      self->is_pci)
-    self->isolated = rte_flow_isolate(self->port, 1, &(struct rte_flow_error){0}) == 0;
-  if (self->isolated && plan->queues)
-    dq_nic_mention_fragments(plan->report);
+  choose_hash(self, &config);
   int result = rte_eth_dev_configure(self->port, nic->rx_queues, nic->tx_queues, &config);
+  /* Timestamps cost a ConnectX the compression of its completions, so they are on only if they can
+   * be used. That shows only once the port is configured. */
+  if (result == 0 && plan->queues && dq_dpdk_find_clock(self, plan->report)) {
+    config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
+    result = rte_eth_dev_configure(self->port, nic->rx_queues, nic->tx_queues, &config);
+  }
   return result == 0 || fail(self, "configure", result, error);
 }
 
 static gboolean set_up_queues(DqDpdk *self, GError **error) {
   DqNic *nic = &self->nic;
   const int node = rte_eth_dev_socket_id(self->port);
-  guint16 rx_ring = nic->ring, tx_ring = TX_RING;
+  /* A split frame takes two descriptors. */
+  guint16 rx_ring = nic->ring * (nic->split ? 2 : 1), tx_ring = TX_RING;
   int result = rte_eth_dev_adjust_nb_rx_tx_desc(self->port, &rx_ring, &tx_ring);
   self->tx_ring = tx_ring;
   for (guint i = 0; i < nic->rx_queues && result == 0; i++) {
-    union rte_eth_rxseg segments[] = {{.split = {self->rx[i].heads, nic->split}},
-                                      {.split = {self->rx[i].pool, 0, RTE_PKTMBUF_HEADROOM}}};
+    union rte_eth_rxseg segments[] = {{.split = {.mp = self->rx[i].heads, .length = nic->split}},
+                                      {.split = {.mp = self->rx[i].pool,
+                                                 .length = self->buffer_size - RTE_PKTMBUF_HEADROOM,
+                                                 .offset = RTE_PKTMBUF_HEADROOM}}};
     struct rte_eth_rxconf config = self->info.default_rxconf;
     if (nic->split) {
       config.offloads = RTE_ETH_RX_OFFLOAD_BUFFER_SPLIT | RTE_ETH_RX_OFFLOAD_SCATTER;
@@ -115,23 +150,13 @@ static gboolean set_up_queues(DqDpdk *self, GError **error) {
   return result == 0 || fail(self, "set up the queues of", result, error);
 }
 
-static void start_clock(DqDpdk *self) {
-  int result = rte_eth_read_clock(self->port, &self->first.ticks);
-  self->first.time = dq_wall_time();
-  g_usleep(10000);
-  result |= rte_eth_read_clock(self->port, &self->last.ticks);
-  self->last.time = dq_wall_time();
-  if (result != 0 || self->last.ticks == self->first.ticks)
-    self->time_flag = 0;
-}
-
 static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   DqDpdk *self = (DqDpdk *)nic;
   self->offload = plan->offload;
   self->receives = plan->queues > 0;
   choose_sizes(self, plan);
-  if (!dq_dpdk_make_pools(self, plan, error) || !configure(self, plan, error) ||
-      !set_up_queues(self, error))
+  if (!isolate(self, plan, error) || !dq_dpdk_make_pools(self, plan, error) ||
+      !configure(self, plan, error) || !set_up_queues(self, error))
     return FALSE;
   /* A ConnectX has the CPU copy short segments, unless this flag exists as it starts. */
   const int bit =
@@ -147,23 +172,11 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   /* A group that the kernel joins does not reach DPDK's queues. */
   if (plan->queues && (!nic->ifindex || (self->is_pci && !self->isolated)))
     rte_eth_allmulticast_enable(self->port);
-  if (self->time_flag)
-    start_clock(self);
+  if (self->clock.flag)
+    dq_dpdk_start_clock(self, plan->report);
+  if (plan->queues)
+    dq_dpdk_watch_discards(self);
   return TRUE;
-}
-
-static guint64 overflows(DqNic *nic) {
-  DqDpdk *self = (DqDpdk *)nic;
-  DQ_LOCK(&self->lock);
-  struct rte_eth_stats counts = {0};
-  rte_eth_stats_get(self->port, &counts);
-  for (guint i = 0; i < self->sockets->len; i++) {
-    struct tpacket_stats since = {0};
-    getsockopt(g_array_index(self->sockets, int, i), SOL_PACKET, PACKET_STATISTICS, &since,
-               &(socklen_t){sizeof since});
-    self->socket_drops += since.tp_drops;
-  }
-  return counts.imissed + counts.ierrors + self->socket_drops;
 }
 
 static gboolean is_up(DqNic *nic) {
@@ -179,13 +192,14 @@ static void stop(DqNic *nic) {
   guint16 other;
   if (!self->open)
     return;
+  dq_dpdk_unwatch_discards(self);
   DQ_LOCK(&ports_lock);
   if (self->has_rules)
     rte_flow_flush(self->port, &(struct rte_flow_error){0});
   rte_eth_dev_stop(self->port);
   for (guint i = 0; i < DQ_DPDK_TX_QUEUES; i++)
     dq_dpdk_end_loan(&self->tx[i]);
-  dq_dpdk_unmap_all(self);
+  dq_dpdk_detach_all(self);
   rte_eth_dev_close(self->port);
   self->open = FALSE;
   taken[self->port] = FALSE;
@@ -199,34 +213,47 @@ static void free_dpdk(DqNic *nic) {
   DqDpdk *self = (DqDpdk *)nic;
   dq_dpdk_free_memory(self);
   g_hash_table_unref(self->regions);
-  g_array_unref(self->sockets);
-  g_mutex_clear(&self->lock);
+  g_array_unref(self->drops.sockets);
+  g_mutex_clear(&self->drops.lock);
+  g_mutex_clear(&self->clock.lock);
+  g_mutex_clear(&self->regions_lock);
   g_free(self->name);
   g_free(self);
 }
 
-/* The process's packet sockets that are not among those @known. */
-static GArray *find_packet_sockets(const GArray *known) {
-  GArray *found = g_array_new(FALSE, FALSE, sizeof(int));
-  g_autoptr(GDir) folder = g_dir_open("/proc/self/fd", 0, NULL);
-  for (const char *name; folder && (name = g_dir_read_name(folder));) {
-    int fd = (int)g_ascii_strtoll(name, NULL, 10), family = 0;
-    getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof family});
-    for (guint i = 0; known && i < known->len; i++)
-      family = g_array_index(known, int, i) == fd ? 0 : family;
-    if (family == AF_PACKET)
-      g_array_append_val(found, fd);
+/* A port usually has its device's name, but that of a bonded ConnectX has a longer one. */
+static gboolean find_port(const char *device, guint16 *port) {
+  struct rte_eth_dev_info info;
+  if (rte_eth_dev_get_port_by_name(device, port) == 0)
+    return TRUE;
+  RTE_ETH_FOREACH_DEV(*port) {
+    if (rte_eth_dev_info_get(*port, &info) == 0 && g_str_equal(rte_dev_name(info.device), device))
+      return TRUE;
   }
-  return found;
+  return FALSE;
 }
 
-static gboolean explain_probe(DqDpdk *self, const char *device, GError **error) {
+/* In sysfs, or in the folder that DPDK is told to read in its place. */
+static char *pci_path(const char *address) {
+  const char *folder = g_getenv("SYSFS_PCI_DEVICES");
+  return g_build_filename(folder ? folder : "/sys/bus/pci/devices", address, NULL);
+}
+
+/* @path is that of a PCI device, or NULL. */
+static gboolean explain_probe(DqDpdk *self, const char *device, const char *path, GError **error) {
   g_autofree char *log = dq_eal_take_log();
-  if (self->is_pci)
+  if (path && dq_sysfs_number(path, "vendor") == MELLANOX)
     return dq_fail(error, DQ_ERROR_NOT_FOUND,
-                   "DPDK cannot use %s (%s). As root, run: modprobe vfio-pci; dpdk-devbind.py "
-                   "--bind=vfio-pci %s. A ConnectX keeps its driver, and needs librte-net-mlx5.",
-                   device, log, device);
+                   "DPDK cannot use %s (%s). A ConnectX keeps its kernel driver. Install "
+                   "librte-net-mlx5 and ibverbs-providers, and as root run: modprobe mlx5_ib",
+                   device, log);
+  if (path)
+    return dq_fail(
+        error, DQ_ERROR_NOT_FOUND,
+        "DPDK cannot use %s (%s). Install its driver (apt search librte-net), and for an "
+        "E810 /lib/firmware/intel/ice/ddp/ice.pkg, uncompressed. As root, run: modprobe "
+        "vfio-pci; dpdk-devbind.py --bind=vfio-pci %s",
+        device, log, device);
   return dq_fail(error, DQ_ERROR_NOT_FOUND,
                  "DPDK cannot make the device %s (%s). Check its name and arguments, run as root, "
                  "and install its driver (apt search librte-net).",
@@ -240,7 +267,7 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
   self->is_pci = rte_pci_addr_parse(device, &address) == 0;
   if (self->is_pci)
     rte_pci_device_name(&address, full, sizeof full);
-  g_autofree char *path = self->is_pci ? g_strconcat("/sys/bus/pci/devices/", full, NULL) : NULL;
+  g_autofree char *path = self->is_pci ? pci_path(full) : NULL;
   if (path && !g_file_test(path, G_FILE_TEST_EXISTS))
     return dq_fail(error, DQ_ERROR_NOT_FOUND,
                    "uri=dpdk://%s: there is no such PCI device. `lspci -D` lists them.",
@@ -250,21 +277,21 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
 
   DQ_LOCK(&ports_lock);
   const char *port_name = self->is_pci ? full : device;
-  g_autoptr(GArray) before = find_packet_sockets(NULL);
-  if (rte_eth_dev_get_port_by_name(port_name, &self->port) == 0 && taken[self->port])
+  g_autoptr(GArray) before = dq_dpdk_find_packet_sockets(NULL);
+  if (find_port(port_name, &self->port) && taken[self->port])
     return dq_fail(error, DQ_ERROR_BUSY,
                    "dpdk://%s is in use under another uri. Spell it the same on every element.",
                    self->name);
-  if (rte_eth_dev_get_port_by_name(port_name, &self->port) != 0 &&
-      (rte_dev_probe(self->name) != 0 || rte_eth_dev_get_port_by_name(port_name, &self->port) != 0))
-    return explain_probe(self, device, error);
+  if (!find_port(port_name, &self->port) &&
+      (rte_dev_probe(self->name) != 0 || !find_port(port_name, &self->port)))
+    return explain_probe(self, device, path, error);
   self->open = TRUE;
   taken[self->port] = TRUE;
   int result = rte_eth_dev_info_get(self->port, &self->info);
   if (result == 0 && dq_dpdk_is(self, "net_af_packet") &&
       RTE_VERSION < RTE_VERSION_NUM(25, 3, 0, 0)) {
-    g_array_unref(self->sockets);
-    self->sockets = find_packet_sockets(before);
+    g_array_unref(self->drops.sockets);
+    self->drops.sockets = dq_dpdk_find_packet_sockets(before);
   }
   return result == 0 || fail(self, "query", result, error);
 }
@@ -278,19 +305,26 @@ static char *complete_devargs(const char *name) {
 }
 
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
-  static const DqNicOps ops = {start,           stop,
-                               free_dpdk,       dq_dpdk_receive,
-                               dq_dpdk_release, NULL,
-                               overflows,       dq_dpdk_program,
-                               dq_dpdk_send,    dq_dpdk_reaches,
-                               dq_dpdk_is_idle, is_up};
+  static const DqNicOps ops = {.start = start,
+                               .stop = stop,
+                               .free = free_dpdk,
+                               .receive = dq_dpdk_receive,
+                               .release = dq_dpdk_release,
+                               .overflows = dq_dpdk_count_drops,
+                               .program = dq_dpdk_program,
+                               .send = dq_dpdk_send,
+                               .reaches = dq_dpdk_reaches,
+                               .is_idle = dq_dpdk_is_idle,
+                               .is_up = is_up};
   DqDpdk *self = g_new(DqDpdk, 1);
   *self =
-      (DqDpdk){{&ops},
-               complete_devargs(name),
+      (DqDpdk){.nic.ops = &ops,
+               .name = complete_devargs(name),
                .regions = g_hash_table_new_full(NULL, NULL, (GDestroyNotify)dq_region_unref, NULL),
-               .sockets = g_array_new(FALSE, FALSE, sizeof(int))};
-  g_mutex_init(&self->lock);
+               .drops.sockets = g_array_new(FALSE, FALSE, sizeof(int))};
+  g_mutex_init(&self->regions_lock);
+  g_mutex_init(&self->clock.lock);
+  g_mutex_init(&self->drops.lock);
   if (!probe(self, settings, error)) {
     stop(&self->nic);
     free_dpdk(&self->nic);
