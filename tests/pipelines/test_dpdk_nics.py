@@ -95,9 +95,10 @@ def test_a_wrong_checksum_in_device_memory(gpu_host):
 @pytest.mark.parametrize("memory", ["pinned", "device"])
 @pytest.mark.parametrize("mtu", [1500, 9000])
 def test_every_buffer_of_every_queue_is_registered_whole(gpu_host, memory, mtu):
-    """The double does not start otherwise."""
+    """The double does not start otherwise. At an MTU of 1,500 each queue has 1,296 buffers of 2,176
+    bytes, which is less than one buffer past a multiple of 64 KiB."""
     nic = gpu_host.nic("mlx5")
-    settings = f"memory={memory} mtu={mtu}"
+    settings = f"memory={memory} mtu={mtu} pool-size={2 * 3 * 1296 * 2176}"
     sources = [nic.source(settings, f"queue={i} flows=udp-dst={i} ! fakesink") for i in range(3)]
     result = gpu_host.launch(*itertools.chain(*sources)).playing().interrupt()
     assert result.started()

@@ -10,6 +10,7 @@
 #include <sys/socket.h>
 
 #define ETHERNET 14
+#define PADDING 256 /* Zeros after a frame, for steer(). */
 #define PLAIN_HEADERS (ETHERNET + 20 + 8)
 /* mlx5_defs.h, MLX5_TX_COMP_THRESH: the last frames that were sent stay in the ring. */
 #define UNFREED 16
@@ -102,7 +103,7 @@ static void annotate(const Port *port, struct rte_mbuf *buffer, const guint8 *fr
   const gboolean is_udp = is_plain_udp(frame, buffer->pkt_len);
   int offset;
   guint64 flag;
-  /* ice_rxtx.c, ice_recv_pkts(): ice also clears the flag of an external buffer. */
+  /* ice_rxtx.c, ice_rx_scan_hw_ring(): ice also clears the flag of an external buffer. */
   buffer->ol_flags &= port->is_mlx5 ? RTE_MBUF_F_EXTERNAL : 0;
   buffer->packet_type = is_udp ? RTE_PTYPE_L4_UDP : RTE_PTYPE_UNKNOWN;
   if (is_udp && offloads & RTE_ETH_RX_OFFLOAD_UDP_CKSUM &&
@@ -144,11 +145,11 @@ static gboolean take_from_wire(Port *port) {
   /* The IP header is aligned. */
   _Alignas(4) guint8 space[2 + MOST_FRAME];
   guint8 *frame = space + 2;
-  const gssize size = recv(port->wire, frame, MOST_FRAME / 4 * 3, 0);
+  const gssize size = recv(port->wire, frame, MOST_FRAME - PADDING, 0);
   port->discarded += size == 0;
   if (size <= 0)
     return size == 0;
-  memset(frame + size, 0, 256);
+  memset(frame + size, 0, PADDING);
   const int target = steer(port, frame);
   if (target < 0) {
     tell_frame(target == TO_KERNEL ? "kernel" : "dropped", frame, size);
