@@ -66,6 +66,7 @@ if verbs.found()
 endif
 
 shared_module('dq-roce', 'doubles/roce.c', dependencies: library_dependency)
+subdir('doubles/dpdk')
 
 if get_option('b_sanitize') == 'thread'
   shared_module('glib-order', 'sanitizers/glib-order.c',

@@ -54,7 +54,7 @@ static void try_flows(const char *text) {
     g_assert(rule->kinds && dq_rule_queue(rule, &tuple) < DQ_MAX_QUEUES);
   }
   check_patterns(flows, DQ_TESTS_BASIC);
-  check_patterns(flows, DQ_TESTS_MORE);
+  check_patterns(flows, DQ_TESTS_ALL);
   g_atomic_rc_box_release(flows);
 }
 
