@@ -40,8 +40,7 @@ static DqStatus do_without_gpu(DqKeyring *self) {
   else if (!self->lacks_gpu)
     dq_report_notice(self->report, DQ_NOTICE_INFO,
                      "Data goes through pinned memory, because %s reaches the GPU neither by "
-                     "dma-buf nor by peer memory. Load NVIDIA's open kernel modules, or "
-                     "nvidia-peermem.",
+                     "dma-buf nor by peer memory. " DQ_GPUDIRECT_REMEDY,
                      self->pair->name);
   self->lacks_gpu = TRUE;
   dq_report_label(self->report, "io", "staged");

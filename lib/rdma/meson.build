@@ -36,6 +36,6 @@ rdmacm = dependency('librdmacm', required: get_option('roce'))
 if ibverbs.found() and rdmacm.found()
   drivers += {'roce': {
     'sources': files('verbs/connector.c', 'verbs/pair.c', 'verbs/unreliable.c'),
-    'dependencies': [ibverbs, rdmacm],
+    'dependencies': [ibverbs, rdmacm, dependency('dl')],
   }}
 endif

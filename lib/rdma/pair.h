@@ -11,12 +11,15 @@
 #define DQ_RECEIVE_DEPTH 1024
 #define DQ_MOST_POSTED 128 /* In one call. */
 
-/* What the peer may do. */
+/* What the peer and the device may do. */
 typedef enum {
   DQ_ACCESS_NONE = 0,
   DQ_ACCESS_WRITE = 1,
   DQ_ACCESS_READ = 2,
   DQ_ACCESS_ATOMIC = 4,
+  /* The device may reorder its reads and writes, which is faster on many hosts. Only for memory
+   * that one request at a time uses, and that nobody looks at before the completion. */
+  DQ_ACCESS_RELAXED = 8,
 } DqAccess;
 
 /* A registered region. */
@@ -137,5 +140,5 @@ typedef struct {
 } DqRdmaDriver;
 
 /* The symbol that the module exports. Its number changes with this header. */
-#define DQ_RDMA_DRIVER dq_rdma_driver_1
+#define DQ_RDMA_DRIVER dq_rdma_driver_2
 extern const DqRdmaDriver DQ_RDMA_DRIVER __attribute__((visibility("default")));

@@ -50,6 +50,7 @@ typedef struct {
   gboolean isolate, verify_checksums;
   DqOffloadChoice offload;
   DqReport *report; /* Only during the call. */
+  gboolean striding;
 } DqNicPlan;
 
 typedef struct DqNic DqNic;
@@ -78,6 +79,12 @@ typedef struct {
   gboolean (*is_up)(DqNic *nic);
   /* Optional, about once a second or more while it receives: reports what only the driver sees. */
   void (*review)(DqNic *nic, DqReport *report);
+  /* Optional, where frames share buffers, so that counting frames does not tell what is lent:
+   * whether the ring can still be filled if the frames of the next receive() are lent too. */
+  gboolean (*can_lend)(DqNic *nic, guint queue);
+  /* Optional, before @parcel is sent: has the NIC space the queue's frames for @rate bits of
+   * payload a second, or with 0 no longer. Returns NULL, or why it cannot as a static clause. */
+  const char *(*pace)(DqNic *nic, guint queue, const DqNicParcel *parcel, double rate);
 } DqNicOps;
 
 /* Drivers extend it. */
@@ -99,6 +106,8 @@ struct DqNic {
   guint ring, spare; /* Buffers a queue: those that wait for frames, and those that can be lent. */
 
   int references; /* The device layer's. */
+
+  guint least_head; /* The CPU reads so many bytes of each frame, so a GPU cannot hold them. */
 };
 
 /* What a module exports as DQ_NIC_OPEN. It finds the device and does not start it. */
@@ -107,6 +116,12 @@ typedef DqNic *DqNicOpen(const char *name, const DqLinkSettings *settings, GErro
 __attribute__((visibility("default"))) DqNicOpen DQ_NIC_OPEN;
 
 /* For drivers. */
+
+/* For a NIC that cannot register device memory. */
+#define DQ_GPUDIRECT_REMEDY                                                                        \
+  "If the GPU shares the host's memory, as in a DGX Spark, set memory=pinned, which needs no "     \
+  "copy. "                                                                                         \
+  "Otherwise load NVIDIA's open kernel modules, or nvidia-peermem."
 
 /* Sets the MAC address and the MTU from the kernel's interface. */
 void dq_nic_describe(DqNic *nic, guint ifindex);

@@ -29,7 +29,8 @@ DqStatus dq_blocks_add(DqBlocks *self, DqChannel *channel, DqAccess access, guin
       dq_shelf_let_go(&self->shelf);
     if (status != DQ_OK)
       return status;
-    status = dq_keyring_get(&channel->keyring, open.block->region, access, &open.key, error);
+    status = dq_keyring_get(&channel->keyring, open.block->region, access | DQ_ACCESS_RELAXED,
+                            &open.key, error);
     if (status != DQ_OK)
       dq_block_unref(open.block);
     if (status == DQ_FAILED)

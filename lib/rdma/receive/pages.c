@@ -3,7 +3,10 @@
  *
  * The sender never waits, so each frame is copied out. Nor does the device tell of a lost packet,
  * whose place would keep an older frame's bytes. So every word of an empty page is a random mark,
- * and a slot that still has one has not been written. */
+ * and a slot that still has one has not been written.
+ *
+ * The ring has strict ordering. With relaxed ordering, the bytes of a later frame could arrive
+ * before the completions which tell that the sender has come round. */
 #include "rdma/receive/tally.h"
 #include "rdma/receive/wire.h"
 

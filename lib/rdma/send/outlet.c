@@ -121,7 +121,8 @@ static void handle(DqOutlet *self, DqChannelEvent event) {
 }
 
 static DqStatus get_key(DqOutlet *self, DqRegion *region, DqKey **key, GError **error) {
-  return dq_keyring_get(&self->channel.keyring, region, self->wire->access, key, error);
+  return dq_keyring_get(&self->channel.keyring, region, self->wire->access | DQ_ACCESS_RELAXED, key,
+                        error);
 }
 
 static void announce_batch(DqOutlet *self) {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/verbs/verbs.h"
 
+#include "engines/verbs/mlx5.h"
 #include "engines/verbs/register.h"
 
 #include <errno.h>
@@ -17,6 +18,7 @@ static int enroll(DqPair *pair, DqKey *key) {
   DqVerbsPair *self = (DqVerbsPair *)pair;
   const int access = (key->access & DQ_ACCESS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
                      (key->access & DQ_ACCESS_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+                     (key->access & DQ_ACCESS_RELAXED ? IBV_ACCESS_RELAXED_ORDERING : 0) |
                      (key->access & DQ_ACCESS_ATOMIC && self->limits.atomic_cap != IBV_ATOMIC_NONE
                           ? IBV_ACCESS_REMOTE_ATOMIC
                           : 0);
@@ -93,10 +95,19 @@ static int post(DqPair *pair, const DqWork *works, guint count, GError **error) 
   return -1;
 }
 
+/* Of a completion that failed. Providers differ in their status for a message that does not fit. */
+static gboolean is_overflow(const struct ibv_wc *done) {
+  return done->wr_id == RECEIVE_ID && done->status != IBV_WC_WR_FLUSH_ERR &&
+         done->status != IBV_WC_LOC_PROT_ERR;
+}
+
 static const char *explain(const struct ibv_wc *done) {
   if (done->status == IBV_WC_WR_FLUSH_ERR)
     return "the queue pair stopped, as it does after a request that it has no right to";
-  if (done->wr_id == RECEIVE_ID)
+  if (done->status == IBV_WC_LOC_PROT_ERR)
+    return "the device cannot reach a buffer; for GPU memory, check the IOMMU and ACS settings, or "
+           "set memory=pinned";
+  if (is_overflow(done))
     return "a message was larger than its buffer";
   switch (done->status) {
   case IBV_WC_RETRY_EXC_ERR: return "it does not answer";
@@ -115,16 +126,15 @@ static guint poll_queue(DqPair *pair, DqCompletion *completions, guint most) {
   }
   for (int i = 0; i < count; i++) {
     const gboolean is_receive = done[i].wr_id == RECEIVE_ID;
-    completions[i] =
-        done[i].status != IBV_WC_SUCCESS
-            ? (DqCompletion){explain(&done[i]), is_receive && done[i].status != IBV_WC_WR_FLUSH_ERR}
-            : (DqCompletion){NULL,
-                             is_receive,
-                             done[i].opcode == IBV_WC_RECV_RDMA_WITH_IMM,
-                             is_receive && done[i].wc_flags & IBV_WC_WITH_IMM,
-                             done[i].byte_len,
-                             ntohl(done[i].imm_data),
-                             done[i].wr_id};
+    completions[i] = done[i].status != IBV_WC_SUCCESS
+                         ? (DqCompletion){explain(&done[i]), is_overflow(&done[i])}
+                         : (DqCompletion){NULL,
+                                          is_receive,
+                                          done[i].opcode == IBV_WC_RECV_RDMA_WITH_IMM,
+                                          is_receive && done[i].wc_flags & IBV_WC_WITH_IMM,
+                                          done[i].byte_len,
+                                          ntohl(done[i].imm_data),
+                                          done[i].wr_id};
   }
   return count;
 }
@@ -154,16 +164,39 @@ static void close_pair(DqPair *pair) {
   g_free(self);
 }
 
-static gboolean make_qp(DqVerbsPair *self, struct rdma_cm_id *id, guint inline_size) {
-  struct ibv_qp_init_attr wanted = {.send_cq = self->cq,
-                                    .recv_cq = self->cq,
-                                    .cap = {DQ_SEND_DEPTH + 1, DQ_RECEIVE_DEPTH, 1, 1, inline_size},
-                                    .qp_type = id ? IBV_QPT_RC : IBV_QPT_UC};
-  self->qp = !id                                          ? ibv_create_qp(self->pd, &wanted)
-             : rdma_create_qp(id, self->pd, &wanted) == 0 ? id->qp
-                                                          : NULL;
+/* By default an mlx5 device puts a message of up to 32 bytes into its completion, and ibv_poll_cq()
+ * copies it to the buffer with the CPU. That crashes if the buffer is in a GPU's memory. */
+static gboolean make_qp(DqVerbsPair *self, enum ibv_qp_type type, guint inline_size) {
+  const DqMlx5 mlx5 = dq_mlx5_find(self->context);
+  struct mlx5dv_qp_init_attr no_scatter = {.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
+                                           .create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE};
+  struct ibv_qp_init_attr_ex wanted = {.send_cq = self->cq,
+                                       .recv_cq = self->cq,
+                                       .cap = {.max_send_wr = DQ_SEND_DEPTH + 1,
+                                               .max_recv_wr = DQ_RECEIVE_DEPTH,
+                                               .max_send_sge = 1,
+                                               .max_recv_sge = 1,
+                                               .max_inline_data = inline_size},
+                                       .qp_type = type,
+                                       .comp_mask = IBV_QP_INIT_ATTR_PD,
+                                       .pd = self->pd};
+  self->qp = mlx5.create_qp ? mlx5.create_qp(self->context, &wanted, &no_scatter)
+                            : ibv_create_qp_ex(self->context, &wanted);
   self->pair.max_inline = inline_size;
   return self->qp != NULL;
+}
+
+/* rdma_create_qp() takes no options for a provider, so the queue pair is made apart from @id. Once
+ * it is that id's, librdmacm takes it through the later states. */
+static gboolean attach(struct ibv_qp *qp, struct rdma_cm_id *id) {
+  struct ibv_qp_attr wanted = {.qp_state = IBV_QPS_INIT};
+  int mask = 0;
+  if (rdma_init_qp_attr(id, &wanted, &mask) != 0)
+    return FALSE;
+  const int result = ibv_modify_qp(qp, &wanted, mask);
+  id->qp = result == 0 ? qp : NULL;
+  errno = result;
+  return result == 0;
 }
 
 /* A protection domain of its own keeps a peer from all memory but this connection's. */
@@ -175,8 +208,10 @@ static gboolean make_queues(DqVerbsPair *self, struct rdma_cm_id *id) {
   self->cq =
       ibv_create_cq(self->context, DQ_SEND_DEPTH + 1 + DQ_RECEIVE_DEPTH, NULL, self->events, 0);
   /* No call tells how much a device can send inline. */
+  const enum ibv_qp_type type = id ? IBV_QPT_RC : IBV_QPT_UC;
   return self->cq &&
-         (make_qp(self, id, INLINE_SIZE) || make_qp(self, id, 32) || make_qp(self, id, 0));
+         (make_qp(self, type, INLINE_SIZE) || make_qp(self, type, 32) || make_qp(self, type, 0)) &&
+         (!id || attach(self->qp, id));
 }
 
 DqVerbsPair *dq_verbs_pair_new(struct ibv_context *context, guint8 port, struct rdma_cm_id *id,
@@ -191,10 +226,12 @@ DqVerbsPair *dq_verbs_pair_new(struct ibv_context *context, guint8 port, struct 
   result = result ? result : ibv_query_port(context, port, &limits);
   errno = result;
   if (result != 0 || !make_queues(self, id)) {
-    g_set_error(error, DQ_ERROR, dq_error_from_errno(errno, DQ_ERROR_FAILED),
-                "Cannot make a queue pair on %s: %s. Check the device with `ibv_devinfo`, and run "
-                "`ulimit -l unlimited`.",
-                self->pair.name, g_strerror(errno));
+    g_set_error(
+        error, DQ_ERROR, dq_error_from_errno(errno, DQ_ERROR_FAILED),
+        "Cannot make a queue pair on %s: %s. %s.", self->pair.name, g_strerror(errno),
+        !id && errno == EOPNOTSUPP
+            ? "wire=fpga needs unreliable connections, which not every device has; use uri=udp://"
+            : "Check the device with `ibv_devinfo`, and run `ulimit -l unlimited`");
     close_pair(&self->pair);
     return NULL;
   }
