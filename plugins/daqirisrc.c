@@ -213,6 +213,8 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_uint(AT(settings.header_size), "header-size", 0,
                       "Keep so many bytes, from the Ethernet header on, in host memory, and put "
                       "the rest on the GPU (0: no split)");
+  gst_daqiri_add_boolean(AT(settings.striding), "striding", FALSE,
+                         "Verbs: have the NIC pack many packets into each receive buffer");
   gst_daqiri_add_string(AT(settings.multicast_source), "multicast-source", NULL,
                         "Join the group for these senders only, separated by commas");
   gst_daqiri_add_string(

@@ -89,6 +89,7 @@ void report_unused_properties(GstElement *element, const char *uri, DqReport *re
       {"traffic-class", "roce"},
       {"eal-args", "dpdk"},
       {"mtu", "dpdk verbs roce"},
+      {"striding", "verbs"},
       {"speed", "file"},
       {"segment-size", "file xdp dpdk verbs"},
       {"idle-eos-ms", "udp tcp xdp dpdk verbs roce"},

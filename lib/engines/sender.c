@@ -31,6 +31,9 @@ DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker 
   *sender = (DqSender){tx, report, waker, settings->link.poll == DQ_POLL_BUSY,
                        .byte_time = settings->rate ? 8e9 / settings->rate : 0};
   dq_report_label(report, "engine", engine->scheme);
+  /* The average is kept here in any case. An engine whose NIC spaces the packets says so later. */
+  if (settings->rate)
+    dq_report_label(report, "pacer", "software");
   return sender;
 }
 

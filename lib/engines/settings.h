@@ -35,6 +35,7 @@ typedef struct {
   gboolean gro, verify_checksums;
   guint segment_size;
   char *multicast_source, *multicast_groups;
+  gboolean striding;
 
   /* Not properties of their own. */
   int cpu_core;

@@ -19,6 +19,11 @@ typedef struct {
   gboolean started;
   guint starts;
   GMutex tx_locks[DQ_MAX_QUEUES];
+  /* Under each of those: the sink that first sent on the queue, and whether another has too. */
+  struct {
+    gconstpointer sink;
+    gboolean is_shared;
+  } tx_users[DQ_MAX_QUEUES];
 
   /* The rest is its own. */
   guint users;

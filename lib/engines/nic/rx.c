@@ -235,6 +235,8 @@ static DqStatus poll_queues(NicRx *self, gboolean move_on, GError **error) {
     if (i > 0 || move_on)
       self->queue = self->queue + self->stride < nic->rx_queues ? self->queue + self->stride : lane;
     self->lent = dq_lender_collect(self->lenders[self->queue]);
+    if (nic->ops->can_lend)
+      self->lent = nic->ops->can_lend(nic, self->queue) ? 0 : nic->spare;
     int count = nic->ops->receive(nic, self->queue, self->frames, error);
     if (count) {
       self->next = 0;
@@ -345,7 +347,8 @@ static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
                     .isolate = settings->isolate,
                     .verify_checksums = settings->verify_checksums,
                     .offload = settings->link.offload,
-                    .report = context->report};
+                    .report = context->report,
+                    .striding = settings->striding};
   plan.memory.within = NULL;
   plan.split = on_device && !plan.split ? PARSED_SIZE : plan.split;
   if (plan.split &&
@@ -353,8 +356,6 @@ static gboolean start_device(DqDevice *device, const DqRxSettings *settings,
     return FALSE;
   if (!dq_device_start(device, &plan, error))
     return FALSE;
-  if (on_device && device->nic->memory.kind == DQ_MEMORY_DEVICE)
-    dq_report_label(context->report, "io", "gpudirect");
   dq_report_label(context->report, "checksums",
                   !settings->verify_checksums ? "off"
                   : device->nic->verifies     ? "hardware"
@@ -375,9 +376,11 @@ static gboolean open_queues(NicRx *self, GError **error) {
       epoll_ctl(self->rx.fd, EPOLL_CTL_ADD, nic->ops->fd(nic, queue),
                 &(struct epoll_event){EPOLLIN});
   }
-  if (is_on_device(self))
-    self->mender = dq_cuda_backend_new(nic->memory.gpu, &(DqConversion){.bits = 8}, error);
-  return self->mender || !is_on_device(self);
+  if (!is_on_device(self))
+    return TRUE;
+  dq_report_label(self->context->report, "io", "gpudirect");
+  self->mender = dq_cuda_backend_new(nic->memory.gpu, &(DqConversion){.bits = 8}, error);
+  return self->mender != NULL;
 }
 
 DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error) {

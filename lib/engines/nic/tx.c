@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Sending through a NIC: each payload gets its headers, and is lent to it where it can be. */
+#include "base/lock.h"
 #include "engines/addressing.h"
 #include "engines/nic/device.h"
 
@@ -18,6 +19,7 @@ typedef struct {
   guint starts;
   gint64 stuck_since;
   DqNicOutFrame frames[DQ_NIC_BATCH];
+  double rate; /* For the NIC to pace at. 0 once it has refused. */
 } NicTx;
 
 /* Gives the NIC, started, for this thread's use until release(). */
@@ -50,7 +52,8 @@ static gboolean needs_sum(const NicTx *self, const DqNic *nic) {
 }
 
 static gboolean lends(const NicTx *self, DqNic *nic, DqBurst *burst) {
-  return self->envelope.size && nic->ops->reaches &&
+  const guint least_head = burst->memory.kind == DQ_MEMORY_DEVICE ? MAX(nic->least_head, 1) : 1;
+  return self->envelope.size >= least_head && nic->ops->reaches &&
          nic->ops->reaches(nic, self->queue % nic->tx_queues, burst, burst->bytes / burst->count);
 }
 
@@ -78,6 +81,33 @@ static DqStatus await_nic(NicTx *self, gboolean progressed, GError **error) {
               "set NAME up`).",
               self->device->uri, PATIENCE / DQ_SECOND);
   return DQ_FAILED;
+}
+
+/* A NIC's rate limit holds for a whole queue, so it is lifted once a second sink uses that. */
+static void pace(NicTx *self, DqNic *nic, const DqNicParcel *parcel) {
+  const guint queue = self->queue % nic->tx_queues;
+  __auto_type users = &self->device->tx_users[queue];
+  users->sink = users->sink ? users->sink : self;
+  users->is_shared |= users->sink != self;
+  const char *why = nic->ops->pace(nic, queue, parcel, users->is_shared ? 0 : self->rate);
+  if (users->is_shared)
+    why = "another sink sends on the same queue, where each needs a `queue` of its own";
+  if (!why || self->rate == 0)
+    return;
+  self->rate = 0;
+  nic->ops->pace(nic, queue, parcel, 0);
+  dq_report_label(self->report, "pacer", "software");
+  dq_report_notice(self->report, DQ_NOTICE_INFO,
+                   "Packets for %s are paced in software, because %s.", self->device->uri, why);
+}
+
+static void leave_queue(NicTx *self) {
+  DqDevice *device = self->device;
+  for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++) {
+    DQ_LOCK(&device->tx_locks[queue]);
+    if (device->tx_users[queue].sink == self)
+      memset(&device->tx_users[queue], 0, sizeof device->tx_users[queue]);
+  }
 }
 
 /* Returns the number of packets taken, or -1. */
@@ -108,6 +138,8 @@ static int hand_over(NicTx *self, DqNic *nic, DqBurst *burst, const DqPacket *pa
   }
   if (burst->memory.kind == DQ_MEMORY_DEVICE || lends(self, nic, burst))
     parcel.lender = burst;
+  if (nic->ops->pace)
+    pace(self, nic, &parcel);
   int taken = nic->ops->send(nic, self->queue % nic->tx_queues, &parcel, error);
   for (int i = 0; i < taken; i++)
     dq_report_add(self->report, DQ_TX_BYTES, packets[i].length);
@@ -118,6 +150,8 @@ static int hand_over(NicTx *self, DqNic *nic, DqBurst *burst, const DqPacket *pa
 
 static gboolean check_link(NicTx *self, DqNic *nic, GError **error) {
   dq_report_label(self->report, "offload", offloads(self, nic) ? "hardware" : "software");
+  if (self->rate && nic->ops->pace)
+    dq_report_label(self->report, "pacer", "hardware");
   self->was_up = nic->ops->is_up(nic);
   return !needs_sum(self, nic) || self->plan.offload != DQ_OFFLOAD_REQUIRE ||
          dq_refuse(error,
@@ -155,6 +189,7 @@ static DqStatus flush(DqTx *tx, GError **error) {
 }
 
 static void close_tx(DqTx *tx) {
+  leave_queue((NicTx *)tx);
   g_clear_pointer(&tx->offer, dq_region_unref);
   dq_device_unref(((NicTx *)tx)->device);
   g_free(tx);
@@ -194,7 +229,8 @@ DqTx *dq_nic_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
                    .mtu = settings->link.mtu,
                    .offload = settings->link.offload,
                    .report = report},
-                  settings->link.queue};
+                  settings->link.queue,
+                  .rate = settings->link.offload == DQ_OFFLOAD_OFF ? 0 : settings->rate};
   if (prepare_envelope(self, settings, error))
     return &self->tx;
   close_tx(&self->tx);

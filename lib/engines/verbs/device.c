@@ -20,8 +20,10 @@ gboolean dq_verbs_fail(const DqVerbs *self, const char *action, int number, GErr
                  remedy);
 }
 
+/* A frame is read only after its completion, which relaxed ordering does not let come early. */
 struct ibv_mr *dq_verbs_register(DqVerbs *self, const DqRegion *region, const char **way) {
-  return dq_verbs_register_at(self->pd, region, (guintptr)region->data, 0, way);
+  return dq_verbs_register_at(self->pd, region, (guintptr)region->data, IBV_ACCESS_RELAXED_ORDERING,
+                              way);
 }
 
 gboolean dq_verbs_make_memory(DqVerbs *self, DqMemory kind, gsize size, DqVerbsMemory *memory,
@@ -32,8 +34,7 @@ gboolean dq_verbs_make_memory(DqVerbs *self, DqMemory kind, gsize size, DqVerbsM
   return memory->region && (memory->mr || dq_nic_explain_pinning(self->name, size, errno, error));
 }
 
-struct ibv_qp *dq_verbs_make_qp(DqVerbs *self, struct ibv_cq *cq, struct ibv_qp_cap capacity,
-                                GError **error) {
+struct ibv_qp *dq_verbs_make_qp(DqVerbs *self, struct ibv_cq *cq, struct ibv_qp_cap capacity) {
   static const enum ibv_qp_state states[] = {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS};
   struct ibv_qp_init_attr wanted = {
       .send_cq = cq, .recv_cq = cq, .cap = capacity, .qp_type = IBV_QPT_RAW_PACKET};
@@ -44,9 +45,9 @@ struct ibv_qp *dq_verbs_make_qp(DqVerbs *self, struct ibv_cq *cq, struct ibv_qp_
                            IBV_QP_STATE | (i == 0 ? IBV_QP_PORT : 0));
   if (qp && result == 0)
     return qp;
-  dq_verbs_fail(self, "make a raw packet queue pair", result, error);
   if (qp)
     ibv_destroy_qp(qp);
+  errno = result;
   return NULL;
 }
 
@@ -67,7 +68,7 @@ static gboolean make_device_slots(DqVerbs *self, const DqNicPlan *plan, gsize si
   dq_report_notice(
       plan->report, DQ_NOTICE_INFO,
       "Packets go through pinned memory, because verbs://%s reaches the GPU neither by "
-      "dma-buf nor by peer memory. Load NVIDIA's open kernel modules, or nvidia-peermem.",
+      "dma-buf nor by peer memory. " DQ_GPUDIRECT_REMEDY,
       self->name);
   g_clear_pointer(&self->slots.region, dq_region_unref);
   self->nic.split = 0;
@@ -80,10 +81,10 @@ static gboolean make_slots(DqVerbs *self, const DqNicPlan *plan, gsize count, GE
   nic->memory = plan->memory;
   nic->split = self->limits.max_sge > 1 && plan->split < self->slot_size ? plan->split : 0;
   if (plan->memory.kind == DQ_MEMORY_DEVICE &&
-      !make_device_slots(self, plan, count * self->slot_size, error))
+      !make_device_slots(self, plan, count * self->buffer_size, error))
     return FALSE;
   if (!self->slots.region &&
-      !dq_verbs_make_memory(self, nic->memory, count * self->slot_size, &self->slots, error))
+      !dq_verbs_make_memory(self, nic->memory, count * self->buffer_size, &self->slots, error))
     return FALSE;
   nic->region = self->slots.region;
   DqMemory near = nic->memory;
@@ -110,6 +111,7 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   nic->tx_queues = DQ_VERBS_TX_QUEUES;
   nic->checksums = (self->limits.device_cap_flags & IBV_DEVICE_RAW_IP_CSUM) != 0;
   nic->verifies = nic->checksums && plan->verify_checksums;
+  nic->least_head = DQ_VERBS_INLINE_HEADER;
   self->offload = plan->offload;
   self->slot_size = dq_round_up(nic->mtu + DQ_FRAME_OVERHEAD, 128);
   self->first_drops = overflows(nic);
@@ -120,12 +122,15 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
     return TRUE;
   if (plan->offload != DQ_OFFLOAD_OFF)
     dq_nic_mention_fragments(plan->report);
-  guint slots = dq_nic_divide_buffers(nic, plan->size, self->slot_size,
-                                      MIN(MIN(self->limits.max_qp_wr, self->limits.max_cqe), 8192));
-  if (!make_slots(self, plan, (gsize)slots * nic->rx_queues, error))
+  if (!dq_verbs_open_queues(self, plan, error) ||
+      !make_slots(self, plan, (gsize)self->buffers * nic->rx_queues, error))
     return FALSE;
+  if (self->kind == DQ_VERBS_STRIDING) {
+    self->ops.release = dq_striding_release;
+    self->ops.can_lend = dq_striding_can_lend;
+  }
   for (guint queue = 0; queue < nic->rx_queues; queue++)
-    if (!dq_verbs_open_rx(self, queue, slots, error))
+    if (!dq_verbs_refill(self, &self->rx[queue], error))
       return FALSE;
   return TRUE;
 }
@@ -137,8 +142,7 @@ static int descriptor(DqNic *nic, guint queue) {
 static void stop(DqNic *nic) {
   DqVerbs *self = (DqVerbs *)nic;
   g_clear_pointer(&self->flows, g_ptr_array_unref);
-  for (guint i = 0; i < DQ_MAX_QUEUES; i++)
-    dq_verbs_close_rx(&self->rx[i]);
+  dq_verbs_close_queues(self);
   for (guint i = 0; i < DQ_VERBS_TX_QUEUES; i++)
     dq_verbs_close_tx(&self->tx[i]);
   if (self->slots.mr)
@@ -214,31 +218,36 @@ static gboolean find_port(DqVerbs *self, GError **error) {
   self->port = number;
   if (!open_context(self, parts[0], error))
     return FALSE;
-  if (ibv_query_device(self->context, &self->limits) != 0 ||
+  if (ibv_query_device_ex(self->context, NULL, &self->features) != 0 ||
       ibv_query_port(self->context, self->port, &port) != 0 ||
       port.link_layer != IBV_LINK_LAYER_ETHERNET)
     return dq_refuse(error, "uri=verbs://%s is no Ethernet port. `ibv_devinfo` lists the ports.",
                      self->name);
+  self->limits = self->features.orig_attr;
+  self->mlx5 = dq_mlx5_find(self->context);
   ibv_query_gid_ex(self->context, self->port, 0, &gid, 0);
   dq_nic_describe(&self->nic, gid.ndev_ifindex ? gid.ndev_ifindex : find_interface(self));
   return TRUE;
 }
 
 DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **error) {
-  static const DqNicOps ops = {start,
-                               stop,
-                               free_verbs,
-                               dq_verbs_receive,
-                               dq_verbs_release,
-                               descriptor,
-                               overflows,
-                               dq_verbs_program,
-                               dq_verbs_send,
-                               dq_verbs_reaches,
-                               dq_verbs_is_idle,
-                               dq_nic_interface_is_up};
   DqVerbs *self = g_new(DqVerbs, 1);
-  *self = (DqVerbs){{&ops}, g_strdup(name)};
+  *self = (DqVerbs){.nic = {.ops = &self->ops},
+                    .ops = {.start = start,
+                            .stop = stop,
+                            .free = free_verbs,
+                            .receive = dq_verbs_receive,
+                            .release = dq_verbs_release,
+                            .fd = descriptor,
+                            .overflows = overflows,
+                            .program = dq_verbs_program,
+                            .send = dq_verbs_send,
+                            .reaches = dq_verbs_reaches,
+                            .is_idle = dq_verbs_is_idle,
+                            .is_up = dq_nic_interface_is_up,
+                            .review = dq_verbs_review,
+                            .pace = dq_verbs_pace},
+                    .name = g_strdup(name)};
   if (find_port(self, error))
     return &self->nic;
   stop(&self->nic);

@@ -15,7 +15,7 @@ static void deregister(gpointer mr) {
     ibv_dereg_mr(mr);
 }
 
-static gboolean open_tx(DqVerbs *self, DqVerbsTx *tx, GError **error) {
+gboolean dq_verbs_open_tx(DqVerbs *self, DqVerbsTx *tx, GError **error) {
   const struct ibv_qp_cap capacity = {DQ_VERBS_TX_RING,
                                       .max_send_sge = MIN(self->limits.max_sge, 2)};
   if (tx->qp)
@@ -25,10 +25,11 @@ static gboolean open_tx(DqVerbs *self, DqVerbsTx *tx, GError **error) {
   tx->cq = ibv_create_cq(self->context, DQ_VERBS_TX_RING, NULL, NULL, 0);
   if (!tx->cq)
     return dq_verbs_fail(self, "make a completion queue", errno, error);
-  if (dq_verbs_make_memory(self, DQ_HOST_MEMORY, (gsize)DQ_VERBS_TX_RING * self->slot_size,
-                           &tx->slots, error))
-    tx->qp = dq_verbs_make_qp(self, tx->cq, capacity, error);
-  return tx->qp != NULL;
+  if (!dq_verbs_make_memory(self, DQ_HOST_MEMORY, (gsize)DQ_VERBS_TX_RING * self->slot_size,
+                            &tx->slots, error))
+    return FALSE;
+  tx->qp = dq_verbs_make_qp(self, tx->cq, capacity);
+  return tx->qp || dq_verbs_fail(self, "make a raw packet queue pair", errno, error);
 }
 
 void dq_verbs_close_tx(DqVerbsTx *tx) {
@@ -71,7 +72,7 @@ gboolean dq_verbs_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size) {
   DqVerbs *self = (DqVerbs *)nic;
   DqVerbsTx *tx = &self->tx[queue];
   gpointer mr = NULL;
-  if (!burst->region || self->limits.max_sge < 2 || !open_tx(self, tx, NULL) ||
+  if (!burst->region || self->limits.max_sge < 2 || !dq_verbs_open_tx(self, tx, NULL) ||
       tx->loans >= MOST_LOANS || (size < LEAST_LENT && burst->memory.kind != DQ_MEMORY_DEVICE))
     return FALSE;
   if (!g_hash_table_lookup_extended(tx->regions, burst->region, NULL, &mr) &&
@@ -82,12 +83,33 @@ gboolean dq_verbs_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size) {
   return mr != NULL;
 }
 
+/* Writes the headers to @slot, and returns the number of @parts. Without @lent the payload is
+ * copied there too. The provider refuses a frame that is shorter than the inline header, so that is
+ * padded. */
+static int gather(const DqVerbsTx *tx, guint8 *slot, const DqNicOutFrame *frame, guint head_size,
+                  const struct ibv_mr *lent, struct ibv_sge *parts) {
+  const guint size = head_size + frame->size;
+  guint8 *payload = mempcpy(slot, frame->head, head_size);
+  parts[0] =
+      (struct ibv_sge){.addr = (guintptr)slot, .length = head_size, .lkey = tx->slots.mr->lkey};
+  if (lent && frame->size && size >= DQ_VERBS_INLINE_HEADER) {
+    parts[1] =
+        (struct ibv_sge){.addr = (guintptr)frame->data, .length = frame->size, .lkey = lent->lkey};
+    return 2;
+  }
+  memcpy(payload, frame->data, frame->size);
+  if (G_UNLIKELY(size < DQ_VERBS_INLINE_HEADER))
+    memset(slot + size, 0, DQ_VERBS_INLINE_HEADER - size);
+  parts[0].length = MAX(size, DQ_VERBS_INLINE_HEADER);
+  return 1;
+}
+
 int dq_verbs_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error) {
   DqVerbs *self = (DqVerbs *)nic;
   DqVerbsTx *tx = &self->tx[queue];
   struct ibv_send_wr requests[DQ_NIC_BATCH], *refused;
   struct ibv_sge parts[DQ_NIC_BATCH][2];
-  if (!open_tx(self, tx, error) || !reap(self, tx, error))
+  if (!dq_verbs_open_tx(self, tx, error) || !reap(self, tx, error))
     return -1;
   const guint count = MIN(parcel->count, DQ_VERBS_TX_RING - (tx->posted - tx->completed));
   const struct ibv_mr *lent =
@@ -100,19 +122,15 @@ int dq_verbs_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **e
   if (count == 0 || (parcel->lender && !lent))
     return 0;
   for (guint i = 0; i < count; i++) {
-    const DqNicOutFrame *frame = &parcel->frames[i];
-    const guint copied = lent ? 0 : frame->size;
     guint8 *slot = tx->slots.region->data + (tx->posted + i) % DQ_VERBS_TX_RING * self->slot_size;
-    memcpy(mempcpy(slot, frame->head, parcel->head_size), frame->data, copied);
-    parts[i][0] = (struct ibv_sge){(guintptr)slot, parcel->head_size + copied, tx->slots.mr->lkey};
-    parts[i][1] = (struct ibv_sge){(guintptr)frame->data, frame->size, lent ? lent->lkey : 0};
-    requests[i] = (struct ibv_send_wr){tx->posted + i,
-                                       i + 1 < count ? &requests[i + 1] : NULL,
-                                       parts[i],
-                                       lent && frame->size ? 2 : 1,
-                                       IBV_WR_SEND,
-                                       (parcel->ip_size ? IBV_SEND_IP_CSUM : 0) |
-                                           (i + 1 == count ? IBV_SEND_SIGNALED : 0)};
+    requests[i] = (struct ibv_send_wr){
+        .wr_id = tx->posted + i,
+        .next = i + 1 < count ? &requests[i + 1] : NULL,
+        .sg_list = parts[i],
+        .num_sge = gather(tx, slot, &parcel->frames[i], parcel->head_size, lent, parts[i]),
+        .opcode = IBV_WR_SEND,
+        .send_flags =
+            (parcel->ip_size ? IBV_SEND_IP_CSUM : 0) | (i + 1 == count ? IBV_SEND_SIGNALED : 0)};
   }
   int result = ibv_post_send(tx->qp, requests, &refused);
   if (result != 0) {
