@@ -14,8 +14,11 @@ endif
 verbs = dependency('libibverbs', version: '>= 1.12', required: get_option('verbs'))
 if verbs.found()
   drivers += {'verbs': {
-    'sources': files('verbs/device.c', 'verbs/flow.c', 'verbs/rx.c', 'verbs/tx.c'),
-    'dependencies': verbs,
+    'sources': files(
+      'verbs/clock.c', 'verbs/device.c', 'verbs/flow.c', 'verbs/pacing.c', 'verbs/queues.c',
+      'verbs/rss.c', 'verbs/rx.c', 'verbs/striding.c', 'verbs/tx.c',
+    ),
+    'dependencies': [verbs, dependency('dl')],
   }}
 endif
 
