@@ -59,11 +59,24 @@ endforeach
 executable('check-engine', 'elements/engine.c', dependencies: test_dependency)
 executable('check-roce', 'elements/roce.c', dependencies: test_dependency)
 executable('faulty-sender', 'elements/faulty-sender.c', dependencies: test_dependency)
-if verbs.found()
-  shared_module('verbs-double', 'doubles/verbs.c', 'doubles/verbs-flow.c',
-    dependencies: [dependency('glib-2.0'), verbs.partial_dependency(compile_args: true, includes: true)],
+if verbs.found() or 'roce' in drivers
+  nic_dependencies = [
+    dependency('glib-2.0'),
+    dependency('libibverbs').partial_dependency(compile_args: true, includes: true),
+  ]
+  nic_double = static_library('nic-double',
+    'doubles/verbs.c', 'doubles/verbs-clock.c', 'doubles/verbs-cq.c', 'doubles/verbs-flow.c',
+    'doubles/verbs-memory.c', 'doubles/verbs-mlx5.c', 'doubles/verbs-qp.c', 'doubles/verbs-rc.c',
+    'doubles/verbs-wire.c', 'doubles/verbs-wq.c',
+    dependencies: nic_dependencies,
+    pic: true,
   )
+  shared_module('verbs-double', link_whole: nic_double, dependencies: nic_dependencies)
 endif
+if 'roce' in drivers
+  shared_module('rdmacm-double', 'doubles/rdmacm.c', link_whole: nic_double, dependencies: nic_dependencies)
+endif
+shared_module('gpu-double', 'doubles/gpu.c', dependencies: core_headers)
 
 shared_module('dq-roce', 'doubles/roce.c', dependencies: library_dependency)
 

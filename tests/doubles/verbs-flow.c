@@ -24,7 +24,7 @@ static gsize size_of(guint type) {
   }
 }
 
-gboolean flow_is_valid(const struct ibv_flow_attr *attributes) {
+static gboolean flow_is_valid(const struct ibv_flow_attr *attributes) {
   guint count = 0;
   EACH_SPEC(spec, attributes) {
     if (!size_of(spec->hdr.type))
@@ -56,7 +56,8 @@ static const guint8 *skip_ethernet(const guint8 **at) {
   return tag;
 }
 
-/* @frame is padded with zeros. */
+/* A NIC looks into VXLAN only on the ports that it was given, and 4789 is the one that it starts
+ * with: mlx5_vxlan_create() in drivers/net/ethernet/mellanox/mlx5/core/lib/vxlan.c. */
 gboolean flow_matches(const struct ibv_flow_attr *attributes, const guint8 *frame, gboolean *drop) {
   const guint8 *at = frame, *tag = skip_ethernet(&at);
   gboolean is_udp = FALSE, holds = TRUE;
@@ -77,11 +78,32 @@ gboolean flow_matches(const struct ibv_flow_attr *attributes, const guint8 *fram
       holds &= is_udp && SAME(at, tcp_udp, src_port) && SAME(at + 2, tcp_udp, dst_port);
       at += 8;
     } else if (type == IBV_FLOW_SPEC_VXLAN_TUNNEL) {
-      holds &= SAME(at + 3, tunnel, tunnel_id);
+      holds &= (at[-6] << 8 | at[-5]) == 4789 && SAME(at + 3, tunnel, tunnel_id);
       at += 8;
       tag = skip_ethernet(&at);
     }
     *drop = type == IBV_FLOW_SPEC_ACTION_DROP;
   }
   return holds;
+}
+
+struct ibv_flow *create_flow(struct ibv_qp *qp, struct ibv_flow_attr *attributes) {
+  if (!flow_is_valid(attributes) || (lacks("rules") && attributes->num_of_specs > 1))
+    return refuse(EOPNOTSUPP);
+  REQUIRE((qp->state >= IBV_QPS_RTR || ((Qp *)qp)->table) && attributes->priority < 16);
+  Flow *flow = make(qp->context,
+                    &(Flow){{0, qp->context}, (Qp *)qp, g_memdup2(attributes, attributes->size)},
+                    sizeof(Flow));
+  LOCK;
+  flow->qp->flows++;
+  DEVICE(qp->context)->flows = g_list_append(DEVICE(qp->context)->flows, flow);
+  return &flow->flow;
+}
+
+int destroy_flow(struct ibv_flow *flow) {
+  LOCK;
+  ((Flow *)flow)->qp->flows--;
+  DEVICE(flow->context)->flows = g_list_remove(DEVICE(flow->context)->flows, flow);
+  g_free(((Flow *)flow)->attributes);
+  return unmake(flow->context, flow);
 }

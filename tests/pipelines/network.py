@@ -27,6 +27,20 @@ def uri(engine, link="near", host=NEAR):
     }[engine]
 
 
+def logged(folder, kind):
+    """The words after `kind` on each such line in the log of the NIC's double."""
+    log = folder / "log"
+    lines = map(str.split, log.read_text().splitlines() if log.exists() else [])
+    return [words[1:] for words in lines if words[0] == kind]
+
+
+def gpu_doubles(request):
+    """For a fixture whose parameters are "double" and "cuda": what to preload to have a GPU."""
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return ["gpu"] * (request.param == "double")
+
+
 class Host:
     def __init__(self, stack):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -69,18 +83,19 @@ class Network(contextlib.ExitStack):
         self.tap = self.far.socket(socket.AF_PACKET, socket.SOCK_RAW, ("far", 3))
         self.tap.setsockopt(263, 8, 1)  # PACKET_AUXDATA
 
-    def prefix(self, lacks=""):
-        double = BUILD / "tests/libverbs-double.so"
+    def prefix(self, lacks="", preload=()):
+        """`preload` names further doubles."""
+        doubles = [BUILD / f"tests/lib{name}-double.so" for name in ("verbs", *preload)]
         return [
             *self.near.prefix,
             "env",
-            f"LD_PRELOAD={double if double.exists() else ''}",
+            "LD_PRELOAD=" + ":".join(str(double) for double in doubles if double.exists()),
             f"DOUBLE_DIR={self.folder}",
             f"DOUBLE_LACKS={lacks}",
         ]
 
-    def launch(self, *parts, lacks=""):
-        return self.enter_context(Launch(*parts, prefix=self.prefix(lacks)))
+    def launch(self, *parts, lacks="", preload=()):
+        return self.enter_context(Launch(*parts, prefix=self.prefix(lacks, preload)))
 
     def send(self, engine, payloads, port=4096, source=0):
         """As a peer of that engine would, through the far host's kernel."""
