@@ -94,7 +94,7 @@ void send_reliably(Qp *qp, const struct ibv_send_wr *request) {
   *work = (Request){.request = *request, .number = qp->sent};
   if (request->num_sge)
     work->part = request->sg_list[0];
-  if (request->send_flags & IBV_SEND_INLINE) {
+  if (request->send_flags & IBV_SEND_INLINE && work->part.addr) {
     REQUIRE(work->part.length <= MIN(qp->capacity.max_inline_data, sizeof work->inlined));
     memcpy(work->inlined, (const void *)work->part.addr, work->part.length);
   }

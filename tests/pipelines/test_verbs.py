@@ -316,13 +316,15 @@ def test_striding_samples_and_a_full_pool(net, name):
 
 def test_a_sleeping_striding_queue_is_woken(net, tmp_path):
     """The double checks each request for an event, whose number goes round after four."""
-    rx = net.launch(SOURCE, "striding=true num-packets=9", to(tmp_path / "out")).playing()
-    for number in range(9):
-        await_count(rx, number)
-        net.inject([framed(payload(number))])
-    rx.ok()
-    assert (tmp_path / "out").read_bytes() == b"".join(map(payload, range(9)))
-    assert len(logged(tmp_path, "event")) >= 5
+    rx = net.launch(SOURCE, "striding=true", to(tmp_path / "out")).playing()
+    count = 0
+    while len(logged(tmp_path, "event")) < 6:
+        assert count < 500
+        net.inject([framed(payload(count))])
+        count += 1
+        await_count(rx, count)
+    rx.interrupt()
+    assert (tmp_path / "out").read_bytes() == b"".join(map(payload, range(count)))
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,8 @@
 /* dq_rule_queue() takes the hash modulo this, and that modulo the number of queues. */
 #define BUCKETS 512
 #define PORTS (IBV_RX_HASH_SRC_PORT_UDP | IBV_RX_HASH_DST_PORT_UDP)
-#define IPV4_FIELDS (IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4 | PORTS)
-#define IPV6_FIELDS (IBV_RX_HASH_SRC_IPV6 | IBV_RX_HASH_DST_IPV6 | PORTS)
+#define IPV4_FIELDS (IBV_RX_HASH_SRC_IPV4 | IBV_RX_HASH_DST_IPV4)
+#define IPV6_FIELDS (IBV_RX_HASH_SRC_IPV6 | IBV_RX_HASH_DST_IPV6)
 
 typedef struct {
   guint first, queues;
@@ -19,7 +19,7 @@ typedef struct {
 
 gboolean dq_verbs_has_rss(const DqVerbs *self) {
   const struct ibv_rss_caps *caps = &self->features.rss_caps;
-  const guint64 fields = IPV4_FIELDS | IPV6_FIELDS;
+  const guint64 fields = IPV4_FIELDS | IPV6_FIELDS | PORTS;
   /* Only on mlx5 can the verdict on checksums be had from a work queue. */
   return self->mlx5.init_obj && ibv_is_qpt_supported(caps->supported_qpts, IBV_QPT_RAW_PACKET) &&
          caps->rx_hash_function & IBV_RX_HASH_FUNC_TOEPLITZ &&
@@ -61,9 +61,8 @@ static struct ibv_qp *make_qp(DqVerbs *self, const HashQp *hash) {
 }
 
 struct ibv_qp *dq_verbs_get_hash_qp(DqVerbs *self, guint first, guint queues, guint ethertype) {
-  const guint64 fields = queues == 1                      ? 0
-                         : ethertype == DQ_ETHERTYPE_IPV4 ? IPV4_FIELDS
-                                                          : IPV6_FIELDS;
+  const guint64 addresses = ethertype == DQ_ETHERTYPE_IPV4 ? IPV4_FIELDS : IPV6_FIELDS;
+  const guint64 fields = queues == 1 ? 0 : addresses | PORTS;
   if (!self->hash_qps)
     self->hash_qps = g_ptr_array_new_with_free_func(free_hash_qp);
   for (guint i = 0; i < self->hash_qps->len; i++) {
