@@ -33,15 +33,15 @@ void dq_keyring_clear(DqKeyring *self) {
   g_clear_pointer(&self->keys, g_hash_table_unref);
 }
 
-static DqStatus do_without_gpu(DqKeyring *self) {
+static DqStatus do_without_gpu(DqKeyring *self, const DqGpu *gpu) {
   if (!self->lacks_gpu && self->pair->fd < 0)
     dq_report_notice(self->report, DQ_NOTICE_INFO,
                      "Data goes through pinned memory, because a socket cannot read a GPU's.");
   else if (!self->lacks_gpu)
     dq_report_notice(self->report, DQ_NOTICE_INFO,
                      "Data goes through pinned memory, because %s reaches the GPU neither by "
-                     "dma-buf nor by peer memory. " DQ_GPUDIRECT_REMEDY,
-                     self->pair->name);
+                     "dma-buf nor by peer memory. %s",
+                     self->pair->name, dq_nic_gpudirect_remedy(gpu));
   self->lacks_gpu = TRUE;
   dq_report_label(self->report, "io", "staged");
   return DQ_AGAIN;
@@ -51,7 +51,7 @@ static DqStatus enroll(DqKeyring *self, DqKey wanted, DqKey **key, GError **erro
   const gboolean on_gpu = wanted.region->memory.kind == DQ_MEMORY_DEVICE;
   const int result = on_gpu && self->lacks_gpu ? -1 : self->pair->enroll(self->pair, &wanted);
   if (result && on_gpu)
-    return do_without_gpu(self);
+    return do_without_gpu(self, wanted.region->memory.gpu);
   if (result) {
     dq_nic_explain_pinning(self->pair->name, wanted.region->size, result, error);
     return DQ_FAILED;

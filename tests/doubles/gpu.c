@@ -3,7 +3,8 @@
  * if it touches device memory. All work is done at once, and the only kernel is the one that
  * copies.
  *
- * Device memory starts 512 bytes into a page, as a small allocation of CUDA's can. */
+ * Device memory starts 512 bytes into a page, as a small allocation of CUDA's can. With
+ * GPU_DOUBLE=integrated it says that it shares the host's memory. */
 #include "cuda/gpu.h"
 #include "base/lock.h"
 #include "cuda/kernels.h"
@@ -153,6 +154,7 @@ DqGpu *dq_gpu_get(guint ordinal, GError **error) {
                                .event_ask = event_wait,
                                .event_wait = event_wait,
                                .event_free = free_handle};
-  static DqGpu gpu = {.ops = &ops, .numa_node = -1, .name = "double"};
-  return &gpu;
+  static DqGpu discrete = {.ops = &ops, .numa_node = -1, .name = "double"};
+  static DqGpu integrated = {.ops = &ops, .numa_node = -1, .name = "double", .is_integrated = TRUE};
+  return g_strcmp0(g_getenv("GPU_DOUBLE"), "integrated") == 0 ? &integrated : &discrete;
 }

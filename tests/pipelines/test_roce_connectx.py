@@ -58,13 +58,15 @@ def test_short_messages_out_of_device_memory(preload, wire, tmp_path):
     assert wire == "mode=read" or result.stats("roceasink")["io"] == "dma-buf"
 
 
-def test_a_gpu_that_the_nic_cannot_reach(preload, tmp_path):
+@pytest.mark.parametrize("kind", ["discrete", "integrated"])
+def test_a_gpu_that_the_nic_cannot_reach(kind, tmp_path):
     result = run(
         f"daqiritestsrc num-packets=5 ! roceasink {URI} roceasrc {URI} memory=device ! fakesink",
-        prefix=doubles(tmp_path, preload, "dmabuf,peermem"),
+        prefix=[*doubles(tmp_path, ["gpu"], "dmabuf,peermem"), f"GPU_DOUBLE={kind}"],
     )
     has(result.stats("roceasrc"), io="staged")
-    assert "memory=pinned" in result.text
+    assert ("memory=pinned" in result.text) == (kind == "integrated")
+    assert ("nvidia-peermem" in result.text) == (kind == "discrete")
 
 
 @pytest.mark.parametrize("lacks", ["", "mlx5"])

@@ -267,13 +267,16 @@ def test_a_very_short_frame_is_padded(net, sizes, copied, tmp_path):
     assert [frame[14:] for frame in net.captured()] == [data.ljust(4, b"\0") for data in payloads]
 
 
-def test_a_gpu_that_the_nic_cannot_reach(net, preload, tmp_path):
+@pytest.mark.parametrize("kind", ["discrete", "integrated"])
+def test_a_gpu_that_the_nic_cannot_reach(net, kind, monkeypatch, tmp_path):
+    monkeypatch.setenv("GPU_DOUBLE", kind)
     line = f"{SOURCE} memory=device num-packets=1 {to(tmp_path / 'out')}"
-    rx = net.launch(line, lacks="dmabuf,peermem", preload=preload).playing()
+    rx = net.launch(line, lacks="dmabuf,peermem", preload=["gpu"]).playing()
     net.inject([framed(payload(1, 500))])
     has(rx.ok().stats("daqirisrc"), io="staged")
     assert (tmp_path / "out").read_bytes() == payload(1, 500)
-    assert "memory=pinned" in rx.text
+    assert ("memory=pinned" in rx.text) == (kind == "integrated")
+    assert ("nvidia-peermem" in rx.text) == (kind == "discrete")
 
 
 @pytest.mark.parametrize("lacks", ["", "short"])

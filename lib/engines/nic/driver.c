@@ -55,6 +55,12 @@ void dq_nic_mention_fragments(DqReport *report) {
       "sender fragments, set offload=off.");
 }
 
+const char *dq_nic_gpudirect_remedy(const DqGpu *gpu) {
+  return gpu->is_integrated
+             ? "This GPU shares the host's memory, so set memory=pinned, which needs no copy."
+             : "Load NVIDIA's open kernel modules, or nvidia-peermem.";
+}
+
 gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error) {
   struct rlimit limit = {0};
   getrlimit(RLIMIT_MEMLOCK, &limit);

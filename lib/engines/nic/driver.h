@@ -117,12 +117,6 @@ __attribute__((visibility("default"))) DqNicOpen DQ_NIC_OPEN;
 
 /* For drivers. */
 
-/* For a NIC that cannot register device memory. */
-#define DQ_GPUDIRECT_REMEDY                                                                        \
-  "If the GPU shares the host's memory, as in a DGX Spark, set memory=pinned, which needs no "     \
-  "copy. "                                                                                         \
-  "Otherwise load NVIDIA's open kernel modules, or nvidia-peermem."
-
 /* Sets the MAC address and the MTU from the kernel's interface. */
 void dq_nic_describe(DqNic *nic, guint ifindex);
 /* The same at the start. The interface's MTU holds, whatever the plan's. */
@@ -132,5 +126,7 @@ gboolean dq_nic_interface_is_up(DqNic *nic);
 guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most);
 /* For a NIC that delivers only what its rules match. */
 void dq_nic_mention_fragments(DqReport *report);
+/* What to do when a NIC cannot register the memory of @gpu, as whole sentences. */
+const char *dq_nic_gpudirect_remedy(const DqGpu *gpu);
 /* For ENOMEM and the like from pinning @size bytes. Returns FALSE. */
 gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error);

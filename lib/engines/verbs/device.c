@@ -68,8 +68,8 @@ static gboolean make_device_slots(DqVerbs *self, const DqNicPlan *plan, gsize si
   dq_report_notice(
       plan->report, DQ_NOTICE_INFO,
       "Packets go through pinned memory, because verbs://%s reaches the GPU neither by "
-      "dma-buf nor by peer memory. " DQ_GPUDIRECT_REMEDY,
-      self->name);
+      "dma-buf nor by peer memory. %s",
+      self->name, dq_nic_gpudirect_remedy(plan->memory.gpu));
   g_clear_pointer(&self->slots.region, dq_region_unref);
   self->nic.split = 0;
   self->nic.memory = DQ_HOST_MEMORY;
