@@ -50,6 +50,7 @@ typedef struct {
   gboolean isolate, verify_checksums;
   DqOffloadChoice offload;
   DqReport *report; /* Only during the call. */
+  gboolean striding;
 } DqNicPlan;
 
 typedef struct DqNic DqNic;
@@ -78,6 +79,12 @@ typedef struct {
   gboolean (*is_up)(DqNic *nic);
   /* Optional, about once a second or more while it receives: reports what only the driver sees. */
   void (*review)(DqNic *nic, DqReport *report);
+  /* Optional, where frames share buffers, so that counting frames does not tell what is lent:
+   * whether the ring can still be filled if the frames of the next receive() are lent too. */
+  gboolean (*can_lend)(DqNic *nic, guint queue);
+  /* Optional, before @parcel is sent: has the NIC space the queue's frames for @rate bits of
+   * payload a second, or with 0 no longer. Returns NULL, or why it cannot as a static clause. */
+  const char *(*pace)(DqNic *nic, guint queue, const DqNicParcel *parcel, double rate);
 } DqNicOps;
 
 /* Drivers extend it. */
@@ -99,6 +106,8 @@ struct DqNic {
   guint ring, spare; /* Buffers a queue: those that wait for frames, and those that can be lent. */
 
   int references; /* The device layer's. */
+
+  guint least_head; /* The CPU reads so many bytes of each frame, so a GPU cannot hold them. */
 };
 
 /* What a module exports as DQ_NIC_OPEN. It finds the device and does not start it. */
@@ -117,5 +126,7 @@ gboolean dq_nic_interface_is_up(DqNic *nic);
 guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most);
 /* For a NIC that delivers only what its rules match. */
 void dq_nic_mention_fragments(DqReport *report);
+/* What to do when a NIC cannot register the memory of @gpu, as whole sentences. */
+const char *dq_nic_gpudirect_remedy(const DqGpu *gpu);
 /* For ENOMEM and the like from pinning @size bytes. Returns FALSE. */
 gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error);
