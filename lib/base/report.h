@@ -8,7 +8,7 @@
 #include <glib.h>
 
 #define DQ_MAX_COUNTERS 24
-#define DQ_MAX_LABELS 8
+#define DQ_MAX_LABELS 12
 
 typedef enum { DQ_NOTICE_INFO, DQ_NOTICE_WARNING } DqNoticeLevel;
 typedef void (*DqNoticeFunc)(DqNoticeLevel level, const char *text, gpointer user_data);

@@ -45,6 +45,13 @@ extern const char *const dq_tx_counters[];
 
 typedef struct DqRx DqRx;
 
+/* By this, a queue that ends gets the packets that the lanes of a shared port still hold for a
+ * checksum's verdict. Both members are atomic. */
+typedef struct {
+  int holding_lanes;
+  gint64 flush_until; /* Until then, lanes decide at once about all that they hold. */
+} DqSharedHolds;
+
 /* Lent to a lane for its life. */
 typedef struct {
   const DqFlows *flows; /* It may change between calls. */
@@ -57,6 +64,7 @@ typedef struct {
   DqRx *first; /* Lane 0, for the others. */
   gboolean keeps_truncated, verify_checksums;
   guint segment_size;
+  DqSharedHolds *shared_holds; /* NULL unless the port is shared. */
 } DqRxContext;
 
 /* A lane: the part of a port that one thread polls. Engines extend it. */

@@ -46,6 +46,7 @@ struct Port {
   guint lane_count;
   Lane lanes[DQ_MAX_QUEUES];
   DqWaker waker;
+  DqSharedHolds holds;
   DqRx *first;
   char *groups; /* `multicast-groups` of the first queue, or NULL. */
 
@@ -233,6 +234,7 @@ static const char *find_conflict(const Port *port, const DqRxSettings *new, DqMe
       {"poll", new->link.poll != old->link.poll},
       {"pool-size", new->pool_size != old->pool_size},
       {"record-size", new->record_size != old->record_size},
+      {"striding", new->striding != old->striding},
       {"verify-checksums", new->verify_checksums != old->verify_checksums},
       {"segment-size", new->segment_size != old->segment_size},
       {"multicast-groups", dq_text_is_set(new->multicast_groups) &&
@@ -313,6 +315,7 @@ static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqR
     set_queue(port, queue->number, queue);
     return queue->receiver != NULL;
   }
+  context.shared_holds = &port->holds;
   queue->inbox = dq_inbox_new(
       queue->number, settings->pool_size / 2 / __builtin_popcountl(port->expected), queue->report);
   queue->receiver = dq_receiver_new(settings, &context, NULL, queue->inbox, error);

@@ -15,6 +15,9 @@
 /* Waking costs as much as dozens of packets, so a burst that has begun is added to at this pace. */
 #define NAP (50 * DQ_MICROSECOND)
 
+/* The longest that a queue which ends waits for the packets that its port's lanes hold. */
+#define HOLDS_TIMEOUT (2 * DQ_SECOND)
+
 struct DqReceiver {
   DqRxContext context;
   DqWaker *waker;
@@ -39,6 +42,9 @@ struct DqReceiver {
 
   gint64 next_review, first_unwanted;
   gboolean unreviewed;
+
+  gboolean is_holding;   /* A lane of a shared port: it has held packets that no queue has yet. */
+  gint64 holds_deadline; /* A queue of one: when it stops waiting for those, or 0. */
 };
 
 static DqRx *open_lane(DqReceiver *self, const DqRxSettings *settings, const DqEngine *engine,
@@ -203,19 +209,38 @@ static gboolean release_held(DqReceiver *self, gint64 now, gboolean last) {
   if (!dissector)
     return FALSE;
   DqHoldQueue *held = &dissector->held;
-  if (last)
+  DqSharedHolds *shared = self->context.shared_holds;
+  if (last || (self->is_holding && now < __atomic_load_n(&shared->flush_until, __ATOMIC_RELAXED)))
     dq_hold_queue_flush(held);
   else if (dq_hold_queue_waits(held))
     dq_hold_queue_review(held, now);
   if (dq_hold_queue_waits(held) && dq_hold_queue_blocks(held))
     self->next_review = MIN(self->next_review, held->next_review);
+  const gboolean is_holding =
+      shared && (dq_hold_queue_waits(held) || dq_hold_queue_has_released(held) ||
+                 (self->is_holding && self->burst->count));
+  if (is_holding != self->is_holding)
+    g_atomic_int_add(&shared->holding_lanes, is_holding ? 1 : -1);
+  self->is_holding = is_holding;
   return dq_hold_queue_has_released(held);
+}
+
+/* For a queue that would end now, while its port's lanes hold packets. */
+static gboolean awaits_lanes(DqReceiver *self, gint64 now) {
+  self->holds_deadline = self->holds_deadline ? self->holds_deadline : now + HOLDS_TIMEOUT;
+  __atomic_store_n(&self->context.shared_holds->flush_until, now + REVIEW_INTERVAL,
+                   __ATOMIC_RELAXED);
+  self->idle_ends = MAX(self->idle_ends, now + DQ_MILLISECOND);
+  return now < self->holds_deadline;
 }
 
 /* One call to the engine. Returns DQ_FULL when the burst is to leave. */
 static DqStatus take_packets(DqReceiver *self) {
   DqBurst *burst = self->burst;
   guint before = burst->count;
+  const DqSharedHolds *shared = self->rx->dissector ? NULL : self->context.shared_holds;
+  /* This is read first, so that what a lane has let go of is in the queue by now. */
+  const gboolean lanes_hold = shared && g_atomic_int_get(&shared->holding_lanes);
   adopt_flows(self);
   DqStatus status = self->rx->receive(self->rx, burst, &self->failure);
   gint64 now = dq_now();
@@ -230,7 +255,8 @@ static DqStatus take_packets(DqReceiver *self) {
   else
     self->unreviewed = TRUE;
 
-  const gboolean finishes = has_finished(self, status, now);
+  const gboolean finishes =
+      has_finished(self, status, now) && !(lanes_hold && awaits_lanes(self, now));
   const gboolean has_more = release_held(self, now, finishes);
   if (status == DQ_END || status == DQ_FAILED || burst->count == self->wanted ||
       (finishes && !has_more)) {

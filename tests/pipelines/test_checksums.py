@@ -21,7 +21,7 @@ from links import (
     receive,
     replay,
 )
-from network import NEAR
+from network import NEAR, uri
 from tool import saved, start
 from wire import IPV6, checksummed, ethernet, ipv4, ipv6
 
@@ -292,3 +292,19 @@ def test_in_device_memory(gpu, request, split, lacks):
     assert result.payloads == [payload(n, 1000) for n in range(100) if n not in (0, 50)]
     has(result.counters, io="gpudirect", dropped_checksum=2, copied=98 if lacks else 0)
     assert bool(result.warnings("read back from the GPU")) == bool(lacks)
+
+
+@pytest.mark.parametrize("engine", RAW)
+@pytest.mark.parametrize("end", ["", "idle-eos-ms=300"])
+def test_packets_that_wait_for_a_verdict_when_several_queues_end(net, engine, end):
+    source = f"daqirisrc uri={uri(engine)} {end} stats-interval-ms=20"
+    rx = net.launch(
+        f"{source} queue=0 flows=udp-dst={PORT} ! filesink-gds location={net.folder}/out.pcap",
+        f"{source} queue=1 flows=udp-dst=9 num-packets=1 ! fakesink async=false",
+    ).playing()
+    other = on_ipv4(wire.udp(b"x", 1000, 9))
+    net.inject([never_right(0, source=7), never_right(1, source=7), good(2), other])
+    await_count(rx, 1)
+    counters = (rx.ok() if end else rx.interrupt()).stats("daqirisrc")
+    assert counters["packets"] + counters["dropped-checksum"] == 3
+    assert len(read_packets(net.folder / "out.pcap")) == counters["packets"]
