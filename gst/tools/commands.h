@@ -11,9 +11,16 @@ typedef struct {
   double seconds; /* 0: not given. */
   double interval;
   gboolean json, fail_on_loss;
-  GSocketConnectable *metrics; /* Or NULL. */
+  GSocketConnectable *metrics;  /* Or NULL. */
+  char *checks, *local_address; /* Or NULL. */
+  char *child;                  /* The check that selftest has started this process for, or NULL. */
 } Options;
 
 int run_pipeline(GstElement *pipeline, const Options *options);
 int inspect_source(const char *source, const Options *options);
 int examine_host(void);
+
+/* Refuses what is a wrong call, before anything is opened. */
+gboolean selftest_check_call(char **uris, const Options *options, GError **error);
+int selftest_run(const char *send_uri, const char *receive_uri, const Options *options);
+int selftest_run_child(const char *send_uri, const char *receive_uri, const Options *options);

@@ -22,7 +22,13 @@
   "  convert FILE.yaml           print the equal .pipeline file\n"                                 \
   "  inspect CAPTURE|URI         show the flows and their counters, and a pipeline for each\n"     \
   "    --seconds N                 how long to listen to a URI (3)\n"                              \
-  "  doctor                      check this host, and say how to mend it\n\n"                      \
+  "  doctor                      check this host, and say how to mend it\n"                        \
+  "  selftest SEND-URI RECEIVE-URI\n"                                                              \
+  "                              send from one port to another, and check every byte\n"            \
+  "    --checks NAME,...           run only these checks\n"                                        \
+  "    --seconds N                 end within N seconds (55)\n"                                    \
+  "    --local-address ADDRESS     the address that roce:// connects from\n"                       \
+  "    --json                      report as one JSON object\n\n"                                  \
   "The exit status is 0 for success, 1 for a failure and 2 for a wrong call.\n"
 
 static GstElement *load(const char *path, char **variables) {
@@ -81,20 +87,34 @@ static int doctor(char **words, const Options *options) {
   return examine_host();
 }
 
+static int selftest(char **words, const Options *options) {
+  return (options->child ? selftest_run_child : selftest_run)(words[0], words[1], options);
+}
+
 typedef struct {
   const char *name;
   int (*call)(char **words, const Options *options);
-  const char *argument;
+  const char *arguments[3];
   gboolean has_variables;
-  guint options; /* How many of those in read_options() it takes. */
+  const char *options[6]; /* Those in read_options() that it takes. */
+  gboolean (*check_call)(char **words, const Options *options, GError **error);
 } Command;
 
 static const Command commands[] = {
-    {"run", run, "FILE", TRUE, 5},
-    {"check", check, "FILE", TRUE},
-    {"convert", convert, "FILE.yaml"},
-    {"inspect", inspect, "CAPTURE or URI", FALSE, 1},
-    {"doctor", doctor},
+    {.name = "run",
+     .call = run,
+     .arguments = {"FILE"},
+     .has_variables = TRUE,
+     .options = {"seconds", "interval", "json", "fail-on-loss", "metrics"}},
+    {.name = "check", .call = check, .arguments = {"FILE"}, .has_variables = TRUE},
+    {.name = "convert", .call = convert, .arguments = {"FILE.yaml"}},
+    {.name = "inspect", .call = inspect, .arguments = {"CAPTURE or URI"}, .options = {"seconds"}},
+    {.name = "doctor", .call = doctor},
+    {.name = "selftest",
+     .call = selftest,
+     .arguments = {"SEND-URI", "RECEIVE-URI"},
+     .options = {"seconds", "json", "checks", "local-address", "child"},
+     .check_call = selftest_check_call},
 };
 
 static gboolean read_seconds(const char *name, const char *text, double *seconds, GError **error) {
@@ -125,18 +145,23 @@ static gboolean read_address(const char *text, GSocketConnectable **address, GEr
 static gboolean read_options(const Command *command, GStrv *words, Options *options,
                              GError **error) {
   g_autofree char *seconds = NULL, *interval = NULL, *metrics = NULL;
-  GOptionEntry entries[] = {
+  const GOptionEntry entries[] = {
       {"seconds", .arg = G_OPTION_ARG_FILENAME, &seconds},
       {"interval", .arg = G_OPTION_ARG_FILENAME, &interval},
       {"json", .arg_data = &options->json},
       {"fail-on-loss", .arg_data = &options->fail_on_loss},
       {"metrics", .arg = G_OPTION_ARG_FILENAME, &metrics},
-      {0},
+      {.long_name = "checks", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->checks},
+      {.long_name = "local-address",
+       .arg = G_OPTION_ARG_FILENAME,
+       .arg_data = &options->local_address},
+      {.long_name = "child", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->child},
   };
-  entries[command->options].long_name = NULL;
   g_autoptr(GOptionContext) context = g_option_context_new(NULL);
   g_option_context_set_help_enabled(context, FALSE);
-  g_option_context_add_main_entries(context, entries, NULL);
+  for (guint i = 0; i < G_N_ELEMENTS(entries); i++)
+    if (g_strv_contains(command->options, entries[i].long_name))
+      g_option_context_add_main_entries(context, (GOptionEntry[]){entries[i], {0}}, NULL);
   return g_option_context_parse_strv(context, words, error) &&
          read_seconds("seconds", seconds, &options->seconds, error) &&
          read_seconds("interval", interval, &options->interval, error) &&
@@ -144,8 +169,9 @@ static gboolean read_options(const Command *command, GStrv *words, Options *opti
 }
 
 static gboolean check_words(const Command *command, char **words, GError **error) {
-  if (command->argument && !*words++)
-    return dq_refuse(error, "%s needs a %s.", command->name, command->argument);
+  for (const char *const *argument = command->arguments; *argument; argument++)
+    if (!*words++)
+      return dq_refuse(error, "%s needs a %s.", command->name, *argument);
   for (; *words; words++)
     if (!command->has_variables)
       return dq_refuse(error, "%s has no use for \"%s\".", command->name, *words);
@@ -166,19 +192,26 @@ static int call(const Command *command, char **words, const Options *options) {
   return status;
 }
 
+static void clear_options(Options *options) {
+  g_clear_object(&options->metrics);
+  g_free(options->checks);
+  g_free(options->local_address);
+  g_free(options->child);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, clear_options)
+
 static int dispatch(GStrv *words) {
   g_autoptr(GError) error = NULL;
-  Options options = {.interval = 1};
+  g_auto(Options) options = {.interval = 1};
   const Command *command = NULL;
   for (guint i = 0; **words && i < G_N_ELEMENTS(commands); i++)
     command = g_str_equal(**words, commands[i].name) ? &commands[i] : command;
   if (!command && **words)
     g_set_error(&error, DQ_ERROR, DQ_ERROR_SETTINGS, "There is no command \"%s\".", **words);
-  const gboolean is_read = command && read_options(command, words, &options, &error);
-  G_GNUC_UNUSED g_autoptr(GSocketConnectable) metrics = options.metrics;
-  if (is_read) {
+  if (command && read_options(command, words, &options, &error)) {
     char **rest = *words + 1 + (g_strcmp0((*words)[1], "--") == 0);
-    if (check_words(command, rest, &error))
+    if (check_words(command, rest, &error) &&
+        (!command->check_call || command->check_call(rest, &options, &error)))
       return call(command, rest, &options);
   }
   if (error)
