@@ -52,9 +52,10 @@ static char *check_striding(Traffic *traffic, GError **error) {
   Arrivals arrivals;
   if (!check_delivery(traffic, &arrivals, error))
     return NULL;
-  const char *fallback = pipeline_find_notice(&traffic->pipeline, "(?i)strid", NULL);
-  if (fallback)
-    return check_unavailable(error, "%s", fallback);
+  if (!g_str_equal(element_label(traffic->pipeline.sources[0], "striding"), "on"))
+    return check_unavailable(error, "%s",
+                             pipeline_find_notice(&traffic->pipeline, "striding",
+                                                  "The source uses ordinary receive queues."));
   return g_strdup_printf("%u packets arrived intact through a striding queue.", arrivals.total);
 }
 
@@ -142,9 +143,9 @@ static gboolean find_gpu(GError **error) {
   if (gpu)
     child_report_version("GPU", "%s", gpu->name);
   else if (failure->code == DQ_ERROR_FAILED)
-    check_failed(error, "%s", failure->message);
+    check_failed(error, "The GPU cannot be used: %s. See `gst-daqiri doctor`.", failure->message);
   else
-    check_unavailable(error, "%s.", failure->message);
+    check_unavailable(error, "No GPU can be used: %s.", failure->message);
   return gpu != NULL;
 }
 
@@ -186,14 +187,12 @@ char *check_run(const Check *check, const Link *link, GError **error) {
   char *shown = run_once(check, link, &setup, error);
   const gboolean lacks_memory =
       g_error_matches(*error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_NO_SPACE_LEFT);
-  const gboolean is_refused =
-      g_error_matches(*error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS);
   if (lacks_memory && setup.full_pool) {
     g_clear_error(error);
     setup.full_pool = FALSE;
     return run_once(check, link, &setup, error);
   }
-  if ((lacks_memory && setup.memory == DQ_MEMORY_HUGE) || (is_refused && setup.striding))
+  if (lacks_memory && setup.memory == DQ_MEMORY_HUGE)
     (*error)->domain = CHECK_UNAVAILABLE;
   return shown;
 }

@@ -22,6 +22,7 @@ static GstBusSyncReply take_message(GstBus *bus, GstMessage *message, gpointer d
     gst_message_parse_info(message, &error, NULL);
   if (error && !g_ptr_array_find_with_equal_func(self->notices, error->message, g_str_equal, NULL))
     g_ptr_array_add(self->notices, g_utf8_make_valid(error->message, -1));
+  gst_message_unref(message);
   return GST_BUS_DROP;
 }
 

@@ -42,7 +42,12 @@ static GSubprocess *spawn(const char *name, const Link *link, double timeout, in
   return g_subprocess_launcher_spawnv(launcher, (const char *const *)words, error);
 }
 
-static void wake_up(GObject *process, GAsyncResult *result, gpointer data) {
+static void note_exit(GObject *process, GAsyncResult *result, gpointer data) {
+  g_object_set_data(process, "ended", process);
+}
+
+static gboolean has_ended(GSubprocess *process) {
+  return g_object_get_data(G_OBJECT(process), "ended") != NULL;
 }
 
 static gboolean set_flag(gpointer flag) {
@@ -54,13 +59,10 @@ static gboolean set_flag(gpointer flag) {
 static gboolean await_exit(GSubprocess *process, guint milliseconds, GCancellable *stop) {
   gboolean is_late = FALSE;
   const guint timer = g_timeout_add(milliseconds, set_flag, &is_late);
-  g_subprocess_wait_async(process, NULL, wake_up, NULL);
-  while (g_subprocess_get_identifier(process) && !is_late && !g_cancellable_is_cancelled(stop))
+  while (!has_ended(process) && !is_late && !g_cancellable_is_cancelled(stop))
     g_main_context_iteration(NULL, TRUE);
   g_source_remove(timer);
-  while (g_main_context_iteration(NULL, FALSE))
-    continue;
-  return !g_subprocess_get_identifier(process);
+  return has_ended(process);
 }
 
 /* Its last @most bytes. To free. */
@@ -118,6 +120,7 @@ static void set_failure(JsonObject *result, const char *text) {
 
 static void supervise(GSubprocess *process, double timeout, GCancellable *stop, int results,
                       JsonObject *result, JsonObject *versions) {
+  g_subprocess_wait_async(process, NULL, note_exit, NULL);
   const gboolean ended = await_exit(process, (guint)MIN(timeout * 1000, G_MAXINT), stop);
   if (!ended) {
     g_subprocess_force_exit(process);

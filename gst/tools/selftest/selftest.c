@@ -16,6 +16,8 @@
 #define DEFAULT_SECONDS 55.0
 /* Beyond the time that a port takes to start, a check needs about this long. */
 #define CHECK_SECONDS 2.0
+/* A port may take this much longer to start than it did for the check before. */
+#define START_MARGIN 1.5
 
 typedef struct {
   Link link;
@@ -24,7 +26,7 @@ typedef struct {
   GCancellable *stop;
   GTimer *timer;
   double limit;
-  double typical; /* How long the last check took that passed, or 0. */
+  double typical; /* How long the last plain check of the link took, or 0. */
   gboolean is_link_down;
   JsonObject *report, *counts, *versions; /* The first owns the others. */
 } Selftest;
@@ -67,11 +69,11 @@ static gboolean is_chosen(const Selftest *self, const Check *check) {
  * machine and its link start, one may take half of the time. The search for the highest rate comes
  * last, and some time is kept for it. */
 static double find_timeout(const Selftest *self, const Check *check) {
-  const double needed = 2 * self->typical + CHECK_SECONDS;
-  const gboolean keeps_time = self->typical && check->run != check_highest_rate &&
-                              is_chosen(self, check_find("highest-rate"));
-  const double left = self->limit - g_timer_elapsed(self->timer, NULL) - (keeps_time ? needed : 0);
-  if (left < needed * (check->run == check_highest_rate ? 0.75 : 1))
+  const Check *last = check_find("highest-rate");
+  const double needed = START_MARGIN * self->typical + CHECK_SECONDS;
+  const double kept = self->typical && check != last && is_chosen(self, last) ? needed + 1 : 0;
+  const double left = self->limit - g_timer_elapsed(self->timer, NULL) - kept;
+  if (left < needed)
     return 0;
   return MIN(left, self->typical ? MAX(self->limit / 3, 2 * needed) : self->limit / 2);
 }
@@ -90,7 +92,8 @@ static void run_in_process(Selftest *self, const Check *check, double timeout, J
   process_run_check(check->name, &self->link, timeout, self->stop, result, self->versions);
   const double seconds = g_timer_elapsed(self->timer, NULL) - start;
   json_object_set_double_member(result, "seconds", seconds);
-  if (has_result(result, RESULT_PASSED) && check->run != check_pacing)
+  const gboolean has_sent = json_object_has_member(result, "sink");
+  if (has_sent && !has_result(result, RESULT_FAILED) && check->run != check_pacing)
     self->typical = seconds;
   /* The first check asks for nothing special, so no other can get a packet across if it cannot. */
   if (check == checks)
@@ -140,9 +143,9 @@ static void begin_report(Selftest *self, JsonArray *results) {
   if (uri_is_among(self->link.send_uri, "udp"))
     set_text_member(self->report, "note",
                     "Packets for an address of this host stay in its kernel, and cross no cable.");
-  else if (uri_is_roce(self->link.send_uri) && !self->link.local_address)
+  else if (uri_is_roce(self->link.send_uri))
     set_text_member(self->report, "note",
-                    "Without --local-address, a port connects to itself, and no cable is crossed.");
+                    "Both ends are on this host, so its routes decide whether a cable is crossed.");
   json_object_set_array_member(self->report, "checks", results);
   json_object_set_object_member(self->report, "counts", self->counts = json_object_new());
   json_object_set_object_member(self->report, "versions", self->versions = json_object_new());

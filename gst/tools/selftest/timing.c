@@ -3,12 +3,13 @@
 #include "tools/selftest/checks.h"
 
 #include "base/lock.h"
-#include "tools/run/meter.h"
 #include "tools/selftest/child.h"
 #include "tools/units.h"
 
 #define STAMP_TOLERANCE (10 * DQ_MILLISECOND)
 #define TRIAL_TIME (500 * DQ_MILLISECOND)
+/* A sink makes up for a pause of 20 ms, which must stay well within the tolerance. */
+#define PACING_TIME (750 * DQ_MILLISECOND)
 #define PACING_TOLERANCE 0.05
 #define PACING_TRIALS 4
 #define HIGHEST_PACED_RATE 1e9
@@ -64,16 +65,13 @@ static double find_median_rate(Verifier *verifier) {
   return rates[SLICES / 2];
 }
 
-/* The sink's label for the pacer in use, as a sentence after a space, or "". To free. */
-static char *describe_pacer(GstElement *sink) {
-  g_autoptr(GstStructure) stats = read_stats(sink);
-  for (int i = 0; i < gst_structure_n_fields(stats); i++) {
-    const char *name = gst_structure_nth_field_name(stats, i);
-    const char *label = gst_structure_get_string(stats, name);
-    if (label && g_str_has_prefix(name, "pac"))
-      return g_strdup_printf(" The sink has %s=%s.", name, label);
-  }
-  return g_strdup("");
+/* Which pacer is in use and why, as a sentence after a space, or "". To free. */
+static char *describe_pacer(Pipeline *pipeline) {
+  const char *pacer = element_label(pipeline->sinks[0], "pacer");
+  const char *reason = pipeline_find_notice(pipeline, "paced in software", NULL);
+  if (reason && g_str_equal(pacer, "software"))
+    return g_strconcat(" ", reason, NULL);
+  return *pacer ? g_strdup_printf(" The sink has pacer=%s.", pacer) : g_strdup("");
 }
 
 static gboolean is_near(double measured, double rate) {
@@ -90,19 +88,19 @@ char *check_pacing(Traffic *traffic, GError **error) {
     return NULL;
   double rate = MIN(run.rate / 4, HIGHEST_PACED_RATE);
   for (guint trial = 1;; trial++, rate /= 2) {
-    if (!traffic_send_at_rate(traffic, rate, trial * TRIAL_TIME, &run, error))
+    if (!traffic_send_at_rate(traffic, rate, trial * PACING_TIME, &run, error))
       return NULL;
     /* The first packet leaves at once, so it does not count. */
     const double mean = run.rate * (run.sent - 1) / run.sent;
     const double measured = is_near(mean, rate) ? mean : find_median_rate(&traffic->verifier);
-    g_autofree char *pacer = describe_pacer(traffic->pipeline.sinks[0]);
+    g_autofree char *pacer = describe_pacer(&traffic->pipeline);
     if (mean > rate * (1 + PACING_TOLERANCE))
       return check_failed(error, "The sink was set to %s, and sent %s.%s Report this output.",
                           quantity(rate, "b/s").text, quantity(mean, "b/s").text, pacer);
     if (!run.lost && is_near(measured, rate))
       return g_strdup_printf("The sink was set to %s, and %s arrived.%s",
                              quantity(rate, "b/s").text, quantity(measured, "b/s").text, pacer);
-    if (trial < PACING_TRIALS && traffic_time_left(traffic) > (trial + 2) * TRIAL_TIME)
+    if (trial < PACING_TRIALS && traffic_time_left(traffic) > (trial + 2) * PACING_TIME)
       continue;
     if (run.lost)
       traffic_explain_loss(traffic, &run, error);
@@ -135,11 +133,11 @@ char *check_highest_rate(Traffic *traffic, GError **error) {
     traffic->verifier.packet_size = ports_largest_payload(&pipeline->ports, pipeline->link);
   for (guint trial = 1;; trial++) {
     const gint64 start = dq_now();
+    const guint64 damaged = element_counter(pipeline->sources[0], "dropped-checksum");
     if (!traffic_send_at_rate(traffic, rate, TRIAL_TIME, &run, error))
       return NULL;
-    if (element_counter(pipeline->sources[0], "dropped-checksum"))
-      return check_failed(error, "%lu packets arrived with wrong checksums. Try another cable.",
-                          element_counter(pipeline->sources[0], "dropped-checksum"));
+    if (run.lost && element_counter(pipeline->sources[0], "dropped-checksum") > damaged)
+      return check_failed(error, "Packets arrived with wrong checksums. Try another cable.");
     if (run.lost) {
       lossy = rate ? rate : 8e9 * run.sent * traffic->verifier.packet_size / TRIAL_TIME;
     } else {

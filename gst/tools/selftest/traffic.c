@@ -80,17 +80,22 @@ static char *describe_drops(Traffic *self) {
   return g_string_free(text, FALSE);
 }
 
+static const char *find_silence_remedy(const Pipeline *pipeline) {
+  if (pipeline->setup.memory == DQ_MEMORY_DEVICE || pipeline->setup.send_memory == DQ_MEMORY_DEVICE)
+    return "If host-memory passes, the NIC does not reach the GPU. Check that the IOMMU is off or "
+           "has iommu=pt, and that no PCIe switch between them has ACS on.";
+  if (uri_is_raw(pipeline->link->send_uri))
+    return "Check that these two ports are cabled to each other, and that both are up.";
+  return "Check that the first URI is the address on which the second listens, and that no "
+         "firewall lies between.";
+}
+
 static gboolean explain_silence(Traffic *self, gboolean is_first, gint64 waited, GError **error) {
   const Link *link = self->pipeline.link;
   g_autofree char *drops = describe_drops(self);
   return dq_fail(error, DQ_ERROR_READ, "%s from %s arrived at %s in %.1f s. %s%s",
                  is_first ? "Nothing" : "Nothing more", link->send_uri, link->receive_uri,
-                 (double)waited / DQ_SECOND,
-                 uri_is_raw(link->send_uri)
-                     ? "Check that these two ports are cabled to each other, and that both are up."
-                     : "Check that the first URI is the address on which the second listens, and "
-                       "that no firewall lies between.",
-                 drops);
+                 (double)waited / DQ_SECOND, find_silence_remedy(&self->pipeline), drops);
 }
 
 /* Sends probes until one has arrived on each stream. They also keep a sink's queue moving. */
