@@ -86,8 +86,9 @@ char *check_pacing(Traffic *traffic, GError **error) {
   Run run;
   if (!traffic_send_in_steps(traffic, &run, error))
     return NULL;
-  double rate = MIN(run.rate / 4, HIGHEST_PACED_RATE);
-  for (guint trial = 1;; trial++, rate /= 2) {
+  const double first_rate = MIN(run.rate / 4, HIGHEST_PACED_RATE);
+  for (guint trial = 1;; trial++) {
+    const double rate = first_rate / (1U << (trial - 1));
     if (!traffic_send_at_rate(traffic, rate, trial * PACING_TIME, &run, error))
       return NULL;
     /* The first packet leaves at once, so it does not count. */
