@@ -11,9 +11,9 @@ typedef struct {
   double seconds; /* 0: not given. */
   double interval;
   gboolean json, fail_on_loss;
-  GSocketConnectable *metrics;  /* Or NULL. */
-  char *checks, *local_address; /* Or NULL. */
-  char *child;                  /* The check that selftest has started this process for, or NULL. */
+  GSocketConnectable *metrics;             /* Or NULL. */
+  char *checks, *local_address, *eal_args; /* Or NULL. */
+  char *child; /* The check that selftest has started this process for, or NULL. */
 } Options;
 
 int run_pipeline(GstElement *pipeline, const Options *options);

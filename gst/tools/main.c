@@ -28,6 +28,7 @@
   "    --checks NAME,...           run only these checks\n"                                        \
   "    --seconds N                 end within N seconds (55)\n"                                    \
   "    --local-address ADDRESS     the address that roce:// connects from\n"                       \
+  "    --eal-args ARGUMENTS        the eal-args of dpdk://\n"                                      \
   "    --json                      report as one JSON object\n\n"                                  \
   "The exit status is 0 for success, 1 for a failure and 2 for a wrong call.\n"
 
@@ -96,7 +97,7 @@ typedef struct {
   int (*call)(char **words, const Options *options);
   const char *arguments[3];
   gboolean has_variables;
-  const char *options[6]; /* Those in read_options() that it takes. */
+  const char *options[7]; /* Those in read_options() that it takes. */
   gboolean (*check_call)(char **words, const Options *options, GError **error);
 } Command;
 
@@ -113,7 +114,7 @@ static const Command commands[] = {
     {.name = "selftest",
      .call = selftest,
      .arguments = {"SEND-URI", "RECEIVE-URI"},
-     .options = {"seconds", "json", "checks", "local-address", "child"},
+     .options = {"seconds", "json", "checks", "local-address", "eal-args", "child"},
      .check_call = selftest_check_call},
 };
 
@@ -155,6 +156,7 @@ static gboolean read_options(const Command *command, GStrv *words, Options *opti
       {.long_name = "local-address",
        .arg = G_OPTION_ARG_FILENAME,
        .arg_data = &options->local_address},
+      {.long_name = "eal-args", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->eal_args},
       {.long_name = "child", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->child},
   };
   g_autoptr(GOptionContext) context = g_option_context_new(NULL);
@@ -196,6 +198,7 @@ static void clear_options(Options *options) {
   g_clear_object(&options->metrics);
   g_free(options->checks);
   g_free(options->local_address);
+  g_free(options->eal_args);
   g_free(options->child);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, clear_options)

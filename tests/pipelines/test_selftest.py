@@ -130,9 +130,8 @@ def test_two_cabled_ports(net, engine, mtu, passed):
     report.passes(*ALWAYS, *passed)
     assert report.checks["highest-rate"]["bits-per-second"] > 0
     assert "interface rx, driver veth" in report.json["versions"]["receiver"]
-    assert {"xdp": "libxdp", "dpdk": "DPDK", "verbs": "libibverbs"}[engine] in report.json[
-        "versions"
-    ]
+    library = {"xdp": "libxdp", "dpdk": "DPDK", "verbs": "libibverbs"}[engine]
+    assert report.json["versions"][library]
     if engine != "verbs":
         assert "`sudo ip link set rx mtu 9000`" in report.detail("jumbo-frames", UNAVAILABLE)
         assert "in software, because" in report.detail("nic-rules", UNAVAILABLE)
@@ -311,6 +310,14 @@ def test_without_privileges(net):
     prefix = [*net.near.prefix, "setpriv", "--bounding-set=-all", "--inh-caps=-all"]
     report = Report(start("xdp://tx", "xdp://rx", prefix=prefix), 1)
     assert "Run as root" in report.detail("host-memory", FAILED)
+
+
+@unsanitized
+@pytest.mark.needs("dpdk")
+def test_eal_args_reach_dpdk():
+    ring = "dpdk://net_ring0"
+    report = Report(start(ring, ring, "--eal-args=--no-huge --no-such-option"), 1)
+    assert "--no-huge --no-such-option`" in report.detail("host-memory", FAILED)
 
 
 @pytest.mark.needs("xdp")

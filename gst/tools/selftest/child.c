@@ -57,6 +57,7 @@ int selftest_run_child(const char *send_uri, const char *receive_uri, const Opti
   const Link link = {.send_uri = send_uri,
                      .receive_uri = receive_uri,
                      .local_address = options->local_address,
+                     .eal_args = options->eal_args,
                      .deadline = dq_now() + (gint64)(options->seconds * DQ_SECOND)};
   g_autoptr(GError) error = NULL;
   if (!check || !die_with_parent())

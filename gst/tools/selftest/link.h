@@ -7,6 +7,7 @@
 typedef struct {
   const char *send_uri, *receive_uri;
   const char *local_address; /* For RoCE to connect from, or NULL. */
+  const char *eal_args;      /* For DPDK, or NULL. */
   gint64 deadline;           /* By dq_now(). A check has ended by then. */
 } Link;
 

@@ -24,9 +24,11 @@ static gboolean is_direct(GstElement *element) {
 }
 
 static char *explain_staging(Traffic *traffic, GError **error) {
-  return check_unavailable(error, "%s",
-                           pipeline_find_notice(&traffic->pipeline, STAGING,
-                                                "The packets are copied through host memory."));
+  return check_unavailable(
+      error, "%s",
+      pipeline_find_notice(&traffic->pipeline, STAGING,
+                           "The NIC does not reach that memory, so the packets are copied. "
+                           "`gst-daqiri doctor` shows what the GPU lacks."));
 }
 
 char *check_host_memory(Traffic *traffic, GError **error) {

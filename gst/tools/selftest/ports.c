@@ -11,22 +11,21 @@
 #define IPV4_UDP_HEADERS 28
 #define IPV6_UDP_HEADERS 48
 
-static gboolean open_port(DqDevice **device, const char *uri, const char *role, GError **error) {
-  *device = dq_device_get(&(DqLinkSettings){.uri = (char *)uri}, error);
-  versions_report_port(role, uri, *device ? (*device)->nic : NULL);
-  return *device != NULL;
+static gboolean open_port(Ports *self, const Link *link, gboolean is_sender, GError **error) {
+  const char *uri = is_sender ? link->send_uri : link->receive_uri;
+  const DqLinkSettings settings = {.uri = (char *)uri, .eal_args = (char *)link->eal_args};
+  DqDevice *device = dq_device_get(&settings, error);
+  *(is_sender ? &self->sender : &self->receiver) = device;
+  versions_report_port(is_sender ? "sender" : "receiver", uri, device ? device->nic : NULL);
+  return device != NULL;
 }
 
 gboolean ports_open(Ports *self, const Link *link, GError **error) {
-  *self = (Ports){0};
-  if (!uri_is_raw(link->send_uri))
-    return TRUE;
   /* DPDK takes huge pages only if its first device is a PCI one. */
-  if (g_str_has_prefix(link->receive_uri, "dpdk://net_"))
-    return open_port(&self->sender, link->send_uri, "sender", error) &&
-           open_port(&self->receiver, link->receive_uri, "receiver", error);
-  return open_port(&self->receiver, link->receive_uri, "receiver", error) &&
-         open_port(&self->sender, link->send_uri, "sender", error);
+  const gboolean sender_first = g_str_has_prefix(link->receive_uri, "dpdk://net_");
+  *self = (Ports){0};
+  return !uri_is_raw(link->send_uri) || (open_port(self, link, sender_first, error) &&
+                                         open_port(self, link, !sender_first, error));
 }
 
 void ports_close(Ports *self) {

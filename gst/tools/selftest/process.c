@@ -34,6 +34,8 @@ static GSubprocess *spawn(const char *name, const Link *link, double timeout, in
                           NULL);
   if (link->local_address)
     g_strv_builder_add_many(builder, "--local-address", link->local_address, NULL);
+  if (link->eal_args)
+    g_strv_builder_add_many(builder, "--eal-args", link->eal_args, NULL);
   g_strv_builder_add_many(builder, link->send_uri, link->receive_uri, NULL);
   g_auto(GStrv) words = g_strv_builder_end(builder);
   g_subprocess_launcher_take_stdout_fd(launcher, fcntl(output, F_DUPFD_CLOEXEC, 0));

@@ -50,6 +50,8 @@ gboolean selftest_check_call(char **uris, const Options *options, GError **error
                      uris[0], uris[1]);
   if (options->local_address && !uri_is_roce(uris[0]))
     return dq_refuse(error, "--local-address is only for roce://. Leave it out.");
+  if (options->eal_args && !uri_is_among(uris[0], "dpdk") && !uri_is_among(uris[1], "dpdk"))
+    return dq_refuse(error, "--eal-args is only for dpdk://. Leave it out.");
   for (GStrv name = chosen; *name; name++) {
     if (check_find(*name))
       continue;
@@ -186,7 +188,8 @@ int selftest_run(const char *send_uri, const char *receive_uri, const Options *o
   JsonArray *results = json_array_new();
   Selftest self = {.link = {.send_uri = send_uri,
                             .receive_uri = receive_uri,
-                            .local_address = options->local_address},
+                            .local_address = options->local_address,
+                            .eal_args = options->eal_args},
                    .options = options,
                    .chosen = chosen,
                    .stop = stop,
