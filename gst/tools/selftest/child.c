@@ -44,8 +44,7 @@ void child_report_version(const char *name, const char *format, ...) {
 }
 
 /* Starting a program that has file capabilities clears the signal for a parent's death, so it is
- * asked for here. Standard input is a pipe from the parent, which shows whether that was too late.
- */
+ * asked for here. Standard input is a pipe from the parent, which shows if that was too late. */
 static gboolean die_with_parent(void) {
   struct pollfd parent = {.fd = STDIN_FILENO, .events = POLLIN};
   prctl(PR_SET_PDEATHSIG, SIGKILL);

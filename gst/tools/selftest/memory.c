@@ -16,8 +16,7 @@ static gboolean deliver_into_memory(Traffic *traffic, Arrivals *arrivals, GError
                   dq_memory_name(kind), arrivals->in_memory[kind], arrivals->total));
 }
 
-/* Whether the NIC writes to the GPU. RoCE's label names the way in which it registers the memory.
- */
+/* Whether the NIC writes to the GPU. RoCE's label names how the memory is registered. */
 static gboolean is_direct(GstElement *element) {
   const char *io = element_label(element, "io");
   return *io && !g_str_equal(io, "staged");

@@ -69,11 +69,12 @@ static gboolean is_chosen(const Selftest *self, const Check *check) {
 
 /* The seconds that @check may take, or 0 if too few are left. Until a check has shown how fast this
  * machine and its link start, one may take half of the time. The search for the highest rate comes
- * last, and some time is kept for it. */
+ * last, and up to a quarter of the time is kept for it. */
 static double find_timeout(const Selftest *self, const Check *check) {
   const Check *last = check_find("highest-rate");
   const double needed = START_MARGIN * self->typical + CHECK_SECONDS;
-  const double kept = self->typical && check != last && is_chosen(self, last) ? needed + 1 : 0;
+  const gboolean keeps_time = self->typical && check != last && is_chosen(self, last);
+  const double kept = keeps_time ? MIN(needed + 1, self->limit / 4) : 0;
   const double left = self->limit - g_timer_elapsed(self->timer, NULL) - kept;
   if (left < needed)
     return 0;

@@ -9,8 +9,7 @@
 #define RESULT_WIDTH 20
 #define TEXT_WIDTH 64
 
-/* Prints @text from the column @indent on. A `command` stays on one line, so that it can be copied.
- */
+/* Prints @text from the column @indent on. A `command` stays on one line, for copying. */
 static void print_wrapped(const char *text, int indent) {
   g_auto(GStrv) words = g_strsplit_set(text, " \n", -1);
   g_autoptr(GString) piece = g_string_new(NULL);
