@@ -79,9 +79,7 @@ static gboolean is_near(double measured, double rate) {
 }
 
 /* The rate is a quarter of what this machine has just carried, so a sink that does not pace shows.
- * A busy machine can only make the mean too low, and gets further trials that are slower and
- * longer.
- */
+ * A busy machine can only make the mean too low, and gets slower and longer trials. */
 char *check_pacing(Traffic *traffic, GError **error) {
   Run run;
   if (!traffic_send_in_steps(traffic, &run, error))

@@ -21,8 +21,7 @@ typedef struct {
   double rate;  /* Bits of payload a second, from the start to the last arrival. */
 } Run;
 
-/* Starts both ends, and returns once a probe has crossed the link. Clear it also after a failure.
- */
+/* Starts both ends, and returns once a probe has crossed the link. Clear it after a failure too. */
 gboolean traffic_open(Traffic *traffic, const Link *link, const Setup *setup, GError **error);
 void traffic_clear(Traffic *traffic);
 
