@@ -4,7 +4,7 @@ import time
 
 import pytest
 from launch import Launch, has, run
-from network import RIGS
+from network import RIGS, uri
 
 pytestmark = pytest.mark.needs("dpdk")
 REORDER = "! cudareorder backend=cpu sequence=u32be@0 payload-offset=8 ! daqiritestsink"
@@ -26,6 +26,12 @@ def test_a_port_that_the_kernel_does_not_share_joins_groups_itself(net):
     rows = net.decoded(*fields)
     assert ["232.1.2.3", "192.0.2.7", "1", "", ""] in rows
     assert ["", "", "", "ff05::7", "1"] in rows
+
+
+def test_a_promiscuous_interface_stays_so(net):
+    net.near.sh("ip link set near promisc on")
+    net.launch(f"daqirisrc uri={uri('dpdk')} ! fakesink").playing().interrupt()
+    assert "PROMISC" in net.near.sh("ip link show near")
 
 
 def test_a_pci_driver(guest):

@@ -198,12 +198,13 @@ __noinline int matches(struct xdp_md *frame, const State *state, uint32_t index)
     return 0;
   if (rule->spares_listeners)
     return !has_listener(frame, layer);
-  uint64_t word = 0, size = rule->word_size;
-  barrier_var(size);
-  if (size < 1 || size > sizeof word)
+  /* The verifier of Linux 6.1 learns no lower bound from a test for 0, but does from adding 1. */
+  uint64_t word = 0, last = (uint64_t)rule->word_size - 1;
+  barrier_var(last);
+  if (last >= sizeof word)
     return 1;
   /* A word in a later fragment is left to software. */
-  if (bpf_xdp_load_bytes(frame, layer->payload + rule->word_offset, &word, size) != 0)
+  if (bpf_xdp_load_bytes(frame, layer->payload + rule->word_offset, &word, last + 1) != 0)
     return layer->is_head;
   return (word & rule->word_mask) == rule->word_value;
 }
