@@ -71,7 +71,7 @@ if verbs.found() or 'roce' in drivers
     dependencies: nic_dependencies,
     pic: true,
   )
-  shared_module('verbs-double', link_whole: nic_double, dependencies: nic_dependencies)
+  shared_module('verbs-double', 'doubles/verbs-port.c', link_whole: nic_double, dependencies: nic_dependencies)
 endif
 if 'roce' in drivers
   shared_module('rdmacm-double', 'doubles/rdmacm.c', link_whole: nic_double, dependencies: nic_dependencies)

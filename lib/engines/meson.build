@@ -18,8 +18,8 @@ verbs = dependency('libibverbs', version: '>= 1.12', required: get_option('verbs
 if verbs.found()
   drivers += {'verbs': {
     'sources': files(
-      'verbs/clock.c', 'verbs/device.c', 'verbs/flow.c', 'verbs/pacing.c', 'verbs/queues.c',
-      'verbs/rss.c', 'verbs/rx.c', 'verbs/striding.c', 'verbs/tx.c',
+      'verbs/clock.c', 'verbs/device.c', 'verbs/drops.c', 'verbs/flow.c', 'verbs/pacing.c',
+      'verbs/queues.c', 'verbs/rss.c', 'verbs/rx.c', 'verbs/striding.c', 'verbs/tx.c',
     ),
     'dependencies': [verbs, dependency('dl')],
   }}

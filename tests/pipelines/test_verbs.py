@@ -367,3 +367,13 @@ def test_striding_for_a_gpu(net, preload, memory, striding, tmp_path):
     feed(net, rx, payloads)
     has(rx.ok().stats("daqirisrc"), striding=striding, memory=memory, copied=0)
     assert (tmp_path / "out").read_bytes() == b"".join(payloads)
+
+
+def test_what_the_port_discards_is_counted(net):
+    """Those from before the start are not ours."""
+    (net.folder / "discards").write_text("1000")
+    rx = net.launch(SOURCE, "! fakesink").playing()
+    feed(net, rx, [b"samples"])
+    (net.folder / "discards").write_text("1003")
+    rx.await_text("dropped-nic=(guint64)3")
+    has(rx.interrupt().stats("daqirisrc"), packets=1, dropped_nic=3)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/selftest/versions.h"
 
+#include "base/ethtool.h"
 #include "base/sysfs.h"
 #include "engines/module.h"
 #include "tools/selftest/child.h"
@@ -8,10 +9,7 @@
 
 #include <gst/gst.h>
 #include <link.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
 #include <net/if.h>
-#include <sys/ioctl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -60,15 +58,6 @@ void versions_add_host(JsonObject *versions) {
     add_rdma_device(versions, *path);
 }
 
-static gboolean ask_ethtool(const char *name, gpointer question) {
-  struct ifreq request = {.ifr_data = question};
-  const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  g_strlcpy(request.ifr_name, name, sizeof request.ifr_name);
-  const gboolean answered = ioctl(fd, SIOCETHTOOL, &request) == 0;
-  close(fd);
-  return answered;
-}
-
 static void describe_pci_device(GString *text, const char *address) {
   g_autofree char *path = g_build_filename("/sys/bus/pci/devices", address, NULL);
   if (!*address || !g_file_test(path, G_FILE_TEST_IS_DIR))
@@ -82,12 +71,12 @@ static void describe_interface(GString *text, const char *name) {
   struct ethtool_drvinfo driver = {.cmd = ETHTOOL_GDRVINFO};
   struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
   append_item(text, "interface", name);
-  ask_ethtool(name, &driver);
+  dq_ethtool_ask(name, &driver);
   append_item(text, "driver", driver.driver);
   append_item(text, "version", driver.version);
   append_item(text, "firmware", driver.fw_version);
   describe_pci_device(text, driver.bus_info);
-  if (ask_ethtool(name, &settings) && (int)ethtool_cmd_speed(&settings) > 0)
+  if (dq_ethtool_ask(name, &settings) && (int)ethtool_cmd_speed(&settings) > 0)
     g_string_append_printf(text, ", %g Gb/s", ethtool_cmd_speed(&settings) / 1000.0);
 }
 

@@ -95,15 +95,6 @@ static gboolean make_slots(DqVerbs *self, const DqNicPlan *plan, gsize count, GE
          dq_verbs_make_memory(self, near, count * self->head_size, &self->heads, error);
 }
 
-static guint64 overflows(DqNic *nic) {
-  DqVerbs *self = (DqVerbs *)nic;
-  g_autofree char *text = NULL;
-  if (!g_file_get_contents(self->drops_path, &text, NULL, NULL))
-    return 0;
-  guint64 drops = g_ascii_strtoull(text, NULL, 10);
-  return drops - MIN(drops, self->first_drops);
-}
-
 static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   DqVerbs *self = (DqVerbs *)nic;
   dq_nic_follow_interface(nic, plan);
@@ -114,12 +105,13 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   nic->least_head = DQ_VERBS_INLINE_HEADER;
   self->offload = plan->offload;
   self->slot_size = dq_round_up(nic->mtu + DQ_FRAME_OVERHEAD, 128);
-  self->first_drops = overflows(nic);
+
   self->pd = ibv_alloc_pd(self->context);
   if (!self->pd)
     return dq_verbs_fail(self, "make a protection domain", errno, error);
   if (!plan->queues)
     return TRUE;
+  dq_verbs_watch_drops(self);
   if (plan->offload != DQ_OFFLOAD_OFF)
     dq_nic_mention_fragments(plan->report);
   if (!dq_verbs_open_queues(self, plan, error) ||
@@ -141,6 +133,7 @@ static int descriptor(DqNic *nic, guint queue) {
 
 static void stop(DqNic *nic) {
   DqVerbs *self = (DqVerbs *)nic;
+  dq_verbs_unwatch_drops(self);
   g_clear_pointer(&self->flows, g_ptr_array_unref);
   dq_verbs_close_queues(self);
   for (guint i = 0; i < DQ_VERBS_TX_QUEUES; i++)
@@ -239,7 +232,7 @@ DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **er
                             .receive = dq_verbs_receive,
                             .release = dq_verbs_release,
                             .fd = descriptor,
-                            .overflows = overflows,
+                            .overflows = dq_verbs_count_drops,
                             .program = dq_verbs_program,
                             .send = dq_verbs_send,
                             .reaches = dq_verbs_reaches,

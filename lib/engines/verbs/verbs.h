@@ -25,6 +25,7 @@ typedef enum {
 } DqVerbsQueueKind;
 
 typedef struct DqStriding DqStriding;
+typedef struct DqVerbsDiscards DqVerbsDiscards;
 
 typedef struct {
   struct ibv_comp_channel *channel;
@@ -85,6 +86,7 @@ typedef struct {
   gboolean takes_all; /* In place of rules. */
   char *drops_path;
   guint64 first_drops;
+  DqVerbsDiscards *discards;
 } DqVerbs;
 
 /* device.c */
@@ -101,6 +103,11 @@ static inline int dq_verbs_errno(void) {
   const int number = errno;
   return number > 0 ? number : EINVAL;
 }
+
+/* drops.c */
+void dq_verbs_watch_drops(DqVerbs *self);
+void dq_verbs_unwatch_drops(DqVerbs *self);
+guint64 dq_verbs_count_drops(DqNic *nic);
 
 /* queues.c */
 /* Makes all the receive queues, with no buffer posted, and chooses the sizes of the buffers. */

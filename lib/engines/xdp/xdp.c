@@ -3,14 +3,12 @@
  * any of them. */
 #include "engines/xdp/program.h"
 
+#include "base/ethtool.h"
 #include "base/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/ethtool.h>
-#include <linux/sockios.h>
 #include <net/if.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 #include <xdp/xsk.h>
 
@@ -233,11 +231,7 @@ static int send_parcel(DqNic *nic, guint number, const DqNicParcel *parcel, GErr
 
 static guint count_queues(const char *name) {
   struct ethtool_channels channels = {ETHTOOL_GCHANNELS};
-  struct ifreq request = {.ifr_data = (char *)&channels};
-  int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  g_strlcpy(request.ifr_name, name, sizeof request.ifr_name);
-  ioctl(fd, SIOCETHTOOL, &request);
-  close(fd);
+  dq_ethtool_ask(name, &channels);
   return MAX(channels.combined_count + channels.rx_count, 1);
 }
 
