@@ -135,8 +135,13 @@ static int queue_wait(DqGpu *gpu, gpointer queue, gpointer event) {
 static void free_handle(DqGpu *gpu, gpointer handle) {
 }
 
+static void switch_context(DqGpu *gpu) {
+}
+
 DqGpu *dq_gpu_get(guint ordinal, GError **error) {
   static const DqGpuOps ops = {.describe = describe,
+                               .enter = switch_context,
+                               .leave = switch_context,
                                .alloc = alloc,
                                .free = free_memory,
                                .available = available,

@@ -157,6 +157,42 @@ def test_sending_from_where_payloads_lie(gpu_host, model, memory, headers):
         ]
 
 
+def test_sending_a_short_payload_from_device_memory(gpu_host):
+    payloads = noise(1400, 1400, 12)
+    source = "daqirisrc", {"location": wire.pcap(gpu_host.out, map(wire.frame, payloads))}
+    result = gpu_host.launch(*source, "memory=device !", *gpu_host.nic("mlx5").sink(TO)).ok()
+    sent = zip(result.frames("sent"), payloads, strict=True)
+    assert all(frame[42:].startswith(payload) for frame, payload in sent)
+
+
+@pytest.mark.parametrize("spelling", [lambda uri: uri.replace("0000:", "", 1), str.upper])
+def test_pci_addresses_as_people_write_them(host, spelling):
+    """DPDK takes any spelling at its start, and later only its own."""
+    near, far = host.nic("mlx5"), host.nic("mlx5")
+    for nic in near, far:
+        address, arguments = nic.settings["uri"].removeprefix("dpdk://").split(",", 1)
+        nic.settings["uri"] = f"dpdk://{spelling(address)},{arguments}"
+    result = host.launch(*near.source("num-packets=1"), "!", *far.sink(TO)).playing()
+    near.inject([datagram(b"samples")])
+    assert [frame[42:49] for frame in result.ok().frames("sent")] == [b"samples"]
+
+
+def test_an_e810_drops_no_more_than_an_ipv6_prefix(host):
+    frames = [
+        wire.ethernet(wire.ipv6(wire.udp(source.encode()), source), 0x86DD)
+        for source in ("2001:db8::101", "2001:db8::201", "2001:db8::202")
+    ]
+    flows = "flows=ip-src=2001:db8::100/120,ip-dst=2001:db8::9,udp-dst=2000,drop;udp-dst=2000"
+    nic = host.nic("ice")
+    source = nic.source(flows, "verify-checksums=false num-packets=2")
+    result = host.launch(*source, "! filesink-gds", {"location": host.out}).playing()
+    nic.inject(frames)
+    result.await_frames(3)
+    assert frames[1] not in result.frames("dropped")
+    result.ok()
+    assert host.out.read_bytes() == b"2001:db8::2012001:db8::202"
+
+
 @pytest.mark.parametrize(("model", "memory"), [("mlx5", "device"), ("ice", "pinned")])
 def test_forwarding_between_two_ports(gpu_host, model, memory):
     """Ports behind VFIO share a mapping, which must last until both have stopped."""

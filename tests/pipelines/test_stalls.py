@@ -1,6 +1,7 @@
 """A disk that stands still for a while."""
 
 import contextlib
+import filecmp
 import re
 import signal
 import socket
@@ -9,8 +10,8 @@ import time
 from pathlib import Path
 
 import pytest
-from launch import STRACE, Launch, free_port, has, read_frames, wait_until
-from network import tshark
+from launch import BUILD, STRACE, Launch, free_port, has, read_frames, run, wait_until
+from network import gpu_doubles, tshark
 
 pytestmark = pytest.mark.usefixtures("here")
 SIZE = 8000
@@ -59,6 +60,28 @@ def test_the_stream_goes_on_and_any_stop_writes_what_waits(disks, name, slots, f
     files = sorted(disk.glob("a*." + name.split()[0][2:]))
     data = b"".join(frame["data"] for file in files for frame in read_frames(file))
     assert data == b"".join(map(samples, range(6200)))
+
+
+@pytest.fixture(params=["double", "cuda"])
+def preload(request):
+    return [f"LD_PRELOAD={BUILD}/tests/lib{name}-double.so" for name in gpu_doubles(request)]
+
+
+def test_frames_on_the_gpu_wait_beyond_what_their_pool_holds(disks, preload):
+    """The first 224 MiB stay in the source's pool, and the rest are copied."""
+    disk = disks.make("ext4")
+    packets = f"daqiritestsrc num-packets=37500 payload-size={SIZE} ! cudareorder backend=cpu"
+    run(packets, "packets-per-frame=5 ! filesink-gds location=in.raw")
+    source = "filesrc-gds location=in.raw memory=device ! identity sleep-time=100"
+    sink = "! filesink-gds location=disk/a.raw buffer-size=400000000 stats-interval-ms=20"
+    with Launch(source, sink, prefix=[*disks.prefix, "env", *preload]).playing() as rx:
+        with frozen(disks):
+            rx.await_text("buffered=")
+            wait_until(lambda: rx.stats("filesinkgds")["buffered"] > 230 << 20)
+        rx.ok()
+    assert Path("in.raw").stat().st_size > 290_000_000
+    assert filecmp.cmp("in.raw", disk / "a.raw", shallow=False)
+    Path("in.raw").unlink()
 
 
 def test_the_buffer_is_bounded_and_says_when_it_is_full(disks):

@@ -71,12 +71,23 @@ void dq_dpdk_release(DqNic *nic, guint queue, gpointer const *handles, guint cou
     rte_mempool_put_bulk(rx->pool, handles, count);
 }
 
+/* For a NIC that wants headers inline, as a ConnectX-4 does, mlx5_tx_dseg_iptr() has the CPU copy a
+ * segment of up to 12 bytes, whatever its flags say. DPDK does not tell which NICs those are. */
+static gboolean has_inlined_payload(const DqBurst *burst) {
+  for (guint i = 0; i < burst->count; i++)
+    if (burst->packets[i].length > 0 && burst->packets[i].length <= 12)
+      return TRUE;
+  return FALSE;
+}
+
 gboolean dq_dpdk_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size) {
   DqDpdk *self = (DqDpdk *)nic;
   gboolean on_device = burst->memory.kind == DQ_MEMORY_DEVICE;
   /* A loopback's reader would have to join the segments. */
   if (!(self->info.tx_offload_capa & RTE_ETH_TX_OFFLOAD_MULTI_SEGS) || nic->is_private ||
       (size < LEAST_LENT && !on_device) || g_atomic_int_get(&self->tx[queue].loans) >= MOST_LOANS)
+    return FALSE;
+  if (on_device && has_inlined_payload(burst))
     return FALSE;
   return burst->region ? dq_dpdk_attach(self, burst->region) : !self->is_pci && !on_device;
 }

@@ -166,6 +166,19 @@ static void describe(Items *items, const DqDpdkRule *rule) {
       items->items[i].spec = items->items[i].mask = NULL;
 }
 
+static gboolean is_partial(const guint8 *mask) {
+  return mask[0] != 0 && mask[15] != 0xFF;
+}
+
+static gboolean tests_ipv6_prefix(const Items *items) {
+  for (guint i = 0; i < items->count; i++)
+    if (items->items[i].type == RTE_FLOW_ITEM_TYPE_IPV6 &&
+        (is_partial((const guint8 *)&items->masks[i].ipv6.hdr.src_addr) ||
+         is_partial((const guint8 *)&items->masks[i].ipv6.hdr.dst_addr)))
+      return TRUE;
+  return FALSE;
+}
+
 const char *dq_dpdk_give_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean only_asks) {
   guint16 queues[DQ_MAX_QUEUES] = {0};
   for (guint i = 0; i < rule->queues; i++)
@@ -188,6 +201,9 @@ const char *dq_dpdk_give_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean onl
   struct rte_flow_error failure = {0};
   Items items = {0};
   describe(&items, rule);
+  /* ice_fdir_parse_pattern() accepts such a rule, and then matches any address. */
+  if (dq_dpdk_is(self, "net_ice") && tests_ipv6_prefix(&items))
+    return "it may ignore an IPv6 prefix";
   if (only_asks ? rte_flow_validate(self->port, &attributes, items.items, actions, &failure) != 0
                 : !rte_flow_create(self->port, &attributes, items.items, actions, &failure))
     return failure.message ? failure.message : rte_strerror(rte_errno);

@@ -292,13 +292,15 @@ static gboolean probe(DqDpdk *self, const DqLinkSettings *settings, GError **err
 
   DQ_LOCK(&ports_lock);
   const char *port_name = self->is_pci ? full : device;
+  /* Once DPDK has started, it finds a PCI device only by its own spelling of the address. */
+  g_autofree char *devargs = g_strconcat(port_name, self->name + strlen(device), NULL);
   g_autoptr(GArray) before = dq_dpdk_find_packet_sockets(NULL);
   if (find_port(port_name, &self->port) && taken[self->port])
     return dq_fail(error, DQ_ERROR_BUSY,
                    "dpdk://%s is in use under another uri. Spell it the same on every element.",
                    self->name);
   if (!find_port(port_name, &self->port) &&
-      (rte_dev_probe(self->name) != 0 || !find_port(port_name, &self->port)))
+      (rte_dev_probe(devargs) != 0 || !find_port(port_name, &self->port)))
     return explain_probe(self, device, path, error);
   self->open = TRUE;
   taken[self->port] = TRUE;

@@ -70,6 +70,19 @@ static Item copy_item(const struct rte_flow_item *given) {
   return item;
 }
 
+/* ice_switch_filter.c, ice_switch_parse_pattern(): the switch compares at most 32 bytes. Longer
+ * rules go to ice_fdir_filter.c, ice_fdir_parse_pattern(), which ignores an IPv6 prefix. */
+static void forget_prefixes(Rule *rule) {
+  guint compared = 0;
+  for (const Item *item = rule->items; item->type != RTE_FLOW_ITEM_TYPE_END; item++)
+    for (guint i = 0; i < LONGEST_HEADER; i++)
+      compared += item->mask[i] != 0;
+  for (Item *item = rule->items; compared > 32 && item->type != RTE_FLOW_ITEM_TYPE_END; item++)
+    for (guint at = 8; item->type == RTE_FLOW_ITEM_TYPE_IPV6 && at < 40; at += 16)
+      if (item->mask[at + 15] != 0xFF)
+        memset(item->mask + at, 0, 16);
+}
+
 static void copy_action(Rule *rule, const struct rte_flow_action *action) {
   const struct rte_flow_action_rss *rss = action->conf;
   if (action->type == RTE_FLOW_ACTION_TYPE_QUEUE) {
@@ -96,6 +109,8 @@ static void *create(Ethdev *ethdev, const struct rte_flow_attr *attributes,
     }
     rule.items[i] = copy_item(&items[i]);
   }
+  if (!port->is_mlx5)
+    forget_prefixes(&rule);
   copy_action(&rule, actions);
   DQ_LOCK(&port->lock);
   g_ptr_array_add(port->rules, g_memdup2(&rule, sizeof rule));

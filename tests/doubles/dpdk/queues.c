@@ -183,14 +183,16 @@ guint16 receive_frames(void *data, struct rte_mbuf **buffers, guint16 most) {
 
 /* mlx5_tx.h, mlx5_tx_packet_multi_inline() and mlx5_tx_mseg_memcpy(): with eight queues, the CPU
  * copies the start of a frame. A flag on the first segment stops that, and one on the second stops
- * it there if the first has more than 18 bytes. */
+ * it there if the first has more than 18 bytes. mlx5_tx_dseg_iptr(): for a NIC that wants headers
+ * inline, it copies any segment of up to 12 bytes. The double does that on every model. */
 static void check_inlining(const struct rte_mbuf *first) {
   const int bit = rte_mbuf_dynflag_lookup("mlx5_fine_granularity_inline", NULL);
   const guint64 flag = bit < 0 ? 0 : RTE_BIT64(bit);
   const struct rte_mbuf *second = first->next;
-  if (second && !(first->ol_flags & flag) &&
-      (first->data_len <= 18 || !(second->ol_flags & flag)) &&
-      is_on_device(rte_pktmbuf_mtod(second, void *)))
+  if (!second || !is_on_device(rte_pktmbuf_mtod(second, void *)))
+    return;
+  if (second->data_len <= 12 ||
+      (!(first->ol_flags & flag) && (first->data_len <= 18 || !(second->ol_flags & flag))))
     g_critical("The CPU reads device memory.");
 }
 
