@@ -1,4 +1,7 @@
-"""The ways a sequence breaks, as one stream. Each has a sender, named by its first byte."""
+"""The ways a sequence breaks, as one stream. Each has a sender, named by its first byte.
+
+A busy machine can put a pause anywhere, so no case may depend on one. That rules out going back
+with other bytes, or twice in a row: after a pause, that begins a new run."""
 
 import itertools
 from typing import NamedTuple
@@ -27,9 +30,9 @@ FAULTS = {
         [0, 1, 2, 3, 12, 13, 14, 15], filling(0, 1, 2, 3, *HOLE * 8, 12, 13, 14, 15), {"missing": 8}
     ),
     "twice": Fault(
-        [0, 0, 1, 1, numbered(0, b"old!"), 2, 2, 3, 3, numbered(1, b"old!")],
-        filling(0, 1, 2, 3),
-        {"missing": 0, "duplicate": 4, "late": 2},
+        [0, 1, 1, 2, 0, 3, 3, 4, 1, 5, 5, 6, 7],
+        filling(*range(8)),
+        {"missing": 0, "duplicate": 3, "late": 2},
     ),
     "wrap": Fault(
         [12, 13, 14, 0, 15, 1, 2, 3],
