@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import wire
+from dpdk_double import Host
 from launch import BUILD, assert_no_complaint, free_port, has, wait_until
 from network import RIGS, uri
 from tool import Tool
@@ -39,7 +40,7 @@ class Report:
         return {name for name, check in self.checks.items() if check["result"] == result}
 
     def detail(self, name, result):
-        assert self.checks[name]["result"] == result, self.checks[name]
+        assert self.checks[name]["result"] == result, json.dumps(self.checks[name])
         return self.checks[name]["detail"]
 
     def passes(self, *names):
@@ -382,3 +383,24 @@ def test_af_xdp_on_pci(guest):
     report.passes(*ALWAYS, "huge-pages", "queues")
     assert "driver e1000e" in report.json["versions"]["receiver"]
     assert "firmware" in report.json["versions"]["receiver"]
+
+
+@unsanitized
+@pytest.mark.needs("dpdk")
+@pytest.mark.parametrize(
+    ("model", "flags", "passed"),
+    [
+        ("mlx5", ["real-time"], {"nic-rules", "queues", "nic-timestamps"}),
+        ("ice", [], {"jumbo-frames", "nic-rules", "queues"}),
+    ],
+)
+def test_two_ports_of_a_nic_under_dpdk(tmp_path, model, flags, passed):
+    with Host(tmp_path) as host:
+        one, other = host.nic(model, *flags), host.nic(model, *flags)
+        uris = (
+            f"{one.settings['uri']},peer={other.wire}",
+            f"{other.settings['uri']},peer={one.wire}",
+        )
+        options = UNHURRIED, f"--eal-args={one.settings['eal-args']}"
+        report = Report(start(*uris, *options, prefix=host.prefix()))
+    report.passes(*ALWAYS, *passed)

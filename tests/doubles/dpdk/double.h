@@ -8,7 +8,8 @@
  *
  * Frames come as datagrams on the abstract Unix socket that the device's argument `wire` names.
  * What becomes of them is written to standard error, in lines that start with "double:". What would
- * harm a real NIC or host is a critical message. The other arguments are flags:
+ * harm a real NIC or host is a critical message. With `peer`, frames are sent to that other wire,
+ * and nothing is written about them. The other arguments are flags:
  *
  *   real-time       The firmware has REAL_TIME_CLOCK_ENABLE=1.
  *   no-peermem      Device memory cannot be registered.
@@ -19,6 +20,9 @@
 
 #include "abi.h"
 #include "flow/flows.h"
+
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #define MOST_QUEUES 64
 #define MOST_FRAME 16384
@@ -33,12 +37,18 @@ typedef struct {
   GQueue empty, filled; /* Of mbufs: a frame's segments follow each other in the first. */
 } RxQueue;
 
+typedef struct {
+  struct sockaddr_un address;
+  socklen_t size;
+} Plug;
+
 struct Port {
   gboolean is_mlx5;
   PciDevice *pci;
   EthdevData *data;
   GStrv arguments;
   int wire;
+  Plug peer;
   gboolean is_configured, is_isolated;
 
   GMutex lock; /* Of all that follows. */

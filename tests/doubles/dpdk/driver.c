@@ -7,8 +7,6 @@
 
 #include <rte_devargs.h>
 #include <rte_malloc.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #define MELLANOX 0x15b3
@@ -129,17 +127,22 @@ static const EthdevOps ops = {
     [OP_READ_CLOCK] = G_CALLBACK(read_clock),
 };
 
-static int open_wire(GStrv arguments) {
-  struct sockaddr_un address = {.sun_family = AF_UNIX};
+/* The socket that the argument with that @prefix names. Its size is 0 if there is no such one. */
+static Plug find_plug(const Port *port, const char *prefix) {
+  Plug plug = {.address.sun_family = AF_UNIX};
+  for (GStrv argument = port->arguments; *argument; argument++)
+    if (g_str_has_prefix(*argument, prefix))
+      plug.size = sizeof plug.address.sun_family + 1 +
+                  g_strlcpy(plug.address.sun_path + 1, *argument + strlen(prefix),
+                            sizeof plug.address.sun_path - 1);
+  return plug;
+}
+
+static int open_wire(const Port *port) {
+  const Plug own = find_plug(port, "wire=");
   const int wire = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-  for (; *arguments; arguments++) {
-    if (!g_str_has_prefix(*arguments, "wire="))
-      continue;
-    const gsize size =
-        g_strlcpy(address.sun_path + 1, *arguments + strlen("wire="), sizeof address.sun_path - 1);
-    if (bind(wire, (struct sockaddr *)&address, sizeof address.sun_family + 1 + size) != 0)
-      g_error("The double cannot bind its %s: %s.", *arguments, g_strerror(errno));
-  }
+  if (bind(wire, (const struct sockaddr *)&own.address, own.size) != 0)
+    g_error("The double cannot bind its wire: %s.", g_strerror(errno));
   return wire;
 }
 
@@ -153,7 +156,8 @@ static int probe(void *driver, PciDevice *pci) {
                  .pools = g_ptr_array_new(),
                  .mlx5 = g_new0(Mlx5Device, 1)};
   g_mutex_init(&port->lock);
-  port->wire = open_wire(port->arguments);
+  port->wire = open_wire(port);
+  port->peer = find_plug(port, "peer=");
   /* linux/mlx5_os.c, mlx5_dev_spawn(): a bond's port is named after its RDMA device too. */
   g_autofree char *name =
       g_strconcat(rte_dev_name(device), has_flag(port, "bond") ? "_mlx5_bond_0" : "", NULL);

@@ -7,7 +7,6 @@
 #include <netinet/in.h>
 #include <rte_ip.h>
 #include <rte_mbuf_dyn.h>
-#include <sys/socket.h>
 
 #define ETHERNET 14
 #define PADDING 256 /* Zeros after a frame, for steer(). */
@@ -135,7 +134,9 @@ static void fill(RxQueue *queue, const guint8 *frame, guint size) {
   g_queue_push_tail(&queue->filled, first);
 }
 
-static void tell_frame(const char *fate, const guint8 *frame, guint size) {
+static void tell_frame(const Port *port, const char *fate, const guint8 *frame, guint size) {
+  if (port->peer.size)
+    return;
   g_autofree char *text = g_base64_encode(frame, size);
   say("%s %s", fate, text);
 }
@@ -152,11 +153,12 @@ static gboolean take_from_wire(Port *port) {
   memset(frame + size, 0, PADDING);
   const int target = steer(port, frame);
   if (target < 0) {
-    tell_frame(target == TO_KERNEL ? "kernel" : "dropped", frame, size);
+    tell_frame(port, target == TO_KERNEL ? "kernel" : "dropped", frame, size);
   } else if (size > port->data->mtu + 18) {
     port->missed++;
   } else {
-    say("queue %d", target);
+    if (!port->peer.size)
+      say("queue %d", target);
     fill(&port->rx[target], frame, size);
   }
   return TRUE;
@@ -220,7 +222,14 @@ guint16 send_frames(void *data, struct rte_mbuf **buffers, guint16 count) {
     }
     if ((buffers[i]->ol_flags & RTE_MBUF_F_TX_L4_MASK) == RTE_MBUF_F_TX_UDP_CKSUM)
       complete_checksum(buffers[i], frame);
-    tell_frame("sent", frame, size);
+    if (port->peer.size &&
+        sendto(port->wire, frame, size, 0, (struct sockaddr *)&port->peer.address,
+               port->peer.size) < 0 &&
+        errno == EAGAIN) {
+      count = i;
+      break;
+    }
+    tell_frame(port, "sent", frame, size);
     g_queue_push_tail(&port->sent, buffers[i]);
   }
   free_buffers(&port->sent, UNFREED);
