@@ -91,9 +91,11 @@ static gboolean learn_frames(FrameFile *self, GError **error) {
   }
   if (status != DQ_END)
     return FALSE;
+  if (!self->array)
+    return TRUE;
   if (self->meta_path)
     learn_description(self, reader.description);
-  return self->meta_path || !self->array || dq_npy_is_own(&self->output.file) ||
+  return self->meta_path || dq_npy_is_own(&self->output.file) ||
          refuse_append(self, "it has been saved anew since its index was written", error);
 }
 
@@ -184,7 +186,7 @@ static gboolean is_indexed(const FrameFile *self, const DqRecord *record) {
 /* Where @first goes, in a file that is appended to. A frame follows the last whole frame. */
 static guint64 find_start(const FrameFile *self, const DqRecord *first) {
   const guint64 size = self->output.file.size;
-  if (self->array || !size)
+  if (self->array || !size || !first)
     return self->whole_end;
   if (!first->info)
     return size;
