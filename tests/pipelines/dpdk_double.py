@@ -101,8 +101,8 @@ class Host(contextlib.ExitStack):
     def nic(self, model, *flags, device_id=0xFFFE):
         return Nic(self, model, flags, device_id)
 
-    def preload(self, name):
-        self.preloads.append(str(FOLDER / f"lib{name}.so"))
+    def preload(self, name, folder=FOLDER):
+        self.preloads.append(str(folder / f"lib{name}.so"))
 
     def prefix(self):
         preloads = " ".join([*self.preloads, os.environ.get("LD_PRELOAD", "")])

@@ -8,7 +8,7 @@ import time
 import pytest
 import wire
 from dpdk_double import Host
-from launch import has, wait_until
+from launch import BUILD, has, wait_until
 
 pytestmark = pytest.mark.needs("dpdk")
 ECPRI, GRE = 0xAEFE, 47
@@ -29,7 +29,7 @@ def gpu_host(request, host):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
     else:
-        host.preload("gpu-double")
+        host.preload("gpu-double", BUILD / "tests")
     return host
 
 

@@ -12,6 +12,5 @@ shared_module('dpdk-double', 'driver.c', 'flow.c', 'memory.c', 'models.c', 'queu
   c_args: '-DALLOW_EXPERIMENTAL_API',
   dependencies: [library_dependency, dpdk, mlx5, cc.find_library('rte_bus_pci')],
 )
-shared_module('gpu-double', 'gpu.c', dependencies: library_dependency)
 shared_module('no-iommu', 'no-iommu.c', dependencies: dpdk.partial_dependency(compile_args: true, includes: true))
 executable('controller', 'controller.c', dependencies: gstreamer)
