@@ -10,6 +10,8 @@ from launch import PATIENCE, PRELOAD, wait_until
 from tool import Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
+# A sanitized run has only a few of the stock plugins.
+needs_stock_plugins = pytest.mark.unsanitized
 
 BYTES = "filesrc location=../in.wav"
 VIDEO = "videotestsrc num-buffers=2"
@@ -88,6 +90,7 @@ def outputs(folder):
 
 
 @pytest.mark.parametrize("name", LINES)
+@needs_stock_plugins
 def test_a_line_does_the_same_as_a_file(here, monkeypatch, name):
     with wave.open("in.wav", "wb") as file:
         file.setparams((1, 2, 8000, 0, "NONE", ""))
@@ -134,6 +137,7 @@ def test_a_variable_in_a_uri_is_a_value(here):
         ('fakesrc ! a/b,c="${A}" ! fakesink', "{1,2}", "one word"),
     ],
 )
+@needs_stock_plugins
 def test_a_variable_is_never_syntax(text, value, words):
     assert words in Tool("check", saved(text), A=value).exits(1).err
 
@@ -159,10 +163,12 @@ def test_a_variable_is_never_syntax(text, value, words):
         ("fakesrc sizemax=-5 ! fakesink", "sizemax cannot be"),
     ],
 )
+@needs_stock_plugins
 def test_what_is_still_a_fault(text, words):
     assert words in Tool("check", saved(text)).exits(1).err
 
 
+@needs_stock_plugins
 def test_a_pad_that_never_comes_is_reported():
     text = f"{AUDIO} ! deinterleave name=d ! fakesink d.src_5 ! fakesink async=false"
     with start(saved(text)) as tool:
