@@ -45,7 +45,7 @@ LINES = {
     "bins": f"{BYTES} ! '(' name=b identity ! \\( queue \\) \")\" ! bin.\\( {OUT} \\)",
     "a bin with spaces": f"pipeline. \\( {BYTES} ! {OUT} \\)",
     "a child of a bin": f"{BYTES} ! bin.\\( f::location=out filesink name=f \\)",
-    "a pad as a child": f"{SMALL} ! compositor sink_0::xpos=7 ! {OUT}",
+    "a pad as a child": f"{SMALL} ! compositor sink_0::xpos=8 ! {OUT}",
     "a child that comes later": "uridecodebin uri=file://HERE/in.wav source::blocksize=100 "
     "decodebin0::typefind::force-caps=audio/x-raw,format=U8,rate=8000,channels=1,"
     f"layout=interleaved ! {OUT}",
