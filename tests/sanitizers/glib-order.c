@@ -144,3 +144,13 @@ void gst_mini_object_unref(GstMiniObject *mini_object) {
   __tsan_acquire(mini_object);
   REAL(gst_mini_object_unref)(mini_object);
 }
+
+/* GStreamer's own would drop the old reference without calling the function above. */
+gboolean gst_mini_object_replace(GstMiniObject **olddata, GstMiniObject *newdata) {
+  if (newdata)
+    gst_mini_object_ref(newdata);
+  GstMiniObject *replaced = __atomic_exchange_n(olddata, newdata, __ATOMIC_SEQ_CST);
+  if (replaced)
+    gst_mini_object_unref(replaced);
+  return replaced != newdata;
+}
