@@ -5,6 +5,7 @@
 #include <gst/gst.h>
 #include <sanitizer/tsan_interface.h>
 
+#define MOST_MEMORIES 16 /* Of a GstBuffer. */
 #define REAL(name)                                                                                 \
   ({                                                                                               \
     static __typeof__(name) *real;                                                                 \
@@ -136,13 +137,28 @@ void g_atomic_rc_box_release(gpointer mem_block) {
 }
 
 /* Only the last reference goes to GStreamer, so that it can be known to be the last. */
-void gst_mini_object_unref(GstMiniObject *mini_object) {
+static gboolean drop_unless_last(GstMiniObject *mini_object) {
   __tsan_release(mini_object);
   for (int count; (count = g_atomic_int_get(&mini_object->refcount)) > 1;)
     if (g_atomic_int_compare_and_exchange(&mini_object->refcount, count, count - 1))
-      return;
+      return TRUE;
   __tsan_acquire(mini_object);
+  return FALSE;
+}
+
+void gst_mini_object_unref(GstMiniObject *mini_object) {
+  if (drop_unless_last(mini_object))
+    return;
+  /* Copies of a buffer share its memories, whose references GStreamer would drop unseen. */
+  GstMemory *memories[MOST_MEMORIES];
+  GstBuffer *buffer = GST_IS_BUFFER(mini_object) ? GST_BUFFER_CAST(mini_object) : NULL;
+  const guint count = buffer && !buffer->pool ? gst_buffer_n_memory(buffer) : 0;
+  for (guint i = 0; i < count; i++)
+    memories[i] = gst_buffer_get_memory(buffer, i);
   REAL(gst_mini_object_unref)(mini_object);
+  for (guint i = 0; i < count; i++)
+    if (!drop_unless_last(GST_MINI_OBJECT_CAST(memories[i])))
+      REAL(gst_mini_object_unref)(GST_MINI_OBJECT_CAST(memories[i]));
 }
 
 /* GStreamer's own would drop the old reference without calling the function above. */
