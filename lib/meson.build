@@ -1,170 +1,37 @@
-core_sources = files(
-  'base/affinity.c',
-  'base/report.c',
-  'base/status.c',
-  'base/sysfs.c',
-  'base/text.c',
-  'base/waker.c',
-  'base/workers.c',
-  'cuda/mover.c',
-  'cuda/stream.c',
-  'engines/addressing.c',
-  'engines/admission.c',
-  'engines/capture.c',
-  'engines/check.c',
-  'engines/dissector.c',
-  'engines/engine.c',
-  'engines/hold-queue.c',
-  'engines/inbox.c',
-  'engines/known-flows.c',
-  'engines/merge-watch.c',
-  'engines/module.c',
-  'engines/nic/device.c',
-  'engines/nic/driver.c',
-  'engines/nic/groups.c',
-  'engines/nic/loans.c',
-  'engines/nic/rx.c',
-  'engines/nic/tx.c',
-  'engines/port.c',
-  'engines/receiver.c',
-  'engines/roce.c',
-  'engines/rulebook.c',
-  'engines/sender.c',
-  'engines/socket/endpoint.c',
-  'engines/socket/memberships.c',
-  'engines/socket/options.c',
-  'engines/socket/tcp-peers.c',
-  'engines/socket/tcp-rx.c',
-  'engines/socket/tcp-tx.c',
-  'engines/socket/udp-drops.c',
-  'engines/socket/udp-listen.c',
-  'engines/socket/udp-rx.c',
-  'engines/socket/udp-sharing.c',
-  'engines/socket/udp-sockets.c',
-  'engines/socket/udp-tunnel.c',
-  'engines/socket/udp-tx.c',
-  'engines/validator.c',
-  'flow/flows.c',
-  'flow/patterns.c',
-  'flow/syntax.c',
-  'memory/arena.c',
-  'memory/burst.c',
-  'memory/pool.c',
-  'memory/region.c',
-  'memory/shelf.c',
-  'memory/store.c',
-  'memory/tensor.c',
-  'memory/type.c',
-  'packet/checksum.c',
-  'packet/envelope.c',
-  'packet/field.c',
-  'packet/fragment-history.c',
-  'packet/fragments.c',
-  'packet/merged.c',
-  'packet/parse.c',
-  'reorder/backend-cpu.c',
-  'reorder/backend-cuda.c',
-  'reorder/builder.c',
-  'reorder/convert.c',
-  'reorder/disorder.c',
-  'reorder/feeds.c',
-  'reorder/format.c',
-  'reorder/grid.c',
-  'reorder/held.c',
-  'reorder/intake.c',
-  'reorder/layout.c',
-  'reorder/leaving.c',
-  'reorder/packet-count.c',
-  'reorder/placement.c',
-  'reorder/probation.c',
-  'reorder/reorder.c',
-  'reorder/rules.c',
-  'reorder/runs.c',
-  'reorder/scanner.c',
-  'reorder/senders.c',
-  'reorder/sequencer.c',
-  'reorder/sequencer-fast.c',
-  'reorder/steps.c',
-  'reorder/timing.c',
-  'reorder/unmatched.c',
-  'reorder/verdict.c',
-  'reorder/warnings.c',
-  'reorder/window.c',
-  'sensor/pattern.c',
-  'sensor/radio.c',
-  'sensor/sensor.c',
-  'setup/findings.c',
-  'setup/items.c',
-  'setup/reader.c',
-  'setup/variables.c',
-  'setup/yaml/config.c',
-  'setup/yaml/flows.c',
-  'setup/yaml/link.c',
-  'setup/yaml/plan.c',
-  'setup/yaml/reorder.c',
-  'setup/yaml/schema.c',
-  'setup/yaml/tree.c',
-  'spectrum/sheet.c',
-  'spectrum/spectrum.c',
-  'spectrum/transform-cpu.c',
-  'spectrum/transform-cuda.c',
-  'storage/array.c',
-  'storage/backlog.c',
-  'storage/capture-file.c',
-  'storage/contents-index.c',
-  'storage/contents-npy.c',
-  'storage/contents-sigmf.c',
-  'storage/endings.c',
-  'storage/file.c',
-  'storage/folder.c',
-  'storage/frame-file.c',
-  'storage/grid.c',
-  'storage/history.c',
-  'storage/index.c',
-  'storage/index-reader.c',
-  'storage/io-uring.c',
-  'storage/json.c',
-  'storage/names.c',
-  'storage/npy.c',
-  'storage/output.c',
-  'storage/packet-files.c',
-  'storage/pcap.c',
-  'storage/pipe.c',
-  'storage/reader.c',
-  'storage/record.c',
-  'storage/record-copy.c',
-  'storage/record-pack.c',
-  'storage/recorder.c',
-  'storage/replay.c',
-  'storage/series.c',
-  'storage/side-files.c',
-  'storage/sigmf.c',
-  'storage/syncer.c',
-  'storage/watch.c',
-  'storage/writer.c',
-)
-if host_machine.cpu_family() == 'x86_64'
-  core_sources += files('reorder/convert-avx2.c', 'reorder/convert-avx512.c')
-endif
-
-subdir('s3')
-
 # The compiler does not report what the assembler includes, so a header stands for such a file.
-embed = ['sh', '-c', 'echo "/* $(cksum <"$1") */"; echo "$2"', '-', '@INPUT@', '#define DQ_EMBEDDED "@INPUT@"']
+embed = ['sh', '-c', 'echo "/* $(cksum <"$1") */"; echo "$2"', '-', '@INPUT@']
 
-subdir('cuda')
-subdir('engines')
-subdir('rdma')
+core_sources = []
+# What needs a heavy library is a module, which gst/ builds beside the library that loads it.
+drivers = {}
+# The CUDA source of each operation, by the name of its fat binary.
+kernels = {}
 
-have_cufile = get_option('cufile').require(
-  nvcc.found() and cc.has_header('cufile.h', args: cuda_includes),
-  error_message: 'it needs CUDA and cufile.h (see the cufile_include option)',
-).allowed()
-if have_cufile
-  core_sources += files('storage/cufile-calls.c', 'storage/cufile-source.c', 'storage/io-cufile.c')
-else
-  core_sources += files('storage/io-cufile-absent.c')
-endif
+# The layers, lowest first. Each includes only from those before it, which `./dev lint` checks.
+layers = [
+  'base', 'packet', 'flow', 'gpu', 'memory', 'data', 'convert', 'net', 'rdma', 'engines', 'hsb',
+  'reorder', 'dsp', 'io', 'formats', 'record', 'sensor', 'setup',
+]
+foreach layer : layers
+  subdir(layer)
+endforeach
+
+# NAME-fatbin.h defines dq_NAME_fatbin in the one file that includes it. Without CUDA that is empty.
+foreach name, source : kernels
+  fatbin = not nvcc.found() ? source : custom_target(name + '-kernels',
+    input: source,
+    output: name + '.fatbin',
+    depfile: name + '.d',
+    command: compile_kernels,
+  )
+  definition = nvcc.found() ? '#include "base/embed.h"\nDQ_EMBED(dq_@0@_fatbin, "@INPUT@");' : '#define dq_@0@_fatbin ""'
+  core_sources += custom_target(name + '-fatbin',
+    input: fatbin,
+    output: name + '-fatbin.h',
+    capture: true,
+    command: embed + definition.replace('@0@', name),
+  )
+endforeach
 
 cc.has_header('dlpack/dlpack.h', required: true)
 core_headers = declare_dependency(

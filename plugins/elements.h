@@ -2,14 +2,14 @@
 /* The plugin's elements. */
 #pragma once
 
-#include "daqiri-buffer.h"
-#include "daqiri-caps.h"
-#include "daqiri-config.h"
-#include "daqiri-filter.h"
-#include "daqiri-media.h"
-#include "daqiri-properties.h"
-#include "daqiri-recording.h"
-#include "daqiri-source.h"
+#include "private/buffer.h"
+#include "private/caps.h"
+#include "private/config.h"
+#include "private/filter.h"
+#include "private/media.h"
+#include "private/properties.h"
+#include "private/recording.h"
+#include "private/source.h"
 
 #define AUTHOR "The gst-daqiri authors"
 

@@ -1,4 +1,4 @@
-support = static_library('support', 'support/reference.c', 'support/pipeline.c',
+support = static_library('support', 'elements/support/reference.c', 'elements/support/pipeline.c',
   dependencies: library_dependency,
 )
 test_dependency = declare_dependency(
@@ -41,8 +41,8 @@ if nvcc.found()
 endif
 
 foreach path : [
-  'core/checksum',
-  'core/convert', 'core/known-flows', 'core/records', 'core/waker', 'elements/api', 'elements/chaos',
+  'unit/checksum',
+  'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker', 'elements/api', 'elements/chaos',
   'elements/events', 'elements/lifecycle', 'elements/notices', 'elements/poster',
   'elements/quiet-pipe', 'elements/renegotiation', 'elements/soak', 'elements/streaming',
   'elements/truncation',
@@ -65,24 +65,24 @@ if verbs.found() or 'roce' in drivers
     dependency('libibverbs').partial_dependency(compile_args: true, includes: true),
   ]
   nic_double = static_library('nic-double',
-    'doubles/verbs.c', 'doubles/verbs-clock.c', 'doubles/verbs-cq.c', 'doubles/verbs-flow.c',
-    'doubles/verbs-memory.c', 'doubles/verbs-mlx5.c', 'doubles/verbs-qp.c', 'doubles/verbs-rc.c',
-    'doubles/verbs-wire.c', 'doubles/verbs-wq.c',
+    'rigs/doubles/verbs.c', 'rigs/doubles/verbs-clock.c', 'rigs/doubles/verbs-cq.c', 'rigs/doubles/verbs-flow.c',
+    'rigs/doubles/verbs-memory.c', 'rigs/doubles/verbs-mlx5.c', 'rigs/doubles/verbs-qp.c', 'rigs/doubles/verbs-rc.c',
+    'rigs/doubles/verbs-wire.c', 'rigs/doubles/verbs-wq.c',
     dependencies: nic_dependencies,
     pic: true,
   )
-  shared_module('verbs-double', 'doubles/verbs-port.c', link_whole: nic_double, dependencies: nic_dependencies)
+  shared_module('verbs-double', 'rigs/doubles/verbs-port.c', link_whole: nic_double, dependencies: nic_dependencies)
 endif
 if 'roce' in drivers
-  shared_module('rdmacm-double', 'doubles/rdmacm.c', link_whole: nic_double, dependencies: nic_dependencies)
+  shared_module('rdmacm-double', 'rigs/doubles/rdmacm.c', link_whole: nic_double, dependencies: nic_dependencies)
 endif
-shared_module('gpu-double', 'doubles/gpu.c', dependencies: core_headers)
+shared_module('gpu-double', 'rigs/doubles/gpu.c', dependencies: core_headers)
 
-shared_module('dq-roce', 'doubles/roce.c', dependencies: library_dependency)
-subdir('doubles/dpdk')
+shared_module('dq-roce', 'rigs/doubles/roce.c', dependencies: library_dependency)
+subdir('rigs/doubles/dpdk')
 
 if get_option('b_sanitize') == 'thread'
-  shared_module('glib-order', 'sanitizers/glib-order.c',
+  shared_module('glib-order', 'rigs/sanitizers/glib-order.c',
     c_args: '-fno-sanitize=thread',
     dependencies: dependency('gstreamer-1.0'),
   )
@@ -101,4 +101,4 @@ endif
 executable('bench-roce', 'bench/roce.c', dependencies: test_dependency)
 executable('bench-kernel', 'bench/kernel.c', dependencies: test_dependency)
 executable('bench-cpu', 'bench/cpu.c', dependencies: test_dependency)
-executable('run-demo', 'demo/demo.c', dependencies: [test_dependency, dependency('json-glib-1.0')])
+executable('run-demo', 'system/demo.c', dependencies: [test_dependency, dependency('json-glib-1.0')])

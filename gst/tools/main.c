@@ -2,8 +2,8 @@
 /* gst-daqiri: the command line, and the commands that only read a file. */
 #include "tools/commands.h"
 
-#include "daqiri-descriptors.h"
 #include "daqiri/pipeline.h"
+#include "private/descriptors.h"
 #include "setup/variables.h"
 #include "setup/yaml/config.h"
 

@@ -2,8 +2,8 @@
 /* The settings of daqirisink from destination to tunnel, as the headers that they stand for. */
 #pragma once
 
-#include "engines/settings.h"
-#include "packet/envelope.h"
+#include "net/settings.h"
+#include "packet/header-template.h"
 
 /* What the link offers in place of settings that are not given. */
 typedef struct {

@@ -2,9 +2,9 @@
 #include "engines/check.h"
 
 #include "engines/addressing.h"
-#include "engines/rulebook.h"
-#include "engines/socket/endpoint.h"
-#include "engines/socket/options.h"
+#include "engines/flow-table.h"
+#include "net/endpoint.h"
+#include "net/socket-options.h"
 
 static gboolean check_link(const DqLinkSettings *link, const DqEngine *engine, GError **error) {
   if (!dq_check_range("queue", link->queue, 0, DQ_MAX_QUEUES - 1, error))

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "engines/engine.h"
+#include "engines/flow-cache.h"
 #include "engines/hold-queue.h"
-#include "engines/known-flows.h"
 #include "engines/merge-watch.h"
 #include "packet/fragments.h"
 

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/engine.h"
 
-#include "engines/capture.h"
+#include "engines/capture/capture.h"
 #include "engines/nic/device.h"
 #include "engines/roce.h"
-#include "engines/socket/tcp.h"
-#include "engines/socket/udp.h"
+#include "engines/tcp/tcp.h"
+#include "engines/udp/udp.h"
 
 const char *const dq_rx_counters[] = {
     "packets",
@@ -58,4 +58,17 @@ const DqEngine *dq_engine_find(const char *uri, GError **error) {
               "dpdk://DEVICE, verbs://DEVICE, roce://HOST:PORT or the path of a capture.",
               uri);
   return NULL;
+}
+
+gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
+                               GError **error) {
+  for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++)
+    if (rule->tunnel > DQ_TUNNEL_VXLAN || !dq_span_is_any(rule->vlan) ||
+        (!rule->tunnel && (rule->raw || !(rule->kinds >> DQ_KIND_UDP & 1))))
+      return dq_refuse(error,
+                       "flows: the rule with id %u needs whole frames, for a VLAN, GRE, eCPRI or "
+                       "raw, and a socket has none. Use xdp://, or the kernel's own VLAN or tunnel "
+                       "interface.",
+                       rule->id);
+  return TRUE;
 }

@@ -8,9 +8,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "engines/settings.h"
+#include "data/burst-allocator.h"
 #include "flow/patterns.h"
-#include "memory/arena.h"
+#include "net/settings.h"
 
 typedef enum {
   DQ_RX_PACKETS,
@@ -139,3 +139,7 @@ typedef struct {
 /* @text, to free; or if it is meant as a path, that file's URI. */
 char *dq_uri_from_text(const char *text);
 const DqEngine *dq_engine_find(const char *uri, GError **error);
+
+/* The DqRx.program of engines on sockets. It refuses rules about what the kernel has taken off. */
+gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
+                               GError **error);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/report.h"
-#include "memory/burst.h"
+#include "data/burst.h"
 #include "packet/merged.h"
 
 /* It starts as zeros. */

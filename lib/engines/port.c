@@ -4,10 +4,10 @@
 #include "base/affinity.h"
 #include "base/lock.h"
 #include "engines/check.h"
-#include "engines/inbox.h"
+#include "engines/flow-table.h"
 #include "engines/nic/device.h"
 #include "engines/receiver.h"
-#include "engines/rulebook.h"
+#include "engines/software-queue.h"
 
 /* The longest that a port's thread gathers a burst. */
 #define LANE_TIMEOUT_US 1000

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/receiver.h"
 
+#include "data/uploader.h"
 #include "engines/dissector.h"
-#include "memory/store.h"
 
 #include <poll.h>
 

@@ -2,8 +2,8 @@
 #include "engines/roce.h"
 
 #include "engines/dissector.h"
-#include "rdma/receive/wire.h"
-#include "rdma/send/outlet.h"
+#include "rdma/receive-protocol.h"
+#include "rdma/sender.h"
 
 #include <poll.h>
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/report.h"
-#include "memory/burst.h"
+#include "data/burst.h"
 #include "packet/checksum.h"
 
 /* One checksum of one packet. A tunnelled packet has two. */

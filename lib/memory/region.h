@@ -2,7 +2,7 @@
 /* Large allocations, of each kind of memory. */
 #pragma once
 
-#include "cuda/gpu.h"
+#include "gpu/gpu.h"
 
 #define DQ_MIB ((gsize)1 << 20)
 #define DQ_GIB ((gsize)1 << 30)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/packet.h"
 
-#include "rdma/bytes.h"
+#include "base/big-endian.h"
 
 #include <libdeflate.h>
 #include <netinet/in.h>

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/ring.h"
 
+#include "base/big-endian.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "memory/region.h"
-#include "rdma/bytes.h"
 
 gboolean dq_ring_init(DqRing *ring, const DqRdmaSettings *settings, GError **error) {
   if (settings->frame_size == 0)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/route.h"
 
-#include "engines/module.h"
+#include "base/module.h"
 #include "flow/syntax.h"
 
 #include <errno.h>

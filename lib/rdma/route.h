@@ -3,7 +3,7 @@
 #pragma once
 
 #include "flow/rule.h"
-#include "rdma/pair.h"
+#include "rdma/queue-pair.h"
 
 #define DQ_ROCE_PORT 4791
 

@@ -4,7 +4,7 @@
 
 #include "base/report.h"
 #include "base/status.h"
-#include "engines/settings.h"
+#include "net/settings.h"
 
 typedef enum { DQ_WIRE_AUTO, DQ_WIRE_FRAMED, DQ_WIRE_PLAIN, DQ_WIRE_FPGA } DqRdmaWire;
 /* These numbers are on the wire. */

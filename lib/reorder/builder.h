@@ -6,9 +6,10 @@
  * its callers need no error paths. */
 #pragma once
 
-#include "memory/frame.h"
-#include "reorder/backend.h"
+#include "convert/backend.h"
+#include "data/frame.h"
 #include "reorder/layout.h"
+#include "reorder/placement.h"
 
 /* Takes what @frame holds. FALSE: the stream is being stopped, and the frame was thrown away. */
 typedef gboolean (*DqDeliverFunc)(DqFrame *frame, gpointer user_data);

@@ -2,8 +2,8 @@
 /* What a frame's samples are: the settings from input-format to shape, checked. */
 #pragma once
 
-#include "memory/type.h"
-#include "reorder/sample.h"
+#include "convert/sample.h"
+#include "data/type.h"
 #include "reorder/settings.h"
 
 typedef struct {
@@ -16,8 +16,3 @@ typedef struct {
 } DqFormat;
 
 gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error);
-
-/* The output bytes for @size bytes of whole input samples. */
-static inline guint64 dq_conversion_size(const DqConversion *how, guint64 size) {
-  return how->output == DQ_OUTPUT_SAME ? size : size * 8 / how->bits * dq_output_size(how->output);
-}

@@ -3,7 +3,7 @@
  * state, so the same packet always gives the same result, on the CPU and on the GPU. */
 #pragma once
 
-#include "memory/burst.h"
+#include "data/burst.h"
 #include "reorder/counters.h"
 #include "reorder/rules.h"
 

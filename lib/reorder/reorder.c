@@ -2,9 +2,9 @@
 #include "reorder/reorder.h"
 
 #include "base/clock.h"
-#include "memory/arena.h"
-#include "reorder/gatherer.h"
-#include "reorder/scanner.h"
+#include "data/burst-allocator.h"
+#include "reorder/batcher.h"
+#include "reorder/field-extractor.h"
 #include "reorder/unmatched.h"
 
 /* Packets whose headers are read together. */

@@ -4,7 +4,7 @@
  * Frames are delivered from inside the calls. After DQ_INTERRUPTED or DQ_FAILED, only free it. */
 #pragma once
 
-#include "reorder/intake.h"
+#include "reorder/startup.h"
 
 typedef struct DqReorder DqReorder;
 

@@ -3,7 +3,7 @@
  * name is looked up in the burst that brings its first packet. One thread at a time. */
 #pragma once
 
-#include "memory/burst.h"
+#include "data/burst.h"
 
 typedef struct {
   GHashTable *names;

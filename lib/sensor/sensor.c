@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "memory/store.h"
+#include "data/uploader.h"
 #include "sensor/pattern.h"
 #include "sensor/radio.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/report.h"
 #include "base/waker.h"
-#include "memory/burst.h"
+#include "data/burst.h"
 
 typedef enum {
   DQ_SENSOR_PACKETS,

@@ -2,7 +2,7 @@
 /* The values of a pipeline file's variables. */
 #pragma once
 
-#include "setup/findings.h"
+#include "base/diagnostics.h"
 
 typedef struct {
   const char *const *given; /* NAME=VALUE, or NULL. Lent. */

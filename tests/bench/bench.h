@@ -2,7 +2,7 @@
 /* What the benchmarks share. */
 #pragma once
 
-#include "reorder/sample.h"
+#include "convert/sample.h"
 
 #include <glib.h>
 #include <stdlib.h>

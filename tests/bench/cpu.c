@@ -3,9 +3,9 @@
  * method. */
 #include "base/clock.h"
 #include "bench/bench.h"
+#include "convert/convert.h"
+#include "elements/support/reference.h"
 #include "memory/region.h"
-#include "reorder/convert.h"
-#include "support/reference.h"
 
 #include <stdio.h>
 

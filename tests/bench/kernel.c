@@ -2,9 +2,9 @@
 /* The reorder kernel alone, or with an argument the GB/s of a copy to the GPU. docs/performance.md
  * gives the method. */
 #include "bench/bench.h"
-#include "cuda/mover.h"
+#include "convert/scatter-kernel.h"
+#include "elements/support/reference.h"
 #include "memory/region.h"
-#include "support/reference.h"
 
 #include <stdio.h>
 

@@ -3,9 +3,9 @@
  * last packet of a frame into cudareorder, until the GPU has built the frame. */
 #include "base/clock.h"
 #include "bench/bench.h"
-#include "daqiri-buffer.h"
+#include "elements/support/pipeline.h"
+#include "private/buffer.h"
 #include "sensor/pattern.h"
-#include "support/pipeline.h"
 
 #include <stdio.h>
 

@@ -3,7 +3,7 @@
  * Every frame that arrives is compared. */
 #include "daqiri/rdma.h"
 extern "C" {
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 }
 
 #include <algorithm>

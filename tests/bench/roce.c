@@ -4,7 +4,7 @@
  *   bench-roce URI MODE SIZE COUNT
  */
 #include "base/clock.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #include <sched.h>
 

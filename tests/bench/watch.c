@@ -2,11 +2,11 @@
 #include "bench/watch.h"
 
 #include "base/clock.h"
-#include "daqiri-buffer.h"
-#include "daqiri-caps.h"
+#include "elements/support/pipeline.h"
+#include "elements/support/reference.h"
+#include "private/buffer.h"
+#include "private/caps.h"
 #include "sensor/pattern.h"
-#include "support/pipeline.h"
-#include "support/reference.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

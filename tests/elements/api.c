@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* What the C API has beyond the reach of Python. */
-#include "cuda/stream.h"
+#include "elements/support/pipeline.h"
+#include "gpu/stream.h"
 #include "memory/region.h"
-#include "support/pipeline.h"
 
 #include <gst/daqiri/daqiri.h>
 

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "elements/chaos.h"
 
-#include "daqiri-buffer.h"
-#include "daqiri-caps.h"
+#include "elements/support/pipeline.h"
+#include "private/buffer.h"
+#include "private/caps.h"
 #include "sensor/pattern.h"
-#include "support/pipeline.h"
 
 #include <gst/video/gstvideometa.h>
 
@@ -81,7 +81,7 @@ const Scene scenes[] = {
     {"roce-out",
      CLEAN "! " REORDER "incomplete=drop ! " BEFORE "! roceasink name=sink " RING SLOW UDP "$",
      RING_FRAMES, media, .receiver = "roceasrc name=source " RING UDP "0 ! " SINK},
-    /* Only with a store, which tests/pipelines provides. */
+    /* Only with a store, which tests/system provides. */
     {"s3",
      SENSOR "! " REORDER "! " BEFORE
             "! daqiris3sink name=sink overwrite=true location=s3://chaos/out.raw",

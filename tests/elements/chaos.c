@@ -7,8 +7,8 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
-#include "daqiri-buffer.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
+#include "private/buffer.h"
 
 #include <glib/gstdio.h>
 #include <signal.h>

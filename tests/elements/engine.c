@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Ownership, stopping and rules, on the engine that tests/pipelines/test_engines.py names:
+/* Ownership, stopping and rules, on the engine that tests/system/engines/test_engines.py names:
  *
  *   check-engine SOURCE_PROPERTIES SINK_PROPERTIES
  *
  * The sink reaches the source, with records of 1,008 bytes. */
 #include "base/clock.h"
-#include "daqiri-buffer.h"
+#include "elements/support/pipeline.h"
+#include "private/buffer.h"
 #include "sensor/pattern.h"
-#include "support/pipeline.h"
 
 #include <sched.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* What travels beside the data: stream ids, caps, DISCONT and sequence numbers. */
-#include "daqiri-buffer.h"
-#include "daqiri-caps.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
+#include "private/buffer.h"
+#include "private/caps.h"
 
 #include <glib/gstdio.h>
 #include <unistd.h>

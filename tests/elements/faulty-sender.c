@@ -4,7 +4,7 @@
  *   faulty-sender URI FAULT
  */
 #include "base/waker.h"
-#include "rdma/talk.h"
+#include "rdma/framed/control-channel.h"
 
 #include <poll.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Ownership, starting and stopping. cudareorder uses the GPU where there is one. */
 #include "base/clock.h"
+#include "elements/support/pipeline.h"
 #include "sensor/pattern.h"
-#include "support/pipeline.h"
 
 #include <glib/gstdio.h>
 #include <sched.h>

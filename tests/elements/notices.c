@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A synchronous bus handler may wait for another thread that reads counters or changes rules. */
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #define LISTEN "daqirisrc name=source uri=udp://127.0.0.1:0 "
 

@@ -5,7 +5,7 @@
  * POSTER_SINK has more properties for the sink. */
 #include "daqiri/rdma.h"
 #include "elements/posting.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #define FRAME 20008
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A capture that comes through a pipe goes on after a flush, wherever the pipe fell quiet. */
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Downstream changes its caps while a buffer is on its way, and refuses that buffer. */
-#include "daqiri-caps.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
+#include "private/caps.h"
 
 #include <glib/gstdio.h>
 #include <gst/video/gstvideometa.h>

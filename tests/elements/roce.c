@@ -5,7 +5,7 @@
  *
  * The last buffers are kept, and compared again when both pipelines are gone. */
 #include "bench/bench.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #define KEPT 3
 

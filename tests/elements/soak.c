@@ -4,7 +4,7 @@
  *
  * DAQIRI_TEST_PACKETS gives its length. cudareorder uses the GPU where there is one. */
 #include "base/clock.h"
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #include <unistd.h>
 

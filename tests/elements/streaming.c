@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* What an application sees while a stream runs. cudareorder uses the GPU where there is one. */
 #include "base/clock.h"
-#include "daqiri-buffer.h"
+#include "elements/support/pipeline.h"
+#include "private/buffer.h"
 #include "sensor/pattern.h"
-#include "support/pipeline.h"
 
 #define REORDER "cudareorder name=reorder sequence=u32be@0 payload-offset=8 packets-per-frame=4 "
 #define LISTEN "daqirisrc name=source uri=udp://127.0.0.1:0 "

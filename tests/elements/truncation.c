@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* roceasrc on a socket, where the kernel cuts messages short. A real link would need GRO of more
  * than 64 KiB for that, so this program gives the kernel less room than the source has offered. */
-#include "support/pipeline.h"
+#include "elements/support/pipeline.h"
 
 #include <sys/socket.h>
 #include <sys/syscall.h>

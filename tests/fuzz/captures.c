@@ -2,7 +2,7 @@
 /* pcap and pcapng. The input is the size of the pieces that a pipe gives, and then the file. A pipe
  * must give the same as the whole file. A power cut may lose packets, and must change none. */
 #include "base/clock.h"
-#include "engines/capture-reader.h"
+#include "engines/capture/reader.h"
 #include "fuzz.h"
 
 #define SECTOR 512

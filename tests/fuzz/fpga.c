@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* wire=fpga, from packets to frames. The input picks a ring, and then has steps. Each sends packets
  * of a sound stream, from any place in it, or else one that is damaged or made up. */
+#include "base/big-endian.h"
 #include "fuzz.h"
-#include "rdma/bytes.h"
-#include "rdma/receive/gate.h"
+#include "hsb/validator.h"
 
 #define QP 2
 #define KEY 7

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/report.h"
-#include "memory/frame.h"
+#include "data/frame.h"
 
 /* What is left of an input. Past its end it gives zeros. */
 typedef struct {

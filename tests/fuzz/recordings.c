@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* What describes a recording. The input picks a reader and the size of the data, and then has the
  * index, the SigMF metadata or the .npy file. No sample is read, so the size can be any. */
-#include "daqiri-caps.h"
+#include "formats/frame-index.h"
 #include "fuzz.h"
+#include "private/caps.h"
 #include "reorder/layout.h"
-#include "storage/contents.h"
 
 #include <fcntl.h>
 #include <unistd.h>

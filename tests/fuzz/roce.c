@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* wire=framed. The input picks an end, and has the peer's greeting and then its records. */
 #include "fuzz.h"
-#include "rdma/dialer.h"
-#include "rdma/records.h"
+#include "rdma/connection-manager.h"
+#include "rdma/framed/records.h"
 
 /* A peer that makes one call. */
 typedef struct {

@@ -152,7 +152,9 @@ def fpga():
 
 def recordings():
     readers = {".jsonl": 0, ".sigmf-meta": 1, ".npy": 2}
-    for file, size in itertools.product(sorted((ROOT / "tests/recordings").iterdir()), (0, 1, 5)):
+    for file, size in itertools.product(
+        sorted((ROOT / "tests/system/record/released").iterdir()), (0, 1, 5)
+    ):
         if file.suffix in readers:
             yield bytes([readers[file.suffix], size, 0]) + file.read_bytes()
     header = b"{'descr': '<c8', 'fortran_order': False, 'shape': (2L, 1, 2), }\n"
@@ -180,7 +182,7 @@ TARGETS = {
     yaml: ["lib/setup/yaml/*.c"],
     roce: [],
     fpga: [],
-    recordings: ["lib/storage/contents-*.c", "lib/storage/index-reader.c", "gst/daqiri-caps.c"],
+    recordings: ["lib/formats/frame-index-*.c", "lib/formats/index-reader.c", "gst/private/caps.c"],
 }
 EDGES = [str(2**bits - less) for bits in (16, 31, 32, 53, 63, 64) for less in (0, 1)]
 

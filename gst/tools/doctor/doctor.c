@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/doctor/doctor.h"
 
-#include "engines/module.h"
+#include "base/module.h"
 #include "engines/nic/driver.h"
-#include "rdma/pair.h"
+#include "rdma/queue-pair.h"
 #include "tools/commands.h"
 
 #include <stdio.h>

@@ -2,7 +2,7 @@
 /* CUDA, and the drivers by which a NIC or a disk reaches a GPU's memory. */
 #include "tools/doctor/doctor.h"
 
-#include "cuda/gpu.h"
+#include "gpu/gpu.h"
 #include "memory/region.h"
 
 #include <unistd.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/inspect/survey.h"
 
+#include "engines/flow-table.h"
 #include "engines/port.h"
-#include "engines/rulebook.h"
 #include "packet/checksum.h"
 
 #include <libdeflate.h>

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Running a pipeline to its end, and ending it so that nothing is lost. */
-#include "daqiri-source.h"
+#include "private/source.h"
 #include "tools/commands.h"
 
-#include "engines/module.h"
+#include "base/module.h"
 #include "tools/run/display.h"
 #include "tools/run/metrics.h"
 #include "tools/run/server.h"

@@ -2,7 +2,7 @@
 #include "tools/selftest/pipeline.h"
 
 #include "base/lock.h"
-#include "daqiri-buffer.h"
+#include "private/buffer.h"
 #include "tools/run/meter.h"
 #include "tools/selftest/child.h"
 

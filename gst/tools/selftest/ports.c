@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/selftest/ports.h"
 
-#include "engines/socket/endpoint.h"
+#include "net/endpoint.h"
 #include "tools/selftest/versions.h"
 
 #include <net/if.h>

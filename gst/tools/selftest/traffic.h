@@ -2,7 +2,7 @@
 /* Sending a check's packets, and waiting for them. */
 #pragma once
 
-#include "memory/store.h"
+#include "data/uploader.h"
 #include "tools/selftest/pipeline.h"
 
 typedef struct {

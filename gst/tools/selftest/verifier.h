@@ -8,7 +8,7 @@
  * that the link is up, and that what its stream sent before it has had time to arrive. */
 #pragma once
 
-#include "memory/burst.h"
+#include "data/burst.h"
 
 #define MAX_STREAMS 16
 #define MAX_PACKETS (1U << 27)

@@ -2,8 +2,8 @@
 #include "tools/selftest/versions.h"
 
 #include "base/ethtool.h"
+#include "base/module.h"
 #include "base/sysfs.h"
-#include "engines/module.h"
 #include "tools/selftest/child.h"
 #include "tools/selftest/link.h"
 

@@ -2,7 +2,7 @@
 #include "engines/nic/device.h"
 
 #include "base/lock.h"
-#include "engines/module.h"
+#include "base/module.h"
 
 static GMutex registry_lock;
 static GList *devices;

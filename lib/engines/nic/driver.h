@@ -6,7 +6,8 @@
 #pragma once
 
 #include "engines/engine.h"
-#include "packet/envelope.h"
+#include "net/pinning.h"
+#include "packet/header-template.h"
 
 /* The most frames in one call. */
 #define DQ_NIC_BATCH 64
@@ -126,7 +127,3 @@ gboolean dq_nic_interface_is_up(DqNic *nic);
 guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most);
 /* For a NIC that delivers only what its rules match. */
 void dq_nic_mention_fragments(DqReport *report);
-/* What to do when a NIC cannot register the memory of @gpu, as whole sentences. */
-const char *dq_nic_gpudirect_remedy(const DqGpu *gpu);
-/* For ENOMEM and the like from pinning @size bytes. Returns FALSE. */
-gboolean dq_nic_explain_pinning(const char *device, gsize size, int number, GError **error);

@@ -4,7 +4,7 @@
 #include "engines/nic/groups.h"
 
 #include "base/lock.h"
-#include "engines/socket/memberships.h"
+#include "net/memberships.h"
 
 #define FIRST_REPORTS 3
 #define FIRST_INTERVAL DQ_SECOND

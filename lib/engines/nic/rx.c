@@ -3,10 +3,10 @@
  *
  * Stock elements hoard buffers, so once the spare ones are lent, packets are copied out and their
  * buffers go straight back. */
+#include "convert/backend.h"
 #include "engines/dissector.h"
 #include "engines/nic/groups.h"
 #include "engines/nic/loans.h"
-#include "reorder/backend.h"
 
 #include <errno.h>
 #include <sys/epoll.h>

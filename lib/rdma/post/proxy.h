@@ -3,8 +3,8 @@
  * time makes the calls. */
 #pragma once
 
+#include "rdma/post/remote-ring.h"
 #include "rdma/post/rings.h"
-#include "rdma/send/remote.h"
 
 typedef struct DqProxy DqProxy;
 

@@ -2,7 +2,7 @@
 #include "rdma/post/rings.h"
 
 #include "base/text.h"
-#include "cuda/stream.h"
+#include "gpu/stream.h"
 
 /* Words that different threads write lie so far apart. */
 #define LINE ((gsize)128)

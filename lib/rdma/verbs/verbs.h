@@ -2,7 +2,7 @@
 /* The roce module: queue pairs by libibverbs, and connections by librdmacm. */
 #pragma once
 
-#include "rdma/pair.h"
+#include "rdma/queue-pair.h"
 
 #include <infiniband/verbs.h>
 #include <rdma/rdma_cma.h>

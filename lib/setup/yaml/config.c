@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "setup/yaml/mapping.h"
 
-#include "memory/arena.h"
+#include "data/burst-allocator.h"
 #include "setup/yaml/schema.h"
 
 #define MOST_PARTS 256

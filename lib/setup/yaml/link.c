@@ -2,7 +2,7 @@
 /* From an interface to its engine and addresses. */
 #include "setup/yaml/mapping.h"
 
-#include "memory/arena.h"
+#include "data/burst-allocator.h"
 
 typedef struct {
   char *scheme, *host;

@@ -2,8 +2,8 @@
 #include "setup/yaml/schema.h"
 
 #include "base/text.h"
+#include "data/burst.h"
 #include "flow/rule.h"
-#include "memory/burst.h"
 #include "packet/field.h"
 #include "packet/parse.h"
 

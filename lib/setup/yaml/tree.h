@@ -2,7 +2,7 @@
 /* A YAML document as a tree whose nodes know their lines. */
 #pragma once
 
-#include "setup/findings.h"
+#include "base/diagnostics.h"
 
 /* With every alias counted as a copy. */
 #define DQ_MAX_NODES 100000

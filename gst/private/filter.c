@@ -1,0 +1,268 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "private/filter.h"
+
+#include "private/buffer.h"
+#include "private/caps.h"
+#include "private/config.h"
+#include "private/properties.h"
+#include "private/source.h"
+
+#define CLASS(self) ((GstDaqiriFilterClass *)G_OBJECT_GET_CLASS(self))
+
+static GstElementClass *parent_class;
+
+void gst_daqiri_filter_set_deadline(GstDaqiriFilter *self, gint64 deadline) {
+  if (deadline != self->deadline)
+    gst_daqiri_timer_set(&self->timer, deadline);
+  self->deadline = deadline;
+}
+
+gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *self, GstClockTime *latency) {
+  g_autoptr(GstQuery) query = gst_query_new_latency();
+  gboolean live = FALSE;
+  if (gst_pad_peer_query(self->sinkpad, query))
+    gst_query_parse_latency(query, &live, latency, NULL);
+  return live;
+}
+
+static void push_early_events(GstDaqiriFilter *self) {
+  for (GstEvent *event; (event = g_queue_pop_head(&self->early_events));)
+    gst_pad_push_event(self->srcpad, event);
+}
+
+gboolean gst_daqiri_filter_needs_caps(GstDaqiriFilter *self) {
+  return !gst_pad_has_current_caps(self->srcpad) ||
+         (gst_pad_check_reconfigure(self->srcpad) && !gst_daqiri_downstream_agrees(self->srcpad));
+}
+
+void gst_daqiri_filter_set_caps(GstDaqiriFilter *self, GstCaps *caps) {
+  if (gst_pad_peer_query_accept_caps(self->srcpad, caps) || GST_PAD_IS_FLUSHING(self->srcpad)) {
+    gst_pad_set_caps(self->srcpad, caps);
+  } else if (self->flow != GST_FLOW_ERROR) {
+    g_autofree char *text = gst_caps_to_string(caps);
+    GST_ELEMENT_ERROR(self, CORE, NEGOTIATION,
+                      ("Downstream does not accept %s. Change its caps to fit.", text), (NULL));
+    self->flow = GST_FLOW_ERROR;
+  }
+  gst_caps_unref(caps);
+  push_early_events(self);
+}
+
+void gst_daqiri_filter_stamp(GstDaqiriFilter *self, GstBuffer *buffer, gint64 time) {
+  if (self->timed) {
+    self->last_pts = MAX(time + self->pts_offset, (gint64)self->last_pts);
+    GST_BUFFER_PTS(buffer) = GST_BUFFER_DTS(buffer) = self->last_pts;
+  }
+}
+
+void gst_daqiri_filter_push(GstDaqiriFilter *self, gpointer data) {
+  /* Another branch of a tee may be linked by the next push. */
+  if (self->flow != GST_FLOW_OK && self->flow != GST_FLOW_NOT_LINKED) {
+    gst_mini_object_unref(data);
+    return;
+  }
+  self->flow = gst_daqiri_downstream_push(&self->downstream, data);
+}
+
+static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)element;
+  if (!CLASS(self)->renegotiate)
+    return GST_FLOW_NOT_NEGOTIATED;
+  CLASS(self)->renegotiate(self, buffer);
+  return self->flow == GST_FLOW_ERROR ? GST_FLOW_ERROR : GST_FLOW_OK;
+}
+
+static void conclude(GstDaqiriFilter *self, DqStatus status, GError *error) {
+  if (status == DQ_OK)
+    return;
+  self->broken = TRUE;
+  self->flow = gst_daqiri_flow(self, status, error);
+}
+
+static DqStatus take_packets(GstDaqiriFilter *self, GstBuffer *buffer, GError **error) {
+  g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &self->epoch, error);
+  if (burst && GST_BUFFER_DTS_OR_PTS(buffer) <= G_MAXINT64 / 2) {
+    self->timed = TRUE;
+    self->pts_offset = (gint64)GST_BUFFER_DTS_OR_PTS(buffer) - burst->packets[0].time;
+  }
+  self->follows_gap = GST_BUFFER_IS_DISCONT(buffer);
+  return burst ? CLASS(self)->process(self, burst, error) : DQ_FAILED;
+}
+
+static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
+  GError *error = NULL;
+  if (!self->broken) {
+    const DqStatus status = CLASS(self)->take(self, buffer, &error);
+    conclude(self, status, error);
+  }
+  gst_buffer_unref(buffer);
+  return self->is_detached && !self->broken ? GST_FLOW_OK : self->flow;
+}
+
+static void take_caps(GstDaqiriFilter *self, GstEvent *event) {
+  GError *error = NULL;
+  GstCaps *caps;
+  gst_event_parse_caps(event, &caps);
+  const DqStatus status = CLASS(self)->take_caps(self, caps, &error);
+  conclude(self, status, error);
+}
+
+static void expire(gpointer data) {
+  GstDaqiriFilter *self = data;
+  GError *error = NULL;
+  GST_PAD_STREAM_LOCK(self->sinkpad);
+  if (self->started && !self->broken && dq_now() >= self->deadline) {
+    self->deadline = DQ_NEVER;
+    DqStatus status = CLASS(self)->expire(self, &error);
+    conclude(self, status, error);
+  }
+  GST_PAD_STREAM_UNLOCK(self->sinkpad);
+}
+
+static void drain(GstDaqiriFilter *self, gboolean end) {
+  GError *error = NULL;
+  if (self->broken || !CLASS(self)->drain)
+    return;
+  GstFlowReturn before = self->is_detached ? GST_FLOW_OK : self->flow;
+  DqStatus status = CLASS(self)->drain(self, end, &error);
+  conclude(self, status, error);
+  /* No later buffer will take this upstream. */
+  if (end && before == GST_FLOW_OK &&
+      (self->flow == GST_FLOW_NOT_LINKED || self->flow == GST_FLOW_NOT_NEGOTIATED))
+    GST_ELEMENT_FLOW_ERROR(self, self->flow);
+}
+
+static gboolean start(GstDaqiriFilter *self) {
+  GError *error = NULL;
+  dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
+  gst_pad_mark_reconfigure(self->srcpad);
+  self->flow = GST_FLOW_OK;
+  self->broken = self->downstream.has_lost = self->timed = self->is_detached = FALSE;
+  self->epoch = 0;
+  self->last_pts = 0;
+  self->started = !CLASS(self)->start || CLASS(self)->start(self, &error);
+  conclude(self, self->started ? DQ_OK : DQ_FAILED, error);
+  return self->started;
+}
+
+static void stop(GstDaqiriFilter *self) {
+  gst_daqiri_filter_set_deadline(self, DQ_NEVER);
+  if (self->started && CLASS(self)->stop)
+    CLASS(self)->stop(self);
+  self->started = FALSE;
+  g_queue_clear_full(&self->early_events, (GDestroyNotify)gst_event_unref);
+}
+
+static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
+  GstEventType type = GST_EVENT_TYPE(event);
+  if (type == GST_EVENT_FLUSH_START) {
+    dq_waker_raise(&self->waker, DQ_WAKE_UNLOCK);
+  } else if (type == GST_EVENT_FLUSH_STOP) {
+    stop(self);
+    start(self);
+  } else if (GST_EVENT_IS_SERIALIZED(event)) {
+    drain(self, type == GST_EVENT_EOS || gst_event_has_name(event, GST_DAQIRI_DRAIN_EVENT));
+  }
+  if (type == GST_EVENT_CAPS && CLASS(self)->take_caps && !self->broken)
+    take_caps(self, event);
+  if (type == GST_EVENT_SEGMENT)
+    self->last_pts = 0;
+  if (type == GST_EVENT_STREAM_START && self->flow == GST_FLOW_EOS)
+    self->flow = GST_FLOW_OK;
+
+  gboolean early = type > GST_EVENT_CAPS && !gst_pad_has_current_caps(self->srcpad);
+  if (type == GST_EVENT_EOS) {
+    push_early_events(self);
+    gst_daqiri_stats_post(&self->stats);
+  } else if (type == GST_EVENT_CAPS || (early && type == GST_EVENT_GAP)) {
+    gst_event_unref(event);
+    return TRUE;
+  } else if (early && GST_EVENT_IS_STICKY(event)) {
+    g_queue_push_tail(&self->early_events, event);
+    return TRUE;
+  }
+  return gst_pad_event_default(pad, parent, event);
+}
+
+static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
+  GST_OBJECT_LOCK(self);
+  DqGpu *gpu = self->gpu;
+  GstClockTime latency = self->latency, least, most;
+  GST_OBJECT_UNLOCK(self);
+  /* Without a GPU the question stays open for another branch of a tee. */
+  if (gst_daqiri_answer_memory_query(query, gpu, NULL))
+    return gpu != NULL;
+  if (!gst_pad_query_default(pad, parent, query))
+    return FALSE;
+  if (GST_QUERY_TYPE(query) == GST_QUERY_LATENCY) {
+    gboolean live;
+    gst_query_parse_latency(query, &live, &least, &most);
+    gst_query_set_latency(query, live, least + latency,
+                          GST_CLOCK_TIME_IS_VALID(most) ? most + latency : most);
+  }
+  return TRUE;
+}
+
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)element;
+  GstStateChangeReturn result = GST_STATE_CHANGE_FAILURE;
+  if (!gst_daqiri_config_follow(element, change))
+    return result;
+  if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
+    dq_waker_open(&self->waker);
+    gst_daqiri_stats_start(&self->stats);
+    gst_daqiri_timer_start(&self->timer);
+  } else if (change == GST_STATE_CHANGE_PAUSED_TO_READY) {
+    dq_waker_raise(&self->waker, DQ_WAKE_UNLOCK);
+  }
+  if (change != GST_STATE_CHANGE_READY_TO_PAUSED || start(self))
+    result = parent_class->change_state(element, change);
+  if (change == GST_STATE_CHANGE_PAUSED_TO_READY ||
+      (change == GST_STATE_CHANGE_READY_TO_PAUSED && result == GST_STATE_CHANGE_FAILURE)) {
+    gst_daqiri_timer_stop(&self->timer);
+    gst_daqiri_stats_stop(&self->stats);
+    stop(self);
+  }
+  return result;
+}
+
+static void finalize(GObject *object) {
+  gst_daqiri_timer_clear(&((GstDaqiriFilter *)object)->timer);
+  G_OBJECT_CLASS(parent_class)->finalize(object);
+}
+
+static void class_init(gpointer klass, gpointer data) {
+  parent_class = g_type_class_peek_parent(klass);
+  G_OBJECT_CLASS(klass)->finalize = finalize;
+  ((GstDaqiriFilterClass *)klass)->take = take_packets;
+  GST_ELEMENT_CLASS(klass)->change_state = change_state;
+  gst_daqiri_add_pad_template(klass, GST_PAD_SINK, "ANY");
+  gst_daqiri_add_stats(klass, offsetof(GstDaqiriFilter, stats));
+}
+
+static GstPad *add_pad(GstDaqiriFilter *self, gpointer klass, const char *name) {
+  GstPad *pad = gst_pad_new_from_template(gst_element_class_get_pad_template(klass, name), name);
+  gst_pad_set_query_function(pad, handle_query);
+  gst_element_add_pad(GST_ELEMENT(self), pad);
+  return pad;
+}
+
+static void instance_init(GTypeInstance *instance, gpointer klass) {
+  GstDaqiriFilter *self = (GstDaqiriFilter *)instance;
+  gst_daqiri_init_element(self, klass, &self->stats, ((GstDaqiriFilterClass *)klass)->counters,
+                          &self->waker);
+  gst_daqiri_timer_init(&self->timer, expire, self);
+  self->deadline = DQ_NEVER;
+  self->sinkpad = add_pad(self, klass, "sink");
+  self->srcpad = add_pad(self, klass, "src");
+  self->downstream = (GstDaqiriDownstream){
+      .pad = self->srcpad, .report = &self->stats.report, .renegotiate = renegotiate};
+  gst_pad_set_chain_function(self->sinkpad, chain);
+  gst_pad_set_event_function(self->sinkpad, handle_event);
+  gst_pad_use_fixed_caps(self->srcpad);
+}
+
+GST_DAQIRI_DEFINE_BASE(GstDaqiriFilter, gst_daqiri_filter, GST_TYPE_ELEMENT)

@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Frames as other people's media: audio, grey video, and nnstreamer's tensors. */
+#pragma once
+
+#include "private/caps.h"
+
+#define GST_DAQIRI_MEDIA_CAPS                                                                      \
+  GST_DAQIRI_FRAME_CAPS "; audio/x-raw, layout=interleaved; "                                      \
+                        "video/x-raw, format={GRAY16_LE,GRAY16_BE,GRAY8}; other/tensors"
+
+/* The caps that the peer of @srcpad takes for such frames: the project's own if it can. */
+GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GError **error);
+/* Adds what stock elements need on a frame with those @caps, in place of earlier marks. */
+void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps);
+
+/* The samples and their shape, from such caps, for a buffer of @size bytes. */
+gboolean gst_daqiri_media_read(const GstStructure *fields, gsize size, DqFrameType *type);

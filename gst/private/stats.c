@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "private/stats.h"
+
+#include "private/descriptors.h"
+
+typedef struct {
+  GstElement *element;
+  GstMessageType type;
+  char *text;
+} Notice;
+
+static void post_notice(gpointer data) {
+  g_autofree Notice *notice = data;
+  g_autoptr(GstElement) element = notice->element;
+  /* Of an info message, gst-launch-1.0 prints only the debug text. */
+  char *debug = notice->type == GST_MESSAGE_INFO ? g_strdup(notice->text) : NULL;
+  gst_element_message_full(element, notice->type, GST_STREAM_ERROR, GST_STREAM_ERROR_FAILED,
+                           notice->text, debug, __FILE__, G_STRFUNC, __LINE__);
+}
+
+static void take_notice(DqNoticeLevel level, const char *text, gpointer element) {
+  Notice *notice = g_new(Notice, 1);
+  *notice = (Notice){.element = gst_object_ref(element),
+                     .type = level == DQ_NOTICE_WARNING ? GST_MESSAGE_WARNING : GST_MESSAGE_INFO,
+                     .text = g_strdup(text)};
+  /* Nobody reads the bus of a pipeline that is being stopped. */
+  if (level == DQ_NOTICE_WARNING && GST_STATE_TARGET(element) < GST_STATE_PAUSED)
+    g_printerr("%s: %s\n", GST_ELEMENT_NAME(element), text);
+  dq_notices_post(post_notice, notice);
+}
+
+static void tick(gpointer stats) {
+  gst_daqiri_stats_schedule(stats);
+  gst_daqiri_stats_post(stats);
+}
+
+void gst_daqiri_stats_init(GstDaqiriStats *stats, GstElement *element,
+                           const char *const *counters) {
+  stats->element = element;
+  dq_report_init(&stats->report, counters, take_notice, element);
+  gst_daqiri_timer_init(&stats->timer, tick, stats);
+}
+
+void gst_daqiri_stats_clear(GstDaqiriStats *stats) {
+  gst_daqiri_timer_clear(&stats->timer);
+  dq_report_clear(&stats->report);
+}
+
+void gst_daqiri_stats_schedule(GstDaqiriStats *stats) {
+  GST_OBJECT_LOCK(stats->element);
+  gint64 interval = stats->interval_ms * DQ_MILLISECOND;
+  GST_OBJECT_UNLOCK(stats->element);
+  gst_daqiri_timer_set(&stats->timer, interval ? dq_now() + interval : DQ_NEVER);
+}
+
+void gst_daqiri_stats_start(GstDaqiriStats *stats) {
+  dq_report_reset(&stats->report);
+  gst_daqiri_timer_start(&stats->timer);
+  gst_daqiri_stats_schedule(stats);
+}
+
+void gst_daqiri_stats_stop(GstDaqiriStats *stats) {
+  gst_daqiri_timer_stop(&stats->timer);
+}
+
+GstStructure *gst_daqiri_stats_read(GstDaqiriStats *stats) {
+  if (stats->refresh)
+    stats->refresh(stats->element);
+  const DqSnapshot seen = dq_report_read(&stats->report);
+  GstStructure *structure = gst_structure_new_empty("daqiri-stats");
+  guint64 dropped = 0;
+  for (guint i = 0; stats->report.names[i]; i++) {
+    const char *name = stats->report.names[i];
+    if (g_str_has_prefix(name, "dropped-")) {
+      dropped += seen.counters[i];
+      gst_structure_set(structure, "dropped", G_TYPE_UINT64, dropped, NULL);
+    }
+    gst_structure_set(structure, name, G_TYPE_UINT64, seen.counters[i], NULL);
+  }
+  for (guint i = 0; i < DQ_MAX_LABELS && seen.labels[i].key; i++)
+    gst_structure_set(structure, seen.labels[i].key, G_TYPE_STRING, seen.labels[i].value, NULL);
+  return structure;
+}
+
+void gst_daqiri_stats_post(GstDaqiriStats *stats) {
+  gst_element_post_message(stats->element, gst_message_new_element(GST_OBJECT(stats->element),
+                                                                   gst_daqiri_stats_read(stats)));
+}
+
+GError *gst_daqiri_translate_error(GError *error) {
+  static const GstResourceError codes[] = {
+      [DQ_ERROR_SETTINGS] = GST_RESOURCE_ERROR_SETTINGS,
+      [DQ_ERROR_NOT_FOUND] = GST_RESOURCE_ERROR_NOT_FOUND,
+      [DQ_ERROR_DENIED] = GST_RESOURCE_ERROR_NOT_AUTHORIZED,
+      [DQ_ERROR_BUSY] = GST_RESOURCE_ERROR_BUSY,
+      [DQ_ERROR_NO_SPACE] = GST_RESOURCE_ERROR_NO_SPACE_LEFT,
+      [DQ_ERROR_READ] = GST_RESOURCE_ERROR_READ,
+      [DQ_ERROR_WRITE] = GST_RESOURCE_ERROR_WRITE,
+      [DQ_ERROR_FAILED] = GST_RESOURCE_ERROR_FAILED,
+  };
+  if (error)
+    gst_daqiri_descriptors_explain(error);
+  if (error && error->domain == DQ_ERROR) {
+    error->domain = GST_RESOURCE_ERROR;
+    error->code = codes[error->code];
+  }
+  return error;
+}
+
+void gst_daqiri_post_error(gpointer element, GError *error) {
+  gst_daqiri_translate_error(error);
+  gst_element_message_full(element, GST_MESSAGE_ERROR, error->domain, error->code,
+                           g_strdup(error->message), NULL, __FILE__, G_STRFUNC, __LINE__);
+  g_error_free(error);
+}
+
+GstFlowReturn gst_daqiri_flow(gpointer element, DqStatus status, GError *error) {
+  switch (status) {
+  case DQ_INTERRUPTED: return GST_FLOW_FLUSHING;
+  case DQ_END: return GST_FLOW_EOS;
+  case DQ_FAILED: gst_daqiri_post_error(element, error); return GST_FLOW_ERROR;
+  default: return GST_FLOW_OK;
+  }
+}

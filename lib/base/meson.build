@@ -1,0 +1,11 @@
+core_sources += files(
+  'affinity.c',
+  'diagnostics.c',
+  'module.c',
+  'report.c',
+  'status.c',
+  'sysfs.c',
+  'text.c',
+  'waker.c',
+  'workers.c',
+)

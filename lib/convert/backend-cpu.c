@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "convert/backend.h"
+#include "convert/convert.h"
+#include "memory/streaming.h"
+
+/* Few enough that a frame is still in the cache when it goes downstream. */
+#define BATCH 256
+/* A larger frame does not stay in a core's own cache. Smaller packets are mostly parts of lines. */
+#define LARGE_FRAME (2 * DQ_MIB)
+#define LARGE_PACKET 512
+
+typedef struct {
+  DqBackend backend;
+  DqConverter converter;
+} Cpu;
+
+static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  const DqConverter *converter = &((Cpu *)backend)->converter;
+  const gboolean streams = converter->how.output == DQ_OUTPUT_SAME &&
+                           backend->frame_size > LARGE_FRAME && size >= LARGE_PACKET;
+  for (guint i = 0; i < count; i++) {
+    if (moves[i].from && streams)
+      dq_streaming_copy(moves[i].to, moves[i].from, size);
+    else if (moves[i].from)
+      converter->convert(converter, moves[i].from, moves[i].to, size);
+    else
+      memset(moves[i].to, 0, dq_conversion_size(&converter->how, size));
+  }
+  dq_streaming_finish();
+}
+
+static void copy(DqBackend *backend, const DqMove *moves, guint count, guint size) {
+  for (guint i = 0; i < count; i++)
+    memcpy(moves[i].to, moves[i].from, size);
+}
+
+static void free_cpu(DqBackend *backend) {
+  g_free(backend);
+}
+
+DqBackend *dq_cpu_backend_new(const DqConversion *conversion, DqReport *report) {
+  static const char *const names[] = {"portable", "avx2", "avx512"};
+  Cpu *cpu = g_new(Cpu, 1);
+  cpu->backend = (DqBackend){
+      .move = move, .copy = copy, .free = free_cpu, .batch = BATCH, .memory = DQ_HOST_MEMORY};
+  DqSimd simd = dq_converter_init(&cpu->converter, conversion, DQ_SIMD_AVX512);
+  dq_report_label(report, "backend", "cpu");
+  dq_report_label(report, "simd", conversion->output == DQ_OUTPUT_SAME ? "memcpy" : names[simd]);
+  return &cpu->backend;
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "convert/scatter-kernel.h"
+
+#include "convert-fatbin.h"
+#include "convert/kernels.h"
+
+#define BLOCK_CHUNKS (DQ_BLOCK_THREADS * DQ_THREAD_CHUNKS)
+
+static char *name_kernel(const DqConversion *how) {
+  guint words = (16 / dq_output_size(how->output) * how->bits + 31) / 32;
+  if (how->output == DQ_OUTPUT_SAME)
+    return g_strdup("dq_copy");
+  if (words > 4)
+    return g_strdup("dq_convert_any");
+  if (how->wide)
+    words = how->output == DQ_OUTPUT_F64 ? 2 : 4;
+  return g_strdup_printf("dq_convert_%u_%u_%s", how->output, words == 3 ? 4 : words,
+                         how->wide ? "double" : "float");
+}
+
+gboolean dq_mover_init(DqMover *mover, DqGpu *gpu, const DqConversion *how, GError **error) {
+  g_autofree char *name = name_kernel(how);
+  mover->how = *how;
+  return dq_gpu_find_kernel(gpu, dq_convert_fatbin, name, &mover->kernel, error);
+}
+
+void dq_mover_launch(const DqMover *mover, DqStream *stream, const DqMove *moves, guint count,
+                     guint size, gboolean aligned) {
+  DqMoveLaunch launch = {.out_size = dq_conversion_size(&mover->how, size), .how = mover->how};
+  launch.chunks = (launch.out_size + (aligned ? 15 : 30)) / 16;
+  launch.shift = 31 + (launch.chunks > 1 ? g_bit_storage(launch.chunks - 1) : 0);
+  launch.reciprocal = (((guint64)1 << launch.shift) + launch.chunks - 1) / launch.chunks;
+  for (guint done = 0; done < count;) {
+    guint part = MIN(count - done, (G_MAXINT32 - BLOCK_CHUNKS) / launch.chunks);
+    launch.moves = moves + done;
+    launch.total = part * launch.chunks;
+    dq_stream_launch(stream, mover->kernel, (launch.total + BLOCK_CHUNKS - 1) / BLOCK_CHUNKS,
+                     &launch);
+    done += part;
+  }
+}

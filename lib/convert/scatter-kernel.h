@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Launching the kernels that move and convert samples. */
+#pragma once
+
+#include "convert/sample.h"
+#include "gpu/stream.h"
+
+typedef struct {
+  gpointer kernel;
+  DqConversion how;
+} DqMover;
+
+gboolean dq_mover_init(DqMover *mover, DqGpu *gpu, const DqConversion *how, GError **error);
+
+/* Queues @count moves of @size input bytes each. The GPU reads @moves when it gets to them.
+ * @aligned promises that every slot starts at a multiple of 16. */
+void dq_mover_launch(const DqMover *mover, DqStream *stream, const DqMove *moves, guint count,
+                     guint size, gboolean aligned);

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "data/burst.h"
+
+DqBurst *dq_burst_new(guint capacity) {
+  DqBurst *burst = g_atomic_rc_box_new0(DqBurst);
+  burst->packets = g_atomic_rc_box_alloc(MAX(capacity, 1) * sizeof(DqPacket));
+  burst->capacity = capacity;
+  burst->memory = DQ_HOST_MEMORY;
+  return burst;
+}
+
+DqBurst *dq_burst_ref(DqBurst *burst) {
+  return g_atomic_rc_box_acquire(burst);
+}
+
+static void clear_burst(gpointer data) {
+  DqBurst *burst = data;
+  dq_burst_set_owner(burst, NULL, NULL);
+  dq_fence_unref(burst->ready);
+  g_clear_pointer(&burst->twin, dq_burst_unref);
+  g_clear_pointer(&burst->ends, g_array_unref);
+  g_free(burst->heads);
+  g_atomic_rc_box_release(burst->packets);
+}
+
+void dq_burst_unref(DqBurst *burst) {
+  g_atomic_rc_box_release_full(burst, clear_burst);
+}
+
+void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner) {
+  if (burst->release)
+    burst->release(burst->owner);
+  burst->release = release;
+  burst->owner = owner;
+}
+
+guint16 dq_burst_add_ends(DqBurst *burst, const DqEnds *ends) {
+  if (!burst->ends)
+    burst->ends = g_array_sized_new(FALSE, FALSE, sizeof(DqEnds), 1);
+  const guint count = burst->ends->len;
+  if (count && dq_ends_equal(ends, &g_array_index(burst->ends, DqEnds, count - 1)))
+    return count - 1;
+  g_array_append_vals(burst->ends, ends, 1);
+  return count;
+}
+
+void dq_burst_add_from(DqBurst *burst, DqBurst *whole, guint index) {
+  if (burst->count == 0) {
+    dq_burst_set_owner(burst, (GDestroyNotify)dq_burst_unref, dq_burst_ref(whole));
+    burst->memory = whole->memory;
+    burst->region = whole->region;
+    burst->discont = whole->discont;
+    burst->hardware_time = whole->hardware_time;
+    burst->has_headers = whole->has_headers;
+    burst->ends = whole->ends ? g_array_ref(whole->ends) : NULL;
+    burst->ready = dq_fence_ref(whole->ready);
+    burst->heads = whole->heads ? g_new(const guint8 *, burst->capacity) : NULL;
+    burst->head_size = whole->head_size;
+  }
+  if (burst->heads)
+    burst->heads[burst->count] = whole->heads[index];
+  dq_burst_add(burst, whole->packets[index]);
+}
+
+void dq_burst_seal(DqBurst *burst) {
+  /* Downstream may hoard thousands of nearly empty bursts. */
+  if (burst->count > 0 && burst->count < burst->capacity / 4) {
+    DqPacket *fitted = g_atomic_rc_box_dup(burst->count * sizeof(DqPacket), burst->packets);
+    g_atomic_rc_box_release(burst->packets);
+    burst->packets = fitted;
+  }
+  burst->capacity = burst->count;
+}
+
+const guint8 *dq_burst_span(const DqBurst *burst, gsize *size) {
+  const guint8 *low = NULL, *high = NULL;
+  for (guint i = 0; i < burst->count; i++) {
+    const DqPacket *packet = &burst->packets[i];
+    const guint8 *start = packet->data - dq_burst_kept(burst, packet);
+    low = i == 0 ? start : MIN(low, start);
+    high = MAX(high, packet->data + packet->length);
+  }
+  *size = high - low;
+  return low;
+}
+
+DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to) {
+  DqBurst *moved = dq_burst_new(burst->count);
+  moved->has_headers = burst->has_headers;
+  moved->ends = burst->ends ? g_array_ref(burst->ends) : NULL;
+  moved->discont = burst->discont;
+  moved->hardware_time = burst->hardware_time;
+  for (guint i = 0; i < burst->count; i++) {
+    DqPacket packet = burst->packets[i];
+    packet.data = from ? to + (packet.data - from) : packet.data;
+    dq_burst_add(moved, packet);
+  }
+  return moved;
+}
+
+/* For packets that lie far apart, as in a NIC's ring. */
+static DqBurst *download_each(DqBurst *burst, GError **error) {
+  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, NULL, NULL);
+  gsize size = burst->bytes + 1;
+  for (guint i = 0; i < burst->count; i++)
+    size += dq_burst_kept(burst, &burst->packets[i]);
+  guint8 *next = g_malloc(size);
+  dq_burst_set_owner(copy, g_free, next);
+  for (DqPacket *packet = copy->packets; packet < copy->packets + copy->count; packet++) {
+    gsize kept = dq_burst_kept(burst, packet);
+    if (!dq_gpu_download(burst->memory.gpu, next, packet->data - kept, kept + packet->length,
+                         error))
+      return NULL;
+    packet->data = next + kept;
+    next += kept + packet->length;
+  }
+  return g_steal_pointer(&copy);
+}
+
+DqBurst *dq_burst_on_host(DqBurst *burst, GError **error) {
+  if (burst->memory.kind != DQ_MEMORY_DEVICE)
+    return dq_burst_ref(burst);
+
+  gsize size;
+  const guint8 *span = dq_burst_span(burst, &size);
+  if (!dq_fence_wait(burst->ready, error))
+    return NULL;
+  /* One download takes about as long as copying so many bytes more. */
+  if (size > burst->bytes + (gsize)burst->count * 65536)
+    return download_each(burst, error);
+  guint8 *bytes = g_malloc(MAX(size, 1));
+  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, span, bytes);
+  dq_burst_set_owner(copy, g_free, bytes);
+  if (!dq_gpu_download(burst->memory.gpu, bytes, span, size, error))
+    return NULL;
+  return g_steal_pointer(&copy);
+}
+
+gboolean dq_burst_gather(DqBurst *burst, guint8 *to, GError **error) {
+  g_autoptr(DqBurst) readable = dq_burst_on_host(burst, error);
+  if (!readable)
+    return FALSE;
+  for (guint i = 0; i < readable->count; i++)
+    to = mempcpy(to, readable->packets[i].data, readable->packets[i].length);
+  return TRUE;
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A burst: packets that travel together, and the memory that holds them.
+ *
+ * One thread fills a burst and seals it. From then on it is read-only, and any thread may read it
+ * or drop a reference. */
+#pragma once
+
+#include "gpu/stream.h"
+#include "memory/region.h"
+#include "packet/tuple.h"
+
+#define DQ_MAX_BURST 65536
+
+/* What precedes a UDP payload on Ethernet, where no header was kept. */
+#define DQ_PLAIN_IPV4_HEADERS 42
+#define DQ_PLAIN_IPV6_HEADERS 62
+
+typedef struct {
+  const guint8 *data;    /* The payload, in the burst's memory. */
+  gint64 time;           /* Of arrival, in nanoseconds since 1970. */
+  guint32 length;        /* Of the payload. */
+  guint16 header_length; /* From the Ethernet header's first byte to the payload. */
+  guint16 flow;          /* The id of the rule that matched; 0 without rules. */
+  guint8 queue;          /* That the rule leads to. */
+  guint8 was_fragmented;
+  guint16 ends;   /* Its place among the burst's, if that has any. */
+  guint32 sender; /* As dq_sender_id() gives it, or 0 where the sender is not known. */
+} DqPacket;
+
+/* What a socket tells in place of headers. */
+typedef struct {
+  DqAddress source, destination;
+  guint16 source_port, destination_port;
+} DqEnds;
+
+static inline DqEnds dq_ends_of(const DqTuple *tuple) {
+  return (DqEnds){tuple->source, tuple->destination, tuple->source_port, tuple->destination_port};
+}
+
+static inline gboolean dq_ends_equal(const DqEnds *a, const DqEnds *b) {
+  return a->source_port == b->source_port && a->destination_port == b->destination_port &&
+         memcmp(a->source.bytes, b->source.bytes, sizeof a->source.bytes) == 0 &&
+         memcmp(a->destination.bytes, b->destination.bytes, sizeof a->destination.bytes) == 0;
+}
+
+/* A hash of both addresses and both ports, which is never 0. Two legs of a redundant feed are
+ * different senders, also where one host sends both. */
+static inline guint32 dq_sender_id(const DqTuple *tuple) {
+  const guint64 words[] = {tuple->source.words[0], tuple->source.words[1],
+                           tuple->destination.words[0], tuple->destination.words[1]};
+  guint64 hash = (guint64)tuple->source_port << 16 | tuple->destination_port;
+  for (guint i = 0; i < G_N_ELEMENTS(words); i++) {
+    hash = (hash ^ words[i]) * 0x9E3779B97F4A7C15;
+    hash ^= hash >> 32;
+  }
+  return (guint32)hash ? (guint32)hash : 1;
+}
+
+typedef struct DqBurst {
+  /* An atomic GRcBox, so that the boundaries can outlive the memory without a copy. */
+  DqPacket *packets;
+  guint count, capacity;
+  gsize bytes; /* Of all payloads. */
+
+  DqMemory memory;
+  DqRegion *region; /* That holds all packets, if one is known to. The owner keeps it. */
+  gboolean discont, hardware_time;
+  gboolean has_headers; /* Each packet's headers lie directly before its payload. */
+  GArray *ends;         /* Of DqEnds, or NULL. Owned. */
+  DqFence *ready;       /* Device memory is valid after this. Owned. */
+
+  /* Header/data split: each payload in device memory begins again in host memory, for at least
+   * @head_size bytes, so that fields can be read without the GPU. Owned, like @twin, which may hold
+   * those bytes. */
+  const guint8 **heads;
+  guint head_size;
+  struct DqBurst *twin;
+
+  /* Called with @owner by the last unref, on any thread. An engine whose packets go back to a NIC
+   * puts them on a return list here. */
+  GDestroyNotify release;
+  gpointer owner;
+} DqBurst;
+
+DqBurst *dq_burst_new(guint capacity);
+/* The same packets again, without a copy. */
+DqBurst *dq_burst_ref(DqBurst *burst);
+void dq_burst_unref(DqBurst *burst);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqBurst, dq_burst_unref)
+
+static inline void dq_burst_add(DqBurst *burst, DqPacket packet) {
+  burst->packets[burst->count++] = packet;
+  burst->bytes += packet.length;
+}
+
+/* The number for packets between @ends. Call it at most once a packet. */
+guint16 dq_burst_add_ends(DqBurst *burst, const DqEnds *ends);
+
+/* NULL where they are not known. */
+static inline const DqEnds *dq_burst_ends(const DqBurst *burst, const DqPacket *packet) {
+  return burst->ends ? &g_array_index(burst->ends, DqEnds, packet->ends) : NULL;
+}
+
+/* Adds packet @index of @whole without a copy. All of @burst must come from there. */
+void dq_burst_add_from(DqBurst *burst, DqBurst *whole, guint index);
+
+static inline gboolean dq_burst_is_full(const DqBurst *burst) {
+  return burst->count == burst->capacity;
+}
+
+/* The header bytes that are really there before @packet's payload. */
+static inline gsize dq_burst_kept(const DqBurst *burst, const DqPacket *packet) {
+  return burst->has_headers ? packet->header_length : 0;
+}
+
+/* Replaces the owner, and releases the one before. */
+void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner);
+void dq_burst_seal(DqBurst *burst);
+
+/* The range that holds all packets of a burst that lies in one allocation. */
+const guint8 *dq_burst_span(const DqBurst *burst, gsize *size);
+/* A burst without an owner, whose packets lie at @to as @burst's do at @from. */
+DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to);
+
+/* A reference to @burst if the CPU can read it, or else a copy that it can. */
+DqBurst *dq_burst_on_host(DqBurst *burst, GError **error);
+/* Writes the payloads end to end into host memory. */
+gboolean dq_burst_gather(DqBurst *burst, guint8 *to, GError **error);

@@ -1,0 +1,87 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "engines/flow-table.h"
+
+#include "flow/syntax.h"
+
+static gboolean check_room(const DqRulebook *book, guint more, GError **error) {
+  guint count = more;
+  for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++)
+    count += book->rules[queue] ? book->rules[queue]->len : 0;
+  return count <= DQ_MAX_FLOWS ||
+         dq_refuse(error, "flows has %u rules and the limit is %d. Use ranges and prefixes.", count,
+                   DQ_MAX_FLOWS);
+}
+
+gboolean dq_rulebook_join(DqRulebook *book, const DqRxSettings *settings, GError **error) {
+  g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(DqRule));
+  const guint queue = settings->link.queue;
+  if (!dq_rules_parse(rules, settings->flows, 0, queue, error) ||
+      !check_room(book, rules->len, error))
+    return FALSE;
+  book->takes_all |= (guint64)(rules->len == 0) << queue;
+  book->takes_rest |= (guint64)(rules->len == 0 || !settings->isolate) << queue;
+  book->rules[queue] = g_steal_pointer(&rules);
+  return TRUE;
+}
+
+void dq_rulebook_leave(DqRulebook *book, guint queue) {
+  g_clear_pointer(&book->rules[queue], g_array_unref);
+  book->takes_all &= ~((guint64)1 << queue);
+  book->takes_rest &= ~((guint64)1 << queue);
+}
+
+static gboolean has_id(const GArray *rules, guint id) {
+  for (guint i = 0; i < rules->len; i++)
+    if (g_array_index(rules, DqRule, i).id == id)
+      return TRUE;
+  return FALSE;
+}
+
+gboolean dq_rulebook_add(DqRulebook *book, guint queue, const char *text, guint *id,
+                         GError **error) {
+  g_autoptr(GArray) new = g_array_new(FALSE, FALSE, sizeof(DqRule));
+  GArray *rules = book->rules[queue];
+  /* Flow 0 is that of a queue without rules. */
+  for (*id = 1; has_id(rules, *id); ++*id)
+    ;
+  if (!dq_rules_parse(new, text, *id, queue, error) || !check_room(book, 1, error))
+    return FALSE;
+  if (new->len != 1)
+    return dq_refuse(error, "\"%s\" is not one rule. Add one at a time.", text ? text : "");
+  *id = g_array_index(new, DqRule, 0).id;
+  if (has_id(rules, *id))
+    return dq_refuse(error, "\"%s\" has the id of another rule. Choose another, or none.", text);
+  g_array_prepend_vals(rules, new->data, 1);
+  return TRUE;
+}
+
+gboolean dq_rulebook_remove(DqRulebook *book, guint queue, guint id, GError **error) {
+  GArray *rules = book->rules[queue];
+  if (!has_id(rules, id))
+    return dq_refuse(error, "No rule has the id %u. Give one from flows or from add-flow.", id);
+  for (guint i = rules->len; i-- > 0;)
+    if (g_array_index(rules, DqRule, i).id == id)
+      g_array_remove_index(rules, i);
+  return TRUE;
+}
+
+DqFlows *dq_rulebook_compile(const DqRulebook *book) {
+  g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(DqRule));
+  guint64 queues = 0;
+  for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++) {
+    if (book->rules[queue])
+      g_array_append_vals(all, book->rules[queue]->data, book->rules[queue]->len);
+    queues |= (guint64)(book->rules[queue] != NULL) << queue;
+  }
+  guint given = all->len + (book->takes_all != queues);
+  if (book->takes_rest) {
+    /* Neighbours that all take the rest share it. */
+    guint first = __builtin_ctzl(book->takes_rest);
+    DqRule rest = dq_rule_for_all(book->takes_all >> first & 1 ? 0 : DQ_UNMATCHED_FLOW, first);
+    rest.spares_listeners = true;
+    while (first + rest.queues < DQ_MAX_QUEUES && book->takes_rest >> (first + rest.queues) & 1)
+      rest.queues++;
+    g_array_append_val(all, rest);
+  }
+  return dq_flows_new(all, given, queues, book->drop_all);
+}

@@ -1,0 +1,5 @@
+core_sources += files(
+  'flows.c',
+  'patterns.c',
+  'syntax.c',
+)

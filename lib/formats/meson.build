@@ -1,0 +1,16 @@
+core_sources += files(
+  'array.c',
+  'endings.c',
+  'fixed-framing.c',
+  'frame-index-jsonl.c',
+  'frame-index-npy.c',
+  'frame-index-sigmf.c',
+  'index-reader.c',
+  'index.c',
+  'json.c',
+  'names.c',
+  'npy.c',
+  'pcap.c',
+  'record.c',
+  'sigmf.c',
+)

@@ -1,0 +1,94 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "formats/names.h"
+
+#include <glib/gstdio.h>
+
+#define DIGITS 5
+
+gboolean dq_name_ends_in(const char *name, const char *ending) {
+  const gsize length = strlen(name), size = strlen(ending);
+  return length >= size && g_ascii_strcasecmp(name + length - size, ending) == 0;
+}
+
+char *dq_name_of_index(const char *name) {
+  return g_strconcat(name, ".index.jsonl", NULL);
+}
+
+char *dq_name_of_meta(const char *name) {
+  const gsize cut = dq_name_ends_in(name, DQ_SIGMF_DATA) ? strlen(DQ_SIGMF_DATA) : 0;
+  return g_strdup_printf("%.*s" DQ_SIGMF_META, (int)(strlen(name) - cut), name);
+}
+
+static const char *last_part(const char *name) {
+  const char *slash = strrchr(name, '/');
+  return slash ? slash + 1 : name;
+}
+
+/* Splits the last part of @name around each place for a number, with its width between. */
+static GStrv split(const char *name) {
+  return g_regex_split_simple("%(0?[0-9]?[0-9]?)[diu]", last_part(name), G_REGEX_RAW, 0);
+}
+
+gboolean dq_names_are_numbered(const DqRecordSettings *settings) {
+  g_auto(GStrv) parts = split(settings->location);
+  return settings->max_file_size || settings->max_file_duration ||
+         settings->format == DQ_RECORDING_PACKETS ||
+         (settings->wait_for_start && g_strv_length(parts) > 1);
+}
+
+void dq_names_init_plain(DqNames *names, const char *name) {
+  const char *dot = strrchr(last_part(name), '.');
+  dot = dot ? dot : name + strlen(name);
+  *names = (DqNames){g_strdup_printf("%.*s.", (int)(dot - name), name), g_strdup(dot), DIGITS};
+}
+
+gboolean dq_names_init(DqNames *names, const DqRecordSettings *settings, GError **error) {
+  const char *name = settings->location;
+  g_auto(GStrv) parts = split(name);
+  const guint count = g_strv_length(parts);
+  if (count > 3)
+    return dq_refuse(error, "location=%s has several places for a number. Keep one.", name);
+  if (count > 1)
+    *names = (DqNames){g_strdup_printf("%.*s%s", (int)(last_part(name) - name), name, parts[0]),
+                       g_strdup(parts[2] ? parts[2] : ""), g_ascii_strtoull(parts[1], NULL, 10)};
+  else if (settings->format == DQ_RECORDING_PACKETS)
+    *names = (DqNames){g_strconcat(name, "_", NULL), g_strdup("")};
+  else
+    dq_names_init_plain(names, name);
+  return TRUE;
+}
+
+void dq_names_clear(DqNames *names) {
+  g_clear_pointer(&names->before, g_free);
+  g_clear_pointer(&names->after, g_free);
+}
+
+char *dq_names_get(const DqNames *names, guint64 number) {
+  return g_strdup_printf("%s%0*lu%s", names->before, (int)names->digits, number, names->after);
+}
+
+static int compare_numbers(gconstpointer a, gconstpointer b) {
+  return (*(const guint64 *)a > *(const guint64 *)b) - (*(const guint64 *)a < *(const guint64 *)b);
+}
+
+GArray *dq_names_find(const DqNames *names) {
+  GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint64));
+  g_autofree char *first = dq_names_get(names, 0), *path = g_path_get_dirname(first);
+  g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
+  const char *start = last_part(names->before);
+  for (const char *entry; folder && (entry = g_dir_read_name(folder));) {
+    if (!g_str_has_prefix(entry, start) || !g_str_has_suffix(entry, names->after) ||
+        strlen(entry) <= strlen(start) + strlen(names->after))
+      continue;
+    g_autofree char *digits =
+        g_strndup(entry + strlen(start), strlen(entry) - strlen(start) - strlen(names->after));
+    const guint64 number = g_ascii_strtoull(digits, NULL, 10);
+    g_autofree char *name = dq_names_get(names, number);
+    GStatBuf status;
+    if (number < G_MAXINT64 && g_str_equal(last_part(name), entry) && g_stat(name, &status) == 0 &&
+        status.st_size > 0)
+      g_array_append_val(numbers, number);
+  }
+  g_array_sort(numbers, compare_numbers);
+  return numbers;
+}

@@ -1,0 +1,177 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "gpu/stream.h"
+
+#include "base/clock.h"
+#include "base/workers.h"
+
+/* Waking from a sleep takes longer than most of these waits. */
+#define SPIN (100 * DQ_MICROSECOND)
+
+struct DqFence {
+  DqGpu *gpu;
+  gpointer event;
+  int result;          /* The stream's failure when the fence was made. */
+  gboolean has_passed; /* Atomic. */
+};
+
+struct DqStream {
+  DqGpu *gpu;
+  gpointer queue;
+  int result;
+  /* One thread, which runs the holds in order. CUDA's own host callbacks may not call CUDA, and a
+   * release can free GPU memory. */
+  DqWorkers *completion;
+};
+
+typedef struct {
+  DqFence *fence;
+  GDestroyNotify release;
+  gpointer data;
+} Hold;
+
+DqFence *dq_fence_ref(DqFence *fence) {
+  return fence ? g_atomic_rc_box_acquire(fence) : NULL;
+}
+
+static void clear_fence(gpointer data) {
+  DqFence *fence = data;
+  if (fence->event)
+    fence->gpu->ops->event_free(fence->gpu, fence->event);
+}
+
+void dq_fence_unref(DqFence *fence) {
+  if (fence)
+    g_atomic_rc_box_release_full(fence, clear_fence);
+}
+
+static int wait_for(DqFence *fence) {
+  return fence->result ? fence->result : fence->gpu->ops->event_wait(fence->gpu, fence->event);
+}
+
+static gboolean has_passed(DqFence *fence) {
+  if (!g_atomic_int_get(&fence->has_passed) && !fence->result &&
+      fence->gpu->ops->event_ask(fence->gpu, fence->event) == 0)
+    g_atomic_int_set(&fence->has_passed, TRUE);
+  return g_atomic_int_get(&fence->has_passed);
+}
+
+gboolean dq_fence_wait(DqFence *fence, GError **error) {
+  if (!fence)
+    return TRUE;
+  for (const gint64 end = dq_now() + SPIN; dq_now() < end;)
+    if (has_passed(fence))
+      return TRUE;
+  return dq_gpu_check(fence->gpu, wait_for(fence), "finish its work", error);
+}
+
+gboolean dq_fence_check(DqFence *fence, GError **error) {
+  return !fence || dq_gpu_check(fence->gpu, fence->result, "run its work", error);
+}
+
+gpointer dq_fence_event(DqFence *fence) {
+  return fence ? fence->event : NULL;
+}
+
+static int make_wait(gpointer queue, DqFence *fence) {
+  return fence->result ? fence->result
+                       : fence->gpu->ops->queue_wait(fence->gpu, queue, fence->event);
+}
+
+gboolean dq_fence_hold_back(DqFence *fence, gpointer queue, GError **error) {
+  return !fence || dq_gpu_check(fence->gpu, make_wait(queue, fence), "order its work", error);
+}
+
+static int failure(DqStream *stream) {
+  return g_atomic_int_get(&stream->result);
+}
+
+static void note(DqStream *stream, int result) {
+  if (result)
+    g_atomic_int_compare_and_exchange(&stream->result, 0, result);
+}
+
+static void complete(gpointer data, gpointer stream) {
+  Hold *hold = data;
+  note(stream, wait_for(hold->fence));
+  hold->release(hold->data);
+  dq_fence_unref(hold->fence);
+  g_free(hold);
+}
+
+DqStream *dq_stream_new(DqGpu *gpu, GError **error) {
+  gpointer queue;
+  if (!dq_gpu_check(gpu, gpu->ops->queue_new(gpu, &queue), "make a stream", error))
+    return NULL;
+  DqStream *stream = g_new0(DqStream, 1);
+  stream->gpu = gpu;
+  stream->queue = queue;
+  stream->completion = dq_workers_new("daqiri-release", 1, complete, stream);
+  return stream;
+}
+
+void dq_stream_free(DqStream *stream) {
+  dq_stream_finish(stream, NULL);
+  dq_workers_free(stream->completion);
+  stream->gpu->ops->queue_free(stream->gpu, stream->queue);
+  g_free(stream);
+}
+
+gpointer dq_stream_queue(DqStream *stream) {
+  return stream->queue;
+}
+
+void dq_stream_follow(DqStream *stream, DqFence *fence) {
+  if (fence && !failure(stream) && !has_passed(fence))
+    note(stream, make_wait(stream->queue, fence));
+}
+
+void dq_stream_copy(DqStream *stream, gpointer to, gconstpointer from, gsize size) {
+  if (size && !failure(stream))
+    note(stream, stream->gpu->ops->copy(stream->gpu, stream->queue, to, from, size));
+}
+
+void dq_stream_launch(DqStream *stream, gpointer kernel, guint blocks, gpointer argument) {
+  if (blocks && !failure(stream))
+    note(stream, stream->gpu->ops->launch(stream->gpu, stream->queue, kernel, blocks, argument));
+}
+
+static DqFence *record(DqStream *stream, gboolean timed) {
+  DqFence *fence = g_atomic_rc_box_new0(DqFence);
+  fence->gpu = stream->gpu;
+  if (!failure(stream))
+    note(stream, stream->gpu->ops->event_record(stream->gpu, stream->queue, timed, &fence->event));
+  fence->result = failure(stream);
+  return fence;
+}
+
+DqFence *dq_stream_mark(DqStream *stream) {
+  return record(stream, FALSE);
+}
+
+DqFence *dq_stream_stamp(DqStream *stream) {
+  return record(stream, TRUE);
+}
+
+gboolean dq_fence_interval(DqFence *first, DqFence *second, double *seconds, GError **error) {
+  DqGpu *gpu = first->gpu;
+  float milliseconds = 0;
+  if (!dq_fence_wait(second, error))
+    return FALSE;
+  int result = gpu->ops->event_interval(gpu, first->event, second->event, &milliseconds);
+  *seconds = milliseconds / 1e3;
+  return dq_gpu_check(gpu, result, "time its work", error);
+}
+
+void dq_stream_hold(DqStream *stream, DqFence *fence, GDestroyNotify release, gpointer data) {
+  Hold hold = {dq_fence_ref(fence), release, data};
+  dq_workers_push(stream->completion, g_memdup2(&hold, sizeof hold));
+}
+
+gboolean dq_stream_check(DqStream *stream, GError **error) {
+  return dq_gpu_check(stream->gpu, failure(stream), "run its work", error);
+}
+
+gboolean dq_stream_finish(DqStream *stream, GError **error) {
+  g_autoptr(DqFence) fence = dq_stream_mark(stream);
+  return dq_fence_wait(fence, error);
+}

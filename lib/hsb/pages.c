@@ -1,0 +1,267 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* wire=fpga on an RDMA device, which writes into the ring and tells only of immediates.
+ *
+ * The sender never waits, so each frame is copied out. Nor does the device tell of a lost packet,
+ * whose place would keep an older frame's bytes. So every word of an empty page is a random mark,
+ * and a slot that still has one has not been written.
+ *
+ * The ring has strict ordering. With relaxed ordering, the bytes of a later frame could arrive
+ * before the completions which tell that the sender has come round. */
+#include "hsb/frame-numbering.h"
+#include "rdma/receive-protocol.h"
+
+#define SLOT_WORDS (DQ_RING_UNIT / sizeof(guint64))
+#define OVERRUN                                                                                    \
+  "The sender came round the ring before it was copied out. Put a queue after the source, or "     \
+  "raise page-count."
+
+typedef struct {
+  guint32 immediate;
+  gint64 time;
+  guint64 position; /* Pages that the sender has passed. */
+  gboolean is_blind;
+} Closing;
+
+typedef struct {
+  DqReceiveWire wire;
+  DqChannel channel;
+  DqShelf shelf;
+  DqTally tally;
+  DqKey *key;
+  guint64 mark;
+
+  Closing closings[2 * DQ_RECEIVE_DEPTH];
+  guint64 heard, taken, position;
+  guint64 ends_at; /* What had been heard at the end of the run. */
+  guint last_page;
+  /* A page is dirty if it may hold bytes of a frame that was never closed. */
+  gboolean *dirty, any_dirty;
+} Pages;
+
+static guint64 *page_at(Pages *self, guint page) {
+  return (guint64 *)(self->key->region->data + page * self->wire.ring.stride);
+}
+
+static void mark_page(Pages *self, guint page) {
+  guint64 *words = page_at(self, page);
+  const guint64 mark = self->mark, count = self->wire.ring.stride / sizeof *words;
+  for (gsize i = 0; i < count; i++)
+    words[i] = mark;
+  self->dirty[page] = FALSE;
+}
+
+static Closing *closing_at(Pages *self, guint64 number) {
+  return &self->closings[number % G_N_ELEMENTS(self->closings)];
+}
+
+static void soil(Pages *self, guint first, guint count) {
+  for (guint i = 0; i < count; i++)
+    self->dirty[(first + i) % self->wire.ring.count] = self->any_dirty = TRUE;
+}
+
+static void hear(Pages *self) {
+  const DqRing *ring = &self->wire.ring;
+  const DqCompletion *received = &self->channel.received;
+  const guint page = dq_ring_page(ring, received->immediate);
+  if (!received->is_write || page >= ring->count) {
+    dq_report_loss(self->channel.report, DQ_RDMA_DROPPED_MALFORMED, 1,
+                   "An immediate names page %u of %u. " DQ_OTHER_RING, page, ring->count);
+    return;
+  }
+  self->position += (page + ring->count - self->last_page - 1) % ring->count + 1;
+  self->last_page = page;
+  if (self->heard - self->taken == G_N_ELEMENTS(self->closings))
+    self->taken++;
+  *closing_at(self, self->heard++) = (Closing){received->immediate, dq_wall_time(), self->position};
+}
+
+static gboolean listen_to_device(Pages *self, gboolean thorough, GError **error) {
+  DqChannel *channel = &self->channel;
+  guint count = 0;
+  for (DqChannelEvent event;
+       (event = dq_channel_next(channel, thorough, error)) != DQ_CHANNEL_IDLE;) {
+    if (event == DQ_CHANNEL_CLOSED)
+      return dq_channel_mourn(channel, 0, error);
+    if (event == DQ_CHANNEL_RECEIVED) {
+      hear(self);
+      count++;
+    }
+  }
+  /* Without receives the device went on writing, and told nothing. */
+  for (guint64 i = self->taken; count == DQ_RECEIVE_DEPTH && i < self->heard; i++)
+    closing_at(self, i)->is_blind = TRUE;
+  while (count--)
+    dq_channel_receive(channel, NULL, NULL, 0);
+  return TRUE;
+}
+
+/* The sender is writing the page after the last that it closed. */
+static gboolean is_overrun(const Pages *self, const Closing *closing) {
+  return closing->is_blind || self->position + 1 - closing->position >= self->wire.ring.count;
+}
+
+static DqFrameInfo *find_holes(const Pages *self, const guint64 *words, gsize size) {
+  DqFrameInfo *info = size ? dq_frame_info_new(dq_ring_slots(size)) : NULL;
+  for (guint slot = 0; info && slot < info->slots; slot++, words += SLOT_WORDS) {
+    const gsize bytes = MIN(size - (gsize)slot * DQ_RING_UNIT, DQ_RING_UNIT);
+    gboolean is_marked = FALSE;
+    for (gsize i = 0; i * sizeof *words < bytes; i++)
+      is_marked |= words[i] == self->mark;
+    if (!is_marked)
+      dq_frame_info_set(info, slot);
+  }
+  return info;
+}
+
+/* Not those that the sender has closed since, or is writing. */
+static void clean_pages(Pages *self, guint page, const Closing *closing) {
+  const guint count = self->wire.ring.count;
+  const guint64 ahead = self->position + 1 - closing->position;
+  self->any_dirty = FALSE;
+  for (guint i = 1; i < count; i++) {
+    if (i > ahead && self->dirty[(page + i) % count])
+      mark_page(self, (page + i) % count);
+    self->any_dirty |= self->dirty[(page + i) % count];
+  }
+}
+
+static void count_frame(Pages *self, guint page, const DqTrailer *trailer) {
+  const guint count = self->wire.ring.count;
+  const guint next = self->tally.has_begun ? self->tally.page + 1 : 0;
+  const gboolean is_first = !self->tally.has_begun;
+  const guint64 step = dq_tally_step(&self->tally, page, trailer, FALSE);
+  if (is_first)
+    soil(self, 0, page);
+  else
+    soil(self, next, step ? MIN(step - 1, count) : 1);
+}
+
+/* DQ_FULL: the frame was dropped. */
+static DqStatus harvest(Pages *self, Closing closing, DqCargo *cargo, GError **error) {
+  const DqRing *ring = &self->wire.ring;
+  const guint page = dq_ring_page(ring, closing.immediate);
+  guint64 *copy = (guint64 *)cargo->data;
+  if (!is_overrun(self, &closing))
+    memcpy(copy, page_at(self, page), ring->stride);
+  if (!listen_to_device(self, FALSE, error))
+    return DQ_FAILED;
+  const gboolean overrun = is_overrun(self, &closing);
+  const DqTrailer read = overrun ? (DqTrailer){0} : dq_trailer_read(cargo->data + ring->trailer);
+  const gboolean has_trailer = !overrun && copy[ring->trailer / sizeof *copy] != self->mark;
+  const gboolean fits = !has_trailer || dq_tally_check(&self->tally, &read, closing.immediate);
+  const DqTrailer *trailer = has_trailer && fits ? &read : NULL;
+  count_frame(self, page, trailer);
+  const char *why = overrun ? OVERRUN
+                    : !fits ? "Its trailer is not the one that closed it. " DQ_OTHER_RING
+                    : self->dirty[page] ? "Its page held parts of a frame that was never closed."
+                                        : NULL;
+  if (closing.is_blind)
+    soil(self, 0, ring->count);
+  mark_page(self, page);
+  if (self->any_dirty)
+    clean_pages(self, page, &closing);
+  if (why) {
+    dq_tally_drop(&self->tally, why);
+    return DQ_FULL;
+  }
+  cargo->size = trailer ? trailer->written : ring->frame_size;
+  cargo->arrival = closing.time;
+  cargo->frame = find_holes(self, copy, cargo->size);
+  dq_report_add(self->channel.report, DQ_RDMA_COPIED, 1);
+  return dq_tally_finish(&self->tally, cargo, trailer, closing.immediate) ? DQ_OK : DQ_FULL;
+}
+
+static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
+  Pages *self = (Pages *)wire;
+  DqBlock *block;
+  guint8 *to;
+  wire->is_busy = wire->is_starved = FALSE;
+  if (!listen_to_device(self, self->taken == self->heard, error))
+    return DQ_FAILED;
+  if (self->taken == self->heard)
+    return dq_wire_await(wire, DQ_NEVER);
+  DqStatus status = dq_shelf_place(&self->shelf, wire->ring.stride, &block, &to, error);
+  wire->is_starved = status == DQ_AGAIN;
+  if (status == DQ_AGAIN)
+    return listen_to_device(self, TRUE, error) ? dq_wire_await(wire, DQ_NEVER) : DQ_FAILED;
+  if (status != DQ_OK)
+    return status;
+  *cargo = DQ_CARGO_INIT;
+  dq_cargo_move(cargo, block, to);
+  status = harvest(self, *closing_at(self, self->taken++), cargo, error);
+  wire->activity++;
+  wire->is_busy = status == DQ_FULL;
+  if (status != DQ_OK)
+    dq_cargo_clear(cargo);
+  return status == DQ_FULL ? DQ_AGAIN : status;
+}
+
+static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
+  Pages *self = (Pages *)wire;
+  DqStatus status = DQ_AGAIN;
+  if (self->ends_at == DQ_NO_VALUE) {
+    listen_to_device(self, FALSE, NULL);
+    self->ends_at = self->heard;
+  }
+  while (self->taken < self->ends_at && (status = next(wire, cargo, NULL)) == DQ_AGAIN &&
+         !wire->is_starved)
+    ;
+  for (; status != DQ_OK && self->taken < self->ends_at; self->taken++)
+    dq_tally_drop(&self->tally, "The stream ended while there was no memory for it.");
+  return status == DQ_OK;
+}
+
+static void close_wire(DqReceiveWire *wire) {
+  Pages *self = (Pages *)wire;
+  dq_channel_clear(&self->channel);
+  dq_shelf_clear(&self->shelf);
+  g_free(self->dirty);
+  g_free(self);
+}
+
+static DqPair *open_pair(Pages *self, const DqRdmaSettings *settings, GError **error) {
+  const DqLinkSettings *link = &settings->link;
+  DqAddress sender;
+  DqRdmaRoute route;
+  if (!dq_text_is_set(link->allow_peer) || !dq_address_parse(link->allow_peer, &sender)) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
+                "wire=fpga on an RDMA device takes one sender. Set allow-peer to its address.");
+    return NULL;
+  }
+  if (!dq_route_init(&route, link, TRUE, error))
+    return NULL;
+  route.remote = dq_endpoint_from_address(&sender);
+  route.only_receives = TRUE;
+  DqPair *pair = dq_route_open_unreliable(&route, error);
+  self->wire.address = dq_endpoint_address(&route.local);
+  return pair;
+}
+
+DqReceiveWire *dq_pages_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                    DqReport *report, GError **error) {
+  Pages *self = g_new0(Pages, 1);
+  DqRing *ring = &self->wire.ring;
+  self->wire = (DqReceiveWire){next, close_wire, drain, .port = DQ_ROCE_PORT};
+  self->ends_at = DQ_NO_VALUE;
+  if (!dq_ring_init(ring, settings, error) ||
+      !dq_channel_init_with(&self->channel, settings, FALSE, report,
+                            open_pair(self, settings, error)) ||
+      dq_keyring_make(&self->channel.keyring, (DqMemory){DQ_MEMORY_HOST, memory.node}, ring->size,
+                      DQ_ACCESS_WRITE, &ring->base, &self->key, error) != DQ_OK) {
+    close_wire(&self->wire);
+    return NULL;
+  }
+  dq_shelf_init(&self->shelf, memory, settings->pool_size, report);
+  self->tally = (DqTally){ring, report};
+  self->mark = (guint64)g_random_int() << 32 | g_random_int();
+  self->dirty = g_new(gboolean, ring->count);
+  self->last_page = ring->count - 1;
+  for (guint page = 0; page < ring->count; page++)
+    mark_page(self, page);
+  for (guint i = 0; i < DQ_RECEIVE_DEPTH; i++)
+    dq_channel_receive(&self->channel, NULL, NULL, 0);
+  self->wire.fd = self->channel.fd;
+  self->wire.qp_number = self->channel.pair->number;
+  self->wire.rkey = self->key->remote;
+  return &self->wire;
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "hsb/validator.h"
+
+gboolean dq_gate_init(DqGate *self, DqReceiveWire *wire, const DqRdmaSettings *settings,
+                      DqMemory memory, DqReport *report, GError **error) {
+  *self = (DqGate){wire, settings, report};
+  wire->qp_number = settings->qp_number;
+  wire->rkey = settings->rkey;
+  if (dq_ring_init(&wire->ring, settings, error) &&
+      (self->allowed = dq_peers_parse(&settings->link, error)))
+    self->assembly = dq_assembly_new(&wire->ring, memory, settings->pool_size, report);
+  return self->assembly != NULL;
+}
+
+void dq_gate_clear(DqGate *self) {
+  g_clear_pointer(&self->assembly, dq_assembly_free);
+  g_clear_pointer(&self->allowed, g_array_unref);
+}
+
+static gboolean is_addressed(DqGate *self, const DqRocePacket *packet) {
+  const gboolean has_key = packet->starts && packet->total;
+  if (self->learns && has_key) {
+    self->wire->qp_number = packet->qp;
+    self->wire->rkey = packet->key;
+    self->learns = FALSE;
+  }
+  return packet->qp == self->wire->qp_number && (!has_key || packet->key == self->wire->rkey);
+}
+
+DqStatus dq_gate_pass(DqGate *self, const DqTuple *tuple, DqPacket given, GError **error) {
+  const guint8 *bytes = given.data;
+  const gsize size = given.length;
+  DqRocePacket packet;
+  if (!dq_peers_allow(self->allowed, &tuple->source))
+    dq_report_loss(self->report, DQ_RDMA_DROPPED_FOREIGN, 1,
+                   "Packets from %s are dropped, because allow-peer does not list it.",
+                   dq_address_text(&tuple->source).text);
+  else if (!dq_roce_parse(bytes, size, &packet))
+    dq_report_loss(self->report, DQ_RDMA_DROPPED_MALFORMED, 1,
+                   "A packet of %zu bytes from %s is no unreliable-connected RoCE write. Check the "
+                   "sender.",
+                   size, dq_address_text(&tuple->source).text);
+  else if (self->settings->check_icrc && !dq_roce_is_intact(bytes, size, tuple, &self->cache))
+    dq_report_loss(
+        self->report, DQ_RDMA_DROPPED_CHECKSUM, 1,
+        "A packet from %s has a wrong ICRC. Check the link; for a sender that makes none, "
+        "or behind NAT, set check-icrc=false.",
+        dq_address_text(&tuple->source).text);
+  else if (!is_addressed(self, &packet))
+    dq_report_loss(self->report, DQ_RDMA_DROPPED_FOREIGN, 1,
+                   "A packet for queue pair %u has the wrong number or key. Give the sender this "
+                   "source's qp-number=%u and its rkey.",
+                   packet.qp, self->wire->qp_number);
+  else {
+    self->wire->activity++;
+    return dq_assembly_add(self->assembly, &packet, tuple, given.time, error);
+  }
+  return DQ_OK;
+}

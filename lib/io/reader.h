@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Reading pieces of a file into blocks of any kind of memory. One thread at a time. */
+#pragma once
+
+#include "data/frame.h"
+#include "io/file.h"
+
+typedef struct DqReader DqReader;
+
+/* It borrows @file, @report, which gets the labels that name the path, and @waker. */
+DqReader *dq_reader_new(const DqFile *file, DqMemory memory, DqReport *report, DqWaker *waker,
+                        GError **error);
+void dq_reader_free(DqReader *reader);
+
+/* Fills all of @piece but its info. It waits while downstream holds too many. */
+DqStatus dq_reader_read(DqReader *reader, guint64 offset, gsize size, DqFrame *piece,
+                        GError **error);

@@ -1,0 +1,5 @@
+core_sources += files(
+  'allocator.c',
+  'pool.c',
+  'region.c',
+)

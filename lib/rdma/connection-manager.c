@@ -1,0 +1,182 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "rdma/connection-manager.h"
+
+#include "base/big-endian.h"
+
+#define MAGIC 0x47445152 /* GDQR */
+#define RETRY (100 * DQ_MILLISECOND)
+/* A client that stops half way keeps others out for this long. */
+#define ACCEPT_PATIENCE (10 * DQ_SECOND)
+
+/* These numbers are on the wire. */
+enum { ADMITTED, BUSY, NOT_ALLOWED, OTHER_WIRE, OTHER_VERSION, SAME_SIDE, REFUSALS };
+
+static const char *const refusals[REFUSALS] = {
+    [BUSY] = "the server has another peer",
+    [NOT_ALLOWED] = "the server's allow-peer does not list the client's address",
+    [OTHER_WIRE] =
+        ("only one end speaks this project's protocol; for other programs set wire=plain, "
+         "and give two of this project's elements the same wire"),
+    [OTHER_VERSION] = "the ends speak different versions of the protocol; update the older one",
+    [SAME_SIDE] = "both ends send, or both receive; connect a sink to a source",
+};
+
+static void write_greeting(const DqGreeting *greeting, guint8 *at) {
+  dq_put(&at, 4, MAGIC);
+  dq_put(&at, 1, DQ_PROTOCOL_VERSION);
+  dq_put(&at, 1, greeting->sends);
+  dq_put(&at, 1, greeting->mode);
+  dq_put(&at, 1, greeting->refusal);
+  dq_put(&at, 4, greeting->page_count);
+  dq_put(&at, 8, greeting->frame_size);
+}
+
+static DqGreeting read_greeting(const guint8 *at) {
+  DqGreeting greeting = {0};
+  if (dq_get(&at, 4) != MAGIC)
+    return greeting;
+  greeting.version = dq_get(&at, 1);
+  greeting.sends = dq_get(&at, 1) != 0;
+  greeting.mode = dq_get(&at, 1);
+  greeting.refusal = dq_get(&at, 1);
+  greeting.page_count = dq_get(&at, 4);
+  greeting.frame_size = dq_get(&at, 8);
+  return greeting;
+}
+
+static guint judge(const DqGreeting *own, const DqGreeting *peer) {
+  if (!own->version || !peer->version)
+    return own->version == peer->version ? ADMITTED : OTHER_WIRE;
+  if (peer->version != own->version ||
+      (peer->sends && (peer->mode < DQ_MODE_SEND || peer->mode > DQ_MODE_POST)))
+    return OTHER_VERSION;
+  return peer->sends == own->sends ? SAME_SIDE : ADMITTED;
+}
+
+gboolean dq_dialer_init(DqDialer *self, const DqRdmaSettings *settings, gboolean sends,
+                        DqReport *report, GError **error) {
+  const DqLinkSettings *link = &settings->link;
+  const gboolean posts = sends && settings->mode == DQ_MODE_POST;
+  DqRdmaRoute route;
+  *self = (DqDialer){
+      .own = {settings->wire == DQ_WIRE_FRAMED ? DQ_PROTOCOL_VERSION : 0, sends,
+              sends ? settings->mode : 0, .page_count = posts ? settings->page_count : 0,
+              posts ? settings->frame_size : 0},
+      .is_server = link->role ? link->role == DQ_ROLE_SERVER : !sends,
+      .link = link,
+      .report = report,
+      .allowed = dq_peers_parse(link, error),
+      .why = "nothing answers",
+  };
+  self->due = self->is_server ? DQ_NEVER : 0;
+  if (!self->allowed || !dq_route_init(&route, link, self->is_server, error))
+    return FALSE;
+  if (self->is_server && (link->mtu || dq_text_is_set(link->local_address)))
+    dq_report_notice(report, DQ_NOTICE_INFO, "%s has no effect on a server: set it on the client.",
+                     link->mtu ? "mtu" : "local-address");
+  const DqAddress remote = dq_endpoint_address(&route.remote);
+  if (!self->is_server && !dq_peers_allow(self->allowed, &remote))
+    return dq_refuse(error, "allow-peer=%s does not list the host of %s.", link->allow_peer,
+                     link->uri);
+  const DqRdmaDriver *driver = dq_rdma_driver(link, error);
+  self->connector = driver ? driver->new_connector(&route, error) : NULL;
+  return self->connector != NULL;
+}
+
+void dq_dialer_clear(DqDialer *self) {
+  if (self->connector)
+    self->connector->free(g_steal_pointer(&self->connector));
+  g_clear_pointer(&self->allowed, g_array_unref);
+}
+
+void dq_dialer_hang_up(DqDialer *self) {
+  self->connector->hang_up(self->connector);
+  self->state = DQ_DIAL_IDLE;
+  self->due = self->is_server ? DQ_NEVER : MIN(dq_now() + RETRY, self->gives_up);
+}
+
+static gboolean admit(DqDialer *self, const DqCall *call) {
+  const DqGreeting peer = read_greeting(call->greeting);
+  DqGreeting answer = {.refusal = dq_peers_allow(self->allowed, &call->peer)
+                                      ? judge(&self->own, &peer)
+                                      : NOT_ALLOWED};
+  guint8 bytes[DQ_GREETING_SIZE];
+  if (!answer.refusal && self->state == DQ_DIAL_IDLE) {
+    self->peer = peer;
+    return TRUE;
+  }
+  answer.refusal = answer.refusal ? answer.refusal : BUSY;
+  write_greeting(&answer, bytes);
+  self->connector->refuse(self->connector, bytes);
+  dq_report_loss(self->report, DQ_RDMA_REFUSED, 1, "%s refused a connection from %s: %s.",
+                 self->link->uri, dq_address_text(&call->peer).text, refusals[answer.refusal]);
+  return FALSE;
+}
+
+static DqCallEvent fail(DqDialer *self, guint refusal, GError **error) {
+  g_set_error(error, DQ_ERROR, refusal == NOT_ALLOWED ? DQ_ERROR_DENIED : DQ_ERROR_SETTINGS,
+              "The connection to %s was refused: %s.", self->link->uri,
+              refusals[refusal < REFUSALS ? refusal : OTHER_VERSION]);
+  return DQ_CALL_FAILED;
+}
+
+static DqCallEvent come_up(DqDialer *self, const DqCall *call, GError **error) {
+  if (!self->is_server)
+    self->peer = read_greeting(call->greeting);
+  const guint refusal = judge(&self->own, &self->peer);
+  self->state = DQ_DIAL_UP;
+  self->due = self->gives_up = DQ_NEVER;
+  return refusal ? fail(self, refusal, error) : DQ_CALL_UP;
+}
+
+static DqCallEvent take_call(DqDialer *self, DqPair **pair, GError **error) {
+  DqCall call;
+  DqCallEvent event;
+  do
+    event = self->connector->next(self->connector, &call, error);
+  while (event == DQ_CALL_REQUEST && !admit(self, &call));
+  if (event == DQ_CALL_REQUEST || event == DQ_CALL_ROUTED) {
+    self->address = call.peer;
+    self->state = DQ_DIAL_OPENED;
+    *pair = self->connector->open(self->connector, error);
+    return *pair ? DQ_CALL_ROUTED : DQ_CALL_FAILED;
+  }
+  if (event == DQ_CALL_UNANSWERED && !self->is_server) {
+    const guint refusal = read_greeting(call.greeting).refusal;
+    self->why = refusal == BUSY ? refusals[BUSY] : call.why;
+    return refusal > BUSY ? fail(self, refusal, error) : event;
+  }
+  return event == DQ_CALL_UP ? come_up(self, &call, error) : event;
+}
+
+static DqCallEvent mind_the_time(DqDialer *self, GError **error) {
+  const guint patience = self->link->connect_timeout_ms;
+  const gint64 now = dq_now();
+  if (self->is_server)
+    return DQ_CALL_UNANSWERED;
+  if (!self->gives_up)
+    self->gives_up = patience ? now + patience * DQ_MILLISECOND : DQ_NEVER;
+  if (now >= self->gives_up) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
+                "Cannot connect to %s within %u ms: %s. Start the server, or raise "
+                "connect-timeout-ms.",
+                self->link->uri, patience, self->why);
+    return DQ_CALL_FAILED;
+  }
+  self->state = DQ_DIAL_ROUTING;
+  self->due = self->gives_up;
+  return self->connector->dial(self->connector, error) ? DQ_CALL_NONE : DQ_CALL_FAILED;
+}
+
+DqCallEvent dq_dialer_next(DqDialer *self, DqPair **pair, GError **error) {
+  if (self->state == DQ_DIAL_OPENED) {
+    guint8 greeting[DQ_GREETING_SIZE];
+    write_greeting(&self->own, greeting);
+    self->state = DQ_DIAL_CONNECTING;
+    self->due = self->is_server ? dq_now() + ACCEPT_PATIENCE : self->gives_up;
+    if (!self->connector->proceed(self->connector, self->own.version ? greeting : NULL))
+      return DQ_CALL_UNANSWERED;
+  }
+  const DqCallEvent event = take_call(self, pair, error);
+  return event == DQ_CALL_NONE && dq_now() >= self->due ? mind_the_time(self, error) : event;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The records of wire=framed, as bytes. docs/roce-protocol.md specifies them. */
+#pragma once
+
+#include "rdma/buffer.h"
+
+/* Buffers that may be announced and not yet taken, and the bytes of their records after which no
+ * more may be. */
+#define DQ_WINDOW 1024
+#define DQ_WINDOW_BYTES (16 * DQ_MIB)
+#define DQ_MAX_RECORD (40 * DQ_MIB)
+#define DQ_MAX_CAPS 65536
+#define DQ_RECORD_HEAD 8
+
+/* These numbers are on the wire. */
+typedef enum {
+  DQ_RECORD_BUFFER = 1,
+  DQ_RECORD_END,
+  DQ_RECORD_GRANT,
+  DQ_RECORD_STATE,
+  DQ_RECORD_ERROR,
+} DqRecordType;
+
+/* Memory at the other end. */
+typedef struct {
+  guint64 address, size;
+  guint32 key;
+} DqExtent;
+
+/* The receiver's counts since the connection began. */
+typedef struct {
+  guint64 credits, landed, taken;
+  gboolean ended;
+} DqState;
+
+typedef struct {
+  DqRecordType type;
+  gsize length;    /* On the wire. Only set by reading. */
+  DqCargo cargo;   /* BUFFER. Its packets have no addresses. */
+  DqExtent extent; /* GRANT, and BUFFER in mode=read. */
+  DqState state;
+  guint64 count; /* END: of all buffers. */
+  char *text;    /* ERROR: a clause. */
+} DqRecord;
+
+/* Takes nothing from @record. */
+void dq_record_write(const DqRecord *record, GByteArray *out);
+
+/* DQ_AGAIN: the @size bytes hold no whole record. DQ_FAILED: @problem is a static clause. Clear
+ * @record in any case. */
+DqStatus dq_record_read(const guint8 *bytes, gsize size, DqRecord *record, const char **problem);
+void dq_record_clear(DqRecord *record);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqRecord, dq_record_clear)

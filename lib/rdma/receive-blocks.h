@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The blocks that a connection is about to fill, registered and in order. */
+#pragma once
+
+#include "memory/allocator.h"
+#include "rdma/buffer.h"
+#include "rdma/connection.h"
+
+#define DQ_MOST_BLOCKS 16
+
+typedef struct {
+  DqBlock *block;
+  DqKey *key;
+  gsize size, used;
+} DqOpenBlock;
+
+typedef struct {
+  DqShelf shelf;
+  DqOpenBlock open[DQ_MOST_BLOCKS];
+  guint first, count;
+} DqBlocks;
+
+/* Once the connection's pair is closed. */
+void dq_blocks_forget(DqBlocks *blocks);
+
+/* Opens one more block. DQ_FULL: there are @most, or half of the pool. DQ_AGAIN: downstream holds
+ * the rest. Where the device cannot reach the GPU, the shelf changes to pinned memory. */
+DqStatus dq_blocks_add(DqBlocks *blocks, DqChannel *channel, DqAccess access, guint most,
+                       DqOpenBlock **added, GError **error);
+void dq_blocks_retire_first(DqBlocks *blocks);
+
+static inline DqOpenBlock *dq_blocks_first(DqBlocks *blocks) {
+  return blocks->count ? &blocks->open[blocks->first] : NULL;
+}
+
+/* Copies a small buffer out of a large @slot. Stock sinks gather 64 KiB of buffers before they let
+ * go of any, and would otherwise hold every block. */
+void dq_blocks_compact(DqBlocks *blocks, DqCargo *cargo, gsize slot, DqReport *report);

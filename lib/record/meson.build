@@ -1,0 +1,17 @@
+core_sources += files(
+  'backlog.c',
+  'capture-file.c',
+  'folder.c',
+  'frame-file.c',
+  'history.c',
+  'output.c',
+  'packet-files.c',
+  'pipe.c',
+  'record-copy.c',
+  'record-pack.c',
+  'recorder.c',
+  'replay.c',
+  'series.c',
+  'writer.c',
+)
+subdir('s3')

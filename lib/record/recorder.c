@@ -1,0 +1,197 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "record/recorder.h"
+
+#include "formats/endings.h"
+#include "formats/pcap.h"
+#include "record/history.h"
+
+struct DqRecorder {
+  const DqRecordSettings *settings;
+  DqPlace *place;
+  DqReport *report;
+  gboolean failed, has_failed_to_close, has_begun;
+
+  DqTrack *track; /* NULL between tracks. */
+  gboolean is_empty;
+  gint64 first_time; /* In the track. */
+  guint64 size_limit;
+
+  /* Syncing and removing take long, so the track before is closed on a thread. */
+  GThread *closer;
+  DqTrack *closing;
+  int is_closer_busy; /* Atomic. */
+
+  gboolean is_stopped, has_gap;
+  DqHistory *history;
+};
+
+static gpointer close_track(gpointer data) {
+  DqRecorder *self = data;
+  DqTrack *track = self->closing;
+  GError *error = NULL;
+  if (track && track->sync)
+    track->sync(track, &error);
+  if (track)
+    track->free(track);
+  g_atomic_int_set(&self->place->is_closing, FALSE);
+  if (!error && self->place->prune)
+    self->place->prune(self->place, &error);
+  g_atomic_int_set(&self->is_closer_busy, FALSE);
+  return error;
+}
+
+static gboolean await_closer(DqRecorder *self, GError **error) {
+  GError *failure = self->closer ? g_thread_join(g_steal_pointer(&self->closer)) : NULL;
+  self->has_failed_to_close |= failure != NULL;
+  if (failure)
+    g_propagate_error(error, failure);
+  return !failure;
+}
+
+/* Ends the track, if there is one, and with @go_on opens the next. */
+static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
+  if (!await_closer(self, error) ||
+      (self->track && !self->track->flush(self->track, DQ_FLUSH_END, error)))
+    return FALSE;
+  self->closing = self->track;
+  self->track = go_on ? self->place->open_next(self->place, error) : NULL;
+  self->is_empty = TRUE;
+  g_atomic_int_set(&self->is_closer_busy, TRUE);
+  g_atomic_int_set(&self->place->is_closing, TRUE);
+  self->closer = g_thread_new("daqiri-close", close_track, self);
+  return !go_on || self->track;
+}
+
+DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqPlace *place, DqReport *report,
+                            GError **error) {
+  DqTrack *track = place->open_next(place, error);
+  if (!track)
+    return NULL;
+  DqRecorder *self = g_new(DqRecorder, 1);
+  *self = (DqRecorder){settings, place, report, .track = track, .is_empty = TRUE,
+                       /* Less one, 0 is the largest of all. */
+                       .size_limit = MIN(settings->max_file_size - 1, place->largest - 1) + 1,
+                       .is_stopped = settings->wait_for_start,
+                       .history = dq_history_new(settings, report)};
+  return self;
+}
+
+void dq_recorder_free(DqRecorder *self) {
+  await_closer(self, NULL);
+  /* The failure may have been that of the file before, and this one is then still to be saved. */
+  if (self->track && self->has_failed_to_close &&
+      self->track->flush(self->track, DQ_FLUSH_CUT, NULL))
+    self->track->sync(self->track, NULL);
+  if (self->track)
+    self->track->free(self->track);
+  dq_history_free(self->history);
+  g_free(self);
+}
+
+static gboolean fits(const DqRecorder *self, guint64 size, gint64 time) {
+  const guint64 duration = self->settings->max_file_duration;
+  return (!self->size_limit || size <= self->size_limit) &&
+         (!duration || (guint64)ABS(time - self->first_time) < duration);
+}
+
+/* How many of the packets of @record, or whether its bytes, still go into the track. */
+static guint count_fitting(DqRecorder *self, const DqRecord *record) {
+  const DqBurst *burst = record->burst;
+  guint64 size = self->track->size;
+  guint count = 0;
+  if (self->is_empty)
+    self->first_time = burst ? burst->packets[record->first].time : record->time;
+  if (!burst)
+    return self->is_empty || fits(self, size + record->bytes.size, record->time);
+  for (; count < record->count; count++) {
+    size += dq_pcap_measure(self->settings->format, burst, record->first + count);
+    if (!fits(self, size, burst->packets[record->first + count].time))
+      break;
+  }
+  return count ? count : (guint)self->is_empty;
+}
+
+/* The stream's first bytes have been checked, but an encoder knows nothing of later files. */
+static void warn_of_ending(DqRecorder *self, const DqRecord *first) {
+  if (!first->bytes.gpu &&
+      !dq_ending_check(self->settings, first->bytes.data, first->bytes.size, NULL) &&
+      dq_report_first(self->report, DQ_RECORD_FILES))
+    dq_report_notice(
+        self->report, DQ_NOTICE_WARNING,
+        "The next file of location=%s lacks the header that its ending promises, because "
+        "the encoder has sent only one. Join the files, or record to a single one.",
+        self->settings->location);
+}
+
+static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) {
+  DqRecord rest = *record;
+  rest.discont |= self->has_gap;
+  self->has_gap = FALSE;
+  self->has_begun = TRUE;
+  for (guint left = record->burst ? record->count : 1; left; left -= rest.count) {
+    rest.count = left;
+    rest.count = self->track && !self->track->is_sealed ? count_fitting(self, &rest) : 0;
+    if (rest.count && self->is_empty && !rest.burst)
+      warn_of_ending(self, &rest);
+    if (!(rest.count ? self->track->write(self->track, &rest, error) : rotate(self, TRUE, error)))
+      return FALSE;
+    self->is_empty &= rest.count == 0;
+    rest.first += rest.count;
+  }
+  return TRUE;
+}
+
+static gboolean conclude(DqRecorder *self, gboolean succeeded) {
+  self->failed = !succeeded;
+  dq_report_publish(self->report);
+  return succeeded;
+}
+
+gboolean dq_recorder_write(DqRecorder *self, const DqRecord *record, GError **error) {
+  if (self->failed)
+    return TRUE;
+  if (!self->is_stopped)
+    return conclude(self, store(self, record, error));
+  const guint64 *skipped = &self->report->unpublished[DQ_RECORD_SKIPPED];
+  gboolean is_kept = TRUE;
+  if (self->settings->pre_trigger_ms)
+    is_kept = dq_history_add(self->history, record, error);
+  else
+    dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
+  self->has_gap |= *skipped > 0;
+  return conclude(self, is_kept);
+}
+
+gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
+  gboolean succeeded = TRUE;
+  if (self->failed || self->is_stopped != start)
+    return TRUE;
+  self->is_stopped = !start;
+  if (!start && self->track && self->place->is_numbered && !self->is_empty)
+    succeeded = rotate(self, FALSE, error);
+  for (; succeeded && dq_history_peek(self->history); dq_history_drop(self->history))
+    succeeded = store(self, dq_history_peek(self->history), error);
+  return conclude(self, succeeded);
+}
+
+gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
+  DqTrack *track = self->track;
+  if (self->failed)
+    return TRUE;
+  for (; how != DQ_FLUSH_PAUSE && dq_history_peek(self->history); dq_history_drop(self->history)) {
+    dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
+    self->has_gap = TRUE;
+  }
+  /* A series or a triggered recording without data leaves an earlier one alone. */
+  if (how == DQ_FLUSH_END && !self->has_begun &&
+      (self->place->is_numbered || self->settings->wait_for_start))
+    how = DQ_FLUSH_CUT;
+  if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->is_closer_busy)) &&
+      !await_closer(self, error))
+    return conclude(self, FALSE);
+  if (track && !track->flush(track, how, error))
+    return conclude(self, FALSE);
+  return conclude(self, how == DQ_FLUSH_PAUSE ||
+                            ((!track || !track->sync || track->sync(track, error)) &&
+                             (!self->place->prune || self->place->prune(self->place, error))));
+}

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The bytes of one object, which are cut into parts and sent while more still come.
+ *
+ * No call waits for the store. One thread at a time writes to a stream. */
+#pragma once
+
+#include "record/s3/operations.h"
+#include "record/s3/part.h"
+#include "record/s3/uploader.h"
+
+typedef struct {
+  DqUploader *uploader;
+  gboolean counts_bytes; /* In `stats`. */
+  gboolean holds_head;   /* Its first part goes last, so that its header can be changed. */
+
+  /* The writer's. */
+  guint64 size;
+  DqPart *head, *filling;
+
+  /* Under the uploader's lock. */
+  DqMultipart multipart;
+  gboolean has_opened; /* Or failed to: then it has no id, and all its parts are refused. */
+  GPtrArray *sending;  /* The parts that are queued or under way. */
+  GPtrArray *refused;  /* The parts that have failed for good. */
+} DqPartStream;
+
+void dq_part_stream_init(DqPartStream *stream, DqUploader *uploader, const char *location);
+/* Only when it has opened and sends nothing. */
+void dq_part_stream_clear(DqPartStream *stream);
+
+/* For a job that is pushed before any byte is appended: the upload's id, or NULL. It takes @id. */
+void dq_part_stream_set_opened(DqPartStream *stream, char *id);
+
+void dq_part_stream_append(DqPartStream *stream, const void *bytes, gsize size);
+/* Sends the rest. With @holds_head, @header replaces the first bytes. */
+void dq_part_stream_end(DqPartStream *stream, GBytes *header);
+
+/* With the uploader's lock: whether the store has taken or refused each of the first @count parts,
+ * but for a head. */
+gboolean dq_part_stream_has_settled(const DqPartStream *stream, guint count);

@@ -1,0 +1,291 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "record/writer.h"
+
+#include "io/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+/* Bytes in memory, at an address that is as far from alignment as their offset. Their aligned
+ * middle goes the fast way. The ends go through the page cache, and share no page with a middle. */
+typedef struct {
+  const guint8 *data;
+  gsize size;
+  guint64 offset;
+  DqMemoryKind kind;
+  DqFence *ready;
+  gpointer owner; /* Where the bytes are not in a chunk. */
+  GDestroyNotify unref;
+  DqIo *io; /* That has the middle. */
+  DqWrite middle;
+} Job;
+
+typedef struct {
+  DqIo *io;
+  gboolean tried, usable;
+} Path;
+
+struct DqWriter {
+  DqOutput *output;
+  const DqFile *file;
+  DqReport *report;
+  gsize align;
+  int direct, direct_errno; /* The file again, with O_DIRECT. */
+  Path host, device;
+  DqGpu *gpu;
+  DqStream *stream;
+  gboolean staged;
+  DqRegion *chunks[DQ_MEMORY_DEVICE + 1]; /* Job n has chunk n % DQ_IO_DEPTH of its kind. */
+
+  Job jobs[DQ_IO_DEPTH];
+  guint64 retired, submitted; /* The job after these is being filled, if @filling. */
+  gboolean filling;
+  gboolean is_busy, was_busy; /* Its queue has been full since the last flush, or before that. */
+  guint64 appended, written;
+};
+
+DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report) {
+  DqWriter *self = g_new(DqWriter, 1);
+  /* The name may mean another file by now. */
+  g_autofree char *same = dq_file_descriptor_path(&output->file);
+  int direct = open(same, O_WRONLY | O_DIRECT | O_CLOEXEC);
+  *self = (DqWriter){.output = output,
+                     .file = &output->file,
+                     .report = report,
+                     .direct = direct,
+                     .direct_errno = errno,
+                     .appended = offset,
+                     .written = offset};
+  self->align = getpagesize();
+  return self;
+}
+
+static Job *job_at(DqWriter *self, guint64 number) {
+  return &self->jobs[number % DQ_IO_DEPTH];
+}
+
+static void clear_job(Job *job) {
+  if (job->io)
+    job->io->poll(job->io, &job->middle, TRUE);
+  if (job->owner)
+    job->unref(job->owner);
+  dq_fence_unref(job->ready);
+  *job = (Job){0};
+}
+
+void dq_writer_free(DqWriter *self) {
+  for (guint i = 0; i < DQ_IO_DEPTH; i++)
+    clear_job(&self->jobs[i]);
+  g_clear_pointer(&self->stream, dq_stream_free);
+  if (self->host.io)
+    self->host.io->free(self->host.io);
+  if (self->device.io)
+    self->device.io->free(self->device.io);
+  for (guint kind = 0; kind < G_N_ELEMENTS(self->chunks); kind++)
+    g_clear_pointer(&self->chunks[kind], dq_region_unref);
+  if (self->direct >= 0)
+    close(self->direct);
+  g_free(self);
+}
+
+guint64 dq_writer_written(const DqWriter *self) {
+  return self->written;
+}
+
+static void name_path(DqWriter *self) {
+  static const char *const names[2][2] = {{"pwrite", "io_uring"},
+                                          {"staged-pwrite", "staged-io_uring"}};
+  dq_report_label(self->report, "io",
+                  self->device.usable ? self->device.io->name
+                                      : names[self->staged][self->host.usable]);
+}
+
+static void give_up(DqWriter *self, Path *path, const char *reason) {
+  path->usable = FALSE;
+  dq_report_notice(
+      self->report, DQ_NOTICE_INFO, "\"%s\" is written %s, because %s.", self->file->path,
+      path == &self->device ? "through host memory" : "through the page cache", reason);
+}
+
+static void open_path(DqWriter *self, Path *path) {
+  g_autoptr(GError) reason = NULL;
+  if (self->direct < 0)
+    g_set_error(&reason, DQ_ERROR, DQ_ERROR_FAILED, "its file system refuses O_DIRECT (%s)",
+                g_strerror(self->direct_errno));
+  else if (path == &self->host)
+    path->io = dq_uring_new(self->direct, &reason);
+  else
+    path->io = dq_cufile_new(self->direct, self->chunks[DQ_MEMORY_DEVICE], &reason);
+  path->tried = TRUE;
+  path->usable = path->io != NULL;
+  if (!path->io)
+    give_up(self, path, reason->message);
+  else if (path->io->offload)
+    dq_report_label(self->report, "offload", path->io->offload);
+  name_path(self);
+}
+
+/* Writes the job's bytes from dq_writer_written() up to @end in the plain way. */
+static gboolean write_plainly(DqWriter *self, const Job *job, guint64 end, GError **error) {
+  const guint8 *data = job->data + (self->written - job->offset);
+  gsize size = end - self->written;
+  g_autofree guint8 *copy = job->kind == DQ_MEMORY_DEVICE ? g_malloc(size) : NULL;
+  return (!copy || dq_gpu_download(self->gpu, copy, data, size, error)) &&
+         dq_file_write(self->file, copy ? copy : data, size, &self->written, error);
+}
+
+/* The oldest job. */
+static gboolean retire(DqWriter *self, GError **error) {
+  Job *job = job_at(self, self->retired);
+  const DqWrite *middle = &job->middle;
+  if (job->io)
+    job->io->poll(job->io, &job->middle, TRUE);
+  if (!dq_fence_wait(job->ready, error))
+    return FALSE;
+  if (job->io && !middle->failure) {
+    if (!write_plainly(self, job, middle->offset, error))
+      return FALSE;
+    self->written += middle->size;
+  }
+  if (!write_plainly(self, job, job->offset + job->size, error))
+    return FALSE;
+
+  Path *path = job->kind == DQ_MEMORY_DEVICE ? &self->device : &self->host;
+  if (middle->failure && path->usable) {
+    g_autofree char *reason =
+        g_strdup_printf("a write by %s failed (%s)", job->io->name, middle->failure);
+    give_up(self, path, reason);
+    name_path(self);
+  }
+  clear_job(job);
+  self->retired++;
+  return TRUE;
+}
+
+static gboolean submit(DqWriter *self, GError **error) {
+  Job *job = job_at(self, self->submitted++);
+  Path *path = job->kind == DQ_MEMORY_DEVICE ? &self->device : &self->host;
+  guint64 begin = dq_round_up(job->offset, self->align);
+  guint64 end = (job->offset + job->size) / self->align * self->align;
+  self->filling = FALSE;
+  if (!dq_output_prepare(self->output, self->written, job->offset + job->size, error))
+    return FALSE;
+  if (job->kind != DQ_MEMORY_HOST)
+    job->ready = dq_stream_mark(self->stream);
+  if (job->kind == DQ_MEMORY_PINNED && !dq_fence_wait(job->ready, error))
+    return FALSE;
+  if (path->usable && begin < end) {
+    if (self->is_busy || self->was_busy)
+      dq_output_extend(self->output, end);
+    job->middle = (DqWrite){job->data + (begin - job->offset), end - begin, begin, job->ready};
+    job->io = path->io;
+    job->io->submit(job->io, &job->middle);
+  }
+  self->is_busy |= self->submitted - self->retired == DQ_IO_DEPTH;
+  while (self->retired < self->submitted) {
+    Job *oldest = job_at(self, self->retired);
+    if (self->submitted - self->retired < DQ_IO_DEPTH && oldest->io &&
+        !oldest->io->poll(oldest->io, &oldest->middle, FALSE))
+      break;
+    if (!retire(self, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+static gboolean allocate_chunks(DqWriter *self, DqMemoryKind kind, GError **error) {
+  if (!self->chunks[kind])
+    self->chunks[kind] =
+        dq_region_new((DqMemory){kind, -1, self->gpu}, DQ_IO_DEPTH * DQ_IO_CHUNK, error);
+  return self->chunks[kind] != NULL;
+}
+
+/* The kind of chunk that @bytes go into. */
+static gboolean choose_kind(DqWriter *self, const DqBytes *bytes, DqMemoryKind *kind,
+                            GError **error) {
+  if (bytes->gpu && !self->gpu) {
+    self->gpu = bytes->gpu;
+    self->stream = dq_stream_new(self->gpu, error);
+    if (!self->stream || !allocate_chunks(self, DQ_MEMORY_DEVICE, error))
+      return FALSE;
+    open_path(self, &self->device);
+  }
+  *kind = !bytes->gpu ? DQ_MEMORY_HOST : self->device.usable ? DQ_MEMORY_DEVICE : DQ_MEMORY_PINNED;
+  if (*kind == DQ_MEMORY_PINNED && !self->staged) {
+    self->staged = TRUE;
+    name_path(self);
+  }
+  if (*kind != DQ_MEMORY_DEVICE && !self->host.tried)
+    open_path(self, &self->host);
+  return allocate_chunks(self, *kind, error);
+}
+
+static gboolean append_in_place(DqWriter *self, const DqBytes *bytes, GError **error) {
+  if (self->filling && !submit(self, error))
+    return FALSE;
+  for (gsize done = 0, size; done < bytes->size; done += size) {
+    size = MIN(bytes->size - done, DQ_IO_CHUNK - self->appended % self->align);
+    *job_at(self, self->submitted) = (Job){.data = bytes->data + done,
+                                           .size = size,
+                                           .offset = self->appended,
+                                           .kind = DQ_MEMORY_HOST,
+                                           .owner = bytes->ref(bytes->owner),
+                                           .unref = bytes->unref};
+    self->appended += size;
+    if (!submit(self, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+static gboolean append_copy(DqWriter *self, const DqBytes *bytes, DqMemoryKind kind,
+                            GError **error) {
+  if (self->filling && job_at(self, self->submitted)->kind != kind && !submit(self, error))
+    return FALSE;
+  for (gsize done = 0, size; done < bytes->size; done += size) {
+    Job *job = job_at(self, self->submitted);
+    guint8 *chunk = self->chunks[kind]->data + self->submitted % DQ_IO_DEPTH * DQ_IO_CHUNK;
+    if (!self->filling)
+      *job = (Job){chunk + self->appended % self->align, 0, self->appended, kind};
+    self->filling = TRUE;
+    gsize used = job->data - chunk + job->size;
+    size = MIN(bytes->size - done, DQ_IO_CHUNK - used);
+    if (bytes->gpu)
+      dq_stream_copy(self->stream, chunk + used, bytes->data + done, size);
+    else
+      memcpy(chunk + used, bytes->data + done, size);
+    job->size += size;
+    self->appended += size;
+    if (used + size == DQ_IO_CHUNK && !submit(self, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+gboolean dq_writer_append(DqWriter *self, const DqBytes *bytes, GError **error) {
+  DqMemoryKind kind;
+  if (!choose_kind(self, bytes, &kind, error))
+    return FALSE;
+  if (!bytes->gpu)
+    return bytes->owner && bytes->size >= DQ_LEAST_IN_PLACE &&
+                   ((guintptr)bytes->data - self->appended) % self->align == 0
+               ? append_in_place(self, bytes, error)
+               : append_copy(self, bytes, kind, error);
+  dq_stream_follow(self->stream, bytes->ready);
+  gboolean appended = append_copy(self, bytes, kind, error);
+  g_autoptr(DqFence) copied = dq_stream_mark(self->stream);
+  dq_stream_hold(self->stream, copied, bytes->unref, bytes->ref(bytes->owner));
+  return appended;
+}
+
+gboolean dq_writer_flush(DqWriter *self, gboolean may_go_on, GError **error) {
+  if (self->filling && !submit(self, error))
+    return FALSE;
+  while (self->retired < self->submitted)
+    if (!retire(self, error))
+      return FALSE;
+  self->was_busy = self->is_busy && may_go_on;
+  self->is_busy = FALSE;
+  return self->was_busy || dq_output_trim(self->output, self->written, error);
+}

@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* When work goes to the GPU. A launch costs as much as a thousand packets, so bursts are gathered
+ * while upstream has more of them ready, and never while it has not. */
+#pragma once
+
+#include "base/clock.h"
+#include "data/burst.h"
+
+#define DQ_GATHER_PACKETS 16384
+#define DQ_GATHER_BYTES (32 * DQ_MIB)
+#define DQ_GATHER_TIME (200 * DQ_MICROSECOND)
+/* With fewer packets in a row, the time to a frame matters more than the rate. */
+#define DQ_GATHER_STREAK 256
+
+typedef enum {
+  DQ_PACE_GATHER,
+  DQ_PACE_ADVANCE,  /* Launch, and do not wait for the fields in device memory. */
+  DQ_PACE_CATCH_UP, /* Launch all. */
+} DqPace;
+
+typedef struct {
+  gint64 idle_since; /* The caller sets it when it has dealt with a burst. */
+  gint64 began;
+  guint64 streak, packets, bytes;
+} DqGatherer;
+
+static inline DqPace dq_gatherer_add(DqGatherer *self, const DqBurst *burst) {
+  const gint64 now = dq_now();
+  /* About what a source needs for packets that wait. */
+  const gboolean was_ready =
+      now - self->idle_since < 3 * DQ_MICROSECOND + (gint64)burst->count * 15;
+  self->began = self->packets ? self->began : now;
+  self->streak = (was_ready ? self->streak : 0) + burst->count;
+  self->packets += burst->count;
+  self->bytes += burst->bytes;
+  if (self->streak < DQ_GATHER_STREAK)
+    return DQ_PACE_CATCH_UP;
+  return was_ready && self->packets < DQ_GATHER_PACKETS && self->bytes < DQ_GATHER_BYTES &&
+                 now - self->began < DQ_GATHER_TIME
+             ? DQ_PACE_GATHER
+             : DQ_PACE_ADVANCE;
+}
+
+/* What it has counted has been launched. */
+static inline void dq_gatherer_empty(DqGatherer *self) {
+  self->packets = self->bytes = 0;
+}

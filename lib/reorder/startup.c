@@ -1,0 +1,407 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/startup.h"
+
+#include "reorder/steps.h"
+
+/* The size is that which leads the others by so many packets, or leads after so many in all. */
+#define LEAD 64
+#define MOST_PROBED 1024
+/* So many packets show a step, and are more than the odd ones that may come before a stream. */
+#define FEW 8
+/* So many packets may fail to give a layout before the settings are blamed. */
+#define LAYOUT_TRIES 16
+/* Packets that are smaller than the data by this factor may be reports, which go on in a pause. */
+#define SMALL 8
+
+static void open_sequencer(DqIntake *self, DqTimeStep time_step) {
+  dq_window_init(&self->window, self->settings, self->rules, self->builder);
+  self->sequencer = dq_sequencer_new(&self->window, self->senders, time_step,
+                                     self->rules->learns_step ? &self->rules->step : NULL);
+}
+
+gboolean dq_intake_check(const DqReorderSettings *settings, const DqRules *rules,
+                         const DqFormat *format, GError **error) {
+  return dq_check_range("window", settings->window, 0, 1 << 16, error) &&
+         dq_check_range("max-gap", settings->max_gap, 0, 1 << 24, error) &&
+         dq_check_range("resync-after", settings->resync_after, 0, 1 << 20, error) &&
+         dq_layout_check(settings, rules, error) &&
+         (!settings->payload_size ||
+          dq_layout_init(&(DqLayout){0}, settings, rules, format, settings->payload_size, error));
+}
+
+void dq_intake_init(DqIntake *self) {
+  const DqReorderSettings *settings = self->settings;
+  self->builder->layout = &self->layout;
+  self->copier = dq_copier_new(self->builder);
+  self->probe = dq_held_array_new();
+  self->has_step = !self->rules->learns_step;
+  if (!settings->payload_size)
+    return;
+  dq_layout_init(&self->layout, settings, self->rules, self->format, settings->payload_size, NULL);
+  /* A window that may grow gains from the probe too: it finds the first frame of a shuffled start.
+   */
+  if (settings->window && self->has_step && !self->rules->time.count)
+    open_sequencer(self, (DqTimeStep){0});
+}
+
+static void close_sequencer(DqIntake *self) {
+  if (!self->sequencer)
+    return;
+  g_clear_pointer(&self->sequencer, dq_sequencer_free);
+  dq_window_clear(&self->window);
+}
+
+void dq_intake_clear(DqIntake *self) {
+  close_sequencer(self);
+  g_clear_pointer(&self->probe, g_array_unref);
+  g_clear_pointer(&self->copier, dq_copier_free);
+}
+
+static void fail(DqIntake *self, GError *error) {
+  if (self->builder->status != DQ_OK) {
+    g_error_free(error);
+    return;
+  }
+  self->builder->status = DQ_FAILED;
+  self->builder->error = error;
+}
+
+static void refuse_size(DqIntake *self, guint size) {
+  DqReport *report = self->builder->report;
+  if (self->sequencer || self->settings->payload_size)
+    dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
+                   "A packet is malformed: it has %u sample bytes, and the others have %u. Leave "
+                   "such packets out with match or flows, or check payload-size and frame-size.",
+                   size, self->layout.in_size[DQ_SLOT_FULL]);
+  else
+    dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
+                   "A packet is malformed: it has %u sample bytes, and the limit is %zu.", size,
+                   DQ_MAX_PAYLOAD);
+}
+
+static GArray *empty_probe(DqIntake *self) {
+  GArray *packets = self->probe;
+  self->probe = dq_held_array_new();
+  self->probe_bytes = self->copied = self->unbroken = self->interruptions = 0;
+  return packets;
+}
+
+static void dismiss_probe(DqIntake *self) {
+  g_autoptr(GArray) packets = empty_probe(self);
+  for (guint i = 0; i < packets->len; i++)
+    refuse_size(self, dq_held_at(packets, i)->arrival.size);
+}
+
+typedef struct {
+  guint size, packets, runner_up;
+} Vote;
+
+static gint by_size(gconstpointer a, gconstpointer b) {
+  return (*(const guint *)a > *(const guint *)b) - (*(const guint *)a < *(const guint *)b);
+}
+
+/* A frame's short last packet votes for the size of the others. The larger size wins a tie. */
+static Vote count_votes(const DqIntake *self) {
+  g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(guint));
+  Vote vote = {0};
+  for (guint i = 0; i < self->probe->len; i++) {
+    const DqArrival *arrival = &dq_held_at(self->probe, i)->arrival;
+    const guint size =
+        self->settings->payload_size
+            ? self->settings->payload_size
+            : dq_layout_guess_size(self->settings, self->rules, arrival->size, arrival->place);
+    g_array_append_val(sizes, size);
+  }
+  g_array_sort(sizes, by_size);
+  for (guint i = 0, packets = 1; i < sizes->len; i++, packets++) {
+    const guint size = g_array_index(sizes, guint, i);
+    if (i + 1 < sizes->len && g_array_index(sizes, guint, i + 1) == size)
+      continue;
+    if (packets >= vote.packets || !vote.size)
+      vote = (Vote){.size = size, .packets = packets, .runner_up = vote.packets};
+    else
+      vote.runner_up = MAX(vote.runner_up, packets);
+    packets = 0;
+  }
+  return vote;
+}
+
+/* FALSE if the packets do not show it. A stream of one packet needs none. */
+static gboolean learn_step(DqIntake *self, GArray *packets, gboolean is_last_chance) {
+  DqStep *step = &self->rules->step;
+  if (!dq_learn_step(self->rules, packets, step))
+    return is_last_chance;
+  char number[G_ASCII_DTOSTR_BUF_SIZE];
+  g_autofree char *text =
+      step->divisor == 1 ? g_strdup_printf("%lu", step->advance)
+                         : g_strdup(g_ascii_formatd(number, sizeof number, "%.15g",
+                                                    (double)step->advance / (double)step->divisor));
+  dq_report_notice(self->builder->report, DQ_NOTICE_INFO,
+                   "The first %u packets show sequence-step=%s.", packets->len, text);
+  for (guint i = 0; self->rules->frame != DQ_NO_FIELD && i < packets->len; i++) {
+    DqArrival *arrival = &dq_held_at(packets, i)->arrival;
+    const DqWide place = dq_step_round(*step, arrival->place);
+    arrival->place = MIN(place, G_MAXUINT64);
+  }
+  return TRUE;
+}
+
+static DqTimeStep learn_time_step(DqIntake *self, const GArray *packets) {
+  const DqTimeStep found =
+      self->rules->time.count ? dq_learn_time_step(self->rules, packets) : (DqTimeStep){0};
+  if (self->rules->time.count && !found.step)
+    dq_report_notice(self->builder->report, DQ_NOTICE_INFO,
+                     "time=%s does not advance evenly in the first %u packets, so it is not used "
+                     "to find samples that the sender left out.",
+                     self->settings->time, packets->len);
+  return found;
+}
+
+/* Whether the layout rests on fewer than @packets packets, none of which has left. */
+static gboolean is_tentative(const DqIntake *self, guint packets) {
+  const guint64 taken = dq_sequencer_packets(self->sequencer);
+  return taken < MIN(packets, FEW) && !self->settings->payload_size &&
+         dq_window_open_packets(&self->window) == taken;
+}
+
+/* The few packets so far turn out to have been odd ones, which came long before the stream. */
+static void take_back(DqIntake *self) {
+  const guint64 packets = dq_sequencer_packets(self->sequencer);
+  dq_builder_flush(self->builder);
+  close_sequencer(self);
+  dq_report_add(self->builder->report, DQ_REORDER_PLACED, -packets);
+  dq_report_loss(self->builder->report, DQ_REORDER_MALFORMED, packets,
+                 "The first packets are malformed: they have %u sample bytes, unlike the others. "
+                 "Leave such packets out with match or flows.",
+                 self->layout.in_size[DQ_SLOT_FULL]);
+}
+
+static void end_old_size(DqIntake *self, guint size) {
+  const guint old = self->layout.in_size[DQ_SLOT_FULL];
+  dq_sequencer_end(self->sequencer, FALSE);
+  dq_builder_flush(self->builder);
+  close_sequencer(self);
+  self->saw_start = TRUE;
+  dq_report_loss(self->builder->report, DQ_REORDER_RESYNCS, 1,
+                 "The sequence restarted, so the next frame does not follow on: its packets now "
+                 "have %u sample bytes, and had %u.",
+                 size, old);
+}
+
+/* Makes the probe's packets the first of a stream with @layout. */
+static void start(DqIntake *self, const DqLayout *layout, gboolean is_last_chance) {
+  g_autoptr(GArray) fitting = dq_held_array_new();
+  for (guint i = 0; i < self->probe->len; i++)
+    if (dq_layout_takes(layout, dq_held_at(self->probe, i)->arrival.size))
+      dq_held_append(fitting, dq_held_at(self->probe, i));
+  if (!self->has_step && !(self->has_step = learn_step(self, fitting, is_last_chance)))
+    return;
+  if (self->sequencer && is_tentative(self, fitting->len))
+    take_back(self);
+  else if (self->sequencer)
+    end_old_size(self, layout->in_size[DQ_SLOT_FULL]);
+  self->layout = *layout;
+  open_sequencer(self, learn_time_step(self, fitting));
+  if (self->saw_start)
+    dq_sequencer_saw_start(self->sequencer);
+  g_autoptr(GArray) packets = empty_probe(self);
+  for (guint i = 0; i < packets->len; i++)
+    if (!dq_layout_takes(layout, dq_held_at(packets, i)->arrival.size))
+      refuse_size(self, dq_held_at(packets, i)->arrival.size);
+  self->sender = fitting->len ? dq_held_at(fitting, fitting->len - 1)->arrival.sender : 0;
+  dq_sequencer_take_held(self->sequencer, fitting);
+}
+
+typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Urgency;
+
+static gboolean is_full(const DqIntake *self, guint packets) {
+  return self->probe->len >= packets || self->probe_bytes >= DQ_MAX_HELD_BYTES;
+}
+
+/* Whether waiting for more packets would keep a frame from leaving. */
+static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote vote,
+                            Urgency urgency) {
+  const gboolean learns_steps = self->rules->time.count || !self->has_step;
+  if (urgency == AFTER_A_WHILE)
+    return self->has_step && vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
+  if (urgency == IN_A_LULL)
+    return vote.packets >= MAX(layout->slots, vote.runner_up + (learns_steps ? FEW : 2));
+  guint enough = learns_steps ? FEW : 1;
+  /* A numbered frame leaves when the stream is quiet, and could then not be taken back. */
+  if (self->rules->frame != DQ_NO_FIELD)
+    enough = 2;
+  return urgency == WHEN_QUIET && vote.packets >= MIN(layout->slots, enough);
+}
+
+/* One odd packet must not end an acquisition, so it takes several to refuse the settings. */
+static void decide_first(DqIntake *self, Urgency urgency) {
+  const Vote vote = count_votes(self);
+  const gboolean is_forced = urgency == AT_ONCE || is_full(self, MOST_PROBED);
+  const gboolean is_clear =
+      is_forced ||
+      vote.packets >= vote.runner_up + LEAD * (self->has_step ? 1 : self->rules->lanes);
+  GError *error = NULL;
+  DqLayout layout;
+  if (dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size, &error)) {
+    if (is_clear || keeps_frame(self, &layout, vote, urgency))
+      start(self, &layout, is_forced);
+  } else if (is_clear || (urgency != WHILE_SENDING &&
+                          (vote.packets >= LAYOUT_TRIES || error->code == DQ_ERROR_NO_SPACE))) {
+    fail(self, error);
+  } else {
+    g_error_free(error);
+  }
+}
+
+/* Only packets of another size have come for a while. They are the data now, unless they look like
+ * the reports or the other streams that may go on while the data pauses. */
+static void decide_change(DqIntake *self) {
+  const DqArrival last = dq_held_at(self->probe, self->probe->len - 1)->arrival;
+  const guint old = self->layout.in_size[DQ_SLOT_FULL], fixed = self->settings->payload_size;
+  const gboolean is_small = last.size < old / SMALL, is_same_sender = last.sender == self->sender;
+  const Vote vote = count_votes(self);
+  GError *error = NULL;
+  DqLayout layout;
+  const gboolean is_familiar = self->side_traffic >= FEW && !is_same_sender;
+  if (vote.packets < LEAD || self->probe->len - self->unbroken < FEW || is_familiar ||
+      (!is_same_sender && (fixed || is_small)) || (is_small && !is_full(self, MOST_PROBED))) {
+    dismiss_probe(self);
+  } else if (!fixed && dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size,
+                                      &error)) {
+    start(self, &layout, TRUE);
+  } else {
+    g_autofree char *reason = fixed ? g_strdup_printf("That does not fit payload-size=%u.", fixed)
+                                    : g_strdup(error->message);
+    g_clear_error(&error);
+    dismiss_probe(self);
+    dq_sequencer_end(self->sequencer, FALSE);
+    dq_builder_flush(self->builder);
+    fail(self, g_error_new(DQ_ERROR, DQ_ERROR_SETTINGS,
+                           "The packets now have %u sample bytes, and had %u. %s Set the sender "
+                           "back, or start again with settings for the new size.",
+                           last.size, old, reason));
+  }
+}
+
+static gboolean is_probing_first(const DqIntake *self) {
+  return self->probe->len && (!self->sequencer || is_tentative(self, self->probe->len));
+}
+
+static gboolean has_lasted(const DqIntake *self, gint64 time) {
+  return dq_held_at(self->probe, self->probe->len - 1)->arrival.time -
+             dq_held_at(self->probe, self->unbroken)->arrival.time >=
+         time;
+}
+
+/* Such a packet is too large to be held, so it has no vote. */
+static void refuse_oversized(DqIntake *self, gboolean is_last_chance) {
+  GError *error = NULL;
+  if (!self->sequencer && !self->probe->len &&
+      (is_last_chance || self->oversized >= LAYOUT_TRIES) &&
+      !dq_layout_init(&(DqLayout){0}, self->settings, self->rules, self->format,
+                      self->oversized_size, &error))
+    fail(self, error);
+}
+
+static void probe(DqIntake *self, const DqArrival *arrival) {
+  const gboolean is_fixed = self->settings->payload_size != 0;
+  if (arrival->size > DQ_MAX_PAYLOAD ||
+      (is_fixed && !self->sequencer && !dq_layout_takes(&self->layout, arrival->size))) {
+    refuse_size(self, arrival->size);
+    self->oversized += !is_fixed;
+    self->oversized_size = arrival->size;
+    refuse_oversized(self, FALSE);
+    return;
+  }
+  dq_senders_note(self->senders, arrival->sender);
+  dq_held_append(self->probe, &(DqHeld){.arrival = *arrival});
+  self->probe_bytes += arrival->size;
+  const guint count = self->probe->len;
+  const gboolean is_first = is_probing_first(self);
+  if (is_first && has_lasted(self, DQ_PROBE_TIME) && count <= LEAD)
+    decide_first(self, AFTER_A_WHILE);
+  else if (is_first && (count % LEAD == 0 || is_full(self, MOST_PROBED)))
+    decide_first(self, WHILE_SENDING);
+  else if (!is_first && (is_full(self, DQ_MAX_HELD_PACKETS) ||
+                         (has_lasted(self, DQ_PATIENCE) && count % LEAD == 0 &&
+                          (count >= MOST_PROBED ||
+                           arrival->size >= self->layout.in_size[DQ_SLOT_FULL] / SMALL))))
+    decide_change(self);
+}
+
+/* A packet of the old size has come. Copies, and a few others, may be from before a change. */
+static void interrupt_probe(DqIntake *self, const DqArrival *arrival) {
+  const guint64 *counts = self->builder->report->unpublished;
+  const guint64 behind = counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE];
+  dq_sequencer_take(self->sequencer, arrival, 1);
+  if (counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE] > behind)
+    return;
+  self->unbroken = self->probe->len;
+  /* Other lanes may lag, and change their size later. */
+  self->interruptions += arrival->lane == dq_held_at(self->probe, 0)->arrival.lane ? LEAD : 1;
+  if (self->interruptions < LEAD * LEAD)
+    return;
+  self->side_traffic++;
+  dismiss_probe(self);
+}
+
+void dq_intake_saw_start(DqIntake *self) {
+  self->saw_start = TRUE;
+  if (self->sequencer)
+    dq_sequencer_saw_start(self->sequencer);
+}
+
+void dq_intake_take(DqIntake *self, const DqArrival *arrivals, guint count) {
+  for (guint i = 0; i < count && self->builder->status == DQ_OK;) {
+    if (!self->sequencer || !dq_layout_takes(&self->layout, arrivals[i].size)) {
+      probe(self, &arrivals[i++]);
+      continue;
+    }
+    if (G_UNLIKELY(self->probe->len))
+      interrupt_probe(self, &arrivals[i++]);
+    else
+      i += dq_sequencer_take(self->sequencer, arrivals + i, count - i);
+    self->sender = arrivals[i - 1].sender;
+  }
+}
+
+void dq_intake_settle(DqIntake *self) {
+  if (self->sequencer) {
+    dq_builder_flush(self->builder);
+    dq_sequencer_keep(self->sequencer, self->copier);
+  }
+  dq_copier_keep(self->copier, self->probe, self->copied);
+  self->copied = self->probe->len;
+}
+
+void dq_intake_idle(DqIntake *self, DqIdle idle) {
+  if (is_probing_first(self))
+    decide_first(self, idle == DQ_IDLE_LULL    ? IN_A_LULL
+                       : idle == DQ_IDLE_QUIET ? WHEN_QUIET
+                                               : AT_ONCE);
+  else if (self->probe->len && idle == DQ_IDLE_QUIET)
+    decide_change(self);
+  if (!self->sequencer || self->builder->status != DQ_OK)
+    return;
+  if (idle == DQ_IDLE_LULL)
+    dq_sequencer_lull(self->sequencer);
+  else if (idle == DQ_IDLE_QUIET)
+    dq_sequencer_quiet(self->sequencer);
+  else
+    dq_sequencer_time_out(self->sequencer);
+}
+
+void dq_intake_end(DqIntake *self, gboolean was_cut) {
+  if (is_probing_first(self))
+    decide_first(self, AT_ONCE);
+  else if (self->probe->len)
+    decide_change(self);
+  else if (self->oversized)
+    refuse_oversized(self, TRUE);
+  if (self->sequencer && self->builder->status == DQ_OK)
+    dq_sequencer_end(self->sequencer, was_cut);
+}
+
+guint dq_intake_held(const DqIntake *self) {
+  return self->probe->len + (self->sequencer ? dq_sequencer_held(self->sequencer) : 0);
+}

@@ -1,0 +1,5 @@
+core_sources += files(
+  'pattern.c',
+  'radio.c',
+  'sensor.c',
+)

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* daqiris3sink: records to an S3-compatible store. It is a plugin of its own, for libcurl's sake.
+ *
+ *   gst-launch-1.0 daqiritestsrc num-packets=10240 \
+ *     ! cudareorder sequence=u32be@0 payload-offset=8 \
+ *     ! daqiris3sink location=s3://captures/run.npy endpoint=http://127.0.0.1:9000
+ */
+#include "elements.h"
+
+#include "record/s3/bucket.h"
+#include "record/s3/recover.h"
+
+/* A wrong setting shows within this time, and a store that is only slow does not hold up the start.
+ */
+#define START_TIMEOUT (3 * DQ_SECOND)
+
+static const char *const counters[] = {DQ_RECORD_COUNTER_NAMES, "parts", "retries", NULL};
+
+G_DECLARE_FINAL_TYPE(GstDaqiriS3Sink, gst_daqiri_s3_sink, GST, DAQIRI_S3_SINK,
+                     GstDaqiriRecordingSink)
+struct _GstDaqiriS3Sink {
+  GstDaqiriRecordingSink parent;
+  DqS3Settings s3;
+  DqUploader *uploader;
+  DqPlace *bucket;
+};
+G_DEFINE_TYPE(GstDaqiriS3Sink, gst_daqiri_s3_sink, gst_daqiri_recording_sink_get_type())
+
+#define BASE ((GstDaqiriBaseSinkClass *)gst_daqiri_s3_sink_parent_class)
+
+static gboolean check(GstElement *element, GError **error) {
+  GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(element);
+  return dq_bucket_check(&self->parent.given, &self->s3, error);
+}
+
+static void stop(GstDaqiriBaseSink *sink) {
+  GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
+  GError *error = NULL;
+  BASE->stop(sink);
+  g_clear_pointer(&self->bucket, dq_bucket_free);
+  if (self->uploader && !dq_uploader_close(g_steal_pointer(&self->uploader), &error))
+    gst_daqiri_post_error(self, error);
+}
+
+static gboolean begin(GstDaqiriS3Sink *self, DqReport *report, GError **error) {
+  if (self->s3.recover) {
+    dq_recover(self->uploader, &self->parent.settings);
+    return TRUE;
+  }
+  self->bucket = dq_bucket_new(&self->parent.settings, &self->s3, self->uploader, report);
+  return gst_daqiri_recording_sink_open(&self->parent, self->bucket, error);
+}
+
+static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
+  GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
+  DqReport *report = &sink->stats.report;
+  if (check(GST_ELEMENT(sink), error) && gst_daqiri_recording_sink_settle(&self->parent, error))
+    self->uploader = dq_uploader_new(&self->s3, self->parent.settings.buffer_size, report, error);
+  if (!self->uploader)
+    return FALSE;
+  if (begin(self, report, error) &&
+      dq_uploader_await_idle(self->uploader, NULL, dq_now() + START_TIMEOUT, error) != DQ_FAILED)
+    return TRUE;
+  stop(sink);
+  return FALSE;
+}
+
+static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progress,
+                             GError **error) {
+  GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
+  if (self->s3.recover) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
+                "recover=true records nothing. Put `fakesrc num-buffers=0` before the sink.");
+    return DQ_FAILED;
+  }
+  const DqStatus status = dq_uploader_await_room(self->uploader, &sink->waker, error);
+  return status != DQ_OK
+             ? status
+             : gst_daqiri_recording_sink_lend(&self->parent, buffer, FALSE,
+                                              gst_daqiri_recording_sink_store, progress, error);
+}
+
+static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
+  GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
+  const DqStatus status = self->s3.recover ? DQ_OK : BASE->finish(sink, error);
+  return status != DQ_OK ? status
+                         : dq_uploader_await_idle(self->uploader, &sink->waker, DQ_NEVER, error);
+}
+
+#define AT(member) klass, offsetof(GstDaqiriS3Sink, member)
+
+static void gst_daqiri_s3_sink_class_init(GstDaqiriS3SinkClass *klass) {
+  GstDaqiriBaseSinkClass *sink = &klass->parent_class.parent;
+  sink->counters = counters;
+  sink->start = start;
+  sink->stop = stop;
+  sink->finish = finish;
+  sink->write = write_buffer;
+  gst_daqiri_set_check(klass, check);
+  gst_daqiri_add_string(AT(parent.given.location), "location", NULL,
+                        "s3://BUCKET/KEY. In a series, %05d is the place for its number");
+  gst_daqiri_add_recording_format(AT(parent.given.format), "GstDaqiriS3SinkFormat",
+                                  DQ_RECORDING_PCAPNG);
+  gst_daqiri_add_string(AT(s3.endpoint), "endpoint", NULL,
+                        "The store's URL (none: AWS_ENDPOINT_URL, the profile's, or Amazon's)");
+  gst_daqiri_add_string(AT(s3.region), "region", NULL,
+                        "Its region (none: AWS_REGION, the profile's, or us-east-1)");
+  gst_daqiri_add_string(AT(s3.profile), "profile", NULL,
+                        "Whose credentials to use, from ~/.aws (none: as AWS's variables say)");
+  gst_daqiri_add_string(AT(s3.ca_file), "ca-file", NULL,
+                        "The certificates to trust (none: AWS_CA_BUNDLE, or the system's)");
+  gst_daqiri_add_uint(AT(s3.part_size), "part-size", 16 * DQ_MIB, "Bytes a part, from 5 MiB");
+  gst_daqiri_add_uint(AT(s3.parts_in_flight), "parts-in-flight", 8, "Parts that are sent at once");
+  gst_daqiri_add_uint(AT(s3.max_parts), "max-parts", 10000,
+                      "The store's limit of parts, at which the next object begins");
+  gst_daqiri_add_uint(AT(s3.retries), "retries", DQ_S3_UNLIMITED_RETRIES,
+                      "How often a request is repeated (by default, until an outage is over)");
+  gst_daqiri_add_uint(AT(s3.timeout_ms), "timeout-ms", DQ_S3_DEFAULT_TIMEOUT_MS,
+                      "A request has failed after so long without progress");
+  gst_daqiri_add_boolean(AT(s3.recover), "recover", FALSE,
+                         "Record nothing, and complete what a run to location left unfinished");
+  gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "S3 recorder", "Sink/Network",
+                                        "Records to an S3-compatible store", AUTHOR);
+}
+
+static void gst_daqiri_s3_sink_init(GstDaqiriS3Sink *self) {
+}
+
+static gboolean register_element(GstPlugin *plugin) {
+  return gst_element_register(plugin, "daqiris3sink", GST_RANK_NONE, gst_daqiri_s3_sink_get_type());
+}
+
+GST_PLUGIN_DEFINE(GST_VERSION_MAJOR, GST_VERSION_MINOR, daqiris3,
+                  "Sensor data to an S3-compatible store", register_element, VERSION, "LGPL",
+                  PACKAGE, PACKAGE)

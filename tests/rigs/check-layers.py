@@ -1,0 +1,24 @@
+"""Checks that each folder of lib/ includes only from those that lib/meson.build lists before it."""
+
+import re
+import sys
+from pathlib import Path
+
+
+def find_violations(lib):
+    listed = re.search(r"^layers = \[(.*?)\]", (lib / "meson.build").read_text(), re.M | re.S)
+    layers = re.findall(r"'(\w+)'", listed[1])
+    for path in sorted(path for path in lib.rglob("*") if path.suffix in (".c", ".h", ".cu")):
+        layer = path.relative_to(lib).parts[0]
+        if layer not in layers:
+            yield f"{path}: {layer} is not among the layers in lib/meson.build"
+            continue
+        below = layers[: layers.index(layer) + 1]
+        for number, line in enumerate(path.read_text().splitlines(), 1):
+            included = re.match(r'#include (?:"([^/"]+)/|<(gst)/)', line)
+            if included and (folder := included[1] or included[2]) not in below:
+                yield f"{path}:{number}: {layer} may not include from {folder}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(find_violations(Path(sys.argv[1]))) or 0)

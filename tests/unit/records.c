@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The records of wire=framed: their bytes, and what is made of damaged ones. */
+#include "rdma/framed/records.h"
+
+static GByteArray *write_buffer(gboolean has_packets) {
+  g_auto(DqRecord) record = {DQ_RECORD_BUFFER, .cargo = DQ_CARGO_INIT};
+  DqCargo *cargo = &record.cargo;
+  GByteArray *bytes = g_byte_array_new();
+  cargo->size = 700;
+  cargo->caps = g_ref_string_new("a/b");
+  cargo->has_packets = has_packets;
+  if (has_packets) {
+    cargo->burst = dq_burst_new(2);
+    dq_burst_add(cargo->burst, (DqPacket){NULL, 5, 300});
+    dq_burst_add(cargo->burst, (DqPacket){NULL, 6, 400});
+  } else {
+    cargo->frame = dq_frame_info_new(70);
+    dq_frame_info_set(cargo->frame, 69);
+  }
+  dq_record_write(&record, bytes);
+  return bytes;
+}
+
+/* From memory of exactly that size, so that a sanitizer sees a read past it. */
+static DqStatus read_copy(const guint8 *bytes, gsize size, DqRecord *record) {
+  g_autofree guint8 *copy = g_memdup2(bytes, size);
+  const char *problem = NULL;
+  const DqStatus status = dq_record_read(copy, size, record, &problem);
+  g_assert_cmpint(problem != NULL, ==, status == DQ_FAILED);
+  return status;
+}
+
+static void assert_consistent(const DqRecord *record, gsize size) {
+  const DqCargo *cargo = &record->cargo;
+  guint holes = 0;
+  g_assert_cmpuint(record->length, <=, size);
+  if (cargo->burst)
+    g_assert_cmpuint(cargo->burst->bytes, ==, cargo->size);
+  if (!cargo->frame)
+    return;
+  for (guint first = 0, count; (count = dq_frame_info_next_hole(cargo->frame, &first));
+       first += count)
+    holes += count;
+  g_assert_cmpuint(holes, ==, cargo->frame->missing);
+  g_assert_cmpuint(cargo->frame->slots, <=, cargo->size);
+}
+
+static void test_damage(gconstpointer has_packets) {
+  g_autoptr(GByteArray) bytes = write_buffer(has_packets != NULL);
+  guint refused = 0;
+  for (guint size = 0; size <= bytes->len; size++) {
+    g_auto(DqRecord) record = {0};
+    g_assert_cmpint(read_copy(bytes->data, size, &record), ==,
+                    size < bytes->len ? DQ_AGAIN : DQ_OK);
+  }
+  for (guint at = 0; at < bytes->len; at++) {
+    for (guint change = 1; change < 256; change++) {
+      g_auto(DqRecord) record = {0};
+      bytes->data[at] ^= change;
+      const DqStatus status = read_copy(bytes->data, bytes->len, &record);
+      if (status == DQ_OK)
+        assert_consistent(&record, bytes->len);
+      refused += status == DQ_FAILED;
+      bytes->data[at] ^= change;
+    }
+  }
+  g_assert_cmpuint(refused, >, 2000);
+}
+
+/* Other hosts run other releases. These are the bytes of docs/roce-protocol.md. */
+static void test_layout(void) {
+  g_autoptr(GByteArray) bytes = write_buffer(FALSE);
+  g_autoptr(GString) hex = g_string_new(NULL);
+  dq_record_write(&(DqRecord){DQ_RECORD_GRANT, .extent = {1, 2, 3}}, bytes);
+  dq_record_write(&(DqRecord){DQ_RECORD_STATE, .state = {4, 5, 6, TRUE}}, bytes);
+  dq_record_write(&(DqRecord){DQ_RECORD_END, .count = 7}, bytes);
+  for (guint i = 0; i < bytes->len; i++)
+    g_string_append_printf(hex, "%02x", bytes->data[i]);
+#define NONE "ffffffffffffffff"
+#define WORD(byte) "00000000000000" byte
+  /* clang-format off */
+  g_assert_cmpstr(hex->str, ==,
+      "010100000000006b" "00000000000002bc" NONE NONE NONE NONE NONE WORD("00") WORD("00")
+      "00000003" "612f62" WORD("00") WORD("00") "00000046" WORD("00") WORD("20")
+      "0300000000000014" WORD("01") WORD("02") "00000003"
+      "0400000000000019" WORD("04") WORD("05") WORD("06") "01"
+      "0200000000000008" WORD("07"));
+  /* clang-format on */
+}
+
+int main(int argc, char **argv) {
+  g_test_init(&argc, &argv, NULL);
+  g_test_add_func("/records/layout", test_layout);
+  g_test_add_data_func("/records/damaged-frame", NULL, test_damage);
+  g_test_add_data_func("/records/damaged-burst", "", test_damage);
+  return g_test_run();
+}
