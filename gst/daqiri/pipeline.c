@@ -10,7 +10,7 @@
 #include "setup/reader.h"
 
 typedef struct {
-  DqFindings findings;
+  DqDiagnostics diagnostics;
   GPtrArray *items;
   GPtrArray *elements; /* For each item, a reference to the element that it makes or names. */
   GString *notes;
@@ -41,8 +41,8 @@ static GstElementFactory *find_factory(Loader *self, const DqItem *item) {
     g_ptr_array_add(names, GST_OBJECT_NAME(link->data));
   g_autofree char *hint = dq_suggest(name, (const char *const *)names->pdata);
   gst_plugin_feature_list_free(all);
-  dq_findings_error(
-      &self->findings, item->line, "There is no element \"%s\".%s", name,
+  dq_diagnostics_error(
+      &self->diagnostics, item->line, "There is no element \"%s\".%s", name,
       *hint ? hint : " Install its plugin; or if it is part of a value, put that in quotes.");
   return NULL;
 }
@@ -57,9 +57,10 @@ static GstElement *make_from_uri(Loader *self, guint index) {
           ? gst_element_make_from_uri(is_sink ? GST_URI_SINK : GST_URI_SRC, uri, NULL, &error)
           : NULL;
   if (!element)
-    dq_findings_error(&self->findings, item->line,
-                      "No %s takes \"%s\" (%s). Name an element, and give it that as a property.",
-                      is_sink ? "sink" : "source", uri, error ? error->message : "it is no URI");
+    dq_diagnostics_error(
+        &self->diagnostics, item->line,
+        "No %s takes \"%s\" (%s). Name an element, and give it that as a property.",
+        is_sink ? "sink" : "source", uri, error ? error->message : "it is no URI");
   return element;
 }
 
@@ -71,10 +72,11 @@ static GstElement *make_element(Loader *self, guint index) {
   g_autoptr(GstElementFactory) factory = find_factory(self, item);
   if (factory && item->kind == DQ_ITEM_OPEN &&
       !g_type_is_a(gst_element_factory_get_element_type(factory), GST_TYPE_BIN)) {
-    dq_findings_error(&self->findings, item->line, "%s is no bin. Write ( alone.", item->text);
+    dq_diagnostics_error(&self->diagnostics, item->line, "%s is no bin. Write ( alone.",
+                         item->text);
     return NULL;
   }
-  return factory ? gst_daqiri_create_element(factory, item, &self->findings) : NULL;
+  return factory ? gst_daqiri_create_element(factory, item, &self->diagnostics) : NULL;
 }
 
 /* The index of the first item from @first on that has been given @name, or the number of items. */
@@ -116,7 +118,8 @@ static void make_elements(Loader *self) {
     if (*name->value && g_utf8_validate(name->value, -1, NULL))
       gst_element_set_name(element, name->value);
     else
-      dq_findings_error(&self->findings, name->line, "name must be UTF-8 text, and not empty.");
+      dq_diagnostics_error(&self->diagnostics, name->line,
+                           "name must be UTF-8 text, and not empty.");
   }
 }
 
@@ -129,13 +132,13 @@ static void resolve_references(Loader *self) {
     g_autofree char *name = g_strndup(item->text, strcspn(item->text, "."));
     const guint found = find_named(self, name, 0);
     if (found == count)
-      dq_findings_error(
-          &self->findings, item->line,
+      dq_diagnostics_error(
+          &self->diagnostics, item->line,
           "Cannot read \"%s\": no element has name=%s. A value with spaces needs quotes.",
           item->text, name);
     else if (find_named(self, name, found + 1) < count)
-      dq_findings_error(&self->findings, item->line,
-                        "Several elements have name=%s. Give each its own.", name);
+      dq_diagnostics_error(&self->diagnostics, item->line,
+                           "Several elements have name=%s. Give each its own.", name);
     else if (self->elements->pdata[found])
       self->elements->pdata[i] = gst_object_ref(self->elements->pdata[found]);
   }
@@ -150,14 +153,15 @@ static void add_to_bin(Loader *self, guint index, GstElement *bin) {
     if (GST_ELEMENT_PARENT(other) == bin ||
         gst_daqiri_is_own_factory(gst_element_get_factory(element)) ||
         gst_daqiri_is_own_factory(gst_element_get_factory(other))) {
-      dq_findings_error(&self->findings, name->line,
-                        "name=%s is that of another element too. Give each its own.", name->value);
+      dq_diagnostics_error(&self->diagnostics, name->line,
+                           "name=%s is that of another element too. Give each its own.",
+                           name->value);
       return;
     }
   }
   if (!gst_bin_add(GST_BIN(bin), element))
-    dq_findings_error(&self->findings, name->line, "%s does not take %s. Write ( alone.",
-                      GST_OBJECT_NAME(bin), name->value);
+    dq_diagnostics_error(&self->diagnostics, name->line, "%s does not take %s. Write ( alone.",
+                         GST_OBJECT_NAME(bin), name->value);
 }
 
 /* Whether the first item is a pipeline, such as playbin, and all the others are inside it. */
@@ -192,7 +196,8 @@ static GstElement *fill_bins(Loader *self) {
 static void set_children(Loader *self, gboolean is_last) {
   for (guint i = 0; i < self->items->len; i++)
     if (element_at(self, i))
-      gst_daqiri_set_children(element_at(self, i), self->items->pdata[i], is_last, &self->findings);
+      gst_daqiri_set_children(element_at(self, i), self->items->pdata[i], is_last,
+                              &self->diagnostics);
 }
 
 /* The line of the property that @message names first. */
@@ -214,8 +219,8 @@ static void check_element(Loader *self, const DqItem *item, GstElement *element)
     return;
   g_auto(GStrv) lines = g_strsplit(error->message, "\n", -1);
   for (GStrv line = lines; *line; line++)
-    dq_findings_error(&self->findings, find_setting_line(item, is_applied ? *line : "config"), "%s",
-                      *line);
+    dq_diagnostics_error(&self->diagnostics, find_setting_line(item, is_applied ? *line : "config"),
+                         "%s", *line);
 }
 
 /* What the pipeline as a whole does with pads that are not linked now. */
@@ -261,15 +266,15 @@ static void check_pads(Loader *self, const DqItem *item, GstElement *element, Sh
   const gboolean is_spare =
       has_no_input ? self->items->len > 1 : shape.has_spare_branches && element->sinkpads;
   if (has_no_output && is_spare && !gst_daqiri_is_own_factory(gst_element_get_factory(element))) {
-    dq_findings_note(&self->findings, item->line, "Nothing takes what %s gives.", item->text);
+    dq_diagnostics_note(&self->diagnostics, item->line, "Nothing takes what %s gives.", item->text);
     return;
   }
   if (has_no_output)
-    dq_findings_error(&self->findings, item->line,
-                      "Nothing takes what %s gives. Put ! and a sink after it.", item->text);
+    dq_diagnostics_error(&self->diagnostics, item->line,
+                         "Nothing takes what %s gives. Put ! and a sink after it.", item->text);
   if (has_no_input)
-    dq_findings_error(&self->findings, item->line, "Nothing leads to %s. Put ! before it.",
-                      item->text);
+    dq_diagnostics_error(&self->diagnostics, item->line, "Nothing leads to %s. Put ! before it.",
+                         item->text);
 }
 
 static void check_elements(Loader *self, GstElement *pipeline) {
@@ -285,14 +290,14 @@ static void check_elements(Loader *self, GstElement *pipeline) {
 /* Properties come before links, because they can decide what links. Children that are pads come
  * after them. The result is only of use if there are no errors. */
 static GstElement *build_pipeline(Loader *self) {
-  const GArray *errors = self->findings.errors;
+  const GArray *errors = self->diagnostics.errors;
   make_elements(self);
   resolve_references(self);
   GstElement *pipeline = errors->len ? NULL : fill_bins(self);
   if (!errors->len)
     set_children(self, FALSE);
   if (!errors->len)
-    gst_daqiri_link_items(self->items, self->elements, &self->findings);
+    gst_daqiri_link_items(self->items, self->elements, &self->diagnostics);
   if (!errors->len) {
     set_children(self, TRUE);
     check_elements(self, pipeline);
@@ -304,14 +309,14 @@ static void unref_element(gpointer element) {
   gst_clear_object(&element);
 }
 
-static GPtrArray *read_items(DqFindings *findings, const char *const *given) {
-  g_autofree char *text = dq_findings_read_file(findings);
+static GPtrArray *read_items(DqDiagnostics *diagnostics, const char *const *given) {
+  g_autofree char *text = dq_diagnostics_read_file(diagnostics);
   g_auto(DqVariables) variables = {0};
   dq_variables_init(&variables, given);
-  if (!text || !dq_config_is_named_so(findings->path))
-    return text ? dq_pipeline_read(text, &variables, findings) : NULL;
-  dq_variables_check_all_used(&variables, findings);
-  g_autoptr(DqConfig) config = dq_config_read(text, findings);
+  if (!text || !dq_config_is_named_so(diagnostics->path))
+    return text ? dq_pipeline_read(text, &variables, diagnostics) : NULL;
+  dq_variables_check_all_used(&variables, diagnostics);
+  g_autoptr(DqConfig) config = dq_config_read(text, diagnostics);
   return config ? dq_config_to_items(config) : NULL;
 }
 
@@ -322,16 +327,16 @@ GstElement *gst_daqiri_pipeline_load(const char *path, const char *const *variab
   g_autoptr(GString) own_notes = g_string_new(NULL);
   g_autoptr(GstElement) pipeline = NULL;
   Loader self = {.elements = elements, .notes = own_notes};
-  dq_findings_init(&self.findings, path);
-  g_autoptr(GPtrArray) items = self.items = read_items(&self.findings, variables);
-  if (items && !self.findings.errors->len)
+  dq_diagnostics_init(&self.diagnostics, path);
+  g_autoptr(GPtrArray) items = self.items = read_items(&self.diagnostics, variables);
+  if (items && !self.diagnostics.errors->len)
     pipeline = build_pipeline(&self);
-  g_autofree char *first = dq_findings_text(&self.findings, self.findings.notes);
+  g_autofree char *first = dq_diagnostics_text(&self.diagnostics, self.diagnostics.notes);
   g_strchug(g_string_prepend(own_notes, first ? first : "")->str);
   if (notes)
     *notes = *own_notes->str ? g_strdup(own_notes->str) : NULL;
-  const gboolean fine = dq_findings_pass(&self.findings, error);
+  const gboolean fine = dq_diagnostics_pass(&self.diagnostics, error);
   gst_daqiri_translate_error(error ? *error : NULL);
-  dq_findings_clear(&self.findings);
+  dq_diagnostics_clear(&self.diagnostics);
   return fine ? g_steal_pointer(&pipeline) : NULL;
 }

@@ -5,22 +5,22 @@
 #include "memory/allocator.h"
 #include "private/memory.h"
 
-/* What a shelf gives by itself, as a mask. */
+/* What an allocator gives by itself, as a mask. */
 #define ALIGNMENT 63
 
-G_DECLARE_FINAL_TYPE(GstDaqiriShelfAllocator, gst_daqiri_shelf_allocator, GST,
-                     DAQIRI_SHELF_ALLOCATOR, GstAllocator)
-struct _GstDaqiriShelfAllocator {
+G_DECLARE_FINAL_TYPE(GstDaqiriBlockAllocator, gst_daqiri_block_allocator, GST,
+                     DAQIRI_BLOCK_ALLOCATOR, GstAllocator)
+struct _GstDaqiriBlockAllocator {
   GstAllocator parent;
   GMutex lock;
-  DqShelf shelf;
+  DqAllocator blocks;
 };
-G_DEFINE_TYPE(GstDaqiriShelfAllocator, gst_daqiri_shelf_allocator, GST_TYPE_ALLOCATOR)
+G_DEFINE_TYPE(GstDaqiriBlockAllocator, gst_daqiri_block_allocator, GST_TYPE_ALLOCATOR)
 
-static gboolean place(GstDaqiriShelfAllocator *self, gsize size, DqBlock **block, guint8 **data) {
+static gboolean place(GstDaqiriBlockAllocator *self, gsize size, DqBlock **block, guint8 **data) {
   DQ_LOCK(&self->lock);
-  return size && size <= self->shelf.budget / 2 &&
-         dq_shelf_place(&self->shelf, size, block, data, NULL) == DQ_OK;
+  return size && size <= self->blocks.budget / 2 &&
+         dq_allocator_place(&self->blocks, size, block, data, NULL) == DQ_OK;
 }
 
 static GstMemory *allocate(GstAllocator *allocator, gsize size, GstAllocationParams *params) {
@@ -28,7 +28,7 @@ static GstMemory *allocate(GstAllocator *allocator, gsize size, GstAllocationPar
   const gsize slack = params->align > ALIGNMENT ? params->align : 0;
   DqBlock *block;
   guint8 *data;
-  if (!place(GST_DAQIRI_SHELF_ALLOCATOR(allocator), whole + slack, &block, &data)) {
+  if (!place(GST_DAQIRI_BLOCK_ALLOCATOR(allocator), whole + slack, &block, &data)) {
     g_autoptr(GstAllocator) system = gst_allocator_find(GST_ALLOCATOR_SYSMEM);
     return gst_allocator_alloc(system, size, params);
   }
@@ -42,24 +42,24 @@ static GstMemory *allocate(GstAllocator *allocator, gsize size, GstAllocationPar
 }
 
 static void finalize(GObject *object) {
-  GstDaqiriShelfAllocator *self = GST_DAQIRI_SHELF_ALLOCATOR(object);
-  dq_shelf_clear(&self->shelf);
+  GstDaqiriBlockAllocator *self = GST_DAQIRI_BLOCK_ALLOCATOR(object);
+  dq_allocator_clear(&self->blocks);
   g_mutex_clear(&self->lock);
-  G_OBJECT_CLASS(gst_daqiri_shelf_allocator_parent_class)->finalize(object);
+  G_OBJECT_CLASS(gst_daqiri_block_allocator_parent_class)->finalize(object);
 }
 
-static void gst_daqiri_shelf_allocator_class_init(GstDaqiriShelfAllocatorClass *klass) {
+static void gst_daqiri_block_allocator_class_init(GstDaqiriBlockAllocatorClass *klass) {
   GST_ALLOCATOR_CLASS(klass)->alloc = allocate;
   G_OBJECT_CLASS(klass)->finalize = finalize;
 }
 
-static void gst_daqiri_shelf_allocator_init(GstDaqiriShelfAllocator *self) {
+static void gst_daqiri_block_allocator_init(GstDaqiriBlockAllocator *self) {
   GST_ALLOCATOR(self)->mem_type = GST_ALLOCATOR_SYSMEM;
   g_mutex_init(&self->lock);
 }
 
-GstAllocator *gst_daqiri_shelf_allocator_new(guint64 budget) {
-  GstDaqiriShelfAllocator *self = g_object_new(gst_daqiri_shelf_allocator_get_type(), NULL);
-  dq_shelf_init(&self->shelf, DQ_HOST_MEMORY, budget, NULL);
+GstAllocator *gst_daqiri_allocator_new(guint64 budget) {
+  GstDaqiriBlockAllocator *self = g_object_new(gst_daqiri_block_allocator_get_type(), NULL);
+  dq_allocator_init(&self->blocks, DQ_HOST_MEMORY, budget, NULL);
   return gst_object_ref_sink(self);
 }

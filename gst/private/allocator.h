@@ -5,4 +5,4 @@
 #include <gst/gst.h>
 
 /* Beyond @budget bytes it gives system memory. */
-GstAllocator *gst_daqiri_shelf_allocator_new(guint64 budget);
+GstAllocator *gst_daqiri_allocator_new(guint64 budget);

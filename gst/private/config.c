@@ -58,16 +58,17 @@ static gboolean take_part(GstElement *element, const DqConfig *config, const DqP
       !was_given(element, "ethertype"))
     return dq_refuse(
         error, "%s:%u: This queue cannot be used, because %s. Mend that, or set %s on the element.",
-        config->findings->path, part->node->line, part->lacks, wanted);
+        config->diagnostics->path, part->node->line, part->lacks, wanted);
   if (part->kind == DQ_PART_SINK && part->feeder->settings->len > 1)
-    dq_findings_note(
-        config->findings, part->node->line,
+    dq_diagnostics_note(
+        config->diagnostics, part->node->line,
         "cpu_core, batch_size and memory_regions have no effect on a sink, which runs on "
         "upstream's thread and buffers. Set cpu-core, burst-size and memory there.");
   if (part->kind == DQ_PART_REORDER && dq_node_get(part->node, "flow_ids"))
-    dq_findings_note(config->findings, dq_node_line(part->node, "flow_ids"),
-                     "flow_ids has no effect on the element, which takes all that it is given. Put "
-                     "daqiridemux before it if its queue has other flows.");
+    dq_diagnostics_note(
+        config->diagnostics, dq_node_line(part->node, "flow_ids"),
+        "flow_ids has no effect on the element, which takes all that it is given. Put "
+        "daqiridemux before it if its queue has other flows.");
   preset(element, part->item);
   return TRUE;
 }
@@ -76,7 +77,7 @@ gboolean gst_daqiri_config_apply(GstElement *element, char **notes, GError **err
   const int kind = GPOINTER_TO_INT(g_type_get_qdata(G_OBJECT_TYPE(element), KIND_QUARK)) - 1;
   const char *selector = kind == DQ_PART_REORDER ? "reorder" : "interface";
   g_autofree char *path = NULL, *name = NULL;
-  g_auto(DqFindings) findings = {0};
+  g_auto(DqDiagnostics) diagnostics = {0};
   guint queue = 0;
   if (kind < 0)
     return TRUE;
@@ -88,17 +89,17 @@ gboolean gst_daqiri_config_apply(GstElement *element, char **notes, GError **err
                      selector, name);
   if (kind != DQ_PART_REORDER)
     g_object_get(element, "queue", &queue, NULL);
-  dq_findings_init(&findings, path);
-  g_autofree char *text = dq_findings_read_file(&findings);
-  g_autoptr(DqConfig) config = text ? dq_config_read(text, &findings) : NULL;
+  dq_diagnostics_init(&diagnostics, path);
+  g_autofree char *text = dq_diagnostics_read_file(&diagnostics);
+  g_autoptr(DqConfig) config = text ? dq_config_read(text, &diagnostics) : NULL;
   if (!config)
-    return dq_findings_pass(&findings, error);
+    return dq_diagnostics_pass(&diagnostics, error);
   const DqPart *part = dq_config_find(config, kind, dq_text_is_set(name) ? name : NULL,
                                       was_given(element, "queue") ? &queue : NULL, error);
   if (!part || !take_part(element, config, part, error))
     return FALSE;
   if (notes)
-    *notes = dq_findings_text(&findings, findings.notes);
+    *notes = dq_diagnostics_text(&diagnostics, diagnostics.notes);
   return TRUE;
 }
 

@@ -11,7 +11,7 @@
 /* Or a slow reader would show the past, and hold up the end of the stream. */
 #define STALE_AFTER DQ_SECOND
 
-struct GstDaqiriMailbox {
+struct GstDaqiriLeakyQueue {
   GstDaqiriMailFunc read;
   GDestroyNotify skip;
   gpointer user_data;
@@ -28,17 +28,17 @@ typedef struct {
   GstBuffer *buffer;
   gboolean follows_gap;
   gint64 time;
-} Letter;
+} Item;
 
-static void open_letter(gpointer data, gpointer mailbox) {
-  GstDaqiriMailbox *self = mailbox;
-  g_autofree Letter *letter = data;
-  const gsize size = gst_buffer_get_size(letter->buffer);
-  const gboolean is_stale = dq_now() - letter->time > STALE_AFTER;
+static void handle_item(gpointer data, gpointer leaky_queue) {
+  GstDaqiriLeakyQueue *self = leaky_queue;
+  g_autofree Item *item = data;
+  const gsize size = gst_buffer_get_size(item->buffer);
+  const gboolean is_stale = dq_now() - item->time > STALE_AFTER;
   if (!is_stale)
-    self->read(letter->buffer, letter->follows_gap || self->has_discarded, self->user_data);
+    self->read(item->buffer, item->follows_gap || self->has_discarded, self->user_data);
   self->has_discarded = is_stale;
-  gst_buffer_unref(letter->buffer);
+  gst_buffer_unref(item->buffer);
   DQ_LOCK(&self->lock);
   if (is_stale)
     self->skip(self->user_data);
@@ -47,31 +47,31 @@ static void open_letter(gpointer data, gpointer mailbox) {
   g_cond_signal(&self->emptied);
 }
 
-GstDaqiriMailbox *gst_daqiri_mailbox_new(GstDaqiriMailFunc read, GDestroyNotify skip,
-                                         gpointer user_data) {
-  GstDaqiriMailbox *self = g_new(GstDaqiriMailbox, 1);
-  *self = (GstDaqiriMailbox){read, skip, user_data,
-                             dq_workers_new("daqiri-mailbox", 1, open_letter, self)};
+GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriMailFunc read, GDestroyNotify skip,
+                                                gpointer user_data) {
+  GstDaqiriLeakyQueue *self = g_new(GstDaqiriLeakyQueue, 1);
+  *self = (GstDaqiriLeakyQueue){read, skip, user_data,
+                                dq_workers_new("daqiri-mailbox", 1, handle_item, self)};
   g_mutex_init(&self->lock);
   g_cond_init(&self->emptied);
   return self;
 }
 
-void gst_daqiri_mailbox_free(GstDaqiriMailbox *self) {
+void gst_daqiri_leaky_queue_free(GstDaqiriLeakyQueue *self) {
   dq_workers_free(self->thread);
   g_mutex_clear(&self->lock);
   g_cond_clear(&self->emptied);
   g_free(self);
 }
 
-void gst_daqiri_mailbox_wait(GstDaqiriMailbox *self) {
+void gst_daqiri_leaky_queue_wait(GstDaqiriLeakyQueue *self) {
   DQ_LOCK(&self->lock);
   while (self->buffers)
     g_cond_wait(&self->emptied, &self->lock);
 }
 
-void gst_daqiri_mailbox_offer(GstDaqiriMailbox *self, GstBuffer *buffer) {
-  const Letter letter = {buffer, self->has_refused, dq_now()};
+void gst_daqiri_leaky_queue_offer(GstDaqiriLeakyQueue *self, GstBuffer *buffer) {
+  const Item item = {buffer, self->has_refused, dq_now()};
   DQ_LOCK(&self->lock);
   self->has_refused = self->bytes >= MOST_BYTES || self->buffers == MOST_BUFFERS;
   if (self->has_refused) {
@@ -80,5 +80,5 @@ void gst_daqiri_mailbox_offer(GstDaqiriMailbox *self, GstBuffer *buffer) {
   }
   self->bytes += gst_buffer_get_size(gst_buffer_ref(buffer));
   self->buffers++;
-  dq_workers_push(self->thread, g_memdup2(&letter, sizeof letter));
+  dq_workers_push(self->thread, g_memdup2(&item, sizeof item));
 }

@@ -4,16 +4,16 @@
 
 #include <gst/gst.h>
 
-typedef struct GstDaqiriMailbox GstDaqiriMailbox;
+typedef struct GstDaqiriLeakyQueue GstDaqiriLeakyQueue;
 /* @follows_gap: buffers before this one were skipped. */
 typedef void (*GstDaqiriMailFunc)(GstBuffer *buffer, gboolean follows_gap, gpointer user_data);
 
 /* @skip is called for each buffer that is not read, on either thread, one call at a time. */
-GstDaqiriMailbox *gst_daqiri_mailbox_new(GstDaqiriMailFunc read, GDestroyNotify skip,
-                                         gpointer user_data);
+GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriMailFunc read, GDestroyNotify skip,
+                                                gpointer user_data);
 /* Both wait until all that was taken has been read or skipped. */
-void gst_daqiri_mailbox_free(GstDaqiriMailbox *mailbox);
-void gst_daqiri_mailbox_wait(GstDaqiriMailbox *mailbox);
+void gst_daqiri_leaky_queue_free(GstDaqiriLeakyQueue *leaky_queue);
+void gst_daqiri_leaky_queue_wait(GstDaqiriLeakyQueue *leaky_queue);
 
 /* From one thread. It takes a reference of its own. */
-void gst_daqiri_mailbox_offer(GstDaqiriMailbox *mailbox, GstBuffer *buffer);
+void gst_daqiri_leaky_queue_offer(GstDaqiriLeakyQueue *leaky_queue, GstBuffer *buffer);

@@ -103,22 +103,22 @@ static gboolean link_pads(const Link *link, const char *source_pad, const char *
   return made || waits;
 }
 
-static void make_link(const Link *link, guint line, DqFindings *findings) {
+static void make_link(const Link *link, guint line, DqDiagnostics *diagnostics) {
   g_auto(GStrv) from = g_strsplit(link->source.pads ? link->source.pads : "", ",", -1);
   g_auto(GStrv) to = g_strsplit(link->sink.pads ? link->sink.pads : "", ",", -1);
   const guint count = MAX(g_strv_length(from), 1);
   if (count != MAX(g_strv_length(to), 1)) {
-    dq_findings_error(findings, line, "This link must name as many pads on each side.");
+    dq_diagnostics_error(diagnostics, line, "This link must name as many pads on each side.");
     return;
   }
   for (guint i = 0; i < count; i++)
     if (!link_pads(link, from[i], to[i]))
-      dq_findings_error(findings, line,
-                        "GStreamer could not link %s%s%s to %s%s%s. Check that both have a free "
-                        "pad, and that their caps agree.",
-                        GST_OBJECT_NAME(link->source.element), from[i] ? "." : "",
-                        from[i] ? from[i] : "", GST_OBJECT_NAME(link->sink.element),
-                        to[i] ? "." : "", to[i] ? to[i] : "");
+      dq_diagnostics_error(diagnostics, line,
+                           "GStreamer could not link %s%s%s to %s%s%s. Check that both have a free "
+                           "pad, and that their caps agree.",
+                           GST_OBJECT_NAME(link->source.element), from[i] ? "." : "",
+                           from[i] ? from[i] : "", GST_OBJECT_NAME(link->sink.element),
+                           to[i] ? "." : "", to[i] ? to[i] : "");
 }
 
 static gboolean is_colon(const GPtrArray *items, guint index) {
@@ -136,13 +136,15 @@ static const char *pads_of(const DqItem *item) {
 }
 
 /* The element ends the link that is open, and is the source of the next. */
-static void add_element(Link *link, const DqItem *item, GstElement *element, DqFindings *findings) {
+static void add_element(Link *link, const DqItem *item, GstElement *element,
+                        DqDiagnostics *diagnostics) {
   const char *pads = pads_of(item);
   link->sink = (End){.element = element, .pads = pads ? pads : link->sink.pads};
   if (link->is_open && link->source.element)
-    make_link(link, item->line, findings);
+    make_link(link, item->line, diagnostics);
   else if (link->is_open)
-    dq_findings_error(findings, item->line, "The link to %s has no element before it.", item->text);
+    dq_diagnostics_error(diagnostics, item->line, "The link to %s has no element before it.",
+                         item->text);
   gst_clear_caps(&link->filter);
   *link = (Link){.source = {.element = element, .pads = link->is_open ? NULL : pads}};
 }
@@ -150,7 +152,7 @@ static void add_element(Link *link, const DqItem *item, GstElement *element, DqF
 /* Brackets need no work: a link to a bin goes to the first element in it, and one from a bin comes
  * from the last. */
 void gst_daqiri_link_items(const GPtrArray *items, const GPtrArray *elements,
-                           DqFindings *findings) {
+                           DqDiagnostics *diagnostics) {
   Link link = {0};
   guint line = 0;
   for (guint i = 0; i < items->len; i++) {
@@ -165,10 +167,10 @@ void gst_daqiri_link_items(const GPtrArray *items, const GPtrArray *elements,
     } else if (item->kind == DQ_ITEM_REFERENCE && !elements->pdata[i]) {
       (link.is_open ? &link.sink : &link.source)->pads = pads_of(item);
     } else if (item->kind != DQ_ITEM_OPEN && item->kind != DQ_ITEM_CLOSE) {
-      add_element(&link, item, elements->pdata[i], findings);
+      add_element(&link, item, elements->pdata[i], diagnostics);
     }
   }
   if (link.is_open)
-    dq_findings_error(findings, line, "The last link has no element after it.");
+    dq_diagnostics_error(diagnostics, line, "The last link has no element after it.");
   gst_clear_caps(&link.filter);
 }

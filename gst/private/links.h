@@ -9,7 +9,8 @@
 
 /* @elements has, for each of @items, the element that it makes or refers to, or NULL. A link from a
  * pad that is not there yet is made when that appears. */
-void gst_daqiri_link_items(const GPtrArray *items, const GPtrArray *elements, DqFindings *findings);
+void gst_daqiri_link_items(const GPtrArray *items, const GPtrArray *elements,
+                           DqDiagnostics *diagnostics);
 
 /* Whether the item at @index is caps beside a `:`, which filter any number of links and so make no
  * one element. */

@@ -9,28 +9,30 @@
 #define CARRIED_FLAGS                                                                              \
   (~(guint32)(GST_MINI_OBJECT_FLAG_LAST - 1) & ~(guint32)GST_BUFFER_FLAG_TAG_MEMORY)
 
-static gboolean take_memory(DqCargo *cargo, GstBuffer *buffer, gint64 *epoch, GError **error) {
+static gboolean take_memory(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer, gint64 *epoch,
+                            GError **error) {
   const DqFrame *frame = gst_daqiri_memory_peek_frame(buffer);
   if (frame) {
-    dq_cargo_move(cargo, dq_block_ref(frame->block), dq_frame_data(frame));
+    dq_rdma_buffer_move(rdma_buffer, dq_block_ref(frame->block), dq_frame_data(frame));
     return dq_fence_wait(frame->ready, error);
   }
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, epoch, error);
   if (!burst || !dq_fence_wait(burst->ready, error))
     return FALSE;
-  cargo->burst = burst->region ? dq_burst_ref(burst) : dq_burst_on_host(burst, error);
-  if (!cargo->burst)
+  rdma_buffer->burst = burst->region ? dq_burst_ref(burst) : dq_burst_on_host(burst, error);
+  if (!rdma_buffer->burst)
     return FALSE;
-  cargo->has_packets = gst_daqiri_buffer_is_burst(buffer);
-  cargo->data = cargo->burst->packets[0].data;
-  cargo->region = burst->region ? burst->region : gst_daqiri_memory_peek_region(buffer);
+  rdma_buffer->has_packets = gst_daqiri_buffer_is_burst(buffer);
+  rdma_buffer->data = rdma_buffer->burst->packets[0].data;
+  rdma_buffer->region = burst->region ? burst->region : gst_daqiri_memory_peek_region(buffer);
   return TRUE;
 }
 
-gboolean gst_daqiri_cargo_from_buffer(DqCargo *cargo, GstBuffer *buffer, gint64 *epoch,
-                                      GError **error) {
+gboolean gst_daqiri_rdma_buffer_from_buffer(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer,
+                                            gint64 *epoch, GError **error) {
   const DqFrameInfo *info = gst_daqiri_buffer_peek_frame_info(buffer);
-  *cargo = (DqCargo){.size = gst_buffer_get_size(buffer),
+  *rdma_buffer =
+      (DqRdmaBuffer){.size = gst_buffer_get_size(buffer),
                      .frame = info ? g_atomic_rc_box_acquire((gpointer)info) : NULL,
                      .pts = GST_BUFFER_PTS(buffer),
                      .dts = GST_BUFFER_DTS(buffer),
@@ -39,54 +41,55 @@ gboolean gst_daqiri_cargo_from_buffer(DqCargo *cargo, GstBuffer *buffer, gint64 
                      .offset_end = GST_BUFFER_OFFSET_END(buffer),
                      .flags = GST_BUFFER_FLAGS(buffer) & CARRIED_FLAGS,
                      .discont = (info && info->discont) || GST_BUFFER_IS_DISCONT(buffer)};
-  return take_memory(cargo, buffer, epoch, error);
+  return take_memory(rdma_buffer, buffer, epoch, error);
 }
 
-static GstBuffer *new_burst(DqCargo *cargo) {
-  DqBurst *burst = g_steal_pointer(&cargo->burst);
-  const guint8 *data = cargo->block ? cargo->data : (const guint8 *)"";
+static GstBuffer *new_burst(DqRdmaBuffer *rdma_buffer) {
+  DqBurst *burst = g_steal_pointer(&rdma_buffer->burst);
+  const guint8 *data = rdma_buffer->block ? rdma_buffer->data : (const guint8 *)"";
   for (guint i = 0; i < burst->count; data += burst->packets[i++].length)
     burst->packets[i].data = data;
-  if (cargo->block) {
-    burst->memory = cargo->region->memory;
-    burst->region = cargo->region;
-    burst->ready = g_steal_pointer(&cargo->ready);
-    dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, g_steal_pointer(&cargo->block));
+  if (rdma_buffer->block) {
+    burst->memory = rdma_buffer->region->memory;
+    burst->region = rdma_buffer->region;
+    burst->ready = g_steal_pointer(&rdma_buffer->ready);
+    dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, g_steal_pointer(&rdma_buffer->block));
   }
-  burst->discont = cargo->discont;
+  burst->discont = rdma_buffer->discont;
   return gst_daqiri_buffer_new_burst(burst);
 }
 
-static GstBuffer *new_frame(DqCargo *cargo) {
-  const gsize offset = cargo->data - cargo->block->data;
-  if (cargo->frame)
-    cargo->frame->discont = cargo->discont;
-  return gst_daqiri_buffer_new_frame(
-      &(DqFrame){g_steal_pointer(&cargo->frame), g_steal_pointer(&cargo->block), offset,
-                 cargo->size, cargo->region->memory, g_steal_pointer(&cargo->ready)});
+static GstBuffer *new_frame(DqRdmaBuffer *rdma_buffer) {
+  const gsize offset = rdma_buffer->data - rdma_buffer->block->data;
+  if (rdma_buffer->frame)
+    rdma_buffer->frame->discont = rdma_buffer->discont;
+  return gst_daqiri_buffer_new_frame(&(DqFrame){
+      g_steal_pointer(&rdma_buffer->frame), g_steal_pointer(&rdma_buffer->block), offset,
+      rdma_buffer->size, rdma_buffer->region->memory, g_steal_pointer(&rdma_buffer->ready)});
 }
 
-GstBuffer *gst_daqiri_cargo_to_buffer(DqCargo *cargo) {
-  GstBuffer *buffer = cargo->has_packets ? new_burst(cargo)
-                      : cargo->size      ? new_frame(cargo)
-                                         : gst_buffer_new();
-  GST_BUFFER_PTS(buffer) = cargo->pts;
-  GST_BUFFER_DTS(buffer) = cargo->dts;
-  GST_BUFFER_DURATION(buffer) = cargo->duration;
-  GST_BUFFER_OFFSET(buffer) = cargo->offset;
-  GST_BUFFER_OFFSET_END(buffer) = cargo->offset_end;
-  GST_BUFFER_FLAG_SET(buffer, (cargo->flags & CARRIED_FLAGS) |
-                                  (cargo->discont ? GST_BUFFER_FLAG_DISCONT : 0));
-  if (cargo->sensor_time) {
+GstBuffer *gst_daqiri_rdma_buffer_to_buffer(DqRdmaBuffer *rdma_buffer) {
+  GstBuffer *buffer = rdma_buffer->has_packets ? new_burst(rdma_buffer)
+                      : rdma_buffer->size      ? new_frame(rdma_buffer)
+                                               : gst_buffer_new();
+  GST_BUFFER_PTS(buffer) = rdma_buffer->pts;
+  GST_BUFFER_DTS(buffer) = rdma_buffer->dts;
+  GST_BUFFER_DURATION(buffer) = rdma_buffer->duration;
+  GST_BUFFER_OFFSET(buffer) = rdma_buffer->offset;
+  GST_BUFFER_OFFSET_END(buffer) = rdma_buffer->offset_end;
+  GST_BUFFER_FLAG_SET(buffer, (rdma_buffer->flags & CARRIED_FLAGS) |
+                                  (rdma_buffer->discont ? GST_BUFFER_FLAG_DISCONT : 0));
+  if (rdma_buffer->sensor_time) {
     static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-ptp");
     g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
-    gst_buffer_add_reference_timestamp_meta(buffer, caps, cargo->sensor_time, GST_CLOCK_TIME_NONE);
+    gst_buffer_add_reference_timestamp_meta(buffer, caps, rdma_buffer->sensor_time,
+                                            GST_CLOCK_TIME_NONE);
   }
-  dq_cargo_clear(cargo);
+  dq_rdma_buffer_clear(rdma_buffer);
   return buffer;
 }
 
-GstCaps *gst_daqiri_cargo_parse_caps(const char *text, GError **error) {
+GstCaps *gst_daqiri_rdma_buffer_parse_caps(const char *text, GError **error) {
   GstCaps *caps = gst_daqiri_caps_parse(text);
   if (caps)
     return caps;

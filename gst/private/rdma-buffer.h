@@ -6,12 +6,12 @@
 
 #include <gst/gst.h>
 
-/* Fills @cargo, but for its caps, with references to the memory of @buffer, and waits until that is
- * valid. Clear @cargo in any case. @epoch is as for gst_daqiri_buffer_get_burst(). */
-gboolean gst_daqiri_cargo_from_buffer(DqCargo *cargo, GstBuffer *buffer, gint64 *epoch,
-                                      GError **error);
-/* Clears @cargo. */
-GstBuffer *gst_daqiri_cargo_to_buffer(DqCargo *cargo);
+/* Fills @rdma_buffer, but for its caps, with references to the memory of @buffer, and waits until
+ * that is valid. Clear @rdma_buffer in any case. @epoch is as for gst_daqiri_buffer_get_burst(). */
+gboolean gst_daqiri_rdma_buffer_from_buffer(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer,
+                                            gint64 *epoch, GError **error);
+/* Clears @rdma_buffer. */
+GstBuffer *gst_daqiri_rdma_buffer_to_buffer(DqRdmaBuffer *rdma_buffer);
 
 /* Caps that a peer sent, as those of system memory. */
-GstCaps *gst_daqiri_cargo_parse_caps(const char *text, GError **error);
+GstCaps *gst_daqiri_rdma_buffer_parse_caps(const char *text, GError **error);

@@ -50,7 +50,7 @@ gboolean gst_daqiri_recording_sink_settle(GstDaqiriRecordingSink *self, GError *
   return TRUE;
 }
 
-gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqPlace *place,
+gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestination *destination,
                                         GError **error) {
   /* A stop that was meant for the last run must not silence this one. */
   Order *last = NULL;
@@ -61,7 +61,7 @@ gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqPlace *p
   g_free(last);
   self->is_recording = !self->settings.wait_for_start;
   self->hasty_stop = 0;
-  self->backlog = dq_backlog_new(&self->settings, place, &self->parent.stats.report,
+  self->backlog = dq_backlog_new(&self->settings, destination, &self->parent.stats.report,
                                  gst_daqiri_post_error, self, error);
   if (self->backlog)
     gst_daqiri_timer_start(&self->timer);
@@ -85,11 +85,11 @@ static void follow_orders(GstDaqiriRecordingSink *self, const DqRecord *next, gb
       gst_daqiri_timer_set(&self->timer, dq_now() + STOP_DELAY);
       return;
     }
-    g_autofree Order *due = order;
-    dq_backlog_trigger(self->backlog, due->is_start);
-    if (due->is_start != self->is_recording)
-      self->hasty_stop = due->is_start || next ? 0 : due->time;
-    self->is_recording = due->is_start;
+    g_autofree Order *deadline = order;
+    dq_backlog_trigger(self->backlog, deadline->is_start);
+    if (deadline->is_start != self->is_recording)
+      self->hasty_stop = deadline->is_start || next ? 0 : deadline->time;
+    self->is_recording = deadline->is_start;
     self->busy_time = dq_wall_time();
   }
 }

@@ -35,7 +35,7 @@ gboolean gst_daqiri_recording_sink_check(GstDaqiriRecordingSink *sink, GError **
 
 /* For start(): checks the properties and makes @settings of them, then begins to record. */
 gboolean gst_daqiri_recording_sink_settle(GstDaqiriRecordingSink *sink, GError **error);
-gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *sink, DqPlace *place,
+gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *sink, DqDestination *destination,
                                         GError **error);
 
 /* Calls @use with @buffer as a record. Device memory stays in place only if @may_use_gpu. */

@@ -39,12 +39,12 @@ static gboolean has_few_brackets(const char *text) {
 }
 
 /* As in `playbin video-sink="queue ! fakesink"`. */
-static gboolean read_elements(const DqSetting *setting, GValue *value, DqFindings *findings) {
+static gboolean read_elements(const DqSetting *setting, GValue *value, DqDiagnostics *diagnostics) {
   if (setting->has_variable)
-    return dq_findings_error(findings, setting->line,
-                             "%s describes elements, so a variable in it would become syntax. "
-                             "Write it out.",
-                             setting->name);
+    return dq_diagnostics_error(diagnostics, setting->line,
+                                "%s describes elements, so a variable in it would become syntax. "
+                                "Write it out.",
+                                setting->name);
   g_autofree char *text = unquote(setting->value);
   g_autoptr(GError) error = NULL;
   g_autoptr(GstElement) made =
@@ -58,9 +58,9 @@ static gboolean read_elements(const DqSetting *setting, GValue *value, DqFinding
   if (made)
     gst_object_ref_sink(made);
   if (!made || error || !g_type_is_a(G_OBJECT_TYPE(made), G_VALUE_TYPE(value)))
-    return dq_findings_error(findings, setting->line, "%s cannot be \"%.200s\": %s.", setting->name,
-                             setting->value,
-                             error ? error->message : "that is no element of the right kind");
+    return dq_diagnostics_error(diagnostics, setting->line, "%s cannot be \"%.200s\": %s.",
+                                setting->name, setting->value,
+                                error ? error->message : "that is no element of the right kind");
   g_value_set_object(value, made);
   return TRUE;
 }
@@ -68,7 +68,7 @@ static gboolean read_elements(const DqSetting *setting, GValue *value, DqFinding
 /* Takes what only GStreamer's own reading does, such as `max`. That wraps a number that does not
  * fit: -1 is the usual way to give other elements the largest, and a mistake with ours. */
 static gboolean read_as_gstreamer(GParamSpec *spec, const DqSetting *setting, gboolean is_own,
-                                  GValue *value, DqFindings *findings) {
+                                  GValue *value, DqDiagnostics *diagnostics) {
   g_autofree char *text =
       setting->has_variable ? g_strdup(setting->value) : unquote(setting->value);
   const gboolean is_number = spec->value_type >= G_TYPE_INT && spec->value_type <= G_TYPE_UINT64 &&
@@ -80,15 +80,16 @@ static gboolean read_as_gstreamer(GParamSpec *spec, const DqSetting *setting, gb
   if (!result || g_str_equal(result, text + (*text == '+')))
     return TRUE;
   if (!is_own)
-    dq_findings_note(findings, setting->line, "%s=%s is read as %s.", spec->name, text, result);
+    dq_diagnostics_note(diagnostics, setting->line, "%s=%s is read as %s.", spec->name, text,
+                        result);
   return !is_own;
 }
 
 /* The property that @setting names, with an unset @value set for it; or NULL. */
 static GParamSpec *read_setting(GObjectClass *klass, const char *owner, const DqSetting *setting,
-                                gboolean is_own, GValue *value, DqFindings *findings) {
-  g_auto(DqFindings) unreported = {0};
-  dq_findings_init(&unreported, findings->path);
+                                gboolean is_own, GValue *value, DqDiagnostics *diagnostics) {
+  g_auto(DqDiagnostics) unreported = {0};
+  dq_diagnostics_init(&unreported, diagnostics->path);
   GParamSpec *spec = gst_daqiri_read_value(klass, owner, setting, value, &unreported);
   if (spec)
     return spec;
@@ -97,12 +98,12 @@ static GParamSpec *read_setting(GObjectClass *klass, const char *owner, const Dq
   if (spec && spec->flags & G_PARAM_WRITABLE) {
     g_value_init(value, spec->value_type);
     if (g_type_is_a(spec->value_type, GST_TYPE_ELEMENT))
-      return read_elements(setting, value, findings) ? spec : NULL;
-    if (read_as_gstreamer(spec, setting, is_own, value, findings))
+      return read_elements(setting, value, diagnostics) ? spec : NULL;
+    if (read_as_gstreamer(spec, setting, is_own, value, diagnostics))
       return spec;
     g_value_unset(value);
   }
-  return gst_daqiri_read_value(klass, owner, setting, value, findings);
+  return gst_daqiri_read_value(klass, owner, setting, value, diagnostics);
 }
 
 static gboolean is_construct_only(GObjectClass *klass, const DqSetting *setting) {
@@ -111,14 +112,14 @@ static gboolean is_construct_only(GObjectClass *klass, const DqSetting *setting)
 }
 
 static GstElement *construct(GstElementFactory *factory, GObjectClass *klass, const DqItem *item,
-                             DqFindings *findings) {
+                             DqDiagnostics *diagnostics) {
   g_autofree const char **names = g_new0(const char *, item->settings->len + 1);
   g_autofree GValue *values = g_new0(GValue, item->settings->len + 1);
   guint count = 0;
   for (guint i = 0; i < item->settings->len; i++) {
     const DqSetting *setting = dq_item_setting(item, i);
     if (is_construct_only(klass, setting) &&
-        read_setting(klass, item->text, setting, FALSE, &values[count], findings))
+        read_setting(klass, item->text, setting, FALSE, &values[count], diagnostics))
       names[count++] = setting->name;
     else
       g_value_unset(&values[count]);
@@ -127,46 +128,47 @@ static GstElement *construct(GstElementFactory *factory, GObjectClass *klass, co
   while (count)
     g_value_unset(&values[--count]);
   if (!element)
-    dq_findings_error(findings, item->line, "%s cannot be made. GST_DEBUG=2 may show why.",
-                      item->text);
+    dq_diagnostics_error(diagnostics, item->line, "%s cannot be made. GST_DEBUG=2 may show why.",
+                         item->text);
   return element;
 }
 
 static void set_property(GObject *object, const char *owner, const DqSetting *setting,
-                         DqFindings *findings) {
+                         DqDiagnostics *diagnostics) {
   g_auto(GValue) value = G_VALUE_INIT;
   const gboolean is_own = GST_IS_ELEMENT(object) &&
                           gst_daqiri_is_own_factory(gst_element_get_factory(GST_ELEMENT(object)));
   const GParamSpec *spec =
-      read_setting(G_OBJECT_GET_CLASS(object), owner, setting, is_own, &value, findings);
+      read_setting(G_OBJECT_GET_CLASS(object), owner, setting, is_own, &value, diagnostics);
   if (spec)
     g_object_set_property(object, spec->name, &value);
 }
 
 static void load_preset(GstElement *element, const DqItem *item, const DqSetting *setting,
-                        DqFindings *findings) {
+                        DqDiagnostics *diagnostics) {
   if (!GST_IS_PRESET(element) || !gst_preset_load_preset(GST_PRESET(element), setting->value))
-    dq_findings_error(findings, setting->line, "%s has no preset \"%s\".", item->text,
-                      setting->value);
+    dq_diagnostics_error(diagnostics, setting->line, "%s has no preset \"%s\".", item->text,
+                         setting->value);
 }
 
 GstElement *gst_daqiri_create_element(GstElementFactory *factory, const DqItem *item,
-                                      DqFindings *findings) {
+                                      DqDiagnostics *diagnostics) {
   g_autoptr(GTypeClass) klass = g_type_class_ref(gst_element_factory_get_element_type(factory));
-  GstElement *element = construct(factory, G_OBJECT_CLASS(klass), item, findings);
+  GstElement *element = construct(factory, G_OBJECT_CLASS(klass), item, diagnostics);
   for (guint i = 0; element && i < item->settings->len; i++) {
     const DqSetting *setting = dq_item_setting(item, i);
     if (g_str_equal(setting->name, "@preset"))
-      load_preset(element, item, setting, findings);
+      load_preset(element, item, setting, diagnostics);
     else if (!strstr(setting->name, "::") && !g_str_equal(setting->name, "name") &&
              !is_construct_only(G_OBJECT_CLASS(klass), setting))
-      set_property(G_OBJECT(element), item->text, setting, findings);
+      set_property(G_OBJECT(element), item->text, setting, diagnostics);
   }
   return element;
 }
 
 /* Returns whether the child is there, and has that property. */
-static gboolean set_child(GstElement *element, const DqSetting *setting, DqFindings *findings) {
+static gboolean set_child(GstElement *element, const DqSetting *setting,
+                          DqDiagnostics *diagnostics) {
   g_autoptr(GObject) child = NULL;
   GParamSpec *spec = NULL;
   if (!GST_IS_CHILD_PROXY(element) ||
@@ -175,10 +177,10 @@ static gboolean set_child(GstElement *element, const DqSetting *setting, DqFindi
   DqSetting plain = *setting;
   plain.name = (char *)spec->name;
   if (spec->flags & G_PARAM_CONSTRUCT_ONLY || g_str_equal(spec->name, "name"))
-    dq_findings_error(findings, setting->line, "%s cannot be changed. Leave it out.",
-                      setting->name);
+    dq_diagnostics_error(diagnostics, setting->line, "%s cannot be changed. Leave it out.",
+                         setting->name);
   else
-    set_property(child, GST_OBJECT_NAME(element), &plain, findings);
+    set_property(child, GST_OBJECT_NAME(element), &plain, diagnostics);
   return TRUE;
 }
 
@@ -202,21 +204,21 @@ static void release_delayed(gpointer delayed, GClosure *closure) {
 }
 
 static void retry_delayed(DelayedSetting *delayed) {
-  g_auto(DqFindings) findings = {0};
-  dq_findings_init(&findings, delayed->path);
+  g_auto(DqDiagnostics) diagnostics = {0};
+  dq_diagnostics_init(&diagnostics, delayed->path);
   if (g_atomic_int_get(&delayed->is_done) ||
-      !set_child(delayed->element, &delayed->setting, &findings))
+      !set_child(delayed->element, &delayed->setting, &diagnostics))
     return;
   g_atomic_int_set(&delayed->is_done, TRUE);
-  g_autofree char *fault = dq_findings_text(&findings, findings.errors);
+  g_autofree char *fault = dq_diagnostics_text(&diagnostics, diagnostics.errors);
   if (fault)
     GST_ELEMENT_ERROR(delayed->element, RESOURCE, SETTINGS, ("%s", fault), (NULL));
 }
 
-static void delay(GstElement *element, const DqSetting *setting, DqFindings *findings) {
+static void delay(GstElement *element, const DqSetting *setting, DqDiagnostics *diagnostics) {
   DelayedSetting *delayed = g_atomic_rc_box_new(DelayedSetting);
-  *delayed =
-      (DelayedSetting){.element = element, .setting = *setting, .path = g_strdup(findings->path)};
+  *delayed = (DelayedSetting){
+      .element = element, .setting = *setting, .path = g_strdup(diagnostics->path)};
   delayed->setting.name = g_strdup(setting->name);
   delayed->setting.value = g_strdup(setting->value);
   g_signal_connect_data(element, "child-added", G_CALLBACK(retry_delayed), delayed, release_delayed,
@@ -224,9 +226,9 @@ static void delay(GstElement *element, const DqSetting *setting, DqFindings *fin
   if (GST_IS_BIN(element))
     g_signal_connect_data(element, "deep-element-added", G_CALLBACK(retry_delayed),
                           g_atomic_rc_box_acquire(delayed), release_delayed, G_CONNECT_SWAPPED);
-  dq_findings_note(findings, setting->line,
-                   "%s has no child for %s yet. That has no effect unless one appears.",
-                   GST_OBJECT_NAME(element), setting->name);
+  dq_diagnostics_note(diagnostics, setting->line,
+                      "%s has no child for %s yet. That has no effect unless one appears.",
+                      GST_OBJECT_NAME(element), setting->name);
 }
 
 /* A bin in brackets has all its children, and a child that is there has all its properties. */
@@ -239,19 +241,19 @@ static gboolean may_appear(GstElement *element, const DqItem *item, const DqSett
 }
 
 void gst_daqiri_set_children(GstElement *element, DqItem *item, gboolean is_last,
-                             DqFindings *findings) {
+                             DqDiagnostics *diagnostics) {
   for (guint i = 0; i < item->settings->len;) {
     const DqSetting *setting = dq_item_setting(item, i);
     const gboolean is_for_child = strstr(setting->name, "::") != NULL;
-    if (is_for_child && set_child(element, setting, findings)) {
+    if (is_for_child && set_child(element, setting, diagnostics)) {
       g_array_remove_index(item->settings, i);
       continue;
     }
     if (is_for_child && is_last && may_appear(element, item, setting))
-      delay(element, setting, findings);
+      delay(element, setting, diagnostics);
     else if (is_for_child && is_last)
-      dq_findings_error(findings, setting->line, "%s has no child with the property %s.",
-                        item->text, setting->name);
+      dq_diagnostics_error(diagnostics, setting->line, "%s has no child with the property %s.",
+                           item->text, setting->name);
     i++;
   }
 }

@@ -13,9 +13,9 @@ gboolean gst_daqiri_is_own_factory(GstElementFactory *factory);
 /* A floating element with all settings of @item but its name and those of its children, or NULL.
  * @factory must be loaded. */
 GstElement *gst_daqiri_create_element(GstElementFactory *factory, const DqItem *item,
-                                      DqFindings *findings);
+                                      DqDiagnostics *diagnostics);
 
 /* Applies the settings of the form CHILD::NAME, and takes them out of @item. Those whose child is
  * not there stay; or with @is_last, they are applied when it appears. */
 void gst_daqiri_set_children(GstElement *element, DqItem *item, gboolean is_last,
-                             DqFindings *findings);
+                             DqDiagnostics *diagnostics);

@@ -7,15 +7,15 @@
 #define MOST_BRACKETS 256
 
 static void refuse_name(GObjectClass *klass, const char *owner, const DqSetting *setting,
-                        DqFindings *findings) {
+                        DqDiagnostics *diagnostics) {
   guint count;
   g_autofree GParamSpec **specs = g_object_class_list_properties(klass, &count);
   g_autofree const char **names = g_new0(const char *, count + 1);
   for (guint i = 0; i < count; i++)
     names[i] = specs[i]->name;
   g_autofree char *hint = dq_suggest(setting->name, names);
-  dq_findings_error(findings, setting->line, "%s has no property \"%s\".%s", owner, setting->name,
-                    *hint ? hint : " gst-inspect-1.0 lists them.");
+  dq_diagnostics_error(diagnostics, setting->line, "%s has no property \"%s\".%s", owner,
+                       setting->name, *hint ? hint : " gst-inspect-1.0 lists them.");
 }
 
 static gboolean is_whole(GType type) {
@@ -74,17 +74,17 @@ static char *describe(GParamSpec *spec) {
 }
 
 GParamSpec *gst_daqiri_read_value(GObjectClass *klass, const char *owner, const DqSetting *setting,
-                                  GValue *value, DqFindings *findings) {
+                                  GValue *value, DqDiagnostics *diagnostics) {
   GParamSpec *spec = g_object_class_find_property(klass, setting->name);
   if (!spec) {
-    refuse_name(klass, owner, setting, findings);
+    refuse_name(klass, owner, setting, diagnostics);
   } else if (!(spec->flags & G_PARAM_WRITABLE) || spec->flags & G_PARAM_CONSTRUCT_ONLY) {
-    dq_findings_error(findings, setting->line, "%s of %s can only be read. Leave it out.",
-                      spec->name, owner);
+    dq_diagnostics_error(diagnostics, setting->line, "%s of %s can only be read. Leave it out.",
+                         spec->name, owner);
   } else if (!convert(setting->value, spec, g_value_init(value, spec->value_type))) {
     g_autofree char *wanted = describe(spec);
-    dq_findings_error(findings, setting->line, "%s cannot be \"%.200s\". Give %s.", spec->name,
-                      setting->value, wanted);
+    dq_diagnostics_error(diagnostics, setting->line, "%s cannot be \"%.200s\". Give %s.",
+                         spec->name, setting->value, wanted);
   } else {
     return spec;
   }

@@ -9,4 +9,4 @@
 
 /* The property that @setting names, with an unset @value set for it; or NULL. @owner is a name. */
 GParamSpec *gst_daqiri_read_value(GObjectClass *klass, const char *owner, const DqSetting *setting,
-                                  GValue *value, DqFindings *findings);
+                                  GValue *value, DqDiagnostics *diagnostics);

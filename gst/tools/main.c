@@ -61,17 +61,17 @@ static int check(char **words, const Options *options) {
 }
 
 static int convert(char **words, const Options *options) {
-  g_auto(DqFindings) findings = {0};
+  g_auto(DqDiagnostics) diagnostics = {0};
   if (!dq_config_is_named_so(words[0])) {
     fprintf(stderr,
             "%s: convert takes DAQIRI's configuration, in a file that ends in .yaml or .yml.\n",
             words[0]);
     return EXIT_FAILURE;
   }
-  dq_findings_init(&findings, words[0]);
+  dq_diagnostics_init(&diagnostics, words[0]);
   g_autoptr(GstElement) checked = load(words[0], NULL);
-  g_autofree char *text = checked ? dq_findings_read_file(&findings) : NULL;
-  g_autoptr(DqConfig) config = text ? dq_config_read(text, &findings) : NULL;
+  g_autofree char *text = checked ? dq_diagnostics_read_file(&diagnostics) : NULL;
+  g_autoptr(DqConfig) config = text ? dq_config_read(text, &diagnostics) : NULL;
   if (!config)
     return EXIT_FAILURE;
   g_autoptr(GPtrArray) items = dq_config_to_items(config);

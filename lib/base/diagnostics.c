@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#define MOST_FINDINGS 100
+#define MOST_DIAGNOSTICS 100
 #define MOST_LETTERS 1000
 #define LONGEST_NAME 63
 
@@ -17,14 +17,14 @@ static void clear_finding(gpointer finding) {
   g_free(((Finding *)finding)->text);
 }
 
-void dq_findings_init(DqFindings *self, const char *path) {
-  *self = (DqFindings){path, g_array_new(FALSE, FALSE, sizeof(Finding)),
-                       g_array_new(FALSE, FALSE, sizeof(Finding))};
+void dq_diagnostics_init(DqDiagnostics *self, const char *path) {
+  *self = (DqDiagnostics){path, g_array_new(FALSE, FALSE, sizeof(Finding)),
+                          g_array_new(FALSE, FALSE, sizeof(Finding))};
   g_array_set_clear_func(self->errors, clear_finding);
   g_array_set_clear_func(self->notes, clear_finding);
 }
 
-void dq_findings_clear(DqFindings *self) {
+void dq_diagnostics_clear(DqDiagnostics *self) {
   g_clear_pointer(&self->errors, g_array_unref);
   g_clear_pointer(&self->notes, g_array_unref);
 }
@@ -41,11 +41,11 @@ static void add(GArray *list, guint line, gboolean once, const char *format, va_
     if ((once || old->line == line) && g_str_equal(old->text, valid))
       return;
   }
-  if (list->len < MOST_FINDINGS)
+  if (list->len < MOST_DIAGNOSTICS)
     g_array_append_vals(list, &(Finding){line, g_steal_pointer(&valid)}, 1);
 }
 
-gboolean dq_findings_error(DqFindings *self, guint line, const char *format, ...) {
+gboolean dq_diagnostics_error(DqDiagnostics *self, guint line, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   add(self->errors, line, FALSE, format, arguments);
@@ -53,7 +53,7 @@ gboolean dq_findings_error(DqFindings *self, guint line, const char *format, ...
   return FALSE;
 }
 
-void dq_findings_note(DqFindings *self, guint line, const char *format, ...) {
+void dq_diagnostics_note(DqDiagnostics *self, guint line, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   add(self->notes, line, TRUE, format, arguments);
@@ -64,7 +64,7 @@ static int compare_lines(gconstpointer a, gconstpointer b) {
   return (int)((const Finding *)a)->line - (int)((const Finding *)b)->line;
 }
 
-char *dq_findings_text(const DqFindings *self, GArray *which) {
+char *dq_diagnostics_text(const DqDiagnostics *self, GArray *which) {
   g_autofree char *path = g_filename_display_name(self->path);
   GString *text = g_string_new(NULL);
   g_array_sort(which, compare_lines);
@@ -78,25 +78,25 @@ char *dq_findings_text(const DqFindings *self, GArray *which) {
   return g_string_free(text, which->len == 0);
 }
 
-gboolean dq_findings_pass(const DqFindings *self, GError **error) {
-  g_autofree char *text = dq_findings_text(self, self->errors);
+gboolean dq_diagnostics_pass(const DqDiagnostics *self, GError **error) {
+  g_autofree char *text = dq_diagnostics_text(self, self->errors);
   return !text || dq_refuse(error, "%s", text);
 }
 
 /* It may be a pipe, or a device without end. */
-static gboolean read_bytes(DqFindings *self, char *bytes, gsize *size) {
+static gboolean read_bytes(DqDiagnostics *self, char *bytes, gsize *size) {
   FILE *file = fopen(self->path, "re");
   *size = file ? fread(bytes, 1, DQ_MAX_SETUP_SIZE + 1, file) : 0;
   const int problem = !file || ferror(file) ? errno : 0;
   g_clear_pointer(&file, fclose);
   if (problem)
-    return dq_findings_error(self, 0, "Cannot read it: %s.", g_strerror(problem));
+    return dq_diagnostics_error(self, 0, "Cannot read it: %s.", g_strerror(problem));
   return *size <= DQ_MAX_SETUP_SIZE ||
-         dq_findings_error(self, 0,
-                           "It is too large: the limit is 1 MiB. Give a .pipeline or .yaml file.");
+         dq_diagnostics_error(
+             self, 0, "It is too large: the limit is 1 MiB. Give a .pipeline or .yaml file.");
 }
 
-char *dq_findings_read_file(DqFindings *self) {
+char *dq_diagnostics_read_file(DqDiagnostics *self) {
   g_autofree char *bytes = g_malloc0(DQ_MAX_SETUP_SIZE + 2);
   const char *end;
   gsize size;
@@ -114,7 +114,7 @@ char *dq_findings_read_file(DqFindings *self) {
     text->str[kept++] = *letter == '\r' ? '\n' : *letter;
   }
   if (!is_valid)
-    dq_findings_error(self, lines, "This is not UTF-8 text. Save the file in that encoding.");
+    dq_diagnostics_error(self, lines, "This is not UTF-8 text. Save the file in that encoding.");
   return g_string_free(g_string_truncate(text, kept), !is_valid);
 }
 

@@ -11,7 +11,7 @@
 
 typedef struct {
   DqBackend backend;
-  DqMover converter, copier;
+  DqScatterKernel converter, copier;
   DqRegion *pages;
   DqFence *read[PAGES]; /* The GPU is done with the page after this. */
   guint page, used;
@@ -20,7 +20,7 @@ typedef struct {
 /* The wait bounds how far the host runs ahead of the GPU. A failure shows on the stream. */
 static DqMove *take_list(Cuda *cuda, guint count) {
   if (cuda->used + count > PAGE_MOVES) {
-    cuda->read[cuda->page] = dq_stream_mark(cuda->backend.stream);
+    cuda->read[cuda->page] = dq_stream_record_event(cuda->backend.stream);
     cuda->page = (cuda->page + 1) % PAGES;
     cuda->used = 0;
     dq_fence_wait(cuda->read[cuda->page], NULL);
@@ -31,7 +31,8 @@ static DqMove *take_list(Cuda *cuda, guint count) {
   return list;
 }
 
-static void launch(Cuda *cuda, const DqMover *mover, const DqMove *moves, guint count, guint size) {
+static void launch(Cuda *cuda, const DqScatterKernel *scatter, const DqMove *moves, guint count,
+                   guint size) {
   DqMove *list = take_list(cuda, count);
   guintptr addresses = 0;
   for (guint i = 0; i < count; i++) {
@@ -39,7 +40,7 @@ static void launch(Cuda *cuda, const DqMover *mover, const DqMove *moves, guint 
     addresses |= (guintptr)moves[i].to;
   }
   dq_streaming_finish();
-  dq_mover_launch(mover, cuda->backend.stream, list, count, size, addresses % 16 == 0);
+  dq_scatter_kernel_launch(scatter, cuda->backend.stream, list, count, size, addresses % 16 == 0);
 }
 
 static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
@@ -67,8 +68,8 @@ DqBackend *dq_cuda_backend_new(DqGpu *gpu, const DqConversion *conversion, GErro
                               .free = free_cuda,
                               .batch = BATCH,
                               .memory = {DQ_MEMORY_DEVICE, -1, gpu}};
-  if (dq_mover_init(&cuda->converter, gpu, conversion, error) &&
-      dq_mover_init(&cuda->copier, gpu, &(DqConversion){.bits = 8}, error))
+  if (dq_scatter_kernel_init(&cuda->converter, gpu, conversion, error) &&
+      dq_scatter_kernel_init(&cuda->copier, gpu, &(DqConversion){.bits = 8}, error))
     cuda->pages = dq_region_new(pinned, sizeof(DqMove) * PAGES * PAGE_MOVES, error);
   if (cuda->pages)
     cuda->backend.stream = dq_stream_new(gpu, error);

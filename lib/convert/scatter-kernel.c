@@ -18,15 +18,16 @@ static char *name_kernel(const DqConversion *how) {
                          how->wide ? "double" : "float");
 }
 
-gboolean dq_mover_init(DqMover *mover, DqGpu *gpu, const DqConversion *how, GError **error) {
+gboolean dq_scatter_kernel_init(DqScatterKernel *scatter, DqGpu *gpu, const DqConversion *how,
+                                GError **error) {
   g_autofree char *name = name_kernel(how);
-  mover->how = *how;
-  return dq_gpu_find_kernel(gpu, dq_convert_fatbin, name, &mover->kernel, error);
+  scatter->how = *how;
+  return dq_gpu_find_kernel(gpu, dq_convert_fatbin, name, &scatter->kernel, error);
 }
 
-void dq_mover_launch(const DqMover *mover, DqStream *stream, const DqMove *moves, guint count,
-                     guint size, gboolean aligned) {
-  DqMoveLaunch launch = {.out_size = dq_conversion_size(&mover->how, size), .how = mover->how};
+void dq_scatter_kernel_launch(const DqScatterKernel *scatter, DqStream *stream, const DqMove *moves,
+                              guint count, guint size, gboolean aligned) {
+  DqMoveLaunch launch = {.out_size = dq_conversion_size(&scatter->how, size), .how = scatter->how};
   launch.chunks = (launch.out_size + (aligned ? 15 : 30)) / 16;
   launch.shift = 31 + (launch.chunks > 1 ? g_bit_storage(launch.chunks - 1) : 0);
   launch.reciprocal = (((guint64)1 << launch.shift) + launch.chunks - 1) / launch.chunks;
@@ -34,7 +35,7 @@ void dq_mover_launch(const DqMover *mover, DqStream *stream, const DqMove *moves
     guint part = MIN(count - done, (G_MAXINT32 - BLOCK_CHUNKS) / launch.chunks);
     launch.moves = moves + done;
     launch.total = part * launch.chunks;
-    dq_stream_launch(stream, mover->kernel, (launch.total + BLOCK_CHUNKS - 1) / BLOCK_CHUNKS,
+    dq_stream_launch(stream, scatter->kernel, (launch.total + BLOCK_CHUNKS - 1) / BLOCK_CHUNKS,
                      &launch);
     done += part;
   }

@@ -8,11 +8,12 @@
 typedef struct {
   gpointer kernel;
   DqConversion how;
-} DqMover;
+} DqScatterKernel;
 
-gboolean dq_mover_init(DqMover *mover, DqGpu *gpu, const DqConversion *how, GError **error);
+gboolean dq_scatter_kernel_init(DqScatterKernel *scatter, DqGpu *gpu, const DqConversion *how,
+                                GError **error);
 
 /* Queues @count moves of @size input bytes each. The GPU reads @moves when it gets to them.
  * @aligned promises that every slot starts at a multiple of 16. */
-void dq_mover_launch(const DqMover *mover, DqStream *stream, const DqMove *moves, guint count,
-                     guint size, gboolean aligned);
+void dq_scatter_kernel_launch(const DqScatterKernel *scatter, DqStream *stream, const DqMove *moves,
+                              guint count, guint size, gboolean aligned);

@@ -17,7 +17,7 @@ static void clear_burst(gpointer data) {
   DqBurst *burst = data;
   dq_burst_set_owner(burst, NULL, NULL);
   dq_fence_unref(burst->ready);
-  g_clear_pointer(&burst->twin, dq_burst_unref);
+  g_clear_pointer(&burst->host_copy, dq_burst_unref);
   g_clear_pointer(&burst->ends, g_array_unref);
   g_free(burst->heads);
   g_atomic_rc_box_release(burst->packets);

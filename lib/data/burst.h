@@ -70,11 +70,11 @@ typedef struct DqBurst {
   DqFence *ready;       /* Device memory is valid after this. Owned. */
 
   /* Header/data split: each payload in device memory begins again in host memory, for at least
-   * @head_size bytes, so that fields can be read without the GPU. Owned, like @twin, which may hold
-   * those bytes. */
+   * @head_size bytes, so that fields can be read without the GPU. Owned, like @host_copy, which may
+   * hold those bytes. */
   const guint8 **heads;
   guint head_size;
-  struct DqBurst *twin;
+  struct DqBurst *host_copy;
 
   /* Called with @owner by the last unref, on any thread. An engine whose packets go back to a NIC
    * puts them on a return list here. */

@@ -66,7 +66,7 @@ static gboolean check_type(const DqFrameType *type, GError **error) {
 
 gpointer dq_tensor_export(const DqBytes *bytes, const DqFrameType *type, gpointer queue,
                           GError **error) {
-  if (!check_type(type, error) || !dq_fence_hold_back(bytes->ready, queue, error))
+  if (!check_type(type, error) || !dq_fence_wait_in_stream(bytes->ready, queue, error))
     return NULL;
   Tensor *self = g_new0(Tensor, 1);
   self->bytes = *bytes;

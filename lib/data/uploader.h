@@ -6,16 +6,16 @@
 #include "data/burst-allocator.h"
 
 typedef struct {
-  DqArena *arena; /* To fill bursts in. */
-  DqArena *device_arena;
+  DqBurstAllocator *allocator; /* To fill bursts in. */
+  DqBurstAllocator *device_allocator;
   DqStream *upload;
   gboolean keeps_heads; /* Of the bursts that it uploads. */
-} DqStore;
+} DqUploader;
 
-/* The arguments are an arena's. @report also gets the labels that name the path. */
-gboolean dq_store_init(DqStore *store, DqMemory memory, guint64 size, gint64 patience,
-                       DqReport *report, DqWaker *waker, GError **error);
-void dq_store_clear(DqStore *store);
+/* The arguments are a burst allocator's. @report also gets the labels that name the path. */
+gboolean dq_uploader_init(DqUploader *uploader, DqMemory memory, guint64 size, gint64 timeout,
+                          DqReport *report, DqWaker *waker, GError **error);
+void dq_uploader_clear(DqUploader *uploader);
 
 /* Seals @burst, or replaces it by its sealed copy. After DQ_INTERRUPTED, call it again. */
-DqStatus dq_store_seal(DqStore *store, DqBurst **burst, GError **error);
+DqStatus dq_uploader_seal(DqUploader *uploader, DqBurst **burst, GError **error);

@@ -81,7 +81,7 @@ static gboolean choose_source(DqRoute *route, const char *name, const char *text
           dq_refuse(error, "%s=%s and its destination mix IPv4 and IPv6. Use one.", name, text));
 }
 
-static gboolean plan_inner(DqEnvelopePlan *plan, const DqTxSettings *settings,
+static gboolean plan_inner(DqHeaderTemplatePlan *plan, const DqTxSettings *settings,
                            const DqLinkIdentity *link, GError **error) {
   DqRoute *route = &plan->inner;
   gboolean given = dq_text_is_set(settings->destination);
@@ -125,7 +125,7 @@ static gboolean get_number(GHashTable *pairs, const char *key, guint64 max, guin
          dq_refuse(error, "%s=%s is out of range. Give a number from 0 to %lu.", key, text, max);
 }
 
-static gboolean plan_vlan(DqEnvelopePlan *plan, const char *text, GError **error) {
+static gboolean plan_vlan(DqHeaderTemplatePlan *plan, const char *text, GError **error) {
   g_autofree char *first = NULL;
   g_autoptr(GHashTable) pairs =
       parse_pairs("vlan", text, &first, (const char *[]){"pcp", "dei", "ethertype", NULL}, error);
@@ -160,8 +160,8 @@ static gboolean plan_outer(DqRoute *route, GHashTable *pairs, const DqLinkIdenti
          choose_source(route, "outer-src", from, link, error);
 }
 
-static gboolean plan_tunnel(DqEnvelopePlan *plan, const char *text, const DqLinkIdentity *link,
-                            char **inner_mac, GError **error) {
+static gboolean plan_tunnel(DqHeaderTemplatePlan *plan, const char *text,
+                            const DqLinkIdentity *link, char **inner_mac, GError **error) {
   static const char *const keys[] = {"tunnel-id", "outer-src", "outer-dst", "inner-mac", NULL};
   g_autofree char *kind = NULL;
   g_autoptr(GHashTable) pairs = parse_pairs("tunnel", text, &kind, keys, error);
@@ -200,11 +200,11 @@ static gboolean plan_macs(DqRoute *route, const DqTxSettings *settings, const Dq
                    settings->link.uri);
 }
 
-gboolean dq_addressing_plan(DqEnvelopePlan *plan, const DqTxSettings *settings,
+gboolean dq_addressing_plan(DqHeaderTemplatePlan *plan, const DqTxSettings *settings,
                             const DqLinkIdentity *link, GError **error) {
   g_autofree char *inner_mac = NULL;
-  *plan =
-      (DqEnvelopePlan){.ethertype = settings->ethertype, .ttl = settings->ttl ? settings->ttl : 64};
+  *plan = (DqHeaderTemplatePlan){.ethertype = settings->ethertype,
+                                 .ttl = settings->ttl ? settings->ttl : 64};
   if (!plan_inner(plan, settings, link, error) ||
       (dq_text_is_set(settings->vlan) && !plan_vlan(plan, settings->vlan, error)) ||
       (dq_text_is_set(settings->tunnel) &&

@@ -15,5 +15,5 @@ typedef struct {
 
 #define DQ_NO_DESTINATION "%s needs to know where packets go. Set destination=ADDRESS:PORT."
 
-gboolean dq_addressing_plan(DqEnvelopePlan *plan, const DqTxSettings *settings,
+gboolean dq_addressing_plan(DqHeaderTemplatePlan *plan, const DqTxSettings *settings,
                             const DqLinkIdentity *link, GError **error);

@@ -105,7 +105,7 @@ gboolean dq_admission_decide(DqDissector *dissector, DqDissected *frame,
   }
   /* The packets that will decide about this one must not pass the validator by. */
   if (verdict == DQ_VERDICT_WAIT && dissector->known.flows)
-    dq_known_flows_clear(&dissector->known);
+    dq_flow_cache_clear(&dissector->known);
   const DqEnds ends = dq_ends_of(&frame->outer);
   dq_hold_queue_add(&dissector->held, packet, &ends, &frame->doubts);
   return FALSE;

@@ -23,7 +23,7 @@ void dq_dissector_clear(DqDissector *dissector) {
   g_clear_pointer(&dissector->segment, g_byte_array_unref);
   g_clear_pointer(&dissector->validator, dq_validator_free);
   dq_merge_watch_clear(&dissector->merge_watch);
-  dq_known_flows_clear(&dissector->known);
+  dq_flow_cache_clear(&dissector->known);
 }
 
 static void count_lost_fragments(DqDissector *dissector, DqFragments *fragments) {
@@ -364,8 +364,8 @@ DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *pa
     tell_reading_back(dissector);
   if (frame.is_learnable && packet->data == wire->data + packet->header_length &&
       wire->readable == wire->wire_size)
-    dq_known_flows_add(&dissector->known, dissector->context->flows, wire->data, wire->vlan, packet,
-                       frame.expected);
+    dq_flow_cache_add(&dissector->known, dissector->context->flows, wire->data, wire->vlan, packet,
+                      frame.expected);
   return DQ_DISSECTED_PACKET;
 }
 

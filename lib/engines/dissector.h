@@ -14,7 +14,7 @@ typedef struct {
   DqFragments *fragments[2]; /* Outside and inside tunnels. */
   GByteArray *reframed;
   gboolean learns; /* Set it to have @known filled. */
-  DqKnownFlows known;
+  DqFlowCache known;
 
   DqValidator *validator;
   /* Set it if the engine takes the packets that @held releases, before it gives the next frame.
@@ -52,7 +52,7 @@ void dq_dissector_clear(DqDissector *dissector);
  * frame where it can be, and otherwise valid until the next call. */
 DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet);
 
-/* Whether dq_known_flows_find() may stand in for that, until the next call to the dissector. */
+/* Whether dq_flow_cache_find() may stand in for that, until the next call to the dissector. */
 gboolean dq_dissector_knows(const DqDissector *dissector);
 
 /* The same as dq_dissect() for a @packet from a socket, which is described by @tuple. It may be a

@@ -45,37 +45,37 @@ extern const char *const dq_tx_counters[];
 
 typedef struct DqRx DqRx;
 
-/* By this, a queue that ends gets the packets that the lanes of a shared port still hold for a
- * checksum's verdict. Both members are atomic. */
+/* By this, a queue that ends gets the packets that the poll threads of a shared port still hold for
+ * a checksum's verdict. Both members are atomic. */
 typedef struct {
-  int holding_lanes;
-  gint64 flush_until; /* Until then, lanes decide at once about all that they hold. */
+  int holding_pollers;
+  gint64 flush_until; /* Until then, poll threads decide at once about all that they hold. */
 } DqSharedHolds;
 
-/* Lent to a lane for its life. */
+/* Lent to a poll thread for its life. */
 typedef struct {
-  const DqFlows *flows; /* It may change between calls. */
-  DqMemory memory;      /* That bursts are to end up in. */
-  DqArena *arena;       /* For packets that are copied. */
+  const DqFlows *flows;        /* It may change between calls. */
+  DqMemory memory;             /* That bursts are to end up in. */
+  DqBurstAllocator *allocator; /* For packets that are copied. */
   DqReport *report;
   DqWaker *waker;
   guint64 queues; /* Bit q is set if queue q is expected. */
-  guint lane;
-  DqRx *first; /* Lane 0, for the others. */
+  guint poller;
+  DqRx *first; /* Poll thread 0, for the others. */
   gboolean keeps_truncated, verify_checksums;
   guint segment_size;
   DqSharedHolds *shared_holds; /* NULL unless the port is shared. */
 } DqRxContext;
 
-/* A lane: the part of a port that one thread polls. Engines extend it. */
+/* A poll thread: the part of a port that one thread polls. Engines extend it. */
 struct DqRx {
   /* Adds packets to @burst, and waits for nothing but memory. DQ_OK: call again. DQ_AGAIN: call
-   * again once @fd is readable or @due has come. DQ_FULL: call again with a new burst. Whatever it
-   * returns, the packets in @burst count. */
+   * again once @fd is readable or @deadline has come. DQ_FULL: call again with a new burst.
+   * Whatever it returns, the packets in @burst count. */
   DqStatus (*receive)(DqRx *rx, DqBurst *burst, GError **error);
   void (*close)(DqRx *rx);
   int fd;
-  gint64 due;
+  gint64 deadline;
 
   /* All the rest is optional. */
 
@@ -86,8 +86,8 @@ struct DqRx {
   void (*review)(DqRx *rx);
   /* Completes a burst that it has filled. */
   gboolean (*seal)(DqRx *rx, DqBurst *burst, GError **error);
-  /* On lane 0, from any one thread: hands the rules to the NIC, and says how much of them it took.
-   * If that is not all, it gives a lower-case clause to free in @why. */
+  /* On poll thread 0, from any one thread: hands the rules to the NIC, and says how much of them it
+   * took. If that is not all, it gives a lower-case clause to free in @why. */
   gboolean (*program)(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
                       GError **error);
 
@@ -97,7 +97,7 @@ struct DqRx {
   gboolean lossless; /* Its sender waits for it. */
   gboolean is_roomy; /* It loses nothing while it is left alone for 100 microseconds. */
   guint port;        /* The local port. */
-  guint lanes;       /* On lane 0: how many are to be opened, if more than one. */
+  guint pollers;     /* On poll thread 0: how many are to be opened, if more than one. */
   guint backlog; /* The most packets that can wait, where their times do not tell their arrival. */
   guint64 size, position; /* Of a file, in bytes. Atomic; 0 where not known. */
   gint64 lag;             /* How long after its arrival a packet may first be seen. */
@@ -107,14 +107,15 @@ struct DqRx {
 typedef struct DqTx DqTx;
 struct DqTx {
   /* Takes some of the @count packets from @first on without waiting, and says how many in @taken.
-   * It counts each as sent or dropped. DQ_AGAIN: call again once @fd has @events or @due has come.
+   * It counts each as sent or dropped. DQ_AGAIN: call again once @fd has @events or @deadline has
+   * come.
    */
   DqStatus (*send)(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                    GError **error);
   void (*close)(DqTx *tx);
   int fd;
   short events;
-  gint64 due;
+  gint64 deadline;
 
   /* All the rest is optional. */
 

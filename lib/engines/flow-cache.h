@@ -8,7 +8,7 @@
 #include "packet/checksum.h"
 #include "packet/parse.h"
 
-#define DQ_KNOWN_FLOW_BITS 8
+#define DQ_CACHED_FLOW_BITS 8
 
 typedef guint64 DqFlowWords __attribute__((vector_size(16), aligned(8)));
 
@@ -30,17 +30,17 @@ typedef struct {
   DqPacket packet; /* Each is like this one, but for its address and time. */
   DqExpectedChecksum expected;
   guint16 checksum;
-} DqKnownFlow;
+} DqCachedFlow;
 
 typedef struct {
   const DqFlows *flows; /* That the entries hold for. A reference, or NULL. */
-  DqKnownFlow entries[1 << DQ_KNOWN_FLOW_BITS];
-} DqKnownFlows;
+  DqCachedFlow entries[1 << DQ_CACHED_FLOW_BITS];
+} DqFlowCache;
 
-void dq_known_flows_clear(DqKnownFlows *known);
+void dq_flow_cache_clear(DqFlowCache *known);
 /* @flows have made @packet of this Ethernet frame. @vlan is a tag that the NIC took off. */
-void dq_known_flows_add(DqKnownFlows *known, const DqFlows *flows, const guint8 *frame, guint vlan,
-                        const DqPacket *packet, DqExpectedChecksum expected);
+void dq_flow_cache_add(DqFlowCache *known, const DqFlows *flows, const guint8 *frame, guint vlan,
+                       const DqPacket *packet, DqExpectedChecksum expected);
 
 /* @frame has at least DQ_PLAIN_IPV4_HEADERS bytes. */
 static inline DqFlowKey dq_flow_key_read(const guint8 *frame, guint vlan) {
@@ -60,13 +60,13 @@ static inline gboolean dq_flow_keys_equal(DqFlowKey a, DqFlowKey b) {
 
 static inline guint dq_flow_key_hash(DqFlowKey key) {
   return (key.words[1][0] * 0x9E3779B97F4A7C15 ^ key.words[1][1]) * 0xBF58476D1CE4E5B9 >>
-         (64 - DQ_KNOWN_FLOW_BITS);
+         (64 - DQ_CACHED_FLOW_BITS);
 }
 
 /* Or NULL. @last is the flow of the packet before, or any entry. */
-static inline const DqKnownFlow *dq_known_flows_find(const DqKnownFlows *known, const guint8 *frame,
+static inline const DqCachedFlow *dq_flow_cache_find(const DqFlowCache *known, const guint8 *frame,
                                                      guint size, guint vlan,
-                                                     const DqKnownFlow *last) {
+                                                     const DqCachedFlow *last) {
   if (size < DQ_PLAIN_IPV4_HEADERS)
     return NULL;
   const DqFlowKey key = dq_flow_key_read(frame, vlan);
@@ -79,13 +79,13 @@ static inline const DqKnownFlow *dq_known_flows_find(const DqKnownFlows *known, 
 }
 
 /* Sums a frame of a known flow, whose payload has @length bytes. */
-gboolean dq_known_flow_has_right_checksum(const guint8 *frame, guint length);
+gboolean dq_cached_flow_has_right_checksum(const guint8 *frame, guint length);
 
 /* Whether the checksum of a frame of @flow lets it pass. If not, the general path decides. */
-static inline gboolean dq_known_flow_accepts(const DqKnownFlow *flow, const guint8 *frame,
-                                             gboolean is_verified_by_nic) {
+static inline gboolean dq_cached_flow_accepts(const DqCachedFlow *flow, const guint8 *frame,
+                                              gboolean is_verified_by_nic) {
   if (flow->expected == DQ_EXPECT_RIGHT)
-    return is_verified_by_nic || dq_known_flow_has_right_checksum(frame, flow->packet.length);
+    return is_verified_by_nic || dq_cached_flow_has_right_checksum(frame, flow->packet.length);
   return dq_checksum_field(frame + DQ_PLAIN_IPV4_HEADERS - DQ_UDP_HEADER) == flow->checksum ||
          flow->expected == DQ_EXPECT_ANY;
 }

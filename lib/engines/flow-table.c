@@ -3,7 +3,7 @@
 
 #include "flow/syntax.h"
 
-static gboolean check_room(const DqRulebook *book, guint more, GError **error) {
+static gboolean check_room(const DqFlowTable *book, guint more, GError **error) {
   guint count = more;
   for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++)
     count += book->rules[queue] ? book->rules[queue]->len : 0;
@@ -12,7 +12,7 @@ static gboolean check_room(const DqRulebook *book, guint more, GError **error) {
                    DQ_MAX_FLOWS);
 }
 
-gboolean dq_rulebook_join(DqRulebook *book, const DqRxSettings *settings, GError **error) {
+gboolean dq_flow_table_join(DqFlowTable *book, const DqRxSettings *settings, GError **error) {
   g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(DqRule));
   const guint queue = settings->link.queue;
   if (!dq_rules_parse(rules, settings->flows, 0, queue, error) ||
@@ -24,7 +24,7 @@ gboolean dq_rulebook_join(DqRulebook *book, const DqRxSettings *settings, GError
   return TRUE;
 }
 
-void dq_rulebook_leave(DqRulebook *book, guint queue) {
+void dq_flow_table_leave(DqFlowTable *book, guint queue) {
   g_clear_pointer(&book->rules[queue], g_array_unref);
   book->takes_all &= ~((guint64)1 << queue);
   book->takes_rest &= ~((guint64)1 << queue);
@@ -37,8 +37,8 @@ static gboolean has_id(const GArray *rules, guint id) {
   return FALSE;
 }
 
-gboolean dq_rulebook_add(DqRulebook *book, guint queue, const char *text, guint *id,
-                         GError **error) {
+gboolean dq_flow_table_add(DqFlowTable *book, guint queue, const char *text, guint *id,
+                           GError **error) {
   g_autoptr(GArray) new = g_array_new(FALSE, FALSE, sizeof(DqRule));
   GArray *rules = book->rules[queue];
   /* Flow 0 is that of a queue without rules. */
@@ -55,7 +55,7 @@ gboolean dq_rulebook_add(DqRulebook *book, guint queue, const char *text, guint 
   return TRUE;
 }
 
-gboolean dq_rulebook_remove(DqRulebook *book, guint queue, guint id, GError **error) {
+gboolean dq_flow_table_remove(DqFlowTable *book, guint queue, guint id, GError **error) {
   GArray *rules = book->rules[queue];
   if (!has_id(rules, id))
     return dq_refuse(error, "No rule has the id %u. Give one from flows or from add-flow.", id);
@@ -65,7 +65,7 @@ gboolean dq_rulebook_remove(DqRulebook *book, guint queue, guint id, GError **er
   return TRUE;
 }
 
-DqFlows *dq_rulebook_compile(const DqRulebook *book) {
+DqFlows *dq_flow_table_compile(const DqFlowTable *book) {
   g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(DqRule));
   guint64 queues = 0;
   for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++) {

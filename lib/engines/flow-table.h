@@ -13,15 +13,15 @@ typedef struct {
   guint64 takes_all;            /* Bit q: the queue gave no rules at the start. */
   guint64 takes_rest;           /* Or it has isolate=false. */
   gboolean drop_all;
-} DqRulebook;
+} DqFlowTable;
 
-gboolean dq_rulebook_join(DqRulebook *book, const DqRxSettings *settings, GError **error);
-void dq_rulebook_leave(DqRulebook *book, guint queue);
+gboolean dq_flow_table_join(DqFlowTable *book, const DqRxSettings *settings, GError **error);
+void dq_flow_table_leave(DqFlowTable *book, guint queue);
 
 /* One rule, before the queue's others. */
-gboolean dq_rulebook_add(DqRulebook *book, guint queue, const char *text, guint *id,
-                         GError **error);
+gboolean dq_flow_table_add(DqFlowTable *book, guint queue, const char *text, guint *id,
+                           GError **error);
 /* All of the queue's rules with that id. */
-gboolean dq_rulebook_remove(DqRulebook *book, guint queue, guint id, GError **error);
+gboolean dq_flow_table_remove(DqFlowTable *book, guint queue, guint id, GError **error);
 
-DqFlows *dq_rulebook_compile(const DqRulebook *book);
+DqFlows *dq_flow_table_compile(const DqFlowTable *book);

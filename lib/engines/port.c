@@ -10,7 +10,7 @@
 #include "engines/software-queue.h"
 
 /* The longest that a port's thread gathers a burst. */
-#define LANE_TIMEOUT_US 1000
+#define POLLER_TIMEOUT_US 1000
 
 typedef struct Port Port;
 
@@ -24,7 +24,7 @@ struct DqQueue {
   guint number;
   DqReport *report;
   DqReceiver *receiver;
-  DqRx *inbox; /* On a shared port. The receiver owns it. */
+  DqRx *software_queue; /* On a shared port. The receiver owns it. */
   gboolean is_read;
 };
 
@@ -35,7 +35,7 @@ typedef struct {
   DqReport report;
   GThread *thread;
   int cpu_core; /* Atomic. */
-} Lane;
+} Poller;
 
 struct Port {
   char *name; /* NULL if it cannot be shared. */
@@ -43,16 +43,17 @@ struct Port {
   DqRxSettings settings; /* Of the first queue; its strings are not valid. */
   DqMemory memory;
   guint64 expected;
-  guint lane_count;
-  Lane lanes[DQ_MAX_QUEUES];
+  guint poller_count;
+  Poller pollers[DQ_MAX_QUEUES];
   DqWaker waker;
   DqSharedHolds holds;
   DqRx *first;
   char *groups; /* `multicast-groups` of the first queue, or NULL. */
 
-  DqRulebook book; /* Under the registry's lock, like all above. */
+  DqFlowTable book; /* Under the registry's lock, like all above. */
   gboolean explained;
-  GMutex lock; /* Of what follows, and of the lanes' threads. @queues changes under both locks. */
+  GMutex lock; /* Of what follows, and of the poll threads' threads. @queues changes under both
+                  locks. */
   gboolean ended;
   GError *failure;
   DqQueue *queues[DQ_MAX_QUEUES];
@@ -109,13 +110,14 @@ static void forward_notice(DqNoticeLevel level, const char *text, gpointer data)
   Port *port = data;
   DQ_LOCK(&port->lock);
   if (first_queue(port))
-    dq_inbox_notify(first_queue(port)->inbox, level, text);
+    dq_software_queue_notify(first_queue(port)->software_queue, level, text);
 }
 
 static gboolean offer(Port *port, guint number, DqBurst *burst, guint packets) {
   DQ_LOCK(&port->lock);
   DqQueue *queue = port->queues[number];
-  return !queue || dq_inbox_put(queue->inbox, burst, packets, !port->first->lossless);
+  return !queue ||
+         dq_software_queue_put(queue->software_queue, burst, packets, !port->first->lossless);
 }
 
 static void distribute(Port *port, DqBurst *burst) {
@@ -128,17 +130,17 @@ static void distribute(Port *port, DqBurst *burst) {
         return;
 }
 
-static gpointer run_lane(gpointer data) {
-  Lane *lane = data;
-  Port *port = lane->port;
+static gpointer run_poller(gpointer data) {
+  Poller *poller = data;
+  Port *port = poller->port;
   g_autoptr(GError) error = NULL;
   DqAffinity affinity = {0};
   DqStatus status = DQ_OK;
   while (status == DQ_OK) {
     g_autoptr(DqBurst) burst = NULL;
     status =
-        affinity.pinned || dq_affinity_pin(&affinity, g_atomic_int_get(&lane->cpu_core), &error)
-            ? dq_receiver_next(lane->receiver, &burst, &error)
+        affinity.pinned || dq_affinity_pin(&affinity, g_atomic_int_get(&poller->cpu_core), &error)
+            ? dq_receiver_next(poller->receiver, &burst, &error)
             : DQ_FAILED;
     if (burst)
       distribute(port, burst);
@@ -149,7 +151,7 @@ static gpointer run_lane(gpointer data) {
   port->ended = TRUE;
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
-      dq_inbox_end(port->queues[i]->inbox, error);
+      dq_software_queue_end(port->queues[i]->software_queue, error);
   return NULL;
 }
 
@@ -157,34 +159,34 @@ static gboolean is_shared(const Port *port) {
   return __builtin_popcountl(port->expected) > 1;
 }
 
-static gboolean open_lanes(Port *port, const DqRxSettings *given, DqRxContext context,
-                           GError **error) {
+static gboolean open_pollers(Port *port, const DqRxSettings *given, DqRxContext context,
+                             GError **error) {
   DqRxSettings settings = *given;
   settings.num_packets = settings.idle_eos_ms = 0;
-  settings.timeout_us = MIN(settings.timeout_us, LANE_TIMEOUT_US);
+  settings.timeout_us = MIN(settings.timeout_us, POLLER_TIMEOUT_US);
   context.waker = &port->waker;
   do {
-    Lane *lane = &port->lanes[port->lane_count];
-    *lane = (Lane){port, .cpu_core = -1};
-    dq_report_init(&lane->report, dq_rx_counters, forward_notice, port);
-    context.report = &lane->report;
+    Poller *poller = &port->pollers[port->poller_count];
+    *poller = (Poller){port, .cpu_core = -1};
+    dq_report_init(&poller->report, dq_rx_counters, forward_notice, port);
+    context.report = &poller->report;
     context.first = port->first;
-    context.lane = port->lane_count++;
-    lane->receiver = dq_receiver_new(&settings, &context, port->engine, NULL, error);
-    if (!lane->receiver)
+    context.poller = port->poller_count++;
+    poller->receiver = dq_receiver_new(&settings, &context, port->engine, NULL, error);
+    if (!poller->receiver)
       return FALSE;
-    port->first = dq_receiver_rx(port->lanes[0].receiver);
-  } while (port->lane_count < port->first->lanes);
+    port->first = dq_receiver_rx(port->pollers[0].receiver);
+  } while (port->poller_count < port->first->pollers);
   return TRUE;
 }
 
 static void close_port(Port *port) {
   ports = g_list_remove(ports, port);
   dq_waker_raise(&port->waker, DQ_WAKE_UNLOCK);
-  for (guint i = port->lane_count; i-- > 0;) {
-    g_clear_pointer(&port->lanes[i].thread, g_thread_join);
-    g_clear_pointer(&port->lanes[i].receiver, dq_receiver_free);
-    dq_report_clear(&port->lanes[i].report);
+  for (guint i = port->poller_count; i-- > 0;) {
+    g_clear_pointer(&port->pollers[i].thread, g_thread_join);
+    g_clear_pointer(&port->pollers[i].receiver, dq_receiver_free);
+    dq_report_clear(&port->pollers[i].report);
   }
   dq_waker_clear(&port->waker);
   g_mutex_clear(&port->lock);
@@ -279,14 +281,14 @@ static void explain(Port *port, DqOffload offload, const char *why) {
 
 /* Software has a new rule before the NIC lets its packets in. */
 static gboolean apply_rules(Port *port, GError **error) {
-  DqFlows *flows = dq_rulebook_compile(&port->book);
+  DqFlows *flows = dq_flow_table_compile(&port->book);
   DqOffload offload = DQ_OFFLOAD_SOFTWARE;
   g_autofree char *why = NULL;
   gboolean trivial = flows->trivial;
   if (!is_shared(port))
     dq_receiver_set_flows(first_queue(port)->receiver, flows);
-  for (guint i = 0; i < port->lane_count; i++)
-    dq_receiver_set_flows(port->lanes[i].receiver, flows);
+  for (guint i = 0; i < port->poller_count; i++)
+    dq_receiver_set_flows(port->pollers[i].receiver, flows);
   gboolean applied =
       !port->first->program || port->first->program(port->first, flows, &offload, &why, error);
   g_atomic_rc_box_release(flows);
@@ -303,7 +305,7 @@ static void set_queue(Port *port, guint number, DqQueue *queue) {
   DQ_LOCK(&port->lock);
   port->queues[number] = queue;
   if (queue && port->ended)
-    dq_inbox_end(queue->inbox, port->failure);
+    dq_software_queue_end(queue->software_queue, port->failure);
 }
 
 static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqRxContext context,
@@ -316,21 +318,21 @@ static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqR
     return queue->receiver != NULL;
   }
   context.shared_holds = &port->holds;
-  queue->inbox = dq_inbox_new(
+  queue->software_queue = dq_software_queue_new(
       queue->number, settings->pool_size / 2 / __builtin_popcountl(port->expected), queue->report);
-  queue->receiver = dq_receiver_new(settings, &context, NULL, queue->inbox, error);
+  queue->receiver = dq_receiver_new(settings, &context, NULL, queue->software_queue, error);
   if (!queue->receiver)
     return FALSE;
   set_queue(port, queue->number, queue);
-  return port->first || open_lanes(port, settings, context, error);
+  return port->first || open_pollers(port, settings, context, error);
 }
 
 static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWaker *waker,
                             GError **error) {
   Port *port = queue->port;
-  if (!dq_rulebook_join(&port->book, settings, error))
+  if (!dq_flow_table_join(&port->book, settings, error))
     return FALSE;
-  DqFlows *flows = dq_rulebook_compile(&port->book);
+  DqFlows *flows = dq_flow_table_compile(&port->book);
   DqRxContext context = {flows,
                          port->memory,
                          NULL,
@@ -345,8 +347,8 @@ static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWake
   if (!opened || !apply_rules(port, error))
     return FALSE;
   guint rank = __builtin_popcountl(port->expected & (((guint64)1 << queue->number) - 1));
-  if (rank < port->lane_count)
-    g_atomic_int_set(&port->lanes[rank].cpu_core, settings->cpu_core);
+  if (rank < port->poller_count)
+    g_atomic_int_set(&port->pollers[rank].cpu_core, settings->cpu_core);
   return TRUE;
 }
 
@@ -375,7 +377,7 @@ void dq_queue_close(DqQueue *queue) {
   if (queue->receiver)
     dq_queue_refresh(queue);
   set_queue(port, queue->number, NULL);
-  dq_rulebook_leave(&port->book, queue->number);
+  dq_flow_table_leave(&port->book, queue->number);
   g_clear_pointer(&queue->receiver, dq_receiver_free);
   if (first_queue(port))
     apply_rules(port, NULL);
@@ -385,20 +387,20 @@ void dq_queue_close(DqQueue *queue) {
 }
 
 /* Not before the first read, by which time all queues of a pipeline have given their rules. */
-static void start_lanes(Port *port) {
+static void start_pollers(Port *port) {
   DQ_LOCK(&port->lock);
-  for (guint i = 0; i < port->lane_count; i++)
-    if (!port->lanes[i].thread)
-      port->lanes[i].thread = g_thread_new("daqiri-lane", run_lane, &port->lanes[i]);
+  for (guint i = 0; i < port->poller_count; i++)
+    if (!port->pollers[i].thread)
+      port->pollers[i].thread = g_thread_new("daqiri-lane", run_poller, &port->pollers[i]);
 }
 
 DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error) {
-  if (queue->inbox && !queue->is_read)
-    start_lanes(queue->port);
+  if (queue->software_queue && !queue->is_read)
+    start_pollers(queue->port);
   queue->is_read = TRUE;
   DqStatus status = dq_receiver_next(queue->receiver, burst, error);
-  if (queue->inbox && status == DQ_END)
-    dq_inbox_end(queue->inbox, NULL);
+  if (queue->software_queue && status == DQ_END)
+    dq_software_queue_end(queue->software_queue, NULL);
   return status;
 }
 
@@ -406,9 +408,9 @@ void dq_queue_refresh(DqQueue *queue) {
   Port *port = queue->port;
   guint64 sums[DQ_RX_COUNTERS] = {0};
   dq_receiver_refresh(queue->receiver);
-  for (guint i = 0; i < port->lane_count && port->lanes[i].receiver; i++) {
-    dq_receiver_refresh(port->lanes[i].receiver);
-    DqSnapshot seen = dq_report_read(&port->lanes[i].report);
+  for (guint i = 0; i < port->poller_count && port->pollers[i].receiver; i++) {
+    dq_receiver_refresh(port->pollers[i].receiver);
+    DqSnapshot seen = dq_report_read(&port->pollers[i].report);
     for (guint counter = 0; counter < DQ_RX_COUNTERS; counter++)
       sums[counter] += seen.counters[counter];
     for (guint label = 0; label < DQ_MAX_LABELS && seen.labels[label].key; label++)
@@ -433,7 +435,7 @@ gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError *
   DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = queue->port;
-  if (!dq_rulebook_add(&port->book, queue->number, rule, id, error))
+  if (!dq_flow_table_add(&port->book, queue->number, rule, id, error))
     return FALSE;
   if (apply_rules(port, error))
     return TRUE;
@@ -444,7 +446,7 @@ gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError *
 gboolean dq_queue_remove_flow(DqQueue *queue, guint id, GError **error) {
   DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
-  return dq_rulebook_remove(&queue->port->book, queue->number, id, error) &&
+  return dq_flow_table_remove(&queue->port->book, queue->number, id, error) &&
          apply_rules(queue->port, error);
 }
 

@@ -2,8 +2,8 @@
 /* Receive queues, and the ports that they share within a process.
  *
  * A queue that has its port to itself polls it. Where there are several, the port has threads of
- * its own, which put each packet into the inbox of the queue that its rule names. So a packet gets
- * there whichever of its queues the NIC chose, and a slow reader holds up no other. */
+ * its own, which put each packet into the software queue of the queue that its rule names. So a
+ * packet gets there whichever of its queues the NIC chose, and a slow reader holds up no other. */
 #pragma once
 
 #include "engines/engine.h"

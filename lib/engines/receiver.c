@@ -9,13 +9,13 @@
 /* How often drops are looked for while packets come. */
 #define REVIEW_INTERVAL (100 * DQ_MILLISECOND)
 /* A live stream that has given nothing wanted for this long is reported. */
-#define NO_MATCH_PATIENCE DQ_SECOND
+#define NO_MATCH_TIMEOUT DQ_SECOND
 /* So many calls without a wanted packet end the search for those that came before the end. */
-#define FINISH_PATIENCE 100000
+#define FINISH_TIMEOUT 100000
 /* Waking costs as much as dozens of packets, so a burst that has begun is added to at this pace. */
 #define NAP (50 * DQ_MICROSECOND)
 
-/* The longest that a queue which ends waits for the packets that its port's lanes hold. */
+/* The longest that a queue which ends waits for the packets that its port's poll threads hold. */
 #define HOLDS_TIMEOUT (2 * DQ_SECOND)
 
 struct DqReceiver {
@@ -25,7 +25,7 @@ struct DqReceiver {
   DqRx *rx;
   gboolean live, busy;
 
-  DqStore store;
+  DqUploader uploader;
 
   guint burst_size;
   gint64 timeout, idle_limit;
@@ -43,25 +43,26 @@ struct DqReceiver {
   gint64 next_review, first_unwanted;
   gboolean unreviewed;
 
-  gboolean is_holding;   /* A lane of a shared port: it has held packets that no queue has yet. */
+  gboolean
+      is_holding; /* A poll thread of a shared port: it has held packets that no queue has yet. */
   gint64 holds_deadline; /* A queue of one: when it stops waiting for those, or 0. */
 };
 
-static DqRx *open_lane(DqReceiver *self, const DqRxSettings *settings, const DqEngine *engine,
-                       GError **error) {
+static DqRx *open_poller(DqReceiver *self, const DqRxSettings *settings, const DqEngine *engine,
+                         GError **error) {
   DqRxContext *context = &self->context;
   /* A file can wait for a slow consumer; a live stream loses packets meanwhile. */
-  gint64 patience = self->live ? 100 * DQ_MILLISECOND : 5 * DQ_SECOND;
-  if (!dq_store_init(&self->store, context->memory, settings->pool_size, patience, context->report,
-                     self->waker, error))
+  gint64 timeout = self->live ? 100 * DQ_MILLISECOND : 5 * DQ_SECOND;
+  if (!dq_uploader_init(&self->uploader, context->memory, settings->pool_size, timeout,
+                        context->report, self->waker, error))
     return NULL;
-  self->store.keeps_heads = settings->header_size > 0;
-  if (settings->header_size && !self->store.upload)
+  self->uploader.keeps_heads = settings->header_size > 0;
+  if (settings->header_size && !self->uploader.upload)
     dq_report_notice(
         context->report, DQ_NOTICE_INFO,
         "header-size=%u keeps nothing apart, because payloads are not in device memory.",
         settings->header_size);
-  context->arena = self->store.arena;
+  context->allocator = self->uploader.allocator;
   return engine->open_rx(settings, context, error);
 }
 
@@ -81,7 +82,7 @@ DqReceiver *dq_receiver_new(const DqRxSettings *settings, const DqRxContext *con
                        .idle_ends = DQ_NEVER};
   g_atomic_rc_box_acquire((gpointer)context->flows);
   if (engine)
-    self->rx = open_lane(self, settings, engine, error);
+    self->rx = open_poller(self, settings, engine, error);
   if (!self->rx)
     g_clear_pointer(&self, dq_receiver_free);
   return self;
@@ -96,7 +97,7 @@ void dq_receiver_free(DqReceiver *self) {
   g_clear_pointer(&self->burst, dq_burst_unref);
   if (self->rx)
     self->rx->close(self->rx);
-  dq_store_clear(&self->store);
+  dq_uploader_clear(&self->uploader);
   g_clear_error(&self->failure);
   drop_flows(self->context.flows);
   drop_flows(self->next_flows);
@@ -178,7 +179,7 @@ static void review(DqReceiver *self, gint64 now, gboolean last) {
     return;
   if (seen.counters[DQ_RX_DROPPED_UNMATCHED] && self->live && !last) {
     self->first_unwanted = self->first_unwanted ? self->first_unwanted : now;
-    last = now - self->first_unwanted >= NO_MATCH_PATIENCE;
+    last = now - self->first_unwanted >= NO_MATCH_TIMEOUT;
     self->unreviewed |= !last;
   }
   if (last && !self->failure)
@@ -198,7 +199,7 @@ static gboolean has_finished(DqReceiver *self, DqStatus status, gint64 now) {
   if (status == DQ_AGAIN)
     return !self->live || dq_wall_time() >= last;
   /* A flood of unwanted packets never shows a time, nor runs dry. */
-  return !self->live || self->fruitless > FINISH_PATIENCE ||
+  return !self->live || self->fruitless > FINISH_TIMEOUT ||
          (self->rx->backlog ? self->since_finish >= self->rx->backlog
                             : burst->count && burst->packets[burst->count - 1].time > last);
 }
@@ -220,13 +221,13 @@ static gboolean release_held(DqReceiver *self, gint64 now, gboolean last) {
       shared && (dq_hold_queue_waits(held) || dq_hold_queue_has_released(held) ||
                  (self->is_holding && self->burst->count));
   if (is_holding != self->is_holding)
-    g_atomic_int_add(&shared->holding_lanes, is_holding ? 1 : -1);
+    g_atomic_int_add(&shared->holding_pollers, is_holding ? 1 : -1);
   self->is_holding = is_holding;
   return dq_hold_queue_has_released(held);
 }
 
-/* For a queue that would end now, while its port's lanes hold packets. */
-static gboolean awaits_lanes(DqReceiver *self, gint64 now) {
+/* For a queue that would end now, while its port's poll threads hold packets. */
+static gboolean awaits_pollers(DqReceiver *self, gint64 now) {
   self->holds_deadline = self->holds_deadline ? self->holds_deadline : now + HOLDS_TIMEOUT;
   __atomic_store_n(&self->context.shared_holds->flush_until, now + REVIEW_INTERVAL,
                    __ATOMIC_RELAXED);
@@ -239,8 +240,8 @@ static DqStatus take_packets(DqReceiver *self) {
   DqBurst *burst = self->burst;
   guint before = burst->count;
   const DqSharedHolds *shared = self->rx->dissector ? NULL : self->context.shared_holds;
-  /* This is read first, so that what a lane has let go of is in the queue by now. */
-  const gboolean lanes_hold = shared && g_atomic_int_get(&shared->holding_lanes);
+  /* This is read first, so that what a poll thread has let go of is in the queue by now. */
+  const gboolean pollers_hold = shared && g_atomic_int_get(&shared->holding_pollers);
   adopt_flows(self);
   DqStatus status = self->rx->receive(self->rx, burst, &self->failure);
   gint64 now = dq_now();
@@ -256,7 +257,7 @@ static DqStatus take_packets(DqReceiver *self) {
     self->unreviewed = TRUE;
 
   const gboolean finishes =
-      has_finished(self, status, now) && !(lanes_hold && awaits_lanes(self, now));
+      has_finished(self, status, now) && !(pollers_hold && awaits_pollers(self, now));
   const gboolean has_more = release_held(self, now, finishes);
   if (status == DQ_END || status == DQ_FAILED || burst->count == self->wanted ||
       (finishes && !has_more)) {
@@ -278,7 +279,7 @@ static DqStatus fill(DqReceiver *self) {
     if (status == DQ_FULL)
       return DQ_OK;
     if (status == DQ_AGAIN && !self->busy) {
-      gint64 deadline = MIN(MIN(self->burst_leaves, self->idle_ends), self->rx->due);
+      gint64 deadline = MIN(MIN(self->burst_leaves, self->idle_ends), self->rx->deadline);
       deadline = self->finish_time ? MIN(deadline, dq_now() + DQ_MILLISECOND) : deadline;
       const gboolean naps = self->rx->is_roomy && self->burst->count > before;
       before = self->burst->count;
@@ -293,7 +294,7 @@ static DqStatus deliver(DqReceiver *self, DqBurst **burst, GError **error) {
   DqReport *report = self->context.report;
   if (self->rx->seal && !self->rx->seal(self->rx, self->burst, error))
     return DQ_FAILED;
-  DqStatus status = dq_store_seal(&self->store, &self->burst, error);
+  DqStatus status = dq_uploader_seal(&self->uploader, &self->burst, error);
   if (status != DQ_OK)
     return status;
   *burst = g_steal_pointer(&self->burst);

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Any engine's lane as a series of bursts: waiting, batching and the end of a run. */
+/* Any engine's poll thread as a series of bursts: waiting, batching and the end of a run. */
 #pragma once
 
 #include "engines/engine.h"
 
 typedef struct DqReceiver DqReceiver;
 
-/* Takes the members of @context but its arena. Its report counts by dq_rx_counters, and like its
- * waker outlives the receiver. Open @engine's lane, or if that is NULL, take @rx. */
+/* Takes the members of @context but its burst allocator. Its report counts by dq_rx_counters, and
+ * like its waker outlives the receiver. Open @engine's poll thread, or if that is NULL, take @rx.
+ */
 DqReceiver *dq_receiver_new(const DqRxSettings *settings, const DqRxContext *context,
                             const DqEngine *engine, DqRx *rx, GError **error);
 void dq_receiver_free(DqReceiver *receiver);

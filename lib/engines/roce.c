@@ -14,15 +14,15 @@ typedef struct {
   const DqRxContext *context;
   DqRdmaSettings settings;
   DqReport report; /* The wire's, whose counters are others. */
-  DqReceiveWire *wire;
+  DqReceiveProtocol *wire;
   DqDissector dissector;
-  DqCargo held;
+  DqRdmaBuffer held;
 } RoceRx;
 
 typedef struct {
   DqTx tx;
   DqReport *outer, report;
-  DqOutlet *outlet;
+  DqRdmaSender *sender;
 } RoceTx;
 
 static DqSnapshot forward_labels(DqReport *from, DqReport *to) {
@@ -34,21 +34,21 @@ static DqSnapshot forward_labels(DqReport *from, DqReport *to) {
 
 /* The packets of a burst lie in one block. */
 static DqStatus add_packet(RoceRx *self, DqBurst *burst) {
-  DqCargo *cargo = &self->held;
-  DqPacket packet = {cargo->data, cargo->arrival, cargo->size, DQ_PLAIN_IPV4_HEADERS};
+  DqRdmaBuffer *buffer = &self->held;
+  DqPacket packet = {buffer->data, buffer->arrival, buffer->size, DQ_PLAIN_IPV4_HEADERS};
   DqTuple tuple = {self->wire->address, .destination_port = self->wire->port, .vlan = DQ_UNTAGGED,
                    .kind = DQ_KIND_UDP};
-  if (burst->count && (burst->owner != cargo->block || cargo->discont))
+  if (burst->count && (burst->owner != buffer->block || buffer->discont))
     return DQ_FULL;
   if (dq_dissect_datagram(&self->dissector, &tuple, &packet)) {
     if (burst->count == 0)
-      dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(cargo->block));
-    burst->memory = cargo->region->memory;
-    burst->region = cargo->region;
-    burst->discont |= cargo->discont;
+      dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(buffer->block));
+    burst->memory = buffer->region->memory;
+    burst->region = buffer->region;
+    burst->discont |= buffer->discont;
     dq_burst_add(burst, packet);
   }
-  dq_cargo_clear(cargo);
+  dq_rdma_buffer_clear(buffer);
   return DQ_OK;
 }
 
@@ -60,7 +60,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
     status = self->held.block ? DQ_OK : self->wire->next(self->wire, &self->held, error);
     status = status == DQ_OK ? add_packet(self, burst) : status;
   }
-  rx->due = self->wire->due;
+  rx->deadline = self->wire->deadline;
   dq_report_publish(&self->report);
   const DqSnapshot seen = forward_labels(&self->report, report);
   dq_report_set(report, DQ_RX_COPIED, seen.counters[DQ_RDMA_COPIED]);
@@ -70,7 +70,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
 
 static void close_rx(DqRx *rx) {
   RoceRx *self = (RoceRx *)rx;
-  dq_cargo_clear(&self->held);
+  dq_rdma_buffer_clear(&self->held);
   if (self->wire)
     self->wire->close(self->wire);
   dq_dissector_clear(&self->dissector);
@@ -116,13 +116,13 @@ static DqStatus conclude(RoceTx *self, DqStatus status) {
 static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                              GError **error) {
   RoceTx *self = (RoceTx *)tx;
-  DqCargo cargo = {burst->packets[first].data, .region = burst->region,
-                   .burst = dq_burst_new(count), .has_packets = TRUE};
+  DqRdmaBuffer buffer = {burst->packets[first].data, .region = burst->region,
+                         .burst = dq_burst_new(count), .has_packets = TRUE};
   for (guint i = first; i < first + count; i++)
-    dq_burst_add_from(cargo.burst, burst, i);
-  cargo.size = cargo.burst->bytes;
-  const DqStatus status = dq_outlet_put(self->outlet, &cargo, error);
-  dq_cargo_clear(&cargo);
+    dq_burst_add_from(buffer.burst, burst, i);
+  buffer.size = buffer.burst->bytes;
+  const DqStatus status = dq_rdma_sender_put(self->sender, &buffer, error);
+  dq_rdma_buffer_clear(&buffer);
   *taken = status == DQ_OK ? count : 0;
   return conclude(self, status);
 }
@@ -132,12 +132,12 @@ static gboolean reaches(DqTx *tx, DqBurst *burst) {
 }
 
 static DqStatus flush(DqTx *tx, GError **error) {
-  return conclude((RoceTx *)tx, dq_outlet_finish(((RoceTx *)tx)->outlet, error));
+  return conclude((RoceTx *)tx, dq_rdma_sender_finish(((RoceTx *)tx)->sender, error));
 }
 
 static void close_tx(DqTx *tx) {
   RoceTx *self = (RoceTx *)tx;
-  g_clear_pointer(&self->outlet, dq_outlet_free);
+  g_clear_pointer(&self->sender, dq_rdma_sender_free);
   dq_report_clear(&self->report);
   g_free(self);
 }
@@ -149,12 +149,13 @@ DqTx *dq_roce_open_tx(const DqTxSettings *settings, DqReport *report, GError **e
   *self = (RoceTx){.outer = report};
   dq_report_init(&self->report, dq_rdma_sink_counters, dq_report_forward, report);
   if (dq_rdma_settle(&plain, error))
-    self->outlet = dq_outlet_new(&plain, &self->report, NULL, NULL, error);
-  if (!self->outlet) {
+    self->sender = dq_rdma_sender_new(&plain, &self->report, NULL, NULL, error);
+  if (!self->sender) {
     close_tx(&self->tx);
     return NULL;
   }
-  self->tx = (DqTx){send_packets,       close_tx,      dq_outlet_fd(self->outlet), POLLIN, DQ_NEVER,
-                    .reaches = reaches, .flush = flush};
+  self->tx =
+      (DqTx){send_packets,       close_tx,      dq_rdma_sender_fd(self->sender), POLLIN, DQ_NEVER,
+             .reaches = reaches, .flush = flush};
   return &self->tx;
 }

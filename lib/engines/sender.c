@@ -15,8 +15,8 @@ struct DqSender {
   gboolean busy, unfinished;
 
   double byte_time; /* Nanoseconds a byte; 0 without pacing. */
-  gint64 due;       /* When the next packet may leave; 0 before the first. */
-  double remainder; /* Of @due, below a nanosecond. */
+  gint64 deadline;  /* When the next packet may leave; 0 before the first. */
+  double remainder; /* Of @deadline, below a nanosecond. */
 };
 
 DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker *waker,
@@ -60,11 +60,11 @@ static DqStatus await(DqSender *sender, int fd, gint64 deadline) {
 static DqStatus await_rate(DqSender *sender, const DqPacket *packets, guint *count) {
   gint64 now = dq_now();
   guint batch = 0;
-  sender->due = sender->due ? MAX(sender->due, now - MAX_CATCH_UP) : now;
+  sender->deadline = sender->deadline ? MAX(sender->deadline, now - MAX_CATCH_UP) : now;
   for (double time = 0; batch < *count && time < BATCH_TIME; batch++)
     time += packets[batch].length * sender->byte_time;
   *count = batch;
-  return await(sender, -1, sender->due);
+  return await(sender, -1, sender->deadline);
 }
 
 /* The same by the packets' own times, which are @shift from the clock. */
@@ -83,7 +83,7 @@ static void charge(DqSender *sender, const DqPacket *packets, guint count) {
   for (guint i = 0; i < count; i++)
     bytes += packets[i].length;
   double time = MIN((double)bytes * sender->byte_time + sender->remainder, 1e18);
-  sender->due += (gint64)time;
+  sender->deadline += (gint64)time;
   sender->remainder = time - (double)(gint64)time;
 }
 
@@ -96,7 +96,7 @@ static DqStatus send_some(DqSender *sender, DqBurst *burst, guint first, guint c
   if (sender->byte_time)
     charge(sender, burst->packets + first, *taken);
   dq_report_publish(sender->report);
-  return status == DQ_AGAIN ? await(sender, tx->fd, tx->due) : status;
+  return status == DQ_AGAIN ? await(sender, tx->fd, tx->deadline) : status;
 }
 
 /* A reference to @burst, or to a copy that the engine can send. */

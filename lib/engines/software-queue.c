@@ -28,44 +28,45 @@ typedef struct {
   guint64 dropped;
   gboolean ended;
   GError *error;
-} Inbox;
+} SoftwareQueue;
 
 /* A burst keeps the whole block that it lies in, however few of its packets are for this queue. */
-static gsize charge(const Inbox *inbox, const DqBurst *burst) {
-  const Entry *last = inbox->bursts.tail ? inbox->bursts.tail->data : NULL;
+static gsize charge(const SoftwareQueue *software_queue, const DqBurst *burst) {
+  const Entry *last = software_queue->bursts.tail ? software_queue->bursts.tail->data : NULL;
   if (burst->release != (GDestroyNotify)dq_block_unref)
     return MAX(burst->bytes + (gsize)burst->count * 128, LEAST_CHARGE);
-  return last && last->burst->owner == burst->owner ? 0 : DQ_ARENA_BLOCK;
+  return last && last->burst->owner == burst->owner ? 0 : DQ_BURST_ALLOCATOR_BLOCK;
 }
 
-gboolean dq_inbox_put(DqRx *rx, DqBurst *burst, guint packets, gboolean may_drop) {
-  Inbox *inbox = (Inbox *)rx;
-  DQ_LOCK(&inbox->lock);
-  Entry entry = {burst, charge(inbox, burst)};
-  if (inbox->ended)
+gboolean dq_software_queue_put(DqRx *rx, DqBurst *burst, guint packets, gboolean may_drop) {
+  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
+  DQ_LOCK(&software_queue->lock);
+  Entry entry = {burst, charge(software_queue, burst)};
+  if (software_queue->ended)
     return TRUE;
-  if (inbox->bursts.length && inbox->charged + entry.charge > inbox->limit) {
-    inbox->dropped += may_drop ? packets : 0;
+  if (software_queue->bursts.length &&
+      software_queue->charged + entry.charge > software_queue->limit) {
+    software_queue->dropped += may_drop ? packets : 0;
     return may_drop;
   }
-  inbox->charged += entry.charge;
+  software_queue->charged += entry.charge;
   dq_burst_ref(burst);
-  g_queue_push_tail(&inbox->bursts, g_memdup2(&entry, sizeof entry));
-  if (inbox->bursts.length == 1)
-    dq_waker_raise(&inbox->filled, DQ_WAKE_UNLOCK);
+  g_queue_push_tail(&software_queue->bursts, g_memdup2(&entry, sizeof entry));
+  if (software_queue->bursts.length == 1)
+    dq_waker_raise(&software_queue->filled, DQ_WAKE_UNLOCK);
   return TRUE;
 }
 
-void dq_inbox_notify(DqRx *rx, DqNoticeLevel level, const char *text) {
-  Inbox *inbox = (Inbox *)rx;
-  DQ_LOCK(&inbox->lock);
-  g_queue_push_tail(&inbox->notices, g_error_new_literal(DQ_ERROR, level, text));
-  dq_waker_raise(&inbox->filled, DQ_WAKE_UNLOCK);
+void dq_software_queue_notify(DqRx *rx, DqNoticeLevel level, const char *text) {
+  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
+  DQ_LOCK(&software_queue->lock);
+  g_queue_push_tail(&software_queue->notices, g_error_new_literal(DQ_ERROR, level, text));
+  dq_waker_raise(&software_queue->filled, DQ_WAKE_UNLOCK);
 }
 
-static GError *take_notice(Inbox *inbox) {
-  DQ_LOCK(&inbox->lock);
-  return g_queue_pop_head(&inbox->notices);
+static GError *take_notice(SoftwareQueue *software_queue) {
+  DQ_LOCK(&software_queue->lock);
+  return g_queue_pop_head(&software_queue->notices);
 }
 
 static void free_entry(gpointer entry) {
@@ -73,75 +74,81 @@ static void free_entry(gpointer entry) {
   g_free(entry);
 }
 
-void dq_inbox_end(DqRx *rx, const GError *error) {
-  Inbox *inbox = (Inbox *)rx;
-  DQ_LOCK(&inbox->lock);
-  if (error && !inbox->ended)
-    inbox->error = g_error_copy(error);
-  inbox->ended = TRUE;
-  dq_waker_raise(&inbox->filled, DQ_WAKE_UNLOCK);
+void dq_software_queue_end(DqRx *rx, const GError *error) {
+  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
+  DQ_LOCK(&software_queue->lock);
+  if (error && !software_queue->ended)
+    software_queue->error = g_error_copy(error);
+  software_queue->ended = TRUE;
+  dq_waker_raise(&software_queue->filled, DQ_WAKE_UNLOCK);
 }
 
-static DqStatus take_next(Inbox *inbox, GError **error) {
-  DQ_LOCK(&inbox->lock);
-  g_autofree Entry *entry = g_queue_pop_head(&inbox->bursts);
-  inbox->position = 0;
+static DqStatus take_next(SoftwareQueue *software_queue, GError **error) {
+  DQ_LOCK(&software_queue->lock);
+  g_autofree Entry *entry = g_queue_pop_head(&software_queue->bursts);
+  software_queue->position = 0;
   if (entry) {
-    inbox->current = entry->burst;
-    inbox->charged -= entry->charge;
+    software_queue->current = entry->burst;
+    software_queue->charged -= entry->charge;
     return DQ_OK;
   }
-  if (inbox->notices.length)
+  if (software_queue->notices.length)
     return DQ_OK;
-  if (inbox->error) {
-    g_propagate_error(error, g_steal_pointer(&inbox->error));
+  if (software_queue->error) {
+    g_propagate_error(error, g_steal_pointer(&software_queue->error));
     return DQ_FAILED;
   }
-  dq_waker_lower(&inbox->filled, DQ_WAKE_UNLOCK);
-  return inbox->ended ? DQ_END : DQ_AGAIN;
+  dq_waker_lower(&software_queue->filled, DQ_WAKE_UNLOCK);
+  return software_queue->ended ? DQ_END : DQ_AGAIN;
 }
 
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
-  Inbox *inbox = (Inbox *)rx;
-  for (GError *notice; (notice = take_notice(inbox)); g_error_free(notice))
-    dq_report_notice(inbox->report, notice->code, "%s", notice->message);
-  DqStatus status = inbox->current ? DQ_OK : take_next(inbox, error);
-  if (!inbox->current)
+  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
+  for (GError *notice; (notice = take_notice(software_queue)); g_error_free(notice))
+    dq_report_notice(software_queue->report, notice->code, "%s", notice->message);
+  DqStatus status = software_queue->current ? DQ_OK : take_next(software_queue, error);
+  if (!software_queue->current)
     return status;
-  DqBurst *whole = inbox->current;
-  for (; inbox->position < whole->count && !dq_burst_is_full(burst); inbox->position++)
-    if (whole->packets[inbox->position].queue == inbox->queue)
-      dq_burst_add_from(burst, whole, inbox->position);
-  if (inbox->position == whole->count)
-    g_clear_pointer(&inbox->current, dq_burst_unref);
+  DqBurst *whole = software_queue->current;
+  for (; software_queue->position < whole->count && !dq_burst_is_full(burst);
+       software_queue->position++)
+    if (whole->packets[software_queue->position].queue == software_queue->queue)
+      dq_burst_add_from(burst, whole, software_queue->position);
+  if (software_queue->position == whole->count)
+    g_clear_pointer(&software_queue->current, dq_burst_unref);
   return burst->count ? DQ_FULL : DQ_OK;
 }
 
 static guint64 overflows(DqRx *rx) {
-  Inbox *inbox = (Inbox *)rx;
-  DQ_LOCK(&inbox->lock);
-  return inbox->dropped;
+  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
+  DQ_LOCK(&software_queue->lock);
+  return software_queue->dropped;
 }
 
-static void close_inbox(DqRx *rx) {
-  Inbox *inbox = (Inbox *)rx;
-  g_clear_pointer(&inbox->current, dq_burst_unref);
-  g_queue_clear_full(&inbox->bursts, free_entry);
-  g_queue_clear_full(&inbox->notices, (GDestroyNotify)g_error_free);
-  g_clear_error(&inbox->error);
-  dq_waker_clear(&inbox->filled);
-  g_mutex_clear(&inbox->lock);
-  g_free(inbox);
+static void close_software_queue(DqRx *rx) {
+  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
+  g_clear_pointer(&software_queue->current, dq_burst_unref);
+  g_queue_clear_full(&software_queue->bursts, free_entry);
+  g_queue_clear_full(&software_queue->notices, (GDestroyNotify)g_error_free);
+  g_clear_error(&software_queue->error);
+  dq_waker_clear(&software_queue->filled);
+  g_mutex_clear(&software_queue->lock);
+  g_free(software_queue);
 }
 
-DqRx *dq_inbox_new(guint queue, gsize limit, DqReport *report) {
-  Inbox *inbox = g_new0(Inbox, 1);
-  g_mutex_init(&inbox->lock);
-  dq_waker_init(&inbox->filled);
-  inbox->rx = (DqRx){receive,   close_inbox,         inbox->filled.fd, DQ_NEVER,
-                     overflows, DQ_RX_DROPPED_QUEUE, .lag = LAG};
-  inbox->queue = queue;
-  inbox->limit = MAX(limit, 2 * DQ_ARENA_BLOCK);
-  inbox->report = report;
-  return &inbox->rx;
+DqRx *dq_software_queue_new(guint queue, gsize limit, DqReport *report) {
+  SoftwareQueue *software_queue = g_new0(SoftwareQueue, 1);
+  g_mutex_init(&software_queue->lock);
+  dq_waker_init(&software_queue->filled);
+  software_queue->rx = (DqRx){receive,
+                              close_software_queue,
+                              software_queue->filled.fd,
+                              DQ_NEVER,
+                              overflows,
+                              DQ_RX_DROPPED_QUEUE,
+                              .lag = LAG};
+  software_queue->queue = queue;
+  software_queue->limit = MAX(limit, 2 * DQ_BURST_ALLOCATOR_BLOCK);
+  software_queue->report = report;
+  return &software_queue->rx;
 }

@@ -1,18 +1,21 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The packets that a port's own threads have steered to one queue, as a lane to read them from. */
+/* The packets that a port's own threads have steered to one queue, as a poll thread to read them
+ * from. */
 #pragma once
 
 #include "engines/engine.h"
 
 /* It holds bursts of up to @limit bytes in all. What does not fit is its overflow. */
-DqRx *dq_inbox_new(guint queue, gsize limit, DqReport *report);
+DqRx *dq_software_queue_new(guint queue, gsize limit, DqReport *report);
 
 /* These work from any thread. */
 
 /* Returns FALSE if there is no room, unless it @may_drop the queue's @packets. */
-gboolean dq_inbox_put(DqRx *inbox, DqBurst *burst, guint packets, gboolean may_drop);
+gboolean dq_software_queue_put(DqRx *software_queue, DqBurst *burst, guint packets,
+                               gboolean may_drop);
 /* The reader posts it, holding no lock: the application may answer with any call. */
-void dq_inbox_notify(DqRx *inbox, DqNoticeLevel level, const char *text);
-/* After the bursts that it has, the inbox ends with a copy of @error, or without if that is NULL.
+void dq_software_queue_notify(DqRx *software_queue, DqNoticeLevel level, const char *text);
+/* After the bursts that it has, the software queue ends with a copy of @error, or without if that
+ * is NULL.
  */
-void dq_inbox_end(DqRx *inbox, const GError *error);
+void dq_software_queue_end(DqRx *software_queue, const GError *error);

@@ -4,7 +4,7 @@
 #include <math.h>
 
 typedef struct {
-  DqContents contents;
+  DqFrameIndex frame_index;
   DqFrameType type;
   gboolean has_frames;
   guint64 frame_size;
@@ -24,13 +24,13 @@ static const DqRun *find_run(const Grid *self, guint64 number) {
   return &runs[low];
 }
 
-static gint64 find_pts(DqContents *contents, guint64 number) {
-  const Grid *self = (Grid *)contents;
+static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
+  const Grid *self = (Grid *)frame_index;
   const DqRun *run = find_run(self, number);
   const gboolean is_last = run == &g_array_index(self->runs, DqRun, self->runs->len - 1);
   /* Both terms are rounded, and capped. */
   return MIN(run->pts + to_time(self, (double)(number - run->number)),
-             is_last ? contents->end_pts : run[1].pts);
+             is_last ? frame_index->end_pts : run[1].pts);
 }
 
 static void mark_holes(const Grid *self, const DqListing *listing) {
@@ -61,56 +61,56 @@ static void set_one_slot(DqFrameType *type) {
   type->slot_size = MIN(dq_frame_type_size(type), G_MAXINT);
 }
 
-static gboolean get(DqContents *contents, guint64 number, DqListing *listing, GError **error) {
-  Grid *self = (Grid *)contents;
+static gboolean get(DqFrameIndex *frame_index, guint64 number, DqListing *listing, GError **error) {
+  Grid *self = (Grid *)frame_index;
   const DqRun *run = find_run(self, number);
-  const guint64 place = number - run->number, done = place * self->frame_size;
+  const guint64 destination = number - run->number, done = destination * self->frame_size;
   *listing = (DqListing){run->offset + done, MIN(self->frame_size, run->size - done),
-                         find_pts(contents, number), .type = self->type};
+                         find_pts(frame_index, number), .type = self->type};
   if (!self->has_frames)
     return TRUE;
   DqFrameType *type = &listing->type;
   type->frequency = run->frequency;
   if (listing->size < self->frame_size) {
-    dq_grid_choose_shape(type,
-                         listing->size * 8 / dq_frame_type_sample_bits(type) / type->channels);
+    dq_fixed_framing_choose_shape(type, listing->size * 8 / dq_frame_type_sample_bits(type) /
+                                            type->channels);
     set_one_slot(type);
   }
   listing->info = dq_frame_info_new_whole(type->slots);
-  listing->info->index = run->index + place;
+  listing->info->index = run->index + destination;
   listing->info->time =
       run->time ? run->time + (type->rate ? listing->pts - run->pts : 0) : listing->pts;
-  listing->info->discont = place == 0;
+  listing->info->discont = destination == 0;
   listing->info->is_renumbered = !run->is_aligned || listing->size < self->frame_size;
   if (self->holes && self->holes->len)
     mark_holes(self, listing);
   return TRUE;
 }
 
-static void free_grid(DqContents *contents) {
-  Grid *self = (Grid *)contents;
+static void free_grid(DqFrameIndex *frame_index) {
+  Grid *self = (Grid *)frame_index;
   g_array_unref(self->runs);
   g_clear_pointer(&self->holes, g_array_unref);
   g_free(self);
 }
 
-static DqContents *lay_out(Grid grid) {
+static DqFrameIndex *lay_out(Grid grid) {
   Grid *self = g_memdup2(&grid, sizeof grid);
-  DqContents *contents = &self->contents;
+  DqFrameIndex *frame_index = &self->frame_index;
   double frames = 0;
-  *contents = (DqContents){get, find_pts, free_grid};
+  *frame_index = (DqFrameIndex){get, find_pts, free_grid};
   for (guint i = 0; i < self->runs->len; i++) {
     DqRun *run = &g_array_index(self->runs, DqRun, i);
-    run->number = contents->count;
-    run->pts = contents->end_pts;
+    run->number = frame_index->count;
+    run->pts = frame_index->end_pts;
     frames += (double)run->size / (double)self->frame_size;
-    contents->count += (run->size + self->frame_size - 1) / self->frame_size;
-    contents->end_pts = to_time(self, frames);
+    frame_index->count += (run->size + self->frame_size - 1) / self->frame_size;
+    frame_index->end_pts = to_time(self, frames);
   }
-  return contents;
+  return frame_index;
 }
 
-DqContents *dq_grid_new(const DqFrameType *type, GArray *runs, GArray *holes) {
+DqFrameIndex *dq_fixed_framing_new(const DqFrameType *type, GArray *runs, GArray *holes) {
   const double period = type->rate ? dq_frame_type_duration(type) * DQ_SECOND : DQ_UNTIMED_PERIOD;
   Grid grid = {{0}, *type, TRUE, dq_frame_type_size(type), period, runs, holes};
   if (!dq_frame_type_has_slots(type, type->slots) || type->lanes > 1)
@@ -118,12 +118,12 @@ DqContents *dq_grid_new(const DqFrameType *type, GArray *runs, GArray *holes) {
   return lay_out(grid);
 }
 
-DqContents *dq_contents_from_bytes(guint64 total, guint64 size, gint64 period) {
+DqFrameIndex *dq_frame_index_from_bytes(guint64 total, guint64 size, gint64 period) {
   GArray *runs = g_array_new(FALSE, FALSE, sizeof(DqRun));
   g_array_append_vals(runs, &(DqRun){0, total}, 1);
   return lay_out((Grid){.frame_size = size, .period = (double)period, .runs = runs});
 }
 
-void dq_grid_choose_shape(DqFrameType *type, guint64 samples) {
+void dq_fixed_framing_choose_shape(DqFrameType *type, guint64 samples) {
   type->shape = (DqShape){type->channels > 1 ? 2 : 1, {MAX(samples, 1), type->channels}};
 }

@@ -22,7 +22,7 @@ typedef struct {
 
 /* Frames of @type, but for a short one at the end of a run. It takes the arrays, which are in order
  * of their offsets. @holes may be NULL. */
-DqContents *dq_grid_new(const DqFrameType *type, GArray *runs, GArray *holes);
+DqFrameIndex *dq_fixed_framing_new(const DqFrameType *type, GArray *runs, GArray *holes);
 
 /* Gives @type, whose frames are any piece of a stream, a frame of about so many @samples. */
-void dq_grid_choose_shape(DqFrameType *type, guint64 samples);
+void dq_fixed_framing_choose_shape(DqFrameType *type, guint64 samples);

@@ -10,32 +10,32 @@ typedef struct {
 } Place;
 
 typedef struct {
-  DqContents contents;
+  DqFrameIndex frame_index;
   DqIndexReader reader;
   GArray *places;
 } Indexed;
 
-static gint64 find_pts(DqContents *contents, guint64 number) {
-  return g_array_index(((Indexed *)contents)->places, Place, number).pts;
+static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
+  return g_array_index(((Indexed *)frame_index)->places, Place, number).pts;
 }
 
-static gboolean get(DqContents *contents, guint64 number, DqListing *listing, GError **error) {
-  Indexed *self = (Indexed *)contents;
+static gboolean get(DqFrameIndex *frame_index, guint64 number, DqListing *listing, GError **error) {
+  Indexed *self = (Indexed *)frame_index;
   DqIndexEntry entry;
   self->reader.cursor = g_array_index(self->places, Place, number).cursor;
   const DqStatus status = dq_index_read(&self->reader, &entry, error);
   if (status == DQ_OK)
     entry.info->discont |= g_array_index(self->places, Place, number).follows_gap;
   if (status == DQ_OK)
-    *listing =
-        (DqListing){entry.offset, entry.size, find_pts(contents, number), entry.info, entry.caps};
+    *listing = (DqListing){entry.offset, entry.size, find_pts(frame_index, number), entry.info,
+                           entry.caps};
   return status == DQ_OK ||
          (status == DQ_END && dq_fail(error, DQ_ERROR_READ, "\"%s\" has changed while it was read.",
                                       self->reader.path));
 }
 
-static void free_indexed(DqContents *contents) {
-  Indexed *self = (Indexed *)contents;
+static void free_indexed(DqFrameIndex *frame_index) {
+  Indexed *self = (Indexed *)frame_index;
   dq_index_reader_clear(&self->reader);
   g_array_unref(self->places);
   g_free(self);
@@ -44,47 +44,48 @@ static void free_indexed(DqContents *contents) {
 /* Runs that were appended follow one another, although each began its own PTS. Gives the bytes
  * that the frames hold. */
 static guint64 list_frames(Indexed *self, const DqFile *file) {
-  Place place = {self->reader.cursor};
+  Place destination = {self->reader.cursor};
   gint64 shift = 0, period = DQ_UNTIMED_PERIOD;
   guint64 listed = 0, end = 0;
   DqIndexEntry entry;
-  while (dq_index_read(&self->reader, &entry, &self->contents.failure) == DQ_OK) {
+  while (dq_index_read(&self->reader, &entry, &self->frame_index.failure) == DQ_OK) {
     g_atomic_rc_box_release(entry.info);
     if (entry.offset + entry.size > file->size) {
-      g_set_error(&self->contents.failure, DQ_ERROR, DQ_ERROR_READ,
+      g_set_error(&self->frame_index.failure, DQ_ERROR, DQ_ERROR_READ,
                   "\"%s\" is cut off: it has %lu bytes, and its index lists more. The first %u "
                   "frames are whole. Copy the file again.",
                   file->path, file->size, self->places->len);
       break;
     }
-    const gint64 last = place.pts, next = self->places->len ? last + period : 0;
+    const gint64 last = destination.pts, next = self->places->len ? last + period : 0;
     if (entry.pts >= 0 && entry.pts + shift < last)
       shift = MIN(next, G_MAXINT64 / 4) - entry.pts;
-    place.pts = entry.pts < 0 ? next : entry.pts + shift;
-    place.pts = CLAMP(place.pts, last, G_MAXINT64 / 4);
-    period = self->places->len && place.pts > last ? place.pts - last : period;
-    place.follows_gap = end && entry.offset != end;
+    destination.pts = entry.pts < 0 ? next : entry.pts + shift;
+    destination.pts = CLAMP(destination.pts, last, G_MAXINT64 / 4);
+    period = self->places->len && destination.pts > last ? destination.pts - last : period;
+    destination.follows_gap = end && entry.offset != end;
     end = entry.offset + entry.size;
-    g_array_append_val(self->places, place);
-    place.cursor = self->reader.cursor;
+    g_array_append_val(self->places, destination);
+    destination.cursor = self->reader.cursor;
     listed += entry.size;
   }
-  self->contents.count = self->places->len;
-  self->contents.end_pts = self->places->len ? place.pts + period : 0;
+  self->frame_index.count = self->places->len;
+  self->frame_index.end_pts = self->places->len ? destination.pts + period : 0;
   return listed;
 }
 
-DqContents *dq_contents_from_index(const DqSubject *subject, const char *index, GError **error) {
+DqFrameIndex *dq_frame_index_from_index(const DqSubject *subject, const char *index,
+                                        GError **error) {
   const DqFile *file = subject->file;
   Indexed *self = g_new(Indexed, 1);
   *self =
       (Indexed){{get, find_pts, free_indexed}, .places = g_array_new(FALSE, FALSE, sizeof(Place))};
   if (!dq_index_reader_init(&self->reader, index, file->size, error)) {
-    free_indexed(&self->contents);
+    free_indexed(&self->frame_index);
     return NULL;
   }
   const guint64 listed = subject->start + list_frames(self, file);
-  if (listed < file->size && !self->contents.failure) {
+  if (listed < file->size && !self->frame_index.failure) {
     dq_report_add(subject->report, DQ_REPLAY_UNLISTED, file->size - listed);
     dq_report_notice(subject->report, DQ_NOTICE_WARNING,
                      "%lu bytes of \"%s\" are left out, because its index does not list them: a "
@@ -92,5 +93,5 @@ DqContents *dq_contents_from_index(const DqSubject *subject, const char *index, 
                      "away and set format=raw.",
                      file->size - listed, file->path);
   }
-  return &self->contents;
+  return &self->frame_index;
 }

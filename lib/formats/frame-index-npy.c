@@ -8,7 +8,7 @@
 
 #define LONGEST_HEADER DQ_MIB
 
-DqContents *dq_contents_from_npy(const DqSubject *subject, GError **error) {
+DqFrameIndex *dq_frame_index_from_npy(const DqSubject *subject, GError **error) {
   const DqFile *file = subject->file;
   g_autofree char *bytes = g_malloc(LONGEST_HEADER);
   g_autoptr(GError) reason = NULL;
@@ -31,12 +31,12 @@ DqContents *dq_contents_from_npy(const DqSubject *subject, GError **error) {
   const guint64 row_size = dq_frame_type_size(&type);
   const guint64 present = MIN(rows, (file->size - MIN(run.offset, file->size)) / row_size);
   if (type.shape.axes == 0)
-    dq_grid_choose_shape(&type, subject->settings->frame_samples);
+    dq_fixed_framing_choose_shape(&type, subject->settings->frame_samples);
   run.size = present * row_size;
   GArray *runs = g_array_new(FALSE, FALSE, sizeof(DqRun));
-  DqContents *contents = dq_grid_new(&type, g_array_append_val(runs, run), NULL);
+  DqFrameIndex *frame_index = dq_fixed_framing_new(&type, g_array_append_val(runs, run), NULL);
   if (present < rows)
-    g_set_error(&contents->failure, DQ_ERROR, DQ_ERROR_READ,
+    g_set_error(&frame_index->failure, DQ_ERROR, DQ_ERROR_READ,
                 "\"%s\" is cut off: it has %lu of its %lu rows. Copy the file again.", file->path,
                 present, rows);
   const guint64 rest = present < rows ? 0 : file->size - MIN(run.offset + run.size, file->size);
@@ -49,5 +49,5 @@ DqContents *dq_contents_from_npy(const DqSubject *subject, GError **error) {
   dq_report_notice(subject->report, DQ_NOTICE_INFO,
                    "\"%s\" has no index, so its times are not known and its masks show no holes.",
                    file->path);
-  return contents;
+  return frame_index;
 }

@@ -73,7 +73,8 @@ static const char *read_global(Reading *self, JsonObject *global) {
   self->end -= trailer;
   self->first_sample = MAX(dq_json_integer(global, "core:offset", 0), 0);
   self->sample_size = (guint64)dq_frame_type_sample_bits(type) / 8 * channels;
-  dq_grid_choose_shape(type, MIN(settings->frame_samples, DQ_MAX_FRAME / self->sample_size));
+  dq_fixed_framing_choose_shape(type,
+                                MIN(settings->frame_samples, DQ_MAX_FRAME / self->sample_size));
   /* The core fields count, where somebody has corrected them. */
   self->is_ours = caps != NULL;
   if (caps && settings->read_type(caps, 0, &recorded, NULL) && recorded.kind == type->kind &&
@@ -208,7 +209,7 @@ static char *choose_dataset(const char *meta, const char *name, const char *usua
   return g_strdup(usual);
 }
 
-/* Metadata that cannot be read names nothing. dq_contents_from_sigmf() says what is wrong. */
+/* Metadata that cannot be read names nothing. dq_frame_index_from_sigmf() says what is wrong. */
 char *dq_sigmf_find_dataset(const char *meta, const char *usual, DqReport *report, GError **error) {
   g_autofree char *text = read_text(meta, NULL);
   g_autoptr(JsonNode) root = text ? dq_json_parse(text) : NULL;
@@ -227,7 +228,8 @@ char *dq_sigmf_find_dataset(const char *meta, const char *usual, DqReport *repor
   return NULL;
 }
 
-DqContents *dq_contents_from_sigmf(const DqSubject *subject, const char *path, GError **error) {
+DqFrameIndex *dq_frame_index_from_sigmf(const DqSubject *subject, const char *path,
+                                        GError **error) {
   g_autofree char *text = read_text(path, error);
   if (!text)
     return NULL;
@@ -242,7 +244,7 @@ DqContents *dq_contents_from_sigmf(const DqSubject *subject, const char *path, G
   why = why ? why : read_annotations(&self, dq_json_array(meta, "annotations"));
   why = why ? why : read_captures(&self, dq_json_array(meta, "captures"));
   if (!why)
-    return dq_grid_new(&self.type, g_steal_pointer(&runs), g_steal_pointer(&holes));
+    return dq_fixed_framing_new(&self.type, g_steal_pointer(&runs), g_steal_pointer(&holes));
   g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
               "Cannot use \"%s\": %s. Correct it; sigmf_validate may say more.", path, why);
   return NULL;

@@ -17,11 +17,11 @@ typedef struct {
   DqFrameType type;
 } DqListing;
 
-typedef struct DqContents DqContents;
-struct DqContents {
-  gboolean (*get)(DqContents *contents, guint64 number, DqListing *listing, GError **error);
-  gint64 (*find_pts)(DqContents *contents, guint64 number); /* On any thread. */
-  void (*free)(DqContents *contents);
+typedef struct DqFrameIndex DqFrameIndex;
+struct DqFrameIndex {
+  gboolean (*get)(DqFrameIndex *frame_index, guint64 number, DqListing *listing, GError **error);
+  gint64 (*find_pts)(DqFrameIndex *frame_index, guint64 number); /* On any thread. */
+  void (*free)(DqFrameIndex *frame_index);
   guint64 count;
   gint64 end_pts;
   GError *failure; /* Owned: why there are no more, if that is not the recording's end. */
@@ -44,12 +44,13 @@ typedef struct {
   guint64 start; /* Of the samples. */
 } DqSubject;
 
-DqContents *dq_contents_from_index(const DqSubject *subject, const char *index, GError **error);
-DqContents *dq_contents_from_npy(const DqSubject *subject, GError **error);
+DqFrameIndex *dq_frame_index_from_index(const DqSubject *subject, const char *index,
+                                        GError **error);
+DqFrameIndex *dq_frame_index_from_npy(const DqSubject *subject, GError **error);
 /* @path is that of the metadata. */
-DqContents *dq_contents_from_sigmf(const DqSubject *subject, const char *path, GError **error);
+DqFrameIndex *dq_frame_index_from_sigmf(const DqSubject *subject, const char *path, GError **error);
 /* The file of samples that the metadata at @meta describes: the one that its core:dataset names, or
  * else @usual. Free it with g_free(). */
 char *dq_sigmf_find_dataset(const char *meta, const char *usual, DqReport *report, GError **error);
 /* Pieces of @size bytes, @period apart, that are no frames. The last may be short. */
-DqContents *dq_contents_from_bytes(guint64 total, guint64 size, gint64 period);
+DqFrameIndex *dq_frame_index_from_bytes(guint64 total, guint64 size, gint64 period);

@@ -79,24 +79,24 @@ gsize dq_pcap_measure(DqRecordingFormat format, const DqBurst *burst, guint inde
 }
 
 /* Where the addresses are not known, they are those reserved for examples. */
-static void address_envelope(DqPcap *self, const DqEnds *ends) {
+static void address_header_template(DqPcap *self, const DqEnds *ends) {
   const DqEnds unknown = {dq_address_from_ipv4((guint8[]){192, 0, 2, 1}),
                           dq_address_from_ipv4((guint8[]){192, 0, 2, 2}), UNKNOWN_PORT,
                           UNKNOWN_PORT};
   ends = ends ? ends : &unknown;
-  if (self->envelope.size && dq_ends_equal(ends, &self->ends))
+  if (self->header_template.size && dq_ends_equal(ends, &self->ends))
     return;
   self->ends = *ends;
-  DqEnvelopePlan plan = {.inner = {.source = ends->source,
-                                   .destination = ends->destination,
-                                   .source_port = ends->source_port,
-                                   .destination_port = ends->destination_port},
-                         .ttl = TTL};
+  DqHeaderTemplatePlan plan = {.inner = {.source = ends->source,
+                                         .destination = ends->destination,
+                                         .source_port = ends->source_port,
+                                         .destination_port = ends->destination_port},
+                               .ttl = TTL};
   if (dq_address_is_ipv4(&ends->source) != dq_address_is_ipv4(&ends->destination))
     plan.inner.destination =
         dq_address_is_ipv4(&ends->source) ? unknown.destination : (DqAddress){0};
   dq_address_to_group_mac(&plan.inner.destination, plan.inner.destination_mac);
-  dq_envelope_init(&self->envelope, &plan);
+  dq_header_template_init(&self->header_template, &plan);
 }
 
 gboolean dq_pcap_add_frame(DqPcap *self, GByteArray *to, const DqBurst *burst, guint index,
@@ -113,10 +113,10 @@ gboolean dq_pcap_add_frame(DqPcap *self, GByteArray *to, const DqBurst *burst, g
                      "packets before cudareorder, and frames to .npy or a raw file.",
                      packet->length, largest);
   if (!burst->has_headers) {
-    guint8 head[DQ_MAX_ENVELOPE];
-    address_envelope(self, ends);
-    dq_envelope_write(&self->envelope, head, packet->data, packet->length);
-    g_byte_array_append(to, head, self->envelope.size);
+    guint8 head[DQ_MAX_HEADERS];
+    address_header_template(self, ends);
+    dq_header_template_write(&self->header_template, head, packet->data, packet->length);
+    g_byte_array_append(to, head, self->header_template.size);
   }
   g_byte_array_append(to, packet->data - kept, kept + packet->length);
   return TRUE;

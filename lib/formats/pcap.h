@@ -8,8 +8,8 @@
 /* Start with only @format. */
 typedef struct {
   DqRecordingFormat format;
-  gboolean in_microseconds; /* As the file that is appended to. */
-  DqEnvelope envelope;      /* For the last packet that came without headers. */
+  gboolean in_microseconds;         /* As the file that is appended to. */
+  DqHeaderTemplate header_template; /* For the last packet that came without headers. */
   DqEnds ends;
 } DqPcap;
 

@@ -95,29 +95,29 @@ typedef enum {
 
 /* One file or object of a recording. It counts what it has stored. After a failure, only free it.
  */
-typedef struct DqTrack DqTrack;
-struct DqTrack {
-  gboolean (*write)(DqTrack *track, const DqRecord *record, GError **error);
-  gboolean (*flush)(DqTrack *track, DqFlush how, GError **error);
+typedef struct DqSegment DqSegment;
+struct DqSegment {
+  gboolean (*write)(DqSegment *segment, const DqRecord *record, GError **error);
+  gboolean (*flush)(DqSegment *segment, DqFlush how, GError **error);
   /* Optional: waits until the disk has what was flushed. Like free(), it may get a thread of its
    * own, and counts nothing. */
-  gboolean (*sync)(DqTrack *track, GError **error);
-  void (*free)(DqTrack *track);
+  gboolean (*sync)(DqSegment *segment, GError **error);
+  void (*free)(DqSegment *segment);
 
   guint64 size;       /* With all that it has taken. */
   gboolean is_sealed; /* It takes nothing after its end. */
 };
 
-/* Where the tracks of a recording are kept. */
-typedef struct DqPlace DqPlace;
-struct DqPlace {
-  DqTrack *(*open_next)(DqPlace *place, GError **error);
+/* Where the segments of a recording are kept. */
+typedef struct DqDestination DqDestination;
+struct DqDestination {
+  DqSegment *(*open_next)(DqDestination *destination, GError **error);
   /* Optional: removes what has left the ring. On another thread, never beside open_next(). */
-  gboolean (*prune)(DqPlace *place, GError **error);
-  /* Optional: the bytes that its tracks have taken and still hold in memory. On any thread. */
-  guint64 (*count_buffered)(DqPlace *place);
+  gboolean (*prune)(DqDestination *destination, GError **error);
+  /* Optional: the bytes that its segments have taken and still hold in memory. On any thread. */
+  guint64 (*count_buffered)(DqDestination *destination);
 
-  gboolean is_numbered; /* Each stop and start begins a track. */
-  guint64 largest;      /* The size of a track that it cannot pass, or 0. */
-  int is_closing;       /* Atomic, and the recorder's: the track before is not finished yet. */
+  gboolean is_numbered; /* Each stop and start begins a segment. */
+  guint64 largest;      /* The size of a segment that it cannot pass, or 0. */
+  int is_closing;       /* Atomic, and the recorder's: the segment before is not finished yet. */
 };

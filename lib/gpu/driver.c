@@ -152,7 +152,7 @@ static int event_record(DqGpu *gpu, gpointer queue, gboolean timed, gpointer *ev
   return result;
 }
 
-static int event_ask(DqGpu *gpu, gpointer event) {
+static int event_query(DqGpu *gpu, gpointer event) {
   return IN_CONTEXT(gpu, cu.cuEventQuery(event));
 }
 
@@ -186,7 +186,7 @@ static const DqGpuOps ops = {
     .find_kernel = find_kernel,
     .launch = launch,
     .event_record = event_record,
-    .event_ask = event_ask,
+    .event_query = event_query,
     .event_wait = event_wait,
     .event_interval = event_interval,
     .event_free = event_free,

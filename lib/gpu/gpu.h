@@ -33,7 +33,7 @@ typedef struct {
   int (*launch)(DqGpu *gpu, gpointer queue, gpointer kernel, guint blocks, gpointer argument);
 
   int (*event_record)(DqGpu *gpu, gpointer queue, gboolean timed, gpointer *event);
-  int (*event_ask)(DqGpu *gpu, gpointer event); /* 0 once it has passed. */
+  int (*event_query)(DqGpu *gpu, gpointer event); /* 0 once it has passed. */
   int (*event_wait)(DqGpu *gpu, gpointer event);
   int (*event_interval)(DqGpu *gpu, gpointer first, gpointer second, float *milliseconds);
   void (*event_free)(DqGpu *gpu, gpointer event);

@@ -50,7 +50,7 @@ static int wait_for(DqFence *fence) {
 
 static gboolean has_passed(DqFence *fence) {
   if (!g_atomic_int_get(&fence->has_passed) && !fence->result &&
-      fence->gpu->ops->event_ask(fence->gpu, fence->event) == 0)
+      fence->gpu->ops->event_query(fence->gpu, fence->event) == 0)
     g_atomic_int_set(&fence->has_passed, TRUE);
   return g_atomic_int_get(&fence->has_passed);
 }
@@ -77,7 +77,7 @@ static int make_wait(gpointer queue, DqFence *fence) {
                        : fence->gpu->ops->queue_wait(fence->gpu, queue, fence->event);
 }
 
-gboolean dq_fence_hold_back(DqFence *fence, gpointer queue, GError **error) {
+gboolean dq_fence_wait_in_stream(DqFence *fence, gpointer queue, GError **error) {
   return !fence || dq_gpu_check(fence->gpu, make_wait(queue, fence), "order its work", error);
 }
 
@@ -120,7 +120,7 @@ gpointer dq_stream_queue(DqStream *stream) {
   return stream->queue;
 }
 
-void dq_stream_follow(DqStream *stream, DqFence *fence) {
+void dq_stream_wait_event(DqStream *stream, DqFence *fence) {
   if (fence && !failure(stream) && !has_passed(fence))
     note(stream, make_wait(stream->queue, fence));
 }
@@ -144,11 +144,11 @@ static DqFence *record(DqStream *stream, gboolean timed) {
   return fence;
 }
 
-DqFence *dq_stream_mark(DqStream *stream) {
+DqFence *dq_stream_record_event(DqStream *stream) {
   return record(stream, FALSE);
 }
 
-DqFence *dq_stream_stamp(DqStream *stream) {
+DqFence *dq_stream_record_timed_event(DqStream *stream) {
   return record(stream, TRUE);
 }
 
@@ -162,7 +162,8 @@ gboolean dq_fence_interval(DqFence *first, DqFence *second, double *seconds, GEr
   return dq_gpu_check(gpu, result, "time its work", error);
 }
 
-void dq_stream_hold(DqStream *stream, DqFence *fence, GDestroyNotify release, gpointer data) {
+void dq_stream_release_after(DqStream *stream, DqFence *fence, GDestroyNotify release,
+                             gpointer data) {
   Hold hold = {dq_fence_ref(fence), release, data};
   dq_workers_push(stream->completion, g_memdup2(&hold, sizeof hold));
 }
@@ -172,6 +173,6 @@ gboolean dq_stream_check(DqStream *stream, GError **error) {
 }
 
 gboolean dq_stream_finish(DqStream *stream, GError **error) {
-  g_autoptr(DqFence) fence = dq_stream_mark(stream);
+  g_autoptr(DqFence) fence = dq_stream_record_event(stream);
   return dq_fence_wait(fence, error);
 }

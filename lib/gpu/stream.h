@@ -21,7 +21,7 @@ gboolean dq_fence_check(DqFence *fence, GError **error);
 /* Its CUevent, or NULL. */
 gpointer dq_fence_event(DqFence *fence);
 /* Makes later work on the application's CUstream wait for it. */
-gboolean dq_fence_hold_back(DqFence *fence, gpointer queue, GError **error);
+gboolean dq_fence_wait_in_stream(DqFence *fence, gpointer queue, GError **error);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqFence, dq_fence_unref)
 
 DqStream *dq_stream_new(DqGpu *gpu, GError **error);
@@ -33,18 +33,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqStream, dq_stream_free)
 gpointer dq_stream_queue(DqStream *stream);
 
 /* Later work waits for @fence; the caller does not. */
-void dq_stream_follow(DqStream *stream, DqFence *fence);
+void dq_stream_wait_event(DqStream *stream, DqFence *fence);
 /* Between pinned and device memory, in any direction. */
 void dq_stream_copy(DqStream *stream, gpointer to, gconstpointer from, gsize size);
 void dq_stream_launch(DqStream *stream, gpointer kernel, guint blocks, gpointer argument);
 /* A new fence behind all work queued so far. */
-DqFence *dq_stream_mark(DqStream *stream);
+DqFence *dq_stream_record_event(DqStream *stream);
 /* The same, and the GPU notes when it passes. */
-DqFence *dq_stream_stamp(DqStream *stream);
+DqFence *dq_stream_record_timed_event(DqStream *stream);
 /* Waits for the second of two such fences. */
 gboolean dq_fence_interval(DqFence *first, DqFence *second, double *seconds, GError **error);
 /* Calls @release on another thread once @fence has passed. */
-void dq_stream_hold(DqStream *stream, DqFence *fence, GDestroyNotify release, gpointer data);
+void dq_stream_release_after(DqStream *stream, DqFence *fence, GDestroyNotify release,
+                             gpointer data);
 
 gboolean dq_stream_check(DqStream *stream, GError **error);
 /* Waits for all work queued so far. */

@@ -9,7 +9,7 @@ typedef struct {
 } Extent;
 
 typedef struct {
-  DqCargo cargo;
+  DqRdmaBuffer buffer;
   guint page;
   GArray *extents;
   guint32 first_psn;
@@ -19,8 +19,8 @@ typedef struct {
 struct DqAssembly {
   const DqRing *ring;
   DqReport *report;
-  DqShelf shelf;
-  DqTally tally;
+  DqAllocator allocator;
+  DqFrameNumbering numbering;
   Frame **by_page;
   GQueue open, ready;
 
@@ -37,14 +37,14 @@ struct DqAssembly {
 DqAssembly *dq_assembly_new(const DqRing *ring, DqMemory memory, guint64 pool_size,
                             DqReport *report) {
   DqAssembly *self = g_new(DqAssembly, 1);
-  *self = (DqAssembly){ring, report, .tally = {ring, report}, g_new0(Frame *, ring->count)};
-  dq_shelf_init(&self->shelf, memory, pool_size, report);
+  *self = (DqAssembly){ring, report, .numbering = {ring, report}, g_new0(Frame *, ring->count)};
+  dq_allocator_init(&self->allocator, memory, pool_size, report);
   return self;
 }
 
 static void free_frame(gpointer data) {
   Frame *frame = data;
-  dq_cargo_clear(&frame->cargo);
+  dq_rdma_buffer_clear(&frame->buffer);
   g_array_unref(frame->extents);
   g_free(frame);
 }
@@ -52,7 +52,7 @@ static void free_frame(gpointer data) {
 void dq_assembly_free(DqAssembly *self) {
   g_queue_clear_full(&self->open, free_frame);
   g_queue_clear_full(&self->ready, free_frame);
-  dq_shelf_clear(&self->shelf);
+  dq_allocator_clear(&self->allocator);
   g_free(self->by_page);
   g_free(self);
 }
@@ -98,19 +98,19 @@ static void count_nameless(DqAssembly *self) {
 /* FALSE: it is dropped, because its number would be a guess, or has been given out. */
 static gboolean give_number(DqAssembly *self, const Frame *frame, const DqTrailer *trailer,
                             gboolean is_closed) {
-  DqTally *tally = &self->tally;
-  const gboolean is_first = !tally->has_begun;
-  if (!is_closed && !dq_tally_can_guess(tally, frame->page, self->unseen)) {
+  DqFrameNumbering *numbering = &self->numbering;
+  const gboolean is_first = !numbering->has_begun;
+  if (!is_closed && !dq_frame_numbering_can_guess(numbering, frame->page, self->unseen)) {
     self->nameless++;
     return FALSE;
   }
-  if (trailer && dq_tally_is_past(tally, trailer)) {
+  if (trailer && dq_frame_numbering_is_past(numbering, trailer)) {
     dq_report_loss(self->report, DQ_RDMA_DROPPED_LATE, 1,
                    "The rest of a frame came after a loss had made it leave. Check the link.");
     self->nameless = 0;
     return FALSE;
   }
-  if (!dq_tally_step(tally, frame->page, trailer, !frame->follows_loss) || is_first)
+  if (!dq_frame_numbering_step(numbering, frame->page, trailer, !frame->follows_loss) || is_first)
     count_nameless(self);
   self->unseen = self->nameless = 0;
   return TRUE;
@@ -119,16 +119,16 @@ static gboolean give_number(DqAssembly *self, const Frame *frame, const DqTraile
 /* @immediate is NULL where its last packet has not come. */
 static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate) {
   const DqRing *ring = self->ring;
-  DqCargo *cargo = &frame->cargo;
+  DqRdmaBuffer *buffer = &frame->buffer;
   merge_extents(frame->extents);
   const Extent last = frame->extents->len
                           ? g_array_index(frame->extents, Extent, frame->extents->len - 1)
                           : (Extent){0};
   const gboolean has_trailer = immediate && last.start <= ring->trailer && last.end == ring->stride;
   const DqTrailer read =
-      has_trailer ? dq_trailer_read(cargo->data + ring->trailer) : (DqTrailer){0};
-  const gboolean fits =
-      has_trailer ? dq_tally_check(&self->tally, &read, *immediate) : last.end <= ring->trailer;
+      has_trailer ? dq_trailer_read(buffer->data + ring->trailer) : (DqTrailer){0};
+  const gboolean fits = has_trailer ? dq_frame_numbering_check(&self->numbering, &read, *immediate)
+                                    : last.end <= ring->trailer;
   const DqTrailer *trailer = has_trailer && fits ? &read : NULL;
   self->by_page[frame->page] = NULL;
   g_queue_remove(&self->open, frame);
@@ -136,11 +136,13 @@ static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate
     free_frame(frame);
     return;
   }
-  cargo->size = trailer ? trailer->written : ring->frame_size;
-  cargo->frame = make_mask(frame->extents, cargo->size);
+  buffer->size = trailer ? trailer->written : ring->frame_size;
+  buffer->frame = make_mask(frame->extents, buffer->size);
   if (!fits)
-    dq_tally_drop(&self->tally, "What lies where its trailer belongs is none. " DQ_OTHER_RING);
-  if (fits && dq_tally_finish(&self->tally, cargo, trailer, immediate ? *immediate : 0))
+    dq_frame_numbering_drop(&self->numbering,
+                            "What lies where its trailer belongs is none. " DQ_OTHER_RING);
+  if (fits &&
+      dq_frame_numbering_finish(&self->numbering, buffer, trailer, immediate ? *immediate : 0))
     g_queue_push_tail(&self->ready, frame);
   else
     free_frame(frame);
@@ -156,11 +158,11 @@ void dq_assembly_flush(DqAssembly *self) {
   count_nameless(self);
 }
 
-gboolean dq_assembly_take(DqAssembly *self, DqCargo *cargo) {
+gboolean dq_assembly_take(DqAssembly *self, DqRdmaBuffer *buffer) {
   Frame *frame = g_queue_pop_head(&self->ready);
   if (!frame)
     return FALSE;
-  *cargo = dq_cargo_steal(&frame->cargo);
+  *buffer = dq_rdma_buffer_steal(&frame->buffer);
   free_frame(frame);
   return TRUE;
 }
@@ -170,20 +172,21 @@ static DqStatus open_frame(DqAssembly *self, guint page, guint32 psn, gint64 tim
   guint8 *to;
   if (self->by_page[page])
     return DQ_OK;
-  self->tally.is_disorderly |= self->open.length > 0;
+  self->numbering.is_disorderly |= self->open.length > 0;
   /* Frames that are never closed must not hold the whole pool. */
-  if (self->open.length * self->ring->stride > self->shelf.budget / 4)
+  if (self->open.length * self->ring->stride > self->allocator.budget / 4)
     close_frame(self, g_queue_peek_head(&self->open), NULL);
-  const DqStatus status = dq_shelf_place(&self->shelf, self->ring->stride, &block, &to, error);
+  const DqStatus status =
+      dq_allocator_place(&self->allocator, self->ring->stride, &block, &to, error);
   if (status == DQ_AGAIN && self->open.length)
     close_frame(self, g_queue_peek_head(&self->open), NULL);
   if (status != DQ_OK)
     return status;
   Frame *frame = self->by_page[page] = g_new(Frame, 1);
-  *frame =
-      (Frame){DQ_CARGO_INIT, page, g_array_new(FALSE, FALSE, sizeof(Extent)), psn, self->has_loss};
-  dq_cargo_move(&frame->cargo, block, to);
-  frame->cargo.arrival = time;
+  *frame = (Frame){DQ_RDMA_BUFFER_INIT, page, g_array_new(FALSE, FALSE, sizeof(Extent)), psn,
+                   self->has_loss};
+  dq_rdma_buffer_move(&frame->buffer, block, to);
+  frame->buffer.arrival = time;
   g_queue_push_tail(&self->open, frame);
   self->has_loss = FALSE;
   return DQ_OK;
@@ -192,7 +195,7 @@ static DqStatus open_frame(DqAssembly *self, guint page, guint32 psn, gint64 tim
 static void store(DqAssembly *self, Frame *frame, guint64 start, const DqRocePacket *packet) {
   GArray *extents = frame->extents;
   Extent *last = extents->len ? &g_array_index(extents, Extent, extents->len - 1) : NULL;
-  memcpy((guint8 *)frame->cargo.data + start, packet->data, packet->length);
+  memcpy((guint8 *)frame->buffer.data + start, packet->data, packet->length);
   if (last && last->end == start)
     last->end += packet->length;
   else

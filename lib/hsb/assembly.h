@@ -18,4 +18,4 @@ DqStatus dq_assembly_add(DqAssembly *assembly, const DqRocePacket *packet, const
                          gint64 time, GError **error);
 /* The frames that are open become ready, with their holes. */
 void dq_assembly_flush(DqAssembly *assembly);
-gboolean dq_assembly_take(DqAssembly *assembly, DqCargo *cargo);
+gboolean dq_assembly_take(DqAssembly *assembly, DqRdmaBuffer *buffer);

@@ -3,7 +3,8 @@
 
 #include "rdma/packet.h"
 
-guint64 dq_tally_step(DqTally *self, guint page, const DqTrailer *trailer, gboolean known_whole) {
+guint64 dq_frame_numbering_step(DqFrameNumbering *self, guint page, const DqTrailer *trailer,
+                                gboolean known_whole) {
   const guint count = self->ring->count, pages = (page + count - self->page) % count;
   const guint16 numbers = trailer && self->has_number ? trailer->number - self->number : 0;
   guint64 step = numbers ? numbers : known_whole || !pages ? 1 : pages;
@@ -43,38 +44,40 @@ guint64 dq_tally_step(DqTally *self, guint page, const DqTrailer *trailer, gbool
 }
 
 /* A frame takes at least one packet, so fewer cannot have taken the sender round the ring. */
-gboolean dq_tally_can_guess(const DqTally *self, guint page, guint64 unseen) {
+gboolean dq_frame_numbering_can_guess(const DqFrameNumbering *self, guint page, guint64 unseen) {
   return self->has_begun && (!self->has_number || (!self->is_disorderly && page != self->page &&
                                                    unseen < self->ring->count));
 }
 
-gboolean dq_tally_is_past(const DqTally *self, const DqTrailer *trailer) {
+gboolean dq_frame_numbering_is_past(const DqFrameNumbering *self, const DqTrailer *trailer) {
   return self->has_number && self->is_guess && trailer->number == self->number;
 }
 
-void dq_tally_drop(DqTally *self, const char *why) {
+void dq_frame_numbering_drop(DqFrameNumbering *self, const char *why) {
   self->discont = TRUE;
   dq_report_loss(self->report, DQ_RDMA_LOST_FRAMES, 1, "A frame was dropped. %s", why);
 }
 
-gboolean dq_tally_check(const DqTally *self, const DqTrailer *trailer, guint32 immediate) {
+gboolean dq_frame_numbering_check(const DqFrameNumbering *self, const DqTrailer *trailer,
+                                  guint32 immediate) {
   const DqRing *ring = self->ring;
   return trailer->written <= ring->frame_size &&
          dq_ring_immediate(ring, dq_ring_page(ring, immediate), trailer->psn & DQ_PSN_MASK) ==
              immediate;
 }
 
-gboolean dq_tally_finish(DqTally *self, DqCargo *cargo, const DqTrailer *trailer,
-                         guint32 immediate) {
-  DqFrameInfo *info = cargo->frame;
+gboolean dq_frame_numbering_finish(DqFrameNumbering *self, DqRdmaBuffer *buffer,
+                                   const DqTrailer *trailer, guint32 immediate) {
+  DqFrameInfo *info = buffer->frame;
   if (info && info->missing && !trailer && immediate >> self->ring->bits) {
-    dq_tally_drop(self, "It has holes, and no trailer where one belongs. " DQ_OTHER_RING);
+    dq_frame_numbering_drop(self, "It has holes, and no trailer where one belongs. " DQ_OTHER_RING);
     return FALSE;
   }
   for (guint first = 0, count; info && (count = dq_frame_info_next_hole(info, &first));
        first += count) {
     const gsize start = (gsize)first * DQ_RING_UNIT;
-    memset((guint8 *)cargo->data + start, 0, MIN((gsize)count * DQ_RING_UNIT, cargo->size - start));
+    memset((guint8 *)buffer->data + start, 0,
+           MIN((gsize)count * DQ_RING_UNIT, buffer->size - start));
   }
   if (info && info->missing)
     dq_report_loss(self->report, DQ_RDMA_INCOMPLETE_FRAMES, 1,
@@ -83,12 +86,12 @@ gboolean dq_tally_finish(DqTally *self, DqCargo *cargo, const DqTrailer *trailer
                    self->index);
   if (info) {
     info->index = self->index;
-    info->time = cargo->arrival;
+    info->time = buffer->arrival;
   }
-  cargo->offset = self->index;
-  cargo->offset_end = self->index + 1;
-  cargo->sensor_time = trailer ? trailer->time : 0;
-  cargo->discont = self->discont;
+  buffer->offset = self->index;
+  buffer->offset_end = self->index + 1;
+  buffer->sensor_time = trailer ? trailer->time : 0;
+  buffer->discont = self->discont;
   self->discont = FALSE;
   return TRUE;
 }

@@ -16,25 +16,28 @@ typedef struct {
   guint page;
   guint16 number;
   guint32 psn; /* In the last trailer. */
-} DqTally;
+} DqFrameNumbering;
 
 /* Moves on to the frame in @page, whose @trailer may be NULL. If packets are @known_whole since the
  * last, pages can come in any order. Returns how many frames on it is, or 0 after a restart. */
-guint64 dq_tally_step(DqTally *tally, guint page, const DqTrailer *trailer, gboolean known_whole);
+guint64 dq_frame_numbering_step(DqFrameNumbering *numbering, guint page, const DqTrailer *trailer,
+                                gboolean known_whole);
 /* Whether the number of a frame in @page that was never closed is certain, when @unseen packets
  * were lost since the last frame. */
-gboolean dq_tally_can_guess(const DqTally *tally, guint page, guint64 unseen);
+gboolean dq_frame_numbering_can_guess(const DqFrameNumbering *numbering, guint page,
+                                      guint64 unseen);
 /* Whether @trailer closes the last frame, which has left without it. */
-gboolean dq_tally_is_past(const DqTally *tally, const DqTrailer *trailer);
+gboolean dq_frame_numbering_is_past(const DqFrameNumbering *numbering, const DqTrailer *trailer);
 /* That frame cannot be trusted, for the reason in the sentence @why. */
-void dq_tally_drop(DqTally *tally, const char *why);
+void dq_frame_numbering_drop(DqFrameNumbering *numbering, const char *why);
 
 /* Whether @trailer is the one that came with @immediate, and fits the ring. */
-gboolean dq_tally_check(const DqTally *tally, const DqTrailer *trailer, guint32 immediate);
+gboolean dq_frame_numbering_check(const DqFrameNumbering *numbering, const DqTrailer *trailer,
+                                  guint32 immediate);
 
-/* Completes that frame in @cargo, which has its bytes, its arrival and, unless it is empty, its
+/* Completes that frame in @buffer, which has its bytes, its arrival and, unless it is empty, its
  * mask. FALSE: it was dropped. A sender whose @immediate has a sequence number owes a trailer. */
-gboolean dq_tally_finish(DqTally *tally, DqCargo *cargo, const DqTrailer *trailer,
-                         guint32 immediate);
+gboolean dq_frame_numbering_finish(DqFrameNumbering *numbering, DqRdmaBuffer *buffer,
+                                   const DqTrailer *trailer, guint32 immediate);
 
 #define DQ_OTHER_RING "Give both ends the same frame-size, page-count, page-bits and base-address."

@@ -23,15 +23,15 @@ typedef struct {
 } Closing;
 
 typedef struct {
-  DqReceiveWire wire;
-  DqChannel channel;
-  DqShelf shelf;
-  DqTally tally;
-  DqKey *key;
+  DqReceiveProtocol wire;
+  DqConnection connection;
+  DqAllocator allocator;
+  DqFrameNumbering numbering;
+  DqMr *key;
   guint64 mark;
 
   Closing closings[2 * DQ_RECEIVE_DEPTH];
-  guint64 heard, taken, position;
+  guint64 received_count, taken, position;
   guint64 ends_at; /* What had been heard at the end of the run. */
   guint last_page;
   /* A page is dirty if it may hold bytes of a frame that was never closed. */
@@ -59,39 +59,40 @@ static void soil(Pages *self, guint first, guint count) {
     self->dirty[(first + i) % self->wire.ring.count] = self->any_dirty = TRUE;
 }
 
-static void hear(Pages *self) {
+static void on_receive(Pages *self) {
   const DqRing *ring = &self->wire.ring;
-  const DqCompletion *received = &self->channel.received;
+  const DqCompletion *received = &self->connection.received;
   const guint page = dq_ring_page(ring, received->immediate);
   if (!received->is_write || page >= ring->count) {
-    dq_report_loss(self->channel.report, DQ_RDMA_DROPPED_MALFORMED, 1,
+    dq_report_loss(self->connection.report, DQ_RDMA_DROPPED_MALFORMED, 1,
                    "An immediate names page %u of %u. " DQ_OTHER_RING, page, ring->count);
     return;
   }
   self->position += (page + ring->count - self->last_page - 1) % ring->count + 1;
   self->last_page = page;
-  if (self->heard - self->taken == G_N_ELEMENTS(self->closings))
+  if (self->received_count - self->taken == G_N_ELEMENTS(self->closings))
     self->taken++;
-  *closing_at(self, self->heard++) = (Closing){received->immediate, dq_wall_time(), self->position};
+  *closing_at(self, self->received_count++) =
+      (Closing){received->immediate, dq_wall_time(), self->position};
 }
 
 static gboolean listen_to_device(Pages *self, gboolean thorough, GError **error) {
-  DqChannel *channel = &self->channel;
+  DqConnection *connection = &self->connection;
   guint count = 0;
-  for (DqChannelEvent event;
-       (event = dq_channel_next(channel, thorough, error)) != DQ_CHANNEL_IDLE;) {
-    if (event == DQ_CHANNEL_CLOSED)
-      return dq_channel_mourn(channel, 0, error);
-    if (event == DQ_CHANNEL_RECEIVED) {
-      hear(self);
+  for (DqConnectionEvent event;
+       (event = dq_connection_next(connection, thorough, error)) != DQ_CONNECTION_IDLE;) {
+    if (event == DQ_CONNECTION_CLOSED)
+      return dq_connection_report_disconnect(connection, 0, error);
+    if (event == DQ_CONNECTION_RECEIVED) {
+      on_receive(self);
       count++;
     }
   }
   /* Without receives the device went on writing, and told nothing. */
-  for (guint64 i = self->taken; count == DQ_RECEIVE_DEPTH && i < self->heard; i++)
+  for (guint64 i = self->taken; count == DQ_RECEIVE_DEPTH && i < self->received_count; i++)
     closing_at(self, i)->is_blind = TRUE;
   while (count--)
-    dq_channel_receive(channel, NULL, NULL, 0);
+    dq_connection_receive(connection, NULL, NULL, 0);
   return TRUE;
 }
 
@@ -127,9 +128,9 @@ static void clean_pages(Pages *self, guint page, const Closing *closing) {
 
 static void count_frame(Pages *self, guint page, const DqTrailer *trailer) {
   const guint count = self->wire.ring.count;
-  const guint next = self->tally.has_begun ? self->tally.page + 1 : 0;
-  const gboolean is_first = !self->tally.has_begun;
-  const guint64 step = dq_tally_step(&self->tally, page, trailer, FALSE);
+  const guint next = self->numbering.has_begun ? self->numbering.page + 1 : 0;
+  const gboolean is_first = !self->numbering.has_begun;
+  const guint64 step = dq_frame_numbering_step(&self->numbering, page, trailer, FALSE);
   if (is_first)
     soil(self, 0, page);
   else
@@ -137,18 +138,19 @@ static void count_frame(Pages *self, guint page, const DqTrailer *trailer) {
 }
 
 /* DQ_FULL: the frame was dropped. */
-static DqStatus harvest(Pages *self, Closing closing, DqCargo *cargo, GError **error) {
+static DqStatus harvest(Pages *self, Closing closing, DqRdmaBuffer *buffer, GError **error) {
   const DqRing *ring = &self->wire.ring;
   const guint page = dq_ring_page(ring, closing.immediate);
-  guint64 *copy = (guint64 *)cargo->data;
+  guint64 *copy = (guint64 *)buffer->data;
   if (!is_overrun(self, &closing))
     memcpy(copy, page_at(self, page), ring->stride);
   if (!listen_to_device(self, FALSE, error))
     return DQ_FAILED;
   const gboolean overrun = is_overrun(self, &closing);
-  const DqTrailer read = overrun ? (DqTrailer){0} : dq_trailer_read(cargo->data + ring->trailer);
+  const DqTrailer read = overrun ? (DqTrailer){0} : dq_trailer_read(buffer->data + ring->trailer);
   const gboolean has_trailer = !overrun && copy[ring->trailer / sizeof *copy] != self->mark;
-  const gboolean fits = !has_trailer || dq_tally_check(&self->tally, &read, closing.immediate);
+  const gboolean fits =
+      !has_trailer || dq_frame_numbering_check(&self->numbering, &read, closing.immediate);
   const DqTrailer *trailer = has_trailer && fits ? &read : NULL;
   count_frame(self, page, trailer);
   const char *why = overrun ? OVERRUN
@@ -161,65 +163,67 @@ static DqStatus harvest(Pages *self, Closing closing, DqCargo *cargo, GError **e
   if (self->any_dirty)
     clean_pages(self, page, &closing);
   if (why) {
-    dq_tally_drop(&self->tally, why);
+    dq_frame_numbering_drop(&self->numbering, why);
     return DQ_FULL;
   }
-  cargo->size = trailer ? trailer->written : ring->frame_size;
-  cargo->arrival = closing.time;
-  cargo->frame = find_holes(self, copy, cargo->size);
-  dq_report_add(self->channel.report, DQ_RDMA_COPIED, 1);
-  return dq_tally_finish(&self->tally, cargo, trailer, closing.immediate) ? DQ_OK : DQ_FULL;
+  buffer->size = trailer ? trailer->written : ring->frame_size;
+  buffer->arrival = closing.time;
+  buffer->frame = find_holes(self, copy, buffer->size);
+  dq_report_add(self->connection.report, DQ_RDMA_COPIED, 1);
+  return dq_frame_numbering_finish(&self->numbering, buffer, trailer, closing.immediate) ? DQ_OK
+                                                                                         : DQ_FULL;
 }
 
-static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
+static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error) {
   Pages *self = (Pages *)wire;
   DqBlock *block;
   guint8 *to;
   wire->is_busy = wire->is_starved = FALSE;
-  if (!listen_to_device(self, self->taken == self->heard, error))
+  if (!listen_to_device(self, self->taken == self->received_count, error))
     return DQ_FAILED;
-  if (self->taken == self->heard)
-    return dq_wire_await(wire, DQ_NEVER);
-  DqStatus status = dq_shelf_place(&self->shelf, wire->ring.stride, &block, &to, error);
+  if (self->taken == self->received_count)
+    return dq_receive_protocol_await(wire, DQ_NEVER);
+  DqStatus status = dq_allocator_place(&self->allocator, wire->ring.stride, &block, &to, error);
   wire->is_starved = status == DQ_AGAIN;
   if (status == DQ_AGAIN)
-    return listen_to_device(self, TRUE, error) ? dq_wire_await(wire, DQ_NEVER) : DQ_FAILED;
+    return listen_to_device(self, TRUE, error) ? dq_receive_protocol_await(wire, DQ_NEVER)
+                                               : DQ_FAILED;
   if (status != DQ_OK)
     return status;
-  *cargo = DQ_CARGO_INIT;
-  dq_cargo_move(cargo, block, to);
-  status = harvest(self, *closing_at(self, self->taken++), cargo, error);
+  *buffer = DQ_RDMA_BUFFER_INIT;
+  dq_rdma_buffer_move(buffer, block, to);
+  status = harvest(self, *closing_at(self, self->taken++), buffer, error);
   wire->activity++;
   wire->is_busy = status == DQ_FULL;
   if (status != DQ_OK)
-    dq_cargo_clear(cargo);
+    dq_rdma_buffer_clear(buffer);
   return status == DQ_FULL ? DQ_AGAIN : status;
 }
 
-static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
+static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
   Pages *self = (Pages *)wire;
   DqStatus status = DQ_AGAIN;
   if (self->ends_at == DQ_NO_VALUE) {
     listen_to_device(self, FALSE, NULL);
-    self->ends_at = self->heard;
+    self->ends_at = self->received_count;
   }
-  while (self->taken < self->ends_at && (status = next(wire, cargo, NULL)) == DQ_AGAIN &&
+  while (self->taken < self->ends_at && (status = next(wire, buffer, NULL)) == DQ_AGAIN &&
          !wire->is_starved)
     ;
   for (; status != DQ_OK && self->taken < self->ends_at; self->taken++)
-    dq_tally_drop(&self->tally, "The stream ended while there was no memory for it.");
+    dq_frame_numbering_drop(&self->numbering, "The stream ended while there was no memory for it.");
   return status == DQ_OK;
 }
 
-static void close_wire(DqReceiveWire *wire) {
+static void close_protocol(DqReceiveProtocol *wire) {
   Pages *self = (Pages *)wire;
-  dq_channel_clear(&self->channel);
-  dq_shelf_clear(&self->shelf);
+  dq_connection_clear(&self->connection);
+  dq_allocator_clear(&self->allocator);
   g_free(self->dirty);
   g_free(self);
 }
 
-static DqPair *open_pair(Pages *self, const DqRdmaSettings *settings, GError **error) {
+static DqQueuePair *open_qp(Pages *self, const DqRdmaSettings *settings, GError **error) {
   const DqLinkSettings *link = &settings->link;
   DqAddress sender;
   DqRdmaRoute route;
@@ -232,36 +236,36 @@ static DqPair *open_pair(Pages *self, const DqRdmaSettings *settings, GError **e
     return NULL;
   route.remote = dq_endpoint_from_address(&sender);
   route.only_receives = TRUE;
-  DqPair *pair = dq_route_open_unreliable(&route, error);
+  DqQueuePair *qp = dq_route_open_unreliable(&route, error);
   self->wire.address = dq_endpoint_address(&route.local);
-  return pair;
+  return qp;
 }
 
-DqReceiveWire *dq_pages_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                    DqReport *report, GError **error) {
+DqReceiveProtocol *dq_pages_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                        DqReport *report, GError **error) {
   Pages *self = g_new0(Pages, 1);
   DqRing *ring = &self->wire.ring;
-  self->wire = (DqReceiveWire){next, close_wire, drain, .port = DQ_ROCE_PORT};
+  self->wire = (DqReceiveProtocol){next, close_protocol, drain, .port = DQ_ROCE_PORT};
   self->ends_at = DQ_NO_VALUE;
   if (!dq_ring_init(ring, settings, error) ||
-      !dq_channel_init_with(&self->channel, settings, FALSE, report,
-                            open_pair(self, settings, error)) ||
-      dq_keyring_make(&self->channel.keyring, (DqMemory){DQ_MEMORY_HOST, memory.node}, ring->size,
-                      DQ_ACCESS_WRITE, &ring->base, &self->key, error) != DQ_OK) {
-    close_wire(&self->wire);
+      !dq_connection_init_with(&self->connection, settings, FALSE, report,
+                               open_qp(self, settings, error)) ||
+      dq_mr_cache_make(&self->connection.mr_cache, (DqMemory){DQ_MEMORY_HOST, memory.node},
+                       ring->size, DQ_ACCESS_WRITE, &ring->base, &self->key, error) != DQ_OK) {
+    close_protocol(&self->wire);
     return NULL;
   }
-  dq_shelf_init(&self->shelf, memory, settings->pool_size, report);
-  self->tally = (DqTally){ring, report};
+  dq_allocator_init(&self->allocator, memory, settings->pool_size, report);
+  self->numbering = (DqFrameNumbering){ring, report};
   self->mark = (guint64)g_random_int() << 32 | g_random_int();
   self->dirty = g_new(gboolean, ring->count);
   self->last_page = ring->count - 1;
   for (guint page = 0; page < ring->count; page++)
     mark_page(self, page);
   for (guint i = 0; i < DQ_RECEIVE_DEPTH; i++)
-    dq_channel_receive(&self->channel, NULL, NULL, 0);
-  self->wire.fd = self->channel.fd;
-  self->wire.qp_number = self->channel.pair->number;
+    dq_connection_receive(&self->connection, NULL, NULL, 0);
+  self->wire.fd = self->connection.fd;
+  self->wire.qp_number = self->connection.qp->number;
   self->wire.rkey = self->key->remote;
   return &self->wire;
 }

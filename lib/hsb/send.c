@@ -7,52 +7,53 @@
 #define WORD 8
 
 typedef struct {
-  DqSendWire wire;
-  DqScribe scribe;
+  DqSendProtocol wire;
+  DqPageWriter page_writer;
   gboolean has_warned;
 } Fpga;
 
-static gboolean check(DqSendWire *wire, const DqCargo *cargo, GError **error) {
+static gboolean check(DqSendProtocol *wire, const DqRdmaBuffer *buffer, GError **error) {
   Fpga *self = (Fpga *)wire;
-  const guint64 most = self->scribe.ring.frame_size;
-  if (cargo->frame && cargo->frame->missing && !self->has_warned) {
+  const guint64 most = self->page_writer.ring.frame_size;
+  if (buffer->frame && buffer->frame->missing && !self->has_warned) {
     self->has_warned = TRUE;
-    dq_report_notice(self->scribe.channel->report, DQ_NOTICE_WARNING,
+    dq_report_notice(self->page_writer.connection->report, DQ_NOTICE_WARNING,
                      "A frame has holes, and wire=fpga carries no mask: they arrive as zeros. Use "
                      "wire=framed, or set incomplete=drop on cudareorder.");
   }
-  return cargo->size <= most ||
+  return buffer->size <= most ||
          dq_refuse(error,
                    "A buffer of %zu bytes does not fit frame-size=%lu. Raise it at both ends.",
-                   cargo->size, most);
+                   buffer->size, most);
 }
 
-static gboolean place(DqSendWire *wire, DqLoad *load) {
-  DqScribe *scribe = &((Fpga *)wire)->scribe;
-  const DqCargo *cargo = &load->cargo;
-  const guint page = load->number % scribe->ring.count;
-  const guint64 offset = page * scribe->ring.stride;
-  const gsize whole = cargo->size / WORD * WORD;
+static gboolean place(DqSendProtocol *wire, DqPendingSend *send) {
+  DqPageWriter *page_writer = &((Fpga *)wire)->page_writer;
+  const DqRdmaBuffer *buffer = &send->buffer;
+  const guint page = send->number % page_writer->ring.count;
+  const guint64 offset = page * page_writer->ring.stride;
+  const gsize whole = buffer->size / WORD * WORD;
   g_autoptr(GError) error = NULL;
-  if (!dq_scribe_can_close(scribe))
+  if (!dq_page_writer_can_close(page_writer))
     return FALSE;
   if (whole)
-    dq_scribe_write(scribe, cargo->data, load->key, offset, whole);
-  if (whole < cargo->size) {
-    guint8 *word = memset(dq_scribe_spare_word(scribe), 0, WORD);
-    if (!dq_copy_to_host(cargo->region, word, cargo->data + whole, cargo->size - whole, &error))
-      dq_channel_break(scribe->channel, "%s", error->message);
-    dq_scribe_write(scribe, word, scribe->extras, offset + whole, WORD);
+    dq_page_writer_write(page_writer, buffer->data, send->key, offset, whole);
+  if (whole < buffer->size) {
+    guint8 *word = memset(dq_page_writer_spare_word(page_writer), 0, WORD);
+    if (!dq_copy_to_host(buffer->region, word, buffer->data + whole, buffer->size - whole, &error))
+      dq_connection_break(page_writer->connection, "%s", error->message);
+    dq_page_writer_write(page_writer, word, page_writer->extras, offset + whole, WORD);
   }
-  dq_scribe_close(scribe, page, cargo->size, cargo->frame ? cargo->frame->time : dq_wall_time());
-  load->last_work = scribe->channel->queued;
+  dq_page_writer_close(page_writer, page, buffer->size,
+                       buffer->frame ? buffer->frame->time : dq_wall_time());
+  send->last_work = page_writer->connection->queued;
   return TRUE;
 }
 
-DqSendWire *dq_fpga_send_new(const DqRdmaSettings *settings, DqChannel *channel, DqReport *report,
-                             GError **error) {
+DqSendProtocol *dq_fpga_send_new(const DqRdmaSettings *settings, DqConnection *connection,
+                                 DqReport *report, GError **error) {
   Fpga self = {{place, .check = check, .least_packet = G_MAXSIZE}};
-  return dq_scribe_init(&self.scribe, channel, settings, report, error)
+  return dq_page_writer_init(&self.page_writer, connection, settings, report, error)
              ? g_memdup2(&self, sizeof self)
              : NULL;
 }

@@ -11,8 +11,8 @@
 #define SLOT ((gsize)65536 + 64)
 
 typedef struct {
-  DqReceiveWire wire;
-  DqGate gate;
+  DqReceiveProtocol wire;
+  DqHsbValidator validator;
   DqReport *report;
   GArray *sockets; /* It joins one group at most, so there is one. */
   int fd;
@@ -46,8 +46,8 @@ static DqStatus take_messages(Socket *self, GError **error) {
     }
     do {
       const gsize size = MIN(message.first.length, header->msg_len - self->done);
-      const DqStatus status = dq_gate_pass(
-          &self->gate, &message.tuple,
+      const DqStatus status = dq_hsb_validator_pass(
+          &self->validator, &message.tuple,
           (DqPacket){message.first.data + self->done, message.first.time, size}, error);
       if (status != DQ_OK)
         return status;
@@ -87,9 +87,9 @@ static DqStatus read_socket(Socket *self, GError **error) {
   return DQ_FAILED;
 }
 
-static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
+static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error) {
   Socket *self = (Socket *)wire;
-  if (dq_assembly_take(self->gate.assembly, cargo))
+  if (dq_assembly_take(self->validator.assembly, buffer))
     return DQ_OK;
   DqStatus status = self->next < self->count ? DQ_OK : read_socket(self, error);
   if (status == DQ_OK)
@@ -101,15 +101,17 @@ static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
   wire->fd = wire->is_starved ? -1 : self->fd;
   if (!wire->is_busy || dq_now() >= self->next_review)
     review(self);
-  return dq_assembly_take(self->gate.assembly, cargo) ? DQ_OK : dq_wire_await(wire, DQ_NEVER);
+  return dq_assembly_take(self->validator.assembly, buffer)
+             ? DQ_OK
+             : dq_receive_protocol_await(wire, DQ_NEVER);
 }
 
-static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
+static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
   Socket *self = (Socket *)wire;
   DqStatus status = DQ_AGAIN;
   self->ends_at = self->ends_at ? self->ends_at : dq_wall_time();
   while (self->last_arrival < self->ends_at && status == DQ_AGAIN) {
-    status = next(wire, cargo, NULL);
+    status = next(wire, buffer, NULL);
     if (status == DQ_OK)
       return TRUE;
     if (wire->is_starved)
@@ -119,29 +121,29 @@ static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
       break;
   }
   self->last_arrival = self->ends_at;
-  dq_assembly_flush(self->gate.assembly);
-  return dq_assembly_take(self->gate.assembly, cargo);
+  dq_assembly_flush(self->validator.assembly);
+  return dq_assembly_take(self->validator.assembly, buffer);
 }
 
-static void close_wire(DqReceiveWire *wire) {
+static void close_protocol(DqReceiveProtocol *wire) {
   Socket *self = (Socket *)wire;
   g_array_unref(self->sockets);
-  dq_gate_clear(&self->gate);
+  dq_hsb_validator_clear(&self->validator);
   g_free(self);
 }
 
-DqReceiveWire *dq_socket_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                     DqReport *report, GError **error) {
+DqReceiveProtocol *dq_socket_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                         DqReport *report, GError **error) {
   const DqRxSettings listening = {settings->link, .buffer_size = settings->buffer_size,
                                   .gro = TRUE};
   Socket *self = g_new0(Socket, 1);
   DqEndpoint local = {.size = sizeof local.storage};
-  self->wire = (DqReceiveWire){next, close_wire, drain};
+  self->wire = (DqReceiveProtocol){next, close_protocol, drain};
   self->report = report;
   self->sockets = dq_sockets_new();
-  if (!dq_gate_init(&self->gate, &self->wire, settings, memory, report, error) ||
+  if (!dq_hsb_validator_init(&self->validator, &self->wire, settings, memory, report, error) ||
       !dq_udp_listen(&listening, report, self->sockets, NULL, &self->wire.port, error)) {
-    close_wire(&self->wire);
+    close_protocol(&self->wire);
     return NULL;
   }
   self->wire.fd = self->fd = g_array_index(self->sockets, int, 0);

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "hsb/validator.h"
 
-gboolean dq_gate_init(DqGate *self, DqReceiveWire *wire, const DqRdmaSettings *settings,
-                      DqMemory memory, DqReport *report, GError **error) {
-  *self = (DqGate){wire, settings, report};
+gboolean dq_hsb_validator_init(DqHsbValidator *self, DqReceiveProtocol *wire,
+                               const DqRdmaSettings *settings, DqMemory memory, DqReport *report,
+                               GError **error) {
+  *self = (DqHsbValidator){wire, settings, report};
   wire->qp_number = settings->qp_number;
   wire->rkey = settings->rkey;
   if (dq_ring_init(&wire->ring, settings, error) &&
@@ -12,12 +13,12 @@ gboolean dq_gate_init(DqGate *self, DqReceiveWire *wire, const DqRdmaSettings *s
   return self->assembly != NULL;
 }
 
-void dq_gate_clear(DqGate *self) {
+void dq_hsb_validator_clear(DqHsbValidator *self) {
   g_clear_pointer(&self->assembly, dq_assembly_free);
   g_clear_pointer(&self->allowed, g_array_unref);
 }
 
-static gboolean is_addressed(DqGate *self, const DqRocePacket *packet) {
+static gboolean is_addressed(DqHsbValidator *self, const DqRocePacket *packet) {
   const gboolean has_key = packet->starts && packet->total;
   if (self->learns && has_key) {
     self->wire->qp_number = packet->qp;
@@ -27,7 +28,8 @@ static gboolean is_addressed(DqGate *self, const DqRocePacket *packet) {
   return packet->qp == self->wire->qp_number && (!has_key || packet->key == self->wire->rkey);
 }
 
-DqStatus dq_gate_pass(DqGate *self, const DqTuple *tuple, DqPacket given, GError **error) {
+DqStatus dq_hsb_validator_pass(DqHsbValidator *self, const DqTuple *tuple, DqPacket given,
+                               GError **error) {
   const guint8 *bytes = given.data;
   const gsize size = given.length;
   DqRocePacket packet;

@@ -6,19 +6,21 @@
 #include "rdma/receive-protocol.h"
 
 typedef struct {
-  DqReceiveWire *wire;
+  DqReceiveProtocol *wire;
   const DqRdmaSettings *settings;
   DqReport *report;
   GArray *allowed;
   DqAssembly *assembly;
   DqIcrcCache cache;
   gboolean learns; /* The next write gives the queue pair and the key. */
-} DqGate;
+} DqHsbValidator;
 
-/* Also gives @wire its ring, queue pair and key. Clear @gate whether or not this succeeds. */
-gboolean dq_gate_init(DqGate *gate, DqReceiveWire *wire, const DqRdmaSettings *settings,
-                      DqMemory memory, DqReport *report, GError **error);
-void dq_gate_clear(DqGate *gate);
+/* Also gives @wire its ring, queue pair and key. Clear @validator whether or not this succeeds. */
+gboolean dq_hsb_validator_init(DqHsbValidator *validator, DqReceiveProtocol *wire,
+                               const DqRdmaSettings *settings, DqMemory memory, DqReport *report,
+                               GError **error);
+void dq_hsb_validator_clear(DqHsbValidator *validator);
 
 /* DQ_AGAIN: there is no memory, so give the packet again. */
-DqStatus dq_gate_pass(DqGate *gate, const DqTuple *tuple, DqPacket packet, GError **error);
+DqStatus dq_hsb_validator_pass(DqHsbValidator *validator, const DqTuple *tuple, DqPacket packet,
+                               GError **error);

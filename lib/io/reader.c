@@ -8,7 +8,7 @@
 /* Downstream may keep this much, or so many blocks if that is more. */
 #define BUDGET (256 * DQ_MIB)
 #define LEAST_BLOCKS 8
-#define PATIENCE (5 * DQ_SECOND)
+#define TIMEOUT (5 * DQ_SECOND)
 
 struct DqReader {
   const DqFile *file;
@@ -69,7 +69,7 @@ static DqStatus acquire(DqReader *self, gsize size, DqBlock **block, GError **er
     self->block_size = size;
   }
   const DqStatus status =
-      dq_pool_acquire(self->pool, self->waker, dq_now() + PATIENCE, block, error);
+      dq_pool_acquire(self->pool, self->waker, dq_now() + TIMEOUT, block, error);
   if (status != DQ_AGAIN)
     return status;
   if (!self->has_warned)
@@ -89,14 +89,14 @@ static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *piece, GErr
     const gboolean is_read = dq_file_read(self->file, chunk->data, size, offset + done, error);
     dq_stream_copy(self->stream, piece->block->data + done, chunk->data, is_read ? size : 0);
     dq_fence_unref(piece->ready);
-    piece->ready = dq_stream_mark(self->stream);
-    dq_stream_hold(self->stream, piece->ready, (GDestroyNotify)dq_block_unref, chunk);
+    piece->ready = dq_stream_record_event(self->stream);
+    dq_stream_release_after(self->stream, piece->ready, (GDestroyNotify)dq_block_unref, chunk);
     if (!is_read)
       return FALSE;
   }
   /* Whoever drops the piece unread must not free its block for the next, which cuFile may fill. */
-  dq_stream_hold(self->stream, piece->ready, (GDestroyNotify)dq_block_unref,
-                 dq_block_ref(piece->block));
+  dq_stream_release_after(self->stream, piece->ready, (GDestroyNotify)dq_block_unref,
+                          dq_block_ref(piece->block));
   return dq_stream_check(self->stream, error);
 }
 

@@ -5,85 +5,88 @@
 
 #define UDP_HEADER 8
 
-static guint add(DqEnvelope *envelope, const void *bytes, guint size) {
-  guint at = envelope->size;
-  memcpy(envelope->bytes + at, bytes, size);
-  envelope->size += size;
+static guint add(DqHeaderTemplate *header_template, const void *bytes, guint size) {
+  guint at = header_template->size;
+  memcpy(header_template->bytes + at, bytes, size);
+  header_template->size += size;
   return at;
 }
 
-static guint add_be16(DqEnvelope *envelope, guint value) {
-  return add(envelope, (guint8[]){value >> 8, value & 0xFF}, 2);
+static guint add_be16(DqHeaderTemplate *header_template, guint value) {
+  return add(header_template, (guint8[]){value >> 8, value & 0xFF}, 2);
 }
 
-static void add_be32(DqEnvelope *envelope, guint32 value) {
-  add_be16(envelope, value >> 16);
-  add_be16(envelope, value & 0xFFFF);
+static void add_be32(DqHeaderTemplate *header_template, guint32 value) {
+  add_be16(header_template, value >> 16);
+  add_be16(header_template, value & 0xFFFF);
 }
 
-static void add_address(DqEnvelope *envelope, const DqAddress *address) {
+static void add_address(DqHeaderTemplate *header_template, const DqAddress *address) {
   guint skip = dq_address_is_ipv4(address) ? 12 : 0;
-  add(envelope, address->bytes + skip, sizeof address->bytes - skip);
+  add(header_template, address->bytes + skip, sizeof address->bytes - skip);
 }
 
 static guint ethertype_of(const DqRoute *route) {
   return dq_address_is_ipv4(&route->destination) ? DQ_ETHERTYPE_IPV4 : DQ_ETHERTYPE_IPV6;
 }
 
-static void add_ethernet(DqEnvelope *envelope, const DqEnvelopePlan *plan, const DqRoute *route,
-                         guint ethertype) {
-  gboolean outermost = envelope->size == 0;
-  add(envelope, route->destination_mac, DQ_MAC_SIZE);
-  add(envelope, route->source_mac, DQ_MAC_SIZE);
+static void add_ethernet(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan,
+                         const DqRoute *route, guint ethertype) {
+  gboolean outermost = header_template->size == 0;
+  add(header_template, route->destination_mac, DQ_MAC_SIZE);
+  add(header_template, route->source_mac, DQ_MAC_SIZE);
   if (outermost && plan->tag_type)
-    add_be32(envelope, (guint32)plan->tag_type << 16 | plan->tag);
-  add_be16(envelope, ethertype);
+    add_be32(header_template, (guint32)plan->tag_type << 16 | plan->tag);
+  add_be16(header_template, ethertype);
   if (outermost)
-    envelope->link_size = envelope->size;
+    header_template->link_size = header_template->size;
 }
 
 /* IPv4 packets are never fragmented, so they need no id. */
-static guint add_ip(DqEnvelope *envelope, const DqRoute *route, guint8 protocol, guint8 ttl) {
+static guint add_ip(DqHeaderTemplate *header_template, const DqRoute *route, guint8 protocol,
+                    guint8 ttl) {
   guint at = dq_address_is_ipv4(&route->destination)
-                 ? add(envelope, (guint8[12]){0x45, [6] = 0x40, [8] = ttl, protocol}, 12)
-                 : add(envelope, (guint8[8]){0x60, [6] = protocol, ttl}, 8);
-  add_address(envelope, &route->source);
-  add_address(envelope, &route->destination);
+                 ? add(header_template, (guint8[12]){0x45, [6] = 0x40, [8] = ttl, protocol}, 12)
+                 : add(header_template, (guint8[8]){0x60, [6] = protocol, ttl}, 8);
+  add_address(header_template, &route->source);
+  add_address(header_template, &route->destination);
   return at;
 }
 
-static guint add_udp(DqEnvelope *envelope, const DqRoute *route) {
-  guint at = add_be16(envelope, route->source_port);
-  add_be16(envelope, route->destination_port);
-  add_be32(envelope, 0);
+static guint add_udp(DqHeaderTemplate *header_template, const DqRoute *route) {
+  guint at = add_be16(header_template, route->source_port);
+  add_be16(header_template, route->destination_port);
+  add_be32(header_template, 0);
   return at;
 }
 
-static void add_tunnel(DqEnvelope *envelope, const DqEnvelopePlan *plan, guint ethertype) {
+static void add_tunnel(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan,
+                       guint ethertype) {
   gboolean vxlan = plan->tunnel == DQ_TUNNEL_VXLAN, gre = plan->tunnel == DQ_TUNNEL_GRE;
-  add_ethernet(envelope, plan, &plan->outer, ethertype_of(&plan->outer));
-  envelope->outer_ip = add_ip(envelope, &plan->outer, vxlan ? IPPROTO_UDP : IPPROTO_GRE, plan->ttl);
+  add_ethernet(header_template, plan, &plan->outer, ethertype_of(&plan->outer));
+  header_template->outer_ip =
+      add_ip(header_template, &plan->outer, vxlan ? IPPROTO_UDP : IPPROTO_GRE, plan->ttl);
   if (vxlan) {
-    envelope->outer_udp = add_udp(envelope, &plan->outer);
-    add_be32(envelope, 0x08000000);
+    header_template->outer_udp = add_udp(header_template, &plan->outer);
+    add_be32(header_template, 0x08000000);
   } else {
-    add_be16(envelope, !gre || plan->has_key ? 0x2000 : 0);
-    add_be16(envelope, gre ? ethertype : DQ_ETHERTYPE_BRIDGED);
+    add_be16(header_template, !gre || plan->has_key ? 0x2000 : 0);
+    add_be16(header_template, gre ? ethertype : DQ_ETHERTYPE_BRIDGED);
   }
   if (!gre || plan->has_key)
-    add_be32(envelope, gre ? plan->tunnel_id : plan->tunnel_id << 8);
+    add_be32(header_template, gre ? plan->tunnel_id : plan->tunnel_id << 8);
 }
 
-void dq_envelope_init(DqEnvelope *envelope, const DqEnvelopePlan *plan) {
+void dq_header_template_init(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan) {
   guint ethertype = plan->ethertype ? plan->ethertype : ethertype_of(&plan->inner);
-  *envelope = (DqEnvelope){0};
+  *header_template = (DqHeaderTemplate){0};
   if (plan->tunnel)
-    add_tunnel(envelope, plan, ethertype);
+    add_tunnel(header_template, plan, ethertype);
   if (plan->tunnel != DQ_TUNNEL_GRE)
-    add_ethernet(envelope, plan, &plan->inner, ethertype);
+    add_ethernet(header_template, plan, &plan->inner, ethertype);
   if (!plan->ethertype) {
-    envelope->ip = add_ip(envelope, &plan->inner, IPPROTO_UDP, plan->ttl);
-    envelope->udp = add_udp(envelope, &plan->inner);
+    header_template->ip = add_ip(header_template, &plan->inner, IPPROTO_UDP, plan->ttl);
+    header_template->udp = add_udp(header_template, &plan->inner);
   }
 }
 
@@ -107,21 +110,23 @@ static void patch_udp(const guint8 *ip, guint8 *udp, guint headers, guint size,
   memcpy(udp + 6, &checksum, sizeof checksum);
 }
 
-void dq_envelope_write(const DqEnvelope *envelope, guint8 *head, const guint8 *payload,
-                       guint size) {
-  const guint end = envelope->size;
-  const guint64 sum =
-      payload && (envelope->udp || envelope->outer_udp) ? dq_checksum_add(0, payload, size) : 0;
-  memcpy(head, envelope->bytes, end);
-  if (envelope->ip) {
-    patch_ip(head + envelope->ip, end - envelope->ip + size);
-    patch_udp(head + envelope->ip, head + envelope->udp, UDP_HEADER, size, payload ? &sum : NULL);
+void dq_header_template_write(const DqHeaderTemplate *header_template, guint8 *head,
+                              const guint8 *payload, guint size) {
+  const guint end = header_template->size;
+  const guint64 sum = payload && (header_template->udp || header_template->outer_udp)
+                          ? dq_checksum_add(0, payload, size)
+                          : 0;
+  memcpy(head, header_template->bytes, end);
+  if (header_template->ip) {
+    patch_ip(head + header_template->ip, end - header_template->ip + size);
+    patch_udp(head + header_template->ip, head + header_template->udp, UDP_HEADER, size,
+              payload ? &sum : NULL);
   }
-  if (envelope->outer_ip)
-    patch_ip(head + envelope->outer_ip, end - envelope->outer_ip + size);
-  if (envelope->outer_udp)
-    patch_udp(head + envelope->outer_ip, head + envelope->outer_udp, end - envelope->outer_udp,
-              size, &sum);
+  if (header_template->outer_ip)
+    patch_ip(head + header_template->outer_ip, end - header_template->outer_ip + size);
+  if (header_template->outer_udp)
+    patch_udp(head + header_template->outer_ip, head + header_template->outer_udp,
+              end - header_template->outer_udp, size, &sum);
 }
 
 gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZE]) {
@@ -138,17 +143,17 @@ gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZ
 }
 
 /* With the router alert option. IGMPv3 allows a source of 0.0.0.0; MLDv2 wants a link-local one. */
-static guint add_report_ip(DqEnvelope *envelope, DqRoute *route, gboolean ipv4) {
+static guint add_report_ip(DqHeaderTemplate *header_template, DqRoute *route, gboolean ipv4) {
   const guint8 *mac = route->source_mac;
   route->source = ipv4 ? dq_address_from_ipv4((guint8[4]){0})
                        : (DqAddress){{0xFE, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xFF, 0xFE,
                                       mac[3], mac[4], mac[5]}};
-  guint at = add_ip(envelope, route, ipv4 ? IPPROTO_IGMP : IPPROTO_HOPOPTS, 1);
+  guint at = add_ip(header_template, route, ipv4 ? IPPROTO_IGMP : IPPROTO_HOPOPTS, 1);
   if (ipv4) {
-    envelope->bytes[at] = 0x46;
-    add_be32(envelope, 0x94040000);
+    header_template->bytes[at] = 0x46;
+    add_be32(header_template, 0x94040000);
   } else {
-    add(envelope, (guint8[]){IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0}, 8);
+    add(header_template, (guint8[]){IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0}, 8);
   }
   return at;
 }
@@ -157,8 +162,9 @@ guint dq_membership_write(guint8 frame[DQ_MAX_REPORT], const guint8 mac[DQ_MAC_S
                           const DqAddress *group, const DqAddress *source) {
   const gboolean ipv4 = dq_address_is_ipv4(group);
   const guint allow_new_sources = 5, change_to_exclude = 4;
-  DqEnvelopePlan plan = {.tag_type = vlan == DQ_UNTAGGED ? 0 : DQ_ETHERTYPE_VLAN, .tag = vlan};
-  DqEnvelope report = {0};
+  DqHeaderTemplatePlan plan = {.tag_type = vlan == DQ_UNTAGGED ? 0 : DQ_ETHERTYPE_VLAN,
+                               .tag = vlan};
+  DqHeaderTemplate report = {0};
   dq_address_parse(ipv4 ? "224.0.0.22" : "ff02::16", &plan.inner.destination);
   dq_address_to_group_mac(&plan.inner.destination, plan.inner.destination_mac);
   memcpy(plan.inner.source_mac, mac, DQ_MAC_SIZE);

@@ -6,7 +6,7 @@
 #include "packet/parse.h"
 
 #define DQ_MAC_SIZE 6
-#define DQ_MAX_ENVELOPE 160
+#define DQ_MAX_HEADERS 160
 
 typedef struct {
   guint8 source_mac[DQ_MAC_SIZE], destination_mac[DQ_MAC_SIZE];
@@ -22,21 +22,22 @@ typedef struct {
   guint32 tunnel_id;
   gboolean has_key; /* For GRE. */
   guint8 ttl;
-} DqEnvelopePlan;
+} DqHeaderTemplatePlan;
 
 typedef struct {
-  guint8 bytes[DQ_MAX_ENVELOPE];
+  guint8 bytes[DQ_MAX_HEADERS];
   guint size;
   guint link_size; /* Of the outermost Ethernet header. */
   /* Offsets, or 0 for what is not there. */
   guint ip, udp, outer_ip, outer_udp;
-} DqEnvelope;
+} DqHeaderTemplate;
 
-void dq_envelope_init(DqEnvelope *envelope, const DqEnvelopePlan *plan);
+void dq_header_template_init(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan);
 
 /* Writes the headers for @size bytes of @payload to @head. Without @payload, the UDP checksum is
  * left for a NIC to complete, which there must be no tunnel for. */
-void dq_envelope_write(const DqEnvelope *envelope, guint8 *head, const guint8 *payload, guint size);
+void dq_header_template_write(const DqHeaderTemplate *header_template, guint8 *head,
+                              const guint8 *payload, guint size);
 
 /* Whether @address is a group's or the broadcast address, and if so its MAC address. */
 gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZE]);

@@ -24,38 +24,38 @@ typedef struct {
   guint32 flags;                                  /* GStreamer's. */
   gboolean discont;
   gint64 arrival, sensor_time; /* Since 1970, where the wire has no PTS; or 0. */
-} DqCargo;
+} DqRdmaBuffer;
 
-#define DQ_CARGO_INIT                                                                              \
-  ((DqCargo){.pts = DQ_NO_VALUE,                                                                   \
-             .dts = DQ_NO_VALUE,                                                                   \
-             .duration = DQ_NO_VALUE,                                                              \
-             .offset = DQ_NO_VALUE,                                                                \
-             .offset_end = DQ_NO_VALUE})
+#define DQ_RDMA_BUFFER_INIT                                                                        \
+  ((DqRdmaBuffer){.pts = DQ_NO_VALUE,                                                              \
+                  .dts = DQ_NO_VALUE,                                                              \
+                  .duration = DQ_NO_VALUE,                                                         \
+                  .offset = DQ_NO_VALUE,                                                           \
+                  .offset_end = DQ_NO_VALUE})
 
-static inline void dq_cargo_clear(DqCargo *cargo) {
-  g_clear_pointer(&cargo->ready, dq_fence_unref);
-  g_clear_pointer(&cargo->block, dq_block_unref);
-  g_clear_pointer(&cargo->burst, dq_burst_unref);
-  g_clear_pointer(&cargo->frame, g_atomic_rc_box_release);
-  g_clear_pointer(&cargo->caps, g_ref_string_release);
-  *cargo = DQ_CARGO_INIT;
+static inline void dq_rdma_buffer_clear(DqRdmaBuffer *buffer) {
+  g_clear_pointer(&buffer->ready, dq_fence_unref);
+  g_clear_pointer(&buffer->block, dq_block_unref);
+  g_clear_pointer(&buffer->burst, dq_burst_unref);
+  g_clear_pointer(&buffer->frame, g_atomic_rc_box_release);
+  g_clear_pointer(&buffer->caps, g_ref_string_release);
+  *buffer = DQ_RDMA_BUFFER_INIT;
 }
 
-static inline DqCargo dq_cargo_steal(DqCargo *cargo) {
-  const DqCargo taken = *cargo;
-  *cargo = DQ_CARGO_INIT;
+static inline DqRdmaBuffer dq_rdma_buffer_steal(DqRdmaBuffer *buffer) {
+  const DqRdmaBuffer taken = *buffer;
+  *buffer = DQ_RDMA_BUFFER_INIT;
   return taken;
 }
 
 /* Its bytes are now at @data, in @block, which it takes. */
-static inline void dq_cargo_move(DqCargo *cargo, DqBlock *block, const guint8 *data) {
-  g_clear_pointer(&cargo->block, dq_block_unref);
-  cargo->block = block;
-  cargo->region = block->region;
-  cargo->data = data;
+static inline void dq_rdma_buffer_move(DqRdmaBuffer *buffer, DqBlock *block, const guint8 *data) {
+  g_clear_pointer(&buffer->block, dq_block_unref);
+  buffer->block = block;
+  buffer->region = block->region;
+  buffer->data = data;
 }
 
-static inline gboolean dq_cargo_is_on_gpu(const DqCargo *cargo) {
-  return cargo->region && cargo->region->memory.kind == DQ_MEMORY_DEVICE;
+static inline gboolean dq_rdma_buffer_is_on_gpu(const DqRdmaBuffer *buffer) {
+  return buffer->region && buffer->region->memory.kind == DQ_MEMORY_DEVICE;
 }

@@ -6,7 +6,7 @@
 #define MAGIC 0x47445152 /* GDQR */
 #define RETRY (100 * DQ_MILLISECOND)
 /* A client that stops half way keeps others out for this long. */
-#define ACCEPT_PATIENCE (10 * DQ_SECOND)
+#define ACCEPT_TIMEOUT (10 * DQ_SECOND)
 
 /* These numbers are on the wire. */
 enum { ADMITTED, BUSY, NOT_ALLOWED, OTHER_WIRE, OTHER_VERSION, SAME_SIDE, REFUSALS };
@@ -53,12 +53,12 @@ static guint judge(const DqGreeting *own, const DqGreeting *peer) {
   return peer->sends == own->sends ? SAME_SIDE : ADMITTED;
 }
 
-gboolean dq_dialer_init(DqDialer *self, const DqRdmaSettings *settings, gboolean sends,
-                        DqReport *report, GError **error) {
+gboolean dq_connection_manager_init(DqConnectionManager *self, const DqRdmaSettings *settings,
+                                    gboolean sends, DqReport *report, GError **error) {
   const DqLinkSettings *link = &settings->link;
   const gboolean posts = sends && settings->mode == DQ_MODE_POST;
   DqRdmaRoute route;
-  *self = (DqDialer){
+  *self = (DqConnectionManager){
       .own = {settings->wire == DQ_WIRE_FRAMED ? DQ_PROTOCOL_VERSION : 0, sends,
               sends ? settings->mode : 0, .page_count = posts ? settings->page_count : 0,
               posts ? settings->frame_size : 0},
@@ -68,7 +68,7 @@ gboolean dq_dialer_init(DqDialer *self, const DqRdmaSettings *settings, gboolean
       .allowed = dq_peers_parse(link, error),
       .why = "nothing answers",
   };
-  self->due = self->is_server ? DQ_NEVER : 0;
+  self->deadline = self->is_server ? DQ_NEVER : 0;
   if (!self->allowed || !dq_route_init(&route, link, self->is_server, error))
     return FALSE;
   if (self->is_server && (link->mtu || dq_text_is_set(link->local_address)))
@@ -83,25 +83,25 @@ gboolean dq_dialer_init(DqDialer *self, const DqRdmaSettings *settings, gboolean
   return self->connector != NULL;
 }
 
-void dq_dialer_clear(DqDialer *self) {
+void dq_connection_manager_clear(DqConnectionManager *self) {
   if (self->connector)
     self->connector->free(g_steal_pointer(&self->connector));
   g_clear_pointer(&self->allowed, g_array_unref);
 }
 
-void dq_dialer_hang_up(DqDialer *self) {
+void dq_connection_manager_hang_up(DqConnectionManager *self) {
   self->connector->hang_up(self->connector);
-  self->state = DQ_DIAL_IDLE;
-  self->due = self->is_server ? DQ_NEVER : MIN(dq_now() + RETRY, self->gives_up);
+  self->state = DQ_CM_STATE_IDLE;
+  self->deadline = self->is_server ? DQ_NEVER : MIN(dq_now() + RETRY, self->gives_up);
 }
 
-static gboolean admit(DqDialer *self, const DqCall *call) {
+static gboolean admit(DqConnectionManager *self, const DqCmDetails *call) {
   const DqGreeting peer = read_greeting(call->greeting);
   DqGreeting answer = {.refusal = dq_peers_allow(self->allowed, &call->peer)
                                       ? judge(&self->own, &peer)
                                       : NOT_ALLOWED};
   guint8 bytes[DQ_GREETING_SIZE];
-  if (!answer.refusal && self->state == DQ_DIAL_IDLE) {
+  if (!answer.refusal && self->state == DQ_CM_STATE_IDLE) {
     self->peer = peer;
     return TRUE;
   }
@@ -113,70 +113,70 @@ static gboolean admit(DqDialer *self, const DqCall *call) {
   return FALSE;
 }
 
-static DqCallEvent fail(DqDialer *self, guint refusal, GError **error) {
+static DqCmEvent fail(DqConnectionManager *self, guint refusal, GError **error) {
   g_set_error(error, DQ_ERROR, refusal == NOT_ALLOWED ? DQ_ERROR_DENIED : DQ_ERROR_SETTINGS,
               "The connection to %s was refused: %s.", self->link->uri,
               refusals[refusal < REFUSALS ? refusal : OTHER_VERSION]);
-  return DQ_CALL_FAILED;
+  return DQ_CM_FAILED;
 }
 
-static DqCallEvent come_up(DqDialer *self, const DqCall *call, GError **error) {
+static DqCmEvent come_up(DqConnectionManager *self, const DqCmDetails *call, GError **error) {
   if (!self->is_server)
     self->peer = read_greeting(call->greeting);
   const guint refusal = judge(&self->own, &self->peer);
-  self->state = DQ_DIAL_UP;
-  self->due = self->gives_up = DQ_NEVER;
-  return refusal ? fail(self, refusal, error) : DQ_CALL_UP;
+  self->state = DQ_CM_STATE_UP;
+  self->deadline = self->gives_up = DQ_NEVER;
+  return refusal ? fail(self, refusal, error) : DQ_CM_UP;
 }
 
-static DqCallEvent take_call(DqDialer *self, DqPair **pair, GError **error) {
-  DqCall call;
-  DqCallEvent event;
+static DqCmEvent take_call(DqConnectionManager *self, DqQueuePair **qp, GError **error) {
+  DqCmDetails call;
+  DqCmEvent event;
   do
     event = self->connector->next(self->connector, &call, error);
-  while (event == DQ_CALL_REQUEST && !admit(self, &call));
-  if (event == DQ_CALL_REQUEST || event == DQ_CALL_ROUTED) {
+  while (event == DQ_CM_REQUEST && !admit(self, &call));
+  if (event == DQ_CM_REQUEST || event == DQ_CM_ROUTED) {
     self->address = call.peer;
-    self->state = DQ_DIAL_OPENED;
-    *pair = self->connector->open(self->connector, error);
-    return *pair ? DQ_CALL_ROUTED : DQ_CALL_FAILED;
+    self->state = DQ_CM_STATE_OPENED;
+    *qp = self->connector->open(self->connector, error);
+    return *qp ? DQ_CM_ROUTED : DQ_CM_FAILED;
   }
-  if (event == DQ_CALL_UNANSWERED && !self->is_server) {
+  if (event == DQ_CM_UNANSWERED && !self->is_server) {
     const guint refusal = read_greeting(call.greeting).refusal;
     self->why = refusal == BUSY ? refusals[BUSY] : call.why;
     return refusal > BUSY ? fail(self, refusal, error) : event;
   }
-  return event == DQ_CALL_UP ? come_up(self, &call, error) : event;
+  return event == DQ_CM_UP ? come_up(self, &call, error) : event;
 }
 
-static DqCallEvent mind_the_time(DqDialer *self, GError **error) {
-  const guint patience = self->link->connect_timeout_ms;
+static DqCmEvent mind_the_time(DqConnectionManager *self, GError **error) {
+  const guint timeout = self->link->connect_timeout_ms;
   const gint64 now = dq_now();
   if (self->is_server)
-    return DQ_CALL_UNANSWERED;
+    return DQ_CM_UNANSWERED;
   if (!self->gives_up)
-    self->gives_up = patience ? now + patience * DQ_MILLISECOND : DQ_NEVER;
+    self->gives_up = timeout ? now + timeout * DQ_MILLISECOND : DQ_NEVER;
   if (now >= self->gives_up) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
                 "Cannot connect to %s within %u ms: %s. Start the server, or raise "
                 "connect-timeout-ms.",
-                self->link->uri, patience, self->why);
-    return DQ_CALL_FAILED;
+                self->link->uri, timeout, self->why);
+    return DQ_CM_FAILED;
   }
-  self->state = DQ_DIAL_ROUTING;
-  self->due = self->gives_up;
-  return self->connector->dial(self->connector, error) ? DQ_CALL_NONE : DQ_CALL_FAILED;
+  self->state = DQ_CM_STATE_ROUTING;
+  self->deadline = self->gives_up;
+  return self->connector->start_connecting(self->connector, error) ? DQ_CM_NONE : DQ_CM_FAILED;
 }
 
-DqCallEvent dq_dialer_next(DqDialer *self, DqPair **pair, GError **error) {
-  if (self->state == DQ_DIAL_OPENED) {
+DqCmEvent dq_connection_manager_next(DqConnectionManager *self, DqQueuePair **qp, GError **error) {
+  if (self->state == DQ_CM_STATE_OPENED) {
     guint8 greeting[DQ_GREETING_SIZE];
     write_greeting(&self->own, greeting);
-    self->state = DQ_DIAL_CONNECTING;
-    self->due = self->is_server ? dq_now() + ACCEPT_PATIENCE : self->gives_up;
+    self->state = DQ_CM_STATE_CONNECTING;
+    self->deadline = self->is_server ? dq_now() + ACCEPT_TIMEOUT : self->gives_up;
     if (!self->connector->proceed(self->connector, self->own.version ? greeting : NULL))
-      return DQ_CALL_UNANSWERED;
+      return DQ_CM_UNANSWERED;
   }
-  const DqCallEvent event = take_call(self, pair, error);
-  return event == DQ_CALL_NONE && dq_now() >= self->due ? mind_the_time(self, error) : event;
+  const DqCmEvent event = take_call(self, qp, error);
+  return event == DQ_CM_NONE && dq_now() >= self->deadline ? mind_the_time(self, error) : event;
 }

@@ -23,23 +23,30 @@ typedef struct {
   DqGreeting own, peer;
   DqAddress address; /* The peer's. */
   gboolean is_server;
-  gint64 due;
+  gint64 deadline;
 
   /* The rest is its own. */
   const DqLinkSettings *link;
   DqReport *report;
   GArray *allowed;
-  enum { DQ_DIAL_IDLE, DQ_DIAL_ROUTING, DQ_DIAL_OPENED, DQ_DIAL_CONNECTING, DQ_DIAL_UP } state;
+  enum {
+    DQ_CM_STATE_IDLE,
+    DQ_CM_STATE_ROUTING,
+    DQ_CM_STATE_OPENED,
+    DQ_CM_STATE_CONNECTING,
+    DQ_CM_STATE_UP
+  } state;
   gint64 gives_up;
   const char *why;
-} DqDialer;
+} DqConnectionManager;
 
-/* @settings are lent. Clear @dialer whether or not this succeeds. */
-gboolean dq_dialer_init(DqDialer *dialer, const DqRdmaSettings *settings, gboolean sends,
-                        DqReport *report, GError **error);
-void dq_dialer_clear(DqDialer *dialer);
+/* @settings are lent. Clear @manager whether or not this succeeds. */
+gboolean dq_connection_manager_init(DqConnectionManager *manager, const DqRdmaSettings *settings,
+                                    gboolean sends, DqReport *report, GError **error);
+void dq_connection_manager_clear(DqConnectionManager *manager);
 
-/* DQ_CALL_ROUTED gives the @pair, to post receives on before the next call. After
- * DQ_CALL_UNANSWERED and DQ_CALL_DOWN, hang up. DQ_CALL_NONE: wait for the connector or @due. */
-DqCallEvent dq_dialer_next(DqDialer *dialer, DqPair **pair, GError **error);
-void dq_dialer_hang_up(DqDialer *dialer);
+/* DQ_CM_ROUTED gives the @qp, to post receives on before the next call. After
+ * DQ_CM_UNANSWERED and DQ_CM_DOWN, hang up. DQ_CM_NONE: wait for the connector or @deadline. */
+DqCmEvent dq_connection_manager_next(DqConnectionManager *manager, DqQueuePair **qp,
+                                     GError **error);
+void dq_connection_manager_hang_up(DqConnectionManager *manager);

@@ -7,21 +7,22 @@
 #include "rdma/mr-cache.h"
 
 typedef enum {
-  DQ_CHANNEL_IDLE,
-  DQ_CHANNEL_OPENED, /* There is a pair: post the receives that must come before it is up. */
-  DQ_CHANNEL_UP,
-  DQ_CHANNEL_RECEIVED,
-  DQ_CHANNEL_SENT,
-  DQ_CHANNEL_CLOSED, /* The pair and all its keys are gone. @was_up says if it was a connection. */
-  DQ_CHANNEL_FAILED,
-} DqChannelEvent;
+  DQ_CONNECTION_IDLE,
+  DQ_CONNECTION_OPENED, /* There is a pair: post the receives that must come before it is up. */
+  DQ_CONNECTION_UP,
+  DQ_CONNECTION_RECEIVED,
+  DQ_CONNECTION_SENT,
+  DQ_CONNECTION_CLOSED, /* The pair and all its keys are gone. @was_up says if it was a connection.
+                         */
+  DQ_CONNECTION_FAILED,
+} DqConnectionEvent;
 
 typedef struct {
   const DqRdmaSettings *settings;
   DqReport *report;
-  DqDialer dialer;
-  DqPair *pair;
-  DqKeyring keyring;
+  DqConnectionManager manager;
+  DqQueuePair *qp;
+  DqMrCache mr_cache;
   int fd;
   gboolean up, was_up, broken;
   DqCompletion received;
@@ -42,39 +43,40 @@ typedef struct {
   DqCompletion completions[32];
   guint next, count;
   gboolean sends, announced, hung_up, probing, warned;
-  gint64 last_life, pace_due, retry_due;
-} DqChannel;
+  gint64 last_life, pace_deadline, retry_deadline;
+} DqConnection;
 
-/* For connections. @settings are lent. Clear @channel whether or not these succeed. */
-gboolean dq_channel_init(DqChannel *channel, const DqRdmaSettings *settings, gboolean sends,
-                         DqReport *report, GError **error);
-/* For a @pair that needs none, and is up at once. Takes it; with NULL this fails. */
-gboolean dq_channel_init_with(DqChannel *channel, const DqRdmaSettings *settings, gboolean sends,
-                              DqReport *report, DqPair *pair);
-void dq_channel_clear(DqChannel *channel);
+/* For connections. @settings are lent. Clear @connection whether or not these succeed. */
+gboolean dq_connection_init(DqConnection *connection, const DqRdmaSettings *settings,
+                            gboolean sends, DqReport *report, GError **error);
+/* For a @qp that needs none, and is up at once. Takes it; with NULL this fails. */
+gboolean dq_connection_init_with(DqConnection *connection, const DqRdmaSettings *settings,
+                                 gboolean sends, DqReport *report, DqQueuePair *qp);
+void dq_connection_clear(DqConnection *connection);
 
 /* That a server listens on. */
-static inline guint dq_channel_port(const DqChannel *channel) {
-  return channel->dialer.connector ? channel->dialer.connector->port : 0;
+static inline guint dq_connection_port(const DqConnection *connection) {
+  return connection->manager.connector ? connection->manager.connector->port : 0;
 }
 
 /* Unless it is @thorough, it only polls for completions, without a system call. After a thorough
- * DQ_CHANNEL_IDLE, wait for @fd or dq_channel_due(). */
-DqChannelEvent dq_channel_next(DqChannel *channel, gboolean thorough, GError **error);
-gint64 dq_channel_due(const DqChannel *channel);
+ * DQ_CONNECTION_IDLE, wait for @fd or dq_connection_deadline(). */
+DqConnectionEvent dq_connection_next(DqConnection *connection, gboolean thorough, GError **error);
+gint64 dq_connection_deadline(const DqConnection *connection);
 
 /* Returns the request's number. Its memory must stay until that has completed. */
-guint64 dq_channel_queue(DqChannel *channel, DqWork work);
+guint64 dq_connection_queue(DqConnection *connection, DqWork work);
 /* The same in pieces of at most @most bytes, of which only the last has an immediate. */
-guint64 dq_channel_queue_split(DqChannel *channel, DqWork work, gsize size, gsize most);
+guint64 dq_connection_queue_split(DqConnection *connection, DqWork work, gsize size, gsize most);
 /* Posts what can be posted, and says whether there was any. */
-gboolean dq_channel_post(DqChannel *channel);
-void dq_channel_receive(DqChannel *channel, const DqKey *key, const guint8 *data, guint32 length);
+gboolean dq_connection_post(DqConnection *connection);
+void dq_connection_receive(DqConnection *connection, const DqMr *key, const guint8 *data,
+                           guint32 length);
 
 /* Closes the pair at once, with all its keys, and gives no event. */
-void dq_channel_hang_up(DqChannel *channel);
-/* Gives the connection up: DQ_CHANNEL_CLOSED comes next. The reason is a clause. */
-void dq_channel_break(DqChannel *channel, const char *format, ...) G_GNUC_PRINTF(2, 3);
-/* After DQ_CHANNEL_CLOSED: counts it, and the @lost buffers. With reconnect that is a warning, and
- * otherwise an error. */
-gboolean dq_channel_mourn(DqChannel *channel, guint64 lost, GError **error);
+void dq_connection_hang_up(DqConnection *connection);
+/* Gives the connection up: DQ_CONNECTION_CLOSED comes next. The reason is a clause. */
+void dq_connection_break(DqConnection *connection, const char *format, ...) G_GNUC_PRINTF(2, 3);
+/* After DQ_CONNECTION_CLOSED: counts it, and the @lost buffers. With reconnect that is a warning,
+ * and otherwise an error. */
+gboolean dq_connection_report_disconnect(DqConnection *connection, guint64 lost, GError **error);

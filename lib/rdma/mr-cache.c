@@ -7,96 +7,96 @@
 #define SWEEP_INTERVAL (5 * DQ_SECOND)
 
 static guint hash_key(gconstpointer key) {
-  return g_direct_hash(((const DqKey *)key)->region);
+  return g_direct_hash(((const DqMr *)key)->region);
 }
 
 static gboolean is_same_key(gconstpointer first, gconstpointer second) {
-  const DqKey *a = first, *b = second;
+  const DqMr *a = first, *b = second;
   return a->region == b->region && a->access == b->access;
 }
 
 static void free_key(gpointer key) {
-  dq_region_unref(((DqKey *)key)->region);
+  dq_region_unref(((DqMr *)key)->region);
   g_free(key);
 }
 
-void dq_keyring_init(DqKeyring *self, DqReport *report) {
-  *self = (DqKeyring){NULL, report, g_hash_table_new_full(hash_key, is_same_key, free_key, NULL)};
+void dq_mr_cache_init(DqMrCache *self, DqReport *report) {
+  *self = (DqMrCache){NULL, report, g_hash_table_new_full(hash_key, is_same_key, free_key, NULL)};
 }
 
-void dq_keyring_empty(DqKeyring *self) {
+void dq_mr_cache_empty(DqMrCache *self) {
   g_hash_table_remove_all(self->keys);
-  self->pair = NULL;
+  self->qp = NULL;
 }
 
-void dq_keyring_clear(DqKeyring *self) {
+void dq_mr_cache_clear(DqMrCache *self) {
   g_clear_pointer(&self->keys, g_hash_table_unref);
 }
 
-static DqStatus do_without_gpu(DqKeyring *self, const DqGpu *gpu) {
-  if (!self->lacks_gpu && self->pair->fd < 0)
+static DqStatus do_without_gpu(DqMrCache *self, const DqGpu *gpu) {
+  if (!self->lacks_gpu && self->qp->fd < 0)
     dq_report_notice(self->report, DQ_NOTICE_INFO,
                      "Data goes through pinned memory, because a socket cannot read a GPU's.");
   else if (!self->lacks_gpu)
     dq_report_notice(self->report, DQ_NOTICE_INFO,
                      "Data goes through pinned memory, because %s reaches the GPU neither by "
                      "dma-buf nor by peer memory. %s",
-                     self->pair->name, dq_nic_gpudirect_remedy(gpu));
+                     self->qp->name, dq_nic_gpudirect_remedy(gpu));
   self->lacks_gpu = TRUE;
   dq_report_label(self->report, "io", "staged");
   return DQ_AGAIN;
 }
 
-static DqStatus enroll(DqKeyring *self, DqKey wanted, DqKey **key, GError **error) {
+static DqStatus register_mr(DqMrCache *self, DqMr wanted, DqMr **key, GError **error) {
   const gboolean on_gpu = wanted.region->memory.kind == DQ_MEMORY_DEVICE;
-  const int result = on_gpu && self->lacks_gpu ? -1 : self->pair->enroll(self->pair, &wanted);
+  const int result = on_gpu && self->lacks_gpu ? -1 : self->qp->register_mr(self->qp, &wanted);
   if (result && on_gpu)
     return do_without_gpu(self, wanted.region->memory.gpu);
   if (result) {
-    dq_nic_explain_pinning(self->pair->name, wanted.region->size, result, error);
+    dq_nic_explain_pinning(self->qp->name, wanted.region->size, result, error);
     return DQ_FAILED;
   }
   if (on_gpu)
     dq_report_label(self->report, "io", wanted.way);
   dq_report_add(self->report, DQ_RDMA_REGISTRATIONS, 1);
   dq_region_ref(wanted.region);
-  *key = dq_key_hold(g_memdup2(&wanted, sizeof wanted));
+  *key = dq_mr_use(g_memdup2(&wanted, sizeof wanted));
   g_hash_table_add(self->keys, *key);
   return DQ_OK;
 }
 
-DqStatus dq_keyring_get(DqKeyring *self, DqRegion *region, DqAccess access, DqKey **key,
-                        GError **error) {
-  const DqKey wanted = {region, access, (guintptr)region->data};
+DqStatus dq_mr_cache_get(DqMrCache *self, DqRegion *region, DqAccess access, DqMr **key,
+                         GError **error) {
+  const DqMr wanted = {region, access, (guintptr)region->data};
   *key = g_hash_table_lookup(self->keys, &wanted);
   if (!*key)
-    return enroll(self, wanted, key, error);
-  dq_key_hold(*key);
+    return register_mr(self, wanted, key, error);
+  dq_mr_use(*key);
   return DQ_OK;
 }
 
-DqStatus dq_keyring_make(DqKeyring *self, DqMemory memory, gsize size, DqAccess access,
-                         const guint64 *address, DqKey **key, GError **error) {
+DqStatus dq_mr_cache_make(DqMrCache *self, DqMemory memory, gsize size, DqAccess access,
+                          const guint64 *address, DqMr **key, GError **error) {
   g_autoptr(DqRegion) region = dq_region_new(memory, size, error);
   *key = NULL;
   if (!region)
     return DQ_FAILED;
-  return enroll(self, (DqKey){region, access, address ? *address : (guintptr)region->data}, key,
-                error);
+  return register_mr(self, (DqMr){region, access, address ? *address : (guintptr)region->data}, key,
+                     error);
 }
 
-static gboolean withdraw_if_idle(gpointer data, gpointer value, gpointer pair) {
-  DqKey *key = data;
+static gboolean withdraw_if_idle(gpointer data, gpointer value, gpointer qp) {
+  DqMr *key = data;
   const gboolean idle = !key->users && !key->is_fresh;
   key->is_fresh = FALSE;
   if (idle)
-    ((DqPair *)pair)->withdraw(pair, key);
+    ((DqQueuePair *)qp)->deregister_mr(qp, key);
   return idle;
 }
 
-void dq_keyring_sweep(DqKeyring *self, gint64 now) {
+void dq_mr_cache_sweep(DqMrCache *self, gint64 now) {
   if (now < self->next_sweep)
     return;
   self->next_sweep = now + SWEEP_INTERVAL;
-  g_hash_table_foreach_remove(self->keys, withdraw_if_idle, self->pair);
+  g_hash_table_foreach_remove(self->keys, withdraw_if_idle, self->qp);
 }

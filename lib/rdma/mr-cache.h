@@ -6,33 +6,33 @@
 #include "rdma/queue-pair.h"
 
 typedef struct {
-  DqPair *pair;
+  DqQueuePair *qp;
   DqReport *report;
   GHashTable *keys;
   gint64 next_sweep;
   gboolean lacks_gpu; /* Known once a device region has been refused. */
-} DqKeyring;
+} DqMrCache;
 
-void dq_keyring_init(DqKeyring *keyring, DqReport *report);
+void dq_mr_cache_init(DqMrCache *mr_cache, DqReport *report);
 /* Once the pair is closed. Every key is gone, whoever uses it. */
-void dq_keyring_empty(DqKeyring *keyring);
-void dq_keyring_clear(DqKeyring *keyring);
+void dq_mr_cache_empty(DqMrCache *mr_cache);
+void dq_mr_cache_clear(DqMrCache *mr_cache);
 
 /* A key with one more user. DQ_AGAIN: the device cannot reach this GPU memory, and the user has
  * been told. */
-DqStatus dq_keyring_get(DqKeyring *keyring, DqRegion *region, DqAccess access, DqKey **key,
-                        GError **error);
+DqStatus dq_mr_cache_get(DqMrCache *mr_cache, DqRegion *region, DqAccess access, DqMr **key,
+                         GError **error);
 /* The same for new memory, which the peer knows as @address if that is not NULL. */
-DqStatus dq_keyring_make(DqKeyring *keyring, DqMemory memory, gsize size, DqAccess access,
-                         const guint64 *address, DqKey **key, GError **error);
-void dq_keyring_sweep(DqKeyring *keyring, gint64 now);
+DqStatus dq_mr_cache_make(DqMrCache *mr_cache, DqMemory memory, gsize size, DqAccess access,
+                          const guint64 *address, DqMr **key, GError **error);
+void dq_mr_cache_sweep(DqMrCache *mr_cache, gint64 now);
 
-static inline DqKey *dq_key_hold(DqKey *key) {
+static inline DqMr *dq_mr_use(DqMr *key) {
   key->users++;
   return key;
 }
 
-static inline void dq_key_drop(DqKey *key) {
+static inline void dq_mr_unuse(DqMr *key) {
   key->users--;
   key->is_fresh = TRUE;
 }

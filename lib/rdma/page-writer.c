@@ -6,44 +6,44 @@
 
 #define EXTRAS (2 * (gsize)DQ_RING_UNIT)
 
-gboolean dq_scribe_init(DqScribe *self, DqChannel *channel, const DqRdmaSettings *settings,
-                        DqReport *report, GError **error) {
-  *self = (DqScribe){channel};
+gboolean dq_page_writer_init(DqPageWriter *self, DqConnection *connection,
+                             const DqRdmaSettings *settings, DqReport *report, GError **error) {
+  *self = (DqPageWriter){connection};
   return dq_ring_init(&self->ring, settings, error) &&
-         dq_channel_init_with(channel, settings, TRUE, report,
-                              dq_open_writer(settings, report, &self->write_size, error)) &&
-         dq_keyring_make(&channel->keyring, DQ_HOST_MEMORY, DQ_SCRIBE_DEPTH * EXTRAS,
-                         DQ_ACCESS_NONE, NULL, &self->extras, error) == DQ_OK;
+         dq_connection_init_with(connection, settings, TRUE, report,
+                                 dq_open_writer(settings, report, &self->write_size, error)) &&
+         dq_mr_cache_make(&connection->mr_cache, DQ_HOST_MEMORY, DQ_PAGE_WRITER_DEPTH * EXTRAS,
+                          DQ_ACCESS_NONE, NULL, &self->extras, error) == DQ_OK;
 }
 
-static void queue(DqScribe *self, DqWork work, gsize size) {
-  const DqPair *pair = self->channel->pair;
-  const gsize packet = pair->fd < 0 ? self->write_size : pair->mtu;
+static void queue(DqPageWriter *self, DqWork work, gsize size) {
+  const DqQueuePair *qp = self->connection->qp;
+  const gsize packet = qp->fd < 0 ? self->write_size : qp->mtu;
   work.remote_address += self->ring.base;
-  work.remote_key = self->channel->settings->rkey;
-  dq_channel_queue_split(self->channel, work, size, self->write_size);
+  work.remote_key = self->connection->settings->rkey;
+  dq_connection_queue_split(self->connection, work, size, self->write_size);
   self->psn += size / self->write_size * ((self->write_size + packet - 1) / packet) +
                (size % self->write_size + packet - 1) / packet;
 }
 
-void dq_scribe_write(DqScribe *self, const guint8 *data, const DqKey *key, guint64 offset,
-                     gsize size) {
+void dq_page_writer_write(DqPageWriter *self, const guint8 *data, const DqMr *key, guint64 offset,
+                          gsize size) {
   queue(self, (DqWork){DQ_OP_WRITE, 0, data, key, offset}, size);
 }
 
-gboolean dq_scribe_can_close(const DqScribe *self) {
-  return self->sent_by[self->closed % DQ_SCRIBE_DEPTH] <= self->channel->completed;
+gboolean dq_page_writer_can_close(const DqPageWriter *self) {
+  return self->sent_by[self->closed % DQ_PAGE_WRITER_DEPTH] <= self->connection->completed;
 }
 
-static guint8 *next_trailer(const DqScribe *self) {
-  return self->extras->region->data + self->closed % DQ_SCRIBE_DEPTH * EXTRAS;
+static guint8 *next_trailer(const DqPageWriter *self) {
+  return self->extras->region->data + self->closed % DQ_PAGE_WRITER_DEPTH * EXTRAS;
 }
 
-guint8 *dq_scribe_spare_word(const DqScribe *self) {
+guint8 *dq_page_writer_spare_word(const DqPageWriter *self) {
   return next_trailer(self) + DQ_RING_UNIT;
 }
 
-void dq_scribe_close(DqScribe *self, guint page, guint64 written, gint64 time) {
+void dq_page_writer_close(DqPageWriter *self, guint page, guint64 written, gint64 time) {
   const DqRing *ring = &self->ring;
   guint8 *trailer = next_trailer(self);
   dq_trailer_write(&(DqTrailer){self->psn & DQ_PSN_MASK, time, written, self->closed}, trailer);
@@ -52,5 +52,5 @@ void dq_scribe_close(DqScribe *self, guint page, guint64 written, gint64 time) {
                  page * ring->stride + ring->trailer,
                  .immediate = dq_ring_immediate(ring, page, self->psn)},
         DQ_RING_UNIT);
-  self->sent_by[self->closed++ % DQ_SCRIBE_DEPTH] = self->channel->queued;
+  self->sent_by[self->closed++ % DQ_PAGE_WRITER_DEPTH] = self->connection->queued;
 }

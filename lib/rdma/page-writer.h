@@ -6,28 +6,28 @@
 #include "rdma/ring.h"
 
 /* So many closed pages can be on their way. */
-#define DQ_SCRIBE_DEPTH 256
+#define DQ_PAGE_WRITER_DEPTH 256
 
 typedef struct {
-  DqChannel *channel;
+  DqConnection *connection;
   DqRing ring;
   /* The rest is its own. */
   guint write_size;
   guint32 psn;
-  guint64 closed, sent_by[DQ_SCRIBE_DEPTH];
-  DqKey *extras; /* For each of those pages, its trailer and its last word. */
-} DqScribe;
+  guint64 closed, sent_by[DQ_PAGE_WRITER_DEPTH];
+  DqMr *extras; /* For each of those pages, its trailer and its last word. */
+} DqPageWriter;
 
-/* Sets up @channel, which the caller clears in any case. */
-gboolean dq_scribe_init(DqScribe *scribe, DqChannel *channel, const DqRdmaSettings *settings,
-                        DqReport *report, GError **error);
+/* Sets up @connection, which the caller clears in any case. */
+gboolean dq_page_writer_init(DqPageWriter *page_writer, DqConnection *connection,
+                             const DqRdmaSettings *settings, DqReport *report, GError **error);
 
 /* @offset is in the ring. */
-void dq_scribe_write(DqScribe *scribe, const guint8 *data, const DqKey *key, guint64 offset,
-                     gsize size);
+void dq_page_writer_write(DqPageWriter *page_writer, const guint8 *data, const DqMr *key,
+                          guint64 offset, gsize size);
 
 /* These two may only be called while it can close. */
-gboolean dq_scribe_can_close(const DqScribe *scribe);
+gboolean dq_page_writer_can_close(const DqPageWriter *page_writer);
 /* Room for a word, to be written with the key @extras before the next page is closed. */
-guint8 *dq_scribe_spare_word(const DqScribe *scribe);
-void dq_scribe_close(DqScribe *scribe, guint page, guint64 written, gint64 time);
+guint8 *dq_page_writer_spare_word(const DqPageWriter *page_writer);
+void dq_page_writer_close(DqPageWriter *page_writer, guint page, guint64 written, gint64 time);

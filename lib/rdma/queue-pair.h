@@ -38,9 +38,9 @@ typedef struct {
   /* The channel's. */
   guint users;
   gboolean is_fresh;
-} DqKey;
+} DqMr;
 
-static inline guint64 dq_key_address(const DqKey *key, const guint8 *data) {
+static inline guint64 dq_mr_address(const DqMr *key, const guint8 *data) {
   return key->address + (data - key->region->data);
 }
 
@@ -58,7 +58,7 @@ typedef struct {
   DqOpcode opcode;
   guint32 length;
   const guint8 *data;
-  const DqKey *key; /* Host memory of up to max_inline bytes is sent without one. */
+  const DqMr *key; /* Host memory of up to max_inline bytes is sent without one. */
   guint64 remote_address;
   guint32 remote_key, immediate;
   guint64 operand, swap;
@@ -75,19 +75,19 @@ typedef struct {
   guint64 id;
 } DqCompletion;
 
-typedef struct DqPair DqPair;
-struct DqPair {
+typedef struct DqQueuePair DqQueuePair;
+struct DqQueuePair {
   /* These two return errno's value, or 0. */
-  int (*enroll)(DqPair *pair, DqKey *key);
-  int (*receive)(DqPair *pair, const DqKey *key, const guint8 *data, guint32 length);
-  void (*withdraw)(DqPair *pair, DqKey *key);
+  int (*register_mr)(DqQueuePair *qp, DqMr *key);
+  int (*receive)(DqQueuePair *qp, const DqMr *key, const guint8 *data, guint32 length);
+  void (*deregister_mr)(DqQueuePair *qp, DqMr *key);
   /* Returns how many it took, or -1. There is room for DQ_SEND_DEPTH and one more. */
-  int (*post)(DqPair *pair, const DqWork *works, guint count, GError **error);
-  guint (*poll)(DqPair *pair, DqCompletion *completions, guint most);
+  int (*post)(DqQueuePair *qp, const DqWork *works, guint count, GError **error);
+  guint (*poll)(DqQueuePair *qp, DqCompletion *completions, guint most);
   /* @fd becomes readable at the next completion. Without one, posting completes at once. */
-  void (*arm)(DqPair *pair);
+  void (*arm)(DqQueuePair *qp);
   /* Also withdraws every key. */
-  void (*close)(DqPair *pair);
+  void (*close)(DqQueuePair *qp);
 
   int fd;
   const char *name;
@@ -105,27 +105,27 @@ typedef struct {
 #define DQ_GREETING_SIZE 20
 
 typedef enum {
-  DQ_CALL_NONE,
-  DQ_CALL_ROUTED,  /* A client can open its pair and proceed. */
-  DQ_CALL_REQUEST, /* A server does that too, or refuses. */
-  DQ_CALL_UP,
-  DQ_CALL_UNANSWERED, /* Or refused. */
-  DQ_CALL_DOWN,
-  DQ_CALL_FAILED, /* The GError is set. */
-} DqCallEvent;
+  DQ_CM_NONE,
+  DQ_CM_ROUTED,  /* A client can open its pair and proceed. */
+  DQ_CM_REQUEST, /* A server does that too, or refuses. */
+  DQ_CM_UP,
+  DQ_CM_UNANSWERED, /* Or refused. */
+  DQ_CM_DOWN,
+  DQ_CM_FAILED, /* The GError is set. */
+} DqCmEvent;
 
 typedef struct {
   DqAddress peer;
   guint8 greeting[DQ_GREETING_SIZE]; /* Zeros if the peer gave none. */
   const char *why;                   /* A static clause. */
-} DqCall;
+} DqCmDetails;
 
 /* A client or a server with one reliable connection at a time. */
 typedef struct DqConnector DqConnector;
 struct DqConnector {
-  gboolean (*dial)(DqConnector *connector, GError **error);
-  DqCallEvent (*next)(DqConnector *connector, DqCall *call, GError **error);
-  DqPair *(*open)(DqConnector *connector, GError **error);
+  gboolean (*start_connecting)(DqConnector *connector, GError **error);
+  DqCmEvent (*next)(DqConnector *connector, DqCmDetails *call, GError **error);
+  DqQueuePair *(*open)(DqConnector *connector, GError **error);
   /* Connects or accepts. @greeting may be NULL. FALSE: the peer has gone. */
   gboolean (*proceed)(DqConnector *connector, const guint8 *greeting);
   void (*refuse)(DqConnector *connector, const guint8 *greeting);
@@ -140,7 +140,7 @@ typedef struct {
   /* It listens if @route has no remote end. */
   DqConnector *(*new_connector)(const DqRdmaRoute *route, GError **error);
   /* An unreliable-connected pair, ready for use. */
-  DqPair *(*open_unreliable)(const DqRdmaRoute *route, GError **error);
+  DqQueuePair *(*open_unreliable)(const DqRdmaRoute *route, GError **error);
 } DqRdmaDriver;
 
 /* The symbol that the module exports. Its number changes with this header. */

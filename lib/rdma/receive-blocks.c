@@ -5,7 +5,7 @@
 
 void dq_blocks_retire_first(DqBlocks *self) {
   DqOpenBlock *open = dq_blocks_first(self);
-  g_clear_pointer(&open->key, dq_key_drop);
+  g_clear_pointer(&open->key, dq_mr_unuse);
   dq_block_unref(open->block);
   self->first = (self->first + 1) % DQ_MOST_BLOCKS;
   self->count--;
@@ -18,38 +18,38 @@ void dq_blocks_forget(DqBlocks *self) {
   }
 }
 
-DqStatus dq_blocks_add(DqBlocks *self, DqChannel *channel, DqAccess access, guint most,
+DqStatus dq_blocks_add(DqBlocks *self, DqConnection *connection, DqAccess access, guint most,
                        DqOpenBlock **added, GError **error) {
   DqOpenBlock open = {0};
-  if (self->count >= MIN(MIN(most, DQ_MOST_BLOCKS), self->shelf.limit / 2))
+  if (self->count >= MIN(MIN(most, DQ_MOST_BLOCKS), self->allocator.limit / 2))
     return DQ_FULL;
   while (!open.key) {
-    DqStatus status = dq_shelf_take(&self->shelf, self->count == 0, &open.block, error);
+    DqStatus status = dq_allocator_take(&self->allocator, self->count == 0, &open.block, error);
     if (status == DQ_AGAIN && self->count == 0)
-      dq_shelf_let_go(&self->shelf);
+      dq_allocator_let_go(&self->allocator);
     if (status != DQ_OK)
       return status;
-    status = dq_keyring_get(&channel->keyring, open.block->region, access | DQ_ACCESS_RELAXED,
-                            &open.key, error);
+    status = dq_mr_cache_get(&connection->mr_cache, open.block->region, access | DQ_ACCESS_RELAXED,
+                             &open.key, error);
     if (status != DQ_OK)
       dq_block_unref(open.block);
     if (status == DQ_FAILED)
       return status;
     if (status == DQ_AGAIN)
-      dq_shelf_change(&self->shelf, DQ_MEMORY_PINNED);
+      dq_allocator_change(&self->allocator, DQ_MEMORY_PINNED);
   }
-  open.size = self->shelf.block_size;
+  open.size = self->allocator.block_size;
   *added = &self->open[(self->first + self->count++) % DQ_MOST_BLOCKS];
   **added = open;
   return DQ_OK;
 }
 
-void dq_blocks_compact(DqBlocks *self, DqCargo *cargo, gsize slot, DqReport *report) {
+void dq_blocks_compact(DqBlocks *self, DqRdmaBuffer *buffer, gsize slot, DqReport *report) {
   DqBlock *block;
   guint8 *to;
-  if (cargo->size > MIN(SMALL, slot / 4) || dq_cargo_is_on_gpu(cargo) ||
-      dq_shelf_place(&self->shelf, cargo->size, &block, &to, NULL) != DQ_OK)
+  if (buffer->size > MIN(SMALL, slot / 4) || dq_rdma_buffer_is_on_gpu(buffer) ||
+      dq_allocator_place(&self->allocator, buffer->size, &block, &to, NULL) != DQ_OK)
     return;
-  dq_cargo_move(cargo, block, memcpy(to, cargo->data, cargo->size));
+  dq_rdma_buffer_move(buffer, block, memcpy(to, buffer->data, buffer->size));
   dq_report_add(report, DQ_RDMA_COPIED, 1);
 }

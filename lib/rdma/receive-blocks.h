@@ -10,12 +10,12 @@
 
 typedef struct {
   DqBlock *block;
-  DqKey *key;
+  DqMr *key;
   gsize size, used;
 } DqOpenBlock;
 
 typedef struct {
-  DqShelf shelf;
+  DqAllocator allocator;
   DqOpenBlock open[DQ_MOST_BLOCKS];
   guint first, count;
 } DqBlocks;
@@ -24,8 +24,8 @@ typedef struct {
 void dq_blocks_forget(DqBlocks *blocks);
 
 /* Opens one more block. DQ_FULL: there are @most, or half of the pool. DQ_AGAIN: downstream holds
- * the rest. Where the device cannot reach the GPU, the shelf changes to pinned memory. */
-DqStatus dq_blocks_add(DqBlocks *blocks, DqChannel *channel, DqAccess access, guint most,
+ * the rest. Where the device cannot reach the GPU, the allocator changes to pinned memory. */
+DqStatus dq_blocks_add(DqBlocks *blocks, DqConnection *connection, DqAccess access, guint most,
                        DqOpenBlock **added, GError **error);
 void dq_blocks_retire_first(DqBlocks *blocks);
 
@@ -35,4 +35,4 @@ static inline DqOpenBlock *dq_blocks_first(DqBlocks *blocks) {
 
 /* Copies a small buffer out of a large @slot. Stock sinks gather 64 KiB of buffers before they let
  * go of any, and would otherwise hold every block. */
-void dq_blocks_compact(DqBlocks *blocks, DqCargo *cargo, gsize slot, DqReport *report);
+void dq_blocks_compact(DqBlocks *blocks, DqRdmaBuffer *buffer, gsize slot, DqReport *report);

@@ -7,15 +7,15 @@
 #include "rdma/connection.h"
 #include "rdma/ring.h"
 
-typedef struct DqReceiveWire DqReceiveWire;
-struct DqReceiveWire {
-  /* DQ_AGAIN: call again once @fd is readable or @due has come, or at once if it @is_busy. */
-  DqStatus (*next)(DqReceiveWire *wire, DqCargo *cargo, GError **error);
-  void (*close)(DqReceiveWire *wire);
+typedef struct DqReceiveProtocol DqReceiveProtocol;
+struct DqReceiveProtocol {
+  /* DQ_AGAIN: call again once @fd is readable or @deadline has come, or at once if it @is_busy. */
+  DqStatus (*next)(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error);
+  void (*close)(DqReceiveProtocol *wire);
   /* At the end of a run: gives the next buffer that had arrived by then, and counts the rest. */
-  gboolean (*drain)(DqReceiveWire *wire, DqCargo *cargo);
+  gboolean (*drain)(DqReceiveProtocol *wire, DqRdmaBuffer *buffer);
   int fd;
-  gint64 due;
+  gint64 deadline;
   gboolean is_busy;
   gboolean is_starved;   /* It waits for downstream to release memory. */
   gboolean is_expecting; /* The sender has announced a buffer that is not here yet. */
@@ -29,17 +29,17 @@ struct DqReceiveWire {
 };
 
 /* @settings are lent. Buffers come in @memory, or in pinned memory in place of a GPU's. */
-typedef DqReceiveWire *DqReceiveWireNew(const DqRdmaSettings *settings, DqMemory memory,
-                                        DqReport *report, GError **error);
-DqReceiveWireNew dq_framed_receive_new, dq_plain_receive_new, dq_pages_receive_new,
+typedef DqReceiveProtocol *DqReceiveProtocolNew(const DqRdmaSettings *settings, DqMemory memory,
+                                                DqReport *report, GError **error);
+DqReceiveProtocolNew dq_framed_receive_new, dq_plain_receive_new, dq_pages_receive_new,
     dq_socket_receive_new;
 
 /* Its next() waits for the file, until @waker is raised. */
-DqReceiveWire *dq_capture_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                      DqReport *report, DqWaker *waker, GError **error);
+DqReceiveProtocol *dq_capture_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                          DqReport *report, DqWaker *waker, GError **error);
 
 /* Sets what to wait for, and returns DQ_AGAIN. */
-static inline DqStatus dq_wire_await(DqReceiveWire *wire, gint64 due) {
-  wire->due = wire->is_starved ? MIN(due, dq_now() + DQ_SHELF_RETRY) : due;
+static inline DqStatus dq_receive_protocol_await(DqReceiveProtocol *wire, gint64 deadline) {
+  wire->deadline = wire->is_starved ? MIN(deadline, dq_now() + DQ_ALLOCATOR_RETRY) : deadline;
   return DQ_AGAIN;
 }

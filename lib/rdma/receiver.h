@@ -6,14 +6,14 @@
 #include "base/waker.h"
 #include "rdma/receive-protocol.h"
 
-typedef struct DqIntake DqIntake;
+typedef struct DqRdmaReceiver DqRdmaReceiver;
 
 /* @settings are settled, and their strings lent. */
-DqIntake *dq_intake_new(const DqRdmaSettings *settings, DqMemory memory, DqReport *report,
-                        DqWaker *waker, GError **error);
-void dq_intake_free(DqIntake *intake);
+DqRdmaReceiver *dq_rdma_receiver_new(const DqRdmaSettings *settings, DqMemory memory,
+                                     DqReport *report, DqWaker *waker, GError **error);
+void dq_rdma_receiver_free(DqRdmaReceiver *receiver);
 
-const DqReceiveWire *dq_intake_wire(const DqIntake *intake);
+const DqReceiveProtocol *dq_rdma_receiver_protocol(const DqRdmaReceiver *receiver);
 
 /* Waits for the next buffer. After DQ_WAKE_FINISH it gives what has arrived, and then DQ_END. */
-DqStatus dq_intake_next(DqIntake *intake, DqCargo *cargo, GError **error);
+DqStatus dq_rdma_receiver_next(DqRdmaReceiver *receiver, DqRdmaBuffer *buffer, GError **error);

@@ -66,7 +66,7 @@ const DqRdmaDriver *dq_rdma_driver(const DqLinkSettings *link, GError **error) {
   return dq_module_find(link->uri, G_STRINGIFY(DQ_RDMA_DRIVER), error);
 }
 
-DqPair *dq_route_open_unreliable(DqRdmaRoute *route, GError **error) {
+DqQueuePair *dq_route_open_unreliable(DqRdmaRoute *route, GError **error) {
   const guint port = dq_endpoint_port(route->only_receives ? &route->local : &route->remote);
   guint ip_mtu;
   if (port != DQ_ROCE_PORT) {

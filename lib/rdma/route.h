@@ -20,4 +20,4 @@ gboolean dq_peers_allow(const GArray *allowed, const DqAddress *peer);
 
 const DqRdmaDriver *dq_rdma_driver(const DqLinkSettings *link, GError **error);
 /* Completes @route, and opens an unreliable pair on an RDMA device. */
-DqPair *dq_route_open_unreliable(DqRdmaRoute *route, GError **error);
+DqQueuePair *dq_route_open_unreliable(DqRdmaRoute *route, GError **error);

@@ -1,49 +1,49 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* How an outlet's buffers become requests. Each buffer is announced, placed and done, in order. */
+/* How a sender's buffers become requests. Each buffer is announced, placed and done, in order. */
 #pragma once
 
 #include "rdma/buffer.h"
 #include "rdma/connection.h"
 
-#define DQ_LOADS 256
+#define DQ_PENDING_SENDS 256
 
 typedef struct {
-  DqCargo cargo;
-  DqKey *key;         /* NULL if it goes inline. */
+  DqRdmaBuffer buffer;
+  DqMr *key;          /* NULL if it goes inline. */
   gboolean scattered; /* Its packets lie apart, where the burst says. */
   guint64 number;     /* On this connection, from 0. */
   guint64 last_work;
-} DqLoad;
+} DqPendingSend;
 
-typedef struct DqSendWire DqSendWire;
-struct DqSendWire {
+typedef struct DqSendProtocol DqSendProtocol;
+struct DqSendProtocol {
   /* Queues its requests and sets @last_work, or returns FALSE to be asked again. */
-  gboolean (*place)(DqSendWire *wire, DqLoad *load);
+  gboolean (*place)(DqSendProtocol *wire, DqPendingSend *send);
 
   /* All the rest is optional. */
 
-  gboolean (*open)(DqSendWire *wire, GError **error); /* For each connection. */
-  void (*hear)(DqSendWire *wire);
-  gboolean (*check)(DqSendWire *wire, const DqCargo *cargo, GError **error);
-  gboolean (*announce)(DqSendWire *wire, DqLoad *load);
+  gboolean (*open)(DqSendProtocol *wire, GError **error); /* For each connection. */
+  void (*on_receive)(DqSendProtocol *wire);
+  gboolean (*check)(DqSendProtocol *wire, const DqRdmaBuffer *buffer, GError **error);
+  gboolean (*announce)(DqSendProtocol *wire, DqPendingSend *send);
   /* Whether all announcements are queued. */
-  gboolean (*flush)(DqSendWire *wire);
+  gboolean (*flush)(DqSendProtocol *wire);
   /* Whether the peer has what it needs of the memory, once the requests have completed. */
-  gboolean (*has_landed)(DqSendWire *wire, const DqLoad *load);
+  gboolean (*has_landed)(DqSendProtocol *wire, const DqPendingSend *send);
   /* All is placed. Whether the peer knows the end. */
-  gboolean (*end)(DqSendWire *wire);
+  gboolean (*end)(DqSendProtocol *wire);
   /* How many buffers the peer has confirmed on this connection. */
-  guint64 (*taken)(DqSendWire *wire);
-  void (*clear)(DqSendWire *wire);
+  guint64 (*taken)(DqSendProtocol *wire);
+  void (*clear)(DqSendProtocol *wire);
 
   DqAccess access;    /* That the peer needs to the buffers. */
   gsize least_packet; /* It sends a scattered burst whose packets have this size on average. */
 };
 
-/* Each sets up @channel, which the caller clears in any case. Free the result with g_free(). */
-DqSendWire *dq_framed_send_new(const DqRdmaSettings *settings, DqChannel *channel, DqReport *report,
-                               GError **error);
-DqSendWire *dq_plain_send_new(const DqRdmaSettings *settings, DqChannel *channel, DqReport *report,
-                              GError **error);
-DqSendWire *dq_fpga_send_new(const DqRdmaSettings *settings, DqChannel *channel, DqReport *report,
-                             GError **error);
+/* Each sets up @connection, which the caller clears in any case. Free the result with g_free(). */
+DqSendProtocol *dq_framed_send_new(const DqRdmaSettings *settings, DqConnection *connection,
+                                   DqReport *report, GError **error);
+DqSendProtocol *dq_plain_send_new(const DqRdmaSettings *settings, DqConnection *connection,
+                                  DqReport *report, GError **error);
+DqSendProtocol *dq_fpga_send_new(const DqRdmaSettings *settings, DqConnection *connection,
+                                 DqReport *report, GError **error);

@@ -22,19 +22,19 @@
 /* A peer may leave as soon as it has the last buffer. That is no failure if the end comes soon. */
 #define GRACE DQ_SECOND
 
-struct DqOutlet {
+struct DqRdmaSender {
   DqRdmaSettings settings;
   DqReport *report;
-  DqOutletFailed failed;
+  DqRdmaSenderFailed failed;
   gpointer user_data;
   GThread *thread;
   DqWaker kick, room;
 
   GMutex lock; /* Of all that follows. */
-  DqChannel channel;
-  DqSendWire *wire;
-  DqShelf host_stage, pinned_stage;
-  DqLoad loads[DQ_LOADS];
+  DqConnection connection;
+  DqSendProtocol *wire;
+  DqAllocator host_stage, pinned_stage;
+  DqPendingSend sends[DQ_PENDING_SENDS];
   guint64 put, announced, placed, released, first_number;
   gsize bytes, waiting_bytes;
   gboolean is_awaited, has_had_peer, finishing, finished, stopping;
@@ -45,51 +45,51 @@ struct DqOutlet {
   gint64 tell_at;
 };
 
-static DqLoad *load_at(DqOutlet *self, guint64 index) {
-  return &self->loads[index % DQ_LOADS];
+static DqPendingSend *load_at(DqRdmaSender *self, guint64 index) {
+  return &self->sends[index % DQ_PENDING_SENDS];
 }
 
-static void wake_caller(DqOutlet *self) {
+static void wake_caller(DqRdmaSender *self) {
   if (self->is_awaited)
     dq_waker_raise(&self->room, DQ_WAKE_UNLOCK);
   self->is_awaited = FALSE;
 }
 
-static DqStatus keep_caller_waiting(DqOutlet *self) {
+static DqStatus keep_caller_waiting(DqRdmaSender *self) {
   if (!self->is_awaited)
     dq_waker_lower(&self->room, DQ_WAKE_UNLOCK);
   self->is_awaited = TRUE;
   return DQ_AGAIN;
 }
 
-static void release(DqOutlet *self) {
-  DqLoad *load = load_at(self, self->released++);
-  self->bytes -= load->cargo.size;
-  g_clear_pointer(&load->key, dq_key_drop);
-  dq_cargo_clear(&load->cargo);
+static void release(DqRdmaSender *self) {
+  DqPendingSend *send = load_at(self, self->released++);
+  self->bytes -= send->buffer.size;
+  g_clear_pointer(&send->key, dq_mr_unuse);
+  dq_rdma_buffer_clear(&send->buffer);
 }
 
-static void release_done(DqOutlet *self) {
+static void release_done(DqRdmaSender *self) {
   const guint64 before = self->released;
   while (self->released < self->placed) {
-    const DqLoad *load = load_at(self, self->released);
-    if (load->last_work > self->channel.completed ||
-        (self->wire->has_landed && !self->wire->has_landed(self->wire, load)))
+    const DqPendingSend *send = load_at(self, self->released);
+    if (send->last_work > self->connection.completed ||
+        (self->wire->has_landed && !self->wire->has_landed(self->wire, send)))
       break;
     dq_report_add(self->report, DQ_RDMA_BUFFERS, 1);
-    dq_report_add(self->report, DQ_RDMA_BYTES, load->cargo.size);
+    dq_report_add(self->report, DQ_RDMA_BYTES, send->buffer.size);
     dq_report_add(self->report, DQ_RDMA_PACKETS,
-                  load->cargo.has_packets ? load->cargo.burst->count : 0);
+                  send->buffer.has_packets ? send->buffer.burst->count : 0);
     release(self);
   }
   const guint64 count = self->put - self->released;
-  if (self->released > before && !self->finishing && count <= DQ_LOADS / 2 &&
+  if (self->released > before && !self->finishing && count <= DQ_PENDING_SENDS / 2 &&
       (self->bytes <= QUEUE_BYTES / 2 || count < 2))
     wake_caller(self);
 }
 
 /* What was not announced waits for the next peer. */
-static void lose_connection(DqOutlet *self) {
+static void lose_connection(DqRdmaSender *self) {
   for (guint64 i = self->released; i < self->put; i++)
     load_at(self, i)->key = NULL;
   release_done(self);
@@ -101,31 +101,32 @@ static void lose_connection(DqOutlet *self) {
   self->placed = self->first_number = self->announced;
   if (!self->settings.link.reconnect)
     lost += self->put - self->announced;
-  self->is_harmless = lost == 0 && self->channel.orderly;
+  self->is_harmless = lost == 0 && self->connection.orderly;
   if (self->finishing && self->is_harmless && self->put == self->released)
     self->finished = TRUE;
-  else if (!dq_channel_mourn(&self->channel, lost, &self->failure) && self->is_harmless)
+  else if (!dq_connection_report_disconnect(&self->connection, lost, &self->failure) &&
+           self->is_harmless)
     self->tell_at = dq_now() + GRACE;
 }
 
-static void handle(DqOutlet *self, DqChannelEvent event) {
-  if (event == DQ_CHANNEL_OPENED && self->wire->open)
+static void handle(DqRdmaSender *self, DqConnectionEvent event) {
+  if (event == DQ_CONNECTION_OPENED && self->wire->open)
     self->wire->open(self->wire, &self->failure);
-  else if (event == DQ_CHANNEL_RECEIVED)
-    self->wire->hear(self->wire);
-  else if (event == DQ_CHANNEL_CLOSED && self->channel.was_up)
+  else if (event == DQ_CONNECTION_RECEIVED)
+    self->wire->on_receive(self->wire);
+  else if (event == DQ_CONNECTION_CLOSED && self->connection.was_up)
     lose_connection(self);
-  self->has_had_peer |= event == DQ_CHANNEL_UP;
-  if (event == DQ_CHANNEL_UP || event == DQ_CHANNEL_CLOSED)
+  self->has_had_peer |= event == DQ_CONNECTION_UP;
+  if (event == DQ_CONNECTION_UP || event == DQ_CONNECTION_CLOSED)
     wake_caller(self);
 }
 
-static DqStatus get_key(DqOutlet *self, DqRegion *region, DqKey **key, GError **error) {
-  return dq_keyring_get(&self->channel.keyring, region, self->wire->access | DQ_ACCESS_RELAXED, key,
-                        error);
+static DqStatus get_key(DqRdmaSender *self, DqRegion *region, DqMr **key, GError **error) {
+  return dq_mr_cache_get(&self->connection.mr_cache, region, self->wire->access | DQ_ACCESS_RELAXED,
+                         key, error);
 }
 
-static void announce_batch(DqOutlet *self) {
+static void announce_batch(DqRdmaSender *self) {
   if (self->gathers_until && dq_now() >= self->gathers_until)
     self->gathers_until = 0;
   if ((self->announced - self->released >= FEW_IN_FLIGHT || self->gathers_until) &&
@@ -133,27 +134,27 @@ static void announce_batch(DqOutlet *self) {
       self->waiting_bytes < BATCH_BYTES)
     return;
   for (; self->announced < self->put; self->announced++) {
-    DqLoad *load = load_at(self, self->announced);
-    load->number = self->announced - self->first_number;
-    if (!load->key && load->cargo.region &&
-        get_key(self, load->cargo.region, &load->key, &self->failure) != DQ_OK) {
+    DqPendingSend *send = load_at(self, self->announced);
+    send->number = self->announced - self->first_number;
+    if (!send->key && send->buffer.region &&
+        get_key(self, send->buffer.region, &send->key, &self->failure) != DQ_OK) {
       if (!self->failure)
         g_set_error(&self->failure, DQ_ERROR, DQ_ERROR_WRITE,
                     "The new peer of %s is on a device that cannot reach the GPU. Start again.",
                     self->settings.link.uri);
       return;
     }
-    if (self->wire->announce && !self->wire->announce(self->wire, load))
+    if (self->wire->announce && !self->wire->announce(self->wire, send))
       return;
-    self->waiting_bytes -= load->cargo.size;
+    self->waiting_bytes -= send->buffer.size;
   }
 }
 
-static gboolean post(DqOutlet *self) {
-  if (self->channel.posted == self->channel.queued)
+static gboolean post(DqRdmaSender *self) {
+  if (self->connection.posted == self->connection.queued)
     return FALSE;
   const gint64 start = dq_now();
-  const gboolean posted = dq_channel_post(&self->channel);
+  const gboolean posted = dq_connection_post(&self->connection);
   const gint64 taken = dq_now() - start;
   if (taken >= SLOW_POST)
     self->gathers_until = start + taken + MIN(taken / GATHER_PART, MOST_GATHER);
@@ -161,16 +162,16 @@ static gboolean post(DqOutlet *self) {
 }
 
 /* Whether it posted anything. */
-static gboolean advance(DqOutlet *self) {
-  DqSendWire *wire = self->wire;
-  DqChannel *channel = &self->channel;
-  if (!channel->up || channel->broken)
+static gboolean advance(DqRdmaSender *self) {
+  DqSendProtocol *wire = self->wire;
+  DqConnection *connection = &self->connection;
+  if (!connection->up || connection->broken)
     return FALSE;
   release_done(self);
   announce_batch(self);
   const gboolean in_step = !wire->flush || wire->flush(wire);
   while (in_step && self->placed < self->announced &&
-         channel->queued - channel->posted < MOST_BACKLOG &&
+         connection->queued - connection->posted < MOST_BACKLOG &&
          wire->place(wire, load_at(self, self->placed)))
     self->placed++;
   release_done(self);
@@ -179,12 +180,12 @@ static gboolean advance(DqOutlet *self) {
   return post(self);
 }
 
-static void pump(DqOutlet *self, gboolean before_sleep) {
+static void pump(DqRdmaSender *self, gboolean before_sleep) {
   gboolean thorough = FALSE;
   while (!self->failure && !self->finished) {
-    const DqChannelEvent event = dq_channel_next(&self->channel, thorough, &self->failure);
+    const DqConnectionEvent event = dq_connection_next(&self->connection, thorough, &self->failure);
     handle(self, event);
-    if (event != DQ_CHANNEL_IDLE || advance(self))
+    if (event != DQ_CONNECTION_IDLE || advance(self))
       thorough = FALSE;
     else if (thorough || !before_sleep)
       break;
@@ -192,35 +193,37 @@ static void pump(DqOutlet *self, gboolean before_sleep) {
       thorough = TRUE;
   }
   /* That is all the end of stream that wire=plain has. */
-  if (self->finished && self->channel.up)
-    dq_channel_hang_up(&self->channel);
+  if (self->finished && self->connection.up)
+    dq_connection_hang_up(&self->connection);
   dq_report_publish(self->report);
   if (self->failure || self->finished)
     wake_caller(self);
 }
 
-static gint64 next_due(DqOutlet *self) {
+static gint64 next_deadline(DqRdmaSender *self) {
   if (self->failure)
     return self->failed && !self->is_told && !self->finished ? self->tell_at : DQ_NEVER;
-  const gboolean gathers = self->gathers_until && self->announced < self->put && self->channel.up;
-  return self->finished
-             ? DQ_NEVER
-             : MIN(dq_channel_due(&self->channel), gathers ? self->gathers_until : DQ_NEVER);
+  const gboolean gathers =
+      self->gathers_until && self->announced < self->put && self->connection.up;
+  return self->finished ? DQ_NEVER
+                        : MIN(dq_connection_deadline(&self->connection),
+                              gathers ? self->gathers_until : DQ_NEVER);
 }
 
 static gpointer run(gpointer data) {
-  DqOutlet *self = data;
+  DqRdmaSender *self = data;
   g_mutex_lock(&self->lock);
   while (!self->stopping) {
     pump(self, TRUE);
-    GError *news = self->failure && dq_now() >= next_due(self) ? g_error_copy(self->failure) : NULL;
+    GError *news =
+        self->failure && dq_now() >= next_deadline(self) ? g_error_copy(self->failure) : NULL;
     self->is_told |= news != NULL;
-    const gint64 due = self->sleeps_until = next_due(self);
-    const int fd = self->failure || self->finished ? -1 : self->channel.fd;
+    const gint64 deadline = self->sleeps_until = next_deadline(self);
+    const int fd = self->failure || self->finished ? -1 : self->connection.fd;
     g_mutex_unlock(&self->lock);
     if (news)
       self->failed(self->user_data, news);
-    if (dq_waker_wait(&self->kick, fd, POLLIN, due) == DQ_INTERRUPTED)
+    if (dq_waker_wait(&self->kick, fd, POLLIN, deadline) == DQ_INTERRUPTED)
       dq_waker_lower(&self->kick, DQ_WAKE_UNLOCK);
     g_mutex_lock(&self->lock);
   }
@@ -228,15 +231,15 @@ static gpointer run(gpointer data) {
   return NULL;
 }
 
-static void pump_for_caller(DqOutlet *self) {
+static void pump_for_caller(DqRdmaSender *self) {
   pump(self, FALSE);
-  if (next_due(self) < self->sleeps_until) {
+  if (next_deadline(self) < self->sleeps_until) {
     self->sleeps_until = 0;
     dq_waker_raise(&self->kick, DQ_WAKE_UNLOCK);
   }
 }
 
-static DqStatus tell(DqOutlet *self, GError **error) {
+static DqStatus tell(DqRdmaSender *self, GError **error) {
   if (self->is_told)
     return DQ_END;
   self->is_told = TRUE;
@@ -244,61 +247,63 @@ static DqStatus tell(DqOutlet *self, GError **error) {
   return DQ_FAILED;
 }
 
-static gboolean is_scattered(const DqCargo *cargo) {
-  const DqPacket *packets = cargo->has_packets ? cargo->burst->packets : NULL;
-  for (guint i = 1; packets && i < cargo->burst->count; i++)
+static gboolean is_scattered(const DqRdmaBuffer *buffer) {
+  const DqPacket *packets = buffer->has_packets ? buffer->burst->packets : NULL;
+  for (guint i = 1; packets && i < buffer->burst->count; i++)
     if (packets[i].data != packets[i - 1].data + packets[i - 1].length)
       return TRUE;
   return FALSE;
 }
 
 /* DQ_AGAIN if it must be copied. */
-static DqStatus use_in_place(DqOutlet *self, DqCargo *cargo, DqLoad *load, GError **error) {
+static DqStatus use_in_place(DqRdmaSender *self, DqRdmaBuffer *buffer, DqPendingSend *send,
+                             GError **error) {
   const gboolean exposes = self->wire->access != DQ_ACCESS_NONE;
-  load->scattered = is_scattered(cargo);
-  if (cargo->size == 0 || (cargo->size <= self->channel.pair->max_inline && !exposes &&
-                           !load->scattered && !dq_cargo_is_on_gpu(cargo))) {
-    cargo->region = NULL;
+  send->scattered = is_scattered(buffer);
+  if (buffer->size == 0 || (buffer->size <= self->connection.qp->max_inline && !exposes &&
+                            !send->scattered && !dq_rdma_buffer_is_on_gpu(buffer))) {
+    buffer->region = NULL;
     return DQ_OK;
   }
   /* A burst's memory also holds packets that are not meant for this peer. */
-  if (!cargo->region || (exposes && cargo->has_packets) ||
-      (load->scattered && cargo->size / cargo->burst->count < self->wire->least_packet))
+  if (!buffer->region || (exposes && buffer->has_packets) ||
+      (send->scattered && buffer->size / buffer->burst->count < self->wire->least_packet))
     return DQ_AGAIN;
-  return get_key(self, cargo->region, &load->key, error);
+  return get_key(self, buffer->region, &send->key, error);
 }
 
-static DqStatus stage(DqOutlet *self, DqCargo *cargo, DqLoad *load, GError **error) {
-  DqGpu *gpu = dq_cargo_is_on_gpu(cargo) ? cargo->region->memory.gpu : NULL;
-  g_assert(gpu || !dq_cargo_is_on_gpu(cargo));
-  DqShelf *shelf = gpu ? &self->pinned_stage : &self->host_stage;
+static DqStatus stage(DqRdmaSender *self, DqRdmaBuffer *buffer, DqPendingSend *send,
+                      GError **error) {
+  DqGpu *gpu = dq_rdma_buffer_is_on_gpu(buffer) ? buffer->region->memory.gpu : NULL;
+  g_assert(gpu || !dq_rdma_buffer_is_on_gpu(buffer));
+  DqAllocator *allocator = gpu ? &self->pinned_stage : &self->host_stage;
   DqBlock *block;
   guint8 *to;
-  if (!shelf->pool)
-    dq_shelf_init(shelf, gpu ? (DqMemory){DQ_MEMORY_PINNED, -1, gpu} : DQ_HOST_MEMORY,
-                  self->settings.pool_size, NULL);
-  const DqStatus status = dq_shelf_place(shelf, cargo->size, &block, &to, error);
+  if (!allocator->pool)
+    dq_allocator_init(allocator, gpu ? (DqMemory){DQ_MEMORY_PINNED, -1, gpu} : DQ_HOST_MEMORY,
+                      self->settings.pool_size, NULL);
+  const DqStatus status = dq_allocator_place(allocator, buffer->size, &block, &to, error);
   if (status != DQ_OK)
     return status;
-  const gboolean copied = cargo->has_packets
-                              ? dq_burst_gather(cargo->burst, to, error)
-                              : dq_copy_to_host(cargo->region, to, cargo->data, cargo->size, error);
-  dq_cargo_move(cargo, block, to);
-  if (!cargo->has_packets)
-    g_clear_pointer(&cargo->burst, dq_burst_unref);
-  load->scattered = FALSE;
+  const gboolean copied =
+      buffer->has_packets ? dq_burst_gather(buffer->burst, to, error)
+                          : dq_copy_to_host(buffer->region, to, buffer->data, buffer->size, error);
+  dq_rdma_buffer_move(buffer, block, to);
+  if (!buffer->has_packets)
+    g_clear_pointer(&buffer->burst, dq_burst_unref);
+  send->scattered = FALSE;
   dq_report_add(self->report, DQ_RDMA_COPIED, 1);
-  return copied ? get_key(self, block->region, &load->key, error) : DQ_FAILED;
+  return copied ? get_key(self, block->region, &send->key, error) : DQ_FAILED;
 }
 
-static gboolean is_full(const DqOutlet *self) {
+static gboolean is_full(const DqRdmaSender *self) {
   const guint64 count = self->put - self->released;
-  return count == DQ_LOADS || (count >= 2 && self->bytes >= QUEUE_BYTES);
+  return count == DQ_PENDING_SENDS || (count >= 2 && self->bytes >= QUEUE_BYTES);
 }
 
-DqStatus dq_outlet_put(DqOutlet *self, DqCargo *cargo, GError **error) {
+DqStatus dq_rdma_sender_put(DqRdmaSender *self, DqRdmaBuffer *buffer, GError **error) {
   DQ_LOCK(&self->lock);
-  DqLoad load = {0};
+  DqPendingSend send = {0};
   if (self->failure)
     return tell(self, error);
   if (self->finishing) {
@@ -307,51 +312,51 @@ DqStatus dq_outlet_put(DqOutlet *self, DqCargo *cargo, GError **error) {
                 self->settings.link.uri);
     return DQ_FAILED;
   }
-  if (self->wire->check && !self->wire->check(self->wire, cargo, error))
+  if (self->wire->check && !self->wire->check(self->wire, buffer, error))
     return DQ_FAILED;
-  if (!self->channel.up || is_full(self))
+  if (!self->connection.up || is_full(self))
     return keep_caller_waiting(self);
-  DqStatus status = use_in_place(self, cargo, &load, error);
+  DqStatus status = use_in_place(self, buffer, &send, error);
   if (status == DQ_AGAIN)
-    status = stage(self, cargo, &load, error);
+    status = stage(self, buffer, &send, error);
   if (status != DQ_OK)
     return status == DQ_AGAIN ? keep_caller_waiting(self) : status;
-  load.cargo = dq_cargo_steal(cargo);
-  *load_at(self, self->put++) = load;
-  self->bytes += load.cargo.size;
-  self->waiting_bytes += load.cargo.size;
+  send.buffer = dq_rdma_buffer_steal(buffer);
+  *load_at(self, self->put++) = send;
+  self->bytes += send.buffer.size;
+  self->waiting_bytes += send.buffer.size;
   pump_for_caller(self);
   return DQ_OK;
 }
 
-DqStatus dq_outlet_finish(DqOutlet *self, GError **error) {
+DqStatus dq_rdma_sender_finish(DqRdmaSender *self, GError **error) {
   DQ_LOCK(&self->lock);
   self->finishing = TRUE;
-  if (!self->channel.up && self->has_had_peer && self->put == self->released)
+  if (!self->connection.up && self->has_had_peer && self->put == self->released)
     self->finished |= !self->failure || (self->is_harmless && !self->is_told);
   pump_for_caller(self);
   return self->finished ? DQ_OK : self->failure ? tell(self, error) : keep_caller_waiting(self);
 }
 
-DqOutlet *dq_outlet_new(const DqRdmaSettings *settings, DqReport *report, DqOutletFailed failed,
-                        gpointer user_data, GError **error) {
-  DqOutlet *self = g_new(DqOutlet, 1);
-  *self = (DqOutlet){*settings, report, failed, user_data};
+DqRdmaSender *dq_rdma_sender_new(const DqRdmaSettings *settings, DqReport *report,
+                                 DqRdmaSenderFailed failed, gpointer user_data, GError **error) {
+  DqRdmaSender *self = g_new(DqRdmaSender, 1);
+  *self = (DqRdmaSender){*settings, report, failed, user_data};
   g_mutex_init(&self->lock);
   dq_waker_init(&self->kick);
   dq_waker_init(&self->room);
   self->wire = (settings->wire == DQ_WIRE_FRAMED ? dq_framed_send_new
                 : settings->wire == DQ_WIRE_PLAIN
                     ? dq_plain_send_new
-                    : dq_fpga_send_new)(&self->settings, &self->channel, report, error);
+                    : dq_fpga_send_new)(&self->settings, &self->connection, report, error);
   if (self->wire)
     self->thread = g_thread_new("daqiri-roce", run, self);
   else
-    g_clear_pointer(&self, dq_outlet_free);
+    g_clear_pointer(&self, dq_rdma_sender_free);
   return self;
 }
 
-void dq_outlet_free(DqOutlet *self) {
+void dq_rdma_sender_free(DqRdmaSender *self) {
   g_mutex_lock(&self->lock);
   self->stopping = TRUE;
   g_mutex_unlock(&self->lock);
@@ -364,14 +369,14 @@ void dq_outlet_free(DqOutlet *self) {
         "Send end of stream first (gst-launch-1.0 -e).",
         self->put - self->released);
   dq_report_publish(self->report);
-  dq_channel_clear(&self->channel);
+  dq_connection_clear(&self->connection);
   for (; self->released < self->put; self->released++)
-    dq_cargo_clear(&load_at(self, self->released)->cargo);
+    dq_rdma_buffer_clear(&load_at(self, self->released)->buffer);
   if (self->wire && self->wire->clear)
     self->wire->clear(self->wire);
   g_free(self->wire);
-  dq_shelf_clear(&self->host_stage);
-  dq_shelf_clear(&self->pinned_stage);
+  dq_allocator_clear(&self->host_stage);
+  dq_allocator_clear(&self->pinned_stage);
   g_clear_error(&self->failure);
   dq_waker_clear(&self->kick);
   dq_waker_clear(&self->room);
@@ -379,10 +384,10 @@ void dq_outlet_free(DqOutlet *self) {
   g_free(self);
 }
 
-int dq_outlet_fd(const DqOutlet *self) {
+int dq_rdma_sender_fd(const DqRdmaSender *self) {
   return self->room.fd;
 }
 
-guint dq_outlet_port(const DqOutlet *self) {
-  return dq_channel_port(&self->channel);
+guint dq_rdma_sender_port(const DqRdmaSender *self) {
+  return dq_connection_port(&self->connection);
 }

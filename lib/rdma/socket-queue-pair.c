@@ -12,7 +12,7 @@
 #define MOST_PAYLOAD 65507
 
 typedef struct {
-  DqPair pair;
+  DqQueuePair qp;
   const char *uri;
   DqReport *report;
   int fd;
@@ -28,11 +28,11 @@ typedef struct {
   _Alignas(struct cmsghdr) guint8 controls[DQ_MOST_POSTED][CMSG_SPACE(sizeof(guint16))];
 } Socket;
 
-static int enroll(DqPair *pair, DqKey *key) {
+static int register_mr(DqQueuePair *qp, DqMr *key) {
   return key->region->memory.kind == DQ_MEMORY_DEVICE ? EFAULT : 0;
 }
 
-static void withdraw(DqPair *pair, DqKey *key) {
+static void deregister_mr(DqQueuePair *qp, DqMr *key) {
 }
 
 static gsize wire_size(const DqWork *work) {
@@ -110,8 +110,8 @@ static int handle_refusal(Socket *self, int number, GError **error) {
   return 0;
 }
 
-static int post(DqPair *pair, const DqWork *works, guint count, GError **error) {
-  Socket *self = (Socket *)pair;
+static int post(DqQueuePair *qp, const DqWork *works, guint count, GError **error) {
+  Socket *self = (Socket *)qp;
   guint messages = 0, taken = 0;
   for (guint i = 0, run; i < count; i += run) {
     run = run_length(self, works + i, count - i);
@@ -132,20 +132,20 @@ static int post(DqPair *pair, const DqWork *works, guint count, GError **error) 
   return (int)taken;
 }
 
-static guint poll_socket(DqPair *pair, DqCompletion *completions, guint most) {
-  Socket *self = (Socket *)pair;
+static guint poll_socket(DqQueuePair *qp, DqCompletion *completions, guint most) {
+  Socket *self = (Socket *)qp;
   const guint count = self->has_news;
   completions[0] = (DqCompletion){.id = self->last_id};
   self->has_news = FALSE;
   return count;
 }
 
-static void arm(DqPair *pair) {
+static void arm(DqQueuePair *qp) {
 }
 
-static void close_socket(DqPair *pair) {
-  close(((Socket *)pair)->fd);
-  g_free(pair);
+static void close_socket(DqQueuePair *qp) {
+  close(((Socket *)qp)->fd);
+  g_free(qp);
 }
 
 static gboolean set_up(Socket *self, DqRdmaRoute *route) {
@@ -164,8 +164,8 @@ static gboolean set_up(Socket *self, DqRdmaRoute *route) {
   return TRUE;
 }
 
-static DqPair *open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings, DqReport *report,
-                           GError **error) {
+static DqQueuePair *open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings,
+                                DqReport *report, GError **error) {
   guint ip_mtu;
   if (!dq_route_complete(route, &ip_mtu, error))
     return NULL;
@@ -173,7 +173,7 @@ static DqPair *open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings, D
                      DQ_ROCE_MOST_HEAD - 4;
   Socket *self = g_new(Socket, 1);
   *self = (Socket){
-      {enroll, NULL, withdraw, post, poll_socket, arm, close_socket, -1, "socket",
+      {register_mr, NULL, deregister_mr, post, poll_socket, arm, close_socket, -1, "socket",
        .mtu = settings->link.mtu ? settings->link.mtu : MIN(1U << (g_bit_storage(room) - 1), 4096),
        .max_message = room},
       settings->link.uri,
@@ -183,32 +183,32 @@ static DqPair *open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings, D
       .remote_number = route->remote_number};
   if (set_up(self, route)) {
     set_gso(self, settings->gso && dq_socket_set(self->fd, SOL_UDP, UDP_SEGMENT, 0));
-    return &self->pair;
+    return &self->qp;
   }
   g_set_error(error, DQ_ERROR, dq_error_from_errno(errno, DQ_ERROR_WRITE),
               "Cannot make a socket for %s: %s. Check local-address.", self->uri,
               g_strerror(errno));
-  close_socket(&self->pair);
+  close_socket(&self->qp);
   return NULL;
 }
 
-DqPair *dq_open_writer(const DqRdmaSettings *settings, DqReport *report, guint *write_size,
-                       GError **error) {
+DqQueuePair *dq_open_writer(const DqRdmaSettings *settings, DqReport *report, guint *write_size,
+                            GError **error) {
   DqRdmaRoute route;
   if (!dq_route_init(&route, &settings->link, FALSE, error))
     return NULL;
   route.remote_number = settings->qp_number;
-  DqPair *pair = dq_rdma_uses_socket(settings) ? open_socket(&route, settings, report, error)
-                                               : dq_route_open_unreliable(&route, error);
-  if (!pair)
+  DqQueuePair *qp = dq_rdma_uses_socket(settings) ? open_socket(&route, settings, report, error)
+                                                  : dq_route_open_unreliable(&route, error);
+  if (!qp)
     return NULL;
-  *write_size = settings->message_size ? settings->message_size : pair->mtu;
-  if (*write_size % DQ_RING_UNIT == 0 && *write_size <= pair->max_message)
-    return pair;
+  *write_size = settings->message_size ? settings->message_size : qp->mtu;
+  if (*write_size % DQ_RING_UNIT == 0 && *write_size <= qp->max_message)
+    return qp;
   g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
               "%s=%u must be a multiple of %d, up to the %u bytes that the way to %s carries.",
               settings->message_size ? "message-size" : "mtu", *write_size, DQ_RING_UNIT,
-              pair->max_message, settings->link.uri);
-  pair->close(pair);
+              qp->max_message, settings->link.uri);
+  qp->close(qp);
   return NULL;
 }

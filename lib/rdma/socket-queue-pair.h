@@ -7,5 +7,5 @@
 
 /* The pair for wire=fpga that the uri asks for, a socket or an RDMA device's. Gives the most bytes
  * of a write in @write_size. */
-DqPair *dq_open_writer(const DqRdmaSettings *settings, DqReport *report, guint *write_size,
-                       GError **error);
+DqQueuePair *dq_open_writer(const DqRdmaSettings *settings, DqReport *report, guint *write_size,
+                            GError **error);

@@ -30,7 +30,7 @@ typedef struct {
 
 struct DqBacklog {
   const DqRecordSettings *settings;
-  DqPlace *place;
+  DqDestination *destination;
   DqReport *report;
   DqFailureFunc on_failure;
   gpointer user_data;
@@ -50,8 +50,9 @@ struct DqBacklog {
 
 /* With the lock. */
 static void show_cost(DqBacklog *self) {
-  DqPlace *place = self->place;
-  const guint64 cost = self->cost + (place->count_buffered ? place->count_buffered(place) : 0);
+  DqDestination *destination = self->destination;
+  const guint64 cost =
+      self->cost + (destination->count_buffered ? destination->count_buffered(destination) : 0);
   dq_report_set(self->report, DQ_RECORD_BUFFERED, cost);
   if (cost > self->peak)
     dq_report_set(self->report, DQ_RECORD_BUFFERED_PEAK, self->peak = cost);
@@ -127,14 +128,15 @@ static gpointer run(gpointer data) {
   return NULL;
 }
 
-DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqPlace *place, DqReport *report,
-                          DqFailureFunc on_failure, gpointer user_data, GError **error) {
-  DqRecorder *recorder = dq_recorder_new(settings, place, report, error);
+DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqDestination *destination,
+                          DqReport *report, DqFailureFunc on_failure, gpointer user_data,
+                          GError **error) {
+  DqRecorder *recorder = dq_recorder_new(settings, destination, report, error);
   if (!recorder)
     return NULL;
   DqBacklog *self = g_new(DqBacklog, 1);
   *self = (DqBacklog){.settings = settings,
-                      .place = place,
+                      .destination = destination,
                       .report = report,
                       .on_failure = on_failure,
                       .user_data = user_data,
@@ -165,7 +167,7 @@ void dq_backlog_free(DqBacklog *self) {
 /* A record that is larger than the whole buffer goes in when that is empty. */
 DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker, gint64 deadline) {
   /* A place with a buffer of its own never stalls the recorder, and gets all of buffer-size. */
-  const gboolean is_brief = self->place->count_buffered != NULL;
+  const gboolean is_brief = self->destination->count_buffered != NULL;
   const guint64 size = is_brief ? 2 * BATCH : self->settings->buffer_size;
   const guint64 most = size - MIN(size, dq_record_cost(record));
   DqStatus status = DQ_OK;

@@ -16,8 +16,9 @@ typedef struct DqBacklog DqBacklog;
 typedef void (*DqFailureFunc)(gpointer user_data, GError *error);
 
 /* Makes a recorder as dq_recorder_new() does, and is the working thread of @report. */
-DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqPlace *place, DqReport *report,
-                          DqFailureFunc on_failure, gpointer user_data, GError **error);
+DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqDestination *destination,
+                          DqReport *report, DqFailureFunc on_failure, gpointer user_data,
+                          GError **error);
 /* Records what waits first. */
 void dq_backlog_free(DqBacklog *backlog);
 

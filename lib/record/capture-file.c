@@ -9,7 +9,7 @@
 #define WRITE_SIZE (DQ_MIB / 4)
 
 typedef struct {
-  DqTrack track;
+  DqSegment segment;
   DqReport *report;
   DqOutput output;
   DqPcap pcap;
@@ -81,8 +81,8 @@ static gboolean sync_data(gpointer data, GError **error) {
   return dq_file_sync(&((CaptureFile *)data)->output.file, error);
 }
 
-static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
-  CaptureFile *self = (CaptureFile *)track;
+static gboolean flush(DqSegment *segment, DqFlush how, GError **error) {
+  CaptureFile *self = (CaptureFile *)segment;
   if (!self->output.has_begun && !self->packets &&
       (how != DQ_FLUSH_END || !dq_output_may_be_empty(&self->output)))
     return TRUE;
@@ -96,55 +96,55 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
   return status != DQ_FAILED;
 }
 
-static gboolean write_packets(DqTrack *track, const DqRecord *record, GError **error) {
-  CaptureFile *self = (CaptureFile *)track;
+static gboolean write_packets(DqSegment *segment, const DqRecord *record, GError **error) {
+  CaptureFile *self = (CaptureFile *)segment;
   DqRecord one = *record;
   for (one.count = 1; one.first < record->first + record->count; one.first++) {
     const guint before = self->pending->len;
     if (!dq_pcap_add_packets(&self->pcap, self->pending, &one, error)) {
       g_byte_array_set_size(self->pending, before);
-      if (flush(track, DQ_FLUSH_CUT, NULL))
-        track->sync(track, NULL);
+      if (flush(segment, DQ_FLUSH_CUT, NULL))
+        segment->sync(segment, NULL);
       return FALSE;
     }
     self->packets++;
     if (self->pending->len >= WRITE_SIZE && !write_pending(self, error))
       return FALSE;
   }
-  track->size = self->written + self->pending->len;
+  segment->size = self->written + self->pending->len;
   return TRUE;
 }
 
-static gboolean sync_file(DqTrack *track, GError **error) {
-  CaptureFile *self = (CaptureFile *)track;
+static gboolean sync_file(DqSegment *segment, GError **error) {
+  CaptureFile *self = (CaptureFile *)segment;
   return dq_syncer_wait(&self->syncer, error) && sync_data(self, error);
 }
 
-static void free_file(DqTrack *track) {
-  CaptureFile *self = (CaptureFile *)track;
+static void free_file(DqSegment *segment) {
+  CaptureFile *self = (CaptureFile *)segment;
   dq_syncer_wait(&self->syncer, NULL);
   dq_output_close(&self->output);
   g_byte_array_unref(self->pending);
   g_free(self);
 }
 
-DqTrack *dq_capture_file_open(DqTarget *target, const DqRecordSettings *settings, DqReport *report,
-                              GError **error) {
+DqSegment *dq_capture_file_open(DqTarget *target, const DqRecordSettings *settings,
+                                DqReport *report, GError **error) {
   CaptureFile *self = g_new(CaptureFile, 1);
   *self = (CaptureFile){
-      .track = {.write = write_packets, .flush = flush, .sync = sync_file, .free = free_file},
+      .segment = {.write = write_packets, .flush = flush, .sync = sync_file, .free = free_file},
       .report = report,
       .pcap.format = settings->format,
       .pending = g_byte_array_new(),
       .syncer = {.sync = sync_data, .user_data = self}};
   if (!dq_output_open(&self->output, target, settings, report, error) ||
       (settings->append && self->output.file.size && !find_last_packet(self, error))) {
-    free_file(&self->track);
+    free_file(&self->segment);
     return NULL;
   }
   if (!self->written || settings->format == DQ_RECORDING_PCAPNG)
     dq_pcap_add_header(&self->pcap, self->pending, settings->description);
   self->header_size = self->pending->len;
-  self->track.size = self->written + self->pending->len;
-  return &self->track;
+  self->segment.size = self->written + self->pending->len;
+  return &self->segment;
 }

@@ -5,5 +5,5 @@
 #include "formats/record.h"
 
 /* It borrows @settings, whose format is not auto, and @report. */
-DqPlace *dq_folder_new(const DqRecordSettings *settings, DqReport *report, GError **error);
-void dq_folder_free(DqPlace *place);
+DqDestination *dq_folder_new(const DqRecordSettings *settings, DqReport *report, GError **error);
+void dq_folder_free(DqDestination *destination);

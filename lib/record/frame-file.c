@@ -19,7 +19,7 @@ typedef struct {
 } Checkpoint;
 
 typedef struct {
-  DqTrack track;
+  DqSegment segment;
   const DqRecordSettings *settings;
   DqReport *report;
   DqOutput output;
@@ -130,7 +130,7 @@ static gboolean open_files(FrameFile *self, DqTarget *target, GError **error) {
                      file->path);
   if (settings->append && file->size && !learn_frames(self, error))
     return FALSE;
-  self->track.size = self->whole_end;
+  self->segment.size = self->whole_end;
   return TRUE;
 }
 
@@ -204,7 +204,7 @@ static gboolean begin(FrameFile *self, const DqRecord *first, GError **error) {
   const gboolean needs_index = self->array || is_indexed(self, first);
   if (!dq_output_begin(&self->output, needs_index, error))
     return FALSE;
-  self->track.size = self->whole_end = find_start(self, first);
+  self->segment.size = self->whole_end = find_start(self, first);
   if (!dq_file_move_tail(file, self->whole_end, self->report, error) ||
       (self->has_other_meta && !dq_file_keep_copy(self->meta_path, file, self->report, error)))
     return FALSE;
@@ -261,10 +261,10 @@ static gboolean give_up(FrameFile *self) {
   return FALSE;
 }
 
-static gboolean write_record(DqTrack *track, const DqRecord *record, GError **error) {
-  FrameFile *self = (FrameFile *)track;
+static gboolean write_record(DqSegment *segment, const DqRecord *record, GError **error) {
+  FrameFile *self = (FrameFile *)segment;
   const gboolean has_line = is_indexed(self, record);
-  if (self->array && !dq_array_add(self->array, record, track->size, error)) {
+  if (self->array && !dq_array_add(self->array, record, segment->size, error)) {
     if (self->writer)
       dq_writer_flush(self->writer, FALSE, NULL);
     return give_up(self);
@@ -273,10 +273,10 @@ static gboolean write_record(DqTrack *track, const DqRecord *record, GError **er
       (self->meta_path && !self->meta_is_open && !checkpoint_now(self, TRUE, error)))
     return give_up(self);
   if (has_line)
-    dq_index_add(self->index, record, track->size);
+    dq_index_add(self->index, record, segment->size);
   self->all_frames &= record->info != NULL;
   self->output.may_be_longer = self->all_frames && self->index;
-  track->size += record->bytes.size;
+  segment->size += record->bytes.size;
   dq_report_add(self->report, DQ_RECORD_FRAMES, record->info && !has_line);
   if (!dq_writer_append(self->writer, &record->bytes, error))
     return give_up(self);
@@ -297,8 +297,8 @@ static gboolean start_checkpoint(FrameFile *self, GError **error) {
   return TRUE;
 }
 
-static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
-  FrameFile *self = (FrameFile *)track;
+static gboolean flush(DqSegment *segment, DqFlush how, GError **error) {
+  FrameFile *self = (FrameFile *)segment;
   if (!self->writer && (how != DQ_FLUSH_END || !dq_output_may_be_empty(&self->output)))
     return TRUE;
   if ((!self->writer && !begin(self, NULL, error)) ||
@@ -313,8 +313,8 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
          give_up(self);
 }
 
-static gboolean sync_files(DqTrack *track, GError **error) {
-  FrameFile *self = (FrameFile *)track;
+static gboolean sync_files(DqSegment *segment, GError **error) {
+  FrameFile *self = (FrameFile *)segment;
   if (!self->writer || !dq_syncer_wait(&self->syncer, error))
     return !self->writer;
   const gboolean is_synced =
@@ -323,8 +323,8 @@ static gboolean sync_files(DqTrack *track, GError **error) {
          (is_synced || checkpoint_now(self, FALSE, error));
 }
 
-static void free_file(DqTrack *track) {
-  FrameFile *self = (FrameFile *)track;
+static void free_file(DqSegment *segment) {
+  FrameFile *self = (FrameFile *)segment;
   dq_syncer_wait(&self->syncer, NULL);
   g_clear_pointer(&self->writer, dq_writer_free);
   g_clear_pointer(&self->index, dq_index_free);
@@ -335,17 +335,17 @@ static void free_file(DqTrack *track) {
   g_free(self);
 }
 
-DqTrack *dq_frame_file_open(DqTarget *target, const DqRecordSettings *settings, DqReport *report,
-                            GError **error) {
+DqSegment *dq_frame_file_open(DqTarget *target, const DqRecordSettings *settings, DqReport *report,
+                              GError **error) {
   FrameFile *self = g_new(FrameFile, 1);
   *self = (FrameFile){
-      .track = {.write = write_record, .flush = flush, .sync = sync_files, .free = free_file},
+      .segment = {.write = write_record, .flush = flush, .sync = sync_files, .free = free_file},
       .settings = settings,
       .report = report,
       .all_frames = TRUE,
       .syncer = {.sync = commit_checkpoint, .user_data = self}};
   if (open_files(self, target, error))
-    return &self->track;
-  free_file(&self->track);
+    return &self->segment;
+  free_file(&self->segment);
   return NULL;
 }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 typedef struct {
-  DqTrack track;
+  DqSegment segment;
   const DqRecordSettings *settings;
   DqReport *report;
   DqSeries *series;
@@ -87,8 +87,8 @@ static void hand_over_drafts(PacketFiles *self) {
   self->drafts = g_ptr_array_new_with_free_func(g_free);
 }
 
-static gboolean sync_files(DqTrack *track, GError **error) {
-  PacketFiles *self = (PacketFiles *)track;
+static gboolean sync_files(DqSegment *segment, GError **error) {
+  PacketFiles *self = (PacketFiles *)segment;
   if (!dq_syncer_wait(&self->syncer, error))
     return FALSE;
   if (!self->drafts->len)
@@ -97,17 +97,17 @@ static gboolean sync_files(DqTrack *track, GError **error) {
   return name_drafts(self, error);
 }
 
-static gboolean write_packets(DqTrack *track, const DqRecord *record, GError **error) {
+static gboolean write_packets(DqSegment *segment, const DqRecord *record, GError **error) {
   for (guint i = 0; i < record->count; i++)
-    if (!write_packet((PacketFiles *)track, record->burst, record->first + i, error)) {
-      sync_files(track, NULL);
+    if (!write_packet((PacketFiles *)segment, record->burst, record->first + i, error)) {
+      sync_files(segment, NULL);
       return FALSE;
     }
   return TRUE;
 }
 
-static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
-  PacketFiles *self = (PacketFiles *)track;
+static gboolean flush(DqSegment *segment, DqFlush how, GError **error) {
+  PacketFiles *self = (PacketFiles *)segment;
   if (self->has_begun && !dq_file_has_name(&self->folder))
     return dq_fail(error, DQ_ERROR_WRITE,
                    "\"%s\" was removed while it was being recorded to. Find what did that, and "
@@ -121,8 +121,8 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
   return status != DQ_FAILED;
 }
 
-static void free_files(DqTrack *track) {
-  PacketFiles *self = (PacketFiles *)track;
+static void free_files(DqSegment *segment) {
+  PacketFiles *self = (PacketFiles *)segment;
   dq_syncer_wait(&self->syncer, NULL);
   dq_file_close(&self->folder);
   dq_file_close(&self->model);
@@ -144,12 +144,12 @@ static gboolean lock_name(const PacketFiles *self, GError **error) {
                  self->settings->location);
 }
 
-DqTrack *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settings, DqReport *report,
-                              GError **error) {
+DqSegment *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settings,
+                                DqReport *report, GError **error) {
   PacketFiles *self = g_new(PacketFiles, 1);
   char *path = g_path_get_dirname(settings->location);
   *self = (PacketFiles){
-      .track = {.write = write_packets, .flush = flush, .sync = sync_files, .free = free_files},
+      .segment = {.write = write_packets, .flush = flush, .sync = sync_files, .free = free_files},
       .settings = settings,
       .report = report,
       .series = series,
@@ -160,7 +160,7 @@ DqTrack *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settings
   if (self->folder.fd < 0 || access(path, W_OK) != 0)
     dq_file_fail(&self->folder, "write to", error);
   else if (lock_name(self, error))
-    return &self->track;
-  free_files(&self->track);
+    return &self->segment;
+  free_files(&self->segment);
   return NULL;
 }

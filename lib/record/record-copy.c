@@ -72,10 +72,10 @@ static gboolean copy_to_block(DqRecordCopier *self, const DqBytes *from, DqBytes
     memcpy(block->data, from->data, from->size);
     return TRUE;
   }
-  dq_stream_follow(self->stream, from->ready);
+  dq_stream_wait_event(self->stream, from->ready);
   dq_stream_copy(self->stream, block->data, from->data, from->size);
-  to->ready = dq_stream_mark(self->stream);
-  dq_stream_hold(self->stream, to->ready, from->unref, from->ref(from->owner));
+  to->ready = dq_stream_record_event(self->stream);
+  dq_stream_release_after(self->stream, to->ready, from->unref, from->ref(from->owner));
   return TRUE;
 }
 

@@ -7,35 +7,35 @@
 
 struct DqRecorder {
   const DqRecordSettings *settings;
-  DqPlace *place;
+  DqDestination *destination;
   DqReport *report;
   gboolean failed, has_failed_to_close, has_begun;
 
-  DqTrack *track; /* NULL between tracks. */
+  DqSegment *segment; /* NULL between segments. */
   gboolean is_empty;
-  gint64 first_time; /* In the track. */
+  gint64 first_time; /* In the segment. */
   guint64 size_limit;
 
-  /* Syncing and removing take long, so the track before is closed on a thread. */
+  /* Syncing and removing take long, so the segment before is closed on a thread. */
   GThread *closer;
-  DqTrack *closing;
+  DqSegment *closing;
   int is_closer_busy; /* Atomic. */
 
   gboolean is_stopped, has_gap;
   DqHistory *history;
 };
 
-static gpointer close_track(gpointer data) {
+static gpointer close_segment(gpointer data) {
   DqRecorder *self = data;
-  DqTrack *track = self->closing;
+  DqSegment *segment = self->closing;
   GError *error = NULL;
-  if (track && track->sync)
-    track->sync(track, &error);
-  if (track)
-    track->free(track);
-  g_atomic_int_set(&self->place->is_closing, FALSE);
-  if (!error && self->place->prune)
-    self->place->prune(self->place, &error);
+  if (segment && segment->sync)
+    segment->sync(segment, &error);
+  if (segment)
+    segment->free(segment);
+  g_atomic_int_set(&self->destination->is_closing, FALSE);
+  if (!error && self->destination->prune)
+    self->destination->prune(self->destination, &error);
   g_atomic_int_set(&self->is_closer_busy, FALSE);
   return error;
 }
@@ -48,29 +48,29 @@ static gboolean await_closer(DqRecorder *self, GError **error) {
   return !failure;
 }
 
-/* Ends the track, if there is one, and with @go_on opens the next. */
+/* Ends the segment, if there is one, and with @go_on opens the next. */
 static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
   if (!await_closer(self, error) ||
-      (self->track && !self->track->flush(self->track, DQ_FLUSH_END, error)))
+      (self->segment && !self->segment->flush(self->segment, DQ_FLUSH_END, error)))
     return FALSE;
-  self->closing = self->track;
-  self->track = go_on ? self->place->open_next(self->place, error) : NULL;
+  self->closing = self->segment;
+  self->segment = go_on ? self->destination->open_next(self->destination, error) : NULL;
   self->is_empty = TRUE;
   g_atomic_int_set(&self->is_closer_busy, TRUE);
-  g_atomic_int_set(&self->place->is_closing, TRUE);
-  self->closer = g_thread_new("daqiri-close", close_track, self);
-  return !go_on || self->track;
+  g_atomic_int_set(&self->destination->is_closing, TRUE);
+  self->closer = g_thread_new("daqiri-close", close_segment, self);
+  return !go_on || self->segment;
 }
 
-DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqPlace *place, DqReport *report,
-                            GError **error) {
-  DqTrack *track = place->open_next(place, error);
-  if (!track)
+DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *destination,
+                            DqReport *report, GError **error) {
+  DqSegment *segment = destination->open_next(destination, error);
+  if (!segment)
     return NULL;
   DqRecorder *self = g_new(DqRecorder, 1);
-  *self = (DqRecorder){settings, place, report, .track = track, .is_empty = TRUE,
+  *self = (DqRecorder){settings, destination, report, .segment = segment, .is_empty = TRUE,
                        /* Less one, 0 is the largest of all. */
-                       .size_limit = MIN(settings->max_file_size - 1, place->largest - 1) + 1,
+                       .size_limit = MIN(settings->max_file_size - 1, destination->largest - 1) + 1,
                        .is_stopped = settings->wait_for_start,
                        .history = dq_history_new(settings, report)};
   return self;
@@ -79,11 +79,11 @@ DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqPlace *place, Dq
 void dq_recorder_free(DqRecorder *self) {
   await_closer(self, NULL);
   /* The failure may have been that of the file before, and this one is then still to be saved. */
-  if (self->track && self->has_failed_to_close &&
-      self->track->flush(self->track, DQ_FLUSH_CUT, NULL))
-    self->track->sync(self->track, NULL);
-  if (self->track)
-    self->track->free(self->track);
+  if (self->segment && self->has_failed_to_close &&
+      self->segment->flush(self->segment, DQ_FLUSH_CUT, NULL))
+    self->segment->sync(self->segment, NULL);
+  if (self->segment)
+    self->segment->free(self->segment);
   dq_history_free(self->history);
   g_free(self);
 }
@@ -94,10 +94,10 @@ static gboolean fits(const DqRecorder *self, guint64 size, gint64 time) {
          (!duration || (guint64)ABS(time - self->first_time) < duration);
 }
 
-/* How many of the packets of @record, or whether its bytes, still go into the track. */
+/* How many of the packets of @record, or whether its bytes, still go into the segment. */
 static guint count_fitting(DqRecorder *self, const DqRecord *record) {
   const DqBurst *burst = record->burst;
-  guint64 size = self->track->size;
+  guint64 size = self->segment->size;
   guint count = 0;
   if (self->is_empty)
     self->first_time = burst ? burst->packets[record->first].time : record->time;
@@ -130,10 +130,11 @@ static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) 
   self->has_begun = TRUE;
   for (guint left = record->burst ? record->count : 1; left; left -= rest.count) {
     rest.count = left;
-    rest.count = self->track && !self->track->is_sealed ? count_fitting(self, &rest) : 0;
+    rest.count = self->segment && !self->segment->is_sealed ? count_fitting(self, &rest) : 0;
     if (rest.count && self->is_empty && !rest.burst)
       warn_of_ending(self, &rest);
-    if (!(rest.count ? self->track->write(self->track, &rest, error) : rotate(self, TRUE, error)))
+    if (!(rest.count ? self->segment->write(self->segment, &rest, error)
+                     : rotate(self, TRUE, error)))
       return FALSE;
     self->is_empty &= rest.count == 0;
     rest.first += rest.count;
@@ -167,7 +168,7 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
   if (self->failed || self->is_stopped != start)
     return TRUE;
   self->is_stopped = !start;
-  if (!start && self->track && self->place->is_numbered && !self->is_empty)
+  if (!start && self->segment && self->destination->is_numbered && !self->is_empty)
     succeeded = rotate(self, FALSE, error);
   for (; succeeded && dq_history_peek(self->history); dq_history_drop(self->history))
     succeeded = store(self, dq_history_peek(self->history), error);
@@ -175,7 +176,7 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
 }
 
 gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
-  DqTrack *track = self->track;
+  DqSegment *segment = self->segment;
   if (self->failed)
     return TRUE;
   for (; how != DQ_FLUSH_PAUSE && dq_history_peek(self->history); dq_history_drop(self->history)) {
@@ -184,14 +185,15 @@ gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   }
   /* A series or a triggered recording without data leaves an earlier one alone. */
   if (how == DQ_FLUSH_END && !self->has_begun &&
-      (self->place->is_numbered || self->settings->wait_for_start))
+      (self->destination->is_numbered || self->settings->wait_for_start))
     how = DQ_FLUSH_CUT;
   if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->is_closer_busy)) &&
       !await_closer(self, error))
     return conclude(self, FALSE);
-  if (track && !track->flush(track, how, error))
+  if (segment && !segment->flush(segment, how, error))
     return conclude(self, FALSE);
   return conclude(self, how == DQ_FLUSH_PAUSE ||
-                            ((!track || !track->sync || track->sync(track, error)) &&
-                             (!self->place->prune || self->place->prune(self->place, error))));
+                            ((!segment || !segment->sync || segment->sync(segment, error)) &&
+                             (!self->destination->prune ||
+                              self->destination->prune(self->destination, error))));
 }

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A recording: a series of tracks, and the trigger that starts and stops it. One thread at a time.
+/* A recording: a series of segments, and the trigger that starts and stops it. One thread at a
+ * time.
  *
  * After a failure, later calls do nothing. */
 #pragma once
@@ -8,9 +9,9 @@
 
 typedef struct DqRecorder DqRecorder;
 
-/* Opens the first track. It borrows all three, and the format in @settings is not auto. */
-DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqPlace *place, DqReport *report,
-                            GError **error);
+/* Opens the first segment. It borrows all three, and the format in @settings is not auto. */
+DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *destination,
+                            DqReport *report, GError **error);
 void dq_recorder_free(DqRecorder *recorder);
 
 gboolean dq_recorder_write(DqRecorder *recorder, const DqRecord *record, GError **error);

@@ -17,7 +17,7 @@ struct DqReplay {
   const DqReplaySettings *settings;
   DqReport *report;
   DqFile file;
-  DqContents *contents;
+  DqFrameIndex *frame_index;
   DqReader *reader;
   guint64 position; /* Atomic. */
 };
@@ -40,7 +40,7 @@ gboolean dq_replay_check(const DqReplaySettings *settings, GError **error) {
          dq_check_range("frame-samples", settings->frame_samples, 1, DQ_GIB, error);
 }
 
-static DqContents *list_packets(DqReplay *self) {
+static DqFrameIndex *list_packets(DqReplay *self) {
   const guint size = self->settings->packet_size;
   const guint64 count = MIN(self->settings->burst_size, LARGEST_BURST / size);
   const guint64 rest = self->file.size % size;
@@ -50,8 +50,8 @@ static DqContents *list_packets(DqReplay *self) {
                      "The last %lu bytes of \"%s\" are no whole packet, and are left out. Check "
                      "packet-size=%u, which includes each packet's own header.",
                      rest, self->file.path, size);
-  return dq_contents_from_bytes(self->file.size - rest, count * size,
-                                (gint64)count * PACKET_PERIOD);
+  return dq_frame_index_from_bytes(self->file.size - rest, count * size,
+                                   (gint64)count * PACKET_PERIOD);
 }
 
 static gboolean check_own_npy(const DqFile *file, const char *index, GError **error) {
@@ -70,7 +70,7 @@ static char *name_samples(const DqReplaySettings *settings) {
 }
 
 /* @usual is the file of samples unless the metadata names another. */
-static DqContents *open_sigmf(DqReplay *self, const char *usual, GError **error) {
+static DqFrameIndex *open_sigmf(DqReplay *self, const char *usual, GError **error) {
   const char *location = self->settings->location;
   const gboolean names_meta = dq_name_ends_in(location, DQ_SIGMF_META);
   g_autofree char *meta = names_meta ? g_strdup(location) : dq_name_of_meta(usual);
@@ -92,10 +92,10 @@ static DqContents *open_sigmf(DqReplay *self, const char *usual, GError **error)
                      dataset, meta, index);
   const DqSubject subject = {
       .settings = self->settings, .file = &self->file, .report = self->report};
-  return dq_contents_from_sigmf(&subject, meta, error);
+  return dq_frame_index_from_sigmf(&subject, meta, error);
 }
 
-static DqContents *list_contents(DqReplay *self, GError **error) {
+static DqFrameIndex *list_contents(DqReplay *self, GError **error) {
   const DqReplaySettings *settings = self->settings;
   const DqRecordingFormat format = dq_recording_format(settings->format, self->file.path);
   const DqSubject subject = {settings, &self->file, self->report,
@@ -105,18 +105,18 @@ static DqContents *list_contents(DqReplay *self, GError **error) {
     return list_packets(self);
   if (dq_file_has_data(index))
     return format != DQ_RECORDING_NPY || check_own_npy(&self->file, index, error)
-               ? dq_contents_from_index(&subject, index, error)
+               ? dq_frame_index_from_index(&subject, index, error)
                : NULL;
   if (format == DQ_RECORDING_NPY)
-    return dq_contents_from_npy(&subject, error);
+    return dq_frame_index_from_npy(&subject, error);
   dq_report_notice(self->report, DQ_NOTICE_WARNING,
                    "\"%s\" is read as plain bytes, because \"%s\" is not there. For a file of "
                    "packets, set packet-size.",
                    self->file.path, index);
-  return dq_contents_from_bytes(self->file.size, DQ_MIB, DQ_UNTIMED_PERIOD);
+  return dq_frame_index_from_bytes(self->file.size, DQ_MIB, DQ_UNTIMED_PERIOD);
 }
 
-static DqContents *open_contents(DqReplay *self, GError **error) {
+static DqFrameIndex *open_contents(DqReplay *self, GError **error) {
   g_autofree char *path = name_samples(self->settings), *index = dq_name_of_index(path);
   if (dq_recording_format(self->settings->format, path) == DQ_RECORDING_SIGMF &&
       !self->settings->packet_size && !dq_file_has_data(index))
@@ -130,8 +130,8 @@ DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqRep
     return NULL;
   DqReplay *self = g_new(DqReplay, 1);
   *self = (DqReplay){settings, report};
-  self->contents = open_contents(self, error);
-  if (self->contents)
+  self->frame_index = open_contents(self, error);
+  if (self->frame_index)
     self->reader = dq_reader_new(&self->file, memory, report, waker, error);
   dq_report_publish(report);
   if (!self->reader)
@@ -141,26 +141,28 @@ DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqRep
 
 void dq_replay_free(DqReplay *self) {
   g_clear_pointer(&self->reader, dq_reader_free);
-  if (self->contents) {
-    g_clear_error(&self->contents->failure);
-    self->contents->free(self->contents);
+  if (self->frame_index) {
+    g_clear_error(&self->frame_index->failure);
+    self->frame_index->free(self->frame_index);
   }
   dq_file_close(&self->file);
   g_free(self);
 }
 
-DqContents *dq_replay_contents(const DqReplay *self) {
-  return self->contents;
+DqFrameIndex *dq_replay_contents(const DqReplay *self) {
+  return self->frame_index;
 }
 
 guint64 dq_replay_find(const DqReplay *self, gint64 pts) {
-  DqContents *contents = self->contents;
+  DqFrameIndex *frame_index = self->frame_index;
   guint64 low = 0;
-  if (pts >= contents->end_pts)
-    return contents->count;
-  for (guint64 high = contents->count; high - low > 1;)
-    *(contents->find_pts(contents, (low + high) / 2) <= pts ? &low : &high) = (low + high) / 2;
-  while (low && contents->find_pts(contents, low - 1) == contents->find_pts(contents, low))
+  if (pts >= frame_index->end_pts)
+    return frame_index->count;
+  for (guint64 high = frame_index->count; high - low > 1;)
+    *(frame_index->find_pts(frame_index, (low + high) / 2) <= pts ? &low : &high) =
+        (low + high) / 2;
+  while (low &&
+         frame_index->find_pts(frame_index, low - 1) == frame_index->find_pts(frame_index, low))
     low--;
   return low;
 }
@@ -183,12 +185,12 @@ static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 time) {
 
 DqStatus dq_replay_read(DqReplay *self, guint64 number, DqListing *listing, DqFrame *frame,
                         DqBurst **burst, GError **error) {
-  DqContents *contents = self->contents;
-  if (number >= contents->count && contents->failure)
-    g_propagate_error(error, g_error_copy(contents->failure));
-  if (number >= contents->count)
-    return contents->failure ? DQ_FAILED : DQ_END;
-  if (!contents->get(contents, number, listing, error))
+  DqFrameIndex *frame_index = self->frame_index;
+  if (number >= frame_index->count && frame_index->failure)
+    g_propagate_error(error, g_error_copy(frame_index->failure));
+  if (number >= frame_index->count)
+    return frame_index->failure ? DQ_FAILED : DQ_END;
+  if (!frame_index->get(frame_index, number, listing, error))
     return DQ_FAILED;
   const DqStatus status =
       dq_reader_read(self->reader, listing->offset, listing->size, frame, error);

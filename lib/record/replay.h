@@ -19,7 +19,7 @@ DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqRep
 void dq_replay_free(DqReplay *replay);
 
 /* Lent. Its pieces are frames, bursts or plain bytes. */
-DqContents *dq_replay_contents(const DqReplay *replay);
+DqFrameIndex *dq_replay_contents(const DqReplay *replay);
 /* The number of the last piece that begins no later than @pts, or of the first. Past the end, their
  * count. */
 guint64 dq_replay_find(const DqReplay *replay, gint64 pts);

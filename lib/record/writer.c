@@ -172,7 +172,7 @@ static gboolean submit(DqWriter *self, GError **error) {
   if (!dq_output_prepare(self->output, self->written, job->offset + job->size, error))
     return FALSE;
   if (job->kind != DQ_MEMORY_HOST)
-    job->ready = dq_stream_mark(self->stream);
+    job->ready = dq_stream_record_event(self->stream);
   if (job->kind == DQ_MEMORY_PINNED && !dq_fence_wait(job->ready, error))
     return FALSE;
   if (path->usable && begin < end) {
@@ -272,10 +272,10 @@ gboolean dq_writer_append(DqWriter *self, const DqBytes *bytes, GError **error) 
                    ((guintptr)bytes->data - self->appended) % self->align == 0
                ? append_in_place(self, bytes, error)
                : append_copy(self, bytes, kind, error);
-  dq_stream_follow(self->stream, bytes->ready);
+  dq_stream_wait_event(self->stream, bytes->ready);
   gboolean appended = append_copy(self, bytes, kind, error);
-  g_autoptr(DqFence) copied = dq_stream_mark(self->stream);
-  dq_stream_hold(self->stream, copied, bytes->unref, bytes->ref(bytes->owner));
+  g_autoptr(DqFence) copied = dq_stream_record_event(self->stream);
+  dq_stream_release_after(self->stream, copied, bytes->unref, bytes->ref(bytes->owner));
   return appended;
 }
 

@@ -22,9 +22,9 @@ typedef struct {
   gint64 idle_since; /* The caller sets it when it has dealt with a burst. */
   gint64 began;
   guint64 streak, packets, bytes;
-} DqGatherer;
+} DqBatcher;
 
-static inline DqPace dq_gatherer_add(DqGatherer *self, const DqBurst *burst) {
+static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst) {
   const gint64 now = dq_now();
   /* About what a source needs for packets that wait. */
   const gboolean was_ready =
@@ -42,6 +42,6 @@ static inline DqPace dq_gatherer_add(DqGatherer *self, const DqBurst *burst) {
 }
 
 /* What it has counted has been launched. */
-static inline void dq_gatherer_empty(DqGatherer *self) {
+static inline void dq_batcher_empty(DqBatcher *self) {
   self->packets = self->bytes = 0;
 }

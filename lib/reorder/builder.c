@@ -7,7 +7,7 @@
 
 /* Downstream may keep this much, or a window and four frames if that is more. */
 #define FRAME_BUDGET (256 * DQ_MIB)
-#define PATIENCE (500 * DQ_MILLISECOND)
+#define TIMEOUT (500 * DQ_MILLISECOND)
 /* Holes are reported once they outweigh the data by this and by so many frames, and again at each
  * such multiple. */
 #define HOLLOW_SIZE (256 * DQ_MIB)
@@ -74,7 +74,7 @@ void dq_builder_flush(DqBuilder *builder) {
     builder->counts[kind] = 0;
   }
   g_autoptr(DqFence) ready =
-      backend->stream && finished->len ? dq_stream_mark(backend->stream) : NULL;
+      backend->stream && finished->len ? dq_stream_record_event(backend->stream) : NULL;
   if (builder->status == DQ_OK && backend->stream &&
       !dq_stream_check(backend->stream, &builder->error))
     builder->status = DQ_FAILED;
@@ -107,7 +107,7 @@ void dq_builder_open(DqBuilder *builder, DqFrame *frame) {
   DqStatus status = acquire(builder, 0, &frame->block);
   if (status == DQ_AGAIN) {
     dq_builder_flush(builder);
-    status = acquire(builder, builder->warned ? DQ_NEVER : dq_now() + PATIENCE, &frame->block);
+    status = acquire(builder, builder->warned ? DQ_NEVER : dq_now() + TIMEOUT, &frame->block);
   }
   if (status == DQ_AGAIN) {
     builder->warned = TRUE;

@@ -4,7 +4,7 @@
 
 /* A packet that is far ahead waits for so many more. If so many of them are far ahead too, the
  * stream is shuffled. */
-#define EARLY_PATIENCE 16
+#define EARLY_TIMEOUT 16
 #define EARLY_FOR_DISORDER 4
 #define MOST_EARLY 64
 
@@ -16,14 +16,14 @@ void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
                                             : MAX(DQ_MOST_DISORDER, window->least * places);
   const DqWide wanted = MIN(2 * depth, most);
   self->disorder =
-      MAX(self->disorder, is_certain ? wanted : MIN(wanted, 2 * self->disorder + EARLY_PATIENCE));
+      MAX(self->disorder, is_certain ? wanted : MIN(wanted, 2 * self->disorder + EARLY_TIMEOUT));
   self->reach = CLAMP(self->disorder / places + 2, window->least, window->limit);
 }
 
 void dq_set_strays_aside(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   const DqProbation *probation = &feed->probation;
   const gboolean may_be_early = !self->settings->window && feed->standing == DQ_FEED_MEMBER &&
-                                packets->len < EARLY_PATIENCE && probation->low > feed->front &&
+                                packets->len < EARLY_TIMEOUT && probation->low > feed->front &&
                                 probation->top - feed->front <= DQ_MOST_DISORDER;
   for (guint i = 0; i < packets->len; i++)
     if (may_be_early && self->early->len < MOST_EARLY)
@@ -53,7 +53,7 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
   while (self->early->len) {
     const DqHeld *held = dq_held_at(self->early, self->early->len - 1);
     const guint64 age = self->packets - held->serial;
-    if (!at_once && !is_shuffled && age <= (guint64)EARLY_PATIENCE * self->rules->lanes)
+    if (!at_once && !is_shuffled && age <= (guint64)EARLY_TIMEOUT * self->rules->lanes)
       break;
     DqFeed *feed = dq_feeds_get(self, &held->arrival);
     const DqPosition at = dq_locate(self, &held->arrival, held->counter);

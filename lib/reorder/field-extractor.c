@@ -5,14 +5,14 @@
 #include "reorder-fatbin.h"
 #include "reorder/kernels.h"
 
-struct DqScanner {
+struct DqFieldExtractor {
   const DqRules *rules;
   DqStream *stream; /* Its own, so that a scan does not wait behind the moves. */
   gpointer kernel;
   DqPool *tables;
 };
 
-DqScanner *dq_scanner_new(DqGpu *gpu, const DqRules *rules, GError **error) {
+DqFieldExtractor *dq_field_extractor_new(DqGpu *gpu, const DqRules *rules, GError **error) {
   gpointer kernel;
   if (!dq_gpu_find_kernel(gpu, dq_reorder_fatbin, "dq_read_fields", &kernel, error))
     return NULL;
@@ -22,13 +22,13 @@ DqScanner *dq_scanner_new(DqGpu *gpu, const DqRules *rules, GError **error) {
   gsize row = sizeof(DqPacketView) + rules->field_count * sizeof(guint64) + sizeof(guint32);
   DqPool *tables =
       dq_pool_new((DqMemory){DQ_MEMORY_PINNED, -1, gpu}, DQ_MAX_BURST * row, G_MAXUINT);
-  return g_memdup2(&(DqScanner){rules, stream, kernel, tables}, sizeof(DqScanner));
+  return g_memdup2(&(DqFieldExtractor){rules, stream, kernel, tables}, sizeof(DqFieldExtractor));
 }
 
-void dq_scanner_free(DqScanner *scanner) {
-  dq_stream_free(scanner->stream);
-  dq_pool_unref(scanner->tables);
-  g_free(scanner);
+void dq_field_extractor_free(DqFieldExtractor *extractor) {
+  dq_stream_free(extractor->stream);
+  dq_pool_unref(extractor->tables);
+  g_free(extractor);
 }
 
 /* Each use gets its own loop. */
@@ -46,26 +46,27 @@ write_views(DqPacketView *views, const DqBurst *burst, gboolean from_link) {
   }
 }
 
-gboolean dq_scanner_add(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError **error) {
+gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, DqScan *scan,
+                                GError **error) {
   if (!scan->bursts) {
-    if (dq_pool_acquire(scanner->tables, NULL, 0, &scan->block, error) != DQ_OK)
+    if (dq_pool_acquire(extractor->tables, NULL, 0, &scan->block, error) != DQ_OK)
       return FALSE;
     scan->bursts = g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
   }
   DqPacketView *views = (DqPacketView *)scan->block->data + scan->count;
-  if (scanner->rules->from_link)
+  if (extractor->rules->from_link)
     write_views(views, burst, TRUE);
   else
     write_views(views, burst, FALSE);
   dq_streaming_finish();
   scan->count += burst->count;
   g_ptr_array_add(scan->bursts, dq_burst_ref(burst));
-  dq_stream_follow(scanner->stream, burst->ready);
+  dq_stream_wait_event(extractor->stream, burst->ready);
   return TRUE;
 }
 
-void dq_scanner_start(DqScanner *scanner, DqScan *scan) {
-  const DqRules *rules = scanner->rules;
+void dq_field_extractor_start(DqFieldExtractor *extractor, DqScan *scan) {
+  const DqRules *rules = extractor->rules;
   DqPacketView *views = (DqPacketView *)scan->block->data;
   guint64 *values = (guint64 *)(views + scan->count);
   scan->columns =
@@ -79,9 +80,9 @@ void dq_scanner_start(DqScanner *scanner, DqScan *scan) {
                           .field_count = rules->field_count,
                           .margins = {rules->payload_offset, rules->trailer_size}};
   memcpy(launch.fields, rules->fields, sizeof launch.fields);
-  dq_stream_launch(scanner->stream, scanner->kernel,
+  dq_stream_launch(extractor->stream, extractor->kernel,
                    (scan->count + DQ_BLOCK_THREADS - 1) / DQ_BLOCK_THREADS, &launch);
-  scan->done = dq_stream_mark(scanner->stream);
+  scan->done = dq_stream_record_event(extractor->stream);
 }
 
 void dq_scan_clear(DqScan *scan) {

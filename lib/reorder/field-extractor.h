@@ -5,7 +5,7 @@
 #include "memory/pool.h"
 #include "reorder/placement.h"
 
-typedef struct DqScanner DqScanner;
+typedef struct DqFieldExtractor DqFieldExtractor;
 
 typedef struct {
   GPtrArray *bursts; /* NULL while there is none. */
@@ -15,13 +15,14 @@ typedef struct {
   DqBlock *block;
 } DqScan;
 
-/* @rules outlives the scanner. */
-DqScanner *dq_scanner_new(DqGpu *gpu, const DqRules *rules, GError **error);
-void dq_scanner_free(DqScanner *scanner);
+/* @rules outlives the field extractor. */
+DqFieldExtractor *dq_field_extractor_new(DqGpu *gpu, const DqRules *rules, GError **error);
+void dq_field_extractor_free(DqFieldExtractor *extractor);
 
 /* @scan, which is empty or not started, gets a reference to @burst. */
-gboolean dq_scanner_add(DqScanner *scanner, DqBurst *burst, DqScan *scan, GError **error);
+gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, DqScan *scan,
+                                GError **error);
 /* Does not wait for the GPU. */
-void dq_scanner_start(DqScanner *scanner, DqScan *scan);
+void dq_field_extractor_start(DqFieldExtractor *extractor, DqScan *scan);
 /* Waits for the GPU, if the caller has not. */
 void dq_scan_clear(DqScan *scan);

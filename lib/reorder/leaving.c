@@ -3,7 +3,7 @@
 #include "reorder/sequencer-state.h"
 
 /* Unless the user sets the window, a frame waits this long for stragglers. */
-#define STRAGGLER_PATIENCE (100 * DQ_MILLISECOND)
+#define STRAGGLER_TIMEOUT (100 * DQ_MILLISECOND)
 
 /* The slots of a lane before this one are no loss. A continuous stream has no frames of its own, so
  * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
@@ -102,7 +102,7 @@ static Lag find_lag(const DqSequencer *self, DqWide slot) {
   Lag lag = {0};
   for (guint i = 0; i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
-    if (feed->standing > DQ_FEED_MEMBER || time_since(self, feed->time) > dq_feed_patience(feed) ||
+    if (feed->standing > DQ_FEED_MEMBER || time_since(self, feed->time) > dq_feed_timeout(feed) ||
         (feed->standing == DQ_FEED_NEW && !dq_feed_is_held(feed)))
       continue;
     const gboolean lags = feed->front < slot;
@@ -122,14 +122,14 @@ static gboolean is_awaited(DqSequencer *self) {
   const gint64 age = time_since(self, info ? info->time : window->left_time);
   const DqWide behind = (window->newest - window->next - 1) * places;
   /* At first, a lane or a redundant feed that lags has not been heard from at all. */
-  const gboolean is_young = time_since(self, self->began) <= DQ_PATIENCE;
+  const gboolean is_young = time_since(self, self->began) <= DQ_QUIET_TIMEOUT;
   if (behind <= self->disorder ||
-      (behind < DQ_MOST_DISORDER && (age < STRAGGLER_PATIENCE || is_young)) ||
+      (behind < DQ_MOST_DISORDER && (age < STRAGGLER_TIMEOUT || is_young)) ||
       (self->lanes_heard < self->rules->lanes && is_young))
     return TRUE;
   const Lag lag = find_lag(self, (window->next + 1) * places + self->disorder + DQ_SLACK);
   /* Lanes that lag are given up in time, unless they are the majority. */
-  if (!lag.slowest || (age > dq_feed_patience(lag.slowest) && lag.balance < 0))
+  if (!lag.slowest || (age > dq_feed_timeout(lag.slowest) && lag.balance < 0))
     return FALSE;
   if (lag.slowest->is_ordinary && lag.slowest->time > self->now - DQ_SILENCE)
     dq_note_lag(self, lag.slowest);

@@ -12,12 +12,12 @@ static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const Dq
   self->held_bytes += held.arrival.size;
   self->held++;
   feed->time = held.arrival.time;
-  const DqFinding finding =
+  const DqDiagnostic finding =
       dq_window_find(self->window, at->frame, at->place, &held.arrival, self->reach);
   /* Beyond its own front, a copy only shows that a redundant feed came first. */
   const gboolean is_second =
       finding == DQ_FINDS_COPY && at->slot > feed->front && feed->standing == DQ_FEED_MEMBER;
-  probation->findings[is_second ? DQ_FINDS_HOLE : finding]++;
+  probation->diagnostics[is_second ? DQ_FINDS_HOLE : finding]++;
   probation->low = MIN(probation->low, at->slot);
   if (at->slot >= probation->top) {
     probation->top = at->slot;
@@ -42,7 +42,7 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   for (guint i = 0; i < packets->len; i++) {
     const DqHeld *held = dq_held_at(packets, i);
     const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    const DqFinding finding =
+    const DqDiagnostic finding =
         dq_window_find(self->window, at.frame, at.place, &held->arrival, self->reach);
     if (feed->standing == DQ_FEED_NEW && finding != DQ_FINDS_FAR)
       dq_feed_admit(self, feed, &at, held->arrival.time);
@@ -141,7 +141,7 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
 /* Whether a packet lies where the run would have it, just after what its feed had before. */
 static gboolean goes_on(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
   const DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
-  const DqFinding finding =
+  const DqDiagnostic finding =
       dq_window_find(self->window, at.frame, at.place, &packet->arrival, self->reach);
   if (finding == DQ_FINDS_FAR || finding == DQ_FINDS_NOTHING)
     return FALSE;
@@ -168,14 +168,14 @@ static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHel
     return ABS(step) < near &&
            (2 * ABS(step) < ABS(at->slot - feed->front) || (step >= -slack && step <= slack));
   if (step < 0 && probation->side == DQ_SIDE_BEHIND)
-    return -step <= slack && (probation->findings[DQ_FINDS_COPY] < probation->packets->len ||
+    return -step <= slack && (probation->diagnostics[DQ_FINDS_COPY] < probation->packets->len ||
                               dq_window_find(self->window, at->frame, at->place, &packet->arrival,
                                              self->reach) != DQ_FINDS_CONFLICT);
   if (at->slot <= feed->front)
     return -step <= slack;
   /* It passes the old front. That follows on only if the probation had come up to there. */
   return step < near && (feed->front - probation->top <= slack ||
-                         (probation->silence && probation->findings[DQ_FINDS_CONFLICT] >= 2));
+                         (probation->silence && probation->diagnostics[DQ_FINDS_CONFLICT] >= 2));
 }
 
 /* In a shuffled stream, packets that fill holes go on coming while a copy waits for the front. */
@@ -184,8 +184,8 @@ static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, con
   const DqProbation *probation = &feed->probation;
   return probation->side == DQ_SIDE_BEHIND && !probation->silence &&
          probation->packets->len < DQ_SLACK &&
-         probation->findings[DQ_FINDS_COPY] == probation->packets->len && at->slot <= feed->front &&
-         feed->front - at->slot <= self->disorder &&
+         probation->diagnostics[DQ_FINDS_COPY] == probation->packets->len &&
+         at->slot <= feed->front && feed->front - at->slot <= self->disorder &&
          dq_window_find(self->window, at->frame, at->place, &packet->arrival, self->reach) ==
              DQ_FINDS_HOLE;
 }
@@ -193,11 +193,11 @@ static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, con
 /* Copies and stragglers that came before or during an outage must not hide it. */
 static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
   const DqProbation *probation = &feed->probation;
-  const guint *findings = probation->findings;
+  const guint *diagnostics = probation->diagnostics;
   if (probation->side == DQ_SIDE_FAR || probation->gap != DQ_GAP_ORDINARY ||
-      findings[DQ_FINDS_CONFLICT] || feed->standing != DQ_FEED_MEMBER ||
+      diagnostics[DQ_FINDS_CONFLICT] || feed->standing != DQ_FEED_MEMBER ||
       packet->arrival.time - feed->time <= feed->usual_gap ||
-      (probation->silence && (findings[DQ_FINDS_COPY] || probation->packets->len >= DQ_SLACK)))
+      (probation->silence && (diagnostics[DQ_FINDS_COPY] || probation->packets->len >= DQ_SLACK)))
     return FALSE;
   DqFeed before = *feed;
   forget_times(&before);
@@ -226,7 +226,7 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
   }
   /* A copy or a straggler came just before the slip. */
   if (self->has_grid && !probation->is_off_grid && probation->side == DQ_SIDE_BEHIND &&
-      !probation->silence && !probation->findings[DQ_FINDS_CONFLICT] &&
+      !probation->silence && !probation->diagnostics[DQ_FINDS_CONFLICT] &&
       probation->packets->len < DQ_SLACK && probation->top <= feed->front &&
       at->slot > feed->front && dq_is_off_grid(self, feed, at->phase))
     return DQ_ON_GOING_ON;
@@ -285,7 +285,7 @@ void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcom
     DqFeed *feed = link->data;
     const DqProbation *probation = &feed->probation;
     next = link->next;
-    if (probation->side == DQ_SIDE_FAR || !probation->findings[DQ_FINDS_HOLE] ||
+    if (probation->side == DQ_SIDE_FAR || !probation->diagnostics[DQ_FINDS_HOLE] ||
         probation->low >= frame * self->layout->places ||
         probation->top < self->window->next * self->layout->places ||
         (feed->standing != DQ_FEED_MEMBER && !also_newcomers))
@@ -293,7 +293,7 @@ void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcom
     const DqVerdict verdict = dq_judge(self, feed, DQ_ON_OVERDUE);
     if (verdict == DQ_VERDICT_RIVAL ||
         (verdict == DQ_VERDICT_BELONGS &&
-         (feed->standing == DQ_FEED_NEW || probation->findings[DQ_FINDS_COPY] < DQ_SLACK)))
+         (feed->standing == DQ_FEED_NEW || probation->diagnostics[DQ_FINDS_COPY] < DQ_SLACK)))
       dq_probation_resolve(self, feed, verdict);
   }
 }

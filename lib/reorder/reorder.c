@@ -26,12 +26,12 @@ struct DqReorder {
   DqFormat format;
   DqBuilder builder;
   DqSenders senders;
-  DqIntake intake;
+  DqStartup startup;
   DqUnmatched unmatched;
 
-  DqArena *staging; /* For packets that the GPU cannot reach. */
-  DqScanner *scanner;
-  DqGatherer gatherer;
+  DqBurstAllocator *staging; /* For packets that the GPU cannot reach. */
+  DqFieldExtractor *extractor;
+  DqBatcher batcher;
   DqScan gathering, waiting; /* The second has been started. */
   GPtrArray *tracked;        /* The bursts whose moves are not all queued, or NULL. */
 
@@ -72,7 +72,7 @@ static gboolean read_settings(DqReorder *self, GError **error) {
   const DqReorderSettings *settings = self->settings;
   return dq_rules_init(&self->rules, settings, error) &&
          dq_format_init(&self->format, settings, error) &&
-         dq_intake_check(settings, &self->rules, &self->format, error);
+         dq_startup_check(settings, &self->rules, &self->format, error);
 }
 
 gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error) {
@@ -120,23 +120,23 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
   dq_senders_init(&self->senders);
   self->unmatched =
       (DqUnmatched){.settings = settings, .report = report, .senders = &self->senders};
-  self->intake = (DqIntake){.settings = settings,
-                            .rules = &self->rules,
-                            .format = &self->format,
-                            .builder = &self->builder,
-                            .senders = &self->senders};
-  dq_intake_init(&self->intake);
+  self->startup = (DqStartup){.settings = settings,
+                              .rules = &self->rules,
+                              .format = &self->format,
+                              .builder = &self->builder,
+                              .senders = &self->senders};
+  dq_startup_init(&self->startup);
   return g_steal_pointer(&self);
 }
 
 static guint64 count_unsent(const DqReorder *self) {
-  const DqIntake *intake = &self->intake;
+  const DqStartup *startup = &self->startup;
   if (!self->builder.backend || self->builder.status == DQ_FAILED)
     return 0;
-  return self->gathering.count + self->waiting.count + dq_intake_held(intake) +
-         (intake->sequencer ? dq_window_open_packets(&intake->window) +
-                                  dq_builder_finished_packets(&self->builder)
-                            : 0);
+  return self->gathering.count + self->waiting.count + dq_startup_held(startup) +
+         (startup->sequencer ? dq_window_open_packets(&startup->window) +
+                                   dq_builder_finished_packets(&self->builder)
+                             : 0);
 }
 
 void dq_reorder_free(DqReorder *self) {
@@ -149,13 +149,13 @@ void dq_reorder_free(DqReorder *self) {
                      unsent);
   dq_scan_clear(&self->waiting);
   dq_scan_clear(&self->gathering);
-  g_clear_pointer(&self->scanner, dq_scanner_free);
+  g_clear_pointer(&self->extractor, dq_field_extractor_free);
   if (backend)
     backend->free(backend);
   g_clear_pointer(&self->tracked, g_ptr_array_unref);
-  dq_intake_clear(&self->intake);
+  dq_startup_clear(&self->startup);
   dq_senders_clear(&self->senders);
-  g_clear_pointer(&self->staging, dq_arena_free);
+  g_clear_pointer(&self->staging, dq_burst_allocator_free);
   g_clear_error(&self->builder.error);
   dq_rules_clear(&self->rules);
   g_free(self);
@@ -170,7 +170,7 @@ const DqFormat *dq_reorder_format(const DqReorder *self) {
 }
 
 const DqLayout *dq_reorder_layout(const DqReorder *self) {
-  return self->intake.sequencer ? &self->intake.layout : NULL;
+  return self->startup.sequencer ? &self->startup.layout : NULL;
 }
 
 gboolean dq_reorder_is_behind(const DqReorder *self) {
@@ -207,23 +207,23 @@ static void take_packets(DqReorder *self, const DqBurst *burst, guint first, gui
                                              self->arrivals, self->builder.report);
   if (data.count && !self->unmatched.has_data &&
       came_after_start(self, burst, self->arrivals->time))
-    dq_intake_saw_start(&self->intake);
+    dq_startup_saw_start(&self->startup);
   if (data.first)
     dq_unmatched_see_others(&self->unmatched, packets, data.first);
   if (data.end)
     see_data(self, &packets[data.end - 1], data.longest_gap);
-  dq_intake_take(&self->intake, self->arrivals, data.count);
+  dq_startup_take(&self->startup, self->arrivals, data.count);
   if (data.end < count)
     dq_unmatched_see_others(&self->unmatched, packets + data.end, count - data.end);
 }
 
 static DqStatus settle(DqReorder *self, GError **error) {
   DqStream *stream = self->builder.backend->stream;
-  dq_intake_settle(&self->intake);
+  dq_startup_settle(&self->startup);
   if (self->tracked) {
-    g_autoptr(DqFence) read = dq_stream_mark(stream);
-    dq_stream_hold(stream, read, (GDestroyNotify)g_ptr_array_unref,
-                   g_steal_pointer(&self->tracked));
+    g_autoptr(DqFence) read = dq_stream_record_event(stream);
+    dq_stream_release_after(stream, read, (GDestroyNotify)g_ptr_array_unref,
+                            g_steal_pointer(&self->tracked));
   }
   if (self->builder.error)
     g_propagate_error(error, g_steal_pointer(&self->builder.error));
@@ -234,22 +234,22 @@ static DqStatus settle(DqReorder *self, GError **error) {
  * keeps stopping. */
 static void take_chunk(DqReorder *self, const DqBurst *burst, guint first, guint count,
                        DqColumns columns) {
-  const DqIntake *intake = &self->intake;
+  const DqStartup *startup = &self->startup;
   const gboolean is_plain = dq_rules_are_plain(&self->rules);
   self->senders.burst = burst;
   self->senders.first = first;
   self->senders.count = count;
   for (guint done = 0, step = is_plain ? 2 : CHUNK; done < count; done += step, step *= 8) {
     const guint placed =
-        is_plain && intake->sequencer && !intake->probe->len
-            ? dq_sequencer_take_plain(intake->sequencer, burst->packets + first + done,
+        is_plain && startup->sequencer && !startup->probe->len
+            ? dq_sequencer_take_plain(startup->sequencer, burst->packets + first + done,
                                       dq_columns_from(columns, done), count - done)
             : 0;
     done += placed;
     if (placed)
       see_data(self, &burst->packets[first + done - 1], 0);
     /* Places within numbered frames are rounded to a step, which any packet may make known. */
-    step = intake->has_step ? MIN(step, count - done) : 1;
+    step = startup->has_step ? MIN(step, count - done) : 1;
     if (step)
       take_packets(self, burst, first + done, step, dq_columns_from(columns, done));
   }
@@ -271,7 +271,7 @@ static DqStatus track(DqReorder *self, DqBurst *burst, const DqColumns *scanned,
     self->tracked =
         self->tracked ? self->tracked : g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
     g_ptr_array_add(self->tracked, dq_burst_ref(burst));
-    dq_stream_follow(stream, scanned ? NULL : burst->ready);
+    dq_stream_wait_event(stream, scanned ? NULL : burst->ready);
   }
   for (guint first = 0; first < burst->count && self->builder.status == DQ_OK; first += CHUNK) {
     guint count = MIN(burst->count - first, CHUNK);
@@ -292,7 +292,7 @@ static DqStatus track(DqReorder *self, DqBurst *burst, const DqColumns *scanned,
 static DqStatus advance(DqReorder *self, GError **error) {
   DqScan scan = self->waiting;
   if (self->gathering.bursts)
-    dq_scanner_start(self->scanner, &self->gathering);
+    dq_field_extractor_start(self->extractor, &self->gathering);
   self->waiting = self->gathering;
   self->gathering = (DqScan){0};
   DqStatus status = dq_fence_wait(scan.done, error) ? DQ_OK : DQ_FAILED;
@@ -302,7 +302,7 @@ static DqStatus advance(DqReorder *self, GError **error) {
     scan.columns = dq_columns_from(scan.columns, burst->count);
   }
   dq_scan_clear(&scan);
-  dq_gatherer_empty(&self->gatherer);
+  dq_batcher_empty(&self->batcher);
   return status == DQ_OK ? settle(self, error) : status;
 }
 
@@ -314,15 +314,15 @@ static DqStatus catch_up(DqReorder *self, GError **error) {
 }
 
 static DqStatus scan(DqReorder *self, DqBurst *burst, GError **error) {
-  if (!self->scanner) {
+  if (!self->extractor) {
     dq_report_label(self->builder.report, "headers", "device");
-    self->scanner = dq_scanner_new(dq_reorder_gpu(self), &self->rules, error);
+    self->extractor = dq_field_extractor_new(dq_reorder_gpu(self), &self->rules, error);
   }
-  if (!self->scanner)
+  if (!self->extractor)
     return DQ_FAILED;
   const DqStatus status =
       self->gathering.count + burst->count > DQ_MAX_BURST ? advance(self, error) : DQ_OK;
-  return status != DQ_OK || dq_scanner_add(self->scanner, burst, &self->gathering, error)
+  return status != DQ_OK || dq_field_extractor_add(self->extractor, burst, &self->gathering, error)
              ? status
              : DQ_FAILED;
 }
@@ -333,8 +333,9 @@ static gboolean open_staging(DqReorder *self, GError **error) {
   dq_report_notice(report, DQ_NOTICE_INFO,
                    "Packets are copied to pinned memory, because the GPU cannot reach theirs. Set "
                    "memory=pinned upstream to save the copy.");
-  self->staging = dq_arena_new((DqMemory){DQ_MEMORY_PINNED, -1, dq_reorder_gpu(self)}, STAGING_SIZE,
-                               DQ_NEVER, report, self->builder.waker, error);
+  self->staging =
+      dq_burst_allocator_new((DqMemory){DQ_MEMORY_PINNED, -1, dq_reorder_gpu(self)}, STAGING_SIZE,
+                             DQ_NEVER, report, self->builder.waker, error);
   return self->staging != NULL;
 }
 
@@ -346,12 +347,12 @@ static DqStatus stage(DqReorder *self, const DqBurst *burst, GError **error) {
     for (; next < burst->count && status == DQ_OK; next += status == DQ_OK) {
       DqPacket packet = burst->packets[next];
       /* Longer than any slot, and still so after this. */
-      packet.length = MIN(packet.length, DQ_ARENA_BLOCK - G_MAXUINT16);
-      status = dq_arena_copy(self->staging, copy, packet, error);
+      packet.length = MIN(packet.length, DQ_BURST_ALLOCATOR_BLOCK - G_MAXUINT16);
+      status = dq_burst_allocator_copy(self->staging, copy, packet, error);
     }
     if (status == DQ_OK || status == DQ_FULL)
       status = track(self, copy, NULL, error);
-    /* Or the copies of one large burst could fill the arena. */
+    /* Or the copies of one large burst could fill the burst allocator. */
     if (status == DQ_OK && next < burst->count)
       status = settle(self, error);
   }
@@ -384,8 +385,8 @@ static DqStatus conclude(DqReorder *self, DqStatus status, gboolean last) {
   for (guint counter = DQ_REORDER_PLACED; counter <= DQ_REORDER_MALFORMED; counter++)
     dq_report_add(report, DQ_REORDER_PACKETS, report->unpublished[counter]);
   dq_report_publish(report);
-  dq_report_set(report, DQ_REORDER_HELD, dq_intake_held(&self->intake));
-  if (!self->unmatched.has_data && (last || dq_now() - self->first_burst > DQ_PATIENCE))
+  dq_report_set(report, DQ_REORDER_HELD, dq_startup_held(&self->startup));
+  if (!self->unmatched.has_data && (last || dq_now() - self->first_burst > DQ_QUIET_TIMEOUT))
     dq_unmatched_warn_of_no_data(&self->unmatched);
   return status;
 }
@@ -402,15 +403,14 @@ DqStatus dq_reorder_push(DqReorder *self, DqBurst *burst, GError **error) {
     self->first_time = burst->packets[0].time;
   }
   self->last_time = burst->packets[burst->count - 1].time;
-  const DqPace pace =
-      dq_reorder_gpu(self) ? dq_gatherer_add(&self->gatherer, burst) : DQ_PACE_GATHER;
+  const DqPace pace = dq_reorder_gpu(self) ? dq_batcher_add(&self->batcher, burst) : DQ_PACE_GATHER;
   DqStatus status =
       dq_placement_check(&self->rules, burst, error) ? route(self, burst, error) : DQ_FAILED;
   if (status == DQ_OK && pace != DQ_PACE_GATHER)
     status = (pace == DQ_PACE_ADVANCE ? advance : catch_up)(self, error);
   status = conclude(self, status, FALSE);
-  self->gatherer.idle_since = dq_now();
-  stamp_data(self, self->gatherer.idle_since);
+  self->batcher.idle_since = dq_now();
+  stamp_data(self, self->batcher.idle_since);
   return status;
 }
 
@@ -423,7 +423,7 @@ DqStatus dq_reorder_catch_up(DqReorder *self, GError **error) {
 DqStatus dq_reorder_idle(DqReorder *self, DqIdle idle, GError **error) {
   DqStatus status = catch_up(self, error);
   if (status == DQ_OK) {
-    dq_intake_idle(&self->intake, idle);
+    dq_startup_idle(&self->startup, idle);
     status = settle(self, error);
   }
   return conclude(self, status, FALSE);
@@ -435,8 +435,8 @@ DqStatus dq_reorder_end(DqReorder *self, GError **error) {
   stamp_data(self, dq_now());
   if (status == DQ_OK) {
     dq_unmatched_end(&self->unmatched);
-    dq_intake_end(&self->intake, self->last_time - self->data_time <= CUT_TIME &&
-                                     (!self->listened || dq_now() - self->last_data <= CUT_TIME));
+    dq_startup_end(&self->startup, self->last_time - self->data_time <= CUT_TIME &&
+                                       (!self->listened || dq_now() - self->last_data <= CUT_TIME));
     status = settle(self, error);
   }
   if (status == DQ_OK && stream && !dq_stream_finish(stream, error))

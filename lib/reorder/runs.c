@@ -81,7 +81,7 @@ static gboolean is_near(const DqSequencer *self, const DqFeed *feed, const DqFee
 }
 
 static void restart(DqSequencer *self, const DqFeed *leader) {
-  g_autoptr(GPtrArray) movers = g_ptr_array_new();
+  g_autoptr(GPtrArray) scatters = g_ptr_array_new();
   guint outliers = 0;
   self->cause = leader->probation.verdict;
   self->began_suddenly = !leader->probation.silence;
@@ -107,10 +107,10 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
     }
     if (self->cause == DQ_VERDICT_OFF_GRID && feed == self->lanes[feed->lane].senior)
       count_slots_before_phase(self, feed);
-    g_ptr_array_add(movers, feed);
+    g_ptr_array_add(scatters, feed);
   }
   self->is_releasing = FALSE;
-  queue_replay(self, movers);
+  queue_replay(self, scatters);
   end_run(self, FALSE);
   self->has_joined = FALSE;
   if (self->cause != DQ_VERDICT_OFF_GRID)
@@ -140,7 +140,7 @@ void dq_run_admit(DqSequencer *self, DqFeed *feed) {
   dq_feed_admit(self, feed, &at, first->arrival.time);
   feed->time = first->arrival.time;
   /* A redundant feed may lag, and so has the phase of an earlier time. */
-  if (feed->probation.findings[DQ_FINDS_COPY])
+  if (feed->probation.diagnostics[DQ_FINDS_COPY])
     feed->phase = at.phase;
   g_ptr_array_add(one, feed);
   queue_replay(self, one);
@@ -168,7 +168,7 @@ static void skip(DqSequencer *self, const DqFeed *leader, DqWide frame) {
 /* Moves the run on to where @leader is, with or without the feeds that have jumped there too. */
 static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
   DqWindow *window = self->window;
-  g_autoptr(GPtrArray) movers = g_ptr_array_new();
+  g_autoptr(GPtrArray) scatters = g_ptr_array_new();
   const DqWide target = first_frame(self, leader);
   DqWide low = target, high = target;
   for (const GList *link = self->probations.head; link; link = link->next) {
@@ -177,14 +177,14 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
     if (feed != leader && (is_alone || feed->probation.verdict != DQ_VERDICT_JUMP ||
                            MAX(high, frame) - MIN(low, frame) >= window->limit))
       continue;
-    g_ptr_array_add(movers, feed);
+    g_ptr_array_add(scatters, feed);
     low = MIN(low, frame);
     high = MAX(high, frame);
   }
 
-  for (guint i = 0; i < movers->len; i++)
-    rebase(self, movers->pdata[i]);
-  queue_replay(self, movers);
+  for (guint i = 0; i < scatters->len; i++)
+    rebase(self, scatters->pdata[i]);
+  queue_replay(self, scatters);
   if (!is_alone && needs_break(self, leader, low)) {
     dq_probations_release(self, low, TRUE);
     dq_review_early(self, TRUE);
@@ -255,10 +255,11 @@ void dq_run_depart(DqSequencer *self, DqFeed *feed) {
 
 static void send_astray(DqSequencer *self, DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
-  const guint others = probation->findings[DQ_FINDS_CONFLICT] + probation->findings[DQ_FINDS_GONE] +
-                       probation->findings[DQ_FINDS_NOTHING];
+  const guint others = probation->diagnostics[DQ_FINDS_CONFLICT] +
+                       probation->diagnostics[DQ_FINDS_GONE] +
+                       probation->diagnostics[DQ_FINDS_NOTHING];
   if (probation->verdict == DQ_VERDICT_WENT_BACK && probation->side != DQ_SIDE_FAR &&
-      others < FEW_COLLISIONS && !probation->findings[DQ_FINDS_FAR]) {
+      others < FEW_COLLISIONS && !probation->diagnostics[DQ_FINDS_FAR]) {
     dq_probation_resolve(self, feed, DQ_VERDICT_BELONGS);
     return;
   }
@@ -271,7 +272,7 @@ static void send_astray(DqSequencer *self, DqFeed *feed) {
 }
 
 static gboolean is_overdue(const DqSequencer *self, const DqFeed *feed) {
-  return self->now - feed->probation.began > dq_feed_patience(feed);
+  return self->now - feed->probation.began > dq_feed_timeout(feed);
 }
 
 /* Whether more feeds depart than have sent anything since they did. */
@@ -316,7 +317,7 @@ static gboolean admit_newcomers(DqSequencer *self, const GPtrArray *feeds) {
 void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
   if (!self->probations.length || (!all && !is_overdue(self, self->probations.head->data)))
     return;
-  g_autoptr(GPtrArray) due = g_ptr_array_new();
+  g_autoptr(GPtrArray) deadline = g_ptr_array_new();
   const guint waiting = self->replay->len;
   gint64 since = G_MININT64;
   gboolean has_slipped = FALSE;
@@ -327,9 +328,9 @@ void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
     since = dq_verdict_departs(probation->verdict) ? MAX(since, probation->began) : since;
     /* A lane that has lost a few samples still has a good clock, so all lanes begin anew. */
     has_slipped |= probation->verdict == DQ_VERDICT_OFF_GRID && probation->side != DQ_SIDE_FAR;
-    g_ptr_array_add(due, link->data);
+    g_ptr_array_add(deadline, link->data);
   }
-  if (admit_newcomers(self, due))
+  if (admit_newcomers(self, deadline))
     return;
   if (has_slipped || (since > G_MININT64 && majority_departs(self, since))) {
     for (const GList *link = self->probations.head; link; link = link->next) {
@@ -341,8 +342,8 @@ void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
     return;
   }
   self->is_releasing = TRUE;
-  for (guint i = 0; i < due->len; i++)
-    carry_out(self, due->pdata[i]);
+  for (guint i = 0; i < deadline->len; i++)
+    carry_out(self, deadline->pdata[i]);
   self->is_releasing = FALSE;
   dq_held_sort_newest_first(self->replay, waiting);
 }

@@ -86,7 +86,7 @@ typedef struct {
   DqSide side; /* Of the feed's front, at which its first packet lies. */
   DqWide low, top;
   DqCounter top_counter;
-  guint findings[DQ_FINDINGS];
+  guint diagnostics[DQ_DIAGNOSTICS];
   gint64 began;
   gint64 time_before, usual_gap_before,
       longest_gap_before; /* These four were the feed's when it began. */
@@ -211,8 +211,8 @@ static inline gboolean dq_feed_is_current(const DqSequencer *self, const DqFeed 
 }
 
 /* How long it is waited for. That is longer for a feed whose packets are seconds apart. */
-static inline gint64 dq_feed_patience(const DqFeed *feed) {
-  return MAX(DQ_PATIENCE, 4 * feed->usual_gap);
+static inline gint64 dq_feed_timeout(const DqFeed *feed) {
+  return MAX(DQ_QUIET_TIMEOUT, 4 * feed->usual_gap);
 }
 
 /* sequencer.c: a packet's way. */
@@ -323,7 +323,7 @@ void dq_leave_run(DqSequencer *self, gboolean was_cut);
 
 /* warnings.c */
 
-void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqFinding finding, DqWide frame);
+void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqDiagnostic finding, DqWide frame);
 /* For packets of a feed that is a rival or astray. */
 void dq_count_shut_out(DqSequencer *self, const DqFeed *feed, guint packets);
 void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival);

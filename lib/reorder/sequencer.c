@@ -131,7 +131,7 @@ static void separate_senders(DqSequencer *self, DqFeed *feed) {
 
 void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at) {
   DqWindow *window = self->window;
-  DqFinding finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+  DqDiagnostic finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
   /* A straggler with the old phase belongs to the run before the slip. */
   if (finding == DQ_FINDS_HOLE && self->cause == DQ_VERDICT_OFF_GRID && at.slot < self->first &&
       dq_is_off_grid(self, feed, at.phase))
@@ -190,7 +190,7 @@ static gboolean stays_shut_out(DqSequencer *self, DqFeed *feed, const DqArrival 
 
 /* Whether it goes on where its feed left off. */
 static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
-                                   const DqPosition *at, DqFinding finding, gboolean is_silent) {
+                                   const DqPosition *at, DqDiagnostic finding, gboolean is_silent) {
   if (finding == DQ_FINDS_FAR ||
       (self->has_grid && finding != DQ_FINDS_COPY && dq_is_off_grid(self, feed, at->phase)))
     return FALSE;
@@ -231,7 +231,8 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
   DqGapMeaning meaning = gap > feed->usual_gap || feed->standing == DQ_FEED_NEW
                              ? dq_explain_gap(self, feed, gap, arrival, &at)
                              : DQ_GAP_ORDINARY;
-  const DqFinding finding = dq_window_find(self->window, at.frame, at.place, arrival, self->reach);
+  const DqDiagnostic finding =
+      dq_window_find(self->window, at.frame, at.place, arrival, self->reach);
   if (G_UNLIKELY(finding == DQ_FINDS_GONE && self->was_flushed && at.slot > feed->front &&
                  meaning != DQ_GAP_CATCHES_UP))
     meaning = DQ_GAP_SPLITS;
@@ -274,7 +275,7 @@ static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
 static gboolean has_stale_newcomer(const DqSequencer *self, gint64 time) {
   for (const GList *link = self->probations.head; link; link = link->next) {
     const DqFeed *feed = link->data;
-    if (feed->standing == DQ_FEED_NEW && time - self->now > dq_feed_patience(feed))
+    if (feed->standing == DQ_FEED_NEW && time - self->now > dq_feed_timeout(feed))
       return TRUE;
   }
   return FALSE;

@@ -10,7 +10,7 @@
 #include "reorder/window.h"
 
 /* How long a lane is waited for, packets are held, and frames stay open in a quiet stream. */
-#define DQ_PATIENCE DQ_SECOND
+#define DQ_QUIET_TIMEOUT DQ_SECOND
 /* A gap between packets that is shorter than this says nothing about a restart. */
 #define DQ_SILENCE (50 * DQ_MILLISECOND)
 
@@ -45,8 +45,8 @@ void dq_sequencer_keep(DqSequencer *sequencer, DqCopier *copier);
 
 /* No packet has come for a moment: those that wait only to fill holes are placed. */
 void dq_sequencer_lull(DqSequencer *sequencer);
-/* None has come for DQ_PATIENCE: held packets are decided. Unless the user has set a timeout, all
- * frames leave but the one that a continuous stream was filling. */
+/* None has come for DQ_QUIET_TIMEOUT: held packets are decided. Unless the user has set a timeout,
+ * all frames leave but the one that a continuous stream was filling. */
 void dq_sequencer_quiet(DqSequencer *sequencer);
 /* The user's timeout has passed: all frames leave. */
 void dq_sequencer_time_out(DqSequencer *sequencer);

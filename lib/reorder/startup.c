@@ -13,14 +13,14 @@
 /* Packets that are smaller than the data by this factor may be reports, which go on in a pause. */
 #define SMALL 8
 
-static void open_sequencer(DqIntake *self, DqTimeStep time_step) {
+static void open_sequencer(DqStartup *self, DqTimeStep time_step) {
   dq_window_init(&self->window, self->settings, self->rules, self->builder);
   self->sequencer = dq_sequencer_new(&self->window, self->senders, time_step,
                                      self->rules->learns_step ? &self->rules->step : NULL);
 }
 
-gboolean dq_intake_check(const DqReorderSettings *settings, const DqRules *rules,
-                         const DqFormat *format, GError **error) {
+gboolean dq_startup_check(const DqReorderSettings *settings, const DqRules *rules,
+                          const DqFormat *format, GError **error) {
   return dq_check_range("window", settings->window, 0, 1 << 16, error) &&
          dq_check_range("max-gap", settings->max_gap, 0, 1 << 24, error) &&
          dq_check_range("resync-after", settings->resync_after, 0, 1 << 20, error) &&
@@ -29,7 +29,7 @@ gboolean dq_intake_check(const DqReorderSettings *settings, const DqRules *rules
           dq_layout_init(&(DqLayout){0}, settings, rules, format, settings->payload_size, error));
 }
 
-void dq_intake_init(DqIntake *self) {
+void dq_startup_init(DqStartup *self) {
   const DqReorderSettings *settings = self->settings;
   self->builder->layout = &self->layout;
   self->copier = dq_copier_new(self->builder);
@@ -44,20 +44,20 @@ void dq_intake_init(DqIntake *self) {
     open_sequencer(self, (DqTimeStep){0});
 }
 
-static void close_sequencer(DqIntake *self) {
+static void close_sequencer(DqStartup *self) {
   if (!self->sequencer)
     return;
   g_clear_pointer(&self->sequencer, dq_sequencer_free);
   dq_window_clear(&self->window);
 }
 
-void dq_intake_clear(DqIntake *self) {
+void dq_startup_clear(DqStartup *self) {
   close_sequencer(self);
   g_clear_pointer(&self->probe, g_array_unref);
   g_clear_pointer(&self->copier, dq_copier_free);
 }
 
-static void fail(DqIntake *self, GError *error) {
+static void fail(DqStartup *self, GError *error) {
   if (self->builder->status != DQ_OK) {
     g_error_free(error);
     return;
@@ -66,7 +66,7 @@ static void fail(DqIntake *self, GError *error) {
   self->builder->error = error;
 }
 
-static void refuse_size(DqIntake *self, guint size) {
+static void refuse_size(DqStartup *self, guint size) {
   DqReport *report = self->builder->report;
   if (self->sequencer || self->settings->payload_size)
     dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
@@ -79,14 +79,14 @@ static void refuse_size(DqIntake *self, guint size) {
                    DQ_MAX_PAYLOAD);
 }
 
-static GArray *empty_probe(DqIntake *self) {
+static GArray *empty_probe(DqStartup *self) {
   GArray *packets = self->probe;
   self->probe = dq_held_array_new();
   self->probe_bytes = self->copied = self->unbroken = self->interruptions = 0;
   return packets;
 }
 
-static void dismiss_probe(DqIntake *self) {
+static void dismiss_probe(DqStartup *self) {
   g_autoptr(GArray) packets = empty_probe(self);
   for (guint i = 0; i < packets->len; i++)
     refuse_size(self, dq_held_at(packets, i)->arrival.size);
@@ -101,7 +101,7 @@ static gint by_size(gconstpointer a, gconstpointer b) {
 }
 
 /* A frame's short last packet votes for the size of the others. The larger size wins a tie. */
-static Vote count_votes(const DqIntake *self) {
+static Vote count_votes(const DqStartup *self) {
   g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(guint));
   Vote vote = {0};
   for (guint i = 0; i < self->probe->len; i++) {
@@ -127,7 +127,7 @@ static Vote count_votes(const DqIntake *self) {
 }
 
 /* FALSE if the packets do not show it. A stream of one packet needs none. */
-static gboolean learn_step(DqIntake *self, GArray *packets, gboolean is_last_chance) {
+static gboolean learn_step(DqStartup *self, GArray *packets, gboolean is_last_chance) {
   DqStep *step = &self->rules->step;
   if (!dq_learn_step(self->rules, packets, step))
     return is_last_chance;
@@ -146,7 +146,7 @@ static gboolean learn_step(DqIntake *self, GArray *packets, gboolean is_last_cha
   return TRUE;
 }
 
-static DqTimeStep learn_time_step(DqIntake *self, const GArray *packets) {
+static DqTimeStep learn_time_step(DqStartup *self, const GArray *packets) {
   const DqTimeStep found =
       self->rules->time.count ? dq_learn_time_step(self->rules, packets) : (DqTimeStep){0};
   if (self->rules->time.count && !found.step)
@@ -158,14 +158,14 @@ static DqTimeStep learn_time_step(DqIntake *self, const GArray *packets) {
 }
 
 /* Whether the layout rests on fewer than @packets packets, none of which has left. */
-static gboolean is_tentative(const DqIntake *self, guint packets) {
+static gboolean is_tentative(const DqStartup *self, guint packets) {
   const guint64 taken = dq_sequencer_packets(self->sequencer);
   return taken < MIN(packets, FEW) && !self->settings->payload_size &&
          dq_window_open_packets(&self->window) == taken;
 }
 
 /* The few packets so far turn out to have been odd ones, which came long before the stream. */
-static void take_back(DqIntake *self) {
+static void take_back(DqStartup *self) {
   const guint64 packets = dq_sequencer_packets(self->sequencer);
   dq_builder_flush(self->builder);
   close_sequencer(self);
@@ -176,7 +176,7 @@ static void take_back(DqIntake *self) {
                  self->layout.in_size[DQ_SLOT_FULL]);
 }
 
-static void end_old_size(DqIntake *self, guint size) {
+static void end_old_size(DqStartup *self, guint size) {
   const guint old = self->layout.in_size[DQ_SLOT_FULL];
   dq_sequencer_end(self->sequencer, FALSE);
   dq_builder_flush(self->builder);
@@ -189,7 +189,7 @@ static void end_old_size(DqIntake *self, guint size) {
 }
 
 /* Makes the probe's packets the first of a stream with @layout. */
-static void start(DqIntake *self, const DqLayout *layout, gboolean is_last_chance) {
+static void start(DqStartup *self, const DqLayout *layout, gboolean is_last_chance) {
   g_autoptr(GArray) fitting = dq_held_array_new();
   for (guint i = 0; i < self->probe->len; i++)
     if (dq_layout_takes(layout, dq_held_at(self->probe, i)->arrival.size))
@@ -214,12 +214,12 @@ static void start(DqIntake *self, const DqLayout *layout, gboolean is_last_chanc
 
 typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Urgency;
 
-static gboolean is_full(const DqIntake *self, guint packets) {
+static gboolean is_full(const DqStartup *self, guint packets) {
   return self->probe->len >= packets || self->probe_bytes >= DQ_MAX_HELD_BYTES;
 }
 
 /* Whether waiting for more packets would keep a frame from leaving. */
-static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote vote,
+static gboolean keeps_frame(const DqStartup *self, const DqLayout *layout, Vote vote,
                             Urgency urgency) {
   const gboolean learns_steps = self->rules->time.count || !self->has_step;
   if (urgency == AFTER_A_WHILE)
@@ -234,7 +234,7 @@ static gboolean keeps_frame(const DqIntake *self, const DqLayout *layout, Vote v
 }
 
 /* One odd packet must not end an acquisition, so it takes several to refuse the settings. */
-static void decide_first(DqIntake *self, Urgency urgency) {
+static void decide_first(DqStartup *self, Urgency urgency) {
   const Vote vote = count_votes(self);
   const gboolean is_forced = urgency == AT_ONCE || is_full(self, MOST_PROBED);
   const gboolean is_clear =
@@ -255,7 +255,7 @@ static void decide_first(DqIntake *self, Urgency urgency) {
 
 /* Only packets of another size have come for a while. They are the data now, unless they look like
  * the reports or the other streams that may go on while the data pauses. */
-static void decide_change(DqIntake *self) {
+static void decide_change(DqStartup *self) {
   const DqArrival last = dq_held_at(self->probe, self->probe->len - 1)->arrival;
   const guint old = self->layout.in_size[DQ_SLOT_FULL], fixed = self->settings->payload_size;
   const gboolean is_small = last.size < old / SMALL, is_same_sender = last.sender == self->sender;
@@ -283,18 +283,18 @@ static void decide_change(DqIntake *self) {
   }
 }
 
-static gboolean is_probing_first(const DqIntake *self) {
+static gboolean is_probing_first(const DqStartup *self) {
   return self->probe->len && (!self->sequencer || is_tentative(self, self->probe->len));
 }
 
-static gboolean has_lasted(const DqIntake *self, gint64 time) {
+static gboolean has_lasted(const DqStartup *self, gint64 time) {
   return dq_held_at(self->probe, self->probe->len - 1)->arrival.time -
              dq_held_at(self->probe, self->unbroken)->arrival.time >=
          time;
 }
 
 /* Such a packet is too large to be held, so it has no vote. */
-static void refuse_oversized(DqIntake *self, gboolean is_last_chance) {
+static void refuse_oversized(DqStartup *self, gboolean is_last_chance) {
   GError *error = NULL;
   if (!self->sequencer && !self->probe->len &&
       (is_last_chance || self->oversized >= LAYOUT_TRIES) &&
@@ -303,7 +303,7 @@ static void refuse_oversized(DqIntake *self, gboolean is_last_chance) {
     fail(self, error);
 }
 
-static void probe(DqIntake *self, const DqArrival *arrival) {
+static void probe(DqStartup *self, const DqArrival *arrival) {
   const gboolean is_fixed = self->settings->payload_size != 0;
   if (arrival->size > DQ_MAX_PAYLOAD ||
       (is_fixed && !self->sequencer && !dq_layout_takes(&self->layout, arrival->size))) {
@@ -323,14 +323,14 @@ static void probe(DqIntake *self, const DqArrival *arrival) {
   else if (is_first && (count % LEAD == 0 || is_full(self, MOST_PROBED)))
     decide_first(self, WHILE_SENDING);
   else if (!is_first && (is_full(self, DQ_MAX_HELD_PACKETS) ||
-                         (has_lasted(self, DQ_PATIENCE) && count % LEAD == 0 &&
+                         (has_lasted(self, DQ_QUIET_TIMEOUT) && count % LEAD == 0 &&
                           (count >= MOST_PROBED ||
                            arrival->size >= self->layout.in_size[DQ_SLOT_FULL] / SMALL))))
     decide_change(self);
 }
 
 /* A packet of the old size has come. Copies, and a few others, may be from before a change. */
-static void interrupt_probe(DqIntake *self, const DqArrival *arrival) {
+static void interrupt_probe(DqStartup *self, const DqArrival *arrival) {
   const guint64 *counts = self->builder->report->unpublished;
   const guint64 behind = counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE];
   dq_sequencer_take(self->sequencer, arrival, 1);
@@ -345,13 +345,13 @@ static void interrupt_probe(DqIntake *self, const DqArrival *arrival) {
   dismiss_probe(self);
 }
 
-void dq_intake_saw_start(DqIntake *self) {
+void dq_startup_saw_start(DqStartup *self) {
   self->saw_start = TRUE;
   if (self->sequencer)
     dq_sequencer_saw_start(self->sequencer);
 }
 
-void dq_intake_take(DqIntake *self, const DqArrival *arrivals, guint count) {
+void dq_startup_take(DqStartup *self, const DqArrival *arrivals, guint count) {
   for (guint i = 0; i < count && self->builder->status == DQ_OK;) {
     if (!self->sequencer || !dq_layout_takes(&self->layout, arrivals[i].size)) {
       probe(self, &arrivals[i++]);
@@ -365,7 +365,7 @@ void dq_intake_take(DqIntake *self, const DqArrival *arrivals, guint count) {
   }
 }
 
-void dq_intake_settle(DqIntake *self) {
+void dq_startup_settle(DqStartup *self) {
   if (self->sequencer) {
     dq_builder_flush(self->builder);
     dq_sequencer_keep(self->sequencer, self->copier);
@@ -374,7 +374,7 @@ void dq_intake_settle(DqIntake *self) {
   self->copied = self->probe->len;
 }
 
-void dq_intake_idle(DqIntake *self, DqIdle idle) {
+void dq_startup_idle(DqStartup *self, DqIdle idle) {
   if (is_probing_first(self))
     decide_first(self, idle == DQ_IDLE_LULL    ? IN_A_LULL
                        : idle == DQ_IDLE_QUIET ? WHEN_QUIET
@@ -391,7 +391,7 @@ void dq_intake_idle(DqIntake *self, DqIdle idle) {
     dq_sequencer_time_out(self->sequencer);
 }
 
-void dq_intake_end(DqIntake *self, gboolean was_cut) {
+void dq_startup_end(DqStartup *self, gboolean was_cut) {
   if (is_probing_first(self))
     decide_first(self, AT_ONCE);
   else if (self->probe->len)
@@ -402,6 +402,6 @@ void dq_intake_end(DqIntake *self, gboolean was_cut) {
     dq_sequencer_end(self->sequencer, was_cut);
 }
 
-guint dq_intake_held(const DqIntake *self) {
+guint dq_startup_held(const DqStartup *self) {
   return self->probe->len + (self->sequencer ? dq_sequencer_held(self->sequencer) : 0);
 }

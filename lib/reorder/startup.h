@@ -30,30 +30,30 @@ typedef struct {
   guint oversized, oversized_size;
   gboolean has_step, saw_start;
   guint32 sender; /* Of the last packet that had the layout's size. */
-} DqIntake;
+} DqStartup;
 
 /* What can be refused before any packet has come. */
-gboolean dq_intake_check(const DqReorderSettings *settings, const DqRules *rules,
-                         const DqFormat *format, GError **error);
+gboolean dq_startup_check(const DqReorderSettings *settings, const DqRules *rules,
+                          const DqFormat *format, GError **error);
 
 /* Call it with the first members set, and the settings checked. */
-void dq_intake_init(DqIntake *intake);
-void dq_intake_clear(DqIntake *intake);
+void dq_startup_init(DqStartup *startup);
+void dq_startup_clear(DqStartup *startup);
 
 /* As dq_sequencer_saw_start(). */
-void dq_intake_saw_start(DqIntake *intake);
-void dq_intake_take(DqIntake *intake, const DqArrival *arrivals, guint count);
+void dq_startup_saw_start(DqStartup *startup);
+void dq_startup_take(DqStartup *startup, const DqArrival *arrivals, guint count);
 /* Flushes the builder, and copies the packets that are held, so that their burst can go. */
-void dq_intake_settle(DqIntake *intake);
+void dq_startup_settle(DqStartup *startup);
 
 typedef enum {
   DQ_IDLE_LULL,    /* No data has come for DQ_PROBE_TIME, */
-  DQ_IDLE_QUIET,   /* for DQ_PATIENCE, */
+  DQ_IDLE_QUIET,   /* for DQ_QUIET_TIMEOUT, */
   DQ_IDLE_TIMEOUT, /* or for the user's timeout. */
 } DqIdle;
 
 /* These do as the sequencer's functions do, and first decide a probe if they can. */
-void dq_intake_idle(DqIntake *intake, DqIdle idle);
-void dq_intake_end(DqIntake *intake, gboolean was_cut);
+void dq_startup_idle(DqStartup *startup, DqIdle idle);
+void dq_startup_end(DqStartup *startup, gboolean was_cut);
 
-guint dq_intake_held(const DqIntake *intake);
+guint dq_startup_held(const DqStartup *startup);

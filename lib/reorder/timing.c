@@ -120,7 +120,7 @@ static DqGapMeaning explain_silence(const DqSequencer *self, const DqFeed *feed,
   const DqWide advance = at->slot - feed->front;
   const gboolean is_next = ABS(advance - 1) <= self->disorder;
   if (!self->by_frame && fit.may_have_wrapped && !fit.is_countable &&
-      (!is_next || gap >= DQ_PATIENCE))
+      (!is_next || gap >= DQ_QUIET_TIMEOUT))
     return DQ_GAP_UNCOUNTABLE;
   if (is_next || advance <= 0)
     return DQ_GAP_ORDINARY;
@@ -132,7 +132,8 @@ static DqGapMeaning explain_silence(const DqSequencer *self, const DqFeed *feed,
   if (self->by_frame)
     return gap >= FRAME_SILENCE && at->frame == dq_frame_of(self, feed->front) ? DQ_GAP_SPLITS
                                                                                : DQ_GAP_ORDINARY;
-  return fit.may_have_wrapped || (gap >= DQ_PATIENCE && advance > LOST_AT_PAUSE + self->disorder)
+  return fit.may_have_wrapped ||
+                 (gap >= DQ_QUIET_TIMEOUT && advance > LOST_AT_PAUSE + self->disorder)
              ? DQ_GAP_UNEXPLAINED
              : DQ_GAP_ORDINARY;
 }

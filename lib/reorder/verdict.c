@@ -21,7 +21,7 @@ static guint many(const DqSequencer *self) {
 
 /* The packets that are certainly not those which the run had at their slots, or may not be. */
 static guint count_others(const DqProbation *probation) {
-  return probation->findings[DQ_FINDS_CONFLICT] + probation->findings[DQ_FINDS_NOTHING];
+  return probation->diagnostics[DQ_FINDS_CONFLICT] + probation->diagnostics[DQ_FINDS_NOTHING];
 }
 
 gboolean dq_starts_over(const DqSequencer *self, const DqFeed *feed) {
@@ -32,7 +32,7 @@ gboolean dq_starts_over(const DqSequencer *self, const DqFeed *feed) {
 /* Whether the probation is the whole run so far once more. */
 static gboolean covers_run(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
-  const guint copies = probation->findings[DQ_FINDS_COPY];
+  const guint copies = probation->diagnostics[DQ_FINDS_COPY];
   return probation->low <= feed->first && probation->top >= feed->front &&
          copies >= (self->by_frame ? MAX(self->layout->places, 2) : FOR_GOOD) &&
          2 * (DqWide)copies > feed->front - feed->first;
@@ -42,18 +42,19 @@ static gboolean covers_run(const DqSequencer *self, const DqFeed *feed) {
  * last packets again. */
 static gboolean copies_restart(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
-  const guint copies = probation->findings[DQ_FINDS_COPY];
+  const guint copies = probation->diagnostics[DQ_FINDS_COPY];
   if (!probation->silence || !copies)
     return probation->hesitated && covers_run(self, feed);
   if (self->by_frame)
     return dq_starts_over(self, feed) || copies >= self->layout->places;
-  const gboolean stands_apart = probation->silence >= DQ_PATIENCE && probation->top <= feed->front;
+  const gboolean stands_apart =
+      probation->silence >= DQ_QUIET_TIMEOUT && probation->top <= feed->front;
   return copies >= many(self) || (copies >= 2 && (stands_apart || dq_starts_over(self, feed)));
 }
 
 /* Without a silence, only a whole run of copies can be one. */
 static gboolean repeats_run(const DqSequencer *self, const DqFeed *feed) {
-  return feed->probation.findings[DQ_FINDS_COPY] >= many(self) && dq_starts_over(self, feed);
+  return feed->probation.diagnostics[DQ_FINDS_COPY] >= many(self) && dq_starts_over(self, feed);
 }
 
 /* Settings that give several packets one slot look like restart after restart, each of which would
@@ -96,8 +97,8 @@ static DqWide earliest_straggler(const DqSequencer *self, const DqFeed *feed) {
 static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
   const DqProbation *probation = &feed->probation;
   const guint count = probation->packets->len, others = count_others(probation);
-  const guint late = probation->findings[DQ_FINDS_GONE],
-              copies = probation->findings[DQ_FINDS_COPY];
+  const guint late = probation->diagnostics[DQ_FINDS_GONE],
+              copies = probation->diagnostics[DQ_FINDS_COPY];
   const guint asked = self->settings->resync_after;
   if (occasion == DQ_ON_GOING_ON)
     return DQ_VERDICT_BELONGS;
@@ -122,7 +123,7 @@ static DqVerdict judge_behind(const DqSequencer *self, const DqFeed *feed, DqOcc
     return DQ_VERDICT_WENT_BACK;
   /* They only fit holes. After a long silence that is by accident. */
   return probation->silence && !copies &&
-                 (probation->silence >= DQ_PATIENCE || count >= MANY ||
+                 (probation->silence >= DQ_QUIET_TIMEOUT || count >= MANY ||
                   probation->low < earliest_straggler(self, feed))
              ? DQ_VERDICT_WENT_BACK
              : DQ_VERDICT_BELONGS;
@@ -222,12 +223,12 @@ static DqVerdict judge_new_lane(const DqSequencer *self, const DqFeed *feed, DqO
 
 /* The senior sender has filled slots since these packets looked at them. */
 static void look_again(const DqSequencer *self, DqProbation *probation) {
-  memset(probation->findings, 0, sizeof probation->findings);
+  memset(probation->diagnostics, 0, sizeof probation->diagnostics);
   for (guint i = 0; i < probation->packets->len; i++) {
     const DqHeld *held = dq_held_at(probation->packets, i);
     const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    probation
-        ->findings[dq_window_find(self->window, at.frame, at.place, &held->arrival, self->reach)]++;
+    probation->diagnostics[dq_window_find(self->window, at.frame, at.place, &held->arrival,
+                                          self->reach)]++;
   }
 }
 
@@ -243,7 +244,7 @@ static gboolean differs_only_in_headers(DqSequencer *self, DqProbation *probatio
                 DQ_FINGERPRINT_SAMPLES) != 0;
   self->window->compared = DQ_FINGERPRINT_SAMPLES;
   look_again(self, probation);
-  if (changes >= TRUSTED_COPIES - 1 && !probation->findings[DQ_FINDS_CONFLICT])
+  if (changes >= TRUSTED_COPIES - 1 && !probation->diagnostics[DQ_FINDS_CONFLICT])
     return TRUE;
   self->window->compared = before;
   look_again(self, probation);
@@ -255,25 +256,25 @@ static gboolean differs_only_in_headers(DqSequencer *self, DqProbation *probatio
 static DqVerdict judge_second_sender(DqSequencer *self, DqFeed *feed, const DqFeed *senior,
                                      DqOccasion occasion) {
   DqProbation *probation = &feed->probation;
-  const guint count = probation->packets->len, *findings = probation->findings;
+  const guint count = probation->packets->len, *diagnostics = probation->diagnostics;
   const gboolean is_final = occasion >= DQ_ON_OVERDUE;
   if (is_final || (count & (count - 1)) == 0)
     look_again(self, probation);
-  else if (!findings[DQ_FINDS_CONFLICT])
+  else if (!diagnostics[DQ_FINDS_CONFLICT])
     return DQ_VERDICT_WAIT;
-  if (findings[DQ_FINDS_CONFLICT] && count < TRUSTED_COPIES && !is_final)
+  if (diagnostics[DQ_FINDS_CONFLICT] && count < TRUSTED_COPIES && !is_final)
     return DQ_VERDICT_WAIT;
-  if (findings[DQ_FINDS_CONFLICT] && !differs_only_in_headers(self, probation))
+  if (diagnostics[DQ_FINDS_CONFLICT] && !differs_only_in_headers(self, probation))
     return DQ_VERDICT_RIVAL;
-  if (findings[DQ_FINDS_COPY] >= (is_final ? 1 : TRUSTED_COPIES)) {
+  if (diagnostics[DQ_FINDS_COPY] >= (is_final ? 1 : TRUSTED_COPIES)) {
     self->redundant[0] = senior->sender;
     self->redundant[1] = feed->sender;
     return DQ_VERDICT_BELONGS;
   }
-  if (findings[DQ_FINDS_FAR] + findings[DQ_FINDS_NOTHING])
-    return !is_final                 ? DQ_VERDICT_WAIT
-           : findings[DQ_FINDS_HOLE] ? DQ_VERDICT_BELONGS
-                                     : DQ_VERDICT_RIVAL;
+  if (diagnostics[DQ_FINDS_FAR] + diagnostics[DQ_FINDS_NOTHING])
+    return !is_final                    ? DQ_VERDICT_WAIT
+           : diagnostics[DQ_FINDS_HOLE] ? DQ_VERDICT_BELONGS
+                                        : DQ_VERDICT_RIVAL;
   const DqHeld *last = dq_held_at(probation->packets, MIN(count, TRUSTED_PACKETS) - 1);
   return is_final || (count >= TRUSTED_PACKETS &&
                       senior->front >= dq_locate(self, &last->arrival, last->counter).slot)
@@ -298,7 +299,7 @@ static DqVerdict judge_catching_up(const DqSequencer *self, const DqProbation *p
     return DQ_VERDICT_BELONGS;
   if (occasion == DQ_ON_GROWTH)
     return DQ_VERDICT_WAIT;
-  return probation->silence >= DQ_PATIENCE ? DQ_VERDICT_WENT_BACK : DQ_VERDICT_BELONGS;
+  return probation->silence >= DQ_QUIET_TIMEOUT ? DQ_VERDICT_WENT_BACK : DQ_VERDICT_BELONGS;
 }
 
 static DqVerdict judge_member(const DqSequencer *self, const DqFeed *feed, DqOccasion occasion) {
@@ -326,7 +327,7 @@ static gboolean runs_beside(const DqSequencer *self, const DqFeed *feed, const D
 /* A redundant feed can lag by more than a short run lasts. */
 static gboolean is_known_copy(const DqSequencer *self, const DqFeed *feed, const DqFeed *senior) {
   const guint32 *pair = self->redundant;
-  return !count_others(&feed->probation) && feed->probation.silence < DQ_PATIENCE &&
+  return !count_others(&feed->probation) && feed->probation.silence < DQ_QUIET_TIMEOUT &&
          ((pair[0] == senior->sender && pair[1] == feed->sender) ||
           (pair[1] == senior->sender && pair[0] == feed->sender));
 }
@@ -351,7 +352,7 @@ DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion) {
   /* A new sender after one that has stopped is judged as if it were the same. */
   if (feed->standing == DQ_FEED_NEW && occasion < DQ_ON_OVERDUE &&
       (dq_feed_is_current(self, senior) || self->now - probation->began < DQ_SILENCE ||
-       (senior->front == senior->first && self->now - senior->time < DQ_PATIENCE)))
+       (senior->front == senior->first && self->now - senior->time < DQ_QUIET_TIMEOUT)))
     return DQ_VERDICT_WAIT;
   if (dq_verdict_departs(probation->verdict) && occasion != DQ_ON_GOING_ON)
     return probation->verdict;

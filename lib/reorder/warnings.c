@@ -39,7 +39,7 @@ static const char *advise_on_late(const DqSequencer *self) {
          "set window to more frames than such a packet is behind.";
 }
 
-void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqFinding finding, DqWide frame) {
+void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqDiagnostic finding, DqWide frame) {
   DqReport *report = self->report;
   if (finding == DQ_FINDS_FAR) {
     dq_report_add(report, DQ_REORDER_STRAY, 1);

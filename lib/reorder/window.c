@@ -133,8 +133,8 @@ static gboolean is_in_lane(const DqWindow *self, const DqWindowFrame *entry,
   return FALSE;
 }
 
-DqFinding dq_window_find(const DqWindow *self, DqWide frame, guint place, const DqArrival *arrival,
-                         guint reach) {
+DqDiagnostic dq_window_find(const DqWindow *self, DqWide frame, guint place,
+                            const DqArrival *arrival, guint reach) {
   if (frame > self->newest)
     return frame - self->newest < reach ? DQ_FINDS_HOLE : DQ_FINDS_FAR;
   if (frame < self->oldest) {

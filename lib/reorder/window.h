@@ -21,8 +21,8 @@ typedef enum {
   DQ_FINDS_GONE,     /* It was empty when its frame left. */
   DQ_FINDS_NOTHING,  /* It lies before all that the window remembers. */
   DQ_FINDS_FAR,      /* It lies far beyond the newest frame. */
-  DQ_FINDINGS,
-} DqFinding;
+  DQ_DIAGNOSTICS,
+} DqDiagnostic;
 
 typedef struct {
   /* It has no info until a packet comes, and none after it has left. Its mask is written then. */
@@ -83,8 +83,8 @@ void dq_window_open_earlier(DqWindow *window, DqWide frame);
 /* The place that a packet without one takes, which is the last where its lane is full. */
 guint dq_window_next_place(const DqWindow *window, DqWide frame, guint lane);
 /* Frames count as near if they are fewer than @reach from the open ones. */
-DqFinding dq_window_find(const DqWindow *window, DqWide frame, guint place,
-                         const DqArrival *arrival, guint reach);
+DqDiagnostic dq_window_find(const DqWindow *window, DqWide frame, guint place,
+                            const DqArrival *arrival, guint reach);
 /* For a packet that finds a hole, in a frame that is no later than the newest. */
 void dq_window_place(DqWindow *window, DqWide frame, guint place, const DqArrival *arrival);
 

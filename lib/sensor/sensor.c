@@ -22,7 +22,7 @@ struct DqSensor {
   DqSensorSettings settings;
   DqReport *report;
   GRand *random;
-  DqStore store;
+  DqUploader uploader;
 
   guint64 left;     /* Sequence numbers still to draw in this pass. */
   guint64 sequence; /* The next of them. */
@@ -89,7 +89,7 @@ static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
   const guint size = self->settings.payload_size, padding = self->settings.padding;
   const guint length = padding + DQ_PATTERN_HEADER + size;
   guint8 *at;
-  DqStatus status = dq_arena_reserve(self->store.arena, burst, length, &at, error);
+  DqStatus status = dq_burst_allocator_reserve(self->uploader.allocator, burst, length, &at, error);
   if (status != DQ_OK)
     return status;
   memset(at, 0, padding);
@@ -97,7 +97,7 @@ static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
   dq_pattern_write(at + padding, sequence, size);
   if (self->settings.pattern == DQ_PATTERN_RADIO)
     dq_radio_write(at + padding + DQ_PATTERN_HEADER, sequence, size);
-  dq_arena_commit(self->store.arena, length);
+  dq_burst_allocator_commit(self->uploader.allocator, length);
   dq_burst_add(burst, (DqPacket){at, self->time, length, DQ_PLAIN_IPV4_HEADERS});
   self->time += DQ_SENSOR_PERIOD;
   return DQ_OK;
@@ -126,7 +126,7 @@ static DqStatus make_batch(DqSensor *self, GError **error) {
   batch->counts[DQ_SENSOR_PACKETS] = batch->burst->count;
   batch->counts[DQ_SENSOR_BYTES] = batch->burst->bytes;
   batch->counts[DQ_SENSOR_BURSTS] = 1;
-  return dq_store_seal(&self->store, &batch->burst, error);
+  return dq_uploader_seal(&self->uploader, &batch->burst, error);
 }
 
 static void clear_batch(gpointer batch) {
@@ -157,7 +157,7 @@ static gboolean open_memory(DqSensor *self, DqMemory memory, DqWaker *waker, GEr
   guint64 size =
       DQ_DEFAULT_POOL_SIZE +
       (guint64)settings->loop * MAX(settings->payload_size + settings->padding + 72, 1024) * 4;
-  return dq_store_init(&self->store, memory, size, 5 * DQ_SECOND, self->report, waker, error);
+  return dq_uploader_init(&self->uploader, memory, size, 5 * DQ_SECOND, self->report, waker, error);
 }
 
 DqSensor *dq_sensor_new(const DqSensorSettings *settings, DqMemory memory, DqReport *report,
@@ -182,7 +182,7 @@ void dq_sensor_free(DqSensor *self) {
   clear_batch(&self->batch);
   g_array_unref(self->loop);
   g_array_unref(self->drawn);
-  dq_store_clear(&self->store);
+  dq_uploader_clear(&self->uploader);
   g_rand_free(self->random);
   g_free(self);
 }

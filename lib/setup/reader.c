@@ -14,13 +14,13 @@ typedef struct {
   gsize produced;
   gsize variable_at; /* Where the first variable stands in the word that is being read. */
   DqVariables *variables;
-  DqFindings *findings;
+  DqDiagnostics *diagnostics;
   GPtrArray *items;
 } Reader;
 
 static void give_up(Reader *self, guint line, const char *text) {
   if (!self->has_given_up)
-    dq_findings_error(self->findings, line, "%s", text);
+    dq_diagnostics_error(self->diagnostics, line, "%s", text);
   self->has_given_up = TRUE;
   self->at = "";
 }
@@ -49,12 +49,12 @@ static void skip_space(Reader *self) {
 
 static void append_variable(Reader *self, const char *name, const char *value, GString *out) {
   if (!value)
-    dq_findings_error(self->findings, self->line,
-                      "${%s} is not set. Give %s=VALUE, or write a default: ${%s:-VALUE}.", name,
-                      name, name);
+    dq_diagnostics_error(self->diagnostics, self->line,
+                         "${%s} is not set. Give %s=VALUE, or write a default: ${%s:-VALUE}.", name,
+                         name, name);
   else if (self->in_caps && value[strspn(value, CAPS_LETTERS)])
-    dq_findings_error(self->findings, self->line,
-                      "%s=%s stands in caps, where it must be one word or number.", name, value);
+    dq_diagnostics_error(self->diagnostics, self->line,
+                         "%s=%s stands in caps, where it must be one word or number.", name, value);
   else if ((self->produced += strlen(value)) > DQ_MAX_SETUP_SIZE)
     give_up(self, self->line, "The variables make this too large: the limit is 1 MiB.");
   else
@@ -80,7 +80,8 @@ static void read_variable(Reader *self, guint depth, GString *out) {
   self->at += has_default ? 2 : 1;
   if (out && has_default && !takes_default &&
       dq_variables_is_from_environment(self->variables, name))
-    dq_findings_note(self->findings, self->line, "%s=%s comes from the environment.", name, value);
+    dq_diagnostics_note(self->diagnostics, self->line, "%s=%s comes from the environment.", name,
+                        value);
   if (out && !takes_default)
     append_variable(self, name, value, out);
   if (has_default)
@@ -201,8 +202,8 @@ static void add_setting(Reader *self, guint line, const char *name, const char *
   if (!strstr(name, "::"))
     g_strdelimit(canonical, "_", '-');
   if (!item || (item->kind != DQ_ITEM_ELEMENT && item->kind != DQ_ITEM_OPEN))
-    dq_findings_error(self->findings, line,
-                      "%s= follows no element. Put it after the one that it is for.", name);
+    dq_diagnostics_error(self->diagnostics, line,
+                         "%s= follows no element. Put it after the one that it is for.", name);
   else if (item->settings->len == MOST_SETTINGS)
     give_up(self, line,
             "This element has too many properties: the limit is " G_STRINGIFY(MOST_SETTINGS) ".");
@@ -354,14 +355,15 @@ static void skip_command(Reader *self) {
   skip_space(self);
   if (!g_str_has_prefix(self->at, command) || !space_length(self->at + strlen(command)))
     return;
-  dq_findings_note(self->findings, self->line, "%s and its options have no effect here.", command);
+  dq_diagnostics_note(self->diagnostics, self->line, "%s and its options have no effect here.",
+                      command);
   do {
     read_text(self, 0, 0, NULL);
     skip_space(self);
   } while (*self->at == '-');
 }
 
-static void check_structure(const GPtrArray *items, DqFindings *findings) {
+static void check_structure(const GPtrArray *items, DqDiagnostics *diagnostics) {
   guint depth = 0, opened[DQ_MAX_NESTING];
   for (guint i = 0; i < items->len; i++) {
     const DqItem *item = items->pdata[i];
@@ -370,30 +372,35 @@ static void check_structure(const GPtrArray *items, DqFindings *findings) {
     const DqItemKind after =
         i + 1 < items->len ? ((DqItem *)items->pdata[i + 1])->kind : DQ_ITEM_CLOSE;
     if (item->kind == DQ_ITEM_LINK && before == DQ_ITEM_OPEN)
-      dq_findings_error(findings, item->line, "This %s has no element before it.", item->text);
+      dq_diagnostics_error(diagnostics, item->line, "This %s has no element before it.",
+                           item->text);
     if (item->kind == DQ_ITEM_LINK && (after == DQ_ITEM_LINK || after == DQ_ITEM_CLOSE))
-      dq_findings_error(findings, item->line, "This %s has no element after it.", item->text);
+      dq_diagnostics_error(diagnostics, item->line, "This %s has no element after it.", item->text);
     if (item->kind == DQ_ITEM_OPEN && depth == DQ_MAX_NESTING) {
-      dq_findings_error(findings, item->line, "This is nested too deeply: the limit is %d.",
-                        DQ_MAX_NESTING);
+      dq_diagnostics_error(diagnostics, item->line, "This is nested too deeply: the limit is %d.",
+                           DQ_MAX_NESTING);
       return;
     }
     if (item->kind == DQ_ITEM_OPEN)
       opened[depth++] = item->line;
     else if (item->kind == DQ_ITEM_CLOSE && depth == 0)
-      dq_findings_error(findings, item->line, "This ) has no ( before it.");
+      dq_diagnostics_error(diagnostics, item->line, "This ) has no ( before it.");
     else
       depth -= item->kind == DQ_ITEM_CLOSE;
   }
   if (depth)
-    dq_findings_error(findings, opened[depth - 1], "This ( has no ). Put a space before that.");
+    dq_diagnostics_error(diagnostics, opened[depth - 1],
+                         "This ( has no ). Put a space before that.");
   if (items->len == 0)
-    dq_findings_error(findings, 0, "It is empty: it describes no element.");
+    dq_diagnostics_error(diagnostics, 0, "It is empty: it describes no element.");
 }
 
-GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqFindings *findings) {
-  Reader self = {
-      .at = text, .line = 1, .variables = variables, .findings = findings, .items = dq_items_new()};
+GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqDiagnostics *diagnostics) {
+  Reader self = {.at = text,
+                 .line = 1,
+                 .variables = variables,
+                 .diagnostics = diagnostics,
+                 .items = dq_items_new()};
   skip_command(&self);
   for (skip_space(&self); *self.at; skip_space(&self)) {
     const DqItem *last = self.items->len ? self.items->pdata[self.items->len - 1] : NULL;
@@ -407,8 +414,8 @@ GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqFindings
       read_word(&self);
   }
   if (!self.has_given_up)
-    check_structure(self.items, findings);
+    check_structure(self.items, diagnostics);
   if (!self.has_given_up && self.items->len)
-    dq_variables_check_all_used(variables, findings);
+    dq_variables_check_all_used(variables, diagnostics);
   return self.items;
 }

@@ -7,5 +7,6 @@
 
 #define DQ_MAX_ITEMS 2048
 
-/* The items of @text, which are only of use if @findings has no errors. Caps become capsfilters. */
-GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqFindings *findings);
+/* The items of @text, which are only of use if @diagnostics has no errors. Caps become capsfilters.
+ */
+GPtrArray *dq_pipeline_read(const char *text, DqVariables *variables, DqDiagnostics *diagnostics);

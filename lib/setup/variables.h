@@ -17,7 +17,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqVariables, dq_variables_clear)
 const char *dq_variables_get(DqVariables *variables, const char *name);
 gboolean dq_variables_is_from_environment(DqVariables *variables, const char *name);
 /* One that was given and never asked for is a mistake. */
-void dq_variables_check_all_used(const DqVariables *variables, DqFindings *findings);
+void dq_variables_check_all_used(const DqVariables *variables, DqDiagnostics *diagnostics);
 
 /* The length of the name at the start of @text. */
 gsize dq_variable_name_length(const char *text);

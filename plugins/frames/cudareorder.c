@@ -102,9 +102,9 @@ static gint64 idle_time(const GstCudaReorder *self, DqIdle idle) {
   if (self->idle_told & 1U << idle || !self->idle_since || (idle == DQ_IDLE_TIMEOUT && !timeout))
     return DQ_NEVER;
   if (!self->is_live)
-    return idle == DQ_IDLE_LULL && !dq_reorder_layout(self->reorder) ? DQ_PATIENCE : DQ_NEVER;
+    return idle == DQ_IDLE_LULL && !dq_reorder_layout(self->reorder) ? DQ_QUIET_TIMEOUT : DQ_NEVER;
   return self->latency + (idle == DQ_IDLE_LULL    ? DQ_PROBE_TIME
-                          : idle == DQ_IDLE_QUIET ? DQ_PATIENCE
+                          : idle == DQ_IDLE_QUIET ? DQ_QUIET_TIMEOUT
                                                   : timeout);
 }
 
@@ -168,18 +168,18 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   const gboolean was_paused = self->was_paused;
   const DqIdle idle = next_idle(self);
-  const gint64 now = dq_now(), due = idle_deadline(self);
+  const gint64 now = dq_now(), deadline = idle_deadline(self);
   DqStatus status = DQ_OK;
   GST_OBJECT_LOCK(self);
   self->was_paused = self->is_live && GST_STATE(self) != GST_STATE_PLAYING;
   GST_OBJECT_UNLOCK(self);
   if (dq_reorder_is_behind(self->reorder)) {
     status = dq_reorder_catch_up(self->reorder, error);
-  } else if (now >= due && idle != DQ_IDLE_LULL &&
-             (self->was_paused || was_paused || now - due > STALL)) {
+  } else if (now >= deadline && idle != DQ_IDLE_LULL &&
+             (self->was_paused || was_paused || now - deadline > STALL)) {
     /* Meanwhile packets may have waited in the socket. */
     self->idle_since = now;
-  } else if (now >= due) {
+  } else if (now >= deadline) {
     self->idle_told |= 1U << idle;
     status = dq_reorder_idle(self->reorder, idle, error);
   }

@@ -20,18 +20,19 @@ typedef enum { LEAKY_AUTO, LEAKY_YES, LEAKY_NO } Leaky;
 struct _GstDaqiriSpectrum {
   GstDaqiriFilter parent;
   DqSpectrumSettings settings;
-  DqSheetSettings looks;
+  DqSpectrogramSettings looks;
   DqBackendChoice backend;
   Leaky leaky;
 
-  GstDaqiriMailbox *mailbox; /* Where it is leaky. Its thread then owns all below @skipped. */
+  GstDaqiriLeakyQueue
+      *leaky_queue; /* Where it is leaky. Its thread then owns all below @skipped. */
   gboolean has_begun;
   guint64 skipped;
 
   GstCaps *caps; /* Of the input. */
   DqGpu *gpu;
   DqSpectrum *spectrum;
-  DqSheet sheet;
+  DqSpectrogram spectrogram;
   gboolean has_failed;
 };
 G_DEFINE_TYPE(GstDaqiriSpectrum, gst_daqiri_spectrum, gst_daqiri_filter_get_type())
@@ -44,34 +45,34 @@ static void run_fft(gpointer fft, const float *samples, DqComplex *bins) {
   gst_fft_f32_fft(fft, samples, (GstFFTF32Complex *)bins);
 }
 
-static void push_sheet(GstDaqiriSpectrum *self) {
-  const gsize size = dq_sheet_size(&self->sheet);
+static void push_spectrogram(GstDaqiriSpectrum *self) {
+  const gsize size = dq_spectrogram_size(&self->spectrogram);
   guint8 *data = g_malloc(size);
-  DqFrameInfo *info = dq_sheet_take(&self->sheet, data);
+  DqFrameInfo *info = dq_spectrogram_take(&self->spectrogram, data);
   GstBuffer *buffer = gst_buffer_new_wrapped(data, size);
   if (info)
     gst_daqiri_buffer_describe_frame(buffer, info);
   g_clear_pointer(&info, g_atomic_rc_box_release);
-  if (self->sheet.first.pts >= 0)
+  if (self->spectrogram.first.pts >= 0)
     self->parent.last_pts = GST_BUFFER_PTS(buffer) =
-        MAX((GstClockTime)self->sheet.first.pts, self->parent.last_pts);
+        MAX((GstClockTime)self->spectrogram.first.pts, self->parent.last_pts);
   gst_daqiri_filter_push(&self->parent, buffer);
 }
 
 static void add_row(const DqRow *row, gpointer data) {
   GstDaqiriSpectrum *self = data;
-  if (dq_sheet_add(&self->sheet, row))
-    push_sheet(self);
+  if (dq_spectrogram_add(&self->spectrogram, row))
+    push_spectrogram(self);
 }
 
 static GstCaps *describe_frames(const GstDaqiriSpectrum *self, const DqFrameType *input) {
-  const DqSheet *sheet = &self->sheet;
+  const DqSpectrogram *spectrogram = &self->spectrogram;
   DqFrameType type;
   dq_frame_type_init(&type, "f32");
-  type.shape =
-      sheet->rows > 1 ? (DqShape){2, {sheet->rows, sheet->bins}} : (DqShape){1, {sheet->bins}};
-  type.slots = sheet->rows;
-  type.slot_size = sheet->bins * sizeof(float);
+  type.shape = spectrogram->rows > 1 ? (DqShape){2, {spectrogram->rows, spectrogram->bins}}
+                                     : (DqShape){1, {spectrogram->bins}};
+  type.slots = spectrogram->rows;
+  type.slot_size = spectrogram->bins * sizeof(float);
   type.frequency = input->frequency;
   GstCaps *caps = gst_daqiri_caps_new_frames(&type);
   if (input->rate)
@@ -82,8 +83,8 @@ static GstCaps *describe_frames(const GstDaqiriSpectrum *self, const DqFrameType
 
 static GstCaps *describe_pictures(const GstDaqiriSpectrum *self) {
   GstCaps *caps = gst_caps_from_string(PICTURE_CAPS ", framerate=0/1, pixel-aspect-ratio=1/1");
-  gst_caps_set_simple(caps, "width", G_TYPE_INT, self->sheet.bins, "height", G_TYPE_INT,
-                      self->sheet.rows, NULL);
+  gst_caps_set_simple(caps, "width", G_TYPE_INT, self->spectrogram.bins, "height", G_TYPE_INT,
+                      self->spectrogram.rows, NULL);
   return caps;
 }
 
@@ -112,7 +113,7 @@ static gboolean begin(GstDaqiriSpectrum *self, const DqFrameType *type, const Dq
   const gboolean is_picture = !gst_caps_can_intersect(frames, wanted);
   /* Without the last bin of a real signal, a picture has a width that encoders like. */
   const guint bins = dq_spectrum_bins(&self->settings, type) - (is_picture && !type->is_complex);
-  if (!dq_sheet_init(&self->sheet, &self->looks, is_picture, bins, error) ||
+  if (!dq_spectrogram_init(&self->spectrogram, &self->looks, is_picture, bins, error) ||
       !choose_gpu(self, frame, error))
     return FALSE;
   dq_frame_type_check_channels(type, &self->parent.stats.report);
@@ -125,13 +126,13 @@ static gboolean begin(GstDaqiriSpectrum *self, const DqFrameType *type, const Dq
 
 static void end(GstDaqiriSpectrum *self) {
   g_clear_pointer(&self->spectrum, dq_spectrum_free);
-  dq_sheet_clear(&self->sheet);
+  dq_spectrogram_clear(&self->spectrogram);
 }
 
 static gboolean finish(GstDaqiriSpectrum *self, GError **error) {
   const gboolean is_done = !self->spectrum || dq_spectrum_drain(self->spectrum, error);
-  if (self->spectrum && self->sheet.fresh)
-    push_sheet(self);
+  if (self->spectrum && self->spectrogram.fresh)
+    push_spectrogram(self);
   end(self);
   return is_done;
 }
@@ -194,19 +195,19 @@ static DqStatus take(GstDaqiriFilter *filter, GstBuffer *buffer, GError **error)
   GstClockTime latency;
   if (!self->has_begun && (self->leaky == LEAKY_AUTO ? gst_daqiri_filter_is_live(filter, &latency)
                                                      : self->leaky == LEAKY_YES))
-    self->mailbox = gst_daqiri_mailbox_new(read_mail, note_skip, self);
+    self->leaky_queue = gst_daqiri_leaky_queue_new(read_mail, note_skip, self);
   self->has_begun = TRUE;
-  filter->is_detached = self->mailbox != NULL;
-  if (!self->mailbox)
+  filter->is_detached = self->leaky_queue != NULL;
+  if (!self->leaky_queue)
     return analyse(self, buffer, FALSE, error) ? DQ_OK : DQ_FAILED;
-  gst_daqiri_mailbox_offer(self->mailbox, buffer);
+  gst_daqiri_leaky_queue_offer(self->leaky_queue, buffer);
   return DQ_OK;
 }
 
 static DqStatus drain(GstDaqiriFilter *filter, gboolean is_end, GError **error) {
   GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  if (self->mailbox)
-    gst_daqiri_mailbox_wait(self->mailbox);
+  if (self->leaky_queue)
+    gst_daqiri_leaky_queue_wait(self->leaky_queue);
   return !is_end || self->has_failed || finish(self, error) ? DQ_OK : DQ_FAILED;
 }
 
@@ -225,7 +226,7 @@ static DqStatus take_caps(GstDaqiriFilter *filter, GstCaps *caps, GError **error
 
 static gboolean check(GstElement *element, GError **error) {
   GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(element);
-  const DqSheetSettings *looks = &self->looks;
+  const DqSpectrogramSettings *looks = &self->looks;
   return dq_spectrum_check(&self->settings, error) &&
          ((looks->min_db < looks->max_db && isfinite(looks->max_db - looks->min_db)) ||
           (looks->min_db == 0 && looks->max_db == 0) ||
@@ -246,7 +247,7 @@ static gboolean start(GstDaqiriFilter *filter, GError **error) {
 
 static void stop(GstDaqiriFilter *filter) {
   GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  g_clear_pointer(&self->mailbox, gst_daqiri_mailbox_free);
+  g_clear_pointer(&self->leaky_queue, gst_daqiri_leaky_queue_free);
   end(self);
   gst_clear_caps(&self->caps);
 }

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "data/uploader.h"
 
-#define MAX_PACKET (DQ_ARENA_BLOCK / 2)
+#define MAX_PACKET (DQ_BURST_ALLOCATOR_BLOCK / 2)
 
 enum { PACKETS, BYTES, BURSTS, DROPPED_OVERSIZE };
 static const char *const counters[] = {"packets", "bytes", "bursts", "dropped-oversize", NULL};
@@ -20,7 +20,7 @@ struct _GstDaqiriPack {
   guint64 pool_size;
   GstDaqiriMemoryChoice memory;
 
-  DqStore store;
+  DqUploader uploader;
   DqBurst *burst;
   gboolean discont; /* For the next burst that leaves. */
 };
@@ -34,8 +34,8 @@ static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GST_OBJECT_UNLOCK(self);
   gboolean started = dq_check_range("burst-size", self->burst_size, 1, DQ_MAX_BURST, error) &&
                      gst_daqiri_choose_memory(&self->memory, filter->srcpad, -1, &memory, error) &&
-                     dq_store_init(&self->store, memory, self->pool_size, DQ_SECOND,
-                                   &filter->stats.report, &filter->waker, error);
+                     dq_uploader_init(&self->uploader, memory, self->pool_size, DQ_SECOND,
+                                      &filter->stats.report, &filter->waker, error);
   gst_daqiri_memory_choice_clear(&self->memory);
   return started;
 }
@@ -48,7 +48,7 @@ static void stop(GstDaqiriFilter *filter) {
                      "of stream (gst-launch-1.0 -e) to keep them.",
                      self->burst->count);
   g_clear_pointer(&self->burst, dq_burst_unref);
-  dq_store_clear(&self->store);
+  dq_uploader_clear(&self->uploader);
 }
 
 static DqStatus send_burst(GstDaqiriFilter *filter, GError **error) {
@@ -58,7 +58,7 @@ static DqStatus send_burst(GstDaqiriFilter *filter, GError **error) {
   if (!self->burst || self->burst->count == 0)
     return DQ_OK;
   self->burst->discont = self->discont;
-  DqStatus status = dq_store_seal(&self->store, &self->burst, error);
+  DqStatus status = dq_uploader_seal(&self->uploader, &self->burst, error);
   if (status != DQ_OK)
     return status;
   self->discont = FALSE;
@@ -86,7 +86,8 @@ static DqStatus add_packet(GstDaqiriPack *self, DqPacket packet, GError **error)
     self->burst = dq_burst_new(self->burst_size);
     gst_daqiri_filter_set_deadline(&self->parent, dq_now() + self->timeout_us * DQ_MICROSECOND);
   }
-  DqStatus added = dq_arena_copy(self->store.arena, self->burst, packet, error), sent = DQ_OK;
+  DqStatus added = dq_burst_allocator_copy(self->uploader.allocator, self->burst, packet, error),
+           sent = DQ_OK;
   if (added == DQ_FULL ||
       (added == DQ_OK && (dq_burst_is_full(self->burst) || dq_now() >= self->parent.deadline)))
     sent = send_burst(&self->parent, error);

@@ -20,7 +20,7 @@ struct _GstRoceaSink {
   guint port;
   GstDaqiriRdmaPoster *poster;
 
-  DqOutlet *outlet;        /* Unless mode=post. */
+  DqRdmaSender *sender;    /* Unless mode=post. */
   GstAllocator *allocator; /* With the object lock. */
   char *caps;              /* A GRefString. */
   gboolean has_played;     /* With the object lock, like @early. */
@@ -81,11 +81,11 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
                           self, &port, error))
       return FALSE;
   } else {
-    self->outlet = dq_outlet_new(&settings, report, report_failure, self, error);
-    if (!self->outlet)
+    self->sender = dq_rdma_sender_new(&settings, report, report_failure, self, error);
+    if (!self->sender)
       return FALSE;
-    port = dq_outlet_port(self->outlet);
-    set_allocator(self, gst_daqiri_shelf_allocator_new(settings.pool_size));
+    port = dq_rdma_sender_port(self->sender);
+    set_allocator(self, gst_daqiri_allocator_new(settings.pool_size));
   }
   gst_daqiri_publish_uint(self, &self->port, "port", port);
   return TRUE;
@@ -94,7 +94,7 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
 static void stop(GstDaqiriBaseSink *sink) {
   GstRoceaSink *self = GST_ROCEA_SINK(sink);
   dq_poster_detach(gst_daqiri_poster_core(self->poster));
-  g_clear_pointer(&self->outlet, dq_outlet_free);
+  g_clear_pointer(&self->sender, dq_rdma_sender_free);
   g_clear_error(&self->early);
   self->has_played = FALSE;
   g_clear_pointer(&self->caps, g_ref_string_release);
@@ -119,12 +119,12 @@ static gboolean propose_allocation(GstBaseSink *base, GstQuery *query) {
   return TRUE;
 }
 
-/* Without @cargo it ends the stream. */
-static DqStatus hand_over(GstRoceaSink *self, DqCargo *cargo, GError **error) {
+/* Without @rdma_buffer it ends the stream. */
+static DqStatus hand_over(GstRoceaSink *self, DqRdmaBuffer *rdma_buffer, GError **error) {
   DqStatus status;
-  while ((status = cargo ? dq_outlet_put(self->outlet, cargo, error)
-                         : dq_outlet_finish(self->outlet, error)) == DQ_AGAIN)
-    if (dq_waker_wait(&self->parent.waker, dq_outlet_fd(self->outlet), POLLIN, DQ_NEVER) ==
+  while ((status = rdma_buffer ? dq_rdma_sender_put(self->sender, rdma_buffer, error)
+                               : dq_rdma_sender_finish(self->sender, error)) == DQ_AGAIN)
+    if (dq_waker_wait(&self->parent.waker, dq_rdma_sender_fd(self->sender), POLLIN, DQ_NEVER) ==
         DQ_INTERRUPTED)
       return DQ_INTERRUPTED;
   return status;
@@ -134,23 +134,23 @@ static DqStatus send_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *p
                             GError **error) {
   GstRoceaSink *self = GST_ROCEA_SINK(sink);
   DqStatus status = DQ_FAILED;
-  DqCargo cargo;
-  if (!self->outlet) {
+  DqRdmaBuffer rdma_buffer;
+  if (!self->sender) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
                 "mode=post takes no buffers. Leave the pad unlinked, or set mode=write.");
     return DQ_FAILED;
   }
-  if (gst_daqiri_cargo_from_buffer(&cargo, buffer, &sink->epoch, error)) {
-    cargo.caps = self->caps ? g_ref_string_acquire(self->caps) : NULL;
-    status = hand_over(self, &cargo, error);
+  if (gst_daqiri_rdma_buffer_from_buffer(&rdma_buffer, buffer, &sink->epoch, error)) {
+    rdma_buffer.caps = self->caps ? g_ref_string_acquire(self->caps) : NULL;
+    status = hand_over(self, &rdma_buffer, error);
   }
-  dq_cargo_clear(&cargo);
+  dq_rdma_buffer_clear(&rdma_buffer);
   return status;
 }
 
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   GstRoceaSink *self = GST_ROCEA_SINK(sink);
-  return self->outlet ? hand_over(self, NULL, error) : DQ_OK;
+  return self->sender ? hand_over(self, NULL, error) : DQ_OK;
 }
 
 static void finalize(GObject *object) {

@@ -18,7 +18,7 @@ struct _GstRoceaSrc {
   guint64 page_stride;
 
   char *uri; /* Where the property is a path. */
-  DqIntake *intake;
+  DqRdmaReceiver *receiver;
   const DqQueue *file;               /* With the object lock. */
   guint given_qp_number, given_rkey; /* While the properties tell those in use. */
   GstCaps *caps;          /* The sender's or the ring's. NULL: a caps filter adds them. */
@@ -36,7 +36,7 @@ static void publish(GstRoceaSrc *self, guint port, guint qp_number, guint rkey, 
   gst_daqiri_publish_uint(self, &self->port, "port", port);
 }
 
-static void post_ring(GstRoceaSrc *self, const DqReceiveWire *wire) {
+static void post_ring(GstRoceaSrc *self, const DqReceiveProtocol *wire) {
   /* clang-format off */
   GstStructure *ring = gst_structure_new("daqiri-ring",
       "address", G_TYPE_STRING, dq_address_text(&wire->address).text,
@@ -63,9 +63,9 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   DqReport *report = &source->stats.report;
   settings.link.uri = self->uri;
   if (!settle_roce_properties(GST_ELEMENT(self), &settings, report, error) ||
-      !(self->intake = dq_intake_new(&settings, memory, report, &source->waker, error)))
+      !(self->receiver = dq_rdma_receiver_new(&settings, memory, report, &source->waker, error)))
     return FALSE;
-  const DqReceiveWire *wire = dq_intake_wire(self->intake);
+  const DqReceiveProtocol *wire = dq_rdma_receiver_protocol(self->receiver);
   self->given_qp_number = settings.qp_number;
   self->given_rkey = settings.rkey;
   self->described_size = 0;
@@ -83,7 +83,7 @@ static void stop(GstDaqiriSource *source) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
   set_file(self, NULL);
   gst_clear_caps(&self->caps);
-  g_clear_pointer(&self->intake, dq_intake_free);
+  g_clear_pointer(&self->receiver, dq_rdma_receiver_free);
   publish(self, 0, self->given_qp_number, self->given_rkey, 0);
 }
 
@@ -100,7 +100,7 @@ static void describe_ring(GstRoceaSrc *self, guint64 frame_size) {
 static gboolean take_caps(GstRoceaSrc *self, const char *text, GError **error) {
   GstPad *pad = GST_BASE_SRC_PAD(self);
   self->described_size = 0;
-  gst_caps_take(&self->caps, gst_daqiri_cargo_parse_caps(text, error));
+  gst_caps_take(&self->caps, gst_daqiri_rdma_buffer_parse_caps(text, error));
   return self->caps &&
          (gst_pad_peer_query_accept_caps(pad, self->caps) || GST_PAD_IS_FLUSHING(pad) ||
           dq_refuse(error,
@@ -126,22 +126,22 @@ static gboolean renegotiate(GstDaqiriSource *source, GstBuffer *buffer, GError *
 
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
-  DqCargo cargo;
-  const DqStatus status = dq_intake_next(self->intake, &cargo, error);
+  DqRdmaBuffer rdma_buffer;
+  const DqStatus status = dq_rdma_receiver_next(self->receiver, &rdma_buffer, error);
   if (status != DQ_OK)
     return status;
-  const guint64 frame_size = dq_intake_wire(self->intake)->ring.frame_size;
-  const gint64 arrival = cargo.arrival;
+  const guint64 frame_size = dq_rdma_receiver_protocol(self->receiver)->ring.frame_size;
+  const gint64 arrival = rdma_buffer.arrival;
   if (frame_size && frame_size != self->described_size)
     describe_ring(self, frame_size);
-  if (cargo.caps && !take_caps(self, cargo.caps, error)) {
-    dq_cargo_clear(&cargo);
+  if (rdma_buffer.caps && !take_caps(self, rdma_buffer.caps, error)) {
+    dq_rdma_buffer_clear(&rdma_buffer);
     return DQ_FAILED;
   }
   /* Each time, since a flush may have kept them back. */
   if (self->caps)
     gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
-  *buffer = gst_daqiri_cargo_to_buffer(&cargo);
+  *buffer = gst_daqiri_rdma_buffer_to_buffer(&rdma_buffer);
   if (arrival)
     gst_daqiri_source_stamp(source, *buffer, gst_daqiri_source_running_time(source, arrival));
   return DQ_OK;

@@ -21,8 +21,8 @@ G_DECLARE_FINAL_TYPE(GstDaqiriS3Sink, gst_daqiri_s3_sink, GST, DAQIRI_S3_SINK,
 struct _GstDaqiriS3Sink {
   GstDaqiriRecordingSink parent;
   DqS3Settings s3;
-  DqUploader *uploader;
-  DqPlace *bucket;
+  DqS3Uploader *uploader;
+  DqDestination *bucket;
 };
 G_DEFINE_TYPE(GstDaqiriS3Sink, gst_daqiri_s3_sink, gst_daqiri_recording_sink_get_type())
 
@@ -38,7 +38,7 @@ static void stop(GstDaqiriBaseSink *sink) {
   GError *error = NULL;
   BASE->stop(sink);
   g_clear_pointer(&self->bucket, dq_bucket_free);
-  if (self->uploader && !dq_uploader_close(g_steal_pointer(&self->uploader), &error))
+  if (self->uploader && !dq_s3_uploader_close(g_steal_pointer(&self->uploader), &error))
     gst_daqiri_post_error(self, error);
 }
 
@@ -55,11 +55,12 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
   DqReport *report = &sink->stats.report;
   if (check(GST_ELEMENT(sink), error) && gst_daqiri_recording_sink_settle(&self->parent, error))
-    self->uploader = dq_uploader_new(&self->s3, self->parent.settings.buffer_size, report, error);
+    self->uploader =
+        dq_s3_uploader_new(&self->s3, self->parent.settings.buffer_size, report, error);
   if (!self->uploader)
     return FALSE;
   if (begin(self, report, error) &&
-      dq_uploader_await_idle(self->uploader, NULL, dq_now() + START_TIMEOUT, error) != DQ_FAILED)
+      dq_s3_uploader_await_idle(self->uploader, NULL, dq_now() + START_TIMEOUT, error) != DQ_FAILED)
     return TRUE;
   stop(sink);
   return FALSE;
@@ -73,7 +74,7 @@ static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *
                 "recover=true records nothing. Put `fakesrc num-buffers=0` before the sink.");
     return DQ_FAILED;
   }
-  const DqStatus status = dq_uploader_await_room(self->uploader, &sink->waker, error);
+  const DqStatus status = dq_s3_uploader_await_room(self->uploader, &sink->waker, error);
   return status != DQ_OK
              ? status
              : gst_daqiri_recording_sink_lend(&self->parent, buffer, FALSE,
@@ -84,7 +85,7 @@ static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
   const DqStatus status = self->s3.recover ? DQ_OK : BASE->finish(sink, error);
   return status != DQ_OK ? status
-                         : dq_uploader_await_idle(self->uploader, &sink->waker, DQ_NEVER, error);
+                         : dq_s3_uploader_await_idle(self->uploader, &sink->waker, DQ_NEVER, error);
 }
 
 #define AT(member) klass, offsetof(GstDaqiriS3Sink, member)

@@ -16,7 +16,7 @@ static const char *const counters[] = {DQ_RECORD_COUNTER_NAMES, NULL};
 /* It has one of the two. */
 struct _GstFileSinkGds {
   GstDaqiriRecordingSink parent;
-  DqPlace *folder;
+  DqDestination *folder;
   DqPipe *pipe;
 };
 G_DEFINE_TYPE(GstFileSinkGds, gst_file_sink_gds, gst_daqiri_recording_sink_get_type())

@@ -100,7 +100,7 @@ static gboolean renegotiate(GstDaqiriSource *source, GstBuffer *buffer, GError *
 
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstFileSrcGds *self = GST_FILE_SRC_GDS(source);
-  DqContents *contents = dq_replay_contents(self->replay);
+  DqFrameIndex *contents = dq_replay_contents(self->replay);
   DqListing listing;
   DqFrame frame;
   DqBurst *burst;
@@ -153,7 +153,7 @@ static gboolean prepare_seek(GstBaseSrc *base, GstEvent *seek, GstSegment *segme
 /* The segment begins with a frame, so that no sink waits for the first or clips it. */
 static gboolean seek(GstBaseSrc *base, GstSegment *segment) {
   GstFileSrcGds *self = GST_FILE_SRC_GDS(base);
-  DqContents *contents = dq_replay_contents(self->replay);
+  DqFrameIndex *contents = dq_replay_contents(self->replay);
   const guint64 wanted = self->wanted, before = self->next;
   self->wanted = NO_FRAME;
   dq_waker_lower(&self->parent.waker, DQ_WAKE_FINISH);
@@ -169,7 +169,7 @@ static gboolean seek(GstBaseSrc *base, GstSegment *segment) {
 }
 
 static gboolean convert(GstFileSrcGds *self, GstQuery *query) {
-  DqContents *contents = dq_replay_contents(self->replay);
+  DqFrameIndex *contents = dq_replay_contents(self->replay);
   GstFormat from, to;
   gint64 value, result;
   gst_query_parse_convert(query, &from, &value, &to, NULL);

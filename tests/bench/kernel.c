@@ -63,8 +63,8 @@ static double measure(const Rig *rig, guint size, guint count, const Conversion 
   const DqConversion how = reference_to_conversion(&conversion->how);
   const gsize out = dq_conversion_size(&how, size);
   GError *error = NULL;
-  DqMover mover;
-  gboolean found = dq_mover_init(&mover, rig->gpu, &how, &error);
+  DqScatterKernel scatter;
+  gboolean found = dq_scatter_kernel_init(&scatter, rig->gpu, &how, &error);
   check(found, error);
   shuffle_moves((DqMove *)rig->host_moves->data, count,
                 (DqMove){rig->in->data + offset, rig->out->data}, dq_round_up(size + 64, 128), out);
@@ -72,9 +72,10 @@ static double measure(const Rig *rig, guint size, guint count, const Conversion 
 
   double times[RUNS];
   for (int run = -2; run < RUNS; run++) {
-    DqFence *begin = dq_stream_stamp(rig->stream);
-    dq_mover_launch(&mover, rig->stream, (DqMove *)rig->moves->data, count, size, out % 16 == 0);
-    times[MAX(run, 0)] = interval(begin, dq_stream_stamp(rig->stream));
+    DqFence *begin = dq_stream_record_timed_event(rig->stream);
+    dq_scatter_kernel_launch(&scatter, rig->stream, (DqMove *)rig->moves->data, count, size,
+                             out % 16 == 0);
+    times[MAX(run, 0)] = interval(begin, dq_stream_record_timed_event(rig->stream));
   }
   verify(rig, &conversion->how, size, count);
   double seconds = median(times), rate = (double)((size + out) * count) / seconds / 1e9;
@@ -87,9 +88,9 @@ static double measure(const Rig *rig, guint size, guint count, const Conversion 
 static double measure_copy(const Rig *rig, const guint8 *from, gsize size) {
   double times[RUNS];
   for (int run = -2; run < RUNS; run++) {
-    DqFence *begin = dq_stream_stamp(rig->stream);
+    DqFence *begin = dq_stream_record_timed_event(rig->stream);
     dq_stream_copy(rig->stream, rig->out->data + DQ_GIB, from, size);
-    times[MAX(run, 0)] = interval(begin, dq_stream_stamp(rig->stream));
+    times[MAX(run, 0)] = interval(begin, dq_stream_record_timed_event(rig->stream));
   }
   return (double)size / median(times) / 1e9;
 }

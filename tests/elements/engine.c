@@ -12,7 +12,7 @@
 #include <sched.h>
 
 #define APPSINK "appsink name=sink sync=false async=false"
-#define PATIENCE (20 * GST_SECOND)
+#define TIMEOUT (20 * GST_SECOND)
 
 static const char *source, *sink;
 
@@ -64,7 +64,7 @@ static guint drain(GstElement *pipeline, int flow) {
 static void test_a_sample_outlives_the_pipeline(void) {
   GstElement *pipeline = receive("! " APPSINK);
   send_packets(10);
-  GstBuffer *kept = pipeline_pull(pipeline, PATIENCE);
+  GstBuffer *kept = pipeline_pull(pipeline, TIMEOUT);
   pipeline_free(pipeline);
   /* Also a second run on the same device. */
   pipeline = receive("! fakesink");

@@ -10,7 +10,7 @@
 #define APPSINK "appsink name=sink sync=false async=false "
 #define SINK "fakesink name=sink async=false "
 #define REORDER "cudareorder sequence=u32be@0 payload-offset=8 packets-per-frame=4 "
-#define PATIENCE (60 * GST_SECOND)
+#define TIMEOUT (60 * GST_SECOND)
 
 static GstPad *sink_pad(GstElement *pipeline, const char *name) {
   return GST_ELEMENT(pipeline_element(pipeline, name))->sinkpads->data;
@@ -27,7 +27,7 @@ static void push_packet(GstElement *pipeline, guint flow, gboolean discont) {
 }
 
 static gboolean pull_discont(GstElement *pipeline) {
-  g_autoptr(GstBuffer) buffer = pipeline_pull(pipeline, PATIENCE);
+  g_autoptr(GstBuffer) buffer = pipeline_pull(pipeline, TIMEOUT);
   g_assert_nonnull(buffer);
   return GST_BUFFER_IS_DISCONT(buffer);
 }
@@ -101,7 +101,7 @@ static void assert_ends_with_own_number(GstElement *pipeline) {
   GstEvent *event = gst_event_new_eos();
   const guint32 seqnum = gst_event_get_seqnum(event);
   gst_element_send_event(pipeline, event);
-  g_autoptr(GstMessage) message = gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), PATIENCE,
+  g_autoptr(GstMessage) message = gst_bus_timed_pop_filtered(GST_ELEMENT_BUS(pipeline), TIMEOUT,
                                                              GST_MESSAGE_EOS | GST_MESSAGE_ERROR);
   g_assert_nonnull(message);
   g_assert_cmpint(GST_MESSAGE_TYPE(message), ==, GST_MESSAGE_EOS);
@@ -177,7 +177,7 @@ static void test_end_of_stream_within_a_segment_seek(void) {
   g_assert_true(gst_pad_send_event(source, new_rewind(GST_SEEK_FLAG_SEGMENT)));
   gst_element_send_event(pipeline, gst_event_new_eos());
   gst_pad_remove_probe(source, probe);
-  g_assert_true(pipeline_ends_within(pipeline, PATIENCE));
+  g_assert_true(pipeline_ends_within(pipeline, TIMEOUT));
   pipeline_free(pipeline);
   g_unlink(path);
 }

@@ -8,14 +8,16 @@
 
 #include <poll.h>
 
-static void announce(DqTalk *talk, gsize size, const char *caps) {
-  dq_talk_say(talk, &(DqRecord){DQ_RECORD_BUFFER, .cargo = {.size = size, .caps = (char *)caps}});
-  dq_talk_flush(talk);
+static void announce(DqControlChannel *control, gsize size, const char *caps) {
+  dq_control_channel_send(
+      control,
+      &(DqControlRecord){DQ_CONTROL_RECORD_BUFFER, .buffer = {.size = size, .caps = (char *)caps}});
+  dq_control_channel_flush(control);
 }
 
-static void commit(DqTalk *talk, const char *fault, DqExtent grant) {
+static void commit(DqControlChannel *control, const char *fault, DqExtent grant) {
   static const guint8 noise[64] = {9};
-  DqWork work = {DQ_OP_WRITE,   8,        talk->outbox->region->data, talk->outbox,
+  DqWork work = {DQ_OP_WRITE,   8,        control->send_mr->region->data, control->send_mr,
                  grant.address, grant.key};
   if (g_str_equal(fault, "read") || g_str_equal(fault, "atomic")) {
     work.opcode = *fault == 'r' ? DQ_OP_READ : DQ_OP_FETCH_ADD;
@@ -28,15 +30,15 @@ static void commit(DqTalk *talk, const char *fault, DqExtent grant) {
   } else if (g_str_equal(fault, "noise")) {
     work = (DqWork){DQ_OP_SEND, sizeof noise, noise};
   } else if (g_str_equal(fault, "huge-buffer")) {
-    announce(talk, G_MAXSIZE - 5, NULL);
+    announce(control, G_MAXSIZE - 5, NULL);
   } else if (g_str_equal(fault, "bad-caps")) {
-    announce(talk, 0, "a/b, c=[1,");
+    announce(control, 0, "a/b, c=[1,");
   } else {
     g_assert_cmpstr(fault, ==, "past-window");
     for (guint i = 0; i <= DQ_WINDOW; i++)
-      announce(talk, 1, NULL);
+      announce(control, 1, NULL);
   }
-  dq_channel_queue(talk->channel, work);
+  dq_connection_queue(control->connection, work);
 }
 
 static void ignore(DqNoticeLevel level, const char *text, gpointer unused) {
@@ -52,27 +54,27 @@ int main(int argc, char **argv) {
   GError *error = NULL;
   const char *fault = argv[2];
   DqReport report;
-  DqChannel channel;
-  DqTalk talk = {0};
+  DqConnection connection;
+  DqControlChannel control = {0};
   dq_report_init(&report, dq_rdma_sink_counters, ignore, NULL);
-  dq_channel_init(&channel, &settings, TRUE, &report, &error);
-  while (!error && !channel.was_up) {
-    const DqChannelEvent event = dq_channel_next(&channel, TRUE, &error);
-    if (event == DQ_CHANNEL_OPENED)
-      dq_talk_open(&talk, &channel, TRUE, &error);
-    if (event == DQ_CHANNEL_RECEIVED)
-      dq_talk_hear_receiver(&talk, G_MAXUINT64, grants);
-    if (fault && talk.outbox && grants->len && channel.up)
-      commit(&talk, g_steal_pointer(&fault), g_array_index(grants, DqExtent, 0));
-    if (channel.up)
-      dq_talk_flush(&talk);
-    if (!dq_channel_post(&channel) && event == DQ_CHANNEL_IDLE)
-      dq_waker_wait(NULL, channel.fd, POLLIN, dq_channel_due(&channel));
+  dq_connection_init(&connection, &settings, TRUE, &report, &error);
+  while (!error && !connection.was_up) {
+    const DqConnectionEvent event = dq_connection_next(&connection, TRUE, &error);
+    if (event == DQ_CONNECTION_OPENED)
+      dq_control_channel_open(&control, &connection, TRUE, &error);
+    if (event == DQ_CONNECTION_RECEIVED)
+      dq_control_channel_receive_state(&control, G_MAXUINT64, grants);
+    if (fault && control.send_mr && grants->len && connection.up)
+      commit(&control, g_steal_pointer(&fault), g_array_index(grants, DqExtent, 0));
+    if (connection.up)
+      dq_control_channel_flush(&control);
+    if (!dq_connection_post(&connection) && event == DQ_CONNECTION_IDLE)
+      dq_waker_wait(NULL, connection.fd, POLLIN, dq_connection_deadline(&connection));
   }
   g_assert_no_error(error);
-  g_print("%s\n", channel.why);
-  dq_channel_clear(&channel);
-  dq_talk_clear(&talk);
+  g_print("%s\n", connection.why);
+  dq_connection_clear(&connection);
+  dq_control_channel_clear(&control);
   dq_report_clear(&report);
   return 0;
 }

@@ -5,7 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#define PATIENCE (60 * GST_SECOND)
+#define TIMEOUT (60 * GST_SECOND)
 
 /* A record of raw IP, with one UDP packet of four bytes. */
 typedef struct {
@@ -28,7 +28,7 @@ static void write_all(int fd, const void *bytes, gsize size) {
 }
 
 static void assert_packet(GstElement *pipeline, guint32 number) {
-  g_autoptr(GstBuffer) buffer = pipeline_pull(pipeline, PATIENCE);
+  g_autoptr(GstBuffer) buffer = pipeline_pull(pipeline, TIMEOUT);
   g_assert_nonnull(buffer);
   g_assert_cmpint(gst_buffer_memcmp(buffer, 0, &number, sizeof number), ==, 0);
 }

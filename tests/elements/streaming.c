@@ -8,10 +8,10 @@
 #define REORDER "cudareorder name=reorder sequence=u32be@0 payload-offset=8 packets-per-frame=4 "
 #define LISTEN "daqirisrc name=source uri=udp://127.0.0.1:0 "
 #define APPSINK "appsink name=sink sync=false async=false"
-#define PATIENCE (20 * GST_SECOND)
+#define TIMEOUT (20 * GST_SECOND)
 
 static void assert_frame(GstElement *pipeline, guint64 index, guint64 mask, gboolean discont) {
-  g_autoptr(GstBuffer) frame = pipeline_pull(pipeline, PATIENCE);
+  g_autoptr(GstBuffer) frame = pipeline_pull(pipeline, TIMEOUT);
   g_assert_nonnull(frame);
   const DqFrameInfo *info = gst_daqiri_buffer_peek_frame_info(frame);
   g_assert_cmpuint(GST_BUFFER_OFFSET(frame), ==, index);
@@ -24,7 +24,7 @@ static void test_a_part_burst_leaves(void) {
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   gint64 begin = dq_now(), sent = dq_wall_time(), epoch = 0;
   send_pattern(pipeline_port(pipeline, "source"), 0, 5, 100);
-  g_autoptr(GstBuffer) buffer = pipeline_pull(pipeline, PATIENCE);
+  g_autoptr(GstBuffer) buffer = pipeline_pull(pipeline, TIMEOUT);
   g_assert_cmpint(dq_now() - begin, >=, 200 * DQ_MILLISECOND);
   g_assert_cmpint(dq_now() - begin, <, 700 * DQ_MILLISECOND);
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &epoch, NULL);
@@ -151,7 +151,7 @@ static void test_a_deep_copy_keeps_the_boundaries(void) {
   GstFlowReturn flow;
   pipeline_set_state(from, GST_STATE_PLAYING);
   pipeline_set_state(to, GST_STATE_PLAYING);
-  g_autoptr(GstBuffer) burst = pipeline_pull(from, PATIENCE);
+  g_autoptr(GstBuffer) burst = pipeline_pull(from, TIMEOUT);
   g_autoptr(GstBuffer) copy = gst_buffer_copy_deep(burst);
   g_signal_emit_by_name(pipeline_element(to, "source"), "push-buffer", copy, &flow);
   assert_frame(to, 0, 0xF, TRUE);
@@ -169,7 +169,7 @@ static void test_times_and_latency(void) {
   send_pattern(pipeline_port(pipeline, "source"), 0, 1, 100);
   g_usleep(300000);
   send_pattern(pipeline_port(pipeline, "source"), 1, 3, 100);
-  g_autoptr(GstBuffer) frame = pipeline_pull(pipeline, PATIENCE);
+  g_autoptr(GstBuffer) frame = pipeline_pull(pipeline, TIMEOUT);
   g_assert_cmpint(ABS(GST_CLOCK_DIFF(before, GST_BUFFER_PTS(frame))), <, 100 * GST_MSECOND);
 
   g_autoptr(GstQuery) query = gst_query_new_latency();
@@ -186,7 +186,7 @@ static void test_stats_are_posted_on_request(void) {
   g_assert_null(gst_bus_timed_pop_filtered(bus, 100 * GST_MSECOND, GST_MESSAGE_ELEMENT));
   g_object_set(pipeline_element(pipeline, "source"), "stats-interval-ms", 10, NULL);
   for (guint i = 0; i < 3; i++) {
-    g_autoptr(GstMessage) message = gst_bus_timed_pop_filtered(bus, PATIENCE, GST_MESSAGE_ELEMENT);
+    g_autoptr(GstMessage) message = gst_bus_timed_pop_filtered(bus, TIMEOUT, GST_MESSAGE_ELEMENT);
     g_assert_true(gst_message_has_name(message, "daqiri-stats"));
   }
   pipeline_free(pipeline);
@@ -210,7 +210,7 @@ static void test_a_silent_flow_prerolls_after_a_flush(void) {
   GstElement *source = pipeline_element(pipeline, "source");
   pipeline_set_state(pipeline, GST_STATE_PAUSED);
   for (guint i = 0; i < 2; i++) {
-    g_assert_cmpint(gst_element_get_state(pipeline, NULL, NULL, PATIENCE), ==,
+    g_assert_cmpint(gst_element_get_state(pipeline, NULL, NULL, TIMEOUT), ==,
                     GST_STATE_CHANGE_SUCCESS);
     gst_element_send_event(source, gst_event_new_flush_start());
     gst_element_send_event(source, gst_event_new_flush_stop(TRUE));

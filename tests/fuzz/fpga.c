@@ -12,8 +12,8 @@
 typedef struct {
   DqRdmaSettings settings;
   DqReport report;
-  DqReceiveWire wire;
-  DqGate gate;
+  DqReceiveProtocol wire;
+  DqHsbValidator validator;
   DqTuple tuple;
   guint write_size, writes; /* Of a frame, without its trailer's. */
   guint32 first_psn, next;
@@ -24,15 +24,15 @@ static guint8 sample_of(guint64 frame) {
   return 1 + frame % 127;
 }
 
-static void check_frame(const Link *link, const DqCargo *cargo) {
-  const DqFrameInfo *info = cargo->frame;
-  g_assert_cmpuint(cargo->size, <=, link->settings.frame_size);
-  g_assert_cmpuint(info ? info->slots : 0, ==, dq_ring_slots(cargo->size));
+static void check_frame(const Link *link, const DqRdmaBuffer *buffer) {
+  const DqFrameInfo *info = buffer->frame;
+  g_assert_cmpuint(buffer->size, <=, link->settings.frame_size);
+  g_assert_cmpuint(info ? info->slots : 0, ==, dq_ring_slots(buffer->size));
   if (info)
     check_mask(info);
   for (guint slot = 0; info && slot < info->slots; slot++) {
-    const guint8 *bytes = cargo->data + (gsize)slot * DQ_RING_UNIT;
-    const gsize size = MIN(DQ_RING_UNIT, cargo->data + cargo->size - bytes);
+    const guint8 *bytes = buffer->data + (gsize)slot * DQ_RING_UNIT;
+    const gsize size = MIN(DQ_RING_UNIT, buffer->data + buffer->size - bytes);
     const gboolean is_filled = dq_frame_info_has(info, slot);
     g_assert(!memchr(bytes, UNWRITTEN, size));
     if (is_filled && !link->is_sound)
@@ -43,8 +43,9 @@ static void check_frame(const Link *link, const DqCargo *cargo) {
 }
 
 static void take_frames(Link *link) {
-  for (DqCargo cargo; dq_assembly_take(link->gate.assembly, &cargo); dq_cargo_clear(&cargo))
-    check_frame(link, &cargo);
+  for (DqRdmaBuffer buffer; dq_assembly_take(link->validator.assembly, &buffer);
+       dq_rdma_buffer_clear(&buffer))
+    check_frame(link, &buffer);
 }
 
 static void pass_packet(Link *link, guint8 *bytes, gsize size) {
@@ -55,7 +56,7 @@ static void pass_packet(Link *link, guint8 *bytes, gsize size) {
          (at = memchr(at, UNWRITTEN, packet.data + packet.length - at));)
       *at = 0;
   const DqStatus status =
-      dq_gate_pass(&link->gate, &link->tuple, (DqPacket){bytes, 1, size}, &error);
+      dq_hsb_validator_pass(&link->validator, &link->tuple, (DqPacket){bytes, 1, size}, &error);
   g_assert(status == DQ_OK && !error);
   take_frames(link);
 }
@@ -122,7 +123,7 @@ static void take_step(Link *link, Input *input) {
     break;
   case 1: link->next += amount + 1; break;
   case 2: link->next -= MIN(amount + 1, link->next); break;
-  case 3: dq_assembly_flush(link->gate.assembly); break;
+  case 3: dq_assembly_flush(link->validator.assembly); break;
   case 4: {
     const guint at = take_number(input, 1);
     send_next(link, at, take_number(input, 1));
@@ -161,15 +162,15 @@ void fuzz_fpga(Input *input) {
   dq_address_parse(flags & 8 ? "2001:db8::1" : "192.0.2.1", &link.tuple.source);
   link.tuple.destination = link.tuple.source;
   report_init(&link.report);
-  const gboolean is_open =
-      dq_gate_init(&link.gate, &link.wire, &link.settings, DQ_HOST_MEMORY, &link.report, NULL);
+  const gboolean is_open = dq_hsb_validator_init(&link.validator, &link.wire, &link.settings,
+                                                 DQ_HOST_MEMORY, &link.report, NULL);
   g_assert(is_open);
-  link.gate.learns = flags >> 4 & 1;
+  link.validator.learns = flags >> 4 & 1;
   while (input->left)
     take_step(&link, input);
-  dq_assembly_flush(link.gate.assembly);
+  dq_assembly_flush(link.validator.assembly);
   take_frames(&link);
   g_assert(!link.is_sound || link.report.unpublished[DQ_RDMA_DROPPED_CHECKSUM] == 0);
-  dq_gate_clear(&link.gate);
+  dq_hsb_validator_clear(&link.validator);
   dq_report_clear(&link.report);
 }

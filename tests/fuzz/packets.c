@@ -73,12 +73,12 @@ static DqDissection dissect_head(DqDissector *dissector, DqWire wire, guint size
 }
 
 static gboolean dissect_frame(DqDissector *dissector, const DqWire *wire) {
-  const DqKnownFlows *known = &dissector->known;
-  const DqKnownFlow *flow =
+  const DqFlowCache *known = &dissector->known;
+  const DqCachedFlow *flow =
       dq_dissector_knows(dissector)
-          ? dq_known_flows_find(known, wire->data, wire->size, wire->vlan, known->entries)
+          ? dq_flow_cache_find(known, wire->data, wire->size, wire->vlan, known->entries)
           : NULL;
-  if (flow && !dq_known_flow_accepts(flow, wire->data, FALSE))
+  if (flow && !dq_cached_flow_accepts(flow, wire->data, FALSE))
     flow = NULL;
   const DqPacket expected = flow ? flow->packet : (DqPacket){0};
   DqPacket packet;

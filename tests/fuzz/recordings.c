@@ -28,7 +28,7 @@ static void check_caps(const DqListing *listing) {
   g_assert_cmpuint(end, ==, listing->size);
 }
 
-static void check_frames(DqContents *contents, const DqFile *file) {
+static void check_frames(DqFrameIndex *contents, const DqFile *file) {
   gint64 pts = 0;
   for (guint64 number = 0; number < contents->count; number++) {
     DqListing listing;
@@ -47,26 +47,26 @@ static void check_frames(DqContents *contents, const DqFile *file) {
   }
 }
 
-static DqContents *read_index(Input *input, const DqSubject *subject, GError **error) {
+static DqFrameIndex *read_index(Input *input, const DqSubject *subject, GError **error) {
   take_file(input, "input.index.jsonl");
-  return dq_contents_from_index(subject, "input.index.jsonl", error);
+  return dq_frame_index_from_index(subject, "input.index.jsonl", error);
 }
 
-static DqContents *read_sigmf(Input *input, const DqSubject *subject, GError **error) {
+static DqFrameIndex *read_sigmf(Input *input, const DqSubject *subject, GError **error) {
   take_file(input, "input.sigmf-meta");
   g_autofree char *dataset =
       dq_sigmf_find_dataset("input.sigmf-meta", subject->file->path, subject->report, error);
-  return dataset ? dq_contents_from_sigmf(subject, "input.sigmf-meta", error) : NULL;
+  return dataset ? dq_frame_index_from_sigmf(subject, "input.sigmf-meta", error) : NULL;
 }
 
-static DqContents *read_npy(Input *input, const DqSubject *subject, GError **error) {
+static DqFrameIndex *read_npy(Input *input, const DqSubject *subject, GError **error) {
   take_file(input, subject->file->path);
-  return dq_contents_from_npy(subject, error);
+  return dq_frame_index_from_npy(subject, error);
 }
 
 void fuzz_recordings(Input *input) {
-  static DqContents *(*const readers[])(Input *, const DqSubject *,
-                                        GError **) = {read_index, read_sigmf, read_npy};
+  static DqFrameIndex *(*const readers[])(Input *, const DqSubject *,
+                                          GError **) = {read_index, read_sigmf, read_npy};
   static const guint64 sizes[] = {96, 4192, 0, 33, DQ_MIB, 1UL << 50};
   static const guint64 frame_samples[] = {8, 1, 65536, DQ_GIB};
   __auto_type read = TAKE_ONE_OF(input, readers);
@@ -78,7 +78,7 @@ void fuzz_recordings(Input *input) {
   GError *error = NULL;
   start_gstreamer();
   report_init(&report);
-  DqContents *contents = read(input, &(DqSubject){&settings, &file, &report}, &error);
+  DqFrameIndex *contents = read(input, &(DqSubject){&settings, &file, &report}, &error);
   if (check_outcome(contents != NULL, &error)) {
     check_frames(contents, &file);
     g_assert_cmpuint(report.unpublished[DQ_REPLAY_UNLISTED], <=, file.size);

@@ -19,13 +19,13 @@ static void compare_items(const DqItem *item, const DqItem *again) {
 /* What `gst-daqiri convert` prints must mean what the YAML file does. */
 static void check_conversion(const GPtrArray *items) {
   g_autofree char *text = dq_items_to_text(items);
-  g_auto(DqFindings) findings = {0};
+  g_auto(DqDiagnostics) diagnostics = {0};
   g_auto(DqVariables) variables = {0};
   GError *error = NULL;
-  dq_findings_init(&findings, "converted");
+  dq_diagnostics_init(&diagnostics, "converted");
   dq_variables_init(&variables, NULL);
-  g_autoptr(GPtrArray) again = dq_pipeline_read(text, &variables, &findings);
-  dq_findings_pass(&findings, &error);
+  g_autoptr(GPtrArray) again = dq_pipeline_read(text, &variables, &diagnostics);
+  dq_diagnostics_pass(&diagnostics, &error);
   g_assert_no_error(error);
   g_assert_cmpuint(items->len, ==, again->len);
   for (guint i = 0; i < items->len; i++)
@@ -43,13 +43,13 @@ static void check_flows(const DqItem *item) {
 
 void fuzz_yaml(Input *input) {
   g_autofree char *text = take_text(input);
-  g_auto(DqFindings) findings = {0};
+  g_auto(DqDiagnostics) diagnostics = {0};
   GError *error = NULL;
   if (!g_utf8_validate(text, -1, NULL))
     return;
-  dq_findings_init(&findings, "input.yaml");
-  g_autoptr(DqConfig) config = dq_config_read(text, &findings);
-  g_assert(check_outcome(dq_findings_pass(&findings, &error), &error) == (config != NULL));
+  dq_diagnostics_init(&diagnostics, "input.yaml");
+  g_autoptr(DqConfig) config = dq_config_read(text, &diagnostics);
+  g_assert(check_outcome(dq_diagnostics_pass(&diagnostics, &error), &error) == (config != NULL));
   if (!config)
     return;
   for (DqPartKind kind = DQ_PART_SOURCE; kind <= DQ_PART_REORDER; kind++) {
@@ -58,7 +58,7 @@ void fuzz_yaml(Input *input) {
       check_flows(part->item);
   }
   g_autoptr(GPtrArray) items = dq_config_to_items(config);
-  if (check_outcome(dq_findings_pass(&findings, &error), &error) && items->len)
+  if (check_outcome(dq_diagnostics_pass(&diagnostics, &error), &error) && items->len)
     check_conversion(items);
 }
 

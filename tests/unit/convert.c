@@ -148,9 +148,9 @@ static void check_gpu(const Reference *how, guint size, gconstpointer context) {
       memset(gpu->wanted + offset, 0, out);
   }
   g_autoptr(GError) error = NULL;
-  DqMover mover;
-  g_assert_true(dq_mover_init(&mover, gpu->gpu, &conversion, NULL));
-  dq_mover_launch(&mover, gpu->stream, moves, count, size, aligned);
+  DqScatterKernel scatter;
+  g_assert_true(dq_scatter_kernel_init(&scatter, gpu->gpu, &conversion, NULL));
+  dq_scatter_kernel_launch(&scatter, gpu->stream, moves, count, size, aligned);
   dq_stream_finish(gpu->stream, &error);
   g_assert_no_error(error);
   compare(how, size, gpu->out->data, gpu->wanted, count * stride);

@@ -27,9 +27,9 @@ static gboolean compare(const DqRxContext *context, const guint8 *frame, guint s
   dq_dissector_init(&dissector, DQ_LINK_ETHERNET, context);
   dissector.learns = TRUE;
   g_assert_true(dissect(&dissector, first, SIZE, DQ_UNTAGGED, &packet));
-  const DqKnownFlow *flow =
+  const DqCachedFlow *flow =
       dq_dissector_knows(&dissector)
-          ? dq_known_flows_find(&dissector.known, frame, size, vlan, dissector.known.entries)
+          ? dq_flow_cache_find(&dissector.known, frame, size, vlan, dissector.known.entries)
           : NULL;
   if (flow) {
     const DqPacket told = flow->packet;

@@ -3,59 +3,59 @@
 #include "rdma/framed/records.h"
 
 static GByteArray *write_buffer(gboolean has_packets) {
-  g_auto(DqRecord) record = {DQ_RECORD_BUFFER, .cargo = DQ_CARGO_INIT};
-  DqCargo *cargo = &record.cargo;
+  g_auto(DqControlRecord) record = {DQ_CONTROL_RECORD_BUFFER, .buffer = DQ_RDMA_BUFFER_INIT};
+  DqRdmaBuffer *buffer = &record.buffer;
   GByteArray *bytes = g_byte_array_new();
-  cargo->size = 700;
-  cargo->caps = g_ref_string_new("a/b");
-  cargo->has_packets = has_packets;
+  buffer->size = 700;
+  buffer->caps = g_ref_string_new("a/b");
+  buffer->has_packets = has_packets;
   if (has_packets) {
-    cargo->burst = dq_burst_new(2);
-    dq_burst_add(cargo->burst, (DqPacket){NULL, 5, 300});
-    dq_burst_add(cargo->burst, (DqPacket){NULL, 6, 400});
+    buffer->burst = dq_burst_new(2);
+    dq_burst_add(buffer->burst, (DqPacket){NULL, 5, 300});
+    dq_burst_add(buffer->burst, (DqPacket){NULL, 6, 400});
   } else {
-    cargo->frame = dq_frame_info_new(70);
-    dq_frame_info_set(cargo->frame, 69);
+    buffer->frame = dq_frame_info_new(70);
+    dq_frame_info_set(buffer->frame, 69);
   }
-  dq_record_write(&record, bytes);
+  dq_control_record_write(&record, bytes);
   return bytes;
 }
 
 /* From memory of exactly that size, so that a sanitizer sees a read past it. */
-static DqStatus read_copy(const guint8 *bytes, gsize size, DqRecord *record) {
+static DqStatus read_copy(const guint8 *bytes, gsize size, DqControlRecord *record) {
   g_autofree guint8 *copy = g_memdup2(bytes, size);
   const char *problem = NULL;
-  const DqStatus status = dq_record_read(copy, size, record, &problem);
+  const DqStatus status = dq_control_record_read(copy, size, record, &problem);
   g_assert_cmpint(problem != NULL, ==, status == DQ_FAILED);
   return status;
 }
 
-static void assert_consistent(const DqRecord *record, gsize size) {
-  const DqCargo *cargo = &record->cargo;
+static void assert_consistent(const DqControlRecord *record, gsize size) {
+  const DqRdmaBuffer *buffer = &record->buffer;
   guint holes = 0;
   g_assert_cmpuint(record->length, <=, size);
-  if (cargo->burst)
-    g_assert_cmpuint(cargo->burst->bytes, ==, cargo->size);
-  if (!cargo->frame)
+  if (buffer->burst)
+    g_assert_cmpuint(buffer->burst->bytes, ==, buffer->size);
+  if (!buffer->frame)
     return;
-  for (guint first = 0, count; (count = dq_frame_info_next_hole(cargo->frame, &first));
+  for (guint first = 0, count; (count = dq_frame_info_next_hole(buffer->frame, &first));
        first += count)
     holes += count;
-  g_assert_cmpuint(holes, ==, cargo->frame->missing);
-  g_assert_cmpuint(cargo->frame->slots, <=, cargo->size);
+  g_assert_cmpuint(holes, ==, buffer->frame->missing);
+  g_assert_cmpuint(buffer->frame->slots, <=, buffer->size);
 }
 
 static void test_damage(gconstpointer has_packets) {
   g_autoptr(GByteArray) bytes = write_buffer(has_packets != NULL);
   guint refused = 0;
   for (guint size = 0; size <= bytes->len; size++) {
-    g_auto(DqRecord) record = {0};
+    g_auto(DqControlRecord) record = {0};
     g_assert_cmpint(read_copy(bytes->data, size, &record), ==,
                     size < bytes->len ? DQ_AGAIN : DQ_OK);
   }
   for (guint at = 0; at < bytes->len; at++) {
     for (guint change = 1; change < 256; change++) {
-      g_auto(DqRecord) record = {0};
+      g_auto(DqControlRecord) record = {0};
       bytes->data[at] ^= change;
       const DqStatus status = read_copy(bytes->data, bytes->len, &record);
       if (status == DQ_OK)
@@ -71,9 +71,10 @@ static void test_damage(gconstpointer has_packets) {
 static void test_layout(void) {
   g_autoptr(GByteArray) bytes = write_buffer(FALSE);
   g_autoptr(GString) hex = g_string_new(NULL);
-  dq_record_write(&(DqRecord){DQ_RECORD_GRANT, .extent = {1, 2, 3}}, bytes);
-  dq_record_write(&(DqRecord){DQ_RECORD_STATE, .state = {4, 5, 6, TRUE}}, bytes);
-  dq_record_write(&(DqRecord){DQ_RECORD_END, .count = 7}, bytes);
+  dq_control_record_write(&(DqControlRecord){DQ_CONTROL_RECORD_GRANT, .extent = {1, 2, 3}}, bytes);
+  dq_control_record_write(&(DqControlRecord){DQ_CONTROL_RECORD_STATE, .state = {4, 5, 6, TRUE}},
+                          bytes);
+  dq_control_record_write(&(DqControlRecord){DQ_CONTROL_RECORD_END, .count = 7}, bytes);
   for (guint i = 0; i < bytes->len; i++)
     g_string_append_printf(hex, "%02x", bytes->data[i]);
 #define NONE "ffffffffffffffff"

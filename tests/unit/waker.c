@@ -5,7 +5,7 @@
 #include <poll.h>
 #include <sys/resource.h>
 
-#define PATIENCE (60 * DQ_SECOND)
+#define TIMEOUT (60 * DQ_SECOND)
 #define DELAY_US 20000
 
 static gpointer raise_later(gpointer waker) {
@@ -25,7 +25,7 @@ static void check_waker(DqWaker *waker) {
   g_assert_cmpint(dq_waker_wait(waker, -1, 0, deadline), ==, DQ_AGAIN);
   g_assert_cmpint(dq_now(), >=, deadline);
   GThread *thread = g_thread_new("raise", raise_later, waker);
-  g_assert_cmpint(dq_waker_wait(waker, -1, 0, dq_now() + PATIENCE), ==, DQ_INTERRUPTED);
+  g_assert_cmpint(dq_waker_wait(waker, -1, 0, dq_now() + TIMEOUT), ==, DQ_INTERRUPTED);
   g_thread_join(thread);
   dq_waker_lower(waker, DQ_WAKE_UNLOCK);
 }
@@ -45,7 +45,7 @@ static void check_pool(DqWaker *waker) {
 /* With a limit below 2, poll() itself refuses the two descriptors of a wait. */
 static void test_waits_go_on(gconstpointer limit) {
   if (!g_test_subprocess()) {
-    g_test_trap_subprocess(NULL, 2 * PATIENCE / DQ_MICROSECOND, 0);
+    g_test_trap_subprocess(NULL, 2 * TIMEOUT / DQ_MICROSECOND, 0);
     g_test_trap_assert_passed();
     g_test_trap_assert_stderr("*ulimit -n*");
     return;

@@ -15,19 +15,19 @@
 typedef struct {
   FILE *to;
   char *text;
-} Parcel;
+} Batch;
 
 static void deliver(gpointer data, gpointer unused) {
-  Parcel *parcel = data;
-  fputs(parcel->text, parcel->to);
-  fflush(parcel->to);
-  g_free(parcel->text);
-  g_free(parcel);
+  Batch *batch = data;
+  fputs(batch->text, batch->to);
+  fflush(batch->to);
+  g_free(batch->text);
+  g_free(batch);
 }
 
 /* Takes @text. */
 static void post(Display *self, FILE *to, char *text) {
-  g_thread_pool_push(self->writer, g_memdup2(&(Parcel){to, text}, sizeof(Parcel)), NULL);
+  g_thread_pool_push(self->writer, g_memdup2(&(Batch){to, text}, sizeof(Batch)), NULL);
 }
 
 void display_init(Display *self, const Meter *meter, gboolean json) {

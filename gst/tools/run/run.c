@@ -13,8 +13,8 @@
 
 /* For packets that are on their way from a sender in the same pipeline. */
 #define RECEIVERS_LAG 0.5
-#define PATIENCE 30.0
-#define PATIENCE_AFTER_ERROR 1.0
+#define TIMEOUT 30.0
+#define TIMEOUT_AFTER_ERROR 1.0
 /* One Ctrl-C may come twice: from the terminal, and through a program such as timeout. */
 #define SAME_SIGNAL 1.0
 #define TICK_MS 20
@@ -85,7 +85,7 @@ static void follow_ending(Run *self) {
   }
   self->active_time = activity == self->activity ? self->active_time : now(self);
   self->activity = activity;
-  if (now(self) - self->active_time > (self->has_failed ? PATIENCE_AFTER_ERROR : PATIENCE))
+  if (now(self) - self->active_time > (self->has_failed ? TIMEOUT_AFTER_ERROR : TIMEOUT))
     give_up(self, "nothing has moved for 30 s");
 }
 

@@ -100,9 +100,9 @@ static int receive_and_count(DqNic *nic, guint queue, DqNicFrame *frames, GError
   return count;
 }
 
-static int send_and_count(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error) {
-  const int count = driver_ops->send(nic, queue, parcel, error);
-  if (count > 0 && parcel->lender && parcel->lender->memory.kind == DQ_MEMORY_DEVICE)
+static int send_and_count(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **error) {
+  const int count = driver_ops->send(nic, queue, batch, error);
+  if (count > 0 && batch->lender && batch->lender->memory.kind == DQ_MEMORY_DEVICE)
     g_atomic_int_add(&frames_from_gpu, count);
   return count;
 }

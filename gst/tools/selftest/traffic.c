@@ -34,16 +34,16 @@ static gboolean send_stream(Traffic *self, guint32 first, guint count, gboolean 
   for (guint done = 0; done < count;) {
     g_autoptr(DqBurst) burst = dq_burst_new(count - done);
     DqStatus status = DQ_OK;
-    for (guint8 *at; done < count && (status = dq_arena_reserve(self->store.arena, burst, size, &at,
-                                                                error)) == DQ_OK;
+    for (guint8 *at; done < count && (status = dq_burst_allocator_reserve(
+                                          self->store.allocator, burst, size, &at, error)) == DQ_OK;
          done++) {
       const guint length =
           verifier_write(verifier, at, first + done * verifier->streams, are_probes);
-      dq_arena_commit(self->store.arena, size);
+      dq_burst_allocator_commit(self->store.allocator, size);
       dq_burst_add(
           burst, (DqPacket){.data = at, .length = length, .header_length = DQ_PLAIN_IPV4_HEADERS});
     }
-    if (status == DQ_FAILED || dq_store_seal(&self->store, &burst, error) != DQ_OK ||
+    if (status == DQ_FAILED || dq_uploader_seal(&self->store, &burst, error) != DQ_OK ||
         !pipeline_send(&self->pipeline, first % verifier->streams, g_steal_pointer(&burst), error))
       return FALSE;
   }
@@ -130,8 +130,8 @@ static gboolean open_store(Traffic *self, DqMemoryKind kind, GError **error) {
     if (!(memory.gpu = dq_gpu_get(0, error)))
       return FALSE;
   }
-  return dq_store_init(&self->store, memory, DQ_DEFAULT_POOL_SIZE, DQ_SECOND, &self->report,
-                       &self->waker, error);
+  return dq_uploader_init(&self->store, memory, DQ_DEFAULT_POOL_SIZE, DQ_SECOND, &self->report,
+                          &self->waker, error);
 }
 
 gboolean traffic_open(Traffic *self, const Link *link, const Setup *setup, GError **error) {
@@ -148,7 +148,7 @@ gboolean traffic_open(Traffic *self, const Link *link, const Setup *setup, GErro
 void traffic_clear(Traffic *self) {
   pipeline_clear(&self->pipeline);
   verifier_clear(&self->verifier);
-  dq_store_clear(&self->store);
+  dq_uploader_clear(&self->store);
   dq_waker_clear(&self->waker);
   dq_report_clear(&self->report);
 }

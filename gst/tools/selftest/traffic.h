@@ -8,7 +8,7 @@
 typedef struct {
   Pipeline pipeline;
   Verifier verifier;
-  DqStore store; /* The packets are sent from its memory. */
+  DqUploader store; /* The packets are sent from its memory. */
   DqReport report;
   DqWaker waker;
   guint round; /* Of the last probes. */

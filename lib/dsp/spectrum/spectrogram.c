@@ -4,32 +4,32 @@
 #include "base/text.h"
 
 #define PICTURE_ROWS 256
-#define LARGEST_SHEET DQ_GIB
+#define LARGEST_SPECTROGRAM DQ_GIB
 /* No power is less than this, so that its logarithm is a number. */
 #define FLOOR 1e-30F
 /* The range of colours is judged by so many values. */
 #define SURVEY 4096
 
-gboolean dq_sheet_init(DqSheet *self, const DqSheetSettings *settings, gboolean is_picture,
-                       guint bins, GError **error) {
-  *self = (DqSheet){settings, is_picture, bins};
+gboolean dq_spectrogram_init(DqSpectrogram *self, const DqSpectrogramSettings *settings,
+                             gboolean is_picture, guint bins, GError **error) {
+  *self = (DqSpectrogram){settings, is_picture, bins};
   self->rows = settings->rows ? settings->rows : is_picture ? PICTURE_ROWS : 1;
   self->step = is_picture && settings->step ? MIN(settings->step, self->rows) : self->rows;
-  if (!dq_check_range("rows", self->rows, 1, LARGEST_SHEET / 4 / bins, error))
+  if (!dq_check_range("rows", self->rows, 1, LARGEST_SPECTROGRAM / 4 / bins, error))
     return FALSE;
-  self->values = g_malloc(dq_sheet_size(self));
+  self->values = g_malloc(dq_spectrogram_size(self));
   return TRUE;
 }
 
-void dq_sheet_clear(DqSheet *self) {
+void dq_spectrogram_clear(DqSpectrogram *self) {
   g_clear_pointer(&self->values, g_free);
 }
 
-static float *find_row(const DqSheet *self, guint64 number) {
+static float *find_row(const DqSpectrogram *self, guint64 number) {
   return self->values + number % self->rows * self->bins;
 }
 
-gboolean dq_sheet_add(DqSheet *self, const DqRow *row) {
+gboolean dq_spectrogram_add(DqSpectrogram *self, const DqRow *row) {
   float *to = find_row(self, self->added++);
   const gboolean is_logarithmic = self->is_picture || self->settings->decibels;
   if (self->fresh++ == 0)
@@ -47,7 +47,7 @@ static int compare_floats(gconstpointer a, gconstpointer b) {
 }
 
 /* From a little below the noise, which most bins hold, up to the strongest signal. */
-static void find_range(const DqSheet *self, guint rows, float *low, float *high) {
+static void find_range(const DqSpectrogram *self, guint rows, float *low, float *high) {
   g_autoptr(GArray) some = g_array_new(FALSE, FALSE, sizeof(float));
   const gsize all = (gsize)rows * self->bins, stride = all / SURVEY | 1;
   *low = (float)self->settings->min_db;
@@ -80,7 +80,7 @@ static void paint(guint8 *pixel, float share) {
 }
 
 /* Time runs down. */
-static void draw(const DqSheet *self, guint8 *to) {
+static void draw(const DqSpectrogram *self, guint8 *to) {
   static const guint8 black[] = {0, 0, 0, 255}, red[] = {200, 30, 30, 255};
   const guint rows = MIN(self->added, self->rows);
   float low, high;
@@ -95,7 +95,7 @@ static void draw(const DqSheet *self, guint8 *to) {
   }
 }
 
-DqFrameInfo *dq_sheet_take(DqSheet *self, guint8 *to) {
+DqFrameInfo *dq_spectrogram_take(DqSpectrogram *self, guint8 *to) {
   const gsize row_size = self->bins * sizeof(float);
   const guint fresh = self->fresh;
   self->fresh = 0;
@@ -107,7 +107,7 @@ DqFrameInfo *dq_sheet_take(DqSheet *self, guint8 *to) {
   info->index = self->taken++;
   info->time = self->first.time;
   info->discont = self->first.discont || info->index == 0;
-  memset(to, 0, dq_sheet_size(self));
+  memset(to, 0, dq_spectrogram_size(self));
   for (guint y = 0; y < fresh; y++) {
     const float *row = find_row(self, self->added - fresh + y);
     if (!isnan(row[0])) {

@@ -8,30 +8,30 @@ typedef struct {
   guint rows, step;
   gboolean decibels;
   double min_db, max_db;
-} DqSheetSettings;
+} DqSpectrogramSettings;
 
 typedef struct {
-  const DqSheetSettings *settings;
+  const DqSpectrogramSettings *settings;
   gboolean is_picture;
   guint bins, rows, step;
   float *values; /* A ring of rows. One without data begins with NaN. */
   guint64 added, taken;
   guint fresh; /* Rows since the last was taken. */
   DqRow first; /* Of those, without its power. */
-} DqSheet;
+} DqSpectrogram;
 
 /* It borrows @settings. */
-gboolean dq_sheet_init(DqSheet *sheet, const DqSheetSettings *settings, gboolean is_picture,
-                       guint bins, GError **error);
-void dq_sheet_clear(DqSheet *sheet);
+gboolean dq_spectrogram_init(DqSpectrogram *spectrogram, const DqSpectrogramSettings *settings,
+                             gboolean is_picture, guint bins, GError **error);
+void dq_spectrogram_clear(DqSpectrogram *spectrogram);
 
-/* Returns whether it is time to take the sheet. */
-gboolean dq_sheet_add(DqSheet *sheet, const DqRow *row);
+/* Returns whether it is time to take the spectrogram. */
+gboolean dq_spectrogram_add(DqSpectrogram *spectrogram, const DqRow *row);
 
 /* Four bytes a bin and row: a float, or red, green, blue and alpha. */
-static inline gsize dq_sheet_size(const DqSheet *sheet) {
-  return (gsize)sheet->rows * sheet->bins * 4;
+static inline gsize dq_spectrogram_size(const DqSpectrogram *spectrogram) {
+  return (gsize)spectrogram->rows * spectrogram->bins * 4;
 }
 
 /* Writes that much. For a frame it gives the mask, with a slot for each row. */
-DqFrameInfo *dq_sheet_take(DqSheet *sheet, guint8 *to);
+DqFrameInfo *dq_spectrogram_take(DqSpectrogram *spectrogram, guint8 *to);

@@ -53,10 +53,10 @@ static gboolean load(DqTransform *transform, const DqBytes *frame, DqSpectrumLoa
   Cuda *self = (Cuda *)transform;
   job.window = (const float *)self->window->data;
   job.work = (DqComplex *)self->work->data;
-  dq_stream_follow(self->stream, frame->ready);
+  dq_stream_wait_event(self->stream, frame->ready);
   dq_stream_launch(self->stream, self->load_kernel, count_blocks(job.count), &job);
-  g_autoptr(DqFence) loaded = dq_stream_mark(self->stream);
-  dq_stream_hold(self->stream, loaded, frame->unref, frame->ref(frame->owner));
+  g_autoptr(DqFence) loaded = dq_stream_record_event(self->stream);
+  dq_stream_release_after(self->stream, loaded, frame->unref, frame->ref(frame->owner));
   return dq_stream_check(self->stream, error);
 }
 

@@ -132,7 +132,7 @@ static gboolean read_record(Capture *capture) {
     dissect_record(capture, &record);
   } else if (status == DQ_AGAIN) {
     capture->rx.fd = capture->fd;
-    capture->rx.due = DQ_NEVER;
+    capture->rx.deadline = DQ_NEVER;
   } else {
     end_reading(capture, status);
   }
@@ -164,8 +164,8 @@ static gboolean is_due(Capture *capture) {
     capture->first_time = capture->next.time ? capture->next.time : capture->first_record_time;
   }
   double wait = (double)(capture->next.time - capture->first_time) / capture->speed;
-  capture->rx.due = capture->started + (gint64)CLAMP(wait, 0, 1e18);
-  return capture->rx.due <= now;
+  capture->rx.deadline = capture->started + (gint64)CLAMP(wait, 0, 1e18);
+  return capture->rx.deadline <= now;
 }
 
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
@@ -178,8 +178,9 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
       status = find_next(capture, error);
     if (!capture->has_next)
       continue;
-    status = is_due(capture) ? dq_arena_copy(capture->context->arena, burst, capture->next, error)
-                             : DQ_AGAIN;
+    status = is_due(capture)
+                 ? dq_burst_allocator_copy(capture->context->allocator, burst, capture->next, error)
+                 : DQ_AGAIN;
     capture->has_next = status != DQ_OK;
     if (status == DQ_OK && capture->next_is_held)
       dq_hold_queue_pop(&capture->dissector.held);
@@ -256,7 +257,7 @@ static gboolean open_reader(Capture *capture, GError **error) {
 
 DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
   Capture *capture = g_new0(Capture, 1);
-  capture->rx = (DqRx){.receive = receive, .close = close_capture, .fd = -1, .due = DQ_NEVER};
+  capture->rx = (DqRx){.receive = receive, .close = close_capture, .fd = -1, .deadline = DQ_NEVER};
   capture->context = context;
   capture->fd = -1;
   capture->speed = settings->speed;

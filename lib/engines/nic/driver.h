@@ -26,7 +26,7 @@ typedef struct {
 } DqNicFrame;
 
 typedef struct {
-  guint8 head[DQ_MAX_ENVELOPE];
+  guint8 head[DQ_MAX_HEADERS];
   const guint8 *data;
   guint size;
 } DqNicOutFrame;
@@ -39,7 +39,7 @@ typedef struct {
   guint link_size, ip_size; /* If these are not 0, the NIC completes the UDP checksum. */
   /* If not NULL, the payloads are sent as they lie, and a reference to this keeps them there. */
   DqBurst *lender;
-} DqNicParcel;
+} DqNicTxBatch;
 
 /* How to start. */
 typedef struct {
@@ -73,7 +73,7 @@ typedef struct {
                       GError **error);
 
   /* Returns the number of frames taken, or -1. */
-  int (*send)(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error);
+  int (*send)(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **error);
   /* Optional: whether payloads of @size bytes can be sent from where @burst has them. */
   gboolean (*reaches)(DqNic *nic, guint queue, DqBurst *burst, guint size);
   gboolean (*is_idle)(DqNic *nic, guint queue); /* All that it took has left. */
@@ -83,9 +83,9 @@ typedef struct {
   /* Optional, where frames share buffers, so that counting frames does not tell what is lent:
    * whether the ring can still be filled if the frames of the next receive() are lent too. */
   gboolean (*can_lend)(DqNic *nic, guint queue);
-  /* Optional, before @parcel is sent: has the NIC space the queue's frames for @rate bits of
+  /* Optional, before @batch is sent: has the NIC space the queue's frames for @rate bits of
    * payload a second, or with 0 no longer. Returns NULL, or why it cannot as a static clause. */
-  const char *(*pace)(DqNic *nic, guint queue, const DqNicParcel *parcel, double rate);
+  const char *(*pace)(DqNic *nic, guint queue, const DqNicTxBatch *batch, double rate);
 } DqNicOps;
 
 /* Drivers extend it. */

@@ -19,7 +19,7 @@ struct DqGroups {
   GMutex lock;
   GArray *memberships, *sockets;
   guint rounds, next; /* Of reports. */
-  _Atomic gint64 due;
+  _Atomic gint64 deadline;
 };
 
 static GArray *new_memberships(void) {
@@ -32,7 +32,7 @@ DqGroups *dq_groups_new(DqDevice *device, const DqRxSettings *settings, GError *
                        .listed = new_memberships(),
                        .memberships = new_memberships(),
                        .sockets = dq_sockets_new(),
-                       .due = DQ_NEVER};
+                       .deadline = DQ_NEVER};
   g_mutex_init(&groups->lock);
   if (!dq_memberships_parse(groups->listed, "multicast-groups", settings->multicast_groups,
                             settings->multicast_source, AF_UNSPEC, error))
@@ -82,7 +82,7 @@ gboolean dq_groups_set(DqGroups *groups, const DqFlows *flows, GError **error) {
   groups->memberships = g_steal_pointer(&wanted);
   groups->sockets = g_steal_pointer(&sockets);
   groups->rounds = groups->next = 0;
-  groups->due = groups->memberships->len && !ifindex ? 0 : DQ_NEVER;
+  groups->deadline = groups->memberships->len && !ifindex ? 0 : DQ_NEVER;
   return TRUE;
 }
 
@@ -91,17 +91,17 @@ static gboolean send_report(DqNic *nic, const DqMembership *membership) {
   const guint size =
       dq_membership_write(frame.head, nic->mac, membership->vlan, &membership->group,
                           dq_membership_has_source(membership) ? &membership->source : NULL);
-  return nic->ops->send(nic, 0, &(DqNicParcel){.frames = &frame, .count = 1, .head_size = size},
+  return nic->ops->send(nic, 0, &(DqNicTxBatch){.frames = &frame, .count = 1, .head_size = size},
                         NULL) > 0;
 }
 
 void dq_groups_tick(DqGroups *groups, gint64 now) {
-  if (G_LIKELY(now < groups->due))
+  if (G_LIKELY(now < groups->deadline))
     return;
   DQ_LOCK(&groups->lock);
   DqNic *nic = groups->device->nic;
   if (!nic->ops->is_up(nic)) {
-    groups->due = now + FIRST_INTERVAL;
+    groups->deadline = now + FIRST_INTERVAL;
     return;
   }
   const guint end = MIN(groups->next + REPORTS_A_TICK, groups->memberships->len);
@@ -111,9 +111,9 @@ void dq_groups_tick(DqGroups *groups, gint64 now) {
     groups->next++;
   g_mutex_unlock(&groups->device->tx_locks[0]);
   if (groups->next < groups->memberships->len) {
-    groups->due = now + TICK;
+    groups->deadline = now + TICK;
     return;
   }
   groups->next = 0;
-  groups->due = now + (++groups->rounds < FIRST_REPORTS ? FIRST_INTERVAL : INTERVAL);
+  groups->deadline = now + (++groups->rounds < FIRST_REPORTS ? FIRST_INTERVAL : INTERVAL);
 }

@@ -26,13 +26,13 @@ typedef struct {
   const DqRxContext *context;
   DqDevice *device;
   DqNic *nic;
-  DqGroups *groups; /* On lane 0. */
+  DqGroups *groups; /* On poll thread 0. */
   DqDissector dissector;
-  DqBackend *mender; /* Puts heads before their frames in device memory. */
-  GArray *mends;     /* Of DqMove, for the burst that is being filled. */
+  DqBackend *header_merger; /* Puts heads before their frames in device memory. */
+  GArray *merges;           /* Of DqMove, for the burst that is being filled. */
   gboolean keeps_heads, can_lend, copying, warned, has_hardware_time;
 
-  /* It serves every stride-th queue, from the lane's number on. */
+  /* It serves every stride-th queue, from the poll thread's number on. */
   guint stride, queue;
   DqLender *lenders[DQ_MAX_QUEUES];
   guint lent; /* Of @queue. */
@@ -111,7 +111,7 @@ static void lend(NicRx *self, const DqNicFrame *frame, DqBurst *burst) {
     }
     burst->heads[burst->count] = self->head;
     burst->head_size = MIN(burst->head_size, self->nic->split - (self->head - frame->head));
-    g_array_append_val(self->mends, ((DqMove){frame->head, frame->data}));
+    g_array_append_val(self->merges, ((DqMove){frame->head, frame->data}));
   }
   dq_burst_add(burst, self->packet);
   self->lent++;
@@ -143,7 +143,7 @@ static DqStatus add_packet(NicRx *self, const DqNicFrame *frame, DqBurst *burst,
     watch_hoarding(self);
     return DQ_OK;
   }
-  DqStatus status = dq_arena_copy(self->context->arena, burst, self->packet, error);
+  DqStatus status = dq_burst_allocator_copy(self->context->allocator, burst, self->packet, error);
   dq_report_add(self->context->report, DQ_RX_COPIED, status == DQ_OK);
   return status;
 }
@@ -152,7 +152,7 @@ static DqStatus add_packet(NicRx *self, const DqNicFrame *frame, DqBurst *burst,
 static void lend_known(NicRx *self, DqBurst *burst) {
   const DqNicFrame *frames = self->frames + self->next;
   const DqRegion *region = self->nic->region;
-  const DqKnownFlows *known = &self->dissector.known;
+  const DqFlowCache *known = &self->dissector.known;
   const guint most = MIN(MIN(self->count - self->next, burst->capacity - burst->count),
                          self->nic->spare - self->lent);
   const gint64 now = self->now;
@@ -160,11 +160,11 @@ static void lend_known(NicRx *self, DqBurst *burst) {
   gpointer *handles = dq_lender_room(burst);
   guint count = 0;
   gsize bytes = 0;
-  for (const DqKnownFlow *flow = known->entries; count < most; count++) {
+  for (const DqCachedFlow *flow = known->entries; count < most; count++) {
     const DqNicFrame frame = frames[count];
-    flow = dq_known_flows_find(known, frame.data, frame.size, frame.vlan, flow);
+    flow = dq_flow_cache_find(known, frame.data, frame.size, frame.vlan, flow);
     if (!flow || !frame.handle || (region && !dq_region_holds(region, frame.data)) ||
-        !dq_known_flow_accepts(flow, frame.data, frame.is_verified))
+        !dq_cached_flow_accepts(flow, frame.data, frame.is_verified))
       break;
     handles[count] = frame.handle;
     bytes += flow->packet.length;
@@ -193,7 +193,8 @@ static DqStatus copy_released(NicRx *self, DqBurst *burst, GError **error) {
   self->copying = burst->has_headers = TRUE;
   DqStatus status = DQ_OK;
   while (status == DQ_OK && dq_hold_queue_has_released(held) && !dq_burst_is_full(burst)) {
-    status = dq_arena_copy(self->context->arena, burst, *dq_hold_queue_peek(held, NULL), error);
+    status = dq_burst_allocator_copy(self->context->allocator, burst,
+                                     *dq_hold_queue_peek(held, NULL), error);
     if (status == DQ_OK)
       dq_hold_queue_pop(held);
     dq_report_add(self->context->report, DQ_RX_COPIED, status == DQ_OK);
@@ -230,10 +231,12 @@ static DqStatus hand_out(NicRx *self, DqBurst *burst, GError **error) {
 /* A burst borrows from one queue, so it stays with that for as long as it gives frames. */
 static DqStatus poll_queues(NicRx *self, gboolean move_on, GError **error) {
   DqNic *nic = self->nic;
-  const guint lane = self->context->lane, queues = (nic->rx_queues - lane - 1) / self->stride + 1;
+  const guint poller = self->context->poller,
+              queues = (nic->rx_queues - poller - 1) / self->stride + 1;
   for (guint i = 0; i < queues; i++) {
     if (i > 0 || move_on)
-      self->queue = self->queue + self->stride < nic->rx_queues ? self->queue + self->stride : lane;
+      self->queue =
+          self->queue + self->stride < nic->rx_queues ? self->queue + self->stride : poller;
     self->lent = dq_lender_collect(self->lenders[self->queue]);
     if (nic->ops->can_lend)
       self->lent = nic->ops->can_lend(nic, self->queue) ? 0 : nic->spare;
@@ -255,9 +258,9 @@ static void keep_time(NicRx *self) {
   self->had_frames = FALSE;
   /* Buffers that come back wake nobody, and the ring may be waiting for them. */
   if (self->rx.fd < 0 || self->lent >= self->nic->spare)
-    self->rx.due = now + (now - self->last_frame < ALERTNESS ? SHORT_NAP : LONG_NAP);
+    self->rx.deadline = now + (now - self->last_frame < ALERTNESS ? SHORT_NAP : LONG_NAP);
   else
-    self->rx.due = self->rx.review ? now + DQ_SECOND : DQ_NEVER;
+    self->rx.deadline = self->rx.review ? now + DQ_SECOND : DQ_NEVER;
 }
 
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
@@ -281,18 +284,19 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
 /* With its head before it, a split frame is whole in device memory for whoever needs it so. */
 static gboolean seal(DqRx *rx, DqBurst *burst, GError **error) {
   NicRx *self = (NicRx *)rx;
-  DqBackend *mender = self->mender;
-  if (self->mends->len == 0)
+  DqBackend *header_merger = self->header_merger;
+  if (self->merges->len == 0)
     return TRUE;
-  for (guint i = 0; i < self->mends->len; i += mender->batch)
-    mender->move(mender, &g_array_index(self->mends, DqMove, i),
-                 MIN(self->mends->len - i, mender->batch), self->nic->split);
-  g_array_set_size(self->mends, 0);
-  burst->ready = dq_stream_mark(mender->stream);
-  dq_stream_hold(mender->stream, burst->ready, (GDestroyNotify)dq_burst_unref, dq_burst_ref(burst));
+  for (guint i = 0; i < self->merges->len; i += header_merger->batch)
+    header_merger->move(header_merger, &g_array_index(self->merges, DqMove, i),
+                        MIN(self->merges->len - i, header_merger->batch), self->nic->split);
+  g_array_set_size(self->merges, 0);
+  burst->ready = dq_stream_record_event(header_merger->stream);
+  dq_stream_release_after(header_merger->stream, burst->ready, (GDestroyNotify)dq_burst_unref,
+                          dq_burst_ref(burst));
   if (!self->keeps_heads)
     g_clear_pointer(&burst->heads, g_free);
-  return dq_stream_check(mender->stream, error);
+  return dq_stream_check(header_merger->stream, error);
 }
 
 static guint64 overflows(DqRx *rx) {
@@ -323,12 +327,12 @@ static void close_rx(DqRx *rx) {
     g_atomic_rc_box_release(flows);
     dq_groups_free(self->groups);
   }
-  if (self->mender)
-    self->mender->free(self->mender);
+  if (self->header_merger)
+    self->header_merger->free(self->header_merger);
   if (rx->fd >= 0)
     close(rx->fd);
   dq_dissector_clear(&self->dissector);
-  g_array_unref(self->mends);
+  g_array_unref(self->merges);
   g_byte_array_unref(self->download);
   for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++)
     g_clear_pointer(&self->lenders[queue], dq_lender_close);
@@ -379,8 +383,8 @@ static gboolean open_queues(NicRx *self, GError **error) {
   if (!is_on_device(self))
     return TRUE;
   dq_report_label(self->context->report, "io", "gpudirect");
-  self->mender = dq_cuda_backend_new(nic->memory.gpu, &(DqConversion){.bits = 8}, error);
-  return self->mender != NULL;
+  self->header_merger = dq_cuda_backend_new(nic->memory.gpu, &(DqConversion){.bits = 8}, error);
+  return self->header_merger != NULL;
 }
 
 DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
@@ -391,27 +395,27 @@ DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
   if (!device)
     return NULL;
   DqNic *nic = device->nic;
-  const guint lanes = MIN((guint)__builtin_popcountl(context->queues), nic->rx_queues);
+  const guint pollers = MIN((guint)__builtin_popcountl(context->queues), nic->rx_queues);
   NicRx *self = g_new(NicRx, 1);
   *self = (NicRx){.rx = {.receive = receive,
                          .close = close_rx,
                          .fd = -1,
-                         .due = DQ_NEVER,
+                         .deadline = DQ_NEVER,
                          .overflows = context->first ? NULL : overflows,
                          .overflow_counter = DQ_RX_DROPPED_NIC,
                          .review = nic->ops->review && !context->first ? review : NULL,
                          .seal = seal,
                          .program = program,
-                         .lanes = lanes,
+                         .pollers = pollers,
                          .backlog = (nic->ring + nic->spare) * nic->rx_queues},
                   .context = context,
                   .device = device,
                   .nic = nic,
-                  .mends = g_array_new(FALSE, FALSE, sizeof(DqMove)),
+                  .merges = g_array_new(FALSE, FALSE, sizeof(DqMove)),
                   .keeps_heads = settings->header_size > 0,
                   .can_lend = nic->memory.kind == context->memory.kind,
-                  .stride = lanes,
-                  .queue = context->lane,
+                  .stride = pollers,
+                  .queue = context->poller,
                   .download = g_byte_array_new()};
   dq_dissector_init(&self->dissector, DQ_LINK_ETHERNET, context);
   self->rx.dissector = &self->dissector;

@@ -6,7 +6,7 @@
 
 #define NAP (20 * DQ_MICROSECOND)
 /* Links take seconds to come up. After that, a NIC that takes nothing for so long has stopped. */
-#define PATIENCE (15 * DQ_SECOND)
+#define TIMEOUT (15 * DQ_SECOND)
 
 typedef struct {
   DqTx tx;
@@ -14,7 +14,7 @@ typedef struct {
   DqReport *report;
   DqNicPlan plan;
   guint queue;
-  DqEnvelope envelope;
+  DqHeaderTemplate header_template;
   gboolean was_up; /* Since the device last started. */
   guint starts;
   gint64 stuck_since;
@@ -43,17 +43,17 @@ static void release(NicTx *self) {
 }
 
 static gboolean offloads(const NicTx *self, const DqNic *nic) {
-  return nic->checksums && self->envelope.udp && !self->envelope.outer_ip &&
+  return nic->checksums && self->header_template.udp && !self->header_template.outer_ip &&
          self->plan.offload != DQ_OFFLOAD_OFF;
 }
 
 static gboolean needs_sum(const NicTx *self, const DqNic *nic) {
-  return (self->envelope.udp || self->envelope.outer_udp) && !offloads(self, nic);
+  return (self->header_template.udp || self->header_template.outer_udp) && !offloads(self, nic);
 }
 
 static gboolean lends(const NicTx *self, DqNic *nic, DqBurst *burst) {
   const guint least_head = burst->memory.kind == DQ_MEMORY_DEVICE ? MAX(nic->least_head, 1) : 1;
-  return self->envelope.size >= least_head && nic->ops->reaches &&
+  return self->header_template.size >= least_head && nic->ops->reaches &&
          nic->ops->reaches(nic, self->queue % nic->tx_queues, burst, burst->bytes / burst->count);
 }
 
@@ -72,30 +72,30 @@ static DqStatus await_nic(NicTx *self, gboolean progressed, GError **error) {
   self->stuck_since = progressed ? 0 : self->stuck_since ? self->stuck_since : now;
   if (progressed)
     return DQ_OK;
-  self->tx.due = now + (now - self->stuck_since < DQ_MILLISECOND ? NAP : DQ_MILLISECOND);
+  self->tx.deadline = now + (now - self->stuck_since < DQ_MILLISECOND ? NAP : DQ_MILLISECOND);
   /* A private link is only ever held up by its reader. */
-  if (now - self->stuck_since < PATIENCE || self->device->nic->is_private)
+  if (now - self->stuck_since < TIMEOUT || self->device->nic->is_private)
     return DQ_AGAIN;
   g_set_error(error, DQ_ERROR, DQ_ERROR_WRITE,
               "%s has sent nothing for %ld s. Check the cable, and that the link is up (`ip link "
               "set NAME up`).",
-              self->device->uri, PATIENCE / DQ_SECOND);
+              self->device->uri, TIMEOUT / DQ_SECOND);
   return DQ_FAILED;
 }
 
 /* A NIC's rate limit holds for a whole queue, so it is lifted once a second sink uses that. */
-static void pace(NicTx *self, DqNic *nic, const DqNicParcel *parcel) {
+static void pace(NicTx *self, DqNic *nic, const DqNicTxBatch *batch) {
   const guint queue = self->queue % nic->tx_queues;
   __auto_type users = &self->device->tx_users[queue];
   users->sink = users->sink ? users->sink : self;
   users->is_shared |= users->sink != self;
-  const char *why = nic->ops->pace(nic, queue, parcel, users->is_shared ? 0 : self->rate);
+  const char *why = nic->ops->pace(nic, queue, batch, users->is_shared ? 0 : self->rate);
   if (users->is_shared)
     why = "another sink sends on the same queue, where each needs a `queue` of its own";
   if (!why || self->rate == 0)
     return;
   self->rate = 0;
-  nic->ops->pace(nic, queue, parcel, 0);
+  nic->ops->pace(nic, queue, batch, 0);
   dq_report_label(self->report, "pacer", "software");
   dq_report_notice(self->report, DQ_NOTICE_INFO,
                    "Packets for %s are paced in software, because %s.", self->device->uri, why);
@@ -113,23 +113,25 @@ static void leave_queue(NicTx *self) {
 /* Returns the number of packets taken, or -1. */
 static int hand_over(NicTx *self, DqNic *nic, DqBurst *burst, const DqPacket *packets, guint count,
                      GError **error) {
-  const DqEnvelope *envelope = &self->envelope;
-  const guint link_size = envelope->size ? envelope->link_size : DQ_ETHERNET_HEADER + 4;
-  const guint room = nic->mtu + link_size - MIN(envelope->size, nic->mtu + link_size);
-  const guint least = envelope->size ? 0 : DQ_ETHERNET_HEADER;
+  const DqHeaderTemplate *header_template = &self->header_template;
+  const guint link_size =
+      header_template->size ? header_template->link_size : DQ_ETHERNET_HEADER + 4;
+  const guint room = nic->mtu + link_size - MIN(header_template->size, nic->mtu + link_size);
+  const guint least = header_template->size ? 0 : DQ_ETHERNET_HEADER;
   const gboolean offloaded = offloads(self, nic);
-  DqNicParcel parcel = {self->frames, 0, envelope->size, offloaded ? envelope->link_size : 0,
-                        offloaded ? envelope->udp - envelope->ip : 0};
+  DqNicTxBatch batch = {self->frames, 0, header_template->size,
+                        offloaded ? header_template->link_size : 0,
+                        offloaded ? header_template->udp - header_template->ip : 0};
   for (const DqPacket *packet = packets;
-       parcel.count < MIN(count, DQ_NIC_BATCH) && packet->length <= room && packet->length >= least;
+       batch.count < MIN(count, DQ_NIC_BATCH) && packet->length <= room && packet->length >= least;
        packet++) {
-    DqNicOutFrame *frame = &self->frames[parcel.count++];
+    DqNicOutFrame *frame = &self->frames[batch.count++];
     frame->data = packet->data;
     frame->size = packet->length;
-    dq_envelope_write(envelope, frame->head, needs_sum(self, nic) ? packet->data : NULL,
-                      packet->length);
+    dq_header_template_write(header_template, frame->head,
+                             needs_sum(self, nic) ? packet->data : NULL, packet->length);
   }
-  if (parcel.count == 0) {
+  if (batch.count == 0) {
     dq_report_loss(self->report, DQ_TX_DROPPED_OVERSIZE, 1,
                    "A packet of %u bytes was dropped because an MTU of %u takes from %u to %u. "
                    "Raise the link's MTU, or send packets that fit.",
@@ -137,14 +139,14 @@ static int hand_over(NicTx *self, DqNic *nic, DqBurst *burst, const DqPacket *pa
     return 1;
   }
   if (burst->memory.kind == DQ_MEMORY_DEVICE || lends(self, nic, burst))
-    parcel.lender = burst;
+    batch.lender = burst;
   if (nic->ops->pace)
-    pace(self, nic, &parcel);
-  int taken = nic->ops->send(nic, self->queue % nic->tx_queues, &parcel, error);
+    pace(self, nic, &batch);
+  int taken = nic->ops->send(nic, self->queue % nic->tx_queues, &batch, error);
   for (int i = 0; i < taken; i++)
     dq_report_add(self->report, DQ_TX_BYTES, packets[i].length);
   dq_report_add(self->report, DQ_TX_PACKETS, MAX(taken, 0));
-  dq_report_add(self->report, DQ_TX_COPIED, parcel.lender ? 0 : MAX(taken, 0));
+  dq_report_add(self->report, DQ_TX_COPIED, batch.lender ? 0 : MAX(taken, 0));
   return taken;
 }
 
@@ -195,9 +197,9 @@ static void close_tx(DqTx *tx) {
   g_free(tx);
 }
 
-static gboolean prepare_envelope(NicTx *self, const DqTxSettings *settings, GError **error) {
+static gboolean prepare_header_template(NicTx *self, const DqTxSettings *settings, GError **error) {
   DqLinkIdentity link = {0};
-  DqEnvelopePlan plan;
+  DqHeaderTemplatePlan plan;
   if (settings->raw)
     return (!dq_text_is_set(settings->destination) && !dq_text_is_set(settings->vlan) &&
             !dq_text_is_set(settings->tunnel) && !settings->ethertype) ||
@@ -213,7 +215,7 @@ static gboolean prepare_envelope(NicTx *self, const DqTxSettings *settings, GErr
   g_rw_lock_reader_unlock(&self->device->lock);
   if (!dq_addressing_plan(&plan, settings, &link, error))
     return FALSE;
-  dq_envelope_init(&self->envelope, &plan);
+  dq_header_template_init(&self->header_template, &plan);
   return TRUE;
 }
 
@@ -231,7 +233,7 @@ DqTx *dq_nic_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
                    .report = report},
                   settings->link.queue,
                   .rate = settings->link.offload == DQ_OFFLOAD_OFF ? 0 : settings->rate};
-  if (prepare_envelope(self, settings, error))
+  if (prepare_header_template(self, settings, error))
     return &self->tx;
   close_tx(&self->tx);
   return NULL;

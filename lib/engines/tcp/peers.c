@@ -55,7 +55,7 @@ gboolean dq_peers_init(DqPeers *peers, const DqLinkSettings *settings, gboolean 
                        guint events, DqReport *report, GError **error) {
   *peers = (DqPeers){
       .epoll = epoll_create1(EPOLL_CLOEXEC),
-      .due = DQ_NEVER,
+      .deadline = DQ_NEVER,
       .connected = g_ptr_array_new_with_free_func(free_peer),
       .is_server = settings->role ? settings->role == DQ_ROLE_SERVER : serves_by_default,
       .reconnect = settings->reconnect,
@@ -63,7 +63,7 @@ gboolean dq_peers_init(DqPeers *peers, const DqLinkSettings *settings, gboolean 
       .options = g_strdup(settings->socket_options),
       .events = events,
       .fd = -1,
-      .patience = settings->connect_timeout_ms * DQ_MILLISECOND,
+      .timeout = settings->connect_timeout_ms * DQ_MILLISECOND,
       .report = report,
   };
   if (!dq_endpoint_from_uri(&peers->endpoint, settings->uri, error) || !open_socket(peers, error))
@@ -71,7 +71,7 @@ gboolean dq_peers_init(DqPeers *peers, const DqLinkSettings *settings, gboolean 
   if (peers->is_server)
     return serve(peers, error);
   close_socket(peers);
-  peers->due = 0;
+  peers->deadline = 0;
   return dq_check_range("uri's port", dq_endpoint_port(&peers->endpoint), 1, G_MAXUINT16, error);
 }
 
@@ -135,25 +135,25 @@ static gboolean talks_to_itself(int fd) {
 static void try_connecting(DqPeers *peers, gint64 now) {
   int result = connect(peers->fd, &peers->endpoint.any, peers->endpoint.size) == 0 ? 0 : errno;
   if (result == EINPROGRESS || result == EALREADY) {
-    peers->due = peers->gives_up;
+    peers->deadline = peers->gives_up;
     return;
   }
   if ((result == 0 || result == EISCONN) && !talks_to_itself(peers->fd)) {
     add_peer(peers, peers->fd, EPOLL_CTL_MOD);
     peers->fd = -1;
-    peers->due = DQ_NEVER;
+    peers->deadline = DQ_NEVER;
     return;
   }
   peers->last_errno = result ? result : ECONNREFUSED;
-  peers->due = now + RETRY;
+  peers->deadline = now + RETRY;
   close_socket(peers);
 }
 
 static gboolean connect_one(DqPeers *peers, GError **error) {
   const gint64 now = dq_now();
   if (!peers->gives_up)
-    peers->gives_up = peers->patience ? now + peers->patience : DQ_NEVER;
-  if (peers->fd < 0 && now >= peers->due) {
+    peers->gives_up = peers->timeout ? now + peers->timeout : DQ_NEVER;
+  if (peers->fd < 0 && now >= peers->deadline) {
     if (!open_socket(peers, error))
       return FALSE;
     watch(peers, EPOLL_CTL_ADD, peers->fd, EPOLLOUT | EPOLLET);
@@ -164,7 +164,7 @@ static gboolean connect_one(DqPeers *peers, GError **error) {
          dq_fail(error, DQ_ERROR_NOT_FOUND,
                  "Cannot connect to %s within %ld ms: %s. Start the server, or raise "
                  "connect-timeout-ms.",
-                 peers->uri, peers->patience / DQ_MILLISECOND,
+                 peers->uri, peers->timeout / DQ_MILLISECOND,
                  g_strerror(peers->last_errno ? peers->last_errno : ETIMEDOUT));
 }
 
@@ -181,5 +181,5 @@ void dq_peers_drop(DqPeers *peers, DqPeer *peer) {
   g_ptr_array_remove(peers->connected, peer);
   peers->gives_up = DQ_NEVER;
   if (!peers->is_server)
-    peers->due = dq_now() + RETRY;
+    peers->deadline = dq_now() + RETRY;
 }

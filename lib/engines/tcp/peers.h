@@ -17,8 +17,8 @@ typedef struct {
 } DqPeer;
 
 typedef struct {
-  int epoll;  /* Readable when there is something to do. */
-  gint64 due; /* Or else the time. */
+  int epoll;       /* Readable when there is something to do. */
+  gint64 deadline; /* Or else the time. */
   GPtrArray *connected;
   gboolean is_server, reconnect;
   guint port;
@@ -30,7 +30,7 @@ typedef struct {
   int fd; /* That listens, or is connecting. */
   int last_errno;
   gboolean has_warned;
-  gint64 patience, gives_up;
+  gint64 timeout, gives_up;
   DqReport *report;
 } DqPeers;
 

@@ -75,21 +75,24 @@ static void add_records(TcpRx *tcp, DqPeer *peer, DqBurst *burst, DqPacket next,
     memcpy(peer->data, next.data, size);
   peer->progress = size;
   if (burst->count > before) {
-    dq_arena_commit(tcp->context->arena, next.data - start);
+    dq_burst_allocator_commit(tcp->context->allocator, next.data - start);
     burst->discont |= tcp->broken;
     tcp->broken = FALSE;
   }
 }
 
 static DqStatus read_peer(TcpRx *tcp, DqPeer *peer, DqBurst *burst, GError **error) {
-  DqArena *arena = tcp->context->arena;
+  DqBurstAllocator *allocator = tcp->context->allocator;
   const gsize record = tcp->record_size;
   guint8 *at;
-  DqStatus status = dq_arena_reserve(arena, burst, record ? record : PIECE, &at, error);
+  DqStatus status =
+      dq_burst_allocator_reserve(allocator, burst, record ? record : PIECE, &at, error);
   if (status != DQ_OK)
     return status;
   gsize room =
-      record ? MIN(dq_arena_room(arena) / record, burst->capacity - burst->count) * record : PIECE;
+      record ? MIN(dq_burst_allocator_room(allocator) / record, burst->capacity - burst->count) *
+                   record
+             : PIECE;
   gint64 time;
   gssize length = read_socket(peer->fd, at + peer->progress, room - peer->progress, &time);
   if (length < 0 && (errno == EAGAIN || errno == EINTR))
@@ -114,7 +117,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   DqStatus status = dq_peers_update(&tcp->peers, error) ? DQ_AGAIN : DQ_FAILED;
   for (guint i = 0; i < connected->len && status == DQ_AGAIN; i++)
     status = read_peer(tcp, connected->pdata[tcp->turn++ % connected->len], burst, error);
-  rx->due = tcp->peers.due;
+  rx->deadline = tcp->peers.deadline;
   return status == DQ_FULL && burst->count == 0 ? DQ_OK : status;
 }
 

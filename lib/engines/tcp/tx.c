@@ -73,7 +73,7 @@ static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count,
     ((DqPeer *)connected->pdata[i])->progress -= bytes;
   dq_report_add(tcp->report, DQ_TX_PACKETS, *taken);
   dq_report_add(tcp->report, DQ_TX_BYTES, bytes);
-  tx->due = tcp->peers.due;
+  tx->deadline = tcp->peers.deadline;
   return *taken == count ? DQ_OK : DQ_AGAIN;
 }
 

@@ -25,7 +25,7 @@ typedef struct {
   GArray *markers; /* It has some if it is bound to any address and wants only its groups. */
   gboolean told_unicast;
 
-  /* Those from @next to @count are in the arena and not yet in a burst. */
+  /* Those from @next to @count are in the burst allocator and not yet in a burst. */
   GArray *packets;
   guint next, count;
   guint segments; /* In the last message: a guess at the next. */
@@ -128,7 +128,7 @@ static void settle_message(UdpRx *udp, guint index) {
 }
 
 static void hand_out(UdpRx *udp, DqBurst *burst) {
-  dq_arena_attach(udp->context->arena, burst);
+  dq_burst_allocator_attach(udp->context->allocator, burst);
   for (guint message = VECTOR, ends = 0; udp->next < udp->count && !dq_burst_is_full(burst);) {
     DqPacket packet = g_array_index(udp->packets, DqPacket, udp->next++);
     if (packet.ends != message)
@@ -145,7 +145,7 @@ static DqStatus copy_released(UdpRx *udp, DqBurst *burst, GError **error) {
   while (dq_hold_queue_has_released(held) && !dq_burst_is_full(burst)) {
     DqEnds ends;
     const DqPacket packet = *dq_hold_queue_peek(held, &ends);
-    const DqStatus status = dq_arena_copy(udp->context->arena, burst, packet, error);
+    const DqStatus status = dq_burst_allocator_copy(udp->context->allocator, burst, packet, error);
     if (status != DQ_OK)
       return status;
     burst->packets[burst->count - 1].ends = dq_burst_add_ends(burst, &ends);
@@ -168,20 +168,20 @@ static int read_socket(UdpRx *udp, guint8 *at, guint wanted, gboolean *is_draine
 }
 
 static void settle(UdpRx *udp, guint8 *start, guint received) {
-  DqArena *arena = udp->context->arena;
+  DqBurstAllocator *allocator = udp->context->allocator;
   guint8 *slots_end = start + received * SLOT;
   udp->next = udp->count = 0;
   udp->end = start;
   udp->spare = slots_end;
-  udp->limit = start + dq_arena_room(arena);
+  udp->limit = start + dq_burst_allocator_room(allocator);
   for (guint i = 0; i < received; i++)
     settle_message(udp, i);
-  dq_arena_commit(arena, (udp->spare == slots_end ? udp->end : udp->spare) - start);
+  dq_burst_allocator_commit(allocator, (udp->spare == slots_end ? udp->end : udp->spare) - start);
 }
 
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   UdpRx *udp = (UdpRx *)rx;
-  DqArena *arena = udp->context->arena;
+  DqBurstAllocator *allocator = udp->context->allocator;
   if (udp->next < udp->count) {
     hand_out(udp, burst);
     return DQ_OK;
@@ -190,11 +190,11 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
     return copy_released(udp, burst, error);
   const gsize spare = udp->context->flows->has_tunnels ? VECTOR * SLOT : 0;
   guint8 *at;
-  DqStatus status = dq_arena_reserve(arena, burst, SLOT + spare, &at, error);
+  DqStatus status = dq_burst_allocator_reserve(allocator, burst, SLOT + spare, &at, error);
   if (status != DQ_OK)
     return status;
   guint wanted = (burst->capacity - burst->count - 1) / udp->segments + 1;
-  wanted = MIN(MIN(wanted, VECTOR), (dq_arena_room(arena) - spare) / SLOT);
+  wanted = MIN(MIN(wanted, VECTOR), (dq_burst_allocator_room(allocator) - spare) / SLOT);
 
   gboolean is_drained = TRUE;
   int received = read_socket(udp, at, wanted, &is_drained);
@@ -238,7 +238,7 @@ DqRx *dq_udp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
   UdpRx *udp = g_new0(UdpRx, 1);
   udp->rx = (DqRx){.receive = receive,
                    .close = close_rx,
-                   .due = DQ_NEVER,
+                   .deadline = DQ_NEVER,
                    .overflows = overflows,
                    .overflow_counter = DQ_RX_DROPPED_KERNEL,
                    .review = review,

@@ -10,25 +10,25 @@ typedef struct {
   DqTx tx;
   DqTx *socket;
   DqReport *report;
-  DqEnvelope envelope;
+  DqHeaderTemplate header_template;
   GByteArray *bytes;
 } Tunnel;
 
 static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                              GError **error) {
   Tunnel *tunnel = (Tunnel *)tx;
-  const DqEnvelope *envelope = &tunnel->envelope;
-  const guint skip = envelope->outer_udp + UDP_HEADER, added = envelope->size - skip;
-  const gsize stride = DQ_MAX_ENVELOPE + G_MAXUINT16;
+  const DqHeaderTemplate *header_template = &tunnel->header_template;
+  const guint skip = header_template->outer_udp + UDP_HEADER, added = header_template->size - skip;
+  const gsize stride = DQ_MAX_HEADERS + G_MAXUINT16;
   g_autoptr(DqBurst) wrapped = dq_burst_new(MIN(count, BATCH));
   g_byte_array_set_size(tunnel->bytes, BATCH * stride);
   guint8 *next = tunnel->bytes->data;
   for (const DqPacket *packet = burst->packets + first; !dq_burst_is_full(wrapped); packet++) {
     /* One that is too long stays so, and is never read. */
     guint size = MIN(packet->length, G_MAXUINT16);
-    dq_envelope_write(envelope, next, packet->data, size);
+    dq_header_template_write(header_template, next, packet->data, size);
     dq_burst_add(wrapped, (DqPacket){next + skip, .length = added + size});
-    next = mempcpy(next + envelope->size, packet->data, size);
+    next = mempcpy(next + header_template->size, packet->data, size);
   }
   guint64 *counters = tunnel->report->unpublished, before = counters[DQ_TX_PACKETS];
   DqStatus status = tunnel->socket->send(tunnel->socket, wrapped, 0, wrapped->count, taken, error);
@@ -46,7 +46,7 @@ static void close_tunnel(DqTx *tx) {
 DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport *report,
                             GError **error) {
   Tunnel *tunnel = g_new(Tunnel, 1);
-  DqEnvelopePlan plan;
+  DqHeaderTemplatePlan plan;
   *tunnel = (Tunnel){{send_packets, close_tunnel, socket->fd, socket->events, DQ_NEVER},
                      socket,
                      report,
@@ -56,6 +56,6 @@ DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport
     close_tunnel(&tunnel->tx);
     return NULL;
   }
-  dq_envelope_init(&tunnel->envelope, &plan);
+  dq_header_template_init(&tunnel->header_template, &plan);
   return &tunnel->tx;
 }

@@ -9,70 +9,74 @@
 #define LINGER (600 * DQ_MILLISECOND)
 #define MOST_GRANTS 64
 
-static void listen_again(DqTalk *self) {
-  const gsize offset = self->receives++ % DQ_INBOX_NOTES * DQ_NOTE_SIZE;
-  dq_channel_receive(self->channel, self->inbox, self->inbox->region->data + offset, DQ_NOTE_SIZE);
+static void listen_again(DqControlChannel *self) {
+  const gsize offset = self->receives++ % DQ_CONTROL_RECEIVES * DQ_CONTROL_MESSAGE_SIZE;
+  dq_connection_receive(self->connection, self->receive_mr, self->receive_mr->region->data + offset,
+                        DQ_CONTROL_MESSAGE_SIZE);
 }
 
-static gboolean make_box(DqTalk *self, gsize notes, DqKey **key, GError **error) {
-  return dq_keyring_make(&self->channel->keyring, DQ_HOST_MEMORY, notes * DQ_NOTE_SIZE,
-                         DQ_ACCESS_NONE, NULL, key, error) == DQ_OK;
+static gboolean make_box(DqControlChannel *self, gsize notes, DqMr **key, GError **error) {
+  return dq_mr_cache_make(&self->connection->mr_cache, DQ_HOST_MEMORY,
+                          notes * DQ_CONTROL_MESSAGE_SIZE, DQ_ACCESS_NONE, NULL, key,
+                          error) == DQ_OK;
 }
 
-gboolean dq_talk_open(DqTalk *self, DqChannel *channel, gboolean listens, GError **error) {
-  dq_talk_clear(self);
-  *self = (DqTalk){channel, .in = g_byte_array_new(), g_byte_array_new()};
-  if (channel->sends)
-    channel->credits = 0;
-  if (!make_box(self, DQ_OUTBOX_NOTES, &self->outbox, error) ||
-      (listens && !make_box(self, DQ_INBOX_NOTES, &self->inbox, error)))
+gboolean dq_control_channel_open(DqControlChannel *self, DqConnection *connection, gboolean listens,
+                                 GError **error) {
+  dq_control_channel_clear(self);
+  *self = (DqControlChannel){connection, .in = g_byte_array_new(), g_byte_array_new()};
+  if (connection->sends)
+    connection->credits = 0;
+  if (!make_box(self, DQ_CONTROL_SENDS, &self->send_mr, error) ||
+      (listens && !make_box(self, DQ_CONTROL_RECEIVES, &self->receive_mr, error)))
     return FALSE;
-  while (listens && self->receives < DQ_INBOX_NOTES)
+  while (listens && self->receives < DQ_CONTROL_RECEIVES)
     listen_again(self);
   return TRUE;
 }
 
-void dq_talk_clear(DqTalk *self) {
+void dq_control_channel_clear(DqControlChannel *self) {
   g_clear_pointer(&self->in, g_byte_array_unref);
   g_clear_pointer(&self->out, g_byte_array_unref);
-  *self = (DqTalk){0};
+  *self = (DqControlChannel){0};
 }
 
-void dq_talk_object(DqTalk *self, const char *what) {
-  dq_channel_break(self->channel, "it broke the protocol with %s", what);
+void dq_control_channel_reject(DqControlChannel *self, const char *what) {
+  dq_connection_break(self->connection, "it broke the protocol with %s", what);
 }
 
-guint8 *dq_talk_feed(DqTalk *self, gsize size) {
+guint8 *dq_control_channel_feed(DqControlChannel *self, gsize size) {
   if (self->in_done)
     g_byte_array_remove_range(self->in, 0, self->in_done);
   self->in_done = 0;
   return g_byte_array_set_size(self->in, self->in->len + size)->data + self->in->len - size;
 }
 
-void dq_talk_hear(DqTalk *self) {
-  const DqCompletion *received = &self->channel->received;
-  const guint8 *note = self->inbox->region->data + self->heard++ % DQ_INBOX_NOTES * DQ_NOTE_SIZE;
+void dq_control_channel_receive(DqControlChannel *self) {
+  const DqCompletion *received = &self->connection->received;
+  const guint8 *note = self->receive_mr->region->data +
+                       self->received_count++ % DQ_CONTROL_RECEIVES * DQ_CONTROL_MESSAGE_SIZE;
   if (!received->has_immediate && received->length)
-    memcpy(dq_talk_feed(self, received->length), note, received->length);
+    memcpy(dq_control_channel_feed(self, received->length), note, received->length);
   listen_again(self);
 }
 
-gboolean dq_talk_next(DqTalk *self, DqRecord *record) {
+gboolean dq_control_channel_next(DqControlChannel *self, DqControlRecord *record) {
   const char *problem = NULL;
-  *record = (DqRecord){0};
-  if (self->channel->broken || self->in_done == self->in->len)
+  *record = (DqControlRecord){0};
+  if (self->connection->broken || self->in_done == self->in->len)
     return FALSE;
-  const DqStatus status = dq_record_read(self->in->data + self->in_done,
-                                         self->in->len - self->in_done, record, &problem);
-  if (status == DQ_OK && record->type != DQ_RECORD_ERROR) {
+  const DqStatus status = dq_control_record_read(self->in->data + self->in_done,
+                                                 self->in->len - self->in_done, record, &problem);
+  if (status == DQ_OK && record->type != DQ_CONTROL_RECORD_ERROR) {
     self->in_done += record->length;
     return TRUE;
   }
   if (status == DQ_OK)
-    dq_channel_break(self->channel, "it says \"%s\"", record->text);
+    dq_connection_break(self->connection, "it says \"%s\"", record->text);
   else if (status == DQ_FAILED)
-    dq_talk_object(self, problem);
-  dq_record_clear(record);
+    dq_control_channel_reject(self, problem);
+  dq_control_record_clear(record);
   return FALSE;
 }
 
@@ -87,37 +91,38 @@ static gboolean is_block(const DqExtent *extent) {
          extent->address + extent->size > extent->address;
 }
 
-void dq_talk_hear_receiver(DqTalk *self, guint64 announced, GArray *grants) {
-  dq_talk_hear(self);
-  for (DqRecord record; dq_talk_next(self, &record); dq_record_clear(&record)) {
-    if (record.type == DQ_RECORD_STATE && follows(&record.state, &self->state, announced))
+void dq_control_channel_receive_state(DqControlChannel *self, guint64 announced, GArray *grants) {
+  dq_control_channel_receive(self);
+  for (DqControlRecord record; dq_control_channel_next(self, &record);
+       dq_control_record_clear(&record)) {
+    if (record.type == DQ_CONTROL_RECORD_STATE && follows(&record.state, &self->state, announced))
       self->state = record.state;
-    else if (record.type == DQ_RECORD_GRANT && is_block(&record.extent) &&
+    else if (record.type == DQ_CONTROL_RECORD_GRANT && is_block(&record.extent) &&
              grants->len < MOST_GRANTS)
       g_array_append_val(grants, record.extent);
     else
-      dq_talk_object(self, "a record that does not follow from those before");
+      dq_control_channel_reject(self, "a record that does not follow from those before");
   }
-  self->channel->credits = self->state.credits;
+  self->connection->credits = self->state.credits;
 }
 
-gsize dq_talk_say(DqTalk *self, const DqRecord *record) {
+gsize dq_control_channel_send(DqControlChannel *self, const DqControlRecord *record) {
   const gsize before = self->out->len;
-  dq_record_write(record, self->out);
+  dq_control_record_write(record, self->out);
   return self->out->len - before;
 }
 
-gboolean dq_talk_flush(DqTalk *self) {
+gboolean dq_control_channel_flush(DqControlChannel *self) {
   while (self->out_done < self->out->len) {
-    const guint slot = self->said % DQ_OUTBOX_NOTES;
-    if (self->sent_by[slot] > self->channel->completed)
+    const guint slot = self->sent_count % DQ_CONTROL_SENDS;
+    if (self->sent_by[slot] > self->connection->completed)
       return FALSE;
-    const gsize length = MIN(self->out->len - self->out_done, DQ_NOTE_SIZE);
-    const guint8 *note = memcpy(self->outbox->region->data + slot * DQ_NOTE_SIZE,
+    const gsize length = MIN(self->out->len - self->out_done, DQ_CONTROL_MESSAGE_SIZE);
+    const guint8 *note = memcpy(self->send_mr->region->data + slot * DQ_CONTROL_MESSAGE_SIZE,
                                 self->out->data + self->out_done, length);
     self->sent_by[slot] =
-        dq_channel_queue(self->channel, (DqWork){DQ_OP_SEND, length, note, self->outbox});
-    self->said++;
+        dq_connection_queue(self->connection, (DqWork){DQ_OP_SEND, length, note, self->send_mr});
+    self->sent_count++;
     self->out_done += length;
   }
   g_byte_array_set_size(self->out, 0);
@@ -125,13 +130,14 @@ gboolean dq_talk_flush(DqTalk *self) {
   return TRUE;
 }
 
-void dq_talk_linger(DqTalk *self) {
-  DqChannel *channel = self->channel;
+void dq_control_channel_linger(DqControlChannel *self) {
+  DqConnection *connection = self->connection;
   const gint64 deadline = dq_now() + LINGER;
-  while (channel->up && !(dq_talk_flush(self) && channel->completed == channel->queued) &&
+  while (connection->up &&
+         !(dq_control_channel_flush(self) && connection->completed == connection->queued) &&
          dq_now() < deadline) {
-    dq_channel_post(channel);
-    if (dq_channel_next(channel, TRUE, NULL) == DQ_CHANNEL_IDLE)
-      dq_waker_wait(NULL, channel->fd, POLLIN, deadline);
+    dq_connection_post(connection);
+    if (dq_connection_next(connection, TRUE, NULL) == DQ_CONNECTION_IDLE)
+      dq_waker_wait(NULL, connection->fd, POLLIN, deadline);
   }
 }

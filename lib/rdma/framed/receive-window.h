@@ -7,45 +7,46 @@
 #include "rdma/ring.h"
 
 typedef struct {
-  DqCargo cargo;
+  DqRdmaBuffer buffer;
   DqExtent source; /* Where it is to be read. In mode=post, @key is its page. */
   gsize record_length;
-  /* The landing's own. */
-  DqKey *key;
+  /* The receive window's own. */
+  DqMr *key;
   gsize arrived;
   guint64 last_work;
-} DqArrival;
+} DqPendingReceive;
 
 /* Each buffer is announced, placed, landed and taken, in order. */
 typedef struct {
-  DqChannel *channel;
-  DqTalk *talk;
+  DqConnection *connection;
+  DqControlChannel *control;
   DqMode mode; /* 0 while there is no connection. */
   DqBlocks blocks;
-  DqArrival arrivals[DQ_WINDOW];
+  DqPendingReceive arrivals[DQ_WINDOW];
   guint64 announced, placed, landed, taken;
   gboolean is_starved;
 
   /* mode=post */
   DqRing ring;
-  DqKey *pages;
+  DqMr *pages;
   DqStream *stream;
-} DqLanding;
+} DqReceiveWindow;
 
-static inline DqArrival *dq_landing_at(DqLanding *landing, guint64 number) {
-  return &landing->arrivals[number % DQ_WINDOW];
+static inline DqPendingReceive *dq_receive_window_at(DqReceiveWindow *window, guint64 number) {
+  return &window->arrivals[number % DQ_WINDOW];
 }
 
 /* A failure of these with DQ_ERROR_SETTINGS is one to tell the peer. */
 
-/* The connection is up, and its talk open. */
-gboolean dq_landing_begin(DqLanding *landing, GError **error);
+/* The connection is up, and its control channel open. */
+gboolean dq_receive_window_begin(DqReceiveWindow *window, GError **error);
 /* Takes the buffer of @record. */
-gboolean dq_landing_announce(DqLanding *landing, DqRecord *record, GError **error);
+gboolean dq_receive_window_announce(DqReceiveWindow *window, DqControlRecord *record,
+                                    GError **error);
 /* Takes the channel's last receive. */
-gboolean dq_landing_receive(DqLanding *landing, GError **error);
+gboolean dq_receive_window_receive(DqReceiveWindow *window, GError **error);
 /* Grants blocks, and places and lands what can be. */
-gboolean dq_landing_advance(DqLanding *landing, GError **error);
+gboolean dq_receive_window_advance(DqReceiveWindow *window, GError **error);
 /* The pair is closed. Returns how many buffers had not landed. Those that had can still be taken.
  */
-guint64 dq_landing_end(DqLanding *landing);
+guint64 dq_receive_window_end(DqReceiveWindow *window);

@@ -19,75 +19,75 @@ static gsize mask_words(guint64 slots) {
   return (slots + 63) / 64;
 }
 
-static gsize body_size(const DqRecord *record) {
-  const DqCargo *cargo = &record->cargo;
+static gsize body_size(const DqControlRecord *record) {
+  const DqRdmaBuffer *buffer = &record->buffer;
   switch (record->type) {
-  case DQ_RECORD_BUFFER:
-    return BUFFER_SIZE + (cargo->caps ? strlen(cargo->caps) : 0) +
-           (cargo->has_packets ? BURST_SIZE + (gsize)cargo->burst->count * PACKET_SIZE
-            : cargo->frame     ? FRAME_SIZE + mask_words(cargo->frame->slots) * 8
-                               : 0);
-  case DQ_RECORD_GRANT: return GRANT_SIZE;
-  case DQ_RECORD_STATE: return STATE_SIZE;
-  case DQ_RECORD_ERROR: return MIN(strlen(record->text), MAX_TEXT);
+  case DQ_CONTROL_RECORD_BUFFER:
+    return BUFFER_SIZE + (buffer->caps ? strlen(buffer->caps) : 0) +
+           (buffer->has_packets ? BURST_SIZE + (gsize)buffer->burst->count * PACKET_SIZE
+            : buffer->frame     ? FRAME_SIZE + mask_words(buffer->frame->slots) * 8
+                                : 0);
+  case DQ_CONTROL_RECORD_GRANT: return GRANT_SIZE;
+  case DQ_CONTROL_RECORD_STATE: return STATE_SIZE;
+  case DQ_CONTROL_RECORD_ERROR: return MIN(strlen(record->text), MAX_TEXT);
   default: return END_SIZE;
   }
 }
 
-static void write_buffer(const DqRecord *record, guint8 *at) {
-  const DqCargo *cargo = &record->cargo;
-  const guint64 words[] = {cargo->size,           cargo->pts,    cargo->dts,
-                           cargo->duration,       cargo->offset, cargo->offset_end,
+static void write_buffer(const DqControlRecord *record, guint8 *at) {
+  const DqRdmaBuffer *buffer = &record->buffer;
+  const guint64 words[] = {buffer->size,          buffer->pts,    buffer->dts,
+                           buffer->duration,      buffer->offset, buffer->offset_end,
                            record->extent.address};
-  const gsize caps = cargo->caps ? strlen(cargo->caps) : 0;
+  const gsize caps = buffer->caps ? strlen(buffer->caps) : 0;
   for (guint i = 0; i < G_N_ELEMENTS(words); i++)
     dq_put(&at, 8, words[i]);
   dq_put(&at, 4, record->extent.key);
-  dq_put(&at, 4, cargo->flags);
+  dq_put(&at, 4, buffer->flags);
   dq_put(&at, 4, caps);
   if (caps)
-    at = mempcpy(at, cargo->caps, caps);
-  if (cargo->has_packets) {
-    dq_put(&at, 4, cargo->burst->count);
-    for (guint i = 0; i < cargo->burst->count; i++) {
-      const DqPacket *packet = &cargo->burst->packets[i];
+    at = mempcpy(at, buffer->caps, caps);
+  if (buffer->has_packets) {
+    dq_put(&at, 4, buffer->burst->count);
+    for (guint i = 0; i < buffer->burst->count; i++) {
+      const DqPacket *packet = &buffer->burst->packets[i];
       dq_put(&at, 8, packet->time);
       dq_put(&at, 4, packet->length);
       dq_put(&at, 2, packet->header_length);
       dq_put(&at, 2, packet->flow);
     }
-  } else if (cargo->frame) {
-    dq_put(&at, 8, cargo->frame->index);
-    dq_put(&at, 8, cargo->frame->time);
-    dq_put(&at, 4, cargo->frame->slots);
-    for (gsize i = 0; i < mask_words(cargo->frame->slots); i++)
-      dq_put(&at, 8, cargo->frame->mask[i]);
+  } else if (buffer->frame) {
+    dq_put(&at, 8, buffer->frame->index);
+    dq_put(&at, 8, buffer->frame->time);
+    dq_put(&at, 4, buffer->frame->slots);
+    for (gsize i = 0; i < mask_words(buffer->frame->slots); i++)
+      dq_put(&at, 8, buffer->frame->mask[i]);
   }
 }
 
-void dq_record_write(const DqRecord *record, GByteArray *out) {
-  const DqCargo *cargo = &record->cargo;
+void dq_control_record_write(const DqControlRecord *record, GByteArray *out) {
+  const DqRdmaBuffer *buffer = &record->buffer;
   const gsize size = body_size(record), start = out->len;
-  g_byte_array_set_size(out, start + DQ_RECORD_HEAD + size);
+  g_byte_array_set_size(out, start + DQ_CONTROL_RECORD_HEAD + size);
   guint8 *at = out->data + start;
   dq_put(&at, 1, record->type);
-  dq_put(&at, 1, cargo->has_packets ? BURST : cargo->frame ? FRAME : BYTES);
+  dq_put(&at, 1, buffer->has_packets ? BURST : buffer->frame ? FRAME : BYTES);
   dq_put(&at, 2,
-         (cargo->discont ? DISCONT : 0) |
-             (cargo->has_packets && cargo->burst->hardware_time ? HARDWARE_TIME : 0));
+         (buffer->discont ? DISCONT : 0) |
+             (buffer->has_packets && buffer->burst->hardware_time ? HARDWARE_TIME : 0));
   dq_put(&at, 4, size);
-  if (record->type == DQ_RECORD_BUFFER) {
+  if (record->type == DQ_CONTROL_RECORD_BUFFER) {
     write_buffer(record, at);
-  } else if (record->type == DQ_RECORD_GRANT) {
+  } else if (record->type == DQ_CONTROL_RECORD_GRANT) {
     dq_put(&at, 8, record->extent.address);
     dq_put(&at, 8, record->extent.size);
     dq_put(&at, 4, record->extent.key);
-  } else if (record->type == DQ_RECORD_STATE) {
+  } else if (record->type == DQ_CONTROL_RECORD_STATE) {
     dq_put(&at, 8, record->state.credits);
     dq_put(&at, 8, record->state.landed);
     dq_put(&at, 8, record->state.taken);
     dq_put(&at, 1, record->state.ended);
-  } else if (record->type == DQ_RECORD_END) {
+  } else if (record->type == DQ_CONTROL_RECORD_END) {
     dq_put(&at, 8, record->count);
   } else if (size) {
     memcpy(at, record->text, size);
@@ -101,13 +101,13 @@ static gboolean is_time(guint64 time) {
   return time <= G_MAXINT64 / 2;
 }
 
-static const char *read_frame(DqCargo *cargo, const guint8 *at, gsize size) {
+static const char *read_frame(DqRdmaBuffer *buffer, const guint8 *at, gsize size) {
   if (size < FRAME_SIZE)
     return "a frame without its description";
   const guint64 index = dq_get(&at, 8), time = dq_get(&at, 8), slots = dq_get(&at, 4);
-  if (slots == 0 || slots > cargo->size || size != FRAME_SIZE + mask_words(slots) * 8)
+  if (slots == 0 || slots > buffer->size || size != FRAME_SIZE + mask_words(slots) * 8)
     return "a mask that does not fit its frame";
-  DqFrameInfo *info = cargo->frame = dq_frame_info_new(slots);
+  DqFrameInfo *info = buffer->frame = dq_frame_info_new(slots);
   info->index = index;
   info->time = (gint64)time;
   for (gsize i = 0; i < mask_words(slots); i++) {
@@ -117,43 +117,43 @@ static const char *read_frame(DqCargo *cargo, const guint8 *at, gsize size) {
   return is_time(time) ? NULL : "a time out of range";
 }
 
-static const char *read_burst(DqCargo *cargo, const guint8 *at, gsize size) {
+static const char *read_burst(DqRdmaBuffer *buffer, const guint8 *at, gsize size) {
   const guint64 count = size < BURST_SIZE ? 0 : dq_get(&at, 4);
   if (count == 0 || count > DQ_MAX_BURST || size != BURST_SIZE + count * PACKET_SIZE)
     return "a burst with a wrong number of packets";
-  cargo->burst = dq_burst_new(count);
-  cargo->has_packets = TRUE;
-  while (!dq_burst_is_full(cargo->burst)) {
+  buffer->burst = dq_burst_new(count);
+  buffer->has_packets = TRUE;
+  while (!dq_burst_is_full(buffer->burst)) {
     DqPacket packet = {.time = (gint64)dq_get(&at, 8)};
     packet.length = dq_get(&at, 4);
     packet.header_length = dq_get(&at, 2);
     packet.flow = dq_get(&at, 2);
     if (!is_time(packet.time))
       return "a time out of range";
-    dq_burst_add(cargo->burst, packet);
+    dq_burst_add(buffer->burst, packet);
   }
-  return cargo->burst->bytes == cargo->size ? NULL : "packets that do not add up to their burst";
+  return buffer->burst->bytes == buffer->size ? NULL : "packets that do not add up to their burst";
 }
 
-static const char *read_buffer(DqRecord *record, guint kind, const guint8 *at, gsize size) {
-  DqCargo *cargo = &record->cargo;
-  guint64 *const words[] = {&record->extent.size,   &cargo->pts,    &cargo->dts,
-                            &cargo->duration,       &cargo->offset, &cargo->offset_end,
+static const char *read_buffer(DqControlRecord *record, guint kind, const guint8 *at, gsize size) {
+  DqRdmaBuffer *buffer = &record->buffer;
+  guint64 *const words[] = {&record->extent.size,   &buffer->pts,    &buffer->dts,
+                            &buffer->duration,      &buffer->offset, &buffer->offset_end,
                             &record->extent.address};
   if (size < BUFFER_SIZE)
     return "a buffer without its description";
   for (guint i = 0; i < G_N_ELEMENTS(words); i++)
     *words[i] = dq_get(&at, 8);
-  cargo->size = record->extent.size;
+  buffer->size = record->extent.size;
   record->extent.key = dq_get(&at, 4);
-  cargo->flags = dq_get(&at, 4);
+  buffer->flags = dq_get(&at, 4);
   const gsize caps = dq_get(&at, 4);
   size -= BUFFER_SIZE;
   if (caps > MIN(size, DQ_MAX_CAPS) || !g_utf8_validate_len((const char *)at, caps, NULL))
     return "caps that are too long, or no text";
-  cargo->caps = caps ? g_ref_string_new_len((const char *)at, (gssize)caps) : NULL;
-  return kind == FRAME                   ? read_frame(cargo, at + caps, size - caps)
-         : kind == BURST                 ? read_burst(cargo, at + caps, size - caps)
+  buffer->caps = caps ? g_ref_string_new_len((const char *)at, (gssize)caps) : NULL;
+  return kind == FRAME                   ? read_frame(buffer, at + caps, size - caps)
+         : kind == BURST                 ? read_burst(buffer, at + caps, size - caps)
          : kind == BYTES && size == caps ? NULL
                                          : "a buffer of an unknown kind";
 }
@@ -166,21 +166,21 @@ static char *read_text(const guint8 *at, gsize size) {
   return text;
 }
 
-static const char *read_body(DqRecord *record, guint kind, const guint8 *at, gsize size) {
-  if (record->type == DQ_RECORD_BUFFER)
+static const char *read_body(DqControlRecord *record, guint kind, const guint8 *at, gsize size) {
+  if (record->type == DQ_CONTROL_RECORD_BUFFER)
     return read_buffer(record, kind, at, size);
-  if (record->type == DQ_RECORD_ERROR) {
+  if (record->type == DQ_CONTROL_RECORD_ERROR) {
     record->text = read_text(at, size);
-  } else if (record->type == DQ_RECORD_GRANT && size == GRANT_SIZE) {
+  } else if (record->type == DQ_CONTROL_RECORD_GRANT && size == GRANT_SIZE) {
     record->extent.address = dq_get(&at, 8);
     record->extent.size = dq_get(&at, 8);
     record->extent.key = dq_get(&at, 4);
-  } else if (record->type == DQ_RECORD_STATE && size == STATE_SIZE) {
+  } else if (record->type == DQ_CONTROL_RECORD_STATE && size == STATE_SIZE) {
     record->state.credits = dq_get(&at, 8);
     record->state.landed = dq_get(&at, 8);
     record->state.taken = dq_get(&at, 8);
     record->state.ended = dq_get(&at, 1) != 0;
-  } else if (record->type == DQ_RECORD_END && size == END_SIZE) {
+  } else if (record->type == DQ_CONTROL_RECORD_END && size == END_SIZE) {
     record->count = dq_get(&at, 8);
   } else {
     return "a record of an unknown type or a wrong length";
@@ -188,25 +188,26 @@ static const char *read_body(DqRecord *record, guint kind, const guint8 *at, gsi
   return NULL;
 }
 
-DqStatus dq_record_read(const guint8 *at, gsize size, DqRecord *record, const char **problem) {
-  *record = (DqRecord){.cargo = DQ_CARGO_INIT};
-  if (size < DQ_RECORD_HEAD)
+DqStatus dq_control_record_read(const guint8 *at, gsize size, DqControlRecord *record,
+                                const char **problem) {
+  *record = (DqControlRecord){.buffer = DQ_RDMA_BUFFER_INIT};
+  if (size < DQ_CONTROL_RECORD_HEAD)
     return DQ_AGAIN;
   record->type = dq_get(&at, 1);
   const guint kind = dq_get(&at, 1), flags = dq_get(&at, 2);
   const gsize body = dq_get(&at, 4);
-  record->length = DQ_RECORD_HEAD + body;
+  record->length = DQ_CONTROL_RECORD_HEAD + body;
   if (record->length <= DQ_MAX_RECORD && record->length > size)
     return DQ_AGAIN;
   *problem = record->length > DQ_MAX_RECORD ? "a record that is too long"
                                             : read_body(record, kind, at, body);
-  record->cargo.discont = (flags & DISCONT) != 0;
-  if (record->cargo.burst)
-    record->cargo.burst->hardware_time = (flags & HARDWARE_TIME) != 0;
+  record->buffer.discont = (flags & DISCONT) != 0;
+  if (record->buffer.burst)
+    record->buffer.burst->hardware_time = (flags & HARDWARE_TIME) != 0;
   return *problem ? DQ_FAILED : DQ_OK;
 }
 
-void dq_record_clear(DqRecord *record) {
-  dq_cargo_clear(&record->cargo);
+void dq_control_record_clear(DqControlRecord *record) {
+  dq_rdma_buffer_clear(&record->buffer);
   g_clear_pointer(&record->text, g_free);
 }

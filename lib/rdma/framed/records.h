@@ -10,16 +10,16 @@
 #define DQ_WINDOW_BYTES (16 * DQ_MIB)
 #define DQ_MAX_RECORD (40 * DQ_MIB)
 #define DQ_MAX_CAPS 65536
-#define DQ_RECORD_HEAD 8
+#define DQ_CONTROL_RECORD_HEAD 8
 
 /* These numbers are on the wire. */
 typedef enum {
-  DQ_RECORD_BUFFER = 1,
-  DQ_RECORD_END,
-  DQ_RECORD_GRANT,
-  DQ_RECORD_STATE,
-  DQ_RECORD_ERROR,
-} DqRecordType;
+  DQ_CONTROL_RECORD_BUFFER = 1,
+  DQ_CONTROL_RECORD_END,
+  DQ_CONTROL_RECORD_GRANT,
+  DQ_CONTROL_RECORD_STATE,
+  DQ_CONTROL_RECORD_ERROR,
+} DqControlRecordType;
 
 /* Memory at the other end. */
 typedef struct {
@@ -34,20 +34,21 @@ typedef struct {
 } DqState;
 
 typedef struct {
-  DqRecordType type;
-  gsize length;    /* On the wire. Only set by reading. */
-  DqCargo cargo;   /* BUFFER. Its packets have no addresses. */
-  DqExtent extent; /* GRANT, and BUFFER in mode=read. */
+  DqControlRecordType type;
+  gsize length;        /* On the wire. Only set by reading. */
+  DqRdmaBuffer buffer; /* BUFFER. Its packets have no addresses. */
+  DqExtent extent;     /* GRANT, and BUFFER in mode=read. */
   DqState state;
   guint64 count; /* END: of all buffers. */
   char *text;    /* ERROR: a clause. */
-} DqRecord;
+} DqControlRecord;
 
 /* Takes nothing from @record. */
-void dq_record_write(const DqRecord *record, GByteArray *out);
+void dq_control_record_write(const DqControlRecord *record, GByteArray *out);
 
 /* DQ_AGAIN: the @size bytes hold no whole record. DQ_FAILED: @problem is a static clause. Clear
  * @record in any case. */
-DqStatus dq_record_read(const guint8 *bytes, gsize size, DqRecord *record, const char **problem);
-void dq_record_clear(DqRecord *record);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqRecord, dq_record_clear)
+DqStatus dq_control_record_read(const guint8 *bytes, gsize size, DqControlRecord *record,
+                                const char **problem);
+void dq_control_record_clear(DqControlRecord *record);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqControlRecord, dq_control_record_clear)

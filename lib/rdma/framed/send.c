@@ -11,12 +11,12 @@
 #define LEAST_PACKET 4096
 
 typedef struct {
-  DqSendWire wire;
-  DqChannel *channel;
+  DqSendProtocol wire;
+  DqConnection *connection;
   DqMode mode;
-  DqTalk talk;
+  DqControlChannel control;
   char *caps; /* That the peer has. */
-  gboolean has_said_end;
+  gboolean has_sent_end;
 
   GArray *grants;
   gsize used;         /* Of the first grant, in mode=write. */
@@ -26,59 +26,61 @@ typedef struct {
   guint64 said_bytes[DQ_WINDOW + 1]; /* Of all records before each buffer. */
 } Framed;
 
-static gboolean open_wire(DqSendWire *wire, GError **error) {
+static gboolean open_protocol(DqSendProtocol *wire, GError **error) {
   Framed *self = (Framed *)wire;
   g_clear_pointer(&self->caps, g_ref_string_release);
   g_array_set_size(self->grants, 0);
   self->used = self->first_slot = self->announced = self->said_bytes[0] = 0;
-  self->has_said_end = FALSE;
-  return dq_talk_open(&self->talk, self->channel, TRUE, error);
+  self->has_sent_end = FALSE;
+  return dq_control_channel_open(&self->control, self->connection, TRUE, error);
 }
 
 /* In mode=send records use blocks up too. */
 static void forget_used_grants(Framed *self) {
-  for (; self->grants->len && self->channel->asked >= self->first_slot + DQ_BLOCK_SLOTS;
+  for (; self->grants->len && self->connection->asked >= self->first_slot + DQ_BLOCK_SLOTS;
        self->first_slot += DQ_BLOCK_SLOTS)
     g_array_remove_index(self->grants, 0);
 }
 
-static void hear(DqSendWire *wire) {
+static void on_receive(DqSendProtocol *wire) {
   Framed *self = (Framed *)wire;
   if (self->mode == DQ_MODE_SEND)
     forget_used_grants(self);
-  dq_talk_hear_receiver(&self->talk, self->announced, self->grants);
+  dq_control_channel_receive_state(&self->control, self->announced, self->grants);
 }
 
-static gboolean check(DqSendWire *wire, const DqCargo *cargo, GError **error) {
-  return !cargo->caps || strlen(cargo->caps) <= DQ_MAX_CAPS ||
+static gboolean check(DqSendProtocol *wire, const DqRdmaBuffer *buffer, GError **error) {
+  return !buffer->caps || strlen(buffer->caps) <= DQ_MAX_CAPS ||
          dq_refuse(error, "The caps are %zu bytes long, and at most %d can cross. Shorten them.",
-                   strlen(cargo->caps), DQ_MAX_CAPS);
+                   strlen(buffer->caps), DQ_MAX_CAPS);
 }
 
 static guint64 *said_before(Framed *self, guint64 number) {
   return &self->said_bytes[number % G_N_ELEMENTS(self->said_bytes)];
 }
 
-static gboolean announce(DqSendWire *wire, DqLoad *load) {
+static gboolean announce(DqSendProtocol *wire, DqPendingSend *send) {
   Framed *self = (Framed *)wire;
-  const guint64 said = *said_before(self, self->announced), taken = self->talk.state.taken;
-  DqRecord record = {DQ_RECORD_BUFFER, .cargo = load->cargo};
-  if (self->announced - taken >= DQ_WINDOW || said - *said_before(self, taken) >= DQ_WINDOW_BYTES)
+  const guint64 sent_count = *said_before(self, self->announced), taken = self->control.state.taken;
+  DqControlRecord record = {DQ_CONTROL_RECORD_BUFFER, .buffer = send->buffer};
+  if (self->announced - taken >= DQ_WINDOW ||
+      sent_count - *said_before(self, taken) >= DQ_WINDOW_BYTES)
     return FALSE;
-  if (!load->cargo.caps || load->cargo.caps == self->caps) {
-    record.cargo.caps = NULL;
+  if (!send->buffer.caps || send->buffer.caps == self->caps) {
+    record.buffer.caps = NULL;
   } else {
     g_clear_pointer(&self->caps, g_ref_string_release);
-    self->caps = g_ref_string_acquire(load->cargo.caps);
+    self->caps = g_ref_string_acquire(send->buffer.caps);
   }
-  if (self->mode == DQ_MODE_READ && load->key)
-    record.extent = (DqExtent){dq_key_address(load->key, load->cargo.data), 0, load->key->remote};
-  *said_before(self, ++self->announced) = said + dq_talk_say(&self->talk, &record);
+  if (self->mode == DQ_MODE_READ && send->key)
+    record.extent = (DqExtent){dq_mr_address(send->key, send->buffer.data), 0, send->key->remote};
+  *said_before(self, ++self->announced) =
+      sent_count + dq_control_channel_send(&self->control, &record);
   return TRUE;
 }
 
-static gboolean flush(DqSendWire *wire) {
-  return dq_talk_flush(&((Framed *)wire)->talk);
+static gboolean flush(DqSendProtocol *wire) {
+  return dq_control_channel_flush(&((Framed *)wire)->control);
 }
 
 static const DqExtent *first_grant(Framed *self) {
@@ -86,30 +88,30 @@ static const DqExtent *first_grant(Framed *self) {
 }
 
 /* The receiver finds the same place by the same rule. */
-static gboolean place_write(Framed *self, DqLoad *load) {
-  const DqCargo *cargo = &load->cargo;
+static gboolean place_write(Framed *self, DqPendingSend *send) {
+  const DqRdmaBuffer *buffer = &send->buffer;
   const DqExtent *grant;
   while ((grant = first_grant(self)) &&
-         dq_shelf_offset(self->used, cargo->size) + cargo->size > grant->size) {
+         dq_allocator_offset(self->used, buffer->size) + buffer->size > grant->size) {
     g_array_remove_index(self->grants, 0);
     self->used = 0;
   }
   if (!grant)
     return FALSE;
-  const gsize offset = dq_shelf_offset(self->used, cargo->size);
-  DqWork work = {.data = cargo->data,
-                 .key = load->key,
+  const gsize offset = dq_allocator_offset(self->used, buffer->size);
+  DqWork work = {.data = buffer->data,
+                 .key = send->key,
                  .remote_address = grant->address + offset,
                  .remote_key = grant->key,
-                 .immediate = (guint32)load->number};
-  self->used = offset + cargo->size;
-  for (gsize i = 0, left = cargo->size; left > 0; i++) {
-    const gsize size = load->scattered ? cargo->burst->packets[i].length : left;
-    work.data = load->scattered ? cargo->burst->packets[i].data : work.data;
+                 .immediate = (guint32)send->number};
+  self->used = offset + buffer->size;
+  for (gsize i = 0, left = buffer->size; left > 0; i++) {
+    const gsize size = send->scattered ? buffer->burst->packets[i].length : left;
+    work.data = send->scattered ? buffer->burst->packets[i].data : work.data;
     left -= size;
     work.opcode = left ? DQ_OP_WRITE : DQ_OP_WRITE_IMMEDIATE;
-    load->last_work = dq_channel_queue_split(self->channel, work, size,
-                                             MIN(PIECE, self->channel->pair->max_message));
+    send->last_work = dq_connection_queue_split(self->connection, work, size,
+                                                MIN(PIECE, self->connection->qp->max_message));
     work.remote_address += size;
   }
   return TRUE;
@@ -117,73 +119,75 @@ static gboolean place_write(Framed *self, DqLoad *load) {
 
 /* Every message takes the next receive. To keep a buffer in one block, empty ones use up the rest
  * of the block before. */
-static gboolean place_send(Framed *self, DqLoad *load) {
-  DqChannel *channel = self->channel;
+static gboolean place_send(Framed *self, DqPendingSend *send) {
+  DqConnection *connection = self->connection;
   for (const DqExtent *grant; (grant = first_grant(self));) {
     const gsize slot = grant->size / DQ_BLOCK_SLOTS;
     const guint64 end = self->first_slot + DQ_BLOCK_SLOTS;
-    if (slot < DQ_NOTE_SIZE || slot > channel->pair->max_message) {
-      dq_channel_break(channel, "it wants messages of %zu bytes, which %s cannot send", slot,
-                       channel->pair->name);
+    if (slot < DQ_CONTROL_MESSAGE_SIZE || slot > connection->qp->max_message) {
+      dq_connection_break(connection, "it wants messages of %zu bytes, which %s cannot send", slot,
+                          connection->qp->name);
       return FALSE;
     }
-    if (channel->asked < end && load->cargo.size <= (end - channel->asked) * slot) {
-      load->last_work =
-          dq_channel_queue_split(channel,
-                                 (DqWork){DQ_OP_SEND_IMMEDIATE, 0, load->cargo.data, load->key,
-                                          .immediate = (guint32)load->number},
-                                 load->cargo.size, slot);
+    if (connection->asked < end && send->buffer.size <= (end - connection->asked) * slot) {
+      send->last_work =
+          dq_connection_queue_split(connection,
+                                    (DqWork){DQ_OP_SEND_IMMEDIATE, 0, send->buffer.data, send->key,
+                                             .immediate = (guint32)send->number},
+                                    send->buffer.size, slot);
       return TRUE;
     }
-    while (channel->asked < end)
-      dq_channel_queue(channel, (DqWork){DQ_OP_SEND_IMMEDIATE});
+    while (connection->asked < end)
+      dq_connection_queue(connection, (DqWork){DQ_OP_SEND_IMMEDIATE});
     forget_used_grants(self);
   }
   return FALSE;
 }
 
-static gboolean place(DqSendWire *wire, DqLoad *load) {
+static gboolean place(DqSendProtocol *wire, DqPendingSend *send) {
   Framed *self = (Framed *)wire;
-  load->last_work = self->channel->queued;
-  return load->cargo.size == 0 || self->mode == DQ_MODE_READ ||
-         (self->mode == DQ_MODE_WRITE ? place_write : place_send)(self, load);
+  send->last_work = self->connection->queued;
+  return send->buffer.size == 0 || self->mode == DQ_MODE_READ ||
+         (self->mode == DQ_MODE_WRITE ? place_write : place_send)(self, send);
 }
 
-static gboolean has_landed(DqSendWire *wire, const DqLoad *load) {
-  return load->number < ((Framed *)wire)->talk.state.landed;
+static gboolean has_landed(DqSendProtocol *wire, const DqPendingSend *send) {
+  return send->number < ((Framed *)wire)->control.state.landed;
 }
 
-static gboolean end(DqSendWire *wire) {
+static gboolean end(DqSendProtocol *wire) {
   Framed *self = (Framed *)wire;
-  if (!self->has_said_end)
-    dq_talk_say(&self->talk, &(DqRecord){DQ_RECORD_END, .count = self->announced});
-  self->has_said_end = TRUE;
-  dq_talk_flush(&self->talk);
-  return self->talk.state.ended;
+  if (!self->has_sent_end)
+    dq_control_channel_send(&self->control,
+                            &(DqControlRecord){DQ_CONTROL_RECORD_END, .count = self->announced});
+  self->has_sent_end = TRUE;
+  dq_control_channel_flush(&self->control);
+  return self->control.state.ended;
 }
 
-static guint64 taken(DqSendWire *wire) {
-  return ((Framed *)wire)->talk.state.taken;
+static guint64 taken(DqSendProtocol *wire) {
+  return ((Framed *)wire)->control.state.taken;
 }
 
-static void clear(DqSendWire *wire) {
+static void clear(DqSendProtocol *wire) {
   Framed *self = (Framed *)wire;
-  dq_talk_clear(&self->talk);
+  dq_control_channel_clear(&self->control);
   g_clear_pointer(&self->caps, g_ref_string_release);
   g_array_unref(self->grants);
 }
 
-DqSendWire *dq_framed_send_new(const DqRdmaSettings *settings, DqChannel *channel, DqReport *report,
-                               GError **error) {
+DqSendProtocol *dq_framed_send_new(const DqRdmaSettings *settings, DqConnection *connection,
+                                   DqReport *report, GError **error) {
   const gboolean reads = settings->mode == DQ_MODE_READ;
-  if (!dq_channel_init(channel, settings, TRUE, report, error))
+  if (!dq_connection_init(connection, settings, TRUE, report, error))
     return NULL;
   Framed *self = g_new(Framed, 1);
-  *self = (Framed){{place, open_wire, hear, check, announce, flush, reads ? has_landed : NULL, end,
-                    taken, clear, reads ? DQ_ACCESS_READ : DQ_ACCESS_NONE,
-                    settings->mode == DQ_MODE_WRITE ? LEAST_PACKET : G_MAXSIZE},
-                   channel,
-                   settings->mode,
-                   .grants = g_array_new(FALSE, FALSE, sizeof(DqExtent))};
+  *self =
+      (Framed){{place, open_protocol, on_receive, check, announce, flush, reads ? has_landed : NULL,
+                end, taken, clear, reads ? DQ_ACCESS_READ : DQ_ACCESS_NONE,
+                settings->mode == DQ_MODE_WRITE ? LEAST_PACKET : G_MAXSIZE},
+               connection,
+               settings->mode,
+               .grants = g_array_new(FALSE, FALSE, sizeof(DqExtent))};
   return &self->wire;
 }

@@ -7,8 +7,8 @@
 #define DEFAULT_MESSAGE DQ_MIB
 
 typedef struct {
-  DqReceiveWire wire;
-  DqChannel channel;
+  DqReceiveProtocol wire;
+  DqConnection connection;
   DqBlocks blocks;
   gsize message, slot;
   guint slots; /* In a block. */
@@ -16,111 +16,116 @@ typedef struct {
 } Plain;
 
 static gboolean post_receives(Plain *self, GError **error) {
-  DqChannel *channel = &self->channel;
+  DqConnection *connection = &self->connection;
   DqOpenBlock *open;
   DqStatus status;
   const guint most = DQ_RECEIVE_DEPTH / self->slots;
-  while ((status = dq_blocks_add(&self->blocks, channel, DQ_ACCESS_NONE, most, &open, error)) ==
+  while ((status = dq_blocks_add(&self->blocks, connection, DQ_ACCESS_NONE, most, &open, error)) ==
          DQ_OK)
     for (guint i = 0; i < self->slots; i++)
-      dq_channel_receive(channel, open->key, open->block->data + i * self->slot, self->message);
+      dq_connection_receive(connection, open->key, open->block->data + i * self->slot,
+                            self->message);
   self->wire.is_starved = status == DQ_AGAIN;
   return status != DQ_FAILED;
 }
 
-static void take_message(Plain *self, DqCargo *cargo) {
+static void take_message(Plain *self, DqRdmaBuffer *buffer) {
   DqOpenBlock *open = dq_blocks_first(&self->blocks);
-  *cargo = DQ_CARGO_INIT;
-  dq_cargo_move(cargo, dq_block_ref(open->block), open->block->data + open->used * self->slot);
-  cargo->size = self->channel.received.length;
-  cargo->arrival = dq_wall_time();
-  cargo->discont = self->discont;
+  *buffer = DQ_RDMA_BUFFER_INIT;
+  dq_rdma_buffer_move(buffer, dq_block_ref(open->block),
+                      open->block->data + open->used * self->slot);
+  buffer->size = self->connection.received.length;
+  buffer->arrival = dq_wall_time();
+  buffer->discont = self->discont;
   if (++open->used == self->slots)
     dq_blocks_retire_first(&self->blocks);
-  dq_blocks_compact(&self->blocks, cargo, self->slot, self->channel.report);
-  self->wire.address = self->channel.dialer.address;
+  dq_blocks_compact(&self->blocks, buffer, self->slot, self->connection.report);
+  self->wire.address = self->connection.manager.address;
   self->has_data = TRUE;
   self->discont = FALSE;
 }
 
 static DqStatus lose_connection(Plain *self, GError **error) {
-  DqChannel *channel = &self->channel;
+  DqConnection *connection = &self->connection;
   dq_blocks_forget(&self->blocks);
   self->wire.is_starved = FALSE;
   self->discont = self->has_data;
-  if (channel->overflowed) {
+  if (connection->overflowed) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
                 "The peer of %s sent a message of more than %zu bytes, which ended the connection. "
                 "Raise message-size on roceasrc, or record-size on daqirisrc.",
-                channel->settings->link.uri, self->message);
+                connection->settings->link.uri, self->message);
     return DQ_FAILED;
   }
   /* A client that only knocks does not end a recording. */
-  if (!channel->was_up || (channel->orderly && !self->has_data && channel->dialer.is_server))
+  if (!connection->was_up ||
+      (connection->orderly && !self->has_data && connection->manager.is_server))
     return DQ_AGAIN;
-  self->ended = channel->orderly && !channel->settings->link.reconnect;
-  return self->ended ? DQ_END : dq_channel_mourn(channel, 0, error) ? DQ_AGAIN : DQ_FAILED;
+  self->ended = connection->orderly && !connection->settings->link.reconnect;
+  return self->ended                                             ? DQ_END
+         : dq_connection_report_disconnect(connection, 0, error) ? DQ_AGAIN
+                                                                 : DQ_FAILED;
 }
 
-static DqStatus next(DqReceiveWire *wire, DqCargo *cargo, GError **error) {
+static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error) {
   Plain *self = (Plain *)wire;
-  DqChannel *channel = &self->channel;
+  DqConnection *connection = &self->connection;
   DqStatus status = self->ended ? DQ_END : DQ_AGAIN;
   while (status == DQ_AGAIN) {
-    if (channel->pair && !channel->broken && !post_receives(self, error))
+    if (connection->qp && !connection->broken && !post_receives(self, error))
       return DQ_FAILED;
-    const DqChannelEvent event = dq_channel_next(channel, TRUE, error);
-    if (event == DQ_CHANNEL_IDLE)
-      return dq_wire_await(wire, dq_channel_due(channel));
-    if (event == DQ_CHANNEL_RECEIVED && channel->received.is_write)
-      dq_channel_break(channel, "it writes, and wire=plain takes only messages");
-    else if (event == DQ_CHANNEL_RECEIVED)
-      status = (take_message(self, cargo), DQ_OK);
-    else if (event == DQ_CHANNEL_CLOSED)
+    const DqConnectionEvent event = dq_connection_next(connection, TRUE, error);
+    if (event == DQ_CONNECTION_IDLE)
+      return dq_receive_protocol_await(wire, dq_connection_deadline(connection));
+    if (event == DQ_CONNECTION_RECEIVED && connection->received.is_write)
+      dq_connection_break(connection, "it writes, and wire=plain takes only messages");
+    else if (event == DQ_CONNECTION_RECEIVED)
+      status = (take_message(self, buffer), DQ_OK);
+    else if (event == DQ_CONNECTION_CLOSED)
       status = lose_connection(self, error);
-    else if (event == DQ_CHANNEL_FAILED)
+    else if (event == DQ_CONNECTION_FAILED)
       status = DQ_FAILED;
   }
   return status;
 }
 
 /* The sender takes a message for delivered once the device has it. */
-static gboolean drain(DqReceiveWire *wire, DqCargo *cargo) {
+static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
   Plain *self = (Plain *)wire;
-  DqChannelEvent event;
-  while ((event = dq_channel_next(&self->channel, FALSE, NULL)) == DQ_CHANNEL_SENT)
+  DqConnectionEvent event;
+  while ((event = dq_connection_next(&self->connection, FALSE, NULL)) == DQ_CONNECTION_SENT)
     ;
-  const gboolean has_one = event == DQ_CHANNEL_RECEIVED && !self->channel.received.is_write;
+  const gboolean has_one = event == DQ_CONNECTION_RECEIVED && !self->connection.received.is_write;
   if (has_one)
-    take_message(self, cargo);
+    take_message(self, buffer);
   else
-    dq_channel_hang_up(&self->channel);
+    dq_connection_hang_up(&self->connection);
   return has_one;
 }
 
-static void close_wire(DqReceiveWire *wire) {
+static void close_protocol(DqReceiveProtocol *wire) {
   Plain *self = (Plain *)wire;
-  dq_channel_clear(&self->channel);
+  dq_connection_clear(&self->connection);
   dq_blocks_forget(&self->blocks);
-  dq_shelf_clear(&self->blocks.shelf);
+  dq_allocator_clear(&self->blocks.allocator);
   g_free(self);
 }
 
-DqReceiveWire *dq_plain_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                    DqReport *report, GError **error) {
+DqReceiveProtocol *dq_plain_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                        DqReport *report, GError **error) {
   Plain *self = g_new(Plain, 1);
-  *self = (Plain){{next, close_wire, drain},
+  *self = (Plain){{next, close_protocol, drain},
                   .message = settings->message_size ? settings->message_size : DEFAULT_MESSAGE};
-  self->slot = dq_shelf_offset(self->message, self->message);
-  dq_shelf_init(&self->blocks.shelf, memory, settings->pool_size, report);
-  dq_shelf_fit(&self->blocks.shelf, self->slot);
-  self->slots = MIN(self->blocks.shelf.block_size / self->slot, DQ_RECEIVE_DEPTH / 4);
+  self->slot = dq_allocator_offset(self->message, self->message);
+  dq_allocator_init(&self->blocks.allocator, memory, settings->pool_size, report);
+  dq_allocator_fit(&self->blocks.allocator, self->slot);
+  self->slots = MIN(self->blocks.allocator.block_size / self->slot, DQ_RECEIVE_DEPTH / 4);
   dq_report_label(report, "mode", dq_mode_name(DQ_MODE_SEND));
-  if (!dq_channel_init(&self->channel, settings, FALSE, report, error)) {
-    close_wire(&self->wire);
+  if (!dq_connection_init(&self->connection, settings, FALSE, report, error)) {
+    close_protocol(&self->wire);
     return NULL;
   }
-  self->wire.fd = self->channel.fd;
-  self->wire.port = self->channel.dialer.connector->port;
+  self->wire.fd = self->connection.fd;
+  self->wire.port = self->connection.manager.connector->port;
   return &self->wire;
 }

@@ -3,41 +3,43 @@
 #include "rdma/send-protocol.h"
 
 typedef struct {
-  DqSendWire wire;
-  DqChannel *channel;
+  DqSendProtocol wire;
+  DqConnection *connection;
   gboolean has_split;
 } Plain;
 
-static guint64 send_message(Plain *self, const DqLoad *load, const guint8 *data, gsize size) {
-  DqChannel *channel = self->channel;
-  const guint asked = channel->settings->message_size, most = channel->pair->max_message;
+static guint64 send_message(Plain *self, const DqPendingSend *send, const guint8 *data,
+                            gsize size) {
+  DqConnection *connection = self->connection;
+  const guint asked = connection->settings->message_size, most = connection->qp->max_message;
   if (size > most && (!asked || asked > most) && !self->has_split) {
     self->has_split = TRUE;
-    dq_report_notice(channel->report, DQ_NOTICE_INFO,
+    dq_report_notice(connection->report, DQ_NOTICE_INFO,
                      "A buffer of %zu bytes goes as several messages, because %s sends at most %u.",
-                     size, channel->pair->name, most);
+                     size, connection->qp->name, most);
   }
-  return dq_channel_queue_split(channel, (DqWork){DQ_OP_SEND, 0, data, load->key}, size,
-                                asked ? MIN(asked, most) : most);
+  return dq_connection_queue_split(connection, (DqWork){DQ_OP_SEND, 0, data, send->key}, size,
+                                   asked ? MIN(asked, most) : most);
 }
 
-static gboolean place(DqSendWire *wire, DqLoad *load) {
-  const DqCargo *cargo = &load->cargo;
-  if (!cargo->has_packets)
-    load->last_work = send_message((Plain *)wire, load, cargo->data, cargo->size);
-  for (gsize i = 0, offset = 0; cargo->has_packets && i < cargo->burst->count; i++) {
-    const DqPacket *packet = &cargo->burst->packets[i];
-    load->last_work = send_message(
-        (Plain *)wire, load, load->scattered ? packet->data : cargo->data + offset, packet->length);
+static gboolean place(DqSendProtocol *wire, DqPendingSend *send) {
+  const DqRdmaBuffer *buffer = &send->buffer;
+  if (!buffer->has_packets)
+    send->last_work = send_message((Plain *)wire, send, buffer->data, buffer->size);
+  for (gsize i = 0, offset = 0; buffer->has_packets && i < buffer->burst->count; i++) {
+    const DqPacket *packet = &buffer->burst->packets[i];
+    send->last_work =
+        send_message((Plain *)wire, send, send->scattered ? packet->data : buffer->data + offset,
+                     packet->length);
     offset += packet->length;
   }
   return TRUE;
 }
 
-DqSendWire *dq_plain_send_new(const DqRdmaSettings *settings, DqChannel *channel, DqReport *report,
-                              GError **error) {
+DqSendProtocol *dq_plain_send_new(const DqRdmaSettings *settings, DqConnection *connection,
+                                  DqReport *report, GError **error) {
   dq_report_label(report, "mode", dq_mode_name(DQ_MODE_SEND));
-  return dq_channel_init(channel, settings, TRUE, report, error)
-             ? g_memdup2(&(Plain){{place}, channel}, sizeof(Plain))
+  return dq_connection_init(connection, settings, TRUE, report, error)
+             ? g_memdup2(&(Plain){{place}, connection}, sizeof(Plain))
              : NULL;
 }

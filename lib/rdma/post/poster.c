@@ -63,14 +63,14 @@ static DqStatus step(DqPoster *self, State state, gboolean thorough, GError **er
     set_state(self, STARTED);
     return DQ_OK;
   }
-  const DqStatus moved = remote->has_said_end ? DQ_AGAIN : dq_proxy_step(self->proxy, error);
+  const DqStatus moved = remote->has_sent_end ? DQ_AGAIN : dq_proxy_step(self->proxy, error);
   if (moved == DQ_AGAIN && state == STOPPING && !dq_proxy_pending(self->proxy))
     dq_remote_end(remote);
   return moved == DQ_AGAIN ? status : moved;
 }
 
 static DqStatus serve(DqPoster *self, GError **error) {
-  DqChannel *channel = &self->remote->channel;
+  DqConnection *connection = &self->remote->connection;
   gint64 spins_until = 0, next_check = 0;
   while (!g_atomic_int_get(&self->detaching)) {
     const State state = g_atomic_int_get(&self->state);
@@ -81,12 +81,12 @@ static DqStatus serve(DqPoster *self, GError **error) {
       return status;
     if (thorough) {
       next_check = now + CHECK_INTERVAL;
-      dq_report_publish(channel->report);
+      dq_report_publish(connection->report);
     }
     if (status == DQ_OK)
       spins_until = now + SPIN;
     else if (naps)
-      dq_waker_wait(NULL, channel->fd, POLLIN, now + (state < STARTING ? CHECK_INTERVAL : NAP));
+      dq_waker_wait(NULL, connection->fd, POLLIN, now + (state < STARTING ? CHECK_INTERVAL : NAP));
     else
       sched_yield();
   }
@@ -95,11 +95,11 @@ static DqStatus serve(DqPoster *self, GError **error) {
 
 static gpointer run(gpointer data) {
   DqPoster *self = data;
-  DqReport *report = self->remote->channel.report;
+  DqReport *report = self->remote->connection.report;
   GError *error = NULL;
   const DqStatus status = serve(self, &error);
   /* First, so that the device has let go of the memory when the waits end. */
-  dq_channel_clear(&self->remote->channel);
+  dq_connection_clear(&self->remote->connection);
   g_mutex_lock(&self->lock);
   const gboolean was_started = self->state >= STARTING && self->state < STOPPED;
   const guint64 pending = was_started ? dq_proxy_pending(self->proxy) : 0;
@@ -131,7 +131,7 @@ gboolean dq_poster_attach(DqPoster *self, const DqRdmaSettings *settings, DqRepo
   self->remote = dq_remote_new(settings, report, error);
   if (!self->remote)
     return FALSE;
-  *port = dq_channel_port(&self->remote->channel);
+  *port = dq_connection_port(&self->remote->connection);
   DQ_LOCK(&self->lock);
   while (self->callers)
     g_cond_wait(&self->changed, &self->lock);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 /* A completion queue that stays full for this long is not being polled. */
-#define PATIENCE (5 * DQ_SECOND)
+#define TIMEOUT (5 * DQ_SECOND)
 #define MOST_BACKLOG 1024
 #define MOST_TAKEN 256
 
@@ -29,7 +29,7 @@ struct DqProxy {
   gboolean is_closed;
 
   DqRemote *remote;
-  DqKey *key;
+  DqMr *key;
   /* Where the device cannot reach the GPU, it uses a pinned copy of the memory. */
   DqRegion *mirror;
   DqStream *stream;
@@ -85,7 +85,7 @@ void dq_proxy_free(DqProxy *self) {
 }
 
 gboolean dq_proxy_open(DqProxy *self, DqRemote *remote, GError **error) {
-  DqKeyring *keyring = &remote->channel.keyring;
+  DqMrCache *mr_cache = &remote->connection.mr_cache;
   DqGpu *gpu = self->memory->memory.gpu;
   self->remote = remote;
   self->handle.frame_size = remote->ring.frame_size;
@@ -93,14 +93,15 @@ gboolean dq_proxy_open(DqProxy *self, DqRemote *remote, GError **error) {
   self->handle.page_count = remote->ring.count;
   self->handle.scratch = remote->ring.size;
   self->handle.scratch_size = remote->size - remote->ring.size;
-  dq_report_label(keyring->report, "memory", dq_memory_name(self->memory->memory.kind));
-  const DqStatus status = dq_keyring_get(keyring, self->memory, DQ_ACCESS_NONE, &self->key, error);
+  dq_report_label(mr_cache->report, "memory", dq_memory_name(self->memory->memory.kind));
+  const DqStatus status =
+      dq_mr_cache_get(mr_cache, self->memory, DQ_ACCESS_NONE, &self->key, error);
   if (status != DQ_AGAIN)
     return status == DQ_OK;
   self->mirror = dq_region_new((DqMemory){DQ_MEMORY_PINNED, -1, gpu}, self->memory->size, error);
   self->stream = self->mirror ? dq_stream_new(gpu, error) : NULL;
   return self->stream &&
-         dq_keyring_get(keyring, self->mirror, DQ_ACCESS_NONE, &self->key, error) == DQ_OK;
+         dq_mr_cache_get(mr_cache, self->mirror, DQ_ACCESS_NONE, &self->key, error) == DQ_OK;
 }
 
 const GstDaqiriRdmaHandle *dq_proxy_handle(const DqProxy *self) {
@@ -155,7 +156,7 @@ static gboolean reflect(DqProxy *self, const Side *side, guint64 first, guint64 
       size = 0;
     }
     size += work ? work->length : 0;
-    dq_report_add(self->remote->channel.report, DQ_RDMA_COPIED, work && work->length);
+    dq_report_add(self->remote->connection.report, DQ_RDMA_COPIED, work && work->length);
   }
   return total == 0 || dq_stream_finish(self->stream, error);
 }
@@ -178,8 +179,8 @@ static gboolean take(DqProxy *self, Side *side, GError **error) {
 }
 
 static void queue(DqProxy *self, Side *side) {
-  const DqChannel *channel = &self->remote->channel;
-  for (; side->queued < side->taken && channel->queued - channel->posted < MOST_BACKLOG;
+  const DqConnection *connection = &self->remote->connection;
+  for (; side->queued < side->taken && connection->queued - connection->posted < MOST_BACKLOG;
        side->queued++) {
     Pending *pending = pending_at(side, side->queued + 1);
     pending->last_work = dq_remote_queue(self->remote, pending->work);
@@ -203,7 +204,7 @@ static gboolean show_results(DqProxy *self, const Side *side, guint64 first, GEr
 static gboolean complete(DqProxy *self, Side *side, GError **error) {
   const guint64 settled = side->settled, done = side->done;
   while (side->settled < side->queued &&
-         pending_at(side, side->settled + 1)->last_work <= self->remote->channel.completed)
+         pending_at(side, side->settled + 1)->last_work <= self->remote->connection.completed)
     side->settled++;
   if (!show_results(self, side, settled, error))
     return FALSE;
@@ -217,12 +218,12 @@ static gboolean complete(DqProxy *self, Side *side, GError **error) {
   if (side->done > done || side->done == side->settled)
     side->overflows = 0;
   else if (!side->overflows)
-    side->overflows = dq_now() + PATIENCE;
+    side->overflows = dq_now() + TIMEOUT;
   return !side->overflows || dq_now() < side->overflows ||
          dq_fail(error, DQ_ERROR_NO_SPACE,
                  "The completion queue has been full for %ld s. Poll it, make it deeper, or post "
                  "with id 0.",
-                 PATIENCE / DQ_SECOND);
+                 TIMEOUT / DQ_SECOND);
 }
 
 DqStatus dq_proxy_step(DqProxy *self, GError **error) {

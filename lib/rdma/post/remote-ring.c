@@ -9,8 +9,9 @@ DqRemote *dq_remote_new(const DqRdmaSettings *settings, DqReport *report, GError
                      .grants = g_array_new(FALSE, FALSE, sizeof(DqExtent))};
   settings = &self->settings;
   if (!dq_ring_init(&self->ring, settings, error) ||
-      !(self->reliable ? dq_channel_init(&self->channel, settings, TRUE, report, error)
-                       : dq_scribe_init(&self->scribe, &self->channel, settings, report, error))) {
+      !(self->reliable ? dq_connection_init(&self->connection, settings, TRUE, report, error)
+                       : dq_page_writer_init(&self->page_writer, &self->connection, settings,
+                                             report, error))) {
     dq_remote_free(self);
     return NULL;
   }
@@ -20,35 +21,35 @@ DqRemote *dq_remote_new(const DqRdmaSettings *settings, DqReport *report, GError
 }
 
 void dq_remote_free(DqRemote *self) {
-  dq_channel_clear(&self->channel);
-  dq_talk_clear(&self->talk);
+  dq_connection_clear(&self->connection);
+  dq_control_channel_clear(&self->control);
   g_array_unref(self->grants);
   g_free(self->closed_at);
   g_free(self);
 }
 
 gboolean dq_remote_is_ready(const DqRemote *self) {
-  return self->channel.up && (self->grants->len || !self->reliable);
+  return self->connection.up && (self->grants->len || !self->reliable);
 }
 
-static gboolean handle(DqRemote *self, DqChannelEvent event, GError **error) {
-  DqChannel *channel = &self->channel;
-  if (event == DQ_CHANNEL_OPENED && self->reliable)
-    return dq_talk_open(&self->talk, channel, TRUE, error);
-  if (event == DQ_CHANNEL_RECEIVED)
-    dq_talk_hear_receiver(&self->talk, self->closed, self->grants);
-  if (event == DQ_CHANNEL_CLOSED && channel->was_up && !dq_remote_has_ended(self))
-    return dq_channel_mourn(channel, self->reliable ? self->closed - self->talk.state.taken : 0,
-                            error);
-  return event != DQ_CHANNEL_FAILED;
+static gboolean handle(DqRemote *self, DqConnectionEvent event, GError **error) {
+  DqConnection *connection = &self->connection;
+  if (event == DQ_CONNECTION_OPENED && self->reliable)
+    return dq_control_channel_open(&self->control, connection, TRUE, error);
+  if (event == DQ_CONNECTION_RECEIVED)
+    dq_control_channel_receive_state(&self->control, self->closed, self->grants);
+  if (event == DQ_CONNECTION_CLOSED && connection->was_up && !dq_remote_has_ended(self))
+    return dq_connection_report_disconnect(
+        connection, self->reliable ? self->closed - self->control.state.taken : 0, error);
+  return event != DQ_CONNECTION_FAILED;
 }
 
 DqStatus dq_remote_step(DqRemote *self, gboolean thorough, GError **error) {
-  const gboolean posted = dq_channel_post(&self->channel);
-  const DqChannelEvent event = dq_channel_next(&self->channel, thorough, error);
+  const gboolean posted = dq_connection_post(&self->connection);
+  const DqConnectionEvent event = dq_connection_next(&self->connection, thorough, error);
   if (!handle(self, event, error))
     return DQ_FAILED;
-  return posted || event != DQ_CHANNEL_IDLE ? DQ_OK : DQ_AGAIN;
+  return posted || event != DQ_CONNECTION_IDLE ? DQ_OK : DQ_AGAIN;
 }
 
 const char *dq_remote_check(const DqRemote *self, const DqWork *work) {
@@ -71,50 +72,55 @@ const char *dq_remote_check(const DqRemote *self, const DqWork *work) {
 /* A page is the peer's from its immediate until the peer has copied it out. */
 static gboolean is_free(const DqRemote *self, guint64 page) {
   return !self->reliable || page >= self->ring.count ||
-         self->closed_at[page] <= self->talk.state.landed;
+         self->closed_at[page] <= self->control.state.landed;
 }
 
 static gboolean can_close(const DqRemote *self, guint page) {
-  return self->reliable ? is_free(self, page) && self->closed - self->talk.state.taken < DQ_WINDOW
-                        : dq_scribe_can_close(&self->scribe);
+  return self->reliable
+             ? is_free(self, page) && self->closed - self->control.state.taken < DQ_WINDOW
+             : dq_page_writer_can_close(&self->page_writer);
 }
 
 static void write_page(DqRemote *self, const DqWork *work) {
   if (work->length)
-    dq_scribe_write(&self->scribe, work->data, work->key, work->remote_address, work->length);
+    dq_page_writer_write(&self->page_writer, work->data, work->key, work->remote_address,
+                         work->length);
   if (work->opcode == DQ_OP_WRITE_IMMEDIATE)
-    dq_scribe_close(&self->scribe, work->immediate, self->ring.frame_size, dq_wall_time());
+    dq_page_writer_close(&self->page_writer, work->immediate, self->ring.frame_size,
+                         dq_wall_time());
 }
 
 guint64 dq_remote_queue(DqRemote *self, DqWork work) {
-  DqChannel *channel = &self->channel;
+  DqConnection *connection = &self->connection;
   const gboolean closes = work.opcode == DQ_OP_WRITE_IMMEDIATE;
   if ((work.length && !is_free(self, work.remote_address / self->ring.stride)) ||
       (closes && !can_close(self, work.immediate)))
     return DQ_NO_VALUE;
   if (closes)
     self->closed_at[work.immediate] = ++self->closed;
-  dq_report_add(channel->report, DQ_RDMA_BUFFERS, closes);
-  dq_report_add(channel->report, DQ_RDMA_BYTES, work.length);
+  dq_report_add(connection->report, DQ_RDMA_BUFFERS, closes);
+  dq_report_add(connection->report, DQ_RDMA_BYTES, work.length);
   if (self->reliable) {
     const DqExtent *grant = &g_array_index(self->grants, DqExtent, 0);
     work.remote_address += grant->address;
     work.remote_key = grant->key;
-    dq_channel_queue_split(channel, work, work.length, MIN(PIECE, channel->pair->max_message));
+    dq_connection_queue_split(connection, work, work.length,
+                              MIN(PIECE, connection->qp->max_message));
   } else {
     write_page(self, &work);
   }
-  return channel->queued;
+  return connection->queued;
 }
 
 void dq_remote_end(DqRemote *self) {
-  if (self->reliable && !self->has_said_end) {
-    dq_talk_say(&self->talk, &(DqRecord){DQ_RECORD_END, .count = self->closed});
-    dq_talk_flush(&self->talk);
+  if (self->reliable && !self->has_sent_end) {
+    dq_control_channel_send(&self->control,
+                            &(DqControlRecord){DQ_CONTROL_RECORD_END, .count = self->closed});
+    dq_control_channel_flush(&self->control);
   }
-  self->has_said_end = TRUE;
+  self->has_sent_end = TRUE;
 }
 
 gboolean dq_remote_has_ended(const DqRemote *self) {
-  return self->has_said_end && (!self->reliable || self->talk.state.ended);
+  return self->has_sent_end && (!self->reliable || self->control.state.ended);
 }

@@ -8,16 +8,16 @@
 
 typedef struct {
   DqRdmaSettings settings;
-  DqChannel channel;
+  DqConnection connection;
   DqRing ring;
   guint64 size;      /* That requests can reach. */
   gboolean reliable; /* Otherwise it only writes. */
-  gboolean has_said_end;
+  gboolean has_sent_end;
 
   /* The rest is its own. */
-  DqTalk talk;
+  DqControlChannel control;
   GArray *grants;
-  DqScribe scribe;            /* Where it is not reliable. */
+  DqPageWriter page_writer;   /* Where it is not reliable. */
   guint64 closed, *closed_at; /* Frames; and for each page, how many there were with its last. */
 } DqRemote;
 

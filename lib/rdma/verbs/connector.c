@@ -19,7 +19,7 @@ typedef struct {
   struct rdma_event_channel *events;
   struct rdma_cm_id *listener, *caller, *id;
   struct rdma_conn_param asked; /* By @caller. */
-  DqVerbsPair *pair;
+  DqVerbsQueuePair *queue_pair;
   /* The kernel chooses the GID and the MTU, so a client that overrides them first lets it find a
    * path, and then starts again with that path changed. */
   gboolean scouting;
@@ -54,7 +54,7 @@ static gboolean resolve(Connector *self, DqEndpoint *local, GError **error) {
          explain(self, "find the address", error);
 }
 
-static gboolean dial(DqConnector *connector, GError **error) {
+static gboolean start_connecting(DqConnector *connector, GError **error) {
   Connector *self = (Connector *)connector;
   self->scouting = self->route.link->gid_index >= 0 || self->route.link->mtu;
   return resolve(self, &self->route.local, error);
@@ -117,28 +117,26 @@ static gboolean find_path(Connector *self, GError **error) {
 }
 
 static void shorten_stalls(Connector *self) {
-  ibv_modify_qp(self->pair->qp, &(struct ibv_qp_attr){.min_rnr_timer = RNR_TIMER},
+  ibv_modify_qp(self->queue_pair->qp, &(struct ibv_qp_attr){.min_rnr_timer = RNR_TIMER},
                 IBV_QP_MIN_RNR_TIMER);
 }
 
-static DqCallEvent unanswered(DqCall *call, const char *why) {
+static DqCmEvent unanswered(DqCmDetails *call, const char *why) {
   call->why = why;
-  return DQ_CALL_UNANSWERED;
+  return DQ_CM_UNANSWERED;
 }
 
-static DqCallEvent handle(Connector *self, const struct rdma_cm_event *event, DqCall *call,
-                          GError **error) {
+static DqCmEvent handle(Connector *self, const struct rdma_cm_event *event, DqCmDetails *call,
+                        GError **error) {
   switch (event->event) {
-  case RDMA_CM_EVENT_ADDR_RESOLVED: return find_path(self, error) ? DQ_CALL_NONE : DQ_CALL_FAILED;
+  case RDMA_CM_EVENT_ADDR_RESOLVED: return find_path(self, error) ? DQ_CM_NONE : DQ_CM_FAILED;
   case RDMA_CM_EVENT_ROUTE_RESOLVED:
-    return !self->scouting            ? DQ_CALL_ROUTED
-           : start_again(self, error) ? DQ_CALL_NONE
-                                      : DQ_CALL_FAILED;
+    return !self->scouting ? DQ_CM_ROUTED : start_again(self, error) ? DQ_CM_NONE : DQ_CM_FAILED;
   case RDMA_CM_EVENT_CONNECT_REQUEST:
     self->caller = event->id;
     self->asked = event->param.conn;
-    return DQ_CALL_REQUEST;
-  case RDMA_CM_EVENT_ESTABLISHED: shorten_stalls(self); return DQ_CALL_UP;
+    return DQ_CM_REQUEST;
+  case RDMA_CM_EVENT_ESTABLISHED: shorten_stalls(self); return DQ_CM_UP;
   case RDMA_CM_EVENT_ADDR_ERROR:
     if (event->status != -ENODEV)
       return unanswered(call, "the host cannot be reached");
@@ -146,7 +144,7 @@ static DqCallEvent handle(Connector *self, const struct rdma_cm_event *event, Dq
   case RDMA_CM_EVENT_DEVICE_REMOVAL:
     errno = ENODEV;
     explain(self, "", error);
-    return DQ_CALL_FAILED;
+    return DQ_CM_FAILED;
   case RDMA_CM_EVENT_REJECTED:
     return unanswered(call, event->status == REJECTED_BY_PROGRAM
                                 ? "the server refused the connection"
@@ -154,19 +152,19 @@ static DqCallEvent handle(Connector *self, const struct rdma_cm_event *event, Dq
   case RDMA_CM_EVENT_ROUTE_ERROR:
   case RDMA_CM_EVENT_UNREACHABLE:
   case RDMA_CM_EVENT_CONNECT_ERROR: return unanswered(call, "no RDMA device answers there");
-  case RDMA_CM_EVENT_DISCONNECTED: return DQ_CALL_DOWN;
-  default: return DQ_CALL_NONE;
+  case RDMA_CM_EVENT_DISCONNECTED: return DQ_CM_DOWN;
+  default: return DQ_CM_NONE;
   }
 }
 
-static DqCallEvent next(DqConnector *connector, DqCall *call, GError **error) {
+static DqCmEvent next(DqConnector *connector, DqCmDetails *call, GError **error) {
   Connector *self = (Connector *)connector;
-  DqCallEvent result = DQ_CALL_NONE;
+  DqCmEvent result = DQ_CM_NONE;
   struct rdma_cm_event *event;
-  while (result == DQ_CALL_NONE && rdma_get_cm_event(self->events, &event) == 0) {
+  while (result == DQ_CM_NONE && rdma_get_cm_event(self->events, &event) == 0) {
     const struct rdma_cm_event copy = *event;
     const DqEndpoint peer = {.storage = event->id->route.addr.dst_storage};
-    *call = (DqCall){dq_endpoint_address(&peer)};
+    *call = (DqCmDetails){dq_endpoint_address(&peer)};
     if (copy.param.conn.private_data)
       memcpy(call->greeting, copy.param.conn.private_data,
              MIN(copy.param.conn.private_data_len, DQ_GREETING_SIZE));
@@ -177,19 +175,19 @@ static DqCallEvent next(DqConnector *connector, DqCall *call, GError **error) {
   return result;
 }
 
-static DqPair *open_pair(DqConnector *connector, GError **error) {
+static DqQueuePair *open_pair(DqConnector *connector, GError **error) {
   Connector *self = (Connector *)connector;
   if (self->caller) {
     self->id = g_steal_pointer(&self->caller);
     set_options(self, self->id);
   }
-  self->pair = dq_verbs_pair_new(self->id->verbs, self->id->port_num, self->id, error);
-  return self->pair ? &self->pair->pair : NULL;
+  self->queue_pair = dq_verbs_queue_pair_new(self->id->verbs, self->id->port_num, self->id, error);
+  return self->queue_pair ? &self->queue_pair->queue_pair : NULL;
 }
 
 static gboolean proceed(DqConnector *connector, const guint8 *greeting) {
   Connector *self = (Connector *)connector;
-  const struct ibv_device_attr *limits = &self->pair->limits;
+  const struct ibv_device_attr *limits = &self->queue_pair->limits;
   /* A peer without a greeting only sends messages. */
   const int reads = greeting ? READS_AT_ONCE : 0;
   struct rdma_conn_param wanted = {greeting,
@@ -216,10 +214,10 @@ static void refuse(DqConnector *connector, const guint8 *greeting) {
 
 static void hang_up(DqConnector *connector) {
   Connector *self = (Connector *)connector;
-  if (self->pair) {
+  if (self->queue_pair) {
     rdma_disconnect(self->id);
-    self->pair->pair.close(&self->pair->pair);
-    self->pair = NULL;
+    self->queue_pair->queue_pair.close(&self->queue_pair->queue_pair);
+    self->queue_pair = NULL;
     self->id->qp = NULL;
   }
   g_clear_pointer(&self->id, rdma_destroy_id);
@@ -248,7 +246,7 @@ static gboolean serve(Connector *self, GError **error) {
 
 DqConnector *dq_verbs_new_connector(const DqRdmaRoute *route, GError **error) {
   Connector *self = g_new(Connector, 1);
-  *self = (Connector){{dial, next, open_pair, proceed, refuse, hang_up, free_connector},
+  *self = (Connector){{start_connecting, next, open_pair, proceed, refuse, hang_up, free_connector},
                       *route,
                       rdma_create_event_channel()};
   if (self->events) {

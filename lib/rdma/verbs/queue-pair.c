@@ -14,8 +14,8 @@
 
 const DqRdmaDriver DQ_RDMA_DRIVER = {dq_verbs_new_connector, dq_verbs_open_unreliable};
 
-static int enroll(DqPair *pair, DqKey *key) {
-  DqVerbsPair *self = (DqVerbsPair *)pair;
+static int register_mr(DqQueuePair *queue_pair, DqMr *key) {
+  DqVerbsQueuePair *self = (DqVerbsQueuePair *)queue_pair;
   const int access = (key->access & DQ_ACCESS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
                      (key->access & DQ_ACCESS_READ ? IBV_ACCESS_REMOTE_READ : 0) |
                      (key->access & DQ_ACCESS_RELAXED ? IBV_ACCESS_RELAXED_ORDERING : 0) |
@@ -36,18 +36,18 @@ static void deregister(gpointer mr) {
   ibv_dereg_mr(mr);
 }
 
-static void withdraw(DqPair *pair, DqKey *key) {
-  g_hash_table_remove(((DqVerbsPair *)pair)->regions, key->handle);
+static void deregister_mr(DqQueuePair *queue_pair, DqMr *key) {
+  g_hash_table_remove(((DqVerbsQueuePair *)queue_pair)->regions, key->handle);
 }
 
-static int receive(DqPair *pair, const DqKey *key, const guint8 *data, guint32 length) {
-  struct ibv_sge piece = {key ? dq_key_address(key, data) : 0, length, key ? key->local : 0};
+static int receive(DqQueuePair *queue_pair, const DqMr *key, const guint8 *data, guint32 length) {
+  struct ibv_sge piece = {key ? dq_mr_address(key, data) : 0, length, key ? key->local : 0};
   struct ibv_recv_wr request = {RECEIVE_ID, NULL, &piece, length > 0}, *bad;
-  return ibv_post_recv(((DqVerbsPair *)pair)->qp, &request, &bad);
+  return ibv_post_recv(((DqVerbsQueuePair *)queue_pair)->qp, &request, &bad);
 }
 
-static void translate(const DqPair *pair, const DqWork *work, struct ibv_send_wr *request,
-                      struct ibv_sge *piece) {
+static void translate(const DqQueuePair *queue_pair, const DqWork *work,
+                      struct ibv_send_wr *request, struct ibv_sge *piece) {
   static const enum ibv_wr_opcode opcodes[] = {
       [DQ_OP_SEND] = IBV_WR_SEND,
       [DQ_OP_SEND_IMMEDIATE] = IBV_WR_SEND_WITH_IMM,
@@ -57,12 +57,12 @@ static void translate(const DqPair *pair, const DqWork *work, struct ibv_send_wr
       [DQ_OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
       [DQ_OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
   };
-  const DqKey *key = work->key;
+  const DqMr *key = work->key;
   const gboolean is_inline =
-      !key || (work->opcode < DQ_OP_READ && work->length <= pair->max_inline &&
+      !key || (work->opcode < DQ_OP_READ && work->length <= queue_pair->max_inline &&
                key->region->memory.kind != DQ_MEMORY_DEVICE);
   *piece = is_inline ? (struct ibv_sge){(guintptr)work->data, work->length}
-                     : (struct ibv_sge){dq_key_address(key, work->data), work->length, key->local};
+                     : (struct ibv_sge){dq_mr_address(key, work->data), work->length, key->local};
   *request = (struct ibv_send_wr){
       .wr_id = work->id,
       .next = request + 1,
@@ -81,16 +81,16 @@ static void translate(const DqPair *pair, const DqWork *work, struct ibv_send_wr
   }
 }
 
-static int post(DqPair *pair, const DqWork *works, guint count, GError **error) {
+static int post(DqQueuePair *queue_pair, const DqWork *works, guint count, GError **error) {
   struct ibv_send_wr requests[DQ_MOST_POSTED], *bad;
   struct ibv_sge pieces[DQ_MOST_POSTED];
   for (guint i = 0; i < count; i++)
-    translate(pair, &works[i], &requests[i], &pieces[i]);
+    translate(queue_pair, &works[i], &requests[i], &pieces[i]);
   requests[count - 1].next = NULL;
-  int result = ibv_post_send(((DqVerbsPair *)pair)->qp, requests, &bad);
+  int result = ibv_post_send(((DqVerbsQueuePair *)queue_pair)->qp, requests, &bad);
   if (result == 0)
     return (int)count;
-  g_set_error(error, DQ_ERROR, DQ_ERROR_WRITE, "%s refuses a request: %s", pair->name,
+  g_set_error(error, DQ_ERROR, DQ_ERROR_WRITE, "%s refuses a request: %s", queue_pair->name,
               g_strerror(result));
   return -1;
 }
@@ -117,9 +117,9 @@ static const char *explain(const struct ibv_wc *done) {
   }
 }
 
-static guint poll_queue(DqPair *pair, DqCompletion *completions, guint most) {
+static guint poll_queue(DqQueuePair *queue_pair, DqCompletion *completions, guint most) {
   struct ibv_wc done[MOST_POLLED];
-  int count = ibv_poll_cq(((DqVerbsPair *)pair)->cq, MIN(most, MOST_POLLED), done);
+  int count = ibv_poll_cq(((DqVerbsQueuePair *)queue_pair)->cq, MIN(most, MOST_POLLED), done);
   if (count < 0) {
     completions[0] = (DqCompletion){"the completion queue cannot be read"};
     return 1;
@@ -139,8 +139,8 @@ static guint poll_queue(DqPair *pair, DqCompletion *completions, guint most) {
   return count;
 }
 
-static void arm(DqPair *pair) {
-  DqVerbsPair *self = (DqVerbsPair *)pair;
+static void arm(DqQueuePair *queue_pair) {
+  DqVerbsQueuePair *self = (DqVerbsQueuePair *)queue_pair;
   struct ibv_cq *cq;
   void *unused;
   if (ibv_get_cq_event(self->events, &cq, &unused) == 0)
@@ -148,8 +148,8 @@ static void arm(DqPair *pair) {
   ibv_req_notify_cq(self->cq, 0);
 }
 
-static void close_pair(DqPair *pair) {
-  DqVerbsPair *self = (DqVerbsPair *)pair;
+static void close_pair(DqQueuePair *queue_pair) {
+  DqVerbsQueuePair *self = (DqVerbsQueuePair *)queue_pair;
   if (self->qp)
     ibv_destroy_qp(self->qp);
   g_hash_table_unref(self->regions);
@@ -166,7 +166,7 @@ static void close_pair(DqPair *pair) {
 
 /* By default an mlx5 device puts a message of up to 32 bytes into its completion, and ibv_poll_cq()
  * copies it to the buffer with the CPU. That crashes if the buffer is in a GPU's memory. */
-static gboolean make_qp(DqVerbsPair *self, enum ibv_qp_type type, guint inline_size) {
+static gboolean make_qp(DqVerbsQueuePair *self, enum ibv_qp_type type, guint inline_size) {
   const DqMlx5 mlx5 = dq_mlx5_find(self->context);
   struct mlx5dv_qp_init_attr no_scatter = {.comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
                                            .create_flags = MLX5DV_QP_CREATE_DISABLE_SCATTER_TO_CQE};
@@ -182,7 +182,7 @@ static gboolean make_qp(DqVerbsPair *self, enum ibv_qp_type type, guint inline_s
                                        .pd = self->pd};
   self->qp = mlx5.create_qp ? mlx5.create_qp(self->context, &wanted, &no_scatter)
                             : ibv_create_qp_ex(self->context, &wanted);
-  self->pair.max_inline = inline_size;
+  self->queue_pair.max_inline = inline_size;
   return self->qp != NULL;
 }
 
@@ -200,7 +200,7 @@ static gboolean attach(struct ibv_qp *qp, struct rdma_cm_id *id) {
 }
 
 /* A protection domain of its own keeps a peer from all memory but this connection's. */
-static gboolean make_queues(DqVerbsPair *self, struct rdma_cm_id *id) {
+static gboolean make_queues(DqVerbsQueuePair *self, struct rdma_cm_id *id) {
   self->pd = ibv_alloc_pd(self->context);
   self->events = self->pd ? ibv_create_comp_channel(self->context) : NULL;
   if (!self->events)
@@ -214,32 +214,33 @@ static gboolean make_queues(DqVerbsPair *self, struct rdma_cm_id *id) {
          (!id || attach(self->qp, id));
 }
 
-DqVerbsPair *dq_verbs_pair_new(struct ibv_context *context, guint8 port, struct rdma_cm_id *id,
-                               GError **error) {
-  DqVerbsPair *self = g_new(DqVerbsPair, 1);
+DqVerbsQueuePair *dq_verbs_queue_pair_new(struct ibv_context *context, guint8 port,
+                                          struct rdma_cm_id *id, GError **error) {
+  DqVerbsQueuePair *self = g_new(DqVerbsQueuePair, 1);
   struct ibv_port_attr limits = {0};
-  *self = (DqVerbsPair){{enroll, receive, withdraw, post, poll_queue, arm, close_pair},
-                        context,
-                        .regions = g_hash_table_new_full(NULL, NULL, deregister, NULL)};
-  self->pair.name = g_intern_string(ibv_get_device_name(context->device));
+  *self =
+      (DqVerbsQueuePair){{register_mr, receive, deregister_mr, post, poll_queue, arm, close_pair},
+                         context,
+                         .regions = g_hash_table_new_full(NULL, NULL, deregister, NULL)};
+  self->queue_pair.name = g_intern_string(ibv_get_device_name(context->device));
   int result = ibv_query_device(context, &self->limits);
   result = result ? result : ibv_query_port(context, port, &limits);
   errno = result;
   if (result != 0 || !make_queues(self, id)) {
     g_set_error(
         error, DQ_ERROR, dq_error_from_errno(errno, DQ_ERROR_FAILED),
-        "Cannot make a queue pair on %s: %s. %s.", self->pair.name, g_strerror(errno),
+        "Cannot make a queue pair on %s: %s. %s.", self->queue_pair.name, g_strerror(errno),
         !id && errno == EOPNOTSUPP
             ? "wire=fpga needs unreliable connections, which not every device has; use uri=udp://"
             : "Check the device with `ibv_devinfo`, and run `ulimit -l unlimited`");
-    close_pair(&self->pair);
+    close_pair(&self->queue_pair);
     return NULL;
   }
   g_unix_set_fd_nonblocking(self->events->fd, TRUE, NULL);
-  self->pair.fd = self->events->fd;
-  self->pair.number = self->qp->qp_num;
-  self->pair.mtu = 128U << limits.active_mtu;
-  self->pair.max_message = MIN(limits.max_msg_sz, DQ_GIB);
+  self->queue_pair.fd = self->events->fd;
+  self->queue_pair.number = self->qp->qp_num;
+  self->queue_pair.mtu = 128U << limits.active_mtu;
+  self->queue_pair.max_message = MIN(limits.max_msg_sz, DQ_GIB);
   return self;
 }
 

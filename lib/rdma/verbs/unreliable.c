@@ -28,7 +28,7 @@ static struct ibv_context *open_device(const DqRdmaRoute *route, struct ibv_gid_
   return context;
 }
 
-static int aim(DqVerbsPair *self, struct ibv_qp_attr *wanted) {
+static int aim(DqVerbsQueuePair *self, struct ibv_qp_attr *wanted) {
   int result = ETIMEDOUT;
   for (guint i = 0; i < ARP_TRIES && result == ETIMEDOUT; i++)
     result =
@@ -37,13 +37,14 @@ static int aim(DqVerbsPair *self, struct ibv_qp_attr *wanted) {
   return result;
 }
 
-static int bring_up(DqVerbsPair *self, const DqRdmaRoute *route, const struct ibv_gid_entry *gid) {
+static int bring_up(DqVerbsQueuePair *self, const DqRdmaRoute *route,
+                    const struct ibv_gid_entry *gid) {
   const DqAddress remote = dq_endpoint_address(&route->remote);
   struct ibv_qp_attr wanted = {
       .qp_state = IBV_QPS_INIT,
       .port_num = gid->port_num,
       .qp_access_flags = route->only_receives ? IBV_ACCESS_REMOTE_WRITE : 0,
-      .path_mtu = dq_verbs_mtu(self->pair.mtu),
+      .path_mtu = dq_verbs_mtu(self->queue_pair.mtu),
       .dest_qp_num = route->remote_number,
       .ah_attr = {.grh = {.sgid_index = gid->gid_index,
                           .hop_limit = 64,
@@ -63,10 +64,11 @@ static int bring_up(DqVerbsPair *self, const DqRdmaRoute *route, const struct ib
   return result;
 }
 
-DqPair *dq_verbs_open_unreliable(const DqRdmaRoute *route, GError **error) {
+DqQueuePair *dq_verbs_open_unreliable(const DqRdmaRoute *route, GError **error) {
   struct ibv_gid_entry gid;
   struct ibv_context *context = open_device(route, &gid, error);
-  DqVerbsPair *self = context ? dq_verbs_pair_new(context, gid.port_num, NULL, error) : NULL;
+  DqVerbsQueuePair *self =
+      context ? dq_verbs_queue_pair_new(context, gid.port_num, NULL, error) : NULL;
   if (!self) {
     g_clear_pointer(&context, ibv_close_device);
     return NULL;
@@ -74,15 +76,15 @@ DqPair *dq_verbs_open_unreliable(const DqRdmaRoute *route, GError **error) {
   self->owns_context = TRUE;
   /* An FPGA fills Ethernet frames, so its packets can be longer than the port's RoCE MTU. */
   if (route->link->mtu || route->only_receives)
-    self->pair.mtu = route->link->mtu ? route->link->mtu : 4096;
+    self->queue_pair.mtu = route->link->mtu ? route->link->mtu : 4096;
   const int result = bring_up(self, route, &gid);
   if (result == 0)
-    return &self->pair;
+    return &self->queue_pair;
   const DqAddress remote = dq_endpoint_address(&route->remote);
   g_set_error(error, DQ_ERROR, dq_error_from_errno(result, DQ_ERROR_FAILED),
               "Cannot aim a queue pair of %s at %s: %s. The peer must answer ARP or have an entry "
               "in `ip neighbour`, and mtu must suit the device.",
-              self->pair.name, dq_address_text(&remote).text, g_strerror(result));
-  self->pair.close(&self->pair);
+              self->queue_pair.name, dq_address_text(&remote).text, g_strerror(result));
+  self->queue_pair.close(&self->queue_pair);
   return NULL;
 }

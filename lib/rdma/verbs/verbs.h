@@ -13,7 +13,7 @@
   "roceasrc and roceasink need none with uri=udp://"
 
 typedef struct {
-  DqPair pair;
+  DqQueuePair queue_pair;
   struct ibv_context *context;
   gboolean owns_context;
   struct ibv_device_attr limits;
@@ -22,12 +22,12 @@ typedef struct {
   struct ibv_cq *cq;
   struct ibv_qp *qp;
   GHashTable *regions;
-} DqVerbsPair;
+} DqVerbsQueuePair;
 
 /* pair.c */
 /* A reliable pair for @id, or without one an unreliable pair in the reset state. */
-DqVerbsPair *dq_verbs_pair_new(struct ibv_context *context, guint8 port, struct rdma_cm_id *id,
-                               GError **error);
+DqVerbsQueuePair *dq_verbs_queue_pair_new(struct ibv_context *context, guint8 port,
+                                          struct rdma_cm_id *id, GError **error);
 /* The RoCE v2 entry for @local: that of gid-index, which must fit, or else the first. Without
  * @local, any address will do. */
 gboolean dq_verbs_find_gid(struct ibv_context *context, const DqAddress *local, int index,
@@ -41,4 +41,4 @@ static inline enum ibv_mtu dq_verbs_mtu(guint bytes) {
 DqConnector *dq_verbs_new_connector(const DqRdmaRoute *route, GError **error);
 
 /* unreliable.c */
-DqPair *dq_verbs_open_unreliable(const DqRdmaRoute *route, GError **error);
+DqQueuePair *dq_verbs_open_unreliable(const DqRdmaRoute *route, GError **error);

@@ -24,18 +24,18 @@ static const char *either(const char *first, const char *second) {
 
 static gboolean read_profile(Profile *self, const char *variable, const char *name,
                              GError **error) {
-  g_auto(DqFindings) findings = {0};
+  g_auto(DqDiagnostics) diagnostics = {0};
   const char *given = either(g_getenv(variable), NULL);
   self->path = !given ? g_build_filename(g_get_home_dir(), ".aws", name, NULL)
                : g_str_has_prefix(given, "~/") ? g_build_filename(g_get_home_dir(), given + 2, NULL)
                                                : g_strdup(given);
   self->keys = g_key_file_new();
-  dq_findings_init(&findings, self->path);
+  dq_diagnostics_init(&diagnostics, self->path);
   if (!g_file_test(self->path, G_FILE_TEST_EXISTS))
     return TRUE;
-  g_autofree char *text = dq_findings_read_file(&findings);
+  g_autofree char *text = dq_diagnostics_read_file(&diagnostics);
   if (!text)
-    return dq_findings_pass(&findings, error);
+    return dq_diagnostics_pass(&diagnostics, error);
   /* AWS has two signs for a comment, and GLib one. */
   g_autoptr(GRegex) comment = g_regex_new("^[ \t]*;", G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
   g_autofree char *plain = g_regex_replace_literal(comment, text, -1, 0, "#", 0, NULL);

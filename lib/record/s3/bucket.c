@@ -13,16 +13,16 @@
 #define LARGE_META ((gsize)128 * 1024)
 
 typedef struct {
-  DqPlace place;
+  DqDestination destination;
   const DqRecordSettings *settings;
-  DqUploader *uploader;
+  DqS3Uploader *uploader;
   DqReport *report;
   DqNames names;
   guint64 next;
 } Bucket;
 
 typedef struct {
-  DqTrack track;
+  DqSegment segment;
   const Bucket *bucket;
   DqUpload *upload; /* NULL after its end. */
   gboolean has_data;
@@ -53,34 +53,34 @@ gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s
 
 static void add_line(Object *self, const DqRecord *record) {
   g_autoptr(GString) text = g_string_new(self->index_size ? "" : DQ_INDEX_HEADER);
-  dq_index_run_add(&self->run, text, record, self->track.size);
+  dq_index_run_add(&self->run, text, record, self->segment.size);
   dq_upload_add_index(self->upload, text->str, text->len);
   self->index_size += text->len;
   /* With tiny frames the index is the larger of the two. */
-  self->track.is_sealed = self->index_size > self->bucket->place.largest / 2;
+  self->segment.is_sealed = self->index_size > self->bucket->destination.largest / 2;
   dq_report_add(self->bucket->report, DQ_RECORD_FRAMES, 1);
 }
 
 static gboolean add_record(Object *self, const DqRecord *record, GError **error) {
-  DqTrack *track = &self->track;
+  DqSegment *segment = &self->segment;
   DqBytes bytes = record->bytes;
   if (record->burst) {
     if (!dq_pcap_add_packets(&self->pcap, g_byte_array_set_size(self->packets, 0), record, error))
       return FALSE;
     bytes = (DqBytes){self->packets->data, self->packets->len};
   }
-  if (track->size + bytes.size > self->bucket->place.largest)
+  if (segment->size + bytes.size > self->bucket->destination.largest)
     return dq_refuse(error,
                      "A buffer of %zu bytes does not fit an object of max-parts parts. Raise "
                      "part-size.",
                      bytes.size);
-  if (self->array && !dq_array_add(self->array, record, track->size, error))
+  if (self->array && !dq_array_add(self->array, record, segment->size, error))
     return FALSE;
   if (record->info)
     add_line(self, record);
   dq_upload_add_data(self->upload, bytes.data, bytes.size);
   dq_report_add(self->bucket->report, DQ_RECORD_PACKETS, record->burst ? record->count : 0);
-  track->size += bytes.size;
+  segment->size += bytes.size;
   self->has_data |= bytes.size > 0 || record->info;
   return TRUE;
 }
@@ -89,14 +89,14 @@ static GBytes *make_header(const Object *self) {
   char header[DQ_NPY_HEADER];
   if (!self->array || !self->array->start)
     return NULL;
-  dq_array_write_header(self->array, header, self->track.size);
+  dq_array_write_header(self->array, header, self->segment.size);
   return g_bytes_new(header, sizeof header);
 }
 
 static GBytes *make_meta(const Object *self, gboolean may_go_on) {
   if (!self->array || !self->array->sigmf)
     return NULL;
-  return g_string_free_to_bytes(dq_sigmf_text(self->array->sigmf, self->track.size, may_go_on));
+  return g_string_free_to_bytes(dq_sigmf_text(self->array->sigmf, self->segment.size, may_go_on));
 }
 
 static void renew_meta(Object *self) {
@@ -108,20 +108,20 @@ static void renew_meta(Object *self) {
 }
 
 static void offer_checkpoint(Object *self) {
-  if (!self->upload || !self->has_data || self->offered_size == self->track.size)
+  if (!self->upload || !self->has_data || self->offered_size == self->segment.size)
     return;
   g_autoptr(GBytes) header = make_header(self);
   if (dq_now() >= self->meta_deadline)
     renew_meta(self);
   dq_upload_offer_checkpoint(self->upload, header, self->meta);
-  self->offered_size = self->track.size;
+  self->offered_size = self->segment.size;
 }
 
-static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
-  Object *self = (Object *)track;
+static gboolean flush(DqSegment *segment, DqFlush how, GError **error) {
+  Object *self = (Object *)segment;
   if (how == DQ_FLUSH_PAUSE) {
     offer_checkpoint(self);
-    return dq_uploader_check(self->bucket->uploader, error);
+    return dq_s3_uploader_check(self->bucket->uploader, error);
   }
   if (!self->upload)
     return TRUE;
@@ -129,28 +129,28 @@ static gboolean flush(DqTrack *track, DqFlush how, GError **error) {
                           : how == DQ_FLUSH_END ? DQ_UPLOAD_EMPTY
                                                 : DQ_UPLOAD_DISCARD;
   g_autoptr(GBytes) header = make_header(self), meta = make_meta(self, FALSE);
-  track->is_sealed = TRUE;
+  segment->is_sealed = TRUE;
   dq_upload_end(g_steal_pointer(&self->upload), end, header, meta);
   return TRUE;
 }
 
-static gboolean write_record(DqTrack *track, const DqRecord *record, GError **error) {
-  Object *self = (Object *)track;
+static gboolean write_record(DqSegment *segment, const DqRecord *record, GError **error) {
+  Object *self = (Object *)segment;
   const guint part_size = self->bucket->uploader->settings->part_size;
-  const guint64 parts = track->size / part_size;
+  const guint64 parts = segment->size / part_size;
   const gboolean is_added = add_record(self, record, error);
   /* What came before a buffer that is refused still becomes an object. */
   if (!is_added && self->has_data)
-    flush(track, DQ_FLUSH_END, NULL);
+    flush(segment, DQ_FLUSH_END, NULL);
   /* Just after a part has filled, a checkpoint has the least to send. */
-  if (track->size / part_size > parts)
+  if (segment->size / part_size > parts)
     offer_checkpoint(self);
   return is_added;
 }
 
-static void free_object(DqTrack *track) {
-  Object *self = (Object *)track;
-  flush(track, DQ_FLUSH_CUT, NULL);
+static void free_object(DqSegment *segment) {
+  Object *self = (Object *)segment;
+  flush(segment, DQ_FLUSH_CUT, NULL);
   g_clear_pointer(&self->array, dq_array_free);
   g_byte_array_unref(self->packets);
   g_bytes_unref(self->meta);
@@ -160,10 +160,10 @@ static void free_object(DqTrack *track) {
 
 static char *name_next(Bucket *self) {
   const guint64 number = self->next++;
-  if (!self->place.is_numbered && number == 0)
+  if (!self->destination.is_numbered && number == 0)
     return g_strdup(self->settings->location);
   char *name = dq_names_get(&self->names, number);
-  if (!self->place.is_numbered)
+  if (!self->destination.is_numbered)
     dq_report_notice(self->report, DQ_NOTICE_WARNING,
                      "The recording goes on in %s, because the object before is full or has "
                      "ended. A larger part-size makes larger objects.",
@@ -171,13 +171,13 @@ static char *name_next(Bucket *self) {
   return name;
 }
 
-static DqTrack *open_next(DqPlace *place, GError **error) {
-  Bucket *bucket = (Bucket *)place;
+static DqSegment *open_next(DqDestination *destination, GError **error) {
+  Bucket *bucket = (Bucket *)destination;
   const DqRecordSettings *settings = bucket->settings;
   const gboolean is_npy = settings->format == DQ_RECORDING_NPY;
   g_autofree char *location = name_next(bucket);
   Object *self = g_new(Object, 1);
-  *self = (Object){.track = {.write = write_record, .flush = flush, .free = free_object},
+  *self = (Object){.segment = {.write = write_record, .flush = flush, .free = free_object},
                    .bucket = bucket,
                    .upload = dq_upload_new(bucket->uploader, location, settings->overwrite, is_npy),
                    .run.description = settings->description,
@@ -190,32 +190,32 @@ static DqTrack *open_next(DqPlace *place, GError **error) {
   if (dq_recording_holds_packets(settings->format))
     dq_pcap_add_header(&self->pcap, self->packets, settings->description);
   dq_upload_add_data(self->upload, self->packets->data, self->packets->len);
-  self->track.size = is_npy ? DQ_NPY_HEADER : self->packets->len;
-  return &self->track;
+  self->segment.size = is_npy ? DQ_NPY_HEADER : self->packets->len;
+  return &self->segment;
 }
 
-static guint64 count_buffered(DqPlace *place) {
-  return dq_uploader_count_buffered(((Bucket *)place)->uploader);
+static guint64 count_buffered(DqDestination *destination) {
+  return dq_s3_uploader_count_buffered(((Bucket *)destination)->uploader);
 }
 
-DqPlace *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
-                       DqUploader *uploader, DqReport *report) {
+DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
+                             DqS3Uploader *uploader, DqReport *report) {
   Bucket *self = g_new(Bucket, 1);
-  *self = (Bucket){.place = {.open_next = open_next,
-                             .count_buffered = count_buffered,
-                             .is_numbered = dq_names_are_numbered(settings),
-                             .largest = (guint64)s3->part_size * s3->max_parts},
+  *self = (Bucket){.destination = {.open_next = open_next,
+                                   .count_buffered = count_buffered,
+                                   .is_numbered = dq_names_are_numbered(settings),
+                                   .largest = (guint64)s3->part_size * s3->max_parts},
                    .settings = settings,
                    .uploader = uploader,
                    .report = report};
-  if (self->place.is_numbered)
+  if (self->destination.is_numbered)
     dq_names_init(&self->names, settings, NULL);
   else
     dq_names_init_plain(&self->names, settings->location);
-  return &self->place;
+  return &self->destination;
 }
 
-void dq_bucket_free(DqPlace *place) {
-  dq_names_clear(&((Bucket *)place)->names);
-  g_free(place);
+void dq_bucket_free(DqDestination *destination) {
+  dq_names_clear(&((Bucket *)destination)->names);
+  g_free(destination);
 }

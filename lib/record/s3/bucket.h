@@ -7,7 +7,7 @@
 /* Without opening anything. */
 gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s3, GError **error);
 
-/* It borrows all four, and the format in @settings is not auto. Its tracks take host memory. */
-DqPlace *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
-                       DqUploader *uploader, DqReport *report);
-void dq_bucket_free(DqPlace *place);
+/* It borrows all four, and the format in @settings is not auto. Its segments take host memory. */
+DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
+                             DqS3Uploader *uploader, DqReport *report);
+void dq_bucket_free(DqDestination *destination);

@@ -8,7 +8,7 @@
 
 /* An atomic GRcBox. */
 struct DqJournal {
-  DqUploader *uploader;
+  DqS3Uploader *uploader;
   DqPartStream *streams;
 
   /* These belong to the thread that writes checkpoints. */
@@ -81,7 +81,7 @@ static gint64 find_deadline(const DqJournal *self, const DqCheckpoint *checkpoin
 
 /* The next checkpoint to write, or NULL once the journal is stopped. */
 static DqCheckpoint *await_checkpoint(DqJournal *self) {
-  DqUploader *uploader = self->uploader;
+  DqS3Uploader *uploader = self->uploader;
   DQ_LOCK(&uploader->lock);
   while (!self->is_stopped) {
     drop_superseded(self);
@@ -140,7 +140,7 @@ DqJournal *dq_journal_new(DqPartStream *streams, const char *run) {
       .streams = streams,
       .writer = dq_checkpoint_writer_new(data->uploader->client, data->multipart.location, run),
       .write_time = dq_now()};
-  dq_uploader_push_checkpoints(self->uploader, run_journal, g_atomic_rc_box_acquire(self));
+  dq_s3_uploader_push_checkpoints(self->uploader, run_journal, g_atomic_rc_box_acquire(self));
   return self;
 }
 

@@ -8,7 +8,7 @@ typedef struct {
   DqPart *part;
 } PartJob;
 
-void dq_part_stream_init(DqPartStream *self, DqUploader *uploader, const char *location) {
+void dq_part_stream_init(DqPartStream *self, DqS3Uploader *uploader, const char *location) {
   *self = (DqPartStream){.uploader = uploader,
                          .sending = g_ptr_array_new_with_free_func(dq_part_unref),
                          .refused = g_ptr_array_new_with_free_func(dq_part_unref)};
@@ -41,15 +41,15 @@ static void run_part_job(gpointer data) {
   g_autofree PartJob *job = data;
   DqPartStream *self = job->stream;
   DqPart *part = job->part;
-  DqUploader *uploader = self->uploader;
+  DqS3Uploader *uploader = self->uploader;
   g_autoptr(GError) error = NULL;
   char *etag = await_id(self) ? dq_multipart_send(uploader->client, &self->multipart, part->number,
                                                   part->bytes, part->size, &error)
                               : NULL;
   if (error)
-    dq_uploader_fail_recoverably(uploader, "send a part of", self->multipart.location, error);
+    dq_s3_uploader_fail_recoverably(uploader, "send a part of", self->multipart.location, error);
   if (etag)
-    dq_uploader_count(uploader, self->counts_bytes ? part->size : 0, 1, 0);
+    dq_s3_uploader_count(uploader, self->counts_bytes ? part->size : 0, 1, 0);
 
   DQ_LOCK(&uploader->lock);
   if (etag)
@@ -66,7 +66,7 @@ static void send_part(DqPartStream *self, DqPart *part) {
   g_mutex_lock(&self->uploader->lock);
   g_ptr_array_add(self->sending, part);
   g_mutex_unlock(&self->uploader->lock);
-  dq_uploader_push(self->uploader, run_part_job, g_memdup2(&job, sizeof job));
+  dq_s3_uploader_push(self->uploader, run_part_job, g_memdup2(&job, sizeof job));
 }
 
 void dq_part_stream_append(DqPartStream *self, const void *bytes, gsize size) {

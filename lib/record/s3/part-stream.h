@@ -9,7 +9,7 @@
 #include "record/s3/uploader.h"
 
 typedef struct {
-  DqUploader *uploader;
+  DqS3Uploader *uploader;
   gboolean counts_bytes; /* In `stats`. */
   gboolean holds_head;   /* Its first part goes last, so that its header can be changed. */
 
@@ -24,7 +24,7 @@ typedef struct {
   GPtrArray *refused;  /* The parts that have failed for good. */
 } DqPartStream;
 
-void dq_part_stream_init(DqPartStream *stream, DqUploader *uploader, const char *location);
+void dq_part_stream_init(DqPartStream *stream, DqS3Uploader *uploader, const char *location);
 /* Only when it has opened and sends nothing. */
 void dq_part_stream_clear(DqPartStream *stream);
 

@@ -9,7 +9,7 @@
 #define QUIET_TIME (2 * DQ_CHECKPOINT_INTERVAL)
 
 typedef struct {
-  DqUploader *uploader;
+  DqS3Uploader *uploader;
   const DqRecordSettings *settings;
 } Recovery;
 
@@ -64,7 +64,7 @@ static GArray *find_runs(const Recovery *self, GError **error) {
 }
 
 /* Completing an upload would end the run that still writes to it. */
-static DqCheckpoint *read_quiet_checkpoint(DqUploader *uploader, const Run *run, GError **error) {
+static DqCheckpoint *read_quiet_checkpoint(DqS3Uploader *uploader, const Run *run, GError **error) {
   DqClient *client = uploader->client;
   g_autofree char *location = g_strconcat(run->folder, DQ_CHECKPOINT_MANIFEST, NULL);
   g_autoptr(GBytes) first = dq_s3_get(client, location, error);
@@ -154,7 +154,7 @@ static gboolean complete_run(const Recovery *self, const Run *run, GError **erro
   const guint64 size = checkpoint->streams[DQ_STREAM_DATA].size;
   g_autoptr(GDateTime) time = g_date_time_new_from_unix_utc(checkpoint->time / DQ_SECOND);
   g_autofree char *when = g_date_time_format_iso8601(time);
-  dq_uploader_count(self->uploader, size, 0, 1);
+  dq_s3_uploader_count(self->uploader, size, 0, 1);
   dq_report_notice(self->uploader->report, DQ_NOTICE_WARNING,
                    "%s is recovered, with the %lu bytes that had come by %s. It lacks any that "
                    "came later.",
@@ -208,10 +208,10 @@ static void run_recovery(gpointer recovery) {
   }
   /* A failure stops the pipeline, so it waits until the other objects have had their turn. */
   if (first_error)
-    dq_uploader_fail(self->uploader, "recover", failed, first_error);
+    dq_s3_uploader_fail(self->uploader, "recover", failed, first_error);
 }
 
-void dq_recover(DqUploader *uploader, const DqRecordSettings *settings) {
+void dq_recover(DqS3Uploader *uploader, const DqRecordSettings *settings) {
   const Recovery recovery = {.uploader = uploader, .settings = settings};
-  dq_uploader_push(uploader, run_recovery, g_memdup2(&recovery, sizeof recovery));
+  dq_s3_uploader_push(uploader, run_recovery, g_memdup2(&recovery, sizeof recovery));
 }

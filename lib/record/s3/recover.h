@@ -7,4 +7,4 @@
 #include "record/s3/uploader.h"
 
 /* Starts a job for all objects that @settings name. It borrows @settings. */
-void dq_recover(DqUploader *uploader, const DqRecordSettings *settings);
+void dq_recover(DqS3Uploader *uploader, const DqRecordSettings *settings);

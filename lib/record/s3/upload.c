@@ -7,7 +7,7 @@
 #include "record/s3/publish.h"
 
 struct DqUpload {
-  DqUploader *uploader;
+  DqS3Uploader *uploader;
   const char *location; /* The data stream's. */
   char *run;            /* It names the folder of checkpoints, and marks the objects. */
   gboolean overwrite;
@@ -68,7 +68,7 @@ static void open_stream(DqUpload *self, DqPartStream *stream, GError **error) {
   char *id =
       *error ? NULL : dq_multipart_create(self->uploader->client, location, self->run, error);
   if (!id)
-    dq_uploader_fail(self->uploader, "upload to", location, *error);
+    dq_s3_uploader_fail(self->uploader, "upload to", location, *error);
   dq_part_stream_set_opened(stream, id);
 }
 
@@ -85,7 +85,7 @@ static void open_index(gpointer upload) {
   open_stream(self, &self->streams[DQ_STREAM_INDEX], &error);
 }
 
-DqUpload *dq_upload_new(DqUploader *uploader, const char *location, gboolean overwrite,
+DqUpload *dq_upload_new(DqS3Uploader *uploader, const char *location, gboolean overwrite,
                         gboolean has_header) {
   g_autofree char *index = dq_name_of_index(location);
   DqUpload *self = g_new(DqUpload, 1);
@@ -97,7 +97,7 @@ DqUpload *dq_upload_new(DqUploader *uploader, const char *location, gboolean ove
   data->holds_head = has_header;
   self->location = data->multipart.location;
   self->journal = dq_journal_new(self->streams, self->run);
-  dq_uploader_push(uploader, open_data, self);
+  dq_s3_uploader_push(uploader, open_data, self);
   return self;
 }
 
@@ -108,7 +108,7 @@ void dq_upload_add_data(DqUpload *self, const void *bytes, gsize size) {
 void dq_upload_add_index(DqUpload *self, const char *text, gsize size) {
   DqPartStream *index = &self->streams[DQ_STREAM_INDEX];
   if (index->size == 0 && size)
-    dq_uploader_push(self->uploader, open_index, self);
+    dq_s3_uploader_push(self->uploader, open_index, self);
   dq_part_stream_append(index, text, size);
 }
 
@@ -118,7 +118,7 @@ void dq_upload_offer_checkpoint(DqUpload *self, GBytes *header, GBytes *meta) {
 
 /* Gives whether the store has taken all parts. */
 static gboolean await_parts(DqUpload *self) {
-  DqUploader *uploader = self->uploader;
+  DqS3Uploader *uploader = self->uploader;
   gboolean has_all = TRUE;
   DQ_LOCK(&uploader->lock);
   for (guint i = 0; i < DQ_STREAMS; i++) {
@@ -143,9 +143,9 @@ static gboolean publish(DqUpload *self) {
                                      .replaces_orphans = has_orphans(self)};
   g_autoptr(GError) error = NULL;
   if (dq_publish(self->uploader->client, self->uploader->report, &publication, &error))
-    dq_uploader_count(self->uploader, 0, 0, 1);
+    dq_s3_uploader_count(self->uploader, 0, 0, 1);
   else
-    dq_uploader_fail_recoverably(self->uploader, "complete", self->location, error);
+    dq_s3_uploader_fail_recoverably(self->uploader, "complete", self->location, error);
   return !error;
 }
 
@@ -172,8 +172,8 @@ static gboolean write_last_checkpoint(DqUpload *self) {
     return TRUE;
   /* An older checkpoint would not fit the index once that is published. */
   if (dq_journal_saved_size(self->journal) || !dq_client_was_refused(error)) {
-    dq_uploader_fail_recoverably(self->uploader, "write the last checkpoint of", self->location,
-                                 error);
+    dq_s3_uploader_fail_recoverably(self->uploader, "write the last checkpoint of", self->location,
+                                    error);
     return FALSE;
   }
   dq_report_notice(self->uploader->report, DQ_NOTICE_WARNING,
@@ -183,7 +183,7 @@ static gboolean write_last_checkpoint(DqUpload *self) {
 }
 
 static void close_with_data(DqUpload *self, gboolean has_all_parts) {
-  DqUploader *uploader = self->uploader;
+  DqS3Uploader *uploader = self->uploader;
   g_autoptr(GError) error = NULL;
   const gboolean is_complete = write_last_checkpoint(self) && has_all_parts && publish(self);
   g_mutex_lock(&uploader->lock);
@@ -199,7 +199,7 @@ static void close_with_data(DqUpload *self, gboolean has_all_parts) {
 }
 
 static void close_without_data(DqUpload *self, gboolean has_all_parts) {
-  DqUploader *uploader = self->uploader;
+  DqS3Uploader *uploader = self->uploader;
   const DqMultipart *data = &self->streams[DQ_STREAM_DATA].multipart;
   const gboolean would_replace =
       has_orphans(self) || (self->overwrite && self->found.data != DQ_KEY_ABSENT);
@@ -235,7 +235,7 @@ static void close_upload(gpointer upload) {
 }
 
 void dq_upload_end(DqUpload *self, DqUploadEnd how, GBytes *header, GBytes *meta) {
-  DqUploader *uploader = self->uploader;
+  DqS3Uploader *uploader = self->uploader;
   self->end = how;
   self->header = header ? g_bytes_ref(header) : NULL;
   self->meta = meta ? g_bytes_ref(meta) : NULL;
@@ -246,5 +246,5 @@ void dq_upload_end(DqUpload *self, DqUploadEnd how, GBytes *header, GBytes *meta
   g_mutex_lock(&uploader->lock);
   uploader->closing += how == DQ_UPLOAD_COMPLETE;
   g_mutex_unlock(&uploader->lock);
-  dq_uploader_push(uploader, close_upload, self);
+  dq_s3_uploader_push(uploader, close_upload, self);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* One object of a recording with its index and metadata, on their way to the store.
  *
- * No call waits, so the caller bounds the memory, with dq_uploader_await_room(). One thread at a
+ * No call waits, so the caller bounds the memory, with dq_s3_uploader_await_room(). One thread at a
  * time. Whatever fails, no data that the store has taken is deleted: see recover.h. */
 #pragma once
 
@@ -10,7 +10,7 @@
 typedef struct DqUpload DqUpload;
 
 /* With @has_header, the first bytes of the data are given again with each checkpoint. */
-DqUpload *dq_upload_new(DqUploader *uploader, const char *location, gboolean overwrite,
+DqUpload *dq_upload_new(DqS3Uploader *uploader, const char *location, gboolean overwrite,
                         gboolean has_header);
 
 void dq_upload_add_data(DqUpload *upload, const void *bytes, gsize size);

@@ -18,8 +18,8 @@ typedef struct {
 } Job;
 
 typedef struct {
-  gboolean (*is_over)(DqUploader *self); /* Called with the lock. */
-  const char *consequence;               /* A sentence for the warning. */
+  gboolean (*is_over)(DqS3Uploader *self); /* Called with the lock. */
+  const char *consequence;                 /* A sentence for the warning. */
   DqWaker *waker;
   gint64 deadline;
   gint64 stall_timeout; /* 0: none. */
@@ -27,7 +27,7 @@ typedef struct {
 
 static void run_job(gpointer data, gpointer uploader) {
   g_autofree Job *job = data;
-  DqUploader *self = uploader;
+  DqS3Uploader *self = uploader;
   job->run(job->data);
   if (!self)
     return;
@@ -36,13 +36,13 @@ static void run_job(gpointer data, gpointer uploader) {
   dq_waker_raise(&self->progress, DQ_WAKE_UNLOCK);
 }
 
-DqUploader *dq_uploader_new(const DqS3Settings *settings, guint64 buffer_size, DqReport *report,
-                            GError **error) {
+DqS3Uploader *dq_s3_uploader_new(const DqS3Settings *settings, guint64 buffer_size,
+                                 DqReport *report, GError **error) {
   DqClient *client = dq_client_new(settings, report, DQ_S3_RETRIES, error);
   if (!client)
     return NULL;
-  DqUploader *self = g_new(DqUploader, 1);
-  *self = (DqUploader){
+  DqS3Uploader *self = g_new(DqS3Uploader, 1);
+  *self = (DqS3Uploader){
       .settings = settings, .report = report, .client = client, .buffer_size = buffer_size};
   g_mutex_init(&self->lock);
   g_cond_init(&self->changed);
@@ -52,46 +52,46 @@ DqUploader *dq_uploader_new(const DqS3Settings *settings, guint64 buffer_size, D
   return self;
 }
 
-void dq_uploader_push(DqUploader *self, DqJobFunc run, gpointer data) {
+void dq_s3_uploader_push(DqS3Uploader *self, DqJobFunc run, gpointer data) {
   const Job job = {.run = run, .data = data};
   DQ_LOCK(&self->lock);
   self->jobs++;
   dq_workers_push(self->threads, g_memdup2(&job, sizeof job));
 }
 
-void dq_uploader_push_checkpoints(DqUploader *self, DqJobFunc run, gpointer data) {
+void dq_s3_uploader_push_checkpoints(DqS3Uploader *self, DqJobFunc run, gpointer data) {
   const Job job = {.run = run, .data = data};
   dq_workers_push(self->checkpoint_thread, g_memdup2(&job, sizeof job));
 }
 
-void dq_uploader_fail(DqUploader *self, const char *action, const char *location,
-                      const GError *reason) {
+void dq_s3_uploader_fail(DqS3Uploader *self, const char *action, const char *location,
+                         const GError *reason) {
   DQ_LOCK(&self->lock);
   if (!self->failure)
     self->failure =
         g_error_new(DQ_ERROR, reason->code, "Cannot %s %s. %s", action, location, reason->message);
 }
 
-void dq_uploader_fail_recoverably(DqUploader *self, const char *action, const char *location,
-                                  const GError *reason) {
+void dq_s3_uploader_fail_recoverably(DqS3Uploader *self, const char *action, const char *location,
+                                     const GError *reason) {
   g_autoptr(GError) longer = g_error_new(
       DQ_ERROR, reason->code, "%s What the store has taken stays there: see the property recover.",
       reason->message);
-  dq_uploader_fail(self, action, location, longer);
+  dq_s3_uploader_fail(self, action, location, longer);
 }
 
-void dq_uploader_count(DqUploader *self, guint64 bytes, guint parts, guint objects) {
+void dq_s3_uploader_count(DqS3Uploader *self, guint64 bytes, guint parts, guint objects) {
   DQ_LOCK(&self->lock);
   dq_report_set(self->report, DQ_RECORD_BYTES, self->bytes += bytes);
   dq_report_set(self->report, DQ_S3_PARTS, self->parts += parts);
   dq_report_set(self->report, DQ_RECORD_FILES, self->objects += objects);
 }
 
-guint64 dq_uploader_count_buffered(DqUploader *self) {
+guint64 dq_s3_uploader_count_buffered(DqS3Uploader *self) {
   return __atomic_load_n(&self->buffered, __ATOMIC_RELAXED);
 }
 
-gboolean dq_uploader_check(DqUploader *self, GError **error) {
+gboolean dq_s3_uploader_check(DqS3Uploader *self, GError **error) {
   DQ_LOCK(&self->lock);
   if (!self->failure)
     return TRUE;
@@ -100,20 +100,20 @@ gboolean dq_uploader_check(DqUploader *self, GError **error) {
   return FALSE;
 }
 
-static gboolean is_idle(DqUploader *self) {
+static gboolean is_idle(DqS3Uploader *self) {
   return self->jobs == 0;
 }
 
-static gboolean is_idle_or_failed(DqUploader *self) {
+static gboolean is_idle_or_failed(DqS3Uploader *self) {
   return self->failure || is_idle(self);
 }
 
-static gboolean has_room_or_failed(DqUploader *self) {
+static gboolean has_room_or_failed(DqS3Uploader *self) {
   return self->failure || self->jobs < self->settings->parts_in_flight ||
-         dq_uploader_count_buffered(self) < self->buffer_size;
+         dq_s3_uploader_count_buffered(self) < self->buffer_size;
 }
 
-static gboolean must_wait(DqUploader *self, const Wait *wait) {
+static gboolean must_wait(DqS3Uploader *self, const Wait *wait) {
   DQ_LOCK(&self->lock);
   if (wait->is_over(self))
     return FALSE;
@@ -121,17 +121,17 @@ static gboolean must_wait(DqUploader *self, const Wait *wait) {
   return TRUE;
 }
 
-static void remind(DqUploader *self, const Wait *wait, gint64 stall) {
+static void remind(DqS3Uploader *self, const Wait *wait, gint64 stall) {
   if (stall < FIRST_REMINDER || dq_now() < self->reminder_time)
     return;
   self->reminder_time = dq_now() + REMINDER_INTERVAL;
   dq_report_notice(self->report, DQ_NOTICE_WARNING,
                    "The store has taken nothing for %ld s, and %lu bytes wait in memory. %s",
-                   stall / DQ_SECOND, dq_uploader_count_buffered(self), wait->consequence);
+                   stall / DQ_SECOND, dq_s3_uploader_count_buffered(self), wait->consequence);
 }
 
 /* DQ_AGAIN after the deadline, or the timeout. */
-static DqStatus await(DqUploader *self, const Wait *wait) {
+static DqStatus await(DqS3Uploader *self, const Wait *wait) {
   guint64 activity = 0;
   gint64 progress_time = 0;
   while (must_wait(self, wait)) {
@@ -152,17 +152,18 @@ static DqStatus await(DqUploader *self, const Wait *wait) {
   return DQ_OK;
 }
 
-DqStatus dq_uploader_await_room(DqUploader *self, DqWaker *waker, GError **error) {
+DqStatus dq_s3_uploader_await_room(DqS3Uploader *self, DqWaker *waker, GError **error) {
   const Wait wait = {.is_over = has_room_or_failed,
                      .consequence = "The buffer is full, so the stream is held up and a live "
                                     "source loses data. A larger buffer-size lasts longer.",
                      .waker = waker,
                      .deadline = DQ_NEVER};
   const DqStatus status = await(self, &wait);
-  return dq_uploader_check(self, error) ? status : DQ_FAILED;
+  return dq_s3_uploader_check(self, error) ? status : DQ_FAILED;
 }
 
-DqStatus dq_uploader_await_idle(DqUploader *self, DqWaker *waker, gint64 deadline, GError **error) {
+DqStatus dq_s3_uploader_await_idle(DqS3Uploader *self, DqWaker *waker, gint64 deadline,
+                                   GError **error) {
   const Wait wait = {.is_over = is_idle_or_failed,
                      .consequence = deadline != DQ_NEVER
                                         ? NULL
@@ -170,10 +171,10 @@ DqStatus dq_uploader_await_idle(DqUploader *self, DqWaker *waker, gint64 deadlin
                      .waker = waker,
                      .deadline = deadline};
   const DqStatus status = await(self, &wait);
-  return dq_uploader_check(self, error) ? status : DQ_FAILED;
+  return dq_s3_uploader_check(self, error) ? status : DQ_FAILED;
 }
 
-static void drain(DqUploader *self) {
+static void drain(DqS3Uploader *self) {
   g_mutex_lock(&self->lock);
   const gboolean has_data = self->closing > 0;
   g_mutex_unlock(&self->lock);
@@ -197,12 +198,12 @@ static void drain(DqUploader *self) {
                                 timeout / DQ_SECOND);
 }
 
-gboolean dq_uploader_close(DqUploader *self, GError **error) {
+gboolean dq_s3_uploader_close(DqS3Uploader *self, GError **error) {
   drain(self);
   dq_client_cancel(self->client);
   dq_workers_free(self->threads);
   dq_workers_free(self->checkpoint_thread);
-  const gboolean is_done = self->is_failure_reported || dq_uploader_check(self, error);
+  const gboolean is_done = self->is_failure_reported || dq_s3_uploader_check(self, error);
   dq_client_free(self->client);
   dq_waker_clear(&self->progress);
   g_cond_clear(&self->changed);

@@ -27,35 +27,35 @@ typedef struct {
   guint64 bytes, parts, objects;
   GError *failure;
   gboolean is_failure_reported;
-} DqUploader;
+} DqS3Uploader;
 
 /* It borrows @settings and @report. */
-DqUploader *dq_uploader_new(const DqS3Settings *settings, guint64 buffer_size, DqReport *report,
-                            GError **error);
+DqS3Uploader *dq_s3_uploader_new(const DqS3Settings *settings, guint64 buffer_size,
+                                 DqReport *report, GError **error);
 /* Goes on with what is under way for as long as that makes progress, and frees it. It gives a
  * failure that no other call has given. */
-gboolean dq_uploader_close(DqUploader *uploader, GError **error);
+gboolean dq_s3_uploader_close(DqS3Uploader *uploader, GError **error);
 
 typedef void (*DqJobFunc)(gpointer data);
-void dq_uploader_push(DqUploader *uploader, DqJobFunc run, gpointer data);
+void dq_s3_uploader_push(DqS3Uploader *uploader, DqJobFunc run, gpointer data);
 /* For a thread of its own, so that no checkpoint queues behind parts. Nothing below waits for it.
  */
-void dq_uploader_push_checkpoints(DqUploader *uploader, DqJobFunc run, gpointer data);
+void dq_s3_uploader_push_checkpoints(DqS3Uploader *uploader, DqJobFunc run, gpointer data);
 
 /* Keeps the first failure, as "Cannot ACTION LOCATION." and @reason. */
-void dq_uploader_fail(DqUploader *uploader, const char *action, const char *location,
-                      const GError *reason);
+void dq_s3_uploader_fail(DqS3Uploader *uploader, const char *action, const char *location,
+                         const GError *reason);
 /* The same for a failure after which the store still has data, and the message says so. */
-void dq_uploader_fail_recoverably(DqUploader *uploader, const char *action, const char *location,
-                                  const GError *reason);
+void dq_s3_uploader_fail_recoverably(DqS3Uploader *uploader, const char *action,
+                                     const char *location, const GError *reason);
 /* Adds to the counters. */
-void dq_uploader_count(DqUploader *uploader, guint64 bytes, guint parts, guint objects);
-guint64 dq_uploader_count_buffered(DqUploader *uploader);
+void dq_s3_uploader_count(DqS3Uploader *uploader, guint64 bytes, guint parts, guint objects);
+guint64 dq_s3_uploader_count_buffered(DqS3Uploader *uploader);
 
 /* These three fail once any job has. The two that wait warn while the store makes no progress. */
-gboolean dq_uploader_check(DqUploader *uploader, GError **error);
+gboolean dq_s3_uploader_check(DqS3Uploader *uploader, GError **error);
 /* Until the buffer has room, or a thread has nothing to send. */
-DqStatus dq_uploader_await_room(DqUploader *uploader, DqWaker *waker, GError **error);
+DqStatus dq_s3_uploader_await_room(DqS3Uploader *uploader, DqWaker *waker, GError **error);
 /* Until all jobs are done. DQ_AGAIN after @deadline. */
-DqStatus dq_uploader_await_idle(DqUploader *uploader, DqWaker *waker, gint64 deadline,
-                                GError **error);
+DqStatus dq_s3_uploader_await_idle(DqS3Uploader *uploader, DqWaker *waker, gint64 deadline,
+                                   GError **error);

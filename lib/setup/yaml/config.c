@@ -26,9 +26,9 @@ static void check_unique(const DqConfig *self, const DqNode *list, const char *k
                               ? dq_node_find_number(list, key, dq_node_number(node, key, 0))
                               : dq_node_find(list, key, dq_node_text(node, key));
     if (first != node)
-      dq_findings_error(self->findings, dq_node_line(node, key),
-                        "%s %s is also that of line %u. Give each its own.", key,
-                        dq_node_text(node, key), dq_node_line(first, key));
+      dq_diagnostics_error(self->diagnostics, dq_node_line(node, key),
+                           "%s %s is also that of line %u. Give each its own.", key,
+                           dq_node_text(node, key), dq_node_line(first, key));
   }
 }
 
@@ -36,8 +36,9 @@ const DqNode *dq_map_region(const DqConfig *self, const DqNode *name) {
   const DqNode *region =
       name ? dq_node_find(dq_node_get(self->top, "memory_regions"), "name", name->text) : NULL;
   if (name && !region)
-    dq_findings_error(self->findings, name->line,
-                      "There is no memory region \"%s\". Name one of memory_regions.", name->text);
+    dq_diagnostics_error(self->diagnostics, name->line,
+                         "There is no memory region \"%s\". Name one of memory_regions.",
+                         name->text);
   return region;
 }
 
@@ -47,8 +48,8 @@ static const DqNode *find_regions(const DqConfig *self, const DqNode *queue, con
   const DqNode *first = dq_map_region(self, dq_node_at(names, 0)),
                *second = dq_map_region(self, dq_node_at(names, 1));
   if (dq_node_at(names, 2))
-    dq_findings_error(
-        self->findings, dq_node_at(names, 2)->line,
+    dq_diagnostics_error(
+        self->diagnostics, dq_node_at(names, 2)->line,
         "A queue has one memory region, or two for headers and data. Leave the third out.");
   *heads = second ? first : NULL;
   return second ? second : first;
@@ -65,8 +66,9 @@ static void map_memory(const DqConfig *self, const DqNode *region, DqItem *item)
   if (affinity && (is_pinned || g_str_equal(kind, "device")))
     dq_item_set(item, line, "gpu", "%lu", affinity);
   else if (affinity)
-    dq_findings_note(self->findings, line,
-                     "affinity has no effect on host memory, which lies on the node of cpu_core.");
+    dq_diagnostics_note(
+        self->diagnostics, line,
+        "affinity has no effect on host memory, which lies on the node of cpu_core.");
 }
 
 static void copy_number(DqItem *item, const char *property, const DqNode *node, const char *key) {
@@ -98,15 +100,15 @@ static void map_port(const DqConfig *self, DqPart *part) {
       dq_node_number(region, "affinity", 0) != dq_node_number(own, "affinity", 0) ||
       dq_node_number(heads, "buf_size", 0) != dq_node_number(own_heads, "buf_size", 0) ||
       dq_node_is(first, "poll_mode", "direct") != dq_node_is(part->node, "poll_mode", "direct"))
-    dq_findings_note(
-        self->findings, part->node->line,
+    dq_diagnostics_note(
+        self->diagnostics, part->node->line,
         "The queues of %s all take the first one's kind of memory, split and poll_mode.",
         dq_node_text(part->interface, "name"));
   map_memory(self, region, part->item);
   copy_number(part->item, "header-size", heads, "buf_size");
   if (size)
     dq_item_set(part->item, dq_node_line(region, "num_bufs"), "pool-size", "%lu",
-                CLAMP(size, 4 * DQ_ARENA_BLOCK, 1024 * DQ_GIB));
+                CLAMP(size, 4 * DQ_BURST_ALLOCATOR_BLOCK, 1024 * DQ_GIB));
   if (dq_node_is(first, "poll_mode", "direct"))
     dq_item_set(part->item, dq_node_line(first, "poll_mode"), "poll", "busy");
 }
@@ -165,9 +167,9 @@ static void add_parts(DqConfig *self, const DqNode *interface, DqPartKind kind) 
   check_unique(self, list, kind == DQ_PART_REORDER ? "name" : "id");
   DQ_EACH_NODE (node, list) {
     if (self->parts->len == MOST_PARTS) {
-      dq_findings_error(self->findings, node->line,
-                        "There are too many queues and reorder_configs: the limit is %d.",
-                        MOST_PARTS);
+      dq_diagnostics_error(self->diagnostics, node->line,
+                           "There are too many queues and reorder_configs: the limit is %d.",
+                           MOST_PARTS);
       return;
     }
     DqPart *part = g_new(DqPart, 1);
@@ -181,13 +183,13 @@ static void add_parts(DqConfig *self, const DqNode *interface, DqPartKind kind) 
   }
 }
 
-DqConfig *dq_config_read(const char *text, DqFindings *findings) {
+DqConfig *dq_config_read(const char *text, DqDiagnostics *diagnostics) {
   g_autoptr(DqConfig) self = g_new(DqConfig, 1);
-  *self = (DqConfig){findings, dq_tree_read(text, findings),
+  *self = (DqConfig){diagnostics, dq_tree_read(text, diagnostics),
                      .parts = g_ptr_array_new_with_free_func(free_part)};
   self->root = self->nodes ? self->nodes->pdata[0] : NULL;
-  self->top = self->root ? dq_schema_check(self->root, findings) : NULL;
-  if (findings->errors->len)
+  self->top = self->root ? dq_schema_check(self->root, diagnostics) : NULL;
+  if (diagnostics->errors->len)
     return NULL;
   const DqNode *interfaces = dq_node_get(self->top, "interfaces"), *interface;
   check_unique(self, dq_node_get(self->top, "memory_regions"), "name");
@@ -199,11 +201,11 @@ DqConfig *dq_config_read(const char *text, DqFindings *findings) {
       add_parts(self, interface, kind);
   }
   if (self->parts->len == 0)
-    dq_findings_error(findings, dq_node_line(self->top, "interfaces"),
-                      "No interface has a queue. Add one under rx or tx.");
-  if (findings->errors->len)
+    dq_diagnostics_error(diagnostics, dq_node_line(self->top, "interfaces"),
+                         "No interface has a queue. Add one under rx or tx.");
+  if (diagnostics->errors->len)
     return NULL;
-  dq_schema_note_unused(self->top, findings);
+  dq_schema_note_unused(self->top, diagnostics);
   return g_steal_pointer(&self);
 }
 
@@ -223,7 +225,7 @@ static gboolean refuse_choice(const DqConfig *self, DqPartKind kind, const char 
       g_string_append_printf(choices, "%sinterface=%s queue=%lu", choices->len ? ", or " : "Set ",
                              name_of(part), dq_node_number(part->node, "id", 0));
   }
-  return dq_refuse(error, "config=%s has %s. %s.", self->findings->path, problem,
+  return dq_refuse(error, "config=%s has %s. %s.", self->diagnostics->path, problem,
                    choices->len ? choices->str : "Add one");
 }
 

@@ -18,7 +18,7 @@ typedef struct {
 } DqPart;
 
 typedef struct {
-  DqFindings *findings; /* Lent. */
+  DqDiagnostics *diagnostics; /* Lent. */
   GPtrArray *nodes;
   const DqNode *root, *top;
   GPtrArray *parts;
@@ -28,8 +28,8 @@ static inline gboolean dq_config_is_named_so(const char *path) {
   return g_regex_match_simple("(?i)\\.ya?ml$", path, G_REGEX_RAW, 0);
 }
 
-/* NULL if @findings has errors. */
-DqConfig *dq_config_read(const char *text, DqFindings *findings);
+/* NULL if @diagnostics has errors. */
+DqConfig *dq_config_read(const char *text, DqDiagnostics *diagnostics);
 void dq_config_free(DqConfig *config);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqConfig, dq_config_free)
 

@@ -51,8 +51,8 @@ static void add_flex_item(const DqConfig *config, const DqPart *part, const DqNo
   const DqNode *item = dq_node_find_number(dq_map_list(part->interface, "rx", "flex_items"), "id",
                                            dq_node_number(match, "flex_item_id", G_MAXUINT64));
   if (!item || !dq_node_get(match, "val")) {
-    dq_findings_error(config->findings, dq_node_line(match, "flex_item_id"),
-                      "This match needs val, and a flex_item_id that is one of flex_items.");
+    dq_diagnostics_error(config->diagnostics, dq_node_line(match, "flex_item_id"),
+                         "This match needs val, and a flex_item_id that is one of flex_items.");
     return;
   }
   if (!dq_node_get(match, "udp_dst"))
@@ -89,19 +89,19 @@ static void add_decap(const DqConfig *config, const DqNode *tunnel, GString *rul
   add(rule, "outer-dst", tunnel, "outer_ipv4_dst");
   for (guint i = 0; i < G_N_ELEMENTS(unmatched); i++)
     if (dq_node_get(tunnel, unmatched[i]))
-      dq_findings_note(config->findings, dq_node_line(tunnel, unmatched[i]),
-                       "%s has no effect on receiving: it is not matched.", unmatched[i]);
+      dq_diagnostics_note(config->diagnostics, dq_node_line(tunnel, unmatched[i]),
+                          "%s has no effect on receiving: it is not matched.", unmatched[i]);
 }
 
 static void check_actions(const DqConfig *config, const DqNode *flow, const char *side,
                           const char *const *wrong) {
   if (dq_node_get(flow, "action") && dq_node_get(flow, "actions"))
-    dq_findings_error(config->findings, flow->line,
-                      "This flow has both action and actions. Keep one.");
+    dq_diagnostics_error(config->diagnostics, flow->line,
+                         "This flow has both action and actions. Keep one.");
   for (; *wrong; wrong++)
     if (find_action(flow, *wrong))
-      dq_findings_error(config->findings, find_action(flow, *wrong)->line,
-                        "%s cannot be an action under %s. Move the flow.", *wrong, side);
+      dq_diagnostics_error(config->diagnostics, find_action(flow, *wrong)->line,
+                           "%s cannot be an action under %s. Move the flow.", *wrong, side);
 }
 
 static void check_rx_flow(const DqConfig *config, const DqPart *part, const DqNode *flow) {
@@ -111,16 +111,17 @@ static void check_rx_flow(const DqConfig *config, const DqPart *part, const DqNo
       action ? dq_node_line(action, dq_node_get(action, "ids") ? "ids" : "id") : flow->line;
   check_actions(config, flow, "rx", (const char *[]){"vlan_push", "tunnel_encap", NULL});
   if (!queues)
-    dq_findings_error(config->findings, line,
-                      "This flow leads to no queue. Give it an action with type: queue and an id.");
+    dq_diagnostics_error(
+        config->diagnostics, line,
+        "This flow leads to no queue. Give it an action with type: queue and an id.");
   if (run & (run + 1))
-    dq_findings_error(config->findings, line,
-                      "ids must be neighbours, as 2, 3, 4. Renumber the queues.");
+    dq_diagnostics_error(config->diagnostics, line,
+                         "ids must be neighbours, as 2, 3, 4. Renumber the queues.");
   for (guint id = 0; id < 64; id++)
     if (queues >> id & 1 &&
         !dq_node_find_number(dq_map_list(part->interface, "rx", "queues"), "id", id))
-      dq_findings_error(config->findings, line,
-                        "There is no receive queue %u. Give the id of one of queues.", id);
+      dq_diagnostics_error(config->diagnostics, line,
+                           "There is no receive queue %u. Give the id of one of queues.", id);
 }
 
 static void add_rule(const DqConfig *config, const DqPart *part, const DqNode *flow,
@@ -216,10 +217,10 @@ static const DqNode *choose_tx_flow(const DqConfig *config, const DqPart *part) 
         holds_port(part, "udp_dst_port", match, "udp_dst"))
       chosen = flow;
     else
-      dq_findings_note(config->findings, flow->line,
-                       "Flow %s has no effect on transmit queue %s: a sink takes the first flow "
-                       "that has its ports.",
-                       dq_node_text(flow, "id"), dq_node_text(part->node, "id"));
+      dq_diagnostics_note(config->diagnostics, flow->line,
+                          "Flow %s has no effect on transmit queue %s: a sink takes the first flow "
+                          "that has its ports.",
+                          dq_node_text(flow, "id"), dq_node_text(part->node, "id"));
   }
   return chosen;
 }

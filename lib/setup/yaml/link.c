@@ -33,14 +33,14 @@ static void map_raw(const DqConfig *config, DqPart *part) {
     dq_item_set(part->item, line, "uri", "%s://%s%s", scheme,
                 is_pci && strlen(address) == 7 ? "0000:" : "", address);
   else
-    dq_findings_error(config->findings, line,
-                      "address cannot be \"%s\". Give a PCI address such as 0000:17:00.0, an "
-                      "interface's name, or loopback.",
-                      address ? address : "");
+    dq_diagnostics_error(config->diagnostics, line,
+                         "address cannot be \"%s\". Give a PCI address such as 0000:17:00.0, an "
+                         "interface's name, or loopback.",
+                         address ? address : "");
   if (is_name && *scheme == 'x' && !dq_map_is_loopback(config, part->interface))
-    dq_findings_note(config->findings, line,
-                     "An interface that is given by name is used through AF_XDP. For DPDK, give "
-                     "its PCI address.");
+    dq_diagnostics_note(config->diagnostics, line,
+                        "An interface that is given by name is used through AF_XDP. For DPDK, give "
+                        "its PCI address.");
 }
 
 /* @side is local or remote. */
@@ -54,8 +54,8 @@ static End read_end(const DqConfig *config, const DqNode *interface, const char 
   if (uri &&
       (!g_uri_split_network(uri, G_URI_FLAGS_NONE, &end.scheme, &end.host, &end.port, NULL) ||
        !g_strv_contains((const char *[]){"udp", "tcp", "roce", "rdma", NULL}, end.scheme)))
-    dq_findings_error(
-        config->findings, end.line,
+    dq_diagnostics_error(
+        config->diagnostics, end.line,
         "%s cannot be \"%s\". Write udp://, tcp:// or roce://, a host, and a port up to 65535.",
         key, uri);
   if (g_strcmp0(end.scheme, "rdma") == 0)
@@ -88,14 +88,14 @@ static End find_peer(const DqConfig *config, const DqPart *part, gboolean serves
 static const char *choose_scheme(const DqConfig *config, const DqPart *part, const End *local,
                                  const End *remote) {
   if (local->scheme && remote->scheme && !g_str_equal(local->scheme, remote->scheme))
-    dq_findings_error(config->findings, remote->line,
-                      "local_addr and remote_addr differ in their protocol. Give one.");
+    dq_diagnostics_error(config->diagnostics, remote->line,
+                         "local_addr and remote_addr differ in their protocol. Give one.");
   if (local->scheme || remote->scheme)
     return local->scheme ? local->scheme : remote->scheme;
   if (dq_node_get(part->interface, "roce_config") || dq_node_is(config->top, "engine", "ibverbs"))
     return "roce";
-  dq_findings_note(
-      config->findings, local->line,
+  dq_diagnostics_note(
+      config->diagnostics, local->line,
       "No address names a protocol, so it is UDP. For another, write local_addr: tcp://HOST:PORT.");
   return "udp";
 }
@@ -104,14 +104,14 @@ static void map_roce(const DqConfig *config, DqPart *part, const End *local, gbo
   const DqNode *roce = dq_node_get(part->interface, "roce_config");
   const guint64 size = dq_node_number(part->bench, "message_size", 0);
   if (dq_node_is(roce, "transport_mode", "UC"))
-    dq_findings_note(
-        config->findings, dq_node_line(roce, "transport_mode"),
+    dq_diagnostics_note(
+        config->diagnostics, dq_node_line(roce, "transport_mode"),
         "transport_mode UC has no effect here: messages go over RC, so the peer must use that.");
   if (!serves && local->host)
     dq_item_set(part->item, local->line, "local-address", "%s", local->host);
   if (part->kind == DQ_PART_SOURCE)
     dq_item_set(part->item, part->node->line, "record-size", "%lu",
-                size ? MIN(size, DQ_ARENA_BLOCK) : DQ_ARENA_BLOCK);
+                size ? MIN(size, DQ_BURST_ALLOCATOR_BLOCK) : DQ_BURST_ALLOCATOR_BLOCK);
 }
 
 static void map_socket(const DqConfig *config, DqPart *part) {
@@ -132,9 +132,9 @@ static void map_socket(const DqConfig *config, DqPart *part) {
                 strchr(end->host, ':') ? "%s://[%s]:%d" : "%s://%s:%d", scheme, end->host,
                 end->port);
   else if (serves && listens)
-    dq_findings_error(config->findings, local.line,
-                      "A server needs local_addr with a host and a port, as %s://192.0.2.1:4096.",
-                      scheme);
+    dq_diagnostics_error(
+        config->diagnostics, local.line,
+        "A server needs local_addr with a host and a port, as %s://192.0.2.1:4096.", scheme);
   else
     part->lacks = listens ? "local_addr has no port" : "there is no remote_addr";
   if (!is_udp && serves != receives)
@@ -142,21 +142,21 @@ static void map_socket(const DqConfig *config, DqPart *part) {
   if (g_str_equal(scheme, "roce"))
     map_roce(config, part, &local, serves);
   else if (!listens && local.port > 0)
-    dq_findings_note(config->findings, local.line,
-                     "The port of local_addr has no effect on sending: the system chooses one.");
+    dq_diagnostics_note(config->diagnostics, local.line,
+                        "The port of local_addr has no effect on sending: the system chooses one.");
 }
 
 void dq_map_link(const DqConfig *config, DqPart *part) {
   const gboolean is_socket = dq_map_is_socket(part->interface);
   if (dq_node_is(config->top, "stream_type", is_socket ? "raw" : "socket"))
-    dq_findings_error(config->findings, part->interface->line,
-                      "%s has %s socket_config, and stream_type is %s. Correct one.",
-                      dq_node_text(part->interface, "name"), is_socket ? "a" : "no",
-                      is_socket ? "raw" : "socket");
+    dq_diagnostics_error(config->diagnostics, part->interface->line,
+                         "%s has %s socket_config, and stream_type is %s. Correct one.",
+                         dq_node_text(part->interface, "name"), is_socket ? "a" : "no",
+                         is_socket ? "raw" : "socket");
   else if (dq_node_is(config->top, "engine", is_socket ? "dpdk" : "socket"))
-    dq_findings_error(config->findings, dq_node_line(config->top, "engine"),
-                      "engine %s does not suit an interface with%s socket_config. Leave it out.",
-                      dq_node_text(config->top, "engine"), is_socket ? "" : "out");
+    dq_diagnostics_error(config->diagnostics, dq_node_line(config->top, "engine"),
+                         "engine %s does not suit an interface with%s socket_config. Leave it out.",
+                         dq_node_text(config->top, "engine"), is_socket ? "" : "out");
   else
     (is_socket ? map_socket : map_raw)(config, part);
   if (dq_node_number(part->node, "id", 0))

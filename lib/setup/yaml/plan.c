@@ -117,9 +117,9 @@ static int find_reorder(const DqConfig *config, const DqPart *source, const DqNo
         !takes_flow(part, flow))
       continue;
     if (found >= 0 && flow)
-      dq_findings_note(config->findings, dq_node_line(part->node, "flow_ids"),
-                       "In the pipeline %s does not get flow %s, which an earlier one takes.",
-                       dq_node_text(part->node, "name"), dq_node_text(flow, "id"));
+      dq_diagnostics_note(config->diagnostics, dq_node_line(part->node, "flow_ids"),
+                          "In the pipeline %s does not get flow %s, which an earlier one takes.",
+                          dq_node_text(part->node, "name"), dq_node_text(flow, "id"));
     found = found < 0 ? (int)i : found;
   }
   return found;
@@ -211,10 +211,11 @@ GPtrArray *dq_config_to_items(const DqConfig *config) {
     const DqPart *part = config->parts->pdata[i];
     const char *why = part->kind == DQ_PART_REORDER ? NULL : why_left_out(part);
     if (why)
-      dq_findings_note(config->findings, part->node->line,
-                       "The pipeline leaves out %s queue %s of %s, because %s.",
-                       part->kind == DQ_PART_SINK ? "transmit" : "receive",
-                       dq_node_text(part->node, "id"), dq_node_text(part->interface, "name"), why);
+      dq_diagnostics_note(config->diagnostics, part->node->line,
+                          "The pipeline leaves out %s queue %s of %s, because %s.",
+                          part->kind == DQ_PART_SINK ? "transmit" : "receive",
+                          dq_node_text(part->node, "id"), dq_node_text(part->interface, "name"),
+                          why);
     else if (part->kind == DQ_PART_SINK)
       add_sender(items, part);
     else if (part->kind == DQ_PART_SOURCE)
@@ -226,9 +227,9 @@ GPtrArray *dq_config_to_items(const DqConfig *config) {
     const DqPart *part = config->parts->pdata[i];
     const guint count = part->kind == DQ_PART_REORDER ? count_branches(branches, (int)i) : 1;
     if (count == 0)
-      dq_findings_note(config->findings, part->node->line,
-                       "The pipeline leaves out %s, because no flow is left for it.",
-                       dq_node_text(part->node, "name"));
+      dq_diagnostics_note(config->diagnostics, part->node->line,
+                          "The pipeline leaves out %s, because no flow is left for it.",
+                          dq_node_text(part->node, "name"));
     if (count < 2)
       continue;
     dq_item_set(dq_items_add(items, DQ_ITEM_ELEMENT, "funnel", part->node->line), part->node->line,

@@ -24,18 +24,19 @@ static void map_method(const DqConfig *config, DqItem *item, const DqNode *metho
   const guint64 width = dq_node_number(sequence, "bit_width", 0),
                 batch_width = dq_node_number(batch, "bit_width", 0);
   if (!counted == !numbered) {
-    dq_findings_error(config->findings, method->line,
-                      "method needs one of seq_packets_per_batch and seq_batch_number.");
+    dq_diagnostics_error(config->diagnostics, method->line,
+                         "method needs one of seq_packets_per_batch and seq_batch_number.");
     return;
   }
   if (batch_width > width)
-    dq_findings_error(
-        config->findings, dq_node_line(batch, "bit_width"),
+    dq_diagnostics_error(
+        config->diagnostics, dq_node_line(batch, "bit_width"),
         "The bit_width of batch_number is more than that of sequence_number. Correct one.");
   else if (dq_node_get(batch, "bit_offset"))
-    dq_findings_note(config->findings, dq_node_line(batch, "bit_offset"),
-                     "The bit_offset of batch_number has no effect here: a frame's index follows "
-                     "from sequence_number.");
+    dq_diagnostics_note(
+        config->diagnostics, dq_node_line(batch, "bit_offset"),
+        "The bit_offset of batch_number has no effect here: a frame's index follows "
+        "from sequence_number.");
   map_sequence(item, sequence);
   dq_item_set(
       item,
@@ -53,8 +54,8 @@ static void map_types(const DqConfig *config, DqItem *item, const DqNode *types)
                *output = get_either(types, "output_type", "output");
   const DqNode *order = get_either(types, "endianness", "input_endianness");
   if (!input || !output) {
-    dq_findings_error(config->findings, types->line,
-                      "data_types needs input_type and output_type.");
+    dq_diagnostics_error(config->diagnostics, types->line,
+                         "data_types needs input_type and output_type.");
     return;
   }
   const char *bits = input->text + strlen("int"), kind = g_ascii_tolower(output->text[0]);
@@ -78,8 +79,8 @@ void dq_map_reorder(const DqConfig *config, DqPart *part) {
   DQ_EACH_NODE (id, dq_node_get(node, "flow_ids"))
     if (dq_text_to_number(id->text, G_MAXUINT16, &number) &&
         !dq_node_find_number(flows, "id", number))
-      dq_findings_error(config->findings, id->line,
-                        "There is no flow %s. Give the id of one of flows.", id->text);
+      dq_diagnostics_error(config->diagnostics, id->line,
+                           "There is no flow %s. Give the id of one of flows.", id->text);
   dq_item_set(item, node->line, "offset-base", "link");
   dq_item_set(item, dq_node_line(node, "payload_byte_offset"), "payload-offset", "%lu",
               dq_node_number(node, "payload_byte_offset", 0));
@@ -94,6 +95,6 @@ void dq_map_reorder(const DqConfig *config, DqPart *part) {
     dq_item_set(item, dq_node_line(region, "affinity"), "gpu", "%lu",
                 dq_node_number(region, "affinity", 0));
   if (region)
-    dq_findings_note(config->findings, dq_node_line(node, "memory_region"),
-                     "memory_region only picks the GPU here: cudareorder allocates its frames.");
+    dq_diagnostics_note(config->diagnostics, dq_node_line(node, "memory_region"),
+                        "memory_region only picks the GPU here: cudareorder allocates its frames.");
 }

@@ -271,69 +271,72 @@ static char *find_fault(const Key *key, const char *text) {
 }
 
 static void check_map(const DqNode *map, const char *name, const Key *keys, gboolean is_root,
-                      DqFindings *findings);
+                      DqDiagnostics *diagnostics);
 
 /* NOLINTNEXTLINE(misc-no-recursion): no deeper than the tables above. */
-static void check_value(const Key *key, const DqNode *node, DqFindings *findings) {
+static void check_value(const Key *key, const DqNode *node, DqDiagnostics *diagnostics) {
   if (node->text && node->text[0] == '<' && g_str_has_suffix(node->text, ">")) {
-    dq_findings_error(findings, node->line, "%s is still the placeholder %s. Fill it in.",
-                      key->name, node->text);
+    dq_diagnostics_error(diagnostics, node->line, "%s is still the placeholder %s. Fill it in.",
+                         key->name, node->text);
   } else if (key->type == MAP && node->kind == DQ_NODE_MAP) {
-    check_map(node, key->name, key->keys, FALSE, findings);
+    check_map(node, key->name, key->keys, FALSE, diagnostics);
   } else if (key->type == MAP || node->kind != DQ_NODE_TEXT || !node->text) {
-    dq_findings_error(findings, node->line, "%s must have %s. Check the indentation.", key->name,
-                      key->type == MAP ? "keys of its own" : "one value");
+    dq_diagnostics_error(diagnostics, node->line, "%s must have %s. Check the indentation.",
+                         key->name, key->type == MAP ? "keys of its own" : "one value");
   } else {
     g_autofree char *fault = find_fault(key, node->text);
     if (fault)
-      dq_findings_error(findings, node->line, "%s cannot be \"%s\". Give %s.", key->name,
-                        node->text, fault);
+      dq_diagnostics_error(diagnostics, node->line, "%s cannot be \"%s\". Give %s.", key->name,
+                           node->text, fault);
   }
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void check_entry(const Key *key, guint line, const DqNode *value, DqFindings *findings) {
+static void check_entry(const Key *key, guint line, const DqNode *value,
+                        DqDiagnostics *diagnostics) {
   const DqNode *node;
   if (key->type == REFUSED) {
-    dq_findings_error(findings, line, "%s is of an older format, which DAQIRI refuses too. %s.",
-                      key->name, key->why);
+    dq_diagnostics_error(diagnostics, line,
+                         "%s is of an older format, which DAQIRI refuses too. %s.", key->name,
+                         key->why);
     return;
   }
   if (key->why)
-    dq_findings_note(findings, line, "%s has no effect here: %s.", key->name, key->why);
+    dq_diagnostics_note(diagnostics, line, "%s has no effect here: %s.", key->name, key->why);
   if (value->values->len > MOST_ENTRIES)
-    dq_findings_error(findings, line, "%s has too many entries: the limit is %d.", key->name,
-                      MOST_ENTRIES);
+    dq_diagnostics_error(diagnostics, line, "%s has too many entries: the limit is %d.", key->name,
+                         MOST_ENTRIES);
   else if (value->kind == DQ_NODE_EMPTY && key->type != MAP && !(key->flags & LIST) &&
            !(key->choices && is_choice("", key->choices)))
-    dq_findings_error(findings, line, "%s has no value. Give one, or leave the key out.",
-                      key->name);
+    dq_diagnostics_error(diagnostics, line, "%s has no value. Give one, or leave the key out.",
+                         key->name);
   else if (value->kind != DQ_NODE_EMPTY && !(key->flags & LIST))
-    check_value(key, value, findings);
+    check_value(key, value, diagnostics);
   else if (value->kind != DQ_NODE_EMPTY)
     DQ_EACH_NODE (node, value)
-      check_value(key, node, findings);
+      check_value(key, node, diagnostics);
 }
 
 static gboolean is_of_a_benchmark(const char *name) {
   return g_regex_match_simple("^(socket_|rdma_)?bench_", name, G_REGEX_RAW, 0);
 }
 
-static void refuse_key(const DqNode *key, const char *name, const Key *keys, DqFindings *findings) {
+static void refuse_key(const DqNode *key, const char *name, const Key *keys,
+                       DqDiagnostics *diagnostics) {
   g_autoptr(GPtrArray) names = g_ptr_array_new_null_terminated(32, NULL, TRUE);
   for (; keys->name; keys++)
     if (keys->type != REFUSED)
       g_ptr_array_add(names, (gpointer)keys->name);
   g_autofree char *hint = dq_suggest(key->text ? key->text : "", (const char *const *)names->pdata);
   g_autofree char *all = g_strjoinv(", ", (GStrv)names->pdata);
-  dq_findings_error(findings, key->line, "Unknown key \"%s\" in %s.%s%s%s",
-                    key->text ? key->text : "", name, *hint ? hint : " Its keys are ",
-                    *hint ? "" : all, *hint ? "" : ".");
+  dq_diagnostics_error(diagnostics, key->line, "Unknown key \"%s\" in %s.%s%s%s",
+                       key->text ? key->text : "", name, *hint ? hint : " Its keys are ",
+                       *hint ? "" : all, *hint ? "" : ".");
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static void check_map(const DqNode *map, const char *name, const Key *keys, gboolean is_root,
-                      DqFindings *findings) {
+                      DqDiagnostics *diagnostics) {
   guint64 seen = 0;
   for (guint i = 0; i < MIN(map->keys->len, MOST_ENTRIES); i++) {
     const DqNode *given = map->keys->pdata[i];
@@ -341,33 +344,33 @@ static void check_map(const DqNode *map, const char *name, const Key *keys, gboo
     while (key->name && g_strcmp0(key->name, given->text) != 0)
       key++;
     if (key->name && seen >> (key - keys) & 1)
-      dq_findings_error(findings, given->line, "%s is given twice in %s. Keep one.", key->name,
-                        name);
+      dq_diagnostics_error(diagnostics, given->line, "%s is given twice in %s. Keep one.",
+                           key->name, name);
     else if (key->name)
-      check_entry(key, given->line, map->values->pdata[i], findings);
+      check_entry(key, given->line, map->values->pdata[i], diagnostics);
     else if (!is_root || !given->text || !is_of_a_benchmark(given->text))
-      refuse_key(given, name, keys, findings);
+      refuse_key(given, name, keys, diagnostics);
     seen |= 1UL << (key - keys);
   }
   for (const Key *key = keys; key->name; key++)
     if (key->flags & NEEDED && !dq_node_peek(map, key->name))
-      dq_findings_error(findings, map->line, "%s lacks %s. Add it.", name, key->name);
+      dq_diagnostics_error(diagnostics, map->line, "%s lacks %s. Add it.", name, key->name);
 }
 
-static void check_neighbours(const DqNode *map, const char *own, DqFindings *findings) {
+static void check_neighbours(const DqNode *map, const char *own, DqDiagnostics *diagnostics) {
   guint count = 0;
   for (guint i = 0; i < map->keys->len; i++) {
     const DqNode *key = map->keys->pdata[i];
     if (g_strcmp0(key->text, own) == 0 && count++)
-      dq_findings_error(findings, key->line, "%s is given twice. Keep one.", own);
+      dq_diagnostics_error(diagnostics, key->line, "%s is given twice. Keep one.", own);
     else if (key->text && !g_str_equal(key->text, own) && !is_of_a_benchmark(key->text))
-      dq_findings_note(findings, key->line, "%s lies outside daqiri.cfg, and is not read.",
-                       key->text);
+      dq_diagnostics_note(diagnostics, key->line, "%s lies outside daqiri.cfg, and is not read.",
+                          key->text);
   }
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static void note_unused(const DqNode *map, const Key *keys, DqFindings *findings) {
+static void note_unused(const DqNode *map, const Key *keys, DqDiagnostics *diagnostics) {
   for (const Key *key = keys; key->name; key++) {
     const DqNode *value = dq_node_peek(map, key->name), *node;
     if (!dq_node_at(value, 0) || key->why || g_str_equal(key->name, "name") ||
@@ -375,33 +378,34 @@ static void note_unused(const DqNode *map, const Key *keys, DqFindings *findings
       continue;
     const DqNode *given = map->keys->pdata[dq_node_find_key(map, key->name)];
     if (!given->is_used)
-      dq_findings_note(
-          findings, given->line,
+      dq_diagnostics_note(
+          diagnostics, given->line,
           "%s has no effect on line %u: it does not apply there, or another key takes its place.",
           key->name, given->line);
     else if (key->type == MAP)
       DQ_EACH_NODE (node, value)
-        note_unused(node, key->keys, findings);
+        note_unused(node, key->keys, diagnostics);
   }
 }
 
-void dq_schema_note_unused(const DqNode *config, DqFindings *findings) {
-  note_unused(config, top, findings);
+void dq_schema_note_unused(const DqNode *config, DqDiagnostics *diagnostics) {
+  note_unused(config, top, diagnostics);
 }
 
-const DqNode *dq_schema_check(const DqNode *root, DqFindings *findings) {
+const DqNode *dq_schema_check(const DqNode *root, DqDiagnostics *diagnostics) {
   const DqNode *outer = dq_node_get(root, "daqiri"),
                *config = outer ? dq_node_get(outer, "cfg") : root;
   if (!config || config->kind != DQ_NODE_MAP) {
-    dq_findings_error(findings, dq_node_line(root, "daqiri"),
-                      "This is no DAQIRI configuration. That is a map under daqiri: and cfg:, or "
-                      "the whole document.");
+    dq_diagnostics_error(
+        diagnostics, dq_node_line(root, "daqiri"),
+        "This is no DAQIRI configuration. That is a map under daqiri: and cfg:, or "
+        "the whole document.");
     return NULL;
   }
   if (outer) {
-    check_neighbours(root, "daqiri", findings);
-    check_neighbours(outer, "cfg", findings);
+    check_neighbours(root, "daqiri", diagnostics);
+    check_neighbours(outer, "cfg", diagnostics);
   }
-  check_map(config, "the configuration", top, config == root, findings);
+  check_map(config, "the configuration", top, config == root, diagnostics);
   return config;
 }

@@ -6,7 +6,7 @@
 #include <yaml.h>
 
 typedef struct {
-  DqFindings *findings;
+  DqDiagnostics *diagnostics;
   GPtrArray *nodes;
   GHashTable *anchors;
   struct {
@@ -59,8 +59,8 @@ static void take_scalar(Builder *self, const yaml_event_t *event, guint line) {
 static gboolean take_alias(Builder *self, const char *anchor, guint line) {
   DqNode *node = g_hash_table_lookup(self->anchors, anchor);
   if (!node)
-    return dq_findings_error(self->findings, line, "The alias *%s has no whole anchor before it.",
-                             anchor);
+    return dq_diagnostics_error(self->diagnostics, line,
+                                "The alias *%s has no whole anchor before it.", anchor);
   self->weight += node->weight;
   attach(self, node, NULL);
   return TRUE;
@@ -68,8 +68,8 @@ static gboolean take_alias(Builder *self, const char *anchor, guint line) {
 
 static gboolean begin(Builder *self, DqNodeKind kind, const yaml_char_t *anchor, guint line) {
   if (self->depth == DQ_MAX_NESTING)
-    return dq_findings_error(self->findings, line, "This is nested too deeply: the limit is %d.",
-                             DQ_MAX_NESTING);
+    return dq_diagnostics_error(self->diagnostics, line,
+                                "This is nested too deeply: the limit is %d.", DQ_MAX_NESTING);
   self->open[self->depth].node = new_node(self, kind, line);
   self->open[self->depth++].anchor = g_strdup((const char *)anchor);
   return TRUE;
@@ -84,13 +84,14 @@ static gboolean take_event(Builder *self, const yaml_event_t *event) {
   const guint line = event->start_mark.line + 1;
   self->documents += event->type == YAML_DOCUMENT_START_EVENT;
   if (self->weight > DQ_MAX_NODES)
-    return dq_findings_error(
-        self->findings, line,
+    return dq_diagnostics_error(
+        self->diagnostics, line,
         "It is too large: the limit is %d values, with each alias counted as a copy.",
         DQ_MAX_NODES);
   if (self->documents > 1 &&
       (event->type == YAML_MAPPING_START_EVENT || event->type == YAML_SEQUENCE_START_EVENT))
-    return dq_findings_error(self->findings, line, "A second document begins here. Keep one.");
+    return dq_diagnostics_error(self->diagnostics, line,
+                                "A second document begins here. Keep one.");
   switch (event->type) {
   case YAML_ALIAS_EVENT: return take_alias(self, (const char *)event->data.alias.anchor, line);
   case YAML_SEQUENCE_START_EVENT:
@@ -105,7 +106,7 @@ static gboolean take_event(Builder *self, const yaml_event_t *event) {
   return TRUE;
 }
 
-static gboolean explain(const yaml_parser_t *parser, const char *text, DqFindings *findings) {
+static gboolean explain(const yaml_parser_t *parser, const char *text, DqDiagnostics *diagnostics) {
   guint line = parser->problem_mark.line + 1;
   const char *start = text;
   for (gsize i = 0; parser->error == YAML_READER_ERROR && i < parser->problem_offset; i++)
@@ -113,20 +114,20 @@ static gboolean explain(const yaml_parser_t *parser, const char *text, DqFinding
   for (guint i = 1; i < line && strchr(start, '\n'); i++)
     start = strchr(start, '\n') + 1;
   if (start[strspn(start, " ")] == '\t')
-    return dq_findings_error(
-        findings, line,
+    return dq_diagnostics_error(
+        diagnostics, line,
         "YAML cannot be indented with a tab, whose width is not known. Use spaces.");
-  return dq_findings_error(findings, line, "This is not YAML: %s%s%s.", parser->problem,
-                           parser->context ? ", " : "", parser->context ? parser->context : "");
+  return dq_diagnostics_error(diagnostics, line, "This is not YAML: %s%s%s.", parser->problem,
+                              parser->context ? ", " : "", parser->context ? parser->context : "");
 }
 
-GPtrArray *dq_tree_read(const char *given, DqFindings *findings) {
+GPtrArray *dq_tree_read(const char *given, DqDiagnostics *diagnostics) {
   /* libyaml refuses a tab even where it indents nothing. */
   g_autoptr(GRegex) idle =
       g_regex_new("^[ \\t]++(?=#|$)|^ *+-\\K\\t", G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
   g_autofree char *text = g_regex_replace_literal(idle, given, -1, 0, " ", 0, NULL);
   g_autoptr(GHashTable) anchors = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-  Builder self = {findings, g_ptr_array_new_with_free_func(free_node), anchors};
+  Builder self = {diagnostics, g_ptr_array_new_with_free_func(free_node), anchors};
   yaml_parser_t parser;
   gboolean fine = TRUE;
   yaml_parser_initialize(&parser);
@@ -134,14 +135,14 @@ GPtrArray *dq_tree_read(const char *given, DqFindings *findings) {
   for (gboolean ended = FALSE; fine && !ended;) {
     yaml_event_t event;
     fine = yaml_parser_parse(&parser, &event) ? take_event(&self, &event)
-                                              : explain(&parser, text, findings);
+                                              : explain(&parser, text, diagnostics);
     ended = event.type == YAML_STREAM_END_EVENT;
     yaml_event_delete(&event);
   }
   yaml_parser_delete(&parser);
   while (self.depth)
     g_free(self.open[--self.depth].anchor);
-  if (!fine || (self.nodes->len == 0 && !dq_findings_error(findings, 0, "It is empty.")))
+  if (!fine || (self.nodes->len == 0 && !dq_diagnostics_error(diagnostics, 0, "It is empty.")))
     g_clear_pointer(&self.nodes, g_ptr_array_unref);
   return self.nodes;
 }

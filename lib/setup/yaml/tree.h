@@ -19,7 +19,7 @@ typedef struct {
 } DqNode;
 
 /* All nodes, of which the first is the root; or NULL. */
-GPtrArray *dq_tree_read(const char *text, DqFindings *findings);
+GPtrArray *dq_tree_read(const char *text, DqDiagnostics *diagnostics);
 
 /* Its position among @map's keys, or their count. */
 guint dq_node_find_key(const DqNode *map, const char *key);

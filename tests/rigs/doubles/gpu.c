@@ -164,7 +164,7 @@ DqGpu *dq_gpu_get(guint ordinal, GError **error) {
                                .find_kernel = find_kernel,
                                .launch = launch,
                                .event_record = record_event,
-                               .event_ask = await_event,
+                               .event_query = await_event,
                                .event_wait = await_event,
                                .event_free = forget};
   static DqGpu gpu = {.ops = &ops, .numa_node = -1, .name = "stand-in"};

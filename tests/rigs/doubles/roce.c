@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 typedef struct {
-  DqPair pair;
+  DqQueuePair qp;
   struct End *end;
   GHashTable *keys;
   GQueue receives, completions; /* Of DqWork, and of DqCompletion. */
@@ -20,40 +20,39 @@ typedef struct {
 typedef struct End {
   DqConnector connector;
   struct End *peer, *caller;
-  Pair *pair;
+  Pair *qp;
   gboolean listens;
   guint8 greeting[DQ_GREETING_SIZE];
   GQueue events;
 } End;
 
 typedef struct {
-  DqCallEvent event;
-  DqCall call;
+  DqCmEvent event;
+  DqCmDetails call;
 } Event;
 
 static GMutex lock;
 static End *server;
 static guint last_key;
 
-static int enroll(DqPair *pair, DqKey *key) {
+static int register_mr(DqQueuePair *qp, DqMr *key) {
   DQ_LOCK(&lock);
   if (key->region->memory.kind == DQ_MEMORY_DEVICE && !g_getenv("ROCE_DOUBLE_GPU"))
     return EFAULT;
   key->local = key->remote = ++last_key;
   key->way = "double";
-  g_hash_table_insert(((Pair *)pair)->keys, GUINT_TO_POINTER(last_key),
-                      g_memdup2(key, sizeof *key));
+  g_hash_table_insert(((Pair *)qp)->keys, GUINT_TO_POINTER(last_key), g_memdup2(key, sizeof *key));
   return 0;
 }
 
-static void withdraw(DqPair *pair, DqKey *key) {
+static void deregister_mr(DqQueuePair *qp, DqMr *key) {
   DQ_LOCK(&lock);
-  g_assert_true(g_hash_table_remove(((Pair *)pair)->keys, GUINT_TO_POINTER(key->local)));
+  g_assert_true(g_hash_table_remove(((Pair *)qp)->keys, GUINT_TO_POINTER(key->local)));
 }
 
-static guint8 *reach(Pair *pair, guint32 number, guint64 address, gsize length, DqAccess access,
+static guint8 *reach(Pair *qp, guint32 number, guint64 address, gsize length, DqAccess access,
                      DqGpu **gpu) {
-  const DqKey *key = g_hash_table_lookup(pair->keys, GUINT_TO_POINTER(number));
+  const DqMr *key = g_hash_table_lookup(qp->keys, GUINT_TO_POINTER(number));
   g_assert_true(key && (key->access & access) == access);
   g_assert_true(address >= key->address && address - key->address + length <= key->region->size);
   if (key->region->memory.kind == DQ_MEMORY_DEVICE)
@@ -78,8 +77,8 @@ static void move(Pair *self, Pair *peer, const DqWork *work, const DqWork *recei
                                                        : DQ_ACCESS_WRITE;
   const gsize length = work->length;
   DqGpu *gpu = NULL;
-  g_assert_cmpuint(length, <=, work->key ? self->pair.max_message : self->pair.max_inline);
-  guint8 *local = work->key ? reach(self, work->key->local, dq_key_address(work->key, work->data),
+  g_assert_cmpuint(length, <=, work->key ? self->qp.max_message : self->qp.max_inline);
+  guint8 *local = work->key ? reach(self, work->key->local, dq_mr_address(work->key, work->data),
                                     length, 0, &gpu)
                             : (guint8 *)work->data;
   g_assert_true(work->opcode >= DQ_OP_WRITE_IMMEDIATE || length <= receive->length);
@@ -98,14 +97,14 @@ static void move(Pair *self, Pair *peer, const DqWork *work, const DqWork *recei
   copy(gpu, remote, &word, sizeof word);
 }
 
-static void complete(Pair *pair, DqCompletion completion) {
-  g_queue_push_tail(&pair->completions, g_memdup2(&completion, sizeof completion));
-  eventfd_write(pair->pair.fd, 1);
+static void complete(Pair *qp, DqCompletion completion) {
+  g_queue_push_tail(&qp->completions, g_memdup2(&completion, sizeof completion));
+  eventfd_write(qp->qp.fd, 1);
 }
 
-static int post(DqPair *pair, const DqWork *works, guint count, GError **error) {
+static int post(DqQueuePair *qp, const DqWork *works, guint count, GError **error) {
   DQ_LOCK(&lock);
-  Pair *self = (Pair *)pair, *peer = self->end->peer ? self->end->peer->pair : NULL;
+  Pair *self = (Pair *)qp, *peer = self->end->peer ? self->end->peer->qp : NULL;
   const DqWork *work = works;
   for (; peer && work < works + count; work++) {
     const gboolean is_heard = work->opcode <= DQ_OP_WRITE_IMMEDIATE;
@@ -122,26 +121,26 @@ static int post(DqPair *pair, const DqWork *works, guint count, GError **error) 
   return (int)(work - works);
 }
 
-static int receive(DqPair *pair, const DqKey *key, const guint8 *data, guint32 length) {
+static int receive(DqQueuePair *qp, const DqMr *key, const guint8 *data, guint32 length) {
   DQ_LOCK(&lock);
-  const DqWork place = {.length = length, .remote_address = dq_key_address(key, data), key->local};
-  g_queue_push_tail(&((Pair *)pair)->receives, g_memdup2(&place, sizeof place));
-  return ((Pair *)pair)->receives.length > DQ_RECEIVE_DEPTH ? ENOMEM : 0;
+  const DqWork place = {.length = length, .remote_address = dq_mr_address(key, data), key->local};
+  g_queue_push_tail(&((Pair *)qp)->receives, g_memdup2(&place, sizeof place));
+  return ((Pair *)qp)->receives.length > DQ_RECEIVE_DEPTH ? ENOMEM : 0;
 }
 
-static guint poll_pair(DqPair *pair, DqCompletion *completions, guint most) {
+static guint poll_qp(DqQueuePair *qp, DqCompletion *completions, guint most) {
   DQ_LOCK(&lock);
-  g_autofree DqCompletion *first = g_queue_pop_head(&((Pair *)pair)->completions);
+  g_autofree DqCompletion *first = g_queue_pop_head(&((Pair *)qp)->completions);
   if (first)
     *completions = *first;
   return first != NULL;
 }
 
-static void arm(DqPair *pair) {
-  eventfd_read(pair->fd, &(eventfd_t){0});
+static void arm(DqQueuePair *qp) {
+  eventfd_read(qp->fd, &(eventfd_t){0});
 }
 
-static void tell(End *end, DqCallEvent event, const guint8 *greeting) {
+static void tell(End *end, DqCmEvent event, const guint8 *greeting) {
   Event *news = g_memdup2(&(Event){event, {.why = "nothing listens"}}, sizeof(Event));
   if (greeting)
     memcpy(news->call.greeting, greeting, DQ_GREETING_SIZE);
@@ -149,31 +148,31 @@ static void tell(End *end, DqCallEvent event, const guint8 *greeting) {
   eventfd_write(end->connector.fd, 1);
 }
 
-static gboolean dial(DqConnector *connector, GError **error) {
+static gboolean start_connecting(DqConnector *connector, GError **error) {
   DQ_LOCK(&lock);
-  tell((End *)connector, DQ_CALL_ROUTED, NULL);
+  tell((End *)connector, DQ_CM_ROUTED, NULL);
   return TRUE;
 }
 
-static DqCallEvent next(DqConnector *connector, DqCall *call, GError **error) {
+static DqCmEvent next(DqConnector *connector, DqCmDetails *call, GError **error) {
   DQ_LOCK(&lock);
   g_autofree Event *news = g_queue_pop_head(&((End *)connector)->events);
   if (news)
     *call = news->call;
   else
     eventfd_read(connector->fd, &(eventfd_t){0});
-  return news ? news->event : DQ_CALL_NONE;
+  return news ? news->event : DQ_CM_NONE;
 }
 
-static DqPair *open_pair(DqConnector *connector, GError **error) {
+static DqQueuePair *open_qp(DqConnector *connector, GError **error) {
   DQ_LOCK(&lock);
   End *self = (End *)connector;
-  self->pair = g_new(Pair, 1);
-  *self->pair = (Pair){{enroll, receive, withdraw, post, poll_pair, arm, NULL,
-                        eventfd(0, EFD_NONBLOCK), "double", .mtu = 4096, 8 * DQ_MIB, 220},
-                       self,
-                       g_hash_table_new_full(NULL, NULL, NULL, g_free)};
-  return &self->pair->pair;
+  self->qp = g_new(Pair, 1);
+  *self->qp = (Pair){{register_mr, receive, deregister_mr, post, poll_qp, arm, NULL,
+                      eventfd(0, EFD_NONBLOCK), "double", .mtu = 4096, 8 * DQ_MIB, 220},
+                     self,
+                     g_hash_table_new_full(NULL, NULL, NULL, g_free)};
+  return &self->qp->qp;
 }
 
 static gboolean proceed(DqConnector *connector, const guint8 *greeting) {
@@ -182,33 +181,33 @@ static gboolean proceed(DqConnector *connector, const guint8 *greeting) {
   if (self->listens) {
     self->peer = g_steal_pointer(&self->caller);
     self->peer->peer = self;
-    tell(self->peer, DQ_CALL_UP, greeting);
-    tell(self, DQ_CALL_UP, NULL);
+    tell(self->peer, DQ_CM_UP, greeting);
+    tell(self, DQ_CM_UP, NULL);
   } else if (server) {
     server->caller = self;
-    tell(server, DQ_CALL_REQUEST, greeting);
+    tell(server, DQ_CM_REQUEST, greeting);
   }
   return server != NULL;
 }
 
 static void refuse(DqConnector *connector, const guint8 *greeting) {
   DQ_LOCK(&lock);
-  tell(g_steal_pointer(&((End *)connector)->caller), DQ_CALL_UNANSWERED, greeting);
+  tell(g_steal_pointer(&((End *)connector)->caller), DQ_CM_UNANSWERED, greeting);
 }
 
 static void hang_up(DqConnector *connector) {
   DQ_LOCK(&lock);
   End *self = (End *)connector, *peer = g_steal_pointer(&self->peer);
-  g_autofree Pair *pair = g_steal_pointer(&self->pair);
+  g_autofree Pair *qp = g_steal_pointer(&self->qp);
   if (peer) {
     peer->peer = NULL;
-    tell(peer, DQ_CALL_DOWN, NULL);
+    tell(peer, DQ_CM_DOWN, NULL);
   }
-  if (pair) {
-    close(pair->pair.fd);
-    g_hash_table_unref(pair->keys);
-    g_queue_clear_full(&pair->receives, g_free);
-    g_queue_clear_full(&pair->completions, g_free);
+  if (qp) {
+    close(qp->qp.fd);
+    g_hash_table_unref(qp->keys);
+    g_queue_clear_full(&qp->receives, g_free);
+    g_queue_clear_full(&qp->completions, g_free);
   }
 }
 
@@ -225,9 +224,9 @@ static void free_end(DqConnector *connector) {
 static DqConnector *new_end(const DqRdmaRoute *route, GError **error) {
   DQ_LOCK(&lock);
   End *self = g_new(End, 1);
-  *self = (End){
-      {dial, next, open_pair, proceed, refuse, hang_up, free_end, eventfd(0, EFD_NONBLOCK), 1},
-      .listens = route->remote.size == 0};
+  *self = (End){{start_connecting, next, open_qp, proceed, refuse, hang_up, free_end,
+                 eventfd(0, EFD_NONBLOCK), 1},
+                .listens = route->remote.size == 0};
   server = self->listens ? self : server;
   return &self->connector;
 }

@@ -133,11 +133,11 @@ static void await_turn(Qp *qp, guint size) {
   const gint64 now = g_get_monotonic_time() * 1000, catch_up = 20000000;
   if (!qp->rate_limit)
     return;
-  qp->due = MAX(qp->due, now - catch_up) + (gint64)size * 8000000 / qp->rate_limit;
-  if (qp->due <= now)
+  qp->deadline = MAX(qp->deadline, now - catch_up) + (gint64)size * 8000000 / qp->rate_limit;
+  if (qp->deadline <= now)
     return;
   g_mutex_unlock(&lock);
-  g_usleep((qp->due - now) / 1000);
+  g_usleep((qp->deadline - now) / 1000);
   g_mutex_lock(&lock);
 }
 

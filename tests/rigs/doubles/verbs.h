@@ -110,7 +110,7 @@ struct Qp {
   guint flows;
 
   guint32 rate_limit;
-  gint64 due;
+  gint64 deadline;
 
   Table *table;
   guint64 hash_fields;

@@ -112,28 +112,28 @@ void dq_dpdk_end_loan(DqDpdkTx *tx) {
   tx->loan = NULL;
 }
 
-static DqDpdkLoan *borrow(DqDpdkTx *tx, const DqNicParcel *parcel) {
-  if (!tx->loan || tx->loan->burst != parcel->lender) {
+static DqDpdkLoan *borrow(DqDpdkTx *tx, const DqNicTxBatch *batch) {
+  if (!tx->loan || tx->loan->burst != batch->lender) {
     dq_dpdk_end_loan(tx);
     tx->loan = g_new(DqDpdkLoan, 1);
-    *tx->loan = (DqDpdkLoan){{return_loan, tx->loan}, dq_burst_ref(parcel->lender), &tx->loans};
+    *tx->loan = (DqDpdkLoan){{return_loan, tx->loan}, dq_burst_ref(batch->lender), &tx->loans};
     rte_mbuf_ext_refcnt_set(&tx->loan->shared, 1);
     g_atomic_int_inc(&tx->loans);
   }
-  rte_mbuf_ext_refcnt_update(&tx->loan->shared, (gint16)parcel->count);
+  rte_mbuf_ext_refcnt_update(&tx->loan->shared, (gint16)batch->count);
   return tx->loan;
 }
 
-static void fill(struct rte_mbuf *buffer, const DqNicParcel *parcel, const DqNicOutFrame *frame,
+static void fill(struct rte_mbuf *buffer, const DqNicTxBatch *batch, const DqNicOutFrame *frame,
                  struct rte_mbuf *payload, DqDpdkLoan *loan) {
-  guint8 *next = mempcpy(rte_pktmbuf_mtod(buffer, void *), frame->head, parcel->head_size);
-  buffer->pkt_len = buffer->data_len = parcel->head_size + (loan ? 0 : frame->size);
-  if (parcel->ip_size) {
-    buffer->l2_len = parcel->link_size;
-    buffer->l3_len = parcel->ip_size;
+  guint8 *next = mempcpy(rte_pktmbuf_mtod(buffer, void *), frame->head, batch->head_size);
+  buffer->pkt_len = buffer->data_len = batch->head_size + (loan ? 0 : frame->size);
+  if (batch->ip_size) {
+    buffer->l2_len = batch->link_size;
+    buffer->l3_len = batch->ip_size;
     buffer->ol_flags |=
         RTE_MBUF_F_TX_UDP_CKSUM |
-        (parcel->ip_size == DQ_IPV6_HEADER ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
+        (batch->ip_size == DQ_IPV6_HEADER ? RTE_MBUF_F_TX_IPV6 : RTE_MBUF_F_TX_IPV4);
   }
   if (!loan) {
     memcpy(next, frame->data, frame->size);
@@ -149,25 +149,25 @@ static void fill(struct rte_mbuf *buffer, const DqNicParcel *parcel, const DqNic
     rte_pktmbuf_free(payload);
 }
 
-int dq_dpdk_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error) {
+int dq_dpdk_send(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **error) {
   DqDpdk *self = (DqDpdk *)nic;
   DqDpdkTx *tx = &self->tx[queue];
   struct rte_mbuf *buffers[2 * DQ_NIC_BATCH];
   struct rte_mempool *pool = dq_dpdk_tx_pool(self, queue, error);
-  const guint count = parcel->count;
+  const guint count = batch->count;
   if (!pool)
     return -1;
-  if (rte_pktmbuf_alloc_bulk(pool, buffers, parcel->lender ? 2 * count : count) != 0) {
+  if (rte_pktmbuf_alloc_bulk(pool, buffers, batch->lender ? 2 * count : count) != 0) {
     rte_eth_tx_done_cleanup(self->port, queue, 0);
     return 0;
   }
-  DqDpdkLoan *loan = parcel->lender ? borrow(tx, parcel) : NULL;
+  DqDpdkLoan *loan = batch->lender ? borrow(tx, batch) : NULL;
   /* The headers get the flag too. Otherwise mlx5 has the CPU copy a frame's first 18 bytes, which
    * can reach into the payload. */
-  for (guint i = 0; loan && parcel->lender->memory.kind == DQ_MEMORY_DEVICE && i < 2 * count; i++)
+  for (guint i = 0; loan && batch->lender->memory.kind == DQ_MEMORY_DEVICE && i < 2 * count; i++)
     buffers[i]->ol_flags |= self->no_copy_flag;
   for (guint i = 0; i < count; i++)
-    fill(buffers[i], parcel, &parcel->frames[i], loan ? buffers[count + i] : NULL, loan);
+    fill(buffers[i], batch, &batch->frames[i], loan ? buffers[count + i] : NULL, loan);
   guint sent = rte_eth_tx_burst(self->port, queue, buffers, count);
   rte_pktmbuf_free_bulk(buffers + sent, count - sent);
   tx->last_send = dq_now();

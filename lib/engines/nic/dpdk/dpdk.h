@@ -108,7 +108,7 @@ guint64 dq_dpdk_count_drops(DqNic *nic);
 /* burst.c */
 int dq_dpdk_receive(DqNic *nic, guint queue, DqNicFrame *frames, GError **error);
 void dq_dpdk_release(DqNic *nic, guint queue, gpointer const *handles, guint count);
-int dq_dpdk_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error);
+int dq_dpdk_send(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **error);
 gboolean dq_dpdk_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size);
 void dq_dpdk_end_loan(DqDpdkTx *tx);
 gboolean dq_dpdk_is_idle(DqNic *nic, guint queue);

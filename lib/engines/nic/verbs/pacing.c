@@ -36,7 +36,7 @@ static const char *meet_need(const DqVerbs *self, DqVerbsTx *tx, double need) {
   return set_limit(tx, (guint32)limit) ? NULL : "the NIC refuses the rate limit (dmesg says why)";
 }
 
-const char *dq_verbs_pace(DqNic *nic, guint queue, const DqNicParcel *parcel, double rate) {
+const char *dq_verbs_pace(DqNic *nic, guint queue, const DqNicTxBatch *batch, double rate) {
   DqVerbs *self = (DqVerbs *)nic;
   DqVerbsTx *tx = &self->tx[queue];
   DqVerbsPacing *pacing = &tx->pacing;
@@ -49,9 +49,9 @@ const char *dq_verbs_pace(DqNic *nic, guint queue, const DqNicParcel *parcel, do
   if (!dq_verbs_open_tx(self, tx, NULL))
     return "the transmit queue cannot be made";
   pacing->rate = rate;
-  for (guint i = 0; i < parcel->count; i++) {
-    pacing->payload += parcel->frames[i].size;
-    pacing->wire += MAX(parcel->head_size + parcel->frames[i].size, LEAST_FRAME) + WIRE_OVERHEAD;
+  for (guint i = 0; i < batch->count; i++) {
+    pacing->payload += batch->frames[i].size;
+    pacing->wire += MAX(batch->head_size + batch->frames[i].size, LEAST_FRAME) + WIRE_OVERHEAD;
   }
   if ((double)pacing->wire * 8 < pacing->limit * 1e3 * WINDOW)
     return NULL;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A transmit queue. Only the last request of a parcel is signalled. */
+/* A transmit queue. Only the last request of a transmit batch is signalled. */
 #include "engines/nic/verbs/verbs.h"
 
 #include <errno.h>
@@ -104,22 +104,22 @@ static int gather(const DqVerbsTx *tx, guint8 *slot, const DqNicOutFrame *frame,
   return 1;
 }
 
-int dq_verbs_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error) {
+int dq_verbs_send(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **error) {
   DqVerbs *self = (DqVerbs *)nic;
   DqVerbsTx *tx = &self->tx[queue];
   struct ibv_send_wr requests[DQ_NIC_BATCH], *refused;
   struct ibv_sge parts[DQ_NIC_BATCH][2];
   if (!dq_verbs_open_tx(self, tx, error) || !reap(self, tx, error))
     return -1;
-  const guint count = MIN(parcel->count, DQ_VERBS_TX_RING - (tx->posted - tx->completed));
+  const guint count = MIN(batch->count, DQ_VERBS_TX_RING - (tx->posted - tx->completed));
   const struct ibv_mr *lent =
-      parcel->lender ? g_hash_table_lookup(tx->regions, parcel->lender->region) : NULL;
+      batch->lender ? g_hash_table_lookup(tx->regions, batch->lender->region) : NULL;
   /* The device was started again since it said that it reaches the burst. */
-  if (parcel->lender && !lent && !dq_verbs_reaches(nic, queue, parcel->lender, G_MAXUINT)) {
+  if (batch->lender && !lent && !dq_verbs_reaches(nic, queue, batch->lender, G_MAXUINT)) {
     dq_verbs_fail(self, "register packets", errno, error);
     return -1;
   }
-  if (count == 0 || (parcel->lender && !lent))
+  if (count == 0 || (batch->lender && !lent))
     return 0;
   for (guint i = 0; i < count; i++) {
     guint8 *slot = tx->slots.region->data + (tx->posted + i) % DQ_VERBS_TX_RING * self->slot_size;
@@ -127,10 +127,10 @@ int dq_verbs_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **e
         .wr_id = tx->posted + i,
         .next = i + 1 < count ? &requests[i + 1] : NULL,
         .sg_list = parts[i],
-        .num_sge = gather(tx, slot, &parcel->frames[i], parcel->head_size, lent, parts[i]),
+        .num_sge = gather(tx, slot, &batch->frames[i], batch->head_size, lent, parts[i]),
         .opcode = IBV_WR_SEND,
         .send_flags =
-            (parcel->ip_size ? IBV_SEND_IP_CSUM : 0) | (i + 1 == count ? IBV_SEND_SIGNALED : 0)};
+            (batch->ip_size ? IBV_SEND_IP_CSUM : 0) | (i + 1 == count ? IBV_SEND_SIGNALED : 0)};
   }
   int result = ibv_post_send(tx->qp, requests, &refused);
   if (result != 0) {
@@ -138,7 +138,7 @@ int dq_verbs_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **e
     return -1;
   }
   tx->posted += count;
-  tx->lenders[(tx->posted - 1) % DQ_VERBS_TX_RING] = lent ? dq_burst_ref(parcel->lender) : NULL;
+  tx->lenders[(tx->posted - 1) % DQ_VERBS_TX_RING] = lent ? dq_burst_ref(batch->lender) : NULL;
   tx->loans += lent != NULL;
   return (int)count;
 }

@@ -56,7 +56,7 @@ typedef struct {
   struct ibv_qp *qp;
   DqVerbsMemory slots;
   guint64 posted, completed;
-  DqBurst *lenders[DQ_VERBS_TX_RING]; /* At the last request of their parcel. */
+  DqBurst *lenders[DQ_VERBS_TX_RING]; /* At the last request of their transmit batch. */
   guint loans;
   GHashTable *regions; /* The registration of each DqRegion that was tried, or NULL. */
   DqVerbsPacing pacing;
@@ -140,13 +140,13 @@ gboolean dq_verbs_has_rss(const DqVerbs *self);
 struct ibv_qp *dq_verbs_get_hash_qp(DqVerbs *self, guint first, guint queues, guint ethertype);
 
 /* pacing.c */
-const char *dq_verbs_pace(DqNic *nic, guint queue, const DqNicParcel *parcel, double rate);
+const char *dq_verbs_pace(DqNic *nic, guint queue, const DqNicTxBatch *batch, double rate);
 
 /* tx.c */
 /* Does nothing if @tx is open. */
 gboolean dq_verbs_open_tx(DqVerbs *self, DqVerbsTx *tx, GError **error);
 void dq_verbs_close_tx(DqVerbsTx *tx);
-int dq_verbs_send(DqNic *nic, guint queue, const DqNicParcel *parcel, GError **error);
+int dq_verbs_send(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **error);
 gboolean dq_verbs_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size);
 gboolean dq_verbs_is_idle(DqNic *nic, guint queue);
 

@@ -35,7 +35,7 @@
 #define LEAST_LENT 2048
 #define JOINED_SIZE ((gsize)65536)
 /* A closed socket lets go of its queue a little later. */
-#define BUSY_PATIENCE DQ_SECOND
+#define BUSY_TIMEOUT DQ_SECOND
 
 typedef struct {
   guint8 *area;
@@ -46,7 +46,7 @@ typedef struct {
   guint8 *joined; /* For frames in several chunks. */
   /* Transmit chunks are the first of the area, and come back in the order that they went. */
   guint64 sent, completed;
-  DqBurst *lenders[TX_RING]; /* At the last descriptor of their parcel. */
+  DqBurst *lenders[TX_RING]; /* At the last descriptor of their transmit batch. */
 } Queue;
 
 typedef struct {
@@ -179,11 +179,11 @@ static gboolean reaches(DqNic *nic, guint number, DqBurst *burst, guint size) {
 /* Each returns the number of descriptors that it has filled, or 0 if it needs more than @room. No
  * descriptor may cross the end of a chunk. */
 
-static guint copy_frame(Queue *queue, const DqNicParcel *parcel, const DqNicOutFrame *frame,
+static guint copy_frame(Queue *queue, const DqNicTxBatch *batch, const DqNicOutFrame *frame,
                         struct xdp_desc *parts, guint room) {
-  const guint size = parcel->head_size + frame->size, count = (size + CHUNK - 1) / CHUNK;
+  const guint size = batch->head_size + frame->size, count = (size + CHUNK - 1) / CHUNK;
   for (guint i = 0, done = 0; count <= room && i < count; i++) {
-    guint head = i ? 0 : parcel->head_size;
+    guint head = i ? 0 : batch->head_size;
     parts[i] = (struct xdp_desc){(queue->sent + i) % TX_RING * CHUNK, MIN(size - i * CHUNK, CHUNK)};
     memcpy(mempcpy(queue->area + parts[i].addr, frame->head, head), frame->data + done,
            parts[i].len - head);
@@ -192,26 +192,26 @@ static guint copy_frame(Queue *queue, const DqNicParcel *parcel, const DqNicOutF
   return count <= room ? count : 0;
 }
 
-static guint lend_frame(Queue *queue, const DqNicParcel *parcel, const DqNicOutFrame *frame,
+static guint lend_frame(Queue *queue, const DqNicTxBatch *batch, const DqNicOutFrame *frame,
                         struct xdp_desc *parts, guint room) {
   guint count = 1;
-  parts[0] = (struct xdp_desc){queue->sent % TX_RING * CHUNK, parcel->head_size};
+  parts[0] = (struct xdp_desc){queue->sent % TX_RING * CHUNK, batch->head_size};
   for (guint64 at = frame->data - queue->area, end = at + frame->size; at < end;
        at += parts[count++].len)
     parts[count] = (struct xdp_desc){at, MIN(end - at, CHUNK - at % CHUNK)};
   if (count > room)
     return 0;
-  memcpy(queue->area + parts[0].addr, frame->head, parcel->head_size);
+  memcpy(queue->area + parts[0].addr, frame->head, batch->head_size);
   return count;
 }
 
-static int send_parcel(DqNic *nic, guint number, const DqNicParcel *parcel, GError **error) {
+static int send_batch(DqNic *nic, guint number, const DqNicTxBatch *batch, GError **error) {
   Queue *queue = &((Xdp *)nic)->queues[number];
   guint taken = 0, room = TX_RING - drive(queue);
-  for (; taken < parcel->count; taken++) {
+  for (; taken < batch->count; taken++) {
     struct xdp_desc parts[JOINED_SIZE / CHUNK + 2];
-    guint count = (parcel->lender ? lend_frame : copy_frame)(queue, parcel, &parcel->frames[taken],
-                                                             parts, room);
+    guint count =
+        (batch->lender ? lend_frame : copy_frame)(queue, batch, &batch->frames[taken], parts, room);
     guint32 at;
     if (count == 0 || !xsk_ring_prod__reserve(&queue->tx, count, &at))
       break;
@@ -223,8 +223,8 @@ static int send_parcel(DqNic *nic, guint number, const DqNicParcel *parcel, GErr
     queue->sent += count;
     room -= count;
   }
-  if (taken && parcel->lender)
-    queue->lenders[(queue->sent - 1) % TX_RING] = dq_burst_ref(parcel->lender);
+  if (taken && batch->lender)
+    queue->lenders[(queue->sent - 1) % TX_RING] = dq_burst_ref(batch->lender);
   drive(queue);
   return (int)taken;
 }
@@ -246,7 +246,7 @@ static gboolean bind_socket(Xdp *self, guint number, GError **error) {
                                            .bind_flags = XDP_USE_NEED_WAKEUP | copy |
                                                          (jumbo ? XDP_USE_SG : 0)};
   int result;
-  for (gint64 end = dq_now() + BUSY_PATIENCE;; g_usleep(10000)) {
+  for (gint64 end = dq_now() + BUSY_TIMEOUT;; g_usleep(10000)) {
     result = xsk_socket__create(&queue->socket, self->name, number, queue->umem,
                                 receives ? &queue->rx : NULL, &queue->tx, &config);
     if (result != -EBUSY || dq_now() > end)
@@ -361,7 +361,7 @@ DqNic *DQ_NIC_OPEN(const char *name, const DqLinkSettings *settings, GError **er
                                .fd = descriptor,
                                .overflows = overflows,
                                .program = program,
-                               .send = send_parcel,
+                               .send = send_batch,
                                .reaches = reaches,
                                .is_idle = is_idle,
                                .is_up = dq_nic_interface_is_up,
