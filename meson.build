@@ -9,6 +9,7 @@ fs = import('fs')
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  '-DG_LOG_DOMAIN="gst-daqiri"',
   # Every back end must round alike.
   '-ffp-contract=off',
   '-Wno-unused-parameter',

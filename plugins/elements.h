@@ -6,6 +6,7 @@
 #include "private/caps.h"
 #include "private/config.h"
 #include "private/filter.h"
+#include "private/log.h"
 #include "private/media.h"
 #include "private/properties.h"
 #include "private/recording.h"

@@ -21,9 +21,11 @@ static gboolean register_elements(GstPlugin *plugin) {
       {"filesrc-gds", gst_file_src_gds_get_type()},
   };
   /* With no rank they never displace udpsrc in somebody else's pipeline. */
-  for (guint i = 0; i < G_N_ELEMENTS(elements); i++)
+  for (guint i = 0; i < G_N_ELEMENTS(elements); i++) {
+    gst_daqiri_log_register(elements[i].type, elements[i].name);
     if (!gst_element_register(plugin, elements[i].name, GST_RANK_NONE, elements[i].type))
       return FALSE;
+  }
   return gst_device_provider_register(plugin, "daqiridevices", GST_RANK_MARGINAL,
                                       gst_daqiri_devices_get_type());
 }

@@ -97,7 +97,7 @@ const guint8 *gst_daqiri_frame_get_data(GstDaqiriFrame *frame, gsize *size) {
 }
 
 int gst_daqiri_frame_get_gpu(GstDaqiriFrame *frame) {
-  return frame->device ? (int)frame->device->memory.gpu->ordinal : -1;
+  return frame->device ? (int)frame->device->gpu->ordinal : -1;
 }
 
 gsize gst_daqiri_frame_get_size(GstDaqiriFrame *frame) {
@@ -105,7 +105,7 @@ gsize gst_daqiri_frame_get_size(GstDaqiriFrame *frame) {
 }
 
 gconstpointer gst_daqiri_frame_get_device_address(GstDaqiriFrame *frame) {
-  return frame->device ? dq_frame_data(frame->device) : NULL;
+  return frame->device ? frame->device->data : NULL;
 }
 
 gpointer gst_daqiri_frame_get_ready_event(GstDaqiriFrame *frame) {

@@ -35,7 +35,9 @@ static GstMemory *allocate(GstAllocator *allocator, gsize size, GstAllocationPar
   data += -(guintptr)data & params->align;
   memset(data, 0, params->prefix);
   memset(data + params->prefix + size, 0, params->padding);
-  GstMemory *memory = gst_daqiri_memory_new_block(block, data, whole);
+  DqFrame frame = {.size = whole};
+  dq_frame_set_block(&frame, block, data);
+  GstMemory *memory = gst_daqiri_memory_new_frame(&frame);
   gst_memory_resize(memory, (gssize)params->prefix, size);
   GST_MINI_OBJECT_FLAG_SET(memory, params->flags);
   return memory;

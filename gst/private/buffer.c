@@ -74,20 +74,21 @@ void gst_daqiri_buffer_describe_frame(GstBuffer *buffer, DqFrameInfo *info) {
   GST_BUFFER_OFFSET(buffer) = info->index;
   GST_BUFFER_OFFSET_END(buffer) = info->index + 1;
   GST_BUFFER_FLAG_SET(buffer, info->discont ? GST_BUFFER_FLAG_DISCONT : 0);
+  if (info->sensor_time) {
+    static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-ptp");
+    g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
+    gst_buffer_add_reference_timestamp_meta(buffer, caps, info->sensor_time, GST_CLOCK_TIME_NONE);
+  }
 }
 
 GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame) {
   GstBuffer *buffer = gst_buffer_new();
   DqFrameInfo *info = g_steal_pointer(&frame->info);
-  gst_buffer_append_memory(buffer,
-                           frame->memory.kind == DQ_MEMORY_DEVICE
-                               ? gst_daqiri_memory_new_frame(frame)
-                               : gst_daqiri_memory_new_block(dq_block_ref(frame->block),
-                                                             dq_frame_data(frame), frame->size));
-  if (info)
+  gst_buffer_append_memory(buffer, gst_daqiri_memory_new_frame(frame));
+  if (info) {
     gst_daqiri_buffer_describe_frame(buffer, info);
-  frame->info = info;
-  dq_frame_clear(frame);
+    g_atomic_rc_box_release(info);
+  }
   return buffer;
 }
 
@@ -96,9 +97,9 @@ DqBytes gst_daqiri_buffer_lend_frame(GstBuffer *buffer, const DqFrame *frame) {
                    (gpointer(*)(gpointer))gst_mini_object_ref,
                    (GDestroyNotify)gst_mini_object_unref};
   if (frame) {
-    bytes.data = dq_frame_data(frame);
+    bytes.data = frame->data;
     bytes.size = frame->size;
-    bytes.gpu = frame->memory.gpu;
+    bytes.gpu = frame->gpu;
     bytes.ready = frame->ready;
   }
   return bytes;

@@ -18,11 +18,8 @@ struct _GstDaqiriAllocator {
 G_DEFINE_TYPE(GstDaqiriAllocator, gst_daqiri_allocator, GST_TYPE_ALLOCATOR)
 
 static gboolean fill_copy(Memory *self, GError **error) {
-  const DqFrame *frame = &self->frame;
-  if (self->burst)
-    return dq_burst_gather(self->burst, self->copy, error);
-  return dq_fence_wait(frame->ready, error) &&
-         dq_gpu_download(frame->memory.gpu, self->copy, dq_frame_data(frame), frame->size, error);
+  return self->burst ? dq_burst_gather(self->burst, self->copy, error)
+                     : dq_frame_download(&self->frame, self->copy, error);
 }
 
 static gpointer map(GstMemory *memory, gsize maxsize, GstMapFlags flags) {
@@ -101,10 +98,12 @@ GstMemory *gst_daqiri_memory_new_burst(DqBurst *burst) {
   return &self->memory;
 }
 
-GstMemory *gst_daqiri_memory_new_frame(DqFrame *frame) {
+static GstMemory *new_device_memory(DqFrame *frame) {
   Memory *self = new_memory(frame->size);
-  self->frame = *frame;
-  *frame = (DqFrame){0};
+  self->frame = dq_frame_steal(frame);
+  /* A buffer has these in its caps and its meta, where others can replace them. */
+  g_clear_pointer(&self->frame.type, g_atomic_rc_box_release);
+  g_clear_pointer(&self->frame.info, g_atomic_rc_box_release);
   return &self->memory;
 }
 
@@ -112,10 +111,15 @@ static GQuark region_quark(void) {
   return g_quark_from_static_string("daqiri-region");
 }
 
-GstMemory *gst_daqiri_memory_new_block(DqBlock *block, guint8 *data, gsize size) {
+GstMemory *gst_daqiri_memory_new_frame(DqFrame *frame) {
+  if (frame->gpu)
+    return new_device_memory(frame);
   GstMemory *memory =
-      gst_memory_new_wrapped(0, data, size, 0, size, block, (GDestroyNotify)dq_block_unref);
-  gst_mini_object_set_qdata(GST_MINI_OBJECT(memory), region_quark(), block->region, NULL);
+      gst_memory_new_wrapped(0, frame->data, frame->size, 0, frame->size,
+                             g_steal_pointer(&frame->owner), frame->owner_ops->unref);
+  if (frame->region)
+    gst_mini_object_set_qdata(GST_MINI_OBJECT(memory), region_quark(), frame->region, NULL);
+  dq_frame_clear(frame);
   return memory;
 }
 

@@ -10,12 +10,11 @@
 
 #include <gst/gst.h>
 
-/* Both take what they are given. */
+/* Both take what they are given. A frame needs an owner. One in host memory becomes ordinary system
+ * memory, which remembers its region. */
 GstMemory *gst_daqiri_memory_new_burst(DqBurst *burst);
 GstMemory *gst_daqiri_memory_new_frame(DqFrame *frame);
 
-/* Ordinary memory for @size bytes at @data, which knows its region. Takes @block. */
-GstMemory *gst_daqiri_memory_new_block(DqBlock *block, guint8 *data, gsize size);
 /* Lent, if @buffer is one such memory or a part of one. Otherwise NULL. */
 DqRegion *gst_daqiri_memory_peek_region(GstBuffer *buffer);
 

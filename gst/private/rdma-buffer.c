@@ -12,8 +12,8 @@
 static gboolean take_memory(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer, gint64 *epoch,
                             GError **error) {
   const DqFrame *frame = gst_daqiri_memory_peek_frame(buffer);
-  if (frame) {
-    dq_rdma_buffer_move(rdma_buffer, dq_block_ref(frame->block), dq_frame_data(frame));
+  if (frame && dq_frame_block(frame)) {
+    dq_rdma_buffer_move(rdma_buffer, dq_block_ref(dq_frame_block(frame)), frame->data);
     return dq_fence_wait(frame->ready, error);
   }
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, epoch, error);
@@ -60,12 +60,14 @@ static GstBuffer *new_burst(DqRdmaBuffer *rdma_buffer) {
 }
 
 static GstBuffer *new_frame(DqRdmaBuffer *rdma_buffer) {
-  const gsize offset = rdma_buffer->data - rdma_buffer->block->data;
+
   if (rdma_buffer->frame)
     rdma_buffer->frame->discont = rdma_buffer->discont;
-  return gst_daqiri_buffer_new_frame(&(DqFrame){
-      g_steal_pointer(&rdma_buffer->frame), g_steal_pointer(&rdma_buffer->block), offset,
-      rdma_buffer->size, rdma_buffer->region->memory, g_steal_pointer(&rdma_buffer->ready)});
+  DqFrame frame = {.info = g_steal_pointer(&rdma_buffer->frame),
+                   .size = rdma_buffer->size,
+                   .ready = g_steal_pointer(&rdma_buffer->ready)};
+  dq_frame_set_block(&frame, g_steal_pointer(&rdma_buffer->block), (guint8 *)rdma_buffer->data);
+  return gst_daqiri_buffer_new_frame(&frame);
 }
 
 GstBuffer *gst_daqiri_rdma_buffer_to_buffer(DqRdmaBuffer *rdma_buffer) {

@@ -192,7 +192,8 @@ DqStatus gst_daqiri_recording_sink_lend(GstDaqiriRecordingSink *self, GstBuffer 
                      "The frames have lost their masks in a converter, so their holes are not "
                      "recorded. Record before it.");
   self->has_lost_masks |= !info && self->expects_masks;
-  record.bytes.has_spares = record.bytes.gpu && frame && dq_pool_has_spares(frame->block->pool);
+  record.bytes.has_spares = record.bytes.gpu && frame && dq_frame_block(frame) &&
+                            dq_pool_has_spares(dq_frame_block(frame)->pool);
   if (record.bytes.gpu)
     return check_ending(self, &record, error) ? use(self, &record, progress, error) : DQ_FAILED;
   GstMapInfo map;

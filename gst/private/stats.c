@@ -2,6 +2,7 @@
 #include "private/stats.h"
 
 #include "private/descriptors.h"
+#include "private/log.h"
 
 typedef struct {
   GstElement *element;
@@ -23,9 +24,13 @@ static void take_notice(DqNoticeLevel level, const char *text, gpointer element)
   *notice = (Notice){.element = gst_object_ref(element),
                      .type = level == DQ_NOTICE_WARNING ? GST_MESSAGE_WARNING : GST_MESSAGE_INFO,
                      .text = g_strdup(text)};
-  /* Nobody reads the bus of a pipeline that is being stopped. */
+  GST_CAT_LEVEL_LOG(gst_daqiri_log_category(element),
+                    level == DQ_NOTICE_WARNING ? GST_LEVEL_WARNING : GST_LEVEL_INFO, element, "%s",
+                    text);
+  /* Nobody reads the bus of a pipeline that is being stopped, and a loss must not be silent. So the
+   * warning also goes to GLib's log, which the application can redirect. */
   if (level == DQ_NOTICE_WARNING && GST_STATE_TARGET(element) < GST_STATE_PAUSED)
-    g_printerr("%s: %s\n", GST_ELEMENT_NAME(element), text);
+    g_message("%s: %s", GST_ELEMENT_NAME(element), text);
   dq_notices_post(post_notice, notice);
 }
 
@@ -38,6 +43,7 @@ void gst_daqiri_stats_init(GstDaqiriStats *stats, GstElement *element,
                            const char *const *counters) {
   stats->element = element;
   dq_report_init(&stats->report, counters, take_notice, element);
+  stats->report.is_element = TRUE;
   gst_daqiri_timer_init(&stats->timer, tick, stats);
 }
 
@@ -109,6 +115,7 @@ GError *gst_daqiri_translate_error(GError *error) {
 
 void gst_daqiri_post_error(gpointer element, GError *error) {
   gst_daqiri_translate_error(error);
+  GST_CAT_ERROR_OBJECT(gst_daqiri_log_category(element), element, "%s", error->message);
   gst_element_message_full(element, GST_MESSAGE_ERROR, error->domain, error->code,
                            g_strdup(error->message), NULL, __FILE__, G_STRFUNC, __LINE__);
   g_error_free(error);

@@ -1,6 +1,7 @@
 core_sources += files(
   'affinity.c',
   'diagnostics.c',
+  'log.c',
   'module.c',
   'report.c',
   'status.c',

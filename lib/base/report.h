@@ -24,7 +24,7 @@ typedef struct {
   const char *const *names; /* Of the counters, NULL-terminated. */
   DqNoticeFunc notice;
   gpointer user_data;
-
+  gboolean is_element;                  /* @user_data is the element that the debug log names. */
   guint64 unpublished[DQ_MAX_COUNTERS]; /* The working thread's own, like @warned. */
   guint32 warned;
 

@@ -14,9 +14,9 @@
 static void warn_once(int number) {
   static int has_warned;
   if (g_atomic_int_compare_and_exchange(&has_warned, FALSE, TRUE))
-    g_printerr("gst-daqiri: Some waits now look every millisecond, because the process is short of "
-               "file descriptors: %s. Raise `ulimit -n`.\n",
-               g_strerror(number));
+    g_message("Some waits now look every millisecond, because the process is short of file "
+              "descriptors: %s. Raise `ulimit -n`.",
+              g_strerror(number));
 }
 
 void dq_waker_init_closed(DqWaker *waker) {

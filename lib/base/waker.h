@@ -21,7 +21,7 @@ typedef struct {
   gboolean has_heeded; /* Atomic. */
 } DqWaker;
 
-/* It cannot fail. The first waker that gets no descriptor says so on standard error. */
+/* It cannot fail. The first waker that gets no descriptor says so in GLib's log. */
 void dq_waker_init(DqWaker *waker);
 /* The same in two steps, for a waker that may never be used. Opening again changes nothing, and no
  * thread may wait meanwhile. */

@@ -1,88 +1,61 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A frame: samples in order, and which of its slots hold them. */
+/* A frame: an array of samples in host or device memory, and all that is known of it. Reordering,
+ * RDMA, storage, processing and the public interface all use this one description.
+ *
+ * A DqFrame is a value that holds a reference to each of its parts. A function that takes a
+ * `const DqFrame *` borrows them for the call, and keeps them with dq_frame_share(). */
 #pragma once
 
+#include "data/frame-info.h"
+#include "data/type.h"
 #include "gpu/stream.h"
 #include "memory/pool.h"
 
-/* An atomic GRcBox, read-only once its frame has left the window. */
+/* How to keep whatever holds a frame's memory. Any thread may make these calls. */
 typedef struct {
-  guint64 index;
-  gint64 time; /* Of the first packet to arrive, in nanoseconds since 1970. */
-  guint slots, missing;
-  gboolean discont;       /* It does not follow on from the frame before. */
-  gboolean is_renumbered; /* Its index does not tell its place in the sender's stream. */
-  guint64 mask[];         /* Bit i % 64 of word i / 64 is set if slot i arrived. */
-} DqFrameInfo;
+  gpointer (*ref)(gpointer owner);
+  GDestroyNotify unref;
+} DqOwnerOps;
 
 typedef struct {
+  DqFrameType *type; /* An atomic GRcBox. NULL where the format is not known, or not needed. */
   DqFrameInfo *info; /* NULL for bytes that are no frame. */
-  DqBlock *block;
-  gsize offset, size; /* In the block. */
-  DqMemory memory;
-  DqFence *ready; /* Device memory is valid after this. */
+
+  guint8 *data;
+  gsize size;
+  DqGpu *gpu;       /* The GPU whose device memory holds @data, or NULL for host memory. */
+  DqRegion *region; /* The region that holds @data, if that is known. The owner keeps it alive. */
+  DqFence *ready;   /* Device memory is valid once this has passed. */
+
+  /* It keeps the bytes unchanged. Without an owner they are valid only during the call that they
+   * are passed to, and must be copied to be kept. Device memory always has one. */
+  gpointer owner;
+  const DqOwnerOps *owner_ops;
 } DqFrame;
 
-static inline guint8 *dq_frame_data(const DqFrame *frame) {
-  return frame->block->data + frame->offset;
+/* For an owner that is a DqBlock. */
+extern const DqOwnerOps dq_block_owner_ops;
+
+/* Gives @frame the memory at @data, which lies in @block, in place of any that it had. It takes the
+ * caller's reference to @block, and leaves the size and the fence as they are. */
+void dq_frame_set_block(DqFrame *frame, DqBlock *block, guint8 *data);
+
+/* The pool's block that holds the frame, or NULL if something else does. Borrowed. */
+static inline DqBlock *dq_frame_block(const DqFrame *frame) {
+  return frame->owner_ops == &dq_block_owner_ops ? frame->owner : NULL;
 }
 
-static inline gsize dq_frame_info_size(guint slots) {
-  return sizeof(DqFrameInfo) + (slots + 63) / 64 * sizeof(guint64);
+/* The same frame again, with references of its own. No sample is copied. */
+DqFrame dq_frame_share(const DqFrame *frame);
+/* Drops its references, and leaves it empty. */
+void dq_frame_clear(DqFrame *frame);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqFrame, dq_frame_clear)
+
+static inline DqFrame dq_frame_steal(DqFrame *frame) {
+  const DqFrame taken = *frame;
+  *frame = (DqFrame){0};
+  return taken;
 }
 
-/* With every slot missing. */
-static inline DqFrameInfo *dq_frame_info_new(guint slots) {
-  DqFrameInfo *info = g_atomic_rc_box_alloc0(dq_frame_info_size(slots));
-  info->slots = info->missing = slots;
-  return info;
-}
-
-static inline gboolean dq_frame_info_has(const DqFrameInfo *info, guint slot) {
-  return (info->mask[slot / 64] >> (slot % 64) & 1) != 0;
-}
-
-static inline void dq_frame_info_set(DqFrameInfo *info, guint slot) {
-  info->missing -= !dq_frame_info_has(info, slot);
-  info->mask[slot / 64] |= (guint64)1 << (slot % 64);
-}
-
-static inline void dq_frame_info_unset(DqFrameInfo *info, guint slot) {
-  info->missing += dq_frame_info_has(info, slot);
-  info->mask[slot / 64] &= ~((guint64)1 << (slot % 64));
-}
-
-static inline void dq_frame_info_set_all(DqFrameInfo *info) {
-  memset(info->mask, 0xFF, info->slots / 64 * sizeof(guint64));
-  if (info->slots % 64)
-    info->mask[info->slots / 64] = ((guint64)1 << (info->slots % 64)) - 1;
-  info->missing = 0;
-}
-
-static inline DqFrameInfo *dq_frame_info_new_whole(guint slots) {
-  DqFrameInfo *info = dq_frame_info_new(slots);
-  dq_frame_info_set_all(info);
-  return info;
-}
-
-/* The first slot from @slot on that has @arrived, or has not; or the number of slots. */
-static inline guint dq_frame_info_find(const DqFrameInfo *info, guint slot, gboolean arrived) {
-  for (; slot < info->slots; slot += 64 - slot % 64) {
-    const guint64 bits = (arrived ? info->mask[slot / 64] : ~info->mask[slot / 64]) >> slot % 64;
-    if (bits)
-      return MIN(slot + __builtin_ctzl(bits), info->slots);
-  }
-  return info->slots;
-}
-
-/* Finds the first run of missing slots from @first on, and returns its length, or 0. */
-static inline guint dq_frame_info_next_hole(const DqFrameInfo *info, guint *first) {
-  *first = dq_frame_info_find(info, *first, FALSE);
-  return dq_frame_info_find(info, *first, TRUE) - *first;
-}
-
-static inline void dq_frame_clear(DqFrame *frame) {
-  g_clear_pointer(&frame->info, g_atomic_rc_box_release);
-  g_clear_pointer(&frame->block, dq_block_unref);
-  g_clear_pointer(&frame->ready, dq_fence_unref);
-}
+/* Waits for the frame's fence, and copies its bytes into host memory. */
+gboolean dq_frame_download(const DqFrame *frame, guint8 *to, GError **error);

@@ -1,6 +1,7 @@
 core_sources += files(
   'burst-allocator.c',
   'burst.c',
+  'frame.c',
   'tensor.c',
   'type.c',
   'uploader.c',

@@ -87,7 +87,7 @@ static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *piece, GErr
     if (dq_pool_acquire(self->staging, NULL, DQ_NEVER, &chunk, error) != DQ_OK)
       return FALSE;
     const gboolean is_read = dq_file_read(self->file, chunk->data, size, offset + done, error);
-    dq_stream_copy(self->stream, piece->block->data + done, chunk->data, is_read ? size : 0);
+    dq_stream_copy(self->stream, piece->data + done, chunk->data, is_read ? size : 0);
     dq_fence_unref(piece->ready);
     piece->ready = dq_stream_record_event(self->stream);
     dq_stream_release_after(self->stream, piece->ready, (GDestroyNotify)dq_block_unref, chunk);
@@ -96,17 +96,19 @@ static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *piece, GErr
   }
   /* Whoever drops the piece unread must not free its block for the next, which cuFile may fill. */
   dq_stream_release_after(self->stream, piece->ready, (GDestroyNotify)dq_block_unref,
-                          dq_block_ref(piece->block));
+                          dq_block_ref(dq_frame_block(piece)));
   return dq_stream_check(self->stream, error);
 }
 
 DqStatus dq_reader_read(DqReader *self, guint64 offset, gsize size, DqFrame *piece,
                         GError **error) {
-  *piece = (DqFrame){.size = size, .memory = self->memory};
-  const DqStatus status = acquire(self, size, &piece->block, error);
+  DqBlock *block;
+  *piece = (DqFrame){.size = size};
+  const DqStatus status = acquire(self, size, &block, error);
   if (status != DQ_OK)
     return status;
-  guint8 *to = piece->block->data;
+  guint8 *to = block->data;
+  dq_frame_set_block(piece, block, to);
   const char *failure = self->direct ? dq_cufile_source_read(self->direct, to, size, offset) : NULL;
   if (failure) {
     g_autofree char *reason = g_strdup_printf("a read by cufile failed (%s)", failure);

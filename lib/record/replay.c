@@ -174,12 +174,11 @@ guint64 dq_replay_progress(const DqReplay *self, gboolean all) {
 static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 time) {
   DqBurst *burst = dq_burst_new(piece->size / size);
   for (; !dq_burst_is_full(burst); time += PACKET_PERIOD)
-    dq_burst_add(burst,
-                 (DqPacket){piece->block->data + burst->bytes, time, size, DQ_PLAIN_IPV4_HEADERS});
-  burst->memory = piece->memory;
-  burst->region = piece->block->region;
+    dq_burst_add(burst, (DqPacket){piece->data + burst->bytes, time, size, DQ_PLAIN_IPV4_HEADERS});
+  burst->memory = piece->region->memory;
+  burst->region = piece->region;
   burst->ready = g_steal_pointer(&piece->ready);
-  dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, g_steal_pointer(&piece->block));
+  dq_burst_set_owner(burst, piece->owner_ops->unref, g_steal_pointer(&piece->owner));
   return burst;
 }
 

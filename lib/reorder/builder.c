@@ -94,40 +94,43 @@ guint64 dq_builder_finished_packets(const DqBuilder *builder) {
   return packets;
 }
 
-static DqStatus acquire(DqBuilder *builder, gint64 deadline, DqBlock **block) {
+static DqStatus acquire(DqBuilder *builder, gint64 deadline, DqFrame *frame) {
+  DqBlock *block;
   if (builder->status != DQ_OK)
     return builder->status;
-  return dq_pool_acquire(builder->frames, builder->waker, deadline, block, &builder->error);
+  const DqStatus status =
+      dq_pool_acquire(builder->frames, builder->waker, deadline, &block, &builder->error);
+  if (status == DQ_OK)
+    dq_frame_set_block(frame, block, block->data);
+  return status;
 }
 
 void dq_builder_open(DqBuilder *builder, DqFrame *frame) {
   /* A long gap finishes many frames, and they must not all wait for the burst's end. */
   if (builder->finished->len * builder->layout->frame_size >= FRAME_BUDGET / 4)
     dq_builder_flush(builder);
-  DqStatus status = acquire(builder, 0, &frame->block);
+  DqStatus status = acquire(builder, 0, frame);
   if (status == DQ_AGAIN) {
     dq_builder_flush(builder);
-    status = acquire(builder, builder->warned ? DQ_NEVER : dq_now() + TIMEOUT, &frame->block);
+    status = acquire(builder, builder->warned ? DQ_NEVER : dq_now() + TIMEOUT, frame);
   }
   if (status == DQ_AGAIN) {
     builder->warned = TRUE;
     dq_report_notice(builder->report, DQ_NOTICE_WARNING,
                      "Downstream holds every frame, so no packet is taken until it lets go. "
                      "Release buffers sooner, or limit queues and appsinks.");
-    status = acquire(builder, DQ_NEVER, &frame->block);
+    status = acquire(builder, DQ_NEVER, frame);
   }
   builder->status = status;
   frame->size = builder->layout->frame_size;
-  frame->memory = builder->backend->memory;
 }
 
 static void fill_holes(DqBuilder *builder, DqFrame *frame) {
   const DqLayout *layout = builder->layout;
   const guint fast = layout->planar ? layout->places : layout->lanes;
-  if (!frame->block)
+  if (!frame->data)
     dq_builder_open(builder, frame);
-  for (guint slot = 0, count;
-       frame->block && (count = dq_frame_info_next_hole(frame->info, &slot));)
+  for (guint slot = 0, count; frame->data && (count = dq_frame_info_next_hole(frame->info, &slot));)
     for (; count > 0; count--, slot++)
       dq_builder_move(builder, frame, layout->planar ? slot % fast : slot / fast,
                       layout->planar ? slot / fast : slot % fast, NULL);
@@ -151,13 +154,12 @@ static void weigh_holes(DqBuilder *builder, const DqFrameInfo *info) {
 void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
   builder->skipped_discont |= frame->info->discont;
   dq_frame_clear(frame);
-  *frame = (DqFrame){0};
 }
 
 void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
   DqFrameInfo *info = frame->info;
   /* Filling a gap waits for nothing, and may take hours. */
-  if (!frame->block && builder->status == DQ_OK && builder->waker &&
+  if (!frame->data && builder->status == DQ_OK && builder->waker &&
       dq_waker_is_raised(builder->waker, DQ_WAKE_UNLOCK))
     builder->status = DQ_INTERRUPTED;
   if (!builder->drop_incomplete && !builder->is_sparse && builder->status == DQ_OK)
@@ -167,11 +169,11 @@ void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
   info->discont |= builder->skipped_discont;
   builder->skipped_discont = FALSE;
   /* A dropped frame waits too: moves into it may not be queued yet. */
-  if (frame->block)
+  if (frame->data)
     g_array_append_val(builder->finished, *frame);
   else if (builder->finished->len)
     dq_builder_flush(builder);
-  if (!frame->block) {
+  if (!frame->data) {
     builder->discont = TRUE;
     dq_frame_clear(frame);
   }

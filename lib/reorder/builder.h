@@ -59,10 +59,10 @@ guint64 dq_builder_finished_packets(const DqBuilder *builder);
 static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,
                                    guint lane, const guint8 *from) {
   DqSlotKind kind = dq_layout_kind(builder->layout, place);
-  if (G_UNLIKELY(!frame->block))
+  if (G_UNLIKELY(!frame->data))
     return;
   builder->moves[kind][builder->counts[kind]++] =
-      (DqMove){from, frame->block->data + dq_layout_offset(builder->layout, place, lane)};
+      (DqMove){from, frame->data + dq_layout_offset(builder->layout, place, lane)};
   if (G_UNLIKELY(builder->counts[kind] == builder->backend->batch))
     dq_builder_flush(builder);
 }

@@ -189,10 +189,10 @@ INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals
       feed->phase = spot.phase;
     range->time = feed->time = arrival->time;
     range->top = MAX(range->top, distance);
-    if (entry->frame.block)
-      *move++ = (DqMove){.from = arrival->data,
-                         .to = entry->frame.block->data +
-                               dq_layout_offset(&layout, spot.place, arrival->lane)};
+    if (entry->frame.data)
+      *move++ =
+          (DqMove){.from = arrival->data,
+                   .to = entry->frame.data + dq_layout_offset(&layout, spot.place, arrival->lane)};
   }
   return finish(self, range, arrival - arrivals, move - moves);
 }
@@ -234,7 +234,7 @@ static gboolean aim(const DqSequencer *self, const Range *range, const DqFeed *f
     const DqWindowFrame *entry = dq_window_at(window, plain->frame + i);
 
     plain->fingerprints[i] = (guintptr)entry->fingerprints - i * places * sizeof(guint32);
-    plain->data[i] = (guintptr)entry->frame.block->data - i * places * self->layout->place_stride;
+    plain->data[i] = (guintptr)entry->frame.data - i * places * self->layout->place_stride;
   }
   const DqWide origin = plain->frame * places;
   plain->front = (gint64)(feed->front - origin);

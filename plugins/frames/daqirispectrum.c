@@ -93,7 +93,7 @@ static gboolean choose_gpu(GstDaqiriSpectrum *self, const DqFrame *frame, GError
   DqReport *report = &self->parent.stats.report;
   g_autoptr(GError) reason = NULL;
   self->gpu =
-      frame && self->backend != DQ_BACKEND_CPU && dq_cufft_load(&reason) ? frame->memory.gpu : NULL;
+      frame && self->backend != DQ_BACKEND_CPU && dq_cufft_load(&reason) ? frame->gpu : NULL;
   dq_report_label(report, "backend", self->gpu ? "cuda" : "cpu");
   if (!self->gpu && self->backend == DQ_BACKEND_CUDA)
     return dq_refuse(error, "backend=cuda cannot be used: %s. Mend that, or set backend=cpu.",
@@ -154,7 +154,7 @@ static gboolean analyse(GstDaqiriSpectrum *self, GstBuffer *buffer, gboolean fol
   if (g_str_equal(type.format, "bytes"))
     return dq_refuse(error, "The frames are bytes of no known format. Set input-format on "
                             "cudareorder, and complex=true for I/Q samples.");
-  const gboolean begins_anew = (self->gpu && (!frame || frame->memory.gpu != self->gpu)) ||
+  const gboolean begins_anew = (self->gpu && (!frame || frame->gpu != self->gpu)) ||
                                gst_daqiri_filter_needs_caps(&self->parent);
   if ((begins_anew && !finish(self, error)) ||
       (!self->spectrum && !begin(self, &type, frame, error)))

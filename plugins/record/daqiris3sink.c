@@ -128,6 +128,7 @@ static void gst_daqiri_s3_sink_init(GstDaqiriS3Sink *self) {
 }
 
 static gboolean register_element(GstPlugin *plugin) {
+  gst_daqiri_log_register(gst_daqiri_s3_sink_get_type(), "daqiris3sink");
   return gst_element_register(plugin, "daqiris3sink", GST_RANK_NONE, gst_daqiri_s3_sink_get_type());
 }
 

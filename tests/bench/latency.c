@@ -41,8 +41,7 @@ static GstPadProbeReturn note_frame(GstPad *pad, GstPadProbeInfo *info, gpointer
   g_assert_cmpuint(timing->packets, ==, (guint64)(timing->frames + 1) * SLOTS);
   timing->times[MAX(timing->frames, WARM_UP) - WARM_UP] =
       (double)(dq_now() - timing->pushed) / DQ_SECOND;
-  g_assert_true(dq_gpu_download(frame->memory.gpu, last, dq_frame_data(frame) + frame->size - SIZE,
-                                SIZE, NULL));
+  g_assert_true(dq_gpu_download(frame->gpu, last, frame->data + frame->size - SIZE, SIZE, NULL));
   g_assert_true(
       dq_pattern_holds_samples(last, (timing->frames++ % LOOP_FRAMES + 1) * SLOTS - 1, SIZE));
   return GST_PAD_PROBE_OK;

@@ -72,9 +72,8 @@ static void check_slot(Watch *self, GstBuffer *buffer, const DqFrameType *type, 
   else
     memcpy(wanted, packet + DQ_PATTERN_HEADER, size);
   if (frame)
-    g_assert_true(
-        dq_fence_wait(frame->ready, NULL) &&
-        dq_gpu_download(frame->memory.gpu, got, dq_frame_data(frame) + slot * size, size, NULL));
+    g_assert_true(dq_fence_wait(frame->ready, NULL) &&
+                  dq_gpu_download(frame->gpu, got, frame->data + slot * size, size, NULL));
   else
     gst_buffer_extract(buffer, slot * size, got, size);
   g_assert_cmpmem(got, size, wanted, size);

@@ -113,7 +113,7 @@ static void check_place(const Run *run, const Header *header, guint place, guint
 /* A packet's samples are its number from 1, over and over. */
 static void check_slot(Run *run, const DqFrame *frame, guint place, guint lane) {
   const DqLayout *layout = dq_reorder_layout(run->reorder);
-  const guint8 *bytes = dq_frame_data(frame) + dq_layout_offset(layout, place, lane);
+  const guint8 *bytes = frame->data + dq_layout_offset(layout, place, lane);
   const guint size = layout->out_size[dq_layout_kind(layout, place)];
   const guint number = bytes[0] | bytes[1] << 8;
   g_assert(memcmp(bytes, bytes + 2, size - 2) == 0);
@@ -141,7 +141,7 @@ static gboolean deliver(DqFrame *frame, gpointer data) {
   run->setbacks += run->frames++ && (gint64)(info->index - run->last_index) <= 0;
   run->last_index = info->index;
   g_byte_array_append(run->history, (const guint8 *)facts, sizeof facts);
-  g_byte_array_append(run->history, dq_frame_data(frame), frame->size);
+  g_byte_array_append(run->history, frame->data, frame->size);
   dq_frame_clear(frame);
   return TRUE;
 }
