@@ -23,6 +23,6 @@ gboolean gst_daqiri_choose_memory(GstDaqiriMemoryChoice *choice, GstPad *srcpad,
 /* Call it once the pools are made. */
 void gst_daqiri_memory_choice_clear(GstDaqiriMemoryChoice *choice);
 
-/* Whether @query is that question. If so, it is answered with @gpu, or with memory to put packets
- * in. Both may be NULL. */
+/* Returns whether @query is the context query that gst_daqiri_choose_memory() sends. If so, it adds
+ * the @gpu that will read the packets, and an @offer of memory to put them in. Both may be NULL. */
 gboolean gst_daqiri_answer_memory_query(GstQuery *query, DqGpu *gpu, DqRegion *offer);

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "private/downstream.h"
 
+#include "private/log.h"
+
 #include <gst/base/gstbasetransform.h>
 
 /* The caps may change again while a buffer is pushed again, but not this often in a row. */
@@ -42,7 +44,8 @@ static void clear_bypass(gpointer data) {
 }
 
 /* Whether a buffer may go through @element twice. A resampler or a depayloader remembers what it
- * has seen, and would give wrong samples. A queue is refused other buffers than the last. */
+ * has seen, and would give wrong samples. Behind a queue, the buffer that was refused is an earlier
+ * one than the last that we pushed. */
 static gboolean is_stateless(GstElement *element) {
   static const char *const names[] = {"tee", "valve", "audioconvert", "videoconvert", NULL};
   GstElementFactory *factory = gst_element_get_factory(element);
@@ -109,7 +112,8 @@ static GstFlowReturn push_reference(GstPad *pad, gpointer data) {
                                   : gst_pad_push(pad, gst_buffer_ref(data));
 }
 
-/* After a loss the pads still show that refusal, so the next one cannot be traced. */
+/* Right after a lost buffer it gives up, because the pads still show the flow of that earlier
+ * refusal, and this one cannot be traced. */
 static GstFlowReturn push_again(GstDaqiriDownstream *self, gpointer *data) {
   g_autoptr(GArray) bypasses = g_array_new(FALSE, FALSE, sizeof(Bypass));
   GstFlowReturn flow = GST_FLOW_NOT_NEGOTIATED;
@@ -120,14 +124,20 @@ static GstFlowReturn push_again(GstDaqiriDownstream *self, gpointer *data) {
     flow = renegotiate(self, data);
     if (flow != GST_FLOW_OK)
       break;
+    GST_DAQIRI_INFO(GST_PAD_PARENT(self->pad),
+                    "downstream refused a buffer while it changed its caps, so that is pushed "
+                    "again, past %u branches that have it",
+                    bypasses->len);
     flow = push_reference(self->pad, *data);
   }
   return flow;
 }
 
-/* The stream goes on without a refused buffer only if downstream has asked for other caps. */
-static GstFlowReturn conclude(GstDaqiriDownstream *self, GstFlowReturn flow, gboolean was_asked) {
-  self->has_lost = flow == GST_FLOW_NOT_NEGOTIATED && was_asked;
+/* If a buffer stays refused and downstream @wants_other_caps, the stream goes on without
+ * it, after a warning. Any other refusal ends the stream. */
+static GstFlowReturn tolerate_loss(GstDaqiriDownstream *self, GstFlowReturn flow,
+                                   gboolean wants_other_caps) {
+  self->has_lost = flow == GST_FLOW_NOT_NEGOTIATED && wants_other_caps;
   if (!self->has_lost)
     return flow;
   dq_report_notice(self->report, DQ_NOTICE_WARNING,
@@ -146,13 +156,21 @@ GstFlowReturn gst_daqiri_downstream_push(GstDaqiriDownstream *self, gpointer dat
   if (G_UNLIKELY(flow == GST_FLOW_NOT_NEGOTIATED))
     flow = push_again(self, &data);
   gst_mini_object_unref(data);
-  return conclude(self, flow,
-                  flow == GST_FLOW_NOT_NEGOTIATED && gst_pad_needs_reconfigure(self->pad));
+  return tolerate_loss(self, flow,
+                       flow == GST_FLOW_NOT_NEGOTIATED && gst_pad_needs_reconfigure(self->pad));
 }
 
 GstFlowReturn gst_daqiri_downstream_resend(GstDaqiriDownstream *self, GstBuffer *buffer) {
   gpointer data = buffer;
   const GstFlowReturn flow = push_again(self, &data);
   gst_mini_object_unref(data);
-  return conclude(self, flow, TRUE);
+  return tolerate_loss(self, flow, TRUE);
+}
+
+void gst_daqiri_downstream_announce_latency(GstPad *srcpad) {
+  GstElement *element = GST_PAD_PARENT(srcpad);
+  gst_pad_push_event(srcpad,
+                     gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,
+                                          gst_structure_new_empty(GST_DAQIRI_LATENCY_EVENT)));
+  gst_element_post_message(element, gst_message_new_latency(GST_OBJECT(element)));
 }

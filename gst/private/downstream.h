@@ -32,3 +32,9 @@ GstFlowReturn gst_daqiri_downstream_push(GstDaqiriDownstream *downstream, gpoint
 
 /* Takes a buffer that was refused when a base class pushed it, and delivers it. */
 GstFlowReturn gst_daqiri_downstream_resend(GstDaqiriDownstream *downstream, GstBuffer *buffer);
+
+#define GST_DAQIRI_LATENCY_EVENT "daqiri-latency"
+
+/* Says that the latency of @srcpad has changed. The application gets a message. cudareorder gets
+ * that event, because its timeouts depend on the latency and cannot wait for the application. */
+void gst_daqiri_downstream_announce_latency(GstPad *srcpad);

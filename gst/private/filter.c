@@ -4,7 +4,7 @@
 #include "private/buffer.h"
 #include "private/caps.h"
 #include "private/config.h"
-#include "private/properties.h"
+#include "private/log.h"
 #include "private/source.h"
 
 #define CLASS(self) ((GstDaqiriFilterClass *)G_OBJECT_GET_CLASS(self))
@@ -25,6 +25,16 @@ gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *self, GstClockTime *latency)
   return live;
 }
 
+gboolean gst_daqiri_filter_set_latency(GstDaqiriFilter *self, GstClockTime latency) {
+  GST_OBJECT_LOCK(self);
+  const gboolean has_changed = latency != self->latency;
+  self->latency = latency;
+  GST_OBJECT_UNLOCK(self);
+  if (has_changed)
+    GST_DAQIRI_INFO(self, "adding a latency of %" GST_TIME_FORMAT, GST_TIME_ARGS(latency));
+  return has_changed;
+}
+
 static void push_early_events(GstDaqiriFilter *self) {
   for (GstEvent *event; (event = g_queue_pop_head(&self->early_events));)
     gst_pad_push_event(self->srcpad, event);
@@ -37,6 +47,7 @@ gboolean gst_daqiri_filter_needs_caps(GstDaqiriFilter *self) {
 
 void gst_daqiri_filter_set_caps(GstDaqiriFilter *self, GstCaps *caps) {
   if (gst_pad_peer_query_accept_caps(self->srcpad, caps) || GST_PAD_IS_FLUSHING(self->srcpad)) {
+    GST_DAQIRI_INFO(self, "negotiated %" GST_PTR_FORMAT, caps);
     gst_pad_set_caps(self->srcpad, caps);
   } else if (self->flow != GST_FLOW_ERROR) {
     g_autofree char *text = gst_caps_to_string(caps);
@@ -72,7 +83,7 @@ static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
   return self->flow == GST_FLOW_ERROR ? GST_FLOW_ERROR : GST_FLOW_OK;
 }
 
-static void conclude(GstDaqiriFilter *self, DqStatus status, GError *error) {
+static void record_status(GstDaqiriFilter *self, DqStatus status, GError *error) {
   if (status == DQ_OK)
     return;
   self->broken = TRUE;
@@ -93,8 +104,9 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
   GError *error = NULL;
   if (!self->broken) {
+    gst_daqiri_changes_apply(&self->changes);
     const DqStatus status = CLASS(self)->take(self, buffer, &error);
-    conclude(self, status, error);
+    record_status(self, status, error);
   }
   gst_buffer_unref(buffer);
   return self->is_detached && !self->broken ? GST_FLOW_OK : self->flow;
@@ -105,19 +117,26 @@ static void take_caps(GstDaqiriFilter *self, GstEvent *event) {
   GstCaps *caps;
   gst_event_parse_caps(event, &caps);
   const DqStatus status = CLASS(self)->take_caps(self, caps, &error);
-  conclude(self, status, error);
+  record_status(self, status, error);
 }
 
 static void expire(gpointer data) {
   GstDaqiriFilter *self = data;
   GError *error = NULL;
   GST_PAD_STREAM_LOCK(self->sinkpad);
-  if (self->started && !self->broken && dq_now() >= self->deadline) {
+  if (self->started && !self->broken)
+    gst_daqiri_changes_apply(&self->changes);
+  if (self->started && !self->broken && gst_daqiri_filter_now(self) >= self->deadline) {
     self->deadline = DQ_NEVER;
     DqStatus status = CLASS(self)->expire(self, &error);
-    conclude(self, status, error);
+    record_status(self, status, error);
   }
   GST_PAD_STREAM_UNLOCK(self->sinkpad);
+}
+
+/* No buffer may come for a long time, so the timer's thread applies a changed property. */
+static void wake_for_changes(GstElement *element) {
+  gst_daqiri_timer_wake(&((GstDaqiriFilter *)element)->timer);
 }
 
 static void drain(GstDaqiriFilter *self, gboolean end) {
@@ -126,8 +145,8 @@ static void drain(GstDaqiriFilter *self, gboolean end) {
     return;
   GstFlowReturn before = self->is_detached ? GST_FLOW_OK : self->flow;
   DqStatus status = CLASS(self)->drain(self, end, &error);
-  conclude(self, status, error);
-  /* No later buffer will take this upstream. */
+  record_status(self, status, error);
+  /* No buffer follows whose flow could tell upstream of this failure, so it is posted here. */
   if (end && before == GST_FLOW_OK &&
       (self->flow == GST_FLOW_NOT_LINKED || self->flow == GST_FLOW_NOT_NEGOTIATED))
     GST_ELEMENT_FLOW_ERROR(self, self->flow);
@@ -142,7 +161,7 @@ static gboolean start(GstDaqiriFilter *self) {
   self->epoch = 0;
   self->last_pts = 0;
   self->started = !CLASS(self)->start || CLASS(self)->start(self, &error);
-  conclude(self, self->started ? DQ_OK : DQ_FAILED, error);
+  record_status(self, self->started ? DQ_OK : DQ_FAILED, error);
   return self->started;
 }
 
@@ -160,6 +179,7 @@ static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   if (type == GST_EVENT_FLUSH_START) {
     dq_waker_raise(&self->waker, DQ_WAKE_UNLOCK);
   } else if (type == GST_EVENT_FLUSH_STOP) {
+    GST_DAQIRI_INFO(self, "starting afresh after a flush");
     stop(self);
     start(self);
   } else if (GST_EVENT_IS_SERIALIZED(event)) {
@@ -192,7 +212,7 @@ static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   DqGpu *gpu = self->gpu;
   GstClockTime latency = self->latency, least, most;
   GST_OBJECT_UNLOCK(self);
-  /* Without a GPU the question stays open for another branch of a tee. */
+  /* Without a GPU the query fails, so that a tee asks its other branches. */
   if (gst_daqiri_answer_memory_query(query, gpu, NULL))
     return gpu != NULL;
   if (!gst_pad_query_default(pad, parent, query))
@@ -212,9 +232,14 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
   if (!gst_daqiri_config_follow(element, change))
     return result;
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
+    GError *error = NULL;
+    if (!gst_daqiri_prepare_properties(self, &error)) {
+      gst_daqiri_post_error(self, error);
+      return result;
+    }
     dq_waker_open(&self->waker);
     gst_daqiri_stats_start(&self->stats);
-    gst_daqiri_timer_start(&self->timer);
+    gst_daqiri_timer_start_for(&self->timer, element);
   } else if (change == GST_STATE_CHANGE_PAUSED_TO_READY) {
     dq_waker_raise(&self->waker, DQ_WAKE_UNLOCK);
   }
@@ -254,6 +279,7 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)instance;
   gst_daqiri_init_element(self, klass, &self->stats, ((GstDaqiriFilterClass *)klass)->counters,
                           &self->waker);
+  gst_daqiri_changes_init(&self->changes, self, wake_for_changes);
   gst_daqiri_timer_init(&self->timer, expire, self);
   self->deadline = DQ_NEVER;
   self->sinkpad = add_pad(self, klass, "sink");

@@ -8,7 +8,7 @@
 #include "base/waker.h"
 #include "data/burst.h"
 #include "private/downstream.h"
-#include "private/stats.h"
+#include "private/properties.h"
 
 typedef struct {
   GstElement parent;
@@ -16,8 +16,8 @@ typedef struct {
   GstDaqiriStats stats;
   DqWaker waker;
   /* Set by the subclass, and read with the object lock. */
-  DqGpu *gpu;           /* That will read the packets. */
-  GstClockTime latency; /* That it adds. */
+  DqGpu *gpu;           /* The GPU that will read the packets, or NULL. */
+  GstClockTime latency; /* What the element adds to that of upstream. */
   /* Set by take(): another thread pushes, until drain() or stop(), and upstream hears nothing of
    * it. */
   gboolean is_detached;
@@ -27,12 +27,13 @@ typedef struct {
   gboolean started, broken;
   GstDaqiriDownstream downstream;
   GstFlowReturn flow;
+  GstDaqiriChanges changes;
   GstDaqiriTimer timer;
   gint64 deadline;
-  GQueue early_events; /* They follow the caps. */
+  GQueue early_events; /* Sticky events that wait until the source pad has caps. */
   gint64 epoch;
   gboolean timed;
-  gint64 pts_offset; /* From a packet's time. */
+  gint64 pts_offset; /* A PTS is a packet's time plus this, if the input is @timed. */
   GstClockTime last_pts;
 } GstDaqiriFilter;
 
@@ -46,7 +47,8 @@ typedef struct {
   /* Optional. */
   gboolean (*start)(GstDaqiriFilter *filter, GError **error);
   void (*stop)(GstDaqiriFilter *filter);
-  /* Passes on what only waits for more of its kind, or with @end all that it holds. */
+  /* Called before each serialized event. It passes on what it holds only to make a larger batch, or
+   * with @end all that it holds. */
   DqStatus (*drain)(GstDaqiriFilter *filter, gboolean end, GError **error);
   /* The deadline has passed. */
   DqStatus (*expire)(GstDaqiriFilter *filter, GError **error);
@@ -60,12 +62,19 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstDaqiriFilter, gst_object_unref)
 
 /* All of these are for the virtual functions. */
 
-/* On dq_now()'s clock. DQ_NEVER cancels it. */
+/* The time on the clock of the element's timeouts. */
+static inline gint64 gst_daqiri_filter_now(const GstDaqiriFilter *filter) {
+  return gst_daqiri_timer_now(&filter->timer);
+}
+/* Has expire() called at that time. DQ_NEVER cancels the call. */
 void gst_daqiri_filter_set_deadline(GstDaqiriFilter *filter, gint64 deadline);
-/* Gives the @latency of upstream too. */
+/* Whether upstream is live. It gives the @latency of upstream too. */
 gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *filter, GstClockTime *latency);
+/* Sets the latency that the element adds. Returns whether that has changed. */
+gboolean gst_daqiri_filter_set_latency(GstDaqiriFilter *filter, GstClockTime latency);
 
-/* Whether it has none yet, or downstream now wants others. Ask before making each buffer. */
+/* Whether the source pad has no caps yet, or downstream now wants others. Ask before making each
+ * buffer. */
 gboolean gst_daqiri_filter_needs_caps(GstDaqiriFilter *filter);
 /* Takes @caps. */
 void gst_daqiri_filter_set_caps(GstDaqiriFilter *filter, GstCaps *caps);

@@ -158,10 +158,16 @@ void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps) {
   if (old_layout)
     gst_buffer_remove_meta(buffer, old_layout);
   GST_BUFFER_DURATION(buffer) = GST_CLOCK_TIME_NONE;
-  if (!fit || !gst_daqiri_caps_read(caps, gst_buffer_get_size(buffer), &type, NULL))
+  if ((!fit && !gst_structure_has_field(fields, "rate")) ||
+      !gst_daqiri_caps_read(caps, gst_buffer_get_size(buffer), &type, NULL))
     return;
-  if (fit == fit_audio)
-    GST_BUFFER_DURATION(buffer) = llround(dq_frame_type_duration(&type) * GST_SECOND);
+  /* Our own caps and audio have a sample rate. Video and tensors have a frame rate, or 0. */
+  double duration = dq_frame_type_duration(&type);
+  int frames, seconds;
+  if (gst_structure_get_fraction(fields, "framerate", &frames, &seconds) && frames > 0)
+    duration = (double)seconds / frames;
+  if (duration > 0 && duration < 1e9)
+    GST_BUFFER_DURATION(buffer) = llround(duration * GST_SECOND);
   /* Without this, rows would be taken to be padded to four bytes. */
   if (fit == fit_video) {
     gsize offsets[GST_VIDEO_MAX_PLANES] = {0};

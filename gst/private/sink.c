@@ -4,7 +4,7 @@
 #include "private/caps.h"
 #include "private/config.h"
 #include "private/descriptors.h"
-#include "private/properties.h"
+#include "private/workarounds.h"
 
 #define CLASS(self) ((GstDaqiriBaseSinkClass *)G_OBJECT_GET_CLASS(self))
 
@@ -15,7 +15,7 @@ static gboolean start(GstDaqiriBaseSink *self) {
   self->epoch = 0;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
   gst_daqiri_stats_start(&self->stats);
-  if (gst_daqiri_descriptors_check(&error)) {
+  if (gst_daqiri_prepare_properties(self, &error) && gst_daqiri_descriptors_check(&error)) {
     dq_waker_open(&self->waker);
     if (!CLASS(self)->start || CLASS(self)->start(self, &error))
       return TRUE;
@@ -25,23 +25,13 @@ static gboolean start(GstDaqiriBaseSink *self) {
   return FALSE;
 }
 
-/* Otherwise a buffer that comes just as the sink is told to play would complete that change itself,
- * and be written under the lock that the caller then needs, for as long as a peer takes. */
-static void leave_playing_to_the_caller(GstBaseSink *base) {
-  GST_BASE_SINK_PREROLL_LOCK(base);
-  base->playing_async = FALSE;
-  GST_BASE_SINK_PREROLL_UNLOCK(base);
-}
-
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)element;
   if (!gst_daqiri_config_follow(element, change) ||
       (change == GST_STATE_CHANGE_READY_TO_PAUSED && !start(self)))
     return GST_STATE_CHANGE_FAILURE;
   GstStateChangeReturn result = GST_ELEMENT_CLASS(parent_class)->change_state(element, change);
-  if (result == GST_STATE_CHANGE_SUCCESS && !gst_base_sink_is_async_enabled(&self->parent) &&
-      (change == GST_STATE_CHANGE_READY_TO_PAUSED || change == GST_STATE_CHANGE_PLAYING_TO_PAUSED))
-    leave_playing_to_the_caller(&self->parent);
+  gst_daqiri_leave_playing_to_the_caller(&self->parent, change, result);
   if (change == GST_STATE_CHANGE_PAUSED_TO_READY ||
       (change == GST_STATE_CHANGE_READY_TO_PAUSED && result == GST_STATE_CHANGE_FAILURE)) {
     gst_daqiri_stats_stop(&self->stats);
@@ -61,12 +51,14 @@ static gboolean unlock_stop(GstBaseSink *base) {
   return TRUE;
 }
 
-/* Pausing interrupts a wait too, and must not lose the rest. Without @buffer, it finishes. */
+/* Writes @buffer, or with NULL finishes the stream. A pause interrupts a wait just as a flush does,
+ * so the write goes on from where it was once the pipeline plays again. */
 static GstFlowReturn render(GstBaseSink *base, GstBuffer *buffer) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)base;
   GError *error = NULL;
   gsize progress = 0;
   DqStatus status;
+  gst_daqiri_changes_apply(&self->changes);
   while ((status = buffer ? CLASS(self)->write(self, buffer, &progress, &error)
                           : CLASS(self)->finish(self, &error)) == DQ_INTERRUPTED) {
     GstFlowReturn flow = gst_base_sink_wait_preroll(base);
@@ -103,6 +95,7 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriBaseSink *self = (GstDaqiriBaseSink *)instance;
   gst_daqiri_init_element(self, klass, &self->stats, ((GstDaqiriBaseSinkClass *)klass)->counters,
                           &self->waker);
+  gst_daqiri_changes_init(&self->changes, self, NULL);
   gst_base_sink_set_sync(GST_BASE_SINK(self), FALSE);
   /* Waiting for a first frame would stall a tee whose other branch is full. */
   gst_base_sink_set_async_enabled(GST_BASE_SINK(self), FALSE);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/waker.h"
-#include "private/stats.h"
+#include "private/properties.h"
 
 #include <gst/base/gstbasesink.h>
 
@@ -11,6 +11,7 @@ typedef struct {
   GstBaseSink parent;
   GstDaqiriStats stats;
   DqWaker waker;
+  GstDaqiriChanges changes;
   gint64 epoch; /* For gst_daqiri_buffer_get_burst(). */
 } GstDaqiriBaseSink;
 

@@ -6,32 +6,30 @@
 #include "base/waker.h"
 #include "data/burst.h"
 #include "private/device.h"
-#include "private/downstream.h"
-#include "private/stats.h"
+#include "private/properties.h"
+#include "private/workarounds.h"
 
 #include <gst/base/gstpushsrc.h>
 
-/* Sent downstream ahead of an error, after which applications stop the pipeline: what has arrived
- * is to be passed on now. */
+/* A failing source sends this event before it posts its error, because applications stop the
+ * pipeline at an error. It tells the elements downstream to pass on all that they hold. */
 #define GST_DAQIRI_DRAIN_EVENT "daqiri-drain"
 
 typedef struct {
   GstPushSrc parent;
   GstDaqiriStats stats;
   DqWaker waker;
+  GstDaqiriChanges changes;
 
   GstDaqiriMemoryChoice memory;
   int cpu_core;
   gboolean fallback;
 
-  int core; /* In use. */
+  int core; /* The one in use, which after a fallback is not @cpu_core. */
   DqAffinity affinity;
-  gboolean follows_gap;
-  GstBuffer *unsent; /* The last one made, until the base class is sure to push it. */
-  GstBuffer *pushed; /* Then it is kept here, until downstream is known to have taken it. */
+  gboolean follows_gap; /* The next buffer gets DISCONT. */
   GstDaqiriDownstream downstream;
-  gboolean has_made_all; /* That num-buffers asks for. */
-  GstEvent *eos;         /* The application's, with the object lock. */
+  GstDaqiriSourceWorkarounds workarounds;
   gint64 first_time, last_pts;
 } GstDaqiriSource;
 
@@ -40,7 +38,7 @@ typedef struct {
   const char *const *counters;
   gboolean (*start)(GstDaqiriSource *source, DqMemory memory, GError **error);
   void (*stop)(GstDaqiriSource *source);
-  /* After DQ_WAKE_FINISH it comes to DQ_END. */
+  /* Makes a buffer. After DQ_WAKE_FINISH it gives what has arrived, and then returns DQ_END. */
   DqStatus (*next)(GstDaqiriSource *source, GstBuffer **buffer, GError **error);
   /* Optional, on any thread: as dq_queue_progress(). */
   guint64 (*read_progress)(GstDaqiriSource *source, gboolean all);
@@ -49,8 +47,8 @@ typedef struct {
   gboolean (*renegotiate)(GstDaqiriSource *source, GstBuffer *buffer, GError **error);
 } GstDaqiriSourceClass;
 
-/* The running time at which something arrived, whose @time is since 1970. In a file, its time
- * after the first. */
+/* Converts an arrival @time, in nanoseconds since 1970, to a running time. For a source that is not
+ * live, that is the time since the first arrival. */
 gint64 gst_daqiri_source_running_time(GstDaqiriSource *source, gint64 time);
 /* Gives @buffer that PTS and DTS, or the last one's if that is later. */
 void gst_daqiri_source_stamp(GstDaqiriSource *source, GstBuffer *buffer, gint64 pts);

@@ -34,8 +34,15 @@ static void take_notice(DqNoticeLevel level, const char *text, gpointer element)
   dq_notices_post(post_notice, notice);
 }
 
+static void schedule(GstDaqiriStats *stats) {
+  GST_OBJECT_LOCK(stats->element);
+  const gint64 interval = stats->interval_ms * DQ_MILLISECOND;
+  GST_OBJECT_UNLOCK(stats->element);
+  gst_daqiri_timer_set_after(&stats->timer, interval ? interval : DQ_NEVER);
+}
+
 static void tick(gpointer stats) {
-  gst_daqiri_stats_schedule(stats);
+  schedule(stats);
   gst_daqiri_stats_post(stats);
 }
 
@@ -45,6 +52,7 @@ void gst_daqiri_stats_init(GstDaqiriStats *stats, GstElement *element,
   dq_report_init(&stats->report, counters, take_notice, element);
   stats->report.is_element = TRUE;
   gst_daqiri_timer_init(&stats->timer, tick, stats);
+  g_signal_connect_swapped(element, "notify::stats-interval-ms", G_CALLBACK(schedule), stats);
 }
 
 void gst_daqiri_stats_clear(GstDaqiriStats *stats) {
@@ -52,17 +60,10 @@ void gst_daqiri_stats_clear(GstDaqiriStats *stats) {
   dq_report_clear(&stats->report);
 }
 
-void gst_daqiri_stats_schedule(GstDaqiriStats *stats) {
-  GST_OBJECT_LOCK(stats->element);
-  gint64 interval = stats->interval_ms * DQ_MILLISECOND;
-  GST_OBJECT_UNLOCK(stats->element);
-  gst_daqiri_timer_set(&stats->timer, interval ? dq_now() + interval : DQ_NEVER);
-}
-
 void gst_daqiri_stats_start(GstDaqiriStats *stats) {
   dq_report_reset(&stats->report);
-  gst_daqiri_timer_start(&stats->timer);
-  gst_daqiri_stats_schedule(stats);
+  gst_daqiri_timer_start_for(&stats->timer, stats->element);
+  schedule(stats);
 }
 
 void gst_daqiri_stats_stop(GstDaqiriStats *stats) {

@@ -9,8 +9,8 @@
 #include <gst/gst.h>
 
 typedef struct {
-  guint interval_ms; /* First, so that its property finds the rest. */
   GstElement *element;
+  guint interval_ms; /* With the object lock. */
   DqReport report;
   void (*refresh)(GstElement *element); /* Optional: called before each reading, on any thread. */
   GstDaqiriTimer timer;
@@ -22,8 +22,6 @@ void gst_daqiri_stats_clear(GstDaqiriStats *stats);
 /* Starting zeroes the counters; they stay readable after stopping. */
 void gst_daqiri_stats_start(GstDaqiriStats *stats);
 void gst_daqiri_stats_stop(GstDaqiriStats *stats);
-/* After a change of the interval. */
-void gst_daqiri_stats_schedule(GstDaqiriStats *stats);
 
 /* From any thread. */
 GstStructure *gst_daqiri_stats_read(GstDaqiriStats *stats);
@@ -38,5 +36,5 @@ static inline gpointer gst_daqiri_public_result(gpointer result, GError **error)
 }
 /* Posts a core @error with its whole text as the message, and frees it. */
 void gst_daqiri_post_error(gpointer element, GError *error);
-/* The flow for @status. For DQ_FAILED it posts @error. */
+/* Returns the flow for @status. For DQ_FAILED it posts @error, and frees it. */
 GstFlowReturn gst_daqiri_flow(gpointer element, DqStatus status, GError *error);

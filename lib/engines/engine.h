@@ -84,6 +84,8 @@ struct DqRx {
   DqRxCounter overflow_counter;
   /* A few times a second: counts and reports what only the system knows. */
   void (*review)(DqRx *rx);
+  /* Replays a file at another speed, from its next packet on. */
+  void (*set_speed)(DqRx *rx, double speed);
   /* Completes a burst that it has filled. */
   gboolean (*seal)(DqRx *rx, DqBurst *burst, GError **error);
   /* On poll thread 0, from any one thread: hands the rules to the NIC, and says how much of them it
@@ -127,6 +129,8 @@ struct DqTx {
   DqStatus (*flush)(DqTx *tx, GError **error);
   /* The rest of the packets last offered will not come. */
   void (*abandon)(DqTx *tx);
+  /* For an engine whose NIC spaces the packets: the rate has changed. */
+  void (*set_rate)(DqTx *tx, double rate);
 };
 
 typedef struct {

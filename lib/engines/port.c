@@ -404,6 +404,10 @@ DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error) {
   return status;
 }
 
+void dq_queue_update(DqQueue *queue, const DqRxSettings *settings) {
+  dq_receiver_update(queue->receiver, settings);
+}
+
 void dq_queue_refresh(DqQueue *queue) {
   Port *port = queue->port;
   guint64 sums[DQ_RX_COUNTERS] = {0};

@@ -23,6 +23,8 @@ void dq_queue_close(DqQueue *queue);
 
 /* As dq_receiver_next(). */
 DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error);
+/* As dq_receiver_update(), on the same thread. */
+void dq_queue_update(DqQueue *queue, const DqRxSettings *settings);
 
 /* The rest work from any thread. */
 

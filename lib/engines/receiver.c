@@ -104,6 +104,12 @@ void dq_receiver_free(DqReceiver *self) {
   g_free(self);
 }
 
+void dq_receiver_update(DqReceiver *self, const DqRxSettings *settings) {
+  self->timeout = settings->timeout_us * DQ_MICROSECOND;
+  if (self->rx->set_speed)
+    self->rx->set_speed(self->rx, settings->speed);
+}
+
 DqRx *dq_receiver_rx(const DqReceiver *self) {
   return self->rx;
 }

@@ -17,6 +17,9 @@ void dq_receiver_free(DqReceiver *receiver);
  * then, and DQ_END. */
 DqStatus dq_receiver_next(DqReceiver *receiver, DqBurst **burst, GError **error);
 
+/* Takes the timeout and the speed of @settings, for the next burst. */
+void dq_receiver_update(DqReceiver *receiver, const DqRxSettings *settings);
+
 /* These work from any thread. */
 
 DqRx *dq_receiver_rx(const DqReceiver *receiver);

@@ -10,6 +10,8 @@ typedef struct DqSender DqSender;
 DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker *waker,
                         GError **error);
 void dq_sender_free(DqSender *sender);
+/* Paces the packets from now on at another checked @rate, or with 0 not at all. */
+void dq_sender_set_rate(DqSender *sender, double rate);
 
 /* As DqTx.offer. From any thread. */
 DqRegion *dq_sender_offer(const DqSender *sender);

@@ -4,9 +4,6 @@
 #include "base/status.h"
 #include "base/text.h"
 
-/* Sums and products of such numbers are never NaN, whose bits differ between processors. */
-#define LARGEST 1e30
-
 static gboolean parse_input(DqFormat *format, const char *text, GError **error) {
   DqConversion *how = &format->conversion;
   g_autofree char *name = g_strstrip(g_ascii_strdown(text, -1));
@@ -57,9 +54,9 @@ static gboolean parse_levels(DqConversion *how, const char *text, GError **error
   for (guint i = 0; levels[i]; i++) {
     char *end;
     how->levels[i] = g_ascii_strtod(levels[i], &end);
-    if (*end || !(fabs(how->levels[i]) <= LARGEST))
+    if (*end || !(fabs(how->levels[i]) <= DQ_MAX_REAL))
       return dq_refuse(error, "levels=%s: \"%s\" is no number of at most %g. Write -3,-1,1,3.",
-                       text, levels[i], LARGEST);
+                       text, levels[i], DQ_MAX_REAL);
     how->levels32[i] = (float)how->levels[i];
   }
   how->has_levels = true;
@@ -84,8 +81,8 @@ static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *sett
   if (!dq_text_is_set(settings->input_format))
     return dq_refuse(error, "output-format=%s needs input-format. Set it, to s16be for example.",
                      settings->output_format);
-  if (!dq_check_real("bias", settings->bias, -LARGEST, LARGEST, error) ||
-      !dq_check_real("scale", settings->scale, -LARGEST, LARGEST, error))
+  if (!dq_check_real("bias", settings->bias, -DQ_MAX_REAL, DQ_MAX_REAL, error) ||
+      !dq_check_real("scale", settings->scale, -DQ_MAX_REAL, DQ_MAX_REAL, error))
     return FALSE;
   how->bias = settings->bias;
   how->scale = settings->scale;
@@ -99,13 +96,12 @@ gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GEr
                        .name = "bytes",
                        .complex_samples = settings->complex_samples,
                        .channels = MAX(settings->channels, 1),
-                       .sample_rate = settings->sample_rate,
-                       .frequency = settings->frequency};
+                       .sample_rate = settings->sample_rate};
   return (!dq_text_is_set(settings->input_format) ||
           parse_input(format, settings->input_format, error)) &&
          parse_conversion(format, settings, error) &&
          (!dq_text_is_set(settings->shape) ||
           dq_shape_parse(&format->shape, settings->shape, error)) &&
-         dq_check_real("sample-rate", settings->sample_rate, 0, LARGEST, error) &&
-         dq_check_real("frequency", settings->frequency, -LARGEST, LARGEST, error);
+         dq_check_real("sample-rate", settings->sample_rate, 0, DQ_MAX_REAL, error) &&
+         dq_check_real("frequency", settings->frequency, -DQ_MAX_REAL, DQ_MAX_REAL, error);
 }

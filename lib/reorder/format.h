@@ -11,8 +11,8 @@ typedef struct {
   char name[8]; /* Of the output: "f32", "s12be", or "bytes" where no format was given. */
   gboolean complex_samples;
   guint channels;
-  DqShape shape;                 /* No axes where none was given. */
-  double sample_rate, frequency; /* 0: unknown. */
+  DqShape shape;      /* No axes where none was given. */
+  double sample_rate; /* 0: unknown. */
 } DqFormat;
 
 gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error);

@@ -149,7 +149,7 @@ DqFrameType dq_layout_type(const DqLayout *layout, const DqFormat *format) {
   type.shape = layout->shape;
   type.channels = format->channels;
   type.rate = format->sample_rate;
-  type.frequency = format->frequency;
+
   type.slots = layout->slots;
   type.slot_size = layout->out_size[DQ_SLOT_FULL];
   type.first_size = layout->first_place < layout->places ? layout->out_size[DQ_SLOT_FIRST] : 0;

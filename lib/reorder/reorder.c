@@ -165,8 +165,10 @@ DqGpu *dq_reorder_gpu(const DqReorder *self) {
   return self->builder.backend->memory.gpu;
 }
 
-const DqFormat *dq_reorder_format(const DqReorder *self) {
-  return &self->format;
+DqFrameType dq_reorder_frame_type(const DqReorder *self) {
+  DqFrameType type = dq_layout_type(&self->startup.layout, &self->format);
+  type.frequency = self->settings->frequency;
+  return type;
 }
 
 const DqLayout *dq_reorder_layout(const DqReorder *self) {

@@ -11,7 +11,8 @@ typedef struct DqReorder DqReorder;
 /* All that can be refused without a GPU or a packet. */
 gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error);
 
-/* @settings, @report and @waker outlive it. @report counts by dq_reorder_counters. */
+/* @settings, @report and @waker outlive it. @report counts by dq_reorder_counters. Between calls,
+ * the caller may change the timeout, the frequency and max_gap in @settings. */
 DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, DqWaker *waker,
                           DqDeliverFunc deliver, gpointer user_data, GError **error);
 /* Warns if packets have not left yet. */
@@ -20,9 +21,11 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqReorder, dq_reorder_free)
 
 /* NULL on the CPU. */
 DqGpu *dq_reorder_gpu(const DqReorder *reorder);
-const DqFormat *dq_reorder_format(const DqReorder *reorder);
+
 /* NULL until the size of a packet is known. It changes if that size does. */
 const DqLayout *dq_reorder_layout(const DqReorder *reorder);
+/* Call it only once there is a layout. */
+DqFrameType dq_reorder_frame_type(const DqReorder *reorder);
 
 /* Says that the source is live, and listens from now on. */
 void dq_reorder_listen(DqReorder *reorder);

@@ -4,6 +4,12 @@
 
 #include <glib.h>
 
+#define DQ_MAX_WINDOW (1 << 16)
+#define DQ_MAX_GAP (1 << 24)
+#define DQ_MAX_RESYNC_AFTER (1 << 20)
+/* Sums and products of such numbers are never NaN, whose bits differ between processors. */
+#define DQ_MAX_REAL 1e30
+
 typedef enum { DQ_ORIGIN_ZERO, DQ_ORIGIN_FIRST } DqOrigin;
 typedef enum { DQ_LANES_INTERLEAVED, DQ_LANES_PLANAR } DqLaneLayout;
 typedef enum { DQ_OFFSETS_PAYLOAD, DQ_OFFSETS_LINK } DqOffsetBase;

@@ -21,9 +21,9 @@ static void open_sequencer(DqStartup *self, DqTimeStep time_step) {
 
 gboolean dq_startup_check(const DqReorderSettings *settings, const DqRules *rules,
                           const DqFormat *format, GError **error) {
-  return dq_check_range("window", settings->window, 0, 1 << 16, error) &&
-         dq_check_range("max-gap", settings->max_gap, 0, 1 << 24, error) &&
-         dq_check_range("resync-after", settings->resync_after, 0, 1 << 20, error) &&
+  return dq_check_range("window", settings->window, 0, DQ_MAX_WINDOW, error) &&
+         dq_check_range("max-gap", settings->max_gap, 0, DQ_MAX_GAP, error) &&
+         dq_check_range("resync-after", settings->resync_after, 0, DQ_MAX_RESYNC_AFTER, error) &&
          dq_layout_check(settings, rules, error) &&
          (!settings->payload_size ||
           dq_layout_init(&(DqLayout){0}, settings, rules, format, settings->payload_size, error));

@@ -187,6 +187,10 @@ void dq_sensor_free(DqSensor *self) {
   g_free(self);
 }
 
+void dq_sensor_update(DqSensor *self, const DqSensorSettings *settings) {
+  self->settings = *settings;
+}
+
 static DqBurst *emit(DqSensor *self, const Batch *batch) {
   for (guint counter = 0; counter < DQ_SENSOR_COUNTERS; counter++)
     dq_report_add(self->report, counter, batch->counts[counter]);

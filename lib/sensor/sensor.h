@@ -38,5 +38,7 @@ gboolean dq_sensor_check(const DqSensorSettings *settings, GError **error);
 DqSensor *dq_sensor_new(const DqSensorSettings *settings, DqMemory memory, DqReport *report,
                         DqWaker *waker, GError **error);
 void dq_sensor_free(DqSensor *sensor);
+/* Takes checked @settings that differ in loss, duplicate or disorder, for the packets to come. */
+void dq_sensor_update(DqSensor *sensor, const DqSensorSettings *settings);
 
 DqStatus dq_sensor_next(DqSensor *sensor, DqBurst **burst, GError **error);

@@ -9,10 +9,13 @@
 
 #include "reorder/reorder.h"
 
-/* Bursts that are gathered for the GPU wait this long for the next. */
+#include <math.h>
+
+/* Bursts that are batched for the GPU wait this long for the next one. */
 #define CATCH_UP (200 * DQ_MICROSECOND)
-/* A timer that is this late shows that the process stood still, and not the stream. */
+/* If a timeout is handled this late, the process has stood still, and the stream may not have. */
 #define STALL (100 * DQ_MILLISECOND)
+#define LONGEST_LATENCY (3600 * GST_SECOND)
 
 struct _GstCudaReorder {
   GstDaqiriFilter parent;
@@ -21,12 +24,17 @@ struct _GstCudaReorder {
 
   DqReorder *reorder;
   GstCaps *caps;
-  guint announced_size; /* Of the packets that the caps are for, or 0. */
+  guint announced_size;    /* The packet size that the caps are for. 0: they must be negotiated. */
+  gboolean is_stock_media; /* The caps are audio, video or tensors. */
+  GstClockTime duration;   /* Of a frame, where the sample rate is known. */
+
   gboolean asked_live, is_live, was_paused;
-  gint64 latency; /* Of upstream. */
+  gint64 upstream_latency;
+  gint64 seen_data; /* The value of dq_reorder_last_data() that @idle_since goes by. */
+  /* These two are on the clock of the timeouts. */
   gint64 last_burst;
-  gint64 idle_since; /* The last data, or the end of a pause after it. */
-  guint idle_told;   /* A bit for each DqIdle that has been acted on since then. */
+  gint64 idle_since;  /* The last data, or the end of a pause after it. DQ_NEVER before any data. */
+  guint idle_handled; /* A bit for each DqIdle that has been acted on since then. */
 };
 G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
 
@@ -34,10 +42,8 @@ static guint packet_size(const GstCudaReorder *self) {
   return dq_reorder_layout(self->reorder)->in_size[DQ_SLOT_FULL];
 }
 
-/* A frame's time is that of its first packet, and it is complete one frame later. */
-static void announce(GstCudaReorder *self) {
-  const DqFrameType type =
-      dq_layout_type(dq_reorder_layout(self->reorder), dq_reorder_format(self->reorder));
+static void negotiate(GstCudaReorder *self) {
+  const DqFrameType type = dq_reorder_frame_type(self->reorder);
   GError *error = NULL;
   self->announced_size = packet_size(self);
   gst_caps_take(&self->caps, gst_daqiri_media_negotiate(self->parent.srcpad, &type, &error));
@@ -46,24 +52,28 @@ static void announce(GstCudaReorder *self) {
     return;
   }
   gst_daqiri_filter_set_caps(&self->parent, gst_caps_ref(self->caps));
+  self->is_stock_media =
+      !gst_structure_has_name(gst_caps_get_structure(self->caps, 0), GST_DAQIRI_FRAME_CAPS);
   const double seconds = dq_frame_type_duration(&type);
-  if (seconds == 0)
-    return;
-  GST_OBJECT_LOCK(self);
-  self->parent.latency = (GstClockTime)(MIN(seconds, 3600) * GST_SECOND);
-  GST_OBJECT_UNLOCK(self);
-  gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
+  self->duration = seconds > 0 && seconds < 1e9 ? (GstClockTime)llround(seconds * GST_SECOND)
+                                                : GST_CLOCK_TIME_NONE;
+  /* A frame's time is that of its first packet, and it is complete one frame later. */
+  if (gst_daqiri_filter_set_latency(&self->parent,
+                                    seconds > 0 ? MIN(self->duration, LONGEST_LATENCY) : 0))
+    gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
 }
 
 static gboolean deliver(DqFrame *frame, gpointer user_data) {
+  GstCudaReorder *self = user_data;
   GstDaqiriFilter *filter = user_data;
-  if (GST_CUDA_REORDER(filter)->announced_size != packet_size(user_data) ||
-      (GST_CUDA_REORDER(filter)->caps && gst_daqiri_filter_needs_caps(filter)))
-    announce(user_data);
-  gint64 time = frame->info->time;
+  if (self->announced_size != packet_size(self) ||
+      (self->caps && gst_daqiri_filter_needs_caps(filter)))
+    negotiate(self);
+  const gint64 time = frame->info->time;
   GstBuffer *buffer = gst_daqiri_buffer_new_frame(frame);
-  if (GST_CUDA_REORDER(filter)->caps)
-    gst_daqiri_media_mark(buffer, GST_CUDA_REORDER(filter)->caps);
+  if (self->caps && self->is_stock_media)
+    gst_daqiri_media_mark(buffer, self->caps);
+  GST_BUFFER_DURATION(buffer) = self->duration;
   gst_daqiri_filter_stamp(filter, buffer, time);
   gst_daqiri_filter_push(filter, buffer);
   return filter->flow != GST_FLOW_FLUSHING;
@@ -71,16 +81,18 @@ static gboolean deliver(DqFrame *frame, gpointer user_data) {
 
 static void renegotiate(GstDaqiriFilter *filter, GstBuffer *buffer) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  announce(self);
+  negotiate(self);
   if (self->caps)
     gst_daqiri_media_mark(buffer, self->caps);
+  GST_BUFFER_DURATION(buffer) = self->duration;
 }
 
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   self->asked_live = self->is_live = FALSE;
-  self->announced_size = self->idle_told = 0;
-  self->latency = self->idle_since = 0;
+  self->announced_size = self->idle_handled = 0;
+  self->upstream_latency = self->seen_data = 0;
+  self->idle_since = DQ_NEVER;
   self->reorder =
       dq_reorder_new(&self->settings, &filter->stats.report, &filter->waker, deliver, self, error);
   GST_OBJECT_LOCK(self);
@@ -94,18 +106,22 @@ static void stop(GstDaqiriFilter *filter) {
   gst_clear_caps(&GST_CUDA_REORDER(filter)->caps);
 }
 
-/* How long after the last data each step is due. Only a live stream falls silent, and packets that
- * upstream is still gathering are no silence. A source that is not live may be a program that waits
- * for its first frame, but a file that is read slowly must give what it gives when read fast. */
+/* How long after the last data that step is due, or DQ_NEVER. The time for which upstream gathers a
+ * burst is no silence, so its latency is added.
+ *
+ * Only a live stream falls silent: a file must give the same frames however slowly it is read. But
+ * a source that is not live may be a program that waits for its first frame, so the probe of the
+ * first packets ends after a while there too. */
 static gint64 idle_time(const GstCudaReorder *self, DqIdle idle) {
   const gint64 timeout = self->settings.timeout_us * DQ_MICROSECOND;
-  if (self->idle_told & 1U << idle || !self->idle_since || (idle == DQ_IDLE_TIMEOUT && !timeout))
+  if (self->idle_handled & 1U << idle || self->idle_since == DQ_NEVER ||
+      (idle == DQ_IDLE_TIMEOUT && !timeout))
     return DQ_NEVER;
   if (!self->is_live)
     return idle == DQ_IDLE_LULL && !dq_reorder_layout(self->reorder) ? DQ_QUIET_TIMEOUT : DQ_NEVER;
-  return self->latency + (idle == DQ_IDLE_LULL    ? DQ_PROBE_TIME
-                          : idle == DQ_IDLE_QUIET ? DQ_QUIET_TIMEOUT
-                                                  : timeout);
+  return self->upstream_latency + (idle == DQ_IDLE_LULL    ? DQ_PROBE_TIME
+                                   : idle == DQ_IDLE_QUIET ? DQ_QUIET_TIMEOUT
+                                                           : timeout);
 }
 
 static DqIdle next_idle(const GstCudaReorder *self) {
@@ -120,35 +136,46 @@ static gint64 idle_deadline(const GstCudaReorder *self) {
   return time == DQ_NEVER ? DQ_NEVER : self->idle_since + time;
 }
 
-static void set_deadline(GstCudaReorder *self) {
-  if (dq_reorder_last_data(self->reorder) > self->idle_since) {
-    self->idle_since = dq_reorder_last_data(self->reorder);
-    self->idle_told = 0;
+static void restart_idle_time(GstCudaReorder *self, gint64 now) {
+  self->idle_since = now;
+  self->idle_handled = 0;
+}
+
+static void set_deadline(GstCudaReorder *self, gint64 now) {
+  if (dq_reorder_last_data(self->reorder) != self->seen_data) {
+    self->seen_data = dq_reorder_last_data(self->reorder);
+    restart_idle_time(self, now);
   }
   gst_daqiri_filter_set_deadline(&self->parent, dq_reorder_is_behind(self->reorder)
                                                     ? self->last_burst + CATCH_UP
                                                     : idle_deadline(self));
 }
 
-/* A live source sends its first event once it listens. */
-static void ask_live(GstCudaReorder *self) {
+/* A live source sends its first event once it listens, so the first call marks that time. */
+static void query_upstream(GstCudaReorder *self) {
   GstClockTime latency = 0;
+  const gboolean is_live = gst_daqiri_filter_is_live(&self->parent, &latency);
+  if (is_live)
+    self->upstream_latency = (gint64)MIN(latency, LONGEST_LATENCY);
   if (self->asked_live)
     return;
   self->asked_live = TRUE;
-  self->is_live = gst_daqiri_filter_is_live(&self->parent, &latency);
-  self->latency = (gint64)MIN(latency, 3600 * GST_SECOND);
-  if (self->is_live)
+  self->is_live = is_live;
+  GST_DAQIRI_INFO(self, "upstream is %s",
+                  is_live ? "live, so frames also leave after a silence"
+                          : "not live, so no frame times out");
+  if (is_live)
     dq_reorder_listen(self->reorder);
 }
 
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
-  ask_live(self);
+  if (!self->asked_live)
+    query_upstream(self);
   self->was_paused = FALSE;
   const DqStatus status = dq_reorder_push(self->reorder, burst, error);
-  self->last_burst = dq_now();
-  set_deadline(self);
+  self->last_burst = gst_daqiri_filter_now(filter);
+  set_deadline(self, self->last_burst);
   return status;
 }
 
@@ -158,9 +185,11 @@ static DqStatus drain(GstDaqiriFilter *filter, gboolean end, GError **error) {
     gst_daqiri_filter_set_deadline(filter, DQ_NEVER);
     return dq_reorder_end(self->reorder, error);
   }
-  ask_live(self);
+  /* The event may be one that announces another latency. */
+  if (!self->asked_live || self->is_live)
+    query_upstream(self);
   const DqStatus status = dq_reorder_catch_up(self->reorder, error);
-  set_deadline(self);
+  set_deadline(self, gst_daqiri_filter_now(filter));
   return status;
 }
 
@@ -168,7 +197,7 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   const gboolean was_paused = self->was_paused;
   const DqIdle idle = next_idle(self);
-  const gint64 now = dq_now(), deadline = idle_deadline(self);
+  const gint64 now = gst_daqiri_filter_now(filter), deadline = idle_deadline(self);
   DqStatus status = DQ_OK;
   GST_OBJECT_LOCK(self);
   self->was_paused = self->is_live && GST_STATE(self) != GST_STATE_PLAYING;
@@ -177,14 +206,37 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
     status = dq_reorder_catch_up(self->reorder, error);
   } else if (now >= deadline && idle != DQ_IDLE_LULL &&
              (self->was_paused || was_paused || now - deadline > STALL)) {
-    /* Meanwhile packets may have waited in the socket. */
+    /* Packets may be waiting in the socket, so this was no silence of the stream. */
+    GST_DAQIRI_DEBUG(self, "the pipeline was paused or stalled, so the silence is counted anew");
     self->idle_since = now;
   } else if (now >= deadline) {
-    self->idle_told |= 1U << idle;
+    self->idle_handled |= 1U << idle;
     status = dq_reorder_idle(self->reorder, idle, error);
   }
-  set_deadline(self);
+  set_deadline(self, gst_daqiri_filter_now(filter));
   return status;
+}
+
+/* The silence is counted from the change on, so that a shorter timeout is never overdue at once. */
+static gboolean apply_timeout(GstElement *element, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(element);
+  const gint64 now = gst_daqiri_filter_now(&self->parent);
+  if (self->idle_since != DQ_NEVER)
+    restart_idle_time(self, now);
+  set_deadline(self, now);
+  return TRUE;
+}
+
+/* The next frame that leaves gets the new caps, unless downstream would refuse them. */
+static gboolean apply_frequency(GstElement *element, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(element);
+  if (!self->caps)
+    return TRUE;
+  const DqFrameType type = dq_reorder_frame_type(self->reorder);
+  g_autoptr(GstCaps) caps = gst_daqiri_media_negotiate(self->parent.srcpad, &type, error);
+  if (caps)
+    self->announced_size = 0;
+  return caps != NULL;
 }
 
 static gboolean check(GstElement *element, GError **error) {
@@ -268,7 +320,7 @@ static void add_frame_properties(gpointer klass) {
   gst_daqiri_add_double(AT(frequency), "frequency", 0, "The centre frequency in Hz (0: unknown)");
 }
 
-static void add_tracking_properties(gpointer klass) {
+static void add_sequencing_properties(gpointer klass) {
   static const GEnumValue policies[] = {
       {DQ_INCOMPLETE_FILL, "Its holes are zero", "fill"},
       {DQ_INCOMPLETE_DROP, "It is left out", "drop"},
@@ -290,13 +342,29 @@ static void add_tracking_properties(gpointer klass) {
   gst_daqiri_add_uint(AT(max_gap), "max-gap", 64, "Frames lost outright that are still filled");
   gst_daqiri_add_uint(AT(resync_after), "resync-after", 0,
                       "So many late or duplicate packets in a row mean that the sender restarted "
-                      "(0: judge by their times and bytes alone)");
+                      "(0: decide by their times and bytes alone)");
   gst_daqiri_add_uint(AT(timeout_us), "timeout-us", 0,
                       "Open frames leave after this much silence in a live stream (0: after a "
                       "second, but for the one that a continuous stream was filling)");
   gst_daqiri_add_enum(AT(backend), "backend", "GstCudaReorderBackend", backends,
                       "Where frames are built; the bytes are the same");
   gst_daqiri_add_uint(AT(gpu), "gpu", 0, "The CUDA device");
+}
+
+static void set_ranges(gpointer klass) {
+  gst_daqiri_set_range(klass, "payload-offset", 0, DQ_MAX_OFFSET);
+  gst_daqiri_set_range(klass, "trailer-size", 0, DQ_MAX_OFFSET);
+  gst_daqiri_set_range(klass, "packets-per-frame", 1, DQ_MAX_SLOTS);
+  gst_daqiri_set_range(klass, "payload-size", 0, DQ_MAX_PAYLOAD);
+  gst_daqiri_set_range(klass, "first-size", 0, DQ_MAX_PAYLOAD);
+  gst_daqiri_set_range(klass, "frame-size", 0, DQ_MAX_FRAME);
+  gst_daqiri_set_range(klass, "bias", -DQ_MAX_REAL, DQ_MAX_REAL);
+  gst_daqiri_set_range(klass, "scale", -DQ_MAX_REAL, DQ_MAX_REAL);
+  gst_daqiri_set_range(klass, "sample-rate", 0, DQ_MAX_REAL);
+  gst_daqiri_set_range(klass, "frequency", -DQ_MAX_REAL, DQ_MAX_REAL);
+  gst_daqiri_set_range(klass, "window", 0, DQ_MAX_WINDOW);
+  gst_daqiri_set_range(klass, "max-gap", 0, DQ_MAX_GAP);
+  gst_daqiri_set_range(klass, "resync-after", 0, DQ_MAX_RESYNC_AFTER);
 }
 
 static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
@@ -312,7 +380,11 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
   gst_daqiri_add_config(klass, offsetof(GstCudaReorder, config), DQ_PART_REORDER);
   add_header_properties(klass);
   add_frame_properties(klass);
-  add_tracking_properties(klass);
+  add_sequencing_properties(klass);
+  set_ranges(klass);
+  gst_daqiri_allow_changes(klass, "timeout-us", apply_timeout);
+  gst_daqiri_allow_changes(klass, "frequency", apply_frequency);
+  gst_daqiri_allow_changes(klass, "max-gap", NULL);
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_MEDIA_CAPS);
   gst_element_class_set_static_metadata(
       GST_ELEMENT_CLASS(klass), "Packet reorderer", "Filter/Network",

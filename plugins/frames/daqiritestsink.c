@@ -5,7 +5,6 @@
  */
 #include "elements.h"
 
-#include "base/text.h"
 #include "sensor/pattern.h"
 
 enum { PACKETS, MISSING, FRAMES };
@@ -16,11 +15,6 @@ struct _GstDaqiriTestSink {
   guint64 modulus;
 };
 G_DEFINE_TYPE(GstDaqiriTestSink, gst_daqiri_test_sink, gst_daqiri_base_sink_get_type())
-
-static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
-  return dq_check_range("sequence-modulus", GST_DAQIRI_TEST_SINK(sink)->modulus, 1,
-                        (guint64)1 << 32, error);
-}
 
 static gboolean check_packets(GstDaqiriBaseSink *sink, GstBuffer *buffer, GError **error) {
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &sink->epoch, error);
@@ -73,10 +67,11 @@ static DqStatus check(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progres
 static void gst_daqiri_test_sink_class_init(GstDaqiriTestSinkClass *klass) {
   GstDaqiriBaseSinkClass *sink = &klass->parent_class;
   sink->counters = counters;
-  sink->start = start;
+
   sink->write = check;
   gst_daqiri_add_uint64(klass, offsetof(GstDaqiriTestSink, modulus), "sequence-modulus",
                         (guint64)1 << 32, "Where the counter of frames' packets wraps: the loop");
+  gst_daqiri_set_range(klass, "sequence-modulus", 1, (guint64)1 << 32);
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Pattern checker", "Sink",
                                         "Fails at the first byte that daqiritestsrc did not send",
                                         AUTHOR);

@@ -10,6 +10,8 @@
 #include "base/text.h"
 #include "private/downstream.h"
 
+#include <gst/base/gstflowcombiner.h>
+
 enum { PACKETS, BYTES, DROPPED_UNMATCHED };
 static const char *const counters[] = {"packets", "bytes", "dropped-unmatched", NULL};
 
@@ -17,6 +19,7 @@ G_DECLARE_FINAL_TYPE(GstDaqiriFlowPad, gst_daqiri_flow_pad, GST, DAQIRI_FLOW_PAD
 struct _GstDaqiriFlowPad {
   GstPad parent;
   guint flow;
+  gboolean is_released; /* With the element's object lock. */
   /* The rest belongs to the streaming thread. */
   GstDaqiriDownstream downstream;
   gboolean has_started; /* It has been given the sticky events that came before it. */
@@ -37,7 +40,9 @@ struct _GstDaqiriDemux {
   GstPad *sinkpad;
   GstDaqiriStats stats;
   gint64 epoch;
-  guint32 last_seek; /* Its sequence number, with the object lock. */
+  /* These two need the object lock. */
+  GstFlowCombiner *flows;
+  guint32 last_seek; /* Its sequence number. */
 };
 G_DEFINE_TYPE(GstDaqiriDemux, gst_daqiri_demux, GST_TYPE_ELEMENT)
 
@@ -81,18 +86,19 @@ typedef struct {
   DqBurst *burst;
   guint taken;
   GstFlowReturn flow;
-} Round;
+} Delivery;
 
-static GstFlowReturn push_part(GstDaqiriDemux *self, GstDaqiriFlowPad *pad, Round *round) {
-  DqBurst *whole = round->burst;
+static GstFlowReturn push_part(GstDaqiriDemux *self, GstDaqiriFlowPad *pad, Delivery *delivery) {
+  DqBurst *whole = delivery->burst;
   g_autoptr(DqBurst) part = dq_burst_new(whole->count);
-  GstClockTime pts = GST_BUFFER_PTS(round->buffer);
+  GstClockTime pts = GST_BUFFER_PTS(delivery->buffer);
   start_pad(self, pad);
-  pad->discont |= whole->discont || GST_BUFFER_IS_DISCONT(round->buffer);
+  pad->discont |= whole->discont || GST_BUFFER_IS_DISCONT(delivery->buffer);
   for (guint i = 0; i < whole->count; i++)
     if (whole->packets[i].flow == pad->flow)
       dq_burst_add_from(part, whole, i);
-  /* A stock sink waits for something before the pipeline plays. */
+  /* A stock sink needs a buffer or a gap before the pipeline can play, even if its flow is silent.
+   */
   if (part->count == 0 && !pad->prerolled && GST_CLOCK_TIME_IS_VALID(pts))
     gst_pad_push_event(GST_PAD(pad), gst_event_new_gap(pts, 0));
   pad->prerolled = TRUE;
@@ -100,7 +106,7 @@ static GstFlowReturn push_part(GstDaqiriDemux *self, GstDaqiriFlowPad *pad, Roun
     return GST_PAD_LAST_FLOW_RETURN(pad) == GST_FLOW_EOS ? GST_FLOW_EOS : GST_FLOW_OK;
   dq_burst_seal(part);
   part->discont = pad->discont;
-  round->taken += part->count;
+  delivery->taken += part->count;
   dq_report_add(&self->stats.report, BYTES, part->bytes);
   gint64 later = part->packets[0].time - whole->packets[0].time;
   GstBuffer *buffer = gst_daqiri_buffer_new_burst(g_steal_pointer(&part));
@@ -111,15 +117,17 @@ static GstFlowReturn push_part(GstDaqiriDemux *self, GstDaqiriFlowPad *pad, Roun
   return flow;
 }
 
-/* The stream goes on while any branch does. */
+/* A pad that has been released meanwhile has no say in the flow. */
 static gboolean serve_pad(GstElement *element, GstPad *pad, gpointer data) {
-  Round *round = data;
-  GstFlowReturn flow = push_part(GST_DAQIRI_DEMUX(element), GST_DAQIRI_FLOW_PAD(pad), round);
-  gboolean fatal = flow != GST_FLOW_OK && flow != GST_FLOW_EOS && flow != GST_FLOW_NOT_LINKED &&
-                   GST_OBJECT_PARENT(pad);
-  if (fatal || flow == GST_FLOW_OK || (flow == GST_FLOW_EOS && round->flow != GST_FLOW_OK))
-    round->flow = flow;
-  return !fatal;
+  GstDaqiriDemux *self = GST_DAQIRI_DEMUX(element);
+  Delivery *delivery = data;
+  const GstFlowReturn flow = push_part(self, GST_DAQIRI_FLOW_PAD(pad), delivery);
+  GST_OBJECT_LOCK(self);
+  const gboolean is_released = GST_DAQIRI_FLOW_PAD(pad)->is_released;
+  delivery->flow =
+      gst_flow_combiner_update_pad_flow(self->flows, pad, is_released ? GST_FLOW_NOT_LINKED : flow);
+  GST_OBJECT_UNLOCK(self);
+  return is_released || flow == GST_FLOW_OK || flow == GST_FLOW_EOS || flow == GST_FLOW_NOT_LINKED;
 }
 
 static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
@@ -130,16 +138,16 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &self->epoch, &error);
   if (!burst)
     return gst_daqiri_flow(self, DQ_FAILED, error);
-  Round round = {owned, burst, .flow = GST_FLOW_NOT_LINKED};
-  gst_element_foreach_src_pad(GST_ELEMENT(self), serve_pad, &round);
-  dq_report_add(report, PACKETS, round.taken);
-  if (round.taken < burst->count && round.flow == GST_FLOW_OK)
+  Delivery delivery = {.buffer = owned, .burst = burst, .flow = GST_FLOW_NOT_LINKED};
+  gst_element_foreach_src_pad(GST_ELEMENT(self), serve_pad, &delivery);
+  dq_report_add(report, PACKETS, delivery.taken);
+  if (delivery.taken < burst->count && delivery.flow == GST_FLOW_OK)
     dq_report_loss(
-        report, DROPPED_UNMATCHED, burst->count - round.taken,
+        report, DROPPED_UNMATCHED, burst->count - delivery.taken,
         "Packets were dropped because their flow has no pad. Link src_N for each flow id "
         "N, or leave the flow out at the source.");
   dq_report_publish(report);
-  return round.flow;
+  return delivery.flow;
 }
 
 static gboolean flush_pad(GstElement *element, GstPad *pad, gpointer data) {
@@ -153,17 +161,26 @@ static gboolean reset_pad(GstElement *element, GstPad *pad, gpointer data) {
   return flush_pad(element, pad, data);
 }
 
+static void reset_flows(GstDaqiriDemux *self) {
+  GST_OBJECT_LOCK(self);
+  gst_flow_combiner_reset(self->flows);
+  GST_OBJECT_UNLOCK(self);
+}
+
 static gboolean forward_sticky_event(GstElement *element, GstPad *pad, gpointer event) {
   start_pad(GST_DAQIRI_DEMUX(element), GST_DAQIRI_FLOW_PAD(pad));
   return push_sticky_event(NULL, event, pad);
 }
 
-/* A branch that refuses a sticky event says so again at its next buffer. */
+/* The result for a sticky event is ignored, because a branch that refuses one also refuses its next
+ * buffer. */
 static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
-  if (GST_EVENT_TYPE(event) == GST_EVENT_EOS)
+  if (GST_EVENT_TYPE(event) == GST_EVENT_EOS) {
     gst_daqiri_stats_post(&GST_DAQIRI_DEMUX(parent)->stats);
-  else if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP)
+  } else if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_STOP) {
     gst_element_foreach_src_pad(GST_ELEMENT(parent), flush_pad, NULL);
+    reset_flows(GST_DAQIRI_DEMUX(parent));
+  }
   if (!GST_EVENT_IS_STICKY(event))
     return gst_pad_event_default(pad, parent, event);
   gst_element_foreach_src_pad(GST_ELEMENT(parent), forward_sticky_event, &event);
@@ -190,6 +207,13 @@ static gboolean handle_upstream_event(GstPad *pad, GstObject *parent, GstEvent *
   return TRUE;
 }
 
+static void forget_flow(GstDaqiriDemux *self, GstPad *pad) {
+  GST_OBJECT_LOCK(self);
+  GST_DAQIRI_FLOW_PAD(pad)->is_released = TRUE;
+  gst_flow_combiner_remove_pad(self->flows, pad);
+  GST_OBJECT_UNLOCK(self);
+}
+
 static GstPad *request_pad(GstElement *element, GstPadTemplate *template, const char *name,
                            const GstCaps *caps) {
   guint64 flow = element->numsrcpads;
@@ -203,10 +227,21 @@ static GstPad *request_pad(GstElement *element, GstPadTemplate *template, const 
   GST_DAQIRI_FLOW_PAD(pad)->downstream =
       (GstDaqiriDownstream){.pad = pad, .report = &GST_DAQIRI_DEMUX(element)->stats.report};
   gst_pad_set_event_function(pad, handle_upstream_event);
-  return gst_element_add_pad(element, pad) ? pad : NULL;
+  /* A new pad counts as flushing, which would stop a running stream. */
+  GST_OBJECT_LOCK(element);
+  gst_flow_combiner_add_pad(GST_DAQIRI_DEMUX(element)->flows, pad);
+  gst_flow_combiner_update_pad_flow(GST_DAQIRI_DEMUX(element)->flows, pad, GST_FLOW_OK);
+  GST_OBJECT_UNLOCK(element);
+  if (!gst_element_add_pad(element, pad)) {
+    forget_flow(GST_DAQIRI_DEMUX(element), pad);
+    return NULL;
+  }
+  GST_DAQIRI_INFO(element, "flow %lu goes to the pad %s", flow, canonical);
+  return pad;
 }
 
 static void release_pad(GstElement *element, GstPad *pad) {
+  forget_flow(GST_DAQIRI_DEMUX(element), pad);
   gst_element_remove_pad(element, pad);
 }
 
@@ -215,15 +250,22 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
     gst_daqiri_stats_start(stats);
     gst_element_foreach_src_pad(element, reset_pad, NULL);
+    reset_flows(GST_DAQIRI_DEMUX(element));
   } else if (change == GST_STATE_CHANGE_PAUSED_TO_READY) {
     gst_daqiri_stats_stop(stats);
   }
   return GST_ELEMENT_CLASS(gst_daqiri_demux_parent_class)->change_state(element, change);
 }
 
+static void finalize(GObject *object) {
+  gst_flow_combiner_free(GST_DAQIRI_DEMUX(object)->flows);
+  G_OBJECT_CLASS(gst_daqiri_demux_parent_class)->finalize(object);
+}
+
 static void gst_daqiri_demux_class_init(GstDaqiriDemuxClass *klass) {
   GstElementClass *element = GST_ELEMENT_CLASS(klass);
   g_autoptr(GstCaps) caps = gst_caps_from_string(GST_DAQIRI_BURST_CAPS);
+  G_OBJECT_CLASS(klass)->finalize = finalize;
   element->request_new_pad = request_pad;
   element->release_pad = release_pad;
   element->change_state = change_state;
@@ -237,6 +279,7 @@ static void gst_daqiri_demux_class_init(GstDaqiriDemuxClass *klass) {
 
 static void gst_daqiri_demux_init(GstDaqiriDemux *self) {
   gst_daqiri_init_element(self, G_OBJECT_GET_CLASS(self), &self->stats, counters, NULL);
+  self->flows = gst_flow_combiner_new();
   self->sinkpad = gst_pad_new_from_template(
       gst_element_class_get_pad_template(GST_ELEMENT_GET_CLASS(self), "sink"), "sink");
   gst_pad_set_chain_function(self->sinkpad, chain);

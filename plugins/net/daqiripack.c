@@ -6,8 +6,8 @@
  */
 #include "elements.h"
 
-#include "base/text.h"
 #include "data/uploader.h"
+#include "net/link.h"
 
 #define MAX_PACKET (DQ_BURST_ALLOCATOR_BLOCK / 2)
 
@@ -22,6 +22,7 @@ struct _GstDaqiriPack {
 
   DqUploader uploader;
   DqBurst *burst;
+  gint64 began;     /* When that got its first packet. */
   gboolean discont; /* For the next burst that leaves. */
 };
 G_DEFINE_TYPE(GstDaqiriPack, gst_daqiri_pack, gst_daqiri_filter_get_type())
@@ -29,11 +30,8 @@ G_DEFINE_TYPE(GstDaqiriPack, gst_daqiri_pack, gst_daqiri_filter_get_type())
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstDaqiriPack *self = GST_DAQIRI_PACK(filter);
   DqMemory memory;
-  GST_OBJECT_LOCK(self);
-  filter->latency = self->timeout_us * GST_USECOND;
-  GST_OBJECT_UNLOCK(self);
-  gboolean started = dq_check_range("burst-size", self->burst_size, 1, DQ_MAX_BURST, error) &&
-                     gst_daqiri_choose_memory(&self->memory, filter->srcpad, -1, &memory, error) &&
+  gst_daqiri_filter_set_latency(filter, self->timeout_us * GST_USECOND);
+  gboolean started = gst_daqiri_choose_memory(&self->memory, filter->srcpad, -1, &memory, error) &&
                      dq_uploader_init(&self->uploader, memory, self->pool_size, DQ_SECOND,
                                       &filter->stats.report, &filter->waker, error);
   gst_daqiri_memory_choice_clear(&self->memory);
@@ -80,16 +78,32 @@ static DqStatus drain(GstDaqiriFilter *filter, gboolean end, GError **error) {
   return send_burst(filter, error);
 }
 
+static void set_deadline(GstDaqiriPack *self) {
+  gst_daqiri_filter_set_deadline(&self->parent, self->began + self->timeout_us * DQ_MICROSECOND);
+}
+
+/* The new timeout also holds for the burst that is being filled. */
+static gboolean apply_timeout(GstElement *element, GError **error) {
+  GstDaqiriPack *self = GST_DAQIRI_PACK(element);
+  if (self->burst)
+    set_deadline(self);
+  if (gst_daqiri_filter_set_latency(&self->parent, self->timeout_us * GST_USECOND))
+    gst_daqiri_downstream_announce_latency(self->parent.srcpad);
+  return TRUE;
+}
+
 /* After DQ_FULL the burst has left, and the packet is still to be added. */
 static DqStatus add_packet(GstDaqiriPack *self, DqPacket packet, GError **error) {
   if (!self->burst) {
     self->burst = dq_burst_new(self->burst_size);
-    gst_daqiri_filter_set_deadline(&self->parent, dq_now() + self->timeout_us * DQ_MICROSECOND);
+    self->began = gst_daqiri_filter_now(&self->parent);
+    set_deadline(self);
   }
   DqStatus added = dq_burst_allocator_copy(self->uploader.allocator, self->burst, packet, error),
            sent = DQ_OK;
   if (added == DQ_FULL ||
-      (added == DQ_OK && (dq_burst_is_full(self->burst) || dq_now() >= self->parent.deadline)))
+      (added == DQ_OK && (dq_burst_is_full(self->burst) ||
+                          gst_daqiri_filter_now(&self->parent) >= self->parent.deadline)))
     sent = send_burst(&self->parent, error);
   return sent == DQ_OK ? added : sent;
 }
@@ -132,9 +146,12 @@ static void gst_daqiri_pack_class_init(GstDaqiriPackClass *klass) {
   gst_daqiri_add_uint(AT(burst_size), "burst-size", 1024, "The most packets in a buffer");
   gst_daqiri_add_uint(AT(timeout_us), "timeout-us", 1000,
                       "A part burst leaves this long after its first packet");
-  gst_daqiri_add_uint64(AT(pool_size), "pool-size", DQ_DEFAULT_POOL_SIZE,
-                        "The most bytes of packets that downstream may hold");
+  add_pool_size_property(AT(pool_size));
   gst_daqiri_add_memory_choice(AT(memory));
+  gst_daqiri_set_range(klass, "burst-size", 1, DQ_MAX_BURST);
+
+  gst_daqiri_allow_changes(klass, "burst-size", NULL);
+  gst_daqiri_allow_changes(klass, "timeout-us", apply_timeout);
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_BURST_CAPS);
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Burst packer", "Filter/Network",
                                         "Gathers buffers of one packet each into bursts", AUTHOR);

@@ -8,6 +8,7 @@
 #include "engines/check.h"
 #include "engines/sender.h"
 #include "net/link.h"
+#include "net/uri.h"
 
 struct _GstDaqiriSink {
   GstDaqiriBaseSink parent;
@@ -15,7 +16,8 @@ struct _GstDaqiriSink {
   GstDaqiriConfig config;
   DqSender *sender;
 };
-G_DEFINE_TYPE(GstDaqiriSink, gst_daqiri_sink, gst_daqiri_base_sink_get_type())
+G_DEFINE_TYPE_WITH_CODE(GstDaqiriSink, gst_daqiri_sink, gst_daqiri_base_sink_get_type(),
+                        G_IMPLEMENT_INTERFACE(GST_TYPE_URI_HANDLER, init_uri_handler))
 
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriSink *self = GST_DAQIRI_SINK(sink);
@@ -41,7 +43,8 @@ static gboolean handle_query(GstBaseSink *base, GstQuery *query) {
   gboolean asked = gst_daqiri_answer_memory_query(
       query, NULL, self->sender ? dq_sender_offer(self->sender) : NULL);
   GST_OBJECT_UNLOCK(self);
-  /* The question stays open for a GPU on another branch of a tee. */
+  /* The query fails even with an offer, so that a tee goes on to ask a branch that may have a GPU.
+   */
   return !asked && GST_BASE_SINK_CLASS(gst_daqiri_sink_parent_class)->query(base, query);
 }
 
@@ -60,6 +63,14 @@ static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
 
 static gboolean check(GstElement *element, GError **error) {
   return dq_tx_check(&GST_DAQIRI_SINK(element)->settings, error);
+}
+
+static gboolean apply_rate(GstElement *element, GError **error) {
+  GstDaqiriSink *self = GST_DAQIRI_SINK(element);
+  if (!check(element, error))
+    return FALSE;
+  dq_sender_set_rate(self->sender, self->settings.rate);
+  return TRUE;
 }
 
 #define AT(member) klass, offsetof(GstDaqiriSink, settings.member)
@@ -94,6 +105,10 @@ static void gst_daqiri_sink_class_init(GstDaqiriSinkClass *klass) {
       AT(ethertype), "ethertype", 0,
       "Send payloads directly after this EtherType, as 0xaefe for eCPRI (0: in UDP)");
   gst_daqiri_add_boolean(AT(raw), "raw", FALSE, "Packets are whole Ethernet frames");
+  gst_daqiri_set_range(klass, "rate", 0, 1e15);
+  gst_daqiri_set_range(klass, "ttl", 0, 255);
+  gst_daqiri_set_range(klass, "ethertype", 0, G_MAXUINT16);
+  gst_daqiri_allow_changes(klass, "rate", apply_rate);
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Packet sink", "Sink/Network",
                                         "Sends packets in bursts, at a given rate", AUTHOR);
 }

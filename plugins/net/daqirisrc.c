@@ -11,6 +11,7 @@
 #include "engines/check.h"
 #include "engines/port.h"
 #include "net/link.h"
+#include "net/uri.h"
 
 struct _GstDaqiriSrc {
   GstDaqiriSource parent;
@@ -23,7 +24,8 @@ struct _GstDaqiriSrc {
   GRecMutex lock; /* Keeps @queue alive for other threads. */
   DqQueue *queue;
 };
-G_DEFINE_TYPE(GstDaqiriSrc, gst_daqiri_src, gst_daqiri_source_get_type())
+G_DEFINE_TYPE_WITH_CODE(GstDaqiriSrc, gst_daqiri_src, gst_daqiri_source_get_type(),
+                        G_IMPLEMENT_INTERFACE(GST_TYPE_URI_HANDLER, init_uri_handler))
 
 static char *choose_uri(GstDaqiriSrc *self, GError **error) {
   gboolean has_uri = dq_text_is_set(self->settings.link.uri);
@@ -65,8 +67,10 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   settings.link.uri = uri;
   settings.cpu_core = source->core;
   settings.memory_was_given = source->memory.kind != DQ_MEMORY_AUTO;
-  if (settings.header_size && memory.gpu && !settings.memory_was_given)
+  if (settings.header_size && memory.gpu && !settings.memory_was_given) {
+    GST_DAQIRI_INFO(self, "using device memory instead, because header-size is set");
     memory.kind = DQ_MEMORY_DEVICE;
+  }
   set_queue(self, dq_queue_open(&settings, memory, &source->stats.report, &source->waker, error));
   if (self->queue)
     report_unused_properties(GST_ELEMENT(self), uri, &source->stats.report);
@@ -84,8 +88,8 @@ static void refresh(GstElement *element) {
     dq_queue_refresh(self->queue);
 }
 
-/* A rule that is refused does not end the stream. */
-static gboolean conclude(GstDaqiriSrc *self, gboolean done, GError *error) {
+/* A rule that is refused only gets a warning, so that the stream goes on. Returns @done. */
+static gboolean warn_if_refused(GstDaqiriSrc *self, gboolean done, GError *error) {
   if (!done)
     dq_report_notice(&self->parent.stats.report, DQ_NOTICE_WARNING, "%s",
                      error ? error->message
@@ -100,7 +104,7 @@ static int add_flow(GstDaqiriSrc *self, const char *rule) {
   GError *error = NULL;
   guint id = 0;
   gboolean done = self->queue && dq_queue_add_flow(self->queue, rule, &id, &error);
-  return conclude(self, done, error) ? (int)id : -1;
+  return warn_if_refused(self, done, error) ? (int)id : -1;
 }
 
 static gboolean remove_flow(GstDaqiriSrc *self, int id) {
@@ -108,7 +112,7 @@ static gboolean remove_flow(GstDaqiriSrc *self, int id) {
   DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   gboolean done = self->queue && dq_queue_remove_flow(self->queue, id, &error);
-  return conclude(self, done, error);
+  return warn_if_refused(self, done, error);
 }
 
 static gboolean set_drop_all(GstDaqiriSrc *self, gboolean drop) {
@@ -116,7 +120,7 @@ static gboolean set_drop_all(GstDaqiriSrc *self, gboolean drop) {
   DQ_LOCK_RECURSIVE(&self->lock);
   GError *error = NULL;
   gboolean done = self->queue && dq_queue_set_drop_all(self->queue, drop, &error);
-  return conclude(self, done, error);
+  return warn_if_refused(self, done, error);
 }
 
 static gboolean drop_all(GstDaqiriSrc *self) {
@@ -148,9 +152,24 @@ static guint64 read_progress(GstDaqiriSource *source, gboolean all) {
 static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
   if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY || !gst_base_src_is_live(base))
     return GST_BASE_SRC_CLASS(gst_daqiri_src_parent_class)->query(base, query);
-  gst_query_set_latency(query, TRUE, GST_DAQIRI_SRC(base)->settings.timeout_us * GST_USECOND,
-                        GST_CLOCK_TIME_NONE);
+  /* A burst has the time of its first packet, and leaves at the latest one timeout after that. */
+  GST_OBJECT_LOCK(base);
+  const GstClockTime latency = GST_DAQIRI_SRC(base)->settings.timeout_us * GST_USECOND;
+  GST_OBJECT_UNLOCK(base);
+  gst_query_set_latency(query, TRUE, latency, GST_CLOCK_TIME_NONE);
   return TRUE;
+}
+
+static gboolean update_queue(GstElement *element, GError **error) {
+  GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
+  dq_queue_update(self->queue, &self->settings);
+  return TRUE;
+}
+
+static gboolean apply_timeout(GstElement *element, GError **error) {
+  if (gst_base_src_is_live(GST_BASE_SRC(element)))
+    gst_daqiri_downstream_announce_latency(GST_BASE_SRC_PAD(element));
+  return update_queue(element, error);
 }
 
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
@@ -163,7 +182,7 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
     g_clear_pointer(&self->reservation, dq_reservation_free);
   if (change == GST_STATE_CHANGE_NULL_TO_READY || change == GST_STATE_CHANGE_READY_TO_PAUSED)
     self->reservation = dq_reservation_new(&self->settings);
-  /* The base class must know before it starts. */
+  /* GstBaseSrc must know whether the source is live before it starts. */
   if (change == GST_STATE_CHANGE_READY_TO_PAUSED) {
     const DqEngine *engine = link->uri ? dq_engine_find(link->uri, NULL) : NULL;
     gst_base_src_set_live(GST_BASE_SRC(element), engine && engine->live);
@@ -193,8 +212,7 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_uint(
       AT(settings.idle_eos_ms), "idle-eos-ms", 0,
       "End a live stream after this much silence, once a packet has come (0: never)");
-  gst_daqiri_add_uint64(AT(settings.pool_size), "pool-size", DQ_DEFAULT_POOL_SIZE,
-                        "The most bytes of packets that downstream may hold");
+  add_pool_size_property(AT(settings.pool_size));
   gst_daqiri_add_double(AT(settings.speed), "speed", 0,
                         "Replay a capture at this multiple of its recorded speed (0: at once)");
   gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
@@ -223,6 +241,14 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_port(AT(port));
 }
 
+static void set_ranges(gpointer klass) {
+  gst_daqiri_set_range(klass, "burst-size", 1, DQ_MAX_BURST);
+  gst_daqiri_set_range(klass, "speed", 0, 1e9);
+  gst_daqiri_set_range(klass, "buffer-size", 0, G_MAXINT >> 1);
+  gst_daqiri_set_range(klass, "segment-size", 0, G_MAXUINT16);
+  gst_daqiri_set_range(klass, "record-size", 0, DQ_BURST_ALLOCATOR_BLOCK);
+}
+
 static void add_signals(GType type) {
   const GSignalFlags flags = G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION;
   g_signal_new_class_handler("add-flow", type, flags, G_CALLBACK(add_flow), NULL, NULL, NULL,
@@ -247,6 +273,9 @@ static void gst_daqiri_src_class_init(GstDaqiriSrcClass *klass) {
   GST_ELEMENT_CLASS(klass)->change_state = change_state;
   G_OBJECT_CLASS(klass)->finalize = finalize;
   add_properties(G_OBJECT_CLASS(klass));
+  set_ranges(klass);
+  gst_daqiri_allow_changes(klass, "timeout-us", apply_timeout);
+  gst_daqiri_allow_changes(klass, "speed", update_queue);
   add_signals(G_TYPE_FROM_CLASS(klass));
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "Packet source", "Source/Network",
                                         "Receives packets in bursts, or replays a capture", AUTHOR);

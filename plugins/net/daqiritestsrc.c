@@ -6,6 +6,7 @@
  */
 #include "elements.h"
 
+#include "sensor/pattern.h"
 #include "sensor/sensor.h"
 
 struct _GstDaqiriTestSrc {
@@ -39,14 +40,36 @@ static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error
   if (status != DQ_OK)
     return status;
   const gint64 pts = (gint64)self->sent * DQ_SENSOR_PERIOD;
+  const GstClockTime duration = (GstClockTime)burst->count * DQ_SENSOR_PERIOD;
   self->sent += burst->count;
   *buffer = gst_daqiri_buffer_new_burst(burst);
+  GST_BUFFER_DURATION(*buffer) = duration;
   gst_daqiri_source_stamp(source, *buffer, pts);
   return DQ_OK;
 }
 
 static gboolean check(GstElement *element, GError **error) {
   return dq_sensor_check(&GST_DAQIRI_TEST_SRC(element)->settings, error);
+}
+
+static gboolean apply_faults(GstElement *element, GError **error) {
+  GstDaqiriTestSrc *self = GST_DAQIRI_TEST_SRC(element);
+  if (self->settings.loop)
+    return dq_refuse(error, "with loop=%u the packets are made beforehand. Leave loop out.",
+                     self->settings.loop);
+  if (!check(element, error))
+    return FALSE;
+  dq_sensor_update(self->sensor, &self->settings);
+  return TRUE;
+}
+
+static void set_ranges(gpointer klass) {
+  gst_daqiri_set_range(klass, "payload-size", 1, DQ_PATTERN_MAX_SAMPLES);
+  gst_daqiri_set_range(klass, "padding", 0, 1024);
+  gst_daqiri_set_range(klass, "burst-size", 1, DQ_MAX_BURST);
+  gst_daqiri_set_range(klass, "loss", 0, 1);
+  gst_daqiri_set_range(klass, "duplicate", 0, 1);
+  gst_daqiri_set_range(klass, "disorder", 0, 1 << 24);
 }
 
 #define AT(member) klass, offsetof(GstDaqiriTestSrc, settings.member)
@@ -80,6 +103,10 @@ static void gst_daqiri_test_src_class_init(GstDaqiriTestSrcClass *klass) {
   gst_daqiri_add_uint(AT(seed), "seed", 0, "The same seed gives the same faults");
   gst_daqiri_add_uint(AT(loop), "loop", 0,
                       "Prepare so many packets and repeat them; the counter wraps there (0: off)");
+  set_ranges(klass);
+  gst_daqiri_allow_changes(klass, "loss", apply_faults);
+  gst_daqiri_allow_changes(klass, "duplicate", apply_faults);
+  gst_daqiri_allow_changes(klass, "disorder", apply_faults);
   gst_element_class_set_static_metadata(
       GST_ELEMENT_CLASS(klass), "Simulated sensor", "Source",
       "Makes numbered packets, with loss, duplicates and disorder", AUTHOR);

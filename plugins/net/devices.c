@@ -19,9 +19,9 @@ struct _GstDaqiriNic {
 G_DEFINE_TYPE(GstDaqiriNic, gst_daqiri_nic, GST_TYPE_DEVICE)
 
 static GstElement *create_element(GstDevice *device, const char *name) {
-  g_autoptr(GstStructure) facts = gst_device_get_properties(device);
+  g_autoptr(GstStructure) properties = gst_device_get_properties(device);
   GstElement *source = gst_element_factory_make("daqirisrc", name);
-  g_object_set(source, "uri", gst_structure_get_string(facts, "uri"), NULL);
+  g_object_set(source, "uri", gst_structure_get_string(properties, "uri"), NULL);
   return source;
 }
 
@@ -32,23 +32,24 @@ static void gst_daqiri_nic_class_init(GstDaqiriNicClass *klass) {
 static void gst_daqiri_nic_init(GstDaqiriNic *self) {
 }
 
-static void note_number(GstStructure *facts, const char *key, gint64 number) {
+static void set_if_known(GstStructure *properties, const char *key, gint64 number) {
   if (number >= 0 && number <= G_MAXINT)
-    gst_structure_set(facts, key, G_TYPE_INT, (int)number, NULL);
+    gst_structure_set(properties, key, G_TYPE_INT, (int)number, NULL);
 }
 
 /* @link is its folder as an interface, or NULL, and @device that of its hardware. */
 static GstDevice *new_nic(const char *name, const char *uri, const char *link, const char *device) {
   g_autoptr(GstCaps) caps = gst_caps_new_empty_simple(GST_DAQIRI_BURST_CAPS);
-  g_autoptr(GstStructure) facts = gst_structure_new("daqiri-nic", "uri", G_TYPE_STRING, uri, NULL);
+  g_autoptr(GstStructure) properties =
+      gst_structure_new("daqiri-nic", "uri", G_TYPE_STRING, uri, NULL);
   g_autofree char *driver = dq_sysfs_link(device, "driver");
   if (driver)
-    gst_structure_set(facts, "driver", G_TYPE_STRING, driver, NULL);
-  note_number(facts, "numa-node", dq_sysfs_number(device, "numa_node"));
-  note_number(facts, "mtu", link ? dq_sysfs_number(link, "mtu") : -1);
-  note_number(facts, "speed-mbps", link ? dq_sysfs_number(link, "speed") : -1);
+    gst_structure_set(properties, "driver", G_TYPE_STRING, driver, NULL);
+  set_if_known(properties, "numa-node", dq_sysfs_number(device, "numa_node"));
+  set_if_known(properties, "mtu", link ? dq_sysfs_number(link, "mtu") : -1);
+  set_if_known(properties, "speed-mbps", link ? dq_sysfs_number(link, "speed") : -1);
   return g_object_new(gst_daqiri_nic_get_type(), "display-name", name, "caps", caps, "device-class",
-                      CLASS, "properties", facts, NULL);
+                      CLASS, "properties", properties, NULL);
 }
 
 static gboolean has_engine(const char *scheme) {

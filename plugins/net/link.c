@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "net/link.h"
 
+#include "data/burst-allocator.h"
+#include "flow/rule.h"
 #include "private/properties.h"
 
 #define AT(member) klass, offset + offsetof(DqLinkSettings, member)
@@ -26,6 +28,8 @@ void add_connection_properties(gpointer klass, guint offset) {
                      "RoCE: the GID to use (-1: the RoCE v2 one of the local address)");
   gst_daqiri_add_int(AT(traffic_class), "traffic-class", -1,
                      "RoCE: the IP traffic class, which is DSCP times 4 (-1: the system's)");
+  gst_daqiri_set_range(klass, "gid-index", -1, 255);
+  gst_daqiri_set_range(klass, "traffic-class", -1, 255);
 }
 
 void add_link_properties(gpointer klass, guint offset) {
@@ -57,6 +61,14 @@ void add_link_properties(gpointer klass, guint offset) {
   gst_daqiri_add_uint(AT(mtu), "mtu", 0,
                       "The largest IP packet, on a port that the kernel lacks (0: 9000). RoCE: "
                       "a packet's payload (0: the path's)");
+  gst_daqiri_set_range(klass, "queue", 0, DQ_MAX_QUEUES - 1);
+  gst_daqiri_set_range(klass, "mtu", 0, 16000);
+}
+
+void add_pool_size_property(gpointer klass, guint offset) {
+  gst_daqiri_add_uint64(klass, offset, "pool-size", DQ_DEFAULT_POOL_SIZE,
+                        "The most bytes of packets that downstream may hold");
+  gst_daqiri_set_range(klass, "pool-size", 4 * DQ_BURST_ALLOCATOR_BLOCK, 1024 * DQ_GIB);
 }
 
 void report_unused_property(GstElement *element, const char *name, const char *where,

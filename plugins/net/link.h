@@ -13,6 +13,9 @@ void add_link_properties(gpointer klass, guint offset);
 /* Those of them that roceasrc and roceasink have too. */
 void add_connection_properties(gpointer klass, guint offset);
 
+/* `pool-size`, which daqirisrc and daqiripack have. */
+void add_pool_size_property(gpointer klass, guint offset);
+
 /* Says that the property has no effect @where, if the element has it and it is set. */
 void report_unused_property(GstElement *element, const char *name, const char *where,
                             DqReport *report);

@@ -168,6 +168,12 @@ static gboolean is_due(Capture *capture) {
   return capture->rx.deadline <= now;
 }
 
+static void set_speed(DqRx *rx, double speed) {
+  Capture *capture = (Capture *)rx;
+  capture->started = speed == capture->speed ? capture->started : 0;
+  capture->speed = speed;
+}
+
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   Capture *capture = (Capture *)rx;
   DqStatus status = DQ_OK;
@@ -258,6 +264,7 @@ static gboolean open_reader(Capture *capture, GError **error) {
 DqRx *dq_capture_open(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
   Capture *capture = g_new0(Capture, 1);
   capture->rx = (DqRx){.receive = receive, .close = close_capture, .fd = -1, .deadline = DQ_NEVER};
+  capture->rx.set_speed = set_speed;
   capture->context = context;
   capture->fd = -1;
   capture->speed = settings->speed;

@@ -190,6 +190,13 @@ static DqStatus flush(DqTx *tx, GError **error) {
   return status;
 }
 
+static void set_rate(DqTx *tx, double rate) {
+  NicTx *self = (NicTx *)tx;
+  self->rate = self->plan.offload == DQ_OFFLOAD_OFF ? 0 : rate;
+  if (self->rate && self->was_up && self->device->nic->ops->pace)
+    dq_report_label(self->report, "pacer", "hardware");
+}
+
 static void close_tx(DqTx *tx) {
   leave_queue((NicTx *)tx);
   g_clear_pointer(&tx->offer, dq_region_unref);
@@ -224,15 +231,16 @@ DqTx *dq_nic_open_tx(const DqTxSettings *settings, DqReport *report, GError **er
   if (!device)
     return NULL;
   NicTx *self = g_new(NicTx, 1);
-  *self = (NicTx){{send_packets, close_tx, -1, .reaches = reaches, .flush = flush},
-                  device,
-                  report,
-                  {.memory = DQ_HOST_MEMORY,
-                   .mtu = settings->link.mtu,
-                   .offload = settings->link.offload,
-                   .report = report},
-                  settings->link.queue,
-                  .rate = settings->link.offload == DQ_OFFLOAD_OFF ? 0 : settings->rate};
+  *self = (NicTx){
+      {send_packets, close_tx, -1, .reaches = reaches, .flush = flush, .set_rate = set_rate},
+      device,
+      report,
+      {.memory = DQ_HOST_MEMORY,
+       .mtu = settings->link.mtu,
+       .offload = settings->link.offload,
+       .report = report},
+      settings->link.queue,
+      .rate = settings->link.offload == DQ_OFFLOAD_OFF ? 0 : settings->rate};
   if (prepare_header_template(self, settings, error))
     return &self->tx;
   close_tx(&self->tx);
