@@ -20,6 +20,7 @@ typedef struct {
   gint64 stuck_since;
   DqNicOutFrame frames[DQ_NIC_BATCH];
   double rate; /* For the NIC to pace at. 0 once it has refused. */
+  gboolean can_pace;
 } NicTx;
 
 /* Gives the NIC, started, for this thread's use until release(). */
@@ -152,7 +153,8 @@ static int hand_over(NicTx *self, DqNic *nic, DqBurst *burst, const DqPacket *pa
 
 static gboolean check_link(NicTx *self, DqNic *nic, GError **error) {
   dq_report_label(self->report, "offload", offloads(self, nic) ? "hardware" : "software");
-  if (self->rate && nic->ops->pace)
+  self->can_pace = nic->ops->pace != NULL;
+  if (self->rate && self->can_pace)
     dq_report_label(self->report, "pacer", "hardware");
   self->was_up = nic->ops->is_up(nic);
   return !needs_sum(self, nic) || self->plan.offload != DQ_OFFLOAD_REQUIRE ||
@@ -193,7 +195,7 @@ static DqStatus flush(DqTx *tx, GError **error) {
 static void set_rate(DqTx *tx, double rate) {
   NicTx *self = (NicTx *)tx;
   self->rate = self->plan.offload == DQ_OFFLOAD_OFF ? 0 : rate;
-  if (self->rate && self->was_up && self->device->nic->ops->pace)
+  if (self->rate && self->can_pace)
     dq_report_label(self->report, "pacer", "hardware");
 }
 
