@@ -1,19 +1,21 @@
 gstreamer = dependency('gstreamer-1.0', version: '>= 1.22')
-public_headers = declare_dependency(include_directories: include_directories('..'), dependencies: gstreamer)
+public_libraries = [gstreamer, dependency('gstreamer-base-1.0')]
+public_headers = declare_dependency(include_directories: include_directories('..'), dependencies: public_libraries)
 subdir('daqiri')
 gst_dependencies = [
   core_headers,
   public_headers,
-  dependency('gstreamer-base-1.0'),
   dependency('gstreamer-video-1.0'),
 ]
 
 library = shared_library('gstdaqiri-1.0',
   files(
     'daqiri/burst.c',
+    'daqiri/frame-writing.c',
     'daqiri/frame.c',
     'daqiri/pipeline.c',
     'daqiri/rdma.c',
+    'daqiri/transform.c',
     'private/allocator.c',
     'private/buffer-frame.c',
     'private/buffer.c',
@@ -24,10 +26,13 @@ library = shared_library('gstdaqiri-1.0',
     'private/device.c',
     'private/downstream.c',
     'private/filter.c',
+    'private/frame-cache.c',
+    'private/frame-pool.c',
     'private/leaky-queue.c',
     'private/links.c',
     'private/media.c',
     'private/memory.c',
+    'private/output.c',
     'private/properties.c',
     'private/ranges.c',
     'private/rdma-buffer.c',
@@ -36,7 +41,10 @@ library = shared_library('gstdaqiri-1.0',
     'private/sink.c',
     'private/source.c',
     'private/stats.c',
+    'private/stream-context.c',
     'private/timer.c',
+    'private/transform-input.c',
+    'private/transform-output.c',
     'private/values.c',
     'private/workarounds.c',
   ),
@@ -58,7 +66,7 @@ import('pkgconfig').generate(
   name: 'gstreamer-daqiri-1.0',
   description: 'The application interface of gst-daqiri',
   libraries: ['-L${libdir}', '-lgstdaqiri-1.0'],
-  requires: gstreamer,
+  requires: public_libraries,
   subdirs: 'gstreamer-1.0',
   install_dir: get_option('libdir') / 'pkgconfig',
 )

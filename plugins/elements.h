@@ -23,9 +23,12 @@ G_DECLARE_FINAL_TYPE(GstDaqiriPack, gst_daqiri_pack, GST, DAQIRI_PACK, GstDaqiri
 G_DECLARE_FINAL_TYPE(GstDaqiriUnpack, gst_daqiri_unpack, GST, DAQIRI_UNPACK, GstDaqiriFilter)
 G_DECLARE_FINAL_TYPE(GstDaqiriDemux, gst_daqiri_demux, GST, DAQIRI_DEMUX, GstElement)
 G_DECLARE_FINAL_TYPE(GstCudaReorder, gst_cuda_reorder, GST, CUDA_REORDER, GstDaqiriFilter)
-G_DECLARE_FINAL_TYPE(GstDaqiriSpectrum, gst_daqiri_spectrum, GST, DAQIRI_SPECTRUM, GstDaqiriFilter)
+
 G_DECLARE_FINAL_TYPE(GstFileSinkGds, gst_file_sink_gds, GST, FILE_SINK_GDS, GstDaqiriRecordingSink)
 G_DECLARE_FINAL_TYPE(GstFileSrcGds, gst_file_src_gds, GST, FILE_SRC_GDS, GstDaqiriSource)
 G_DECLARE_FINAL_TYPE(GstRoceaSrc, gst_rocea_src, GST, ROCEA_SRC, GstDaqiriSource)
 G_DECLARE_FINAL_TYPE(GstRoceaSink, gst_rocea_sink, GST, ROCEA_SINK, GstDaqiriBaseSink)
 G_DECLARE_FINAL_TYPE(GstDaqiriDevices, gst_daqiri_devices, GST, DAQIRI_DEVICES, GstDeviceProvider)
+
+/* Those on the public base class do not include this header. */
+GType gst_daqiri_spectrum_get_type(void);

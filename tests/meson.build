@@ -17,11 +17,11 @@ if nvcc.found()
     cc.find_library('stdc++'),
   ])
   gst_flags = run_command('pkg-config', '--cflags-only-I', 'gstreamer-1.0', check: true).stdout().split()
-  # Warning 1217 is about an attribute in GLib's headers.
+  # Warnings 550 and 1217 are about GLib's macros.
   compile_cuda = generator(nvcc,
     output: '@BASENAME@-cuda.o',
     depfile: '@BASENAME@-cuda.d',
-    arguments: ['-c', '--diag-suppress=1217', '-std=c++17', '-O2', '-arch=sm_80', '-Xcompiler=-fPIC'] + gst_flags + [
+    arguments: ['-c', '--diag-suppress=550,1217', '-std=c++17', '-O2', '-arch=sm_80', '-Xcompiler=-fPIC'] + gst_flags + [
       '-I@SOURCE_ROOT@/tests', '-I@SOURCE_ROOT@/gst', '-I@SOURCE_ROOT@', '-I' + meson.project_build_root(),
       '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@',
     ] + (get_option('werror') ? ['--Werror=all-warnings'] : []),
@@ -34,6 +34,10 @@ if nvcc.found()
     dependencies: [test_dependency, cuda_runtime],
     link_language: 'c',
   )
+    shared_module('gstexamplepower', compile_cuda.process('../subprojects/power-element/power.cu'),
+    dependencies: [library_dependency, cuda_runtime],
+    link_language: 'c',
+  )
   executable('cuda-consumer', compile_cuda.process('../subprojects/cuda-consumer/cuda-consumer.cu'),
     dependencies: [library_dependency, dependency('gstreamer-app-1.0'), cuda_runtime],
     link_language: 'c',
@@ -42,7 +46,7 @@ endif
 
 foreach path : [
   'unit/checksum',
-  'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker', 'elements/api', 'elements/chaos',
+  'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker', 'elements/api', 'elements/frames', 'elements/chaos',
   'elements/events', 'elements/lifecycle', 'elements/notices', 'elements/poster',
   'elements/quiet-pipe', 'elements/renegotiation', 'elements/soak', 'elements/streaming',
   'elements/truncation',
@@ -56,6 +60,8 @@ foreach path : [
   )
 endforeach
 
+# Elements on the public base class, which only the tests use.
+shared_module('gsttestelements', 'elements/support/test-elements.c', dependencies: library_dependency)
 executable('check-engine', 'elements/engine.c', dependencies: test_dependency)
 executable('check-roce', 'elements/roce.c', dependencies: test_dependency)
 executable('faulty-sender', 'elements/faulty-sender.c', dependencies: test_dependency)

@@ -3,6 +3,9 @@
 #pragma once
 
 #include "burst.h"
+#include "frame-writing.h"
 #include "frame.h"
 #include "pipeline.h"
+#include "pool.h"
 #include "rdma.h"
+#include "transform.h"

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Frames: samples in order, with their shape and the slots that are empty.
+/* Frames: arrays of samples in host or GPU memory, with their index, their times and their holes.
  *
- * A frame is read-only, since other branches of a pipeline share its memory, and any thread may use
- * it. That memory is filled again once the last reference is dropped. Errors are
- * GST_RESOURCE_ERROR. */
+ * A frame that comes from a pipeline is read-only, since other branches share its memory, and any
+ * thread may use it. That memory is filled again once the last reference is dropped. A frame that
+ * you make is writable, by one thread at a time, until it becomes a buffer or a sample.
+ *
+ * This header reads frames, and frame-writing.h makes them. Errors are GST_RESOURCE_ERROR. */
 #pragma once
 
 #include <gst/gst.h>
@@ -30,6 +32,18 @@ GType gst_daqiri_frame_get_type(void);
  * Returns: (transfer full): the frame, or NULL with @error set
  */
 GstDaqiriFrame *gst_daqiri_frame_from_sample(GstSample *sample, GError **error);
+
+/**
+ * gst_daqiri_frame_from_buffer: (constructor)
+ * @buffer: (transfer none): a buffer
+ * @caps: (transfer none): its caps: frames, audio, grey video or tensors
+ * @error: return location for an error
+ *
+ * The same for an element, which has no sample. Video whose rows are padded is copied.
+ *
+ * Returns: (transfer full): the frame, or NULL with @error set
+ */
+GstDaqiriFrame *gst_daqiri_frame_from_buffer(GstBuffer *buffer, GstCaps *caps, GError **error);
 
 /**
  * gst_daqiri_frame_ref:
@@ -72,6 +86,58 @@ gboolean gst_daqiri_frame_is_complex(GstDaqiriFrame *frame);
 const guint64 *gst_daqiri_frame_get_shape(GstDaqiriFrame *frame, guint *n_axes);
 
 /**
+ * gst_daqiri_frame_get_n_samples:
+ * @frame: a frame
+ *
+ * Returns: the product of its shape. A complex sample counts once
+ */
+guint64 gst_daqiri_frame_get_n_samples(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_rate:
+ * @frame: a frame
+ *
+ * Returns: the samples a second in each lane, or 0 if that is not known
+ */
+double gst_daqiri_frame_get_rate(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_frequency:
+ * @frame: a frame
+ *
+ * Returns: the centre frequency in Hz, or 0 if that is not known
+ */
+double gst_daqiri_frame_get_frequency(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_n_lanes:
+ * @frame: a frame
+ *
+ * Returns: how many signals it holds: its lanes, or its channels as in audio
+ */
+guint gst_daqiri_frame_get_n_lanes(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_lane_run:
+ * @frame: a frame
+ * @error: return location for an error
+ *
+ * The lanes take turns in runs of equal length. So sample i of lane k is sample
+ * (i / run * lanes + k) * run + i % run of the frame.
+ *
+ * Returns: the length of a run in samples, or 0 with @error set if the runs differ in length
+ */
+guint64 gst_daqiri_frame_get_lane_run(GstDaqiriFrame *frame, GError **error);
+
+/**
+ * gst_daqiri_frame_get_caps:
+ * @frame: a frame
+ *
+ * Returns: (transfer full): the `application/x-daqiri-frames` caps that describe it
+ */
+GstCaps *gst_daqiri_frame_get_caps(GstDaqiriFrame *frame);
+
+/**
  * gst_daqiri_frame_get_index:
  * @frame: a frame
  *
@@ -88,10 +154,36 @@ guint64 gst_daqiri_frame_get_index(GstDaqiriFrame *frame);
 gint64 gst_daqiri_frame_get_time(GstDaqiriFrame *frame);
 
 /**
+ * gst_daqiri_frame_get_sensor_time:
+ * @frame: a frame
+ *
+ * Returns: the time of its first sample by the sensor's clock, in nanoseconds since 1970, or 0 if
+ *   that is not known
+ */
+gint64 gst_daqiri_frame_get_sensor_time(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_pts:
+ * @frame: a frame
+ *
+ * Returns: its buffer's presentation time, or GST_CLOCK_TIME_NONE
+ */
+GstClockTime gst_daqiri_frame_get_pts(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_is_discont:
+ * @frame: a frame
+ *
+ * Returns: whether it does not follow on from the frame before
+ */
+gboolean gst_daqiri_frame_is_discont(GstDaqiriFrame *frame);
+
+/**
  * gst_daqiri_frame_get_n_slots:
  * @frame: a frame
  *
- * Returns: how many packets fill it, or 0 if it has no mask
+ * Returns: how many entries its mask has, which for a reordered frame is how many packets fill it.
+ *   It is 0 if the frame has no mask, and then its holes are unknown
  */
 guint gst_daqiri_frame_get_n_slots(GstDaqiriFrame *frame);
 
@@ -112,6 +204,32 @@ int gst_daqiri_frame_get_n_missing(GstDaqiriFrame *frame);
  *   is set if slot i arrived. NULL if it has no mask
  */
 const guint8 *gst_daqiri_frame_get_mask(GstDaqiriFrame *frame, gsize *size);
+
+/**
+ * gst_daqiri_frame_get_holes:
+ * @frame: a frame
+ * @n_numbers: (out): return location for the length of the list, which is twice the number of holes
+ *
+ * Returns: (array length=n_numbers) (transfer full) (nullable): the byte offset and then the size
+ *   of each hole that is known, in order. Free it with g_free()
+ */
+guint64 *gst_daqiri_frame_get_holes(GstDaqiriFrame *frame, gsize *n_numbers);
+
+/**
+ * gst_daqiri_frame_get_valid:
+ * @frame: a frame
+ * @shape: (array length=n_axes): the shape of the mask. Each length divides that of the frame
+ * @n_axes: as many as the frame has
+ * @error: return location for an error
+ *
+ * Gives its validity as a mask, each entry of which covers a box of samples. For a frame of
+ * 512x1024, a mask of 512x1 has an entry for each row, and one of 512x1024 for each sample.
+ *
+ * Returns: (transfer full): a byte for each entry, which is 0 if its box touches a hole and
+ *   otherwise 1; or NULL with @error set
+ */
+GBytes *gst_daqiri_frame_get_valid(GstDaqiriFrame *frame, const guint64 *shape, guint n_axes,
+                                   GError **error);
 
 /**
  * gst_daqiri_frame_get_data:
@@ -156,6 +274,15 @@ gconstpointer gst_daqiri_frame_get_device_address(GstDaqiriFrame *frame);
  *   memory is read, or NULL if there is nothing to wait for
  */
 gpointer gst_daqiri_frame_get_ready_event(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_wait:
+ * @frame: a frame
+ * @error: return location for an error
+ *
+ * Returns: TRUE once its ready event has passed, or FALSE with @error set if the GPU has failed
+ */
+gboolean gst_daqiri_frame_wait(GstDaqiriFrame *frame, GError **error);
 
 /**
  * gst_daqiri_frame_to_host:

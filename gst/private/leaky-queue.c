@@ -5,14 +5,15 @@
 #include "base/lock.h"
 #include "base/workers.h"
 
-/* Far less than upstream's pools, which hold 256 MiB or at least six frames. */
+/* This is far less than upstream's pool, so the queue cannot make upstream wait for memory. */
 #define MOST_BYTES (16 << 20)
 #define MOST_BUFFERS 1024
-/* Or a slow reader would show the past, and hold up the end of the stream. */
+/* Older buffers are skipped. Otherwise a slow reader would show old data, and would delay the end
+ * of the stream. */
 #define STALE_AFTER DQ_SECOND
 
 struct GstDaqiriLeakyQueue {
-  GstDaqiriMailFunc read;
+  GstDaqiriLeakyFunc read;
   GDestroyNotify skip;
   gpointer user_data;
   DqWorkers *thread;
@@ -47,11 +48,10 @@ static void handle_item(gpointer data, gpointer leaky_queue) {
   g_cond_signal(&self->emptied);
 }
 
-GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriMailFunc read, GDestroyNotify skip,
+GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriLeakyFunc read, GDestroyNotify skip,
                                                 gpointer user_data) {
   GstDaqiriLeakyQueue *self = g_new(GstDaqiriLeakyQueue, 1);
-  *self = (GstDaqiriLeakyQueue){read, skip, user_data,
-                                dq_workers_new("daqiri-mailbox", 1, handle_item, self)};
+  *self = (GstDaqiriLeakyQueue){.read = read, .skip = skip, .user_data = user_data, .thread = dq_workers_new("daqiri-preview", 1, handle_item, self)};
   g_mutex_init(&self->lock);
   g_cond_init(&self->emptied);
   return self;
@@ -71,7 +71,7 @@ void gst_daqiri_leaky_queue_wait(GstDaqiriLeakyQueue *self) {
 }
 
 void gst_daqiri_leaky_queue_offer(GstDaqiriLeakyQueue *self, GstBuffer *buffer) {
-  const Item item = {buffer, self->has_refused, dq_now()};
+  const Item item = {.buffer = buffer, .follows_gap = self->has_refused, .time = dq_now()};
   DQ_LOCK(&self->lock);
   self->has_refused = self->bytes >= MOST_BYTES || self->buffers == MOST_BUFFERS;
   if (self->has_refused) {

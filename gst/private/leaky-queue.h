@@ -6,10 +6,10 @@
 
 typedef struct GstDaqiriLeakyQueue GstDaqiriLeakyQueue;
 /* @follows_gap: buffers before this one were skipped. */
-typedef void (*GstDaqiriMailFunc)(GstBuffer *buffer, gboolean follows_gap, gpointer user_data);
+typedef void (*GstDaqiriLeakyFunc)(GstBuffer *buffer, gboolean follows_gap, gpointer user_data);
 
 /* @skip is called for each buffer that is not read, on either thread, one call at a time. */
-GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriMailFunc read, GDestroyNotify skip,
+GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriLeakyFunc read, GDestroyNotify skip,
                                                 gpointer user_data);
 /* Both wait until all that was taken has been read or skipped. */
 void gst_daqiri_leaky_queue_free(GstDaqiriLeakyQueue *leaky_queue);

@@ -125,9 +125,8 @@ static Fit find_fit(const GstStructure *fields) {
                                                            : NULL;
 }
 
-GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GError **error) {
+GstCaps *gst_daqiri_media_fit(const GstCaps *wanted, const DqFrameType *type, GError **error) {
   g_autoptr(GstCaps) own = gst_daqiri_caps_new_frames(type);
-  g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(srcpad, NULL);
   const char *why = NULL;
   if (gst_caps_can_intersect(own, wanted))
     return g_steal_pointer(&own);
@@ -148,6 +147,11 @@ GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GEr
   g_set_error(error, GST_CORE_ERROR, GST_CORE_ERROR_NEGOTIATION,
               "Downstream does not accept %s: %s.", text, why ? why : "change its caps to fit");
   return NULL;
+}
+
+GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GError **error) {
+  g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(srcpad, NULL);
+  return gst_daqiri_media_fit(wanted, type, error);
 }
 
 void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps) {

@@ -8,7 +8,9 @@
   GST_DAQIRI_FRAME_CAPS "; audio/x-raw, layout=interleaved; "                                      \
                         "video/x-raw, format={GRAY16_LE,GRAY16_BE,GRAY8}; other/tensors"
 
-/* The caps that the peer of @srcpad takes for such frames: the project's own if it can. */
+/* Caps for such frames that fit the @wanted ones: the project's own if those do. */
+GstCaps *gst_daqiri_media_fit(const GstCaps *wanted, const DqFrameType *type, GError **error);
+/* The same for what the peer of @srcpad wants. */
 GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GError **error);
 /* Adds what stock elements need on a frame with those @caps, in place of earlier marks. */
 void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps);

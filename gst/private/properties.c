@@ -47,7 +47,7 @@ static void read_member(gpointer member, GValue *value) {
 /* NULL for a property that is no setting, such as a read-only one. */
 static gpointer find_member(gpointer object, GParamSpec *spec) {
   const guint offset = GPOINTER_TO_UINT(g_param_spec_get_qdata(spec, OFFSET_QUARK));
-  return offset ? G_STRUCT_MEMBER_P(object, offset) : NULL;
+  return offset ? G_STRUCT_MEMBER_P(object, (int)offset) : NULL;
 }
 
 static GQuark given_quark(GParamSpec *spec) {
@@ -179,7 +179,7 @@ static void set_property(GObject *object, guint offset, const GValue *value, GPa
   if (!is_running)
     store_changes(changes);
   if (!must_wait)
-    write_member(G_STRUCT_MEMBER_P(object, offset), value);
+    write_member(G_STRUCT_MEMBER_P(object, (int)offset), value);
   else if (!refusal)
     queue_change(changes, spec, value);
   GST_OBJECT_UNLOCK(object);
@@ -194,7 +194,7 @@ static void set_property(GObject *object, guint offset, const GValue *value, GPa
 }
 
 static void get_property(GObject *object, guint offset, GValue *value, GParamSpec *spec) {
-  gpointer member = G_STRUCT_MEMBER_P(object, offset);
+  gpointer member = G_STRUCT_MEMBER_P(object, (int)offset);
   if (spec->value_type == GST_TYPE_STRUCTURE) {
     g_value_take_boxed(value, gst_daqiri_stats_read(member));
     return;
@@ -272,6 +272,14 @@ static void install(GObjectClass *klass, guint offset, GParamSpec *spec) {
 static void add(gpointer klass, guint offset, GParamSpec *spec) {
   g_param_spec_set_qdata(spec, OFFSET_QUARK, GUINT_TO_POINTER(offset));
   install(klass, offset, spec);
+}
+
+void gst_daqiri_add_property(gpointer klass, int offset, GParamSpec *spec) {
+  const GType type = spec->value_type;
+  g_return_if_fail(G_IS_PARAM_SPEC_STRING(spec) || G_IS_PARAM_SPEC_ENUM(spec) ||
+                   type == G_TYPE_BOOLEAN || type == G_TYPE_INT || type == G_TYPE_UINT ||
+                   type == G_TYPE_UINT64 || type == G_TYPE_DOUBLE);
+  add(klass, offset, gst_daqiri_spec_leave_range_to_element(spec));
 }
 
 static void add_number(gpointer klass, guint offset, const char *name, const GValue *initial,

@@ -41,6 +41,8 @@ void gst_daqiri_add_double(gpointer klass, guint offset, const char *name, doubl
 /* The first of the static @values is the default. */
 void gst_daqiri_add_enum(gpointer klass, guint offset, const char *name, const char *type_name,
                          const GEnumValue *values, const char *blurb);
+/* Takes an ordinary @spec of one of those types. Any offset may be negative, for private data. */
+void gst_daqiri_add_property(gpointer klass, int offset, GParamSpec *spec);
 /* Read-only, and valid from PAUSED on. */
 void gst_daqiri_add_port(gpointer klass, guint offset);
 /* Sets the @member of the read-only property @name, and notifies the application. */

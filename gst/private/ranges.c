@@ -56,6 +56,23 @@ GParamSpec *gst_daqiri_number_spec_new(const char *name, const char *blurb, cons
   }
 }
 
+#define COPY_SPEC(Spec)                                                                            \
+  NEW_SPEC(Spec, G_PARAM_SPEC_TYPE(spec), ((Spec *)spec)->minimum, ((Spec *)spec)->maximum,        \
+           ((Spec *)spec)->default_value)
+
+GParamSpec *gst_daqiri_spec_leave_range_to_element(GParamSpec *spec) {
+  const char *name = spec->name, *blurb = g_intern_string(g_param_spec_get_blurb(spec));
+  const GParamFlags flags = spec->flags | G_PARAM_STATIC_STRINGS;
+  GParamSpec *copy = G_IS_PARAM_SPEC_INT(spec)      ? COPY_SPEC(GParamSpecInt)
+                     : G_IS_PARAM_SPEC_UINT(spec)   ? COPY_SPEC(GParamSpecUInt)
+                     : G_IS_PARAM_SPEC_UINT64(spec) ? COPY_SPEC(GParamSpecUInt64)
+                     : G_IS_PARAM_SPEC_DOUBLE(spec) ? COPY_SPEC(GParamSpecDouble)
+                                                    : NULL;
+  if (copy)
+    g_param_spec_unref(g_param_spec_ref_sink(spec));
+  return copy ? copy : spec;
+}
+
 #define SET_LIMITS(spec, Number) ((spec)->minimum = (Number)min, (spec)->maximum = (Number)max)
 
 void gst_daqiri_set_range(gpointer klass, const char *name, double min, double max) {

@@ -14,6 +14,10 @@
 GParamSpec *gst_daqiri_number_spec_new(const char *name, const char *blurb, const GValue *initial,
                                        GParamFlags flags);
 
+/* Takes an ordinary @spec. For a number it returns such a one with the same range, and otherwise
+ * @spec itself. */
+GParamSpec *gst_daqiri_spec_leave_range_to_element(GParamSpec *spec);
+
 /* Narrows the range of such a property of @klass. Both limits are allowed values. */
 void gst_daqiri_set_range(gpointer klass, const char *name, double min, double max);
 

@@ -27,6 +27,10 @@ static inline DqFrameInfo *dq_frame_info_new(guint slots) {
   return info;
 }
 
+static inline DqFrameInfo *dq_frame_info_copy(const DqFrameInfo *info) {
+  return (DqFrameInfo *)g_atomic_rc_box_dup(dq_frame_info_size(info->slots), info);
+}
+
 static inline gboolean dq_frame_info_has(const DqFrameInfo *info, guint slot) {
   return (info->mask[slot / 64] >> (slot % 64) & 1) != 0;
 }

@@ -15,6 +15,20 @@ void dq_frame_set_block(DqFrame *frame, DqBlock *block, guint8 *data) {
   frame->owner_ops = &dq_block_owner_ops;
 }
 
+gboolean dq_frame_allocate(DqFrame *frame, DqMemory memory, gsize size, GError **error) {
+  static const DqOwnerOps ops = {.ref = (gpointer(*)(gpointer))dq_region_ref,
+                                 .unref = (GDestroyNotify)dq_region_unref};
+  DqRegion *region = dq_region_new(memory, size, error);
+  if (region)
+    *frame = (DqFrame){.data = region->data,
+                       .size = size,
+                       .gpu = memory.kind == DQ_MEMORY_DEVICE ? memory.gpu : NULL,
+                       .region = region,
+                       .owner = region,
+                       .owner_ops = &ops};
+  return region != NULL;
+}
+
 DqFrame dq_frame_share(const DqFrame *frame) {
   DqFrame shared = *frame;
   if (frame->type)

@@ -40,6 +40,9 @@ extern const DqOwnerOps dq_block_owner_ops;
  * caller's reference to @block, and leaves the size and the fence as they are. */
 void dq_frame_set_block(DqFrame *frame, DqBlock *block, guint8 *data);
 
+/* Gives the empty @frame a region of its own. A pool is quicker for many frames. */
+gboolean dq_frame_allocate(DqFrame *frame, DqMemory memory, gsize size, GError **error);
+
 /* The pool's block that holds the frame, or NULL if something else does. Borrowed. */
 static inline DqBlock *dq_frame_block(const DqFrame *frame) {
   return frame->owner_ops == &dq_block_owner_ops ? frame->owner : NULL;

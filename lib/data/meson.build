@@ -5,4 +5,5 @@ core_sources += files(
   'tensor.c',
   'type.c',
   'uploader.c',
+  'validity.c',
 )

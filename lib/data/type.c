@@ -63,6 +63,14 @@ gboolean dq_frame_type_init_as(DqFrameType *type, DqSampleKind kind, guint bits,
   return dq_frame_type_init(type, format);
 }
 
+gboolean dq_frame_type_equal(const DqFrameType *one, const DqFrameType *other) {
+#define SAME(member) (one->member == other->member)
+  return g_str_equal(one->format, other->format) && SAME(is_complex) && SAME(shape.axes) &&
+         memcmp(one->shape.lengths, other->shape.lengths, one->shape.axes * sizeof(guint64)) == 0 &&
+         SAME(channels) && SAME(rate) && SAME(frequency) && SAME(slots) && SAME(slot_size) &&
+         SAME(first_size) && SAME(lanes) && SAME(planar);
+}
+
 guint64 dq_frame_type_size(const DqFrameType *type) {
   guint64 bits;
   return g_uint64_checked_mul(&bits, dq_shape_samples(&type->shape),

@@ -50,6 +50,8 @@ gboolean dq_frame_type_init(DqFrameType *type, const char *format);
 gboolean dq_frame_type_init_as(DqFrameType *type, DqSampleKind kind, guint bits,
                                gboolean big_endian);
 
+gboolean dq_frame_type_equal(const DqFrameType *one, const DqFrameType *other);
+
 /* Of a real sample or a complex pair. */
 static inline guint dq_frame_type_sample_bits(const DqFrameType *type) {
   return type->bits * (type->is_complex ? 2 : 1);

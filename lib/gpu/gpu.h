@@ -51,6 +51,16 @@ struct DqGpu {
  * DQ_ERROR_NOT_FOUND where the machine or the build has no CUDA at all. */
 DqGpu *dq_gpu_get(guint ordinal, GError **error);
 
+/* The same, with an error that is a whole sentence. */
+static inline DqGpu *dq_gpu_require(guint ordinal, GError **error) {
+  g_autoptr(GError) reason = NULL;
+  DqGpu *gpu = dq_gpu_get(ordinal, &reason);
+  if (!gpu)
+    g_set_error(error, DQ_ERROR, reason->code, "GPU %u cannot be used: %s.", ordinal,
+                reason->message);
+  return gpu;
+}
+
 static inline gboolean dq_gpu_check(DqGpu *gpu, int result, const char *action, GError **error) {
   return result == 0 ||
          dq_fail(error, DQ_ERROR_FAILED, "GPU %u (%s) failed to %s: %s. See nvidia-smi and dmesg.",

@@ -17,6 +17,7 @@ struct DqFence {
 struct DqStream {
   DqGpu *gpu;
   gpointer queue;
+  gboolean owns_queue;
   int result;
   /* One thread, which runs the holds in order. CUDA's own host callbacks may not call CUDA, and a
    * release can free GPU memory. */
@@ -85,23 +86,20 @@ static int failure(DqStream *stream) {
   return g_atomic_int_get(&stream->result);
 }
 
-static void note(DqStream *stream, int result) {
+static void keep_failure(DqStream *stream, int result) {
   if (result)
     g_atomic_int_compare_and_exchange(&stream->result, 0, result);
 }
 
 static void complete(gpointer data, gpointer stream) {
   Hold *hold = data;
-  note(stream, wait_for(hold->fence));
+  keep_failure(stream, wait_for(hold->fence));
   hold->release(hold->data);
   dq_fence_unref(hold->fence);
   g_free(hold);
 }
 
-DqStream *dq_stream_new(DqGpu *gpu, GError **error) {
-  gpointer queue;
-  if (!dq_gpu_check(gpu, gpu->ops->queue_new(gpu, &queue), "make a stream", error))
-    return NULL;
+DqStream *dq_stream_new_borrowed(DqGpu *gpu, gpointer queue) {
   DqStream *stream = g_new0(DqStream, 1);
   stream->gpu = gpu;
   stream->queue = queue;
@@ -109,10 +107,20 @@ DqStream *dq_stream_new(DqGpu *gpu, GError **error) {
   return stream;
 }
 
+DqStream *dq_stream_new(DqGpu *gpu, GError **error) {
+  gpointer queue;
+  if (!dq_gpu_check(gpu, gpu->ops->queue_new(gpu, &queue), "make a stream", error))
+    return NULL;
+  DqStream *stream = dq_stream_new_borrowed(gpu, queue);
+  stream->owns_queue = TRUE;
+  return stream;
+}
+
 void dq_stream_free(DqStream *stream) {
   dq_stream_finish(stream, NULL);
   dq_workers_free(stream->completion);
-  stream->gpu->ops->queue_free(stream->gpu, stream->queue);
+  if (stream->owns_queue)
+    stream->gpu->ops->queue_free(stream->gpu, stream->queue);
   g_free(stream);
 }
 
@@ -122,26 +130,30 @@ gpointer dq_stream_queue(DqStream *stream) {
 
 void dq_stream_wait_event(DqStream *stream, DqFence *fence) {
   if (fence && !failure(stream) && !has_passed(fence))
-    note(stream, make_wait(stream->queue, fence));
+    keep_failure(stream, make_wait(stream->queue, fence));
 }
 
 void dq_stream_copy(DqStream *stream, gpointer to, gconstpointer from, gsize size) {
   if (size && !failure(stream))
-    note(stream, stream->gpu->ops->copy(stream->gpu, stream->queue, to, from, size));
+    keep_failure(stream, stream->gpu->ops->copy(stream->gpu, stream->queue, to, from, size));
 }
 
 void dq_stream_launch(DqStream *stream, gpointer kernel, guint blocks, gpointer argument) {
   if (blocks && !failure(stream))
-    note(stream, stream->gpu->ops->launch(stream->gpu, stream->queue, kernel, blocks, argument));
+    keep_failure(stream, stream->gpu->ops->launch(stream->gpu, stream->queue, kernel, blocks, argument));
 }
 
 static DqFence *record(DqStream *stream, gboolean timed) {
   DqFence *fence = g_atomic_rc_box_new0(DqFence);
   fence->gpu = stream->gpu;
   if (!failure(stream))
-    note(stream, stream->gpu->ops->event_record(stream->gpu, stream->queue, timed, &fence->event));
+    keep_failure(stream, stream->gpu->ops->event_record(stream->gpu, stream->queue, timed, &fence->event));
   fence->result = failure(stream);
   return fence;
+}
+
+DqFence *dq_fence_record(DqGpu *gpu, gpointer queue) {
+  return record(&(DqStream){.gpu = gpu, .queue = queue}, FALSE);
 }
 
 DqFence *dq_stream_record_event(DqStream *stream) {

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Ordered GPU work that the caller does not wait for.
  *
- * One thread at a time queues work on a stream. The first failure sticks: later calls do nothing,
- * and dq_stream_check() and every later fence report it. */
+  * Several threads may queue work on a stream. The first failure sticks: later calls do nothing, and
+ * dq_stream_check() and every later fence report it. */
 #pragma once
 
 #include "gpu/gpu.h"
@@ -20,11 +20,15 @@ gboolean dq_fence_wait(DqFence *fence, GError **error);
 gboolean dq_fence_check(DqFence *fence, GError **error);
 /* Its CUevent, or NULL. */
 gpointer dq_fence_event(DqFence *fence);
+/* A new fence behind all work queued so far on the application's CUstream. */
+DqFence *dq_fence_record(DqGpu *gpu, gpointer queue);
 /* Makes later work on the application's CUstream wait for it. */
 gboolean dq_fence_wait_in_stream(DqFence *fence, gpointer queue, GError **error);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqFence, dq_fence_unref)
 
 DqStream *dq_stream_new(DqGpu *gpu, GError **error);
+/* On a CUstream that belongs to the caller, and outlives this. */
+DqStream *dq_stream_new_borrowed(DqGpu *gpu, gpointer queue);
 /* Waits for the work, and releases all that is held. */
 void dq_stream_free(DqStream *stream);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqStream, dq_stream_free)

@@ -4,257 +4,244 @@
  *   gst-launch-1.0 daqiritestsrc pattern=radio num-packets=65536 \
  *     ! cudareorder sequence=u32be@0 payload-offset=8 input-format=s16le complex=true \
  *     ! daqirispectrum average=64 ! pngenc ! filesink location=waterfall.png
+ *
+ * Beside its own arithmetic it uses only the installed headers, as anybody's element would.
  */
-#include "elements.h"
-
 #include "dsp/spectrum/spectrogram.h"
-#include "private/leaky-queue.h"
-#include "reorder/settings.h"
 
+#include <gst/daqiri/daqiri.h>
 #include <gst/fft/gstfftf32.h>
+#include <math.h>
 
+#define FRAME_CAPS "application/x-daqiri-frames"
 #define PICTURE_CAPS "video/x-raw, format=RGBA"
+#define AUDIO_CAPS                                                                                 \
+  "audio/x-raw, layout=interleaved, "                                                              \
+  "format={F32LE,F64LE,S32LE,S32BE,S24LE,S24BE,S16LE,S16BE,S8,U8}"
 
-typedef enum { LEAKY_AUTO, LEAKY_YES, LEAKY_NO } Leaky;
+enum { TRANSFORMS, SPOILT, SPECTRA };
+
+G_DECLARE_FINAL_TYPE(GstDaqiriSpectrum, gst_daqiri_spectrum, GST, DAQIRI_SPECTRUM,
+                     GstDaqiriTransform)
 
 struct _GstDaqiriSpectrum {
-  GstDaqiriFilter parent;
+  GstDaqiriTransform parent;
   DqSpectrumSettings settings;
-  DqSpectrogramSettings looks;
-  DqBackendChoice backend;
-  Leaky leaky;
+  DqSpectrogramSettings display;
+  guint lane;
 
-  GstDaqiriLeakyQueue
-      *leaky_queue; /* Where it is leaky. Its thread then owns all below @skipped. */
-  gboolean has_begun;
-  guint64 skipped;
-
-  GstCaps *caps; /* Of the input. */
-  DqGpu *gpu;
-  DqSpectrum *spectrum;
+  DqSpectrum *spectrum; /* The rest describes this, while there is one. */
+  gboolean is_complex;
+  double rate, frequency;
   DqSpectrogram spectrogram;
-  gboolean has_failed;
+  GstCaps *caps;
+  guint64 index;
+  GError *failure; /* Of making an output, which happens in a callback. */
 };
-G_DEFINE_TYPE(GstDaqiriSpectrum, gst_daqiri_spectrum, gst_daqiri_filter_get_type())
+
+G_DEFINE_TYPE(GstDaqiriSpectrum, gst_daqiri_spectrum, GST_TYPE_DAQIRI_TRANSFORM)
+
+#define REFUSE(error, ...)                                                                         \
+  (g_set_error(error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, __VA_ARGS__), FALSE)
 
 static gpointer open_fft(guint size) {
   return gst_fft_f32_new((int)size, FALSE);
 }
 
-static void run_fft(gpointer fft, const float *samples, DqComplex *bins) {
-  gst_fft_f32_fft(fft, samples, (GstFFTF32Complex *)bins);
+static void run_fft(gpointer fft, const float *samples, gpointer bins) {
+  gst_fft_f32_fft(fft, samples, bins);
+}
+
+static GstBuffer *take_picture(GstDaqiriSpectrum *self) {
+  const gsize size = dq_spectrogram_size(&self->spectrogram);
+  guint8 *pixels = g_malloc(size);
+  dq_spectrogram_take(&self->spectrogram, pixels, NULL);
+  return gst_buffer_new_wrapped(pixels, size);
+}
+
+/* Its mask has an entry for each row. The first frame also gives the caps. */
+static GstBuffer *take_frame(GstDaqiriSpectrum *self, GError **error) {
+  DqSpectrogram *spectrogram = &self->spectrogram;
+  const guint axes = spectrogram->rows > 1 ? 2 : 1;
+  const guint64 shape[] = {spectrogram->rows, spectrogram->bins};
+  const guint64 mask_shape[] = {spectrogram->rows, 1};
+  g_autofree guint8 *valid = g_malloc(spectrogram->rows);
+  g_autoptr(GstDaqiriFrame) frame =
+      gst_daqiri_frame_new("f32", FALSE, shape + 2 - axes, axes, -1, error);
+  if (!frame)
+    return NULL;
+  dq_spectrogram_take(spectrogram, gst_daqiri_frame_get_writable_address(frame), valid);
+  gst_daqiri_frame_set_discont(frame, spectrogram->first.discont || self->index == 0);
+  gst_daqiri_frame_set_index(frame, self->index++);
+  gst_daqiri_frame_set_time(frame, MAX(spectrogram->first.time, 0));
+  gst_daqiri_frame_set_frequency(frame, self->frequency);
+  if (!gst_daqiri_frame_set_valid(frame, valid, spectrogram->rows, mask_shape, axes, error))
+    return NULL;
+  if (!self->caps) {
+    self->caps = gst_daqiri_frame_get_caps(frame);
+    if (self->rate)
+      gst_caps_set_simple(self->caps, "bin-width", G_TYPE_DOUBLE,
+                          self->rate / self->settings.fft_size, NULL);
+  }
+  return gst_daqiri_frame_to_buffer(frame, error);
 }
 
 static void push_spectrogram(GstDaqiriSpectrum *self) {
-  const gsize size = dq_spectrogram_size(&self->spectrogram);
-  guint8 *data = g_malloc(size);
-  DqFrameInfo *info = dq_spectrogram_take(&self->spectrogram, data);
-  GstBuffer *buffer = gst_buffer_new_wrapped(data, size);
-  if (info)
-    gst_daqiri_buffer_describe_frame(buffer, info);
-  g_clear_pointer(&info, g_atomic_rc_box_release);
-  if (self->spectrogram.first.pts >= 0)
-    self->parent.last_pts = GST_BUFFER_PTS(buffer) =
-        MAX((GstClockTime)self->spectrogram.first.pts, self->parent.last_pts);
-  gst_daqiri_filter_push(&self->parent, buffer);
+  const gint64 pts = self->spectrogram.first.pts;
+  GstBuffer *buffer =
+      self->spectrogram.is_picture ? take_picture(self) : take_frame(self, &self->failure);
+  if (buffer) {
+    GST_BUFFER_PTS(buffer) = pts < 0 ? GST_CLOCK_TIME_NONE : (GstClockTime)pts;
+    gst_daqiri_transform_push_buffer(&self->parent, buffer, self->caps);
+  }
 }
 
 static void add_row(const DqRow *row, gpointer data) {
   GstDaqiriSpectrum *self = data;
-  if (dq_spectrogram_add(&self->spectrogram, row))
+  gst_daqiri_transform_count(&self->parent, SPECTRA, 1);
+  if (!self->failure && dq_spectrogram_add(&self->spectrogram, row))
     push_spectrogram(self);
 }
 
-static GstCaps *describe_frames(const GstDaqiriSpectrum *self, const DqFrameType *input) {
-  const DqSpectrogram *spectrogram = &self->spectrogram;
-  DqFrameType type;
-  dq_frame_type_init(&type, "f32");
-  type.shape = spectrogram->rows > 1 ? (DqShape){2, {spectrogram->rows, spectrogram->bins}}
-                                     : (DqShape){1, {spectrogram->bins}};
-  type.slots = spectrogram->rows;
-  type.slot_size = spectrogram->bins * sizeof(float);
-  type.frequency = input->frequency;
-  GstCaps *caps = gst_daqiri_caps_new_frames(&type);
-  if (input->rate)
-    gst_caps_set_simple(caps, "bin-width", G_TYPE_DOUBLE, input->rate / self->settings.fft_size,
-                        NULL);
-  return caps;
-}
-
-static GstCaps *describe_pictures(const GstDaqiriSpectrum *self) {
-  GstCaps *caps = gst_caps_from_string(PICTURE_CAPS ", framerate=0/1, pixel-aspect-ratio=1/1");
-  gst_caps_set_simple(caps, "width", G_TYPE_INT, self->spectrogram.bins, "height", G_TYPE_INT,
-                      self->spectrogram.rows, NULL);
-  return caps;
-}
-
-/* The work is done where the frames lie. */
-static gboolean choose_gpu(GstDaqiriSpectrum *self, const DqFrame *frame, GError **error) {
-  DqReport *report = &self->parent.stats.report;
-  g_autoptr(GError) reason = NULL;
-  self->gpu =
-      frame && self->backend != DQ_BACKEND_CPU && dq_cufft_load(&reason) ? frame->gpu : NULL;
-  dq_report_label(report, "backend", self->gpu ? "cuda" : "cpu");
-  if (!self->gpu && self->backend == DQ_BACKEND_CUDA)
-    return dq_refuse(error, "backend=cuda cannot be used: %s. Mend that, or set backend=cpu.",
-                     reason ? reason->message : "the frames are not in device memory");
-  if (reason)
-    dq_report_notice(report, DQ_NOTICE_WARNING, "Spectra are computed on the CPU, because %s.",
-                     reason->message);
-  return TRUE;
-}
-
-static gboolean begin(GstDaqiriSpectrum *self, const DqFrameType *type, const DqFrame *frame,
-                      GError **error) {
-  static const DqRealFft fft = {open_fft, run_fft, (GDestroyNotify)gst_fft_f32_free};
-  static GstStaticCaps any_frames = GST_STATIC_CAPS(GST_DAQIRI_FRAME_CAPS);
-  g_autoptr(GstCaps) frames = gst_static_caps_get(&any_frames);
-  g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(self->parent.srcpad, NULL);
-  const gboolean is_picture = !gst_caps_can_intersect(frames, wanted);
-  /* Without the last bin of a real signal, a picture has a width that encoders like. */
-  const guint bins = dq_spectrum_bins(&self->settings, type) - (is_picture && !type->is_complex);
-  if (!dq_spectrogram_init(&self->spectrogram, &self->looks, is_picture, bins, error) ||
-      !choose_gpu(self, frame, error))
-    return FALSE;
-  dq_frame_type_check_channels(type, &self->parent.stats.report);
-  gst_daqiri_filter_set_caps(&self->parent,
-                             is_picture ? describe_pictures(self) : describe_frames(self, type));
-  self->spectrum = dq_spectrum_new(&self->settings, type, self->gpu, &fft,
-                                   &self->parent.stats.report, add_row, self, error);
-  return self->spectrum != NULL;
-}
-
-static void end(GstDaqiriSpectrum *self) {
-  g_clear_pointer(&self->spectrum, dq_spectrum_free);
-  dq_spectrogram_clear(&self->spectrogram);
-}
-
-static gboolean finish(GstDaqiriSpectrum *self, GError **error) {
-  const gboolean is_done = !self->spectrum || dq_spectrum_drain(self->spectrum, error);
-  if (self->spectrum && self->spectrogram.fresh)
-    push_spectrogram(self);
-  end(self);
-  return is_done;
-}
-
-static gboolean analyse(GstDaqiriSpectrum *self, GstBuffer *buffer, gboolean follows_gap,
-                        GError **error) {
-  const DqFrame *frame = gst_daqiri_memory_peek_frame(buffer);
-  DqFrameType type;
-  DqSpectrumInput input = {.type = &type,
-                           gst_daqiri_buffer_peek_frame_info(buffer),
-                           gst_daqiri_buffer_get_time(buffer, &self->parent.epoch),
-                           (gint64)GST_BUFFER_PTS(buffer),
-                           follows_gap || GST_BUFFER_IS_DISCONT(buffer)};
-  GstMapInfo map;
-  if (gst_buffer_get_size(buffer) == 0)
-    return TRUE;
-  if (!gst_daqiri_caps_read(self->caps, gst_buffer_get_size(buffer), &type, error))
-    return FALSE;
-  if (g_str_equal(type.format, "bytes"))
-    return dq_refuse(error, "The frames are bytes of no known format. Set input-format on "
-                            "cudareorder, and complex=true for I/Q samples.");
-  const gboolean begins_anew = (self->gpu && (!frame || frame->gpu != self->gpu)) ||
-                               gst_daqiri_filter_needs_caps(&self->parent);
-  if ((begins_anew && !finish(self, error)) ||
-      (!self->spectrum && !begin(self, &type, frame, error)))
-    return FALSE;
-  if (self->gpu) {
-    input.bytes = gst_daqiri_buffer_lend_frame(buffer, frame);
-    return dq_spectrum_push(self->spectrum, &input, error);
-  }
-  if (!gst_daqiri_buffer_map(buffer, &map, error))
-    return FALSE;
-  input.bytes = (DqBytes){map.data, map.size};
-  const gboolean is_done = dq_spectrum_push(self->spectrum, &input, error);
-  gst_buffer_unmap(buffer, &map);
-  return is_done;
-}
-
-static void read_mail(GstBuffer *buffer, gboolean follows_gap, gpointer data) {
-  GstDaqiriSpectrum *self = data;
-  GError *error = NULL;
-  if (self->has_failed || analyse(self, buffer, follows_gap, &error))
-    return;
-  self->has_failed = TRUE;
-  gst_daqiri_post_error(self, error);
-}
-
-static void note_skip(gpointer data) {
-  GstDaqiriSpectrum *self = data;
-  DqReport *report = &self->parent.stats.report;
-  dq_report_set(report, DQ_SPECTRUM_SKIPPED, ++self->skipped);
-  if (self->skipped == 1)
-    dq_report_notice(report, DQ_NOTICE_INFO,
-                     "Frames are left out of the spectra, so as not to slow the stream. With "
-                     "leaky=no it would wait.");
-}
-
-static DqStatus take(GstDaqiriFilter *filter, GstBuffer *buffer, GError **error) {
-  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  GstClockTime latency;
-  if (!self->has_begun && (self->leaky == LEAKY_AUTO ? gst_daqiri_filter_is_live(filter, &latency)
-                                                     : self->leaky == LEAKY_YES))
-    self->leaky_queue = gst_daqiri_leaky_queue_new(read_mail, note_skip, self);
-  self->has_begun = TRUE;
-  filter->is_detached = self->leaky_queue != NULL;
-  if (!self->leaky_queue)
-    return analyse(self, buffer, FALSE, error) ? DQ_OK : DQ_FAILED;
-  gst_daqiri_leaky_queue_offer(self->leaky_queue, buffer);
-  return DQ_OK;
-}
-
-static DqStatus drain(GstDaqiriFilter *filter, gboolean is_end, GError **error) {
-  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  if (self->leaky_queue)
-    gst_daqiri_leaky_queue_wait(self->leaky_queue);
-  return !is_end || self->has_failed || finish(self, error) ? DQ_OK : DQ_FAILED;
-}
-
-/* A frame's length may change without a break in the spectra. */
-static DqStatus take_caps(GstDaqiriFilter *filter, GstCaps *caps, GError **error) {
-  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  DqFrameType before, next;
-  const gboolean goes_on = gst_daqiri_caps_read(self->caps, 0, &before, NULL) &&
-                           gst_daqiri_caps_read(caps, 0, &next, NULL) &&
-                           before.is_complex == next.is_complex && before.rate == next.rate &&
-                           before.frequency == next.frequency;
-  const DqStatus status = drain(filter, !goes_on, error);
-  gst_caps_replace(&self->caps, caps);
-  return status;
-}
-
-static gboolean check(GstElement *element, GError **error) {
-  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(element);
-  const DqSpectrogramSettings *looks = &self->looks;
-  return dq_spectrum_check(&self->settings, error) &&
-         ((looks->min_db < looks->max_db && isfinite(looks->max_db - looks->min_db)) ||
-          (looks->min_db == 0 && looks->max_db == 0) ||
-          dq_refuse(error, "min-db=%g is not below max-db=%g. Set both, or neither.", looks->min_db,
-                    looks->max_db));
-}
-
-static gboolean start(GstDaqiriFilter *filter, GError **error) {
-  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  self->has_begun = self->has_failed = FALSE;
-  self->skipped = dq_report_read(&filter->stats.report).counters[DQ_SPECTRUM_SKIPPED];
-  self->caps = gst_pad_get_current_caps(filter->sinkpad);
-  if (check(GST_ELEMENT(self), error))
-    return TRUE;
-  gst_clear_caps(&self->caps);
+/* Ends a call into the spectrum, which has succeeded if @is_done. */
+static gboolean collect(GstDaqiriSpectrum *self, gboolean is_done, GError **error) {
+  const DqSpectrumCounts counts = dq_spectrum_take_counts(self->spectrum);
+  gst_daqiri_transform_count(&self->parent, TRANSFORMS, counts.transforms);
+  gst_daqiri_transform_count(&self->parent, SPOILT, counts.spoilt);
+  if (!is_done || !self->failure)
+    return is_done;
+  g_propagate_error(error, g_steal_pointer(&self->failure));
   return FALSE;
 }
 
-static void stop(GstDaqiriFilter *filter) {
-  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(filter);
-  g_clear_pointer(&self->leaky_queue, gst_daqiri_leaky_queue_free);
-  end(self);
+static void stop(GstDaqiriTransform *base) {
+  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(base);
+  g_clear_pointer(&self->spectrum, dq_spectrum_free);
+  dq_spectrogram_clear(&self->spectrogram);
   gst_clear_caps(&self->caps);
+  g_clear_error(&self->failure);
 }
 
-#define AT(member) klass, offsetof(GstDaqiriSpectrum, member)
+static gboolean drain(GstDaqiriTransform *base, GError **error) {
+  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(base);
+  if (!self->spectrum)
+    return TRUE;
+  gboolean is_done = dq_spectrum_drain(self->spectrum, error);
+  if (self->spectrogram.fresh && !self->failure)
+    push_spectrogram(self);
+  is_done = collect(self, is_done, error);
+  stop(base);
+  return is_done;
+}
 
-static void add_properties(gpointer klass) {
+static gboolean downstream_takes(GstDaqiriSpectrum *self, const GstCaps *caps) {
+  g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(GST_BASE_TRANSFORM_SRC_PAD(self), NULL);
+  return gst_caps_can_intersect(caps, wanted);
+}
+
+/* A frame's length may change without a break in the spectra. */
+static gboolean must_begin_anew(GstDaqiriSpectrum *self, GstDaqiriFrame *frame) {
+  return self->is_complex != gst_daqiri_frame_is_complex(frame) ||
+         self->rate != gst_daqiri_frame_get_rate(frame) ||
+         self->frequency != gst_daqiri_frame_get_frequency(frame) ||
+         (self->caps && gst_pad_check_reconfigure(GST_BASE_TRANSFORM_SRC_PAD(self)) &&
+          !downstream_takes(self, self->caps));
+}
+
+static void warn_of_hidden_channels(GstDaqiriSpectrum *self, GstDaqiriFrame *frame) {
+  guint axes;
+  const guint64 *shape = gst_daqiri_frame_get_shape(frame, &axes), last = shape[axes - 1];
+  if (axes > 1 && last > 1 && last < 16 && gst_daqiri_frame_get_lane_run(frame, NULL) != 1)
+    GST_ELEMENT_WARNING(self, STREAM, FAILED,
+                        ("The frames are taken as one signal, although their last axis is only %lu "
+                         "long. If that holds channels, or I and Q, set channels or complex on "
+                         "cudareorder.",
+                         last),
+                        (NULL));
+}
+
+static gboolean begin(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, const DqSpectrumInput *input,
+                      GError **error) {
+  static const DqRealFft fft = {
+      .open = open_fft, .run = run_fft, .close = (GDestroyNotify)gst_fft_f32_free};
+  const DqSpectrumBackend backend = {.gpu = gst_daqiri_transform_get_gpu(&self->parent),
+                                     .stream = gst_daqiri_transform_get_stream(&self->parent),
+                                     .fft = &fft};
+  g_autoptr(GstCaps) frames = gst_caps_new_empty_simple(FRAME_CAPS);
+  const gboolean is_picture = !downstream_takes(self, frames);
+  /* Without the last bin of a real signal, a picture has a width that encoders like. */
+  const guint bins =
+      dq_spectrum_bins(&self->settings, input->is_complex) - (is_picture && !input->is_complex);
+  if (!dq_spectrogram_init(&self->spectrogram, &self->display, is_picture, bins, error))
+    return FALSE;
+  self->is_complex = input->is_complex;
+  self->rate = input->rate;
+  self->frequency = gst_daqiri_frame_get_frequency(frame);
+  self->index = 0;
+  if (is_picture) {
+    self->caps = gst_caps_from_string(PICTURE_CAPS ", framerate=0/1, pixel-aspect-ratio=1/1");
+    gst_caps_set_simple(self->caps, "width", G_TYPE_INT, bins, "height", G_TYPE_INT,
+                        self->spectrogram.rows, NULL);
+  }
+  /* An output has the time of its first new sample, and leaves after its last. */
+  const double samples =
+      (double)self->spectrogram.step * self->settings.average * self->settings.fft_size;
+  const double seconds = self->rate ? MIN(samples / self->rate, 3600) : 0;
+  gst_daqiri_transform_set_latency(&self->parent, (GstClockTime)(seconds * GST_SECOND));
+  warn_of_hidden_channels(self, frame);
+  self->spectrum = dq_spectrum_new(&self->settings, input, backend, add_row, self, error);
+  return self->spectrum != NULL;
+}
+
+static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError **error) {
+  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(base);
+  const guint lanes = gst_daqiri_frame_get_n_lanes(frame);
+  gsize size, n_numbers;
+  const guint8 *on_host = gst_daqiri_frame_get_data(frame, &size);
+  if (g_str_equal(gst_daqiri_frame_get_format(frame), "bytes"))
+    return REFUSE(error, "The frames are bytes of no known format. Set input-format on "
+                         "cudareorder, and complex=true for I/Q samples.");
+  if (self->lane >= lanes)
+    return REFUSE(error, "lane=%u does not exist: the frames have %u, counted from 0.", self->lane,
+                  lanes);
+  g_autofree guint64 *holes = gst_daqiri_frame_get_holes(frame, &n_numbers);
+  const DqSpectrumInput input = {
+      .data = on_host ? on_host : gst_daqiri_frame_get_device_address(frame),
+      .format = gst_daqiri_frame_get_format(frame),
+      .is_complex = gst_daqiri_frame_is_complex(frame),
+      .samples = gst_daqiri_frame_get_n_samples(frame) / lanes,
+      .lane = self->lane,
+      .lanes = lanes,
+      .run = gst_daqiri_frame_get_lane_run(frame, error),
+      .holes = holes,
+      .n_holes = n_numbers / 2,
+      .rate = gst_daqiri_frame_get_rate(frame),
+      .time = gst_daqiri_frame_get_time(frame),
+      .pts = (gint64)gst_daqiri_frame_get_pts(frame),
+      .discont = gst_daqiri_frame_is_discont(frame)};
+  if (!input.run || (self->spectrum && must_begin_anew(self, frame) && !drain(base, error)) ||
+      (!self->spectrum && !begin(self, frame, &input, error)))
+    return FALSE;
+  return collect(self, dq_spectrum_push(self->spectrum, &input, error), error);
+}
+
+static gboolean check(GstDaqiriTransform *base, GError **error) {
+  GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(base);
+  const double low = self->display.min_db, high = self->display.max_db;
+  return dq_spectrum_check(&self->settings, error) &&
+         ((low < high && isfinite(high - low)) || (low == 0 && high == 0) ||
+          REFUSE(error, "min-db=%g is not below max-db=%g. Set both, or neither.", low, high));
+}
+
+static gboolean check_cuda(GstDaqiriTransform *base, GError **error) {
+  return dq_spectrum_load_cufft(error);
+}
+
+#define ADD(member, kind, name, blurb, ...)                                                        \
+  gst_daqiri_transform_class_install_property(klass, offsetof(GstDaqiriSpectrum, member),          \
+                                              g_param_spec_##kind(name, name, blurb, __VA_ARGS__))
+
+static void add_properties(GstDaqiriTransformClass *klass) {
   static const GEnumValue windows[] = {
       {DQ_WINDOW_HANN, "For most signals", "hann"},
       {DQ_WINDOW_HAMMING, "Lower near side lobes", "hamming"},
@@ -263,54 +250,48 @@ static void add_properties(gpointer klass) {
       {DQ_WINDOW_RECTANGULAR, "None", "rectangular"},
       {0},
   };
-  static const GEnumValue backends[] = {
-      {DQ_BACKEND_AUTO, "The GPU for frames in device memory", "auto"},
-      {DQ_BACKEND_CUDA, "The GPU, or an error", "cuda"},
-      {DQ_BACKEND_CPU, "The CPU", "cpu"},
-      {0},
-  };
-  static const GEnumValue leaks[] = {
-      {LEAKY_AUTO, "If the stream is live", "auto"},
-      {LEAKY_YES, "Upstream never waits", "yes"},
-      {LEAKY_NO, "Every frame is used", "no"},
-      {0},
-  };
-  gst_daqiri_add_uint(AT(settings.fft_size), "fft-size", 1024, "Samples a transform");
-  gst_daqiri_add_enum(AT(settings.window), "window", "GstDaqiriSpectrumWindow", windows,
-                      "The window on each transform");
-  gst_daqiri_add_uint(AT(settings.average), "average", 1, "Transforms a spectrum");
-  gst_daqiri_add_uint(AT(settings.lane), "lane", 0, "The lane or audio channel, counted from 0");
-  gst_daqiri_add_uint(AT(looks.rows), "rows", 0, "Spectra a buffer (0: 1, or 256 in a picture)");
-  gst_daqiri_add_boolean(AT(looks.decibels), "decibels", FALSE,
-                         "Frames hold 10 log10 of the power");
-  gst_daqiri_add_uint(AT(looks.step), "step", 0, "New rows from one picture to the next (0: all)");
-  gst_daqiri_add_double(AT(looks.min_db), "min-db", 0,
-                        "The power of the darkest colour (both 0: as each picture needs)");
-  gst_daqiri_add_double(AT(looks.max_db), "max-db", 0, "The power of the brightest colour");
-  gst_daqiri_add_enum(AT(backend), "backend", "GstDaqiriSpectrumBackend", backends,
-                      "Where transforms are computed");
-  gst_daqiri_add_enum(AT(leaky), "leaky", "GstDaqiriSpectrumLeaky", leaks,
-                      "Work on a thread of its own, and skip frames while that is busy");
+  const GType window_type = g_enum_register_static("GstDaqiriSpectrumWindow", windows);
+  const GParamFlags fixed = G_PARAM_READWRITE | GST_PARAM_MUTABLE_READY;
+  const GParamFlags live = G_PARAM_READWRITE | GST_PARAM_MUTABLE_PLAYING;
+  gst_type_mark_as_plugin_api(window_type, 0);
+  ADD(settings.fft_size, uint, "fft-size", "Samples a transform", 16, 1 << 22, 1024, fixed);
+  ADD(settings.window, enum, "window", "The window on each transform", window_type, DQ_WINDOW_HANN,
+      fixed);
+  ADD(settings.average, uint, "average", "Transforms a spectrum", 1, G_MAXINT, 1, fixed);
+  ADD(lane, uint, "lane", "The lane or audio channel, counted from 0", 0, G_MAXINT, 0, fixed);
+  ADD(display.rows, uint, "rows", "Spectra a buffer (0: 1, or 256 in a picture)", 0, 1 << 28, 0,
+      fixed);
+  ADD(display.decibels, boolean, "decibels", "Frames hold 10 log10 of the power", FALSE, fixed);
+  ADD(display.step, uint, "step", "New rows from one picture to the next (0: all)", 0, G_MAXUINT, 0,
+      fixed);
+  ADD(display.min_db, double, "min-db",
+      "The power of the darkest colour (both 0: as each picture needs)", -G_MAXFLOAT, G_MAXFLOAT, 0,
+      live);
+  ADD(display.max_db, double, "max-db", "The power of the brightest colour", -G_MAXFLOAT,
+      G_MAXFLOAT, 0, live);
+  gst_daqiri_transform_class_allow_leaking(klass);
 }
 
 static void gst_daqiri_spectrum_class_init(GstDaqiriSpectrumClass *klass) {
-  GstDaqiriFilterClass *filter = &klass->parent_class;
-  filter->counters = dq_spectrum_counters;
-  filter->start = start;
-  filter->stop = stop;
-  filter->take = take;
-  filter->take_caps = take_caps;
-  filter->drain = drain;
-  gst_daqiri_set_check(klass, check);
-  add_properties(klass);
-  gst_daqiri_add_pad_template(klass, GST_PAD_SINK,
-                              GST_DAQIRI_FRAME_CAPS
-                              "; audio/x-raw, layout=interleaved, format={F32LE,F64LE,S32LE,S32BE,"
-                              "S24LE,S24BE,S16LE,S16BE,S8,U8}");
-  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_FRAME_CAPS "; " PICTURE_CAPS);
+  static GstStaticPadTemplate sink = GST_STATIC_PAD_TEMPLATE(
+      "sink", GST_PAD_SINK, GST_PAD_ALWAYS, GST_STATIC_CAPS(FRAME_CAPS "; " AUDIO_CAPS));
+  static GstStaticPadTemplate source = GST_STATIC_PAD_TEMPLATE(
+      "src", GST_PAD_SRC, GST_PAD_ALWAYS, GST_STATIC_CAPS(FRAME_CAPS "; " PICTURE_CAPS));
+  static const char *const counters[] = {"transforms", "spoilt", "spectra", NULL};
+  GstDaqiriTransformClass *transform = &klass->parent_class;
+  transform->counters = counters;
+  transform->check = check;
+  transform->check_cuda = check_cuda;
+  transform->process_cpu = transform->process_cuda = process;
+  transform->drain = drain;
+  transform->stop = stop;
+  add_properties(transform);
+  gst_element_class_add_static_pad_template(GST_ELEMENT_CLASS(klass), &sink);
+  gst_element_class_add_static_pad_template(GST_ELEMENT_CLASS(klass), &source);
   gst_element_class_set_static_metadata(
       GST_ELEMENT_CLASS(klass), "Spectrum analyser", "Filter/Analyzer",
-      "Gives power spectra as frames, or a waterfall as video, on a GPU or the CPU", AUTHOR);
+      "Gives power spectra as frames, or a waterfall as video, on a GPU or the CPU",
+      "The gst-daqiri authors");
 }
 
 static void gst_daqiri_spectrum_init(GstDaqiriSpectrum *self) {

@@ -1,4 +1,5 @@
-"""Checks that each folder of lib/ includes only from those that lib/meson.build lists before it."""
+"""Checks that each folder of lib/ includes only from those that lib/meson.build lists before it,
+and that elements on the public base class use nothing private but their own arithmetic."""
 
 import re
 import sys
@@ -20,5 +21,18 @@ def find_violations(lib):
                 yield f"{path}:{number}: {layer} may not include from {folder}"
 
 
+def find_private_includes(path, lib):
+    for name in re.findall(r'^#include "(.*)"', path.read_text(), re.M):
+        if name.startswith("dsp/"):
+            yield from find_private_includes(lib / name, lib)
+        else:
+            yield f"{path}: an element on GstDaqiriTransform may not get {name}"
+
+
 if __name__ == "__main__":
-    sys.exit("\n".join(find_violations(Path(sys.argv[1]))) or 0)
+    lib, plugins = map(Path, sys.argv[1:])
+    faults = list(find_violations(lib))
+    for path in sorted(plugins.rglob("*.c")):
+        if "GST_TYPE_DAQIRI_TRANSFORM" in path.read_text():
+            faults += find_private_includes(path, lib)
+    sys.exit("\n".join(faults) or 0)

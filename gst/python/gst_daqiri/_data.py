@@ -4,7 +4,7 @@
 from typing import Any, NamedTuple
 
 from . import _capsule
-from ._library import Gst, GstDaqiri, raising
+from ._library import GstDaqiri, raising
 
 _CPU, _CUDA = 1, 2  # DLPack's kinds of device.
 
@@ -35,14 +35,15 @@ def read_packets(sample: Any) -> list[Packet]:
 class Frame:
     """Samples for any library's from_dlpack(). Do not write to them: other branches share them."""
 
-    def __init__(self, frame: Any, discont: bool) -> None:
+    def __init__(self, frame: Any) -> None:
         self._frame = frame
         self.format: str = frame.get_format()
         self.is_complex: bool = frame.is_complex()
         self.shape: tuple[int, ...] = tuple(frame.get_shape())
         self.index: int = frame.get_index()
         self.time: int = frame.get_time()  # In nanoseconds since 1970.
-        self.discont: bool = discont  # It does not follow on from the frame before.
+        self.sensor_time: int | None = frame.get_sensor_time() or None
+        self.discont: bool = frame.is_discont()  # It does not follow on from the frame before.
         self.missing: int | None = frame.get_n_missing() if frame.get_n_slots() else None
         self.gpu: int | None = frame.get_gpu() if frame.get_gpu() >= 0 else None
 
@@ -53,12 +54,23 @@ class Frame:
         return [bool(bits[i >> 3] >> (i & 7) & 1) for i in range(self._frame.get_n_slots())]
 
     @property
+    def holes(self) -> list[tuple[int, int]]:
+        """The byte offset and size of each hole that is known."""
+        numbers = self._frame.get_holes() or []
+        return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+    @property
+    def valid(self) -> memoryview:
+        """A boolean for each sample, in the frame's shape. numpy.asarray() takes it."""
+        return memoryview(self._frame.get_valid(self.shape).get_data()).cast("?", self.shape)
+
+    @property
     def device_address(self) -> int | None:
         return self._frame.get_device_address() or None
 
     def to_host(self) -> "Frame":
         with raising():
-            return Frame(self._frame.to_host(), self.discont)
+            return Frame(self._frame.to_host())
 
     def __bytes__(self) -> bytes:
         return bytes(self.to_host()._frame.get_data())
@@ -85,5 +97,4 @@ class Frame:
 
 def read_frame(sample: Any) -> Frame:
     with raising():
-        frame = GstDaqiri.Frame.from_sample(sample)
-    return Frame(frame, sample.get_buffer().has_flags(Gst.BufferFlags.DISCONT))
+        return Frame(GstDaqiri.Frame.from_sample(sample))

@@ -2,18 +2,21 @@
 """Running a pipeline, and ending it so that its recordings are whole."""
 
 import logging
+import math
 import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ._arrays import make_frame
 from ._data import Frame, Packet, read_frame, read_packets
 from ._library import Error, GLib, Gst, GstDaqiri, raising
 
 _TICK = 20 * Gst.MSECOND  # How long a wait keeps Ctrl-C and errors from being seen.
 _QUEUED = 4
-_PATIENCE, _PATIENCE_AFTER_ERROR = 30, 1
+_BURSTS = Gst.Caps.from_string("application/x-daqiri-burst")
+_TIMEOUT, _TIMEOUT_AFTER_ERROR = 30, 1
 _log = logging.getLogger("gst_daqiri")
 
 
@@ -63,10 +66,12 @@ class Pipeline:
         self._failure: str | None = None
         for sink in self._all("appsink"):
             sink.props.max_buffers = sink.props.max_buffers or _QUEUED
-        for source in self._all("appsrc"):
-            source.props.caps = source.props.caps or Gst.Caps.from_string(
-                "application/x-daqiri-burst"
-            )
+        self._given_caps = {source: source.props.caps for source in self._all("appsrc")}
+        self._frames_sent = dict.fromkeys(self._given_caps, 0)
+        for source in self._given_caps:
+            # A stream that can seek is the application's own business.
+            if int(source.props.stream_type) == 0:
+                source.props.format = Gst.Format.TIME
 
     def _all(self, factory: str) -> list[Any]:
         return [element for element in self._elements if _factory(element) == factory]
@@ -103,8 +108,19 @@ class Pipeline:
         if self._failure:
             raise Error(self._failure)
 
+    def _start_without_preroll(self) -> None:
+        """A sink behind an appsrc would wait for data that the program has yet to get."""
+        self._pipeline.set_state(Gst.State.READY)
+        elements: list[Any] = []
+        self._pipeline.iterate_recurse().foreach(elements.append)
+        for element in elements:
+            if element.flags & Gst.ElementFlags.SINK and element.find_property("async"):
+                element.set_property("async", False)
+
     def __enter__(self) -> "Pipeline":
         self._is_over, self._failure = False, None
+        if self._all("appsrc") and self._all("appsink"):
+            self._start_without_preroll()
         if self._pipeline.set_state(Gst.State.PLAYING) == Gst.StateChangeReturn.FAILURE:
             self._pipeline.set_state(Gst.State.NULL)
             self._check()
@@ -131,9 +147,9 @@ class Pipeline:
             moved = time.monotonic() if self._let_go() else moved
             if seen != (seen := list(map(_read_stats, self._elements))):
                 moved = time.monotonic()
-            if time.monotonic() - moved > (_PATIENCE_AFTER_ERROR if self._failure else _PATIENCE):
+            if time.monotonic() - moved > (_TIMEOUT_AFTER_ERROR if self._failure else _TIMEOUT):
                 self._failure = self._failure or (
-                    f"Nothing has moved for {_PATIENCE} s. The last data may be missing."
+                    f"Nothing has moved for {_TIMEOUT} s. The last data may be missing."
                 )
                 return
 
@@ -177,11 +193,49 @@ class Pipeline:
         pieces = [memoryview(payload).tobytes() for payload in payloads]
         with raising():
             burst = GstDaqiri.wrap_bytes(GLib.Bytes.new(b"".join(pieces)), list(map(len, pieces)))
+        self._push(source, Gst.Sample.new(burst, self._given_caps[source] or _BURSTS, None, None))
+
+    def send_frame(
+        self,
+        array: Any,
+        like: Frame | None = None,
+        *,
+        valid: Any = None,
+        rate: float | None = None,
+        frequency: float | None = None,
+        copy: bool = True,
+        name: str | None = None,
+    ) -> None:
+        """Gives the appsrc an array with DLPack as a frame, once it has room.
+
+        The frame has the index, times and holes of `like`. If its shape is another, any hole makes
+        all of it missing, unless `valid` says where the holes are: as booleans, each of which
+        covers a box of samples. With copy=False, nothing may change the array afterwards.
+        """
+        source = self._only("appsrc", name)
+        if not (0 <= (rate or 0) < math.inf and math.isfinite(frequency or 0)):
+            raise ValueError(f"rate={rate} or frequency={frequency} is no possible value.")
+        frame = make_frame(array, like, valid, copy)
+        if like is None and not isinstance(array, Frame):
+            frame.set_index(self._frames_sent[source])
+            frame.set_discont(self._frames_sent[source] == 0)
+            frame.set_time(time.time_ns())
+        if rate is not None:
+            frame.set_rate(rate)
+        if frequency is not None:
+            frame.set_frequency(frequency)
+        accepted = self._given_caps[source] or source.get_static_pad("src").peer_query_caps()
+        with raising():
+            sample = frame.to_sample(accepted)
+        self._push(source, sample)
+        self._frames_sent[source] += 1
+
+    def _push(self, source: Any, sample: Any) -> None:
         self._check()
         while 0 < source.props.max_bytes <= source.props.current_level_bytes:
             self._check(_TICK // 20)
-        if self._is_over or source.emit("push-buffer", burst) != Gst.FlowReturn.OK:
-            raise Error("The stream has ended, so the burst is not sent.")
+        if self._is_over or source.emit("push-sample", sample) != Gst.FlowReturn.OK:
+            raise Error("The stream has ended, so this is not sent.")
 
     def wait(self) -> None:
         """For the end of the stream. What reaches an appsink meanwhile is let go."""

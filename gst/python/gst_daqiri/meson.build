@@ -1,4 +1,6 @@
-python_sources = files('__init__.py', '_capsule.pyi', '_data.py', '_library.py', '_pipeline.py', 'py.typed')
+python_sources = files(
+  '__init__.py', '_arrays.py', '_capsule.pyi', '_data.py', '_library.py', '_pipeline.py', 'py.typed',
+)
 
 # Under /usr/local, Debian's Python does not look where Meson would put it.
 python_folder = python.get_install_dir(pure: false) / 'gst_daqiri'

@@ -3,16 +3,18 @@
 
 #include "base/text.h"
 
+#include <math.h>
+
 #define PICTURE_ROWS 256
-#define LARGEST_SPECTROGRAM DQ_GIB
+#define LARGEST_SPECTROGRAM (1U << 30)
 /* No power is less than this, so that its logarithm is a number. */
 #define FLOOR 1e-30F
-/* The range of colours is judged by so many values. */
+/* The noise level is estimated from about so many values. */
 #define SURVEY 4096
 
 gboolean dq_spectrogram_init(DqSpectrogram *self, const DqSpectrogramSettings *settings,
                              gboolean is_picture, guint bins, GError **error) {
-  *self = (DqSpectrogram){settings, is_picture, bins};
+  *self = (DqSpectrogram){.settings = settings, .is_picture = is_picture, .bins = bins};
   self->rows = settings->rows ? settings->rows : is_picture ? PICTURE_ROWS : 1;
   self->step = is_picture && settings->step ? MIN(settings->step, self->rows) : self->rows;
   if (!dq_check_range("rows", self->rows, 1, LARGEST_SPECTROGRAM / 4 / bins, error))
@@ -33,7 +35,7 @@ gboolean dq_spectrogram_add(DqSpectrogram *self, const DqRow *row) {
   float *to = find_row(self, self->added++);
   const gboolean is_logarithmic = self->is_picture || self->settings->decibels;
   if (self->fresh++ == 0)
-    self->first = (DqRow){NULL, row->time, row->pts};
+    self->first = (DqRow){.time = row->time, .pts = row->pts};
   self->first.discont |= row->discont;
   for (guint i = 0; row->power && i < self->bins; i++)
     to[i] = is_logarithmic ? 10 * log10f(MAX(FLOOR, row->power[i])) : row->power[i];
@@ -95,25 +97,19 @@ static void draw(const DqSpectrogram *self, guint8 *to) {
   }
 }
 
-DqFrameInfo *dq_spectrogram_take(DqSpectrogram *self, guint8 *to) {
+void dq_spectrogram_take(DqSpectrogram *self, guint8 *to, guint8 *valid) {
   const gsize row_size = self->bins * sizeof(float);
   const guint fresh = self->fresh;
   self->fresh = 0;
   if (self->is_picture) {
     draw(self, to);
-    return NULL;
+    return;
   }
-  DqFrameInfo *info = dq_frame_info_new(self->rows);
-  info->index = self->taken++;
-  info->time = self->first.time;
-  info->discont = self->first.discont || info->index == 0;
   memset(to, 0, dq_spectrogram_size(self));
-  for (guint y = 0; y < fresh; y++) {
-    const float *row = find_row(self, self->added - fresh + y);
-    if (!isnan(row[0])) {
+  for (guint y = 0; y < self->rows; y++) {
+    const float *row = y < fresh ? find_row(self, self->added - fresh + y) : NULL;
+    valid[y] = row && !isnan(row[0]);
+    if (valid[y])
       memcpy(to + y * row_size, row, row_size);
-      dq_frame_info_set(info, y);
-    }
   }
-  return info;
 }

@@ -15,7 +15,7 @@ typedef struct {
   gboolean is_picture;
   guint bins, rows, step;
   float *values; /* A ring of rows. One without data begins with NaN. */
-  guint64 added, taken;
+  guint64 added;
   guint fresh; /* Rows since the last was taken. */
   DqRow first; /* Of those, without its power. */
 } DqSpectrogram;
@@ -33,5 +33,6 @@ static inline gsize dq_spectrogram_size(const DqSpectrogram *spectrogram) {
   return (gsize)spectrogram->rows * spectrogram->bins * 4;
 }
 
-/* Writes that much. For a frame it gives the mask, with a slot for each row. */
-DqFrameInfo *dq_spectrogram_take(DqSpectrogram *spectrogram, guint8 *to);
+/* Writes that many bytes. For a frame it also writes a byte for each row to @valid, which is 0 if
+ * the row has no data. */
+void dq_spectrogram_take(DqSpectrogram *spectrogram, guint8 *to, guint8 *valid);

@@ -2,20 +2,16 @@
 #include "dsp/spectrum/spectrum.h"
 
 #include "base/clock.h"
-#include "base/text.h"
+#include "data/type.h"
+#include "dsp/spectrum/transform.h"
 
-#define LEAST_SIZE 16
-#define LARGEST_SIZE (1 << 22)
 /* Samples that are transformed at once. The CPU's stay in its cache. */
 #define GPU_BATCH (1 << 23)
 #define CPU_BATCH (1 << 14)
 
-const char *const dq_spectrum_counters[] = {"frames", "skipped", "transforms",
-                                            "spoilt", "spectra", NULL};
-
 struct DqSpectrum {
   const DqSpectrumSettings *settings;
-  DqReport *report;
+  DqSpectrumCounts counts;
   DqRowFunc deliver;
   gpointer user_data;
   gboolean is_complex;
@@ -38,11 +34,8 @@ struct DqSpectrum {
 
 gboolean dq_spectrum_check(const DqSpectrumSettings *settings, GError **error) {
   guint rest = settings->fft_size;
-  if (!dq_check_range("fft-size", rest, LEAST_SIZE, LARGEST_SIZE, error) ||
-      !dq_check_range("average", settings->average, 1, G_MAXINT, error))
-    return FALSE;
   for (guint factor = 2; factor <= 5; factor++)
-    while (rest % factor == 0)
+    while (rest && rest % factor == 0)
       rest /= factor;
   return (rest == 1 && settings->fft_size % 2 == 0) ||
          dq_refuse(error,
@@ -51,11 +44,11 @@ gboolean dq_spectrum_check(const DqSpectrumSettings *settings, GError **error) {
                    settings->fft_size);
 }
 
-guint dq_spectrum_bins(const DqSpectrumSettings *settings, const DqFrameType *type) {
-  return type->is_complex ? settings->fft_size : settings->fft_size / 2 + 1;
+guint dq_spectrum_bins(const DqSpectrumSettings *settings, gboolean is_complex) {
+return is_complex ? settings->fft_size : settings->fft_size / 2 + 1;
 }
 
-/* Periodic, as suits spectra: each is a sum of cosines. */
+/* Each window is a sum of cosines. They have the periodic form, which is the usual one for spectra. */
 static float *make_window(DqWindow kind, guint size, double *sum) {
   static const double terms[][5] = {
       [DQ_WINDOW_HANN] = {0.5, -0.5},
@@ -75,30 +68,26 @@ static float *make_window(DqWindow kind, guint size, double *sum) {
   return window;
 }
 
-static guint64 count_samples(const DqFrameType *type) {
-  return dq_shape_samples(&type->shape) / type->lanes / type->channels;
-}
-
-DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqFrameType *type, DqGpu *gpu,
-                            const DqRealFft *fft, DqReport *report, DqRowFunc deliver,
-                            gpointer user_data, GError **error) {
+DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqSpectrumInput *first,
+                            DqSpectrumBackend backend, DqRowFunc deliver, gpointer user_data,
+                            GError **error) {
   const guint size = settings->fft_size;
-  const guint batch = MAX(MIN(count_samples(type), gpu ? GPU_BATCH : CPU_BATCH) / size, 1);
+  const guint batch = MAX(MIN(first->samples, backend.gpu < 0 ? CPU_BATCH : GPU_BATCH) / size, 1);
   double sum;
   DqSpectrum *self = g_new(DqSpectrum, 1);
-  *self = (DqSpectrum){settings,
-                       report,
-                       deliver,
-                       user_data,
-                       type->is_complex,
-                       {size, batch, make_window(settings->window, size, &sum)},
-                       .usable = g_malloc(batch),
-                       .starts = g_new(DqRow, batch),
-                       .sums = g_new0(double, size),
-                       .power = g_new(float, size)};
+  *self = (DqSpectrum){
+      .settings = settings,
+      .deliver = deliver,
+      .user_data = user_data,
+      .is_complex = first->is_complex,
+      .plan = {.size = size, .batch = batch, .window = make_window(settings->window, size, &sum)},
+      .usable = g_malloc(batch),
+      .starts = g_new(DqRow, batch),
+      .sums = g_new0(double, size),
+      .power = g_new(float, size)};
   self->gain = sum * sum;
-  self->transform =
-      gpu ? dq_cuda_transform_new(&self->plan, gpu, error) : dq_cpu_transform_new(&self->plan, fft);
+  self->transform = backend.gpu < 0 ? dq_cpu_transform_new(&self->plan, backend.fft)
+                                    : dq_cuda_transform_new(&self->plan, backend, error);
   if (!self->transform)
     g_clear_pointer(&self, dq_spectrum_free);
   return self;
@@ -122,7 +111,7 @@ static void end_average(DqSpectrum *self) {
     self->power[i] = (float)(scale * (self->is_complex ? self->sums[i < half ? i + half : i - half]
                                                        : self->sums[i] * (i && i < half ? 2 : 1)));
   self->row.power = self->used ? self->power : NULL;
-  dq_report_add(self->report, DQ_SPECTRUM_SPECTRA, 1);
+  
   self->deliver(&self->row, self->user_data);
   memset(self->sums, 0, size * sizeof(double));
   self->taken = self->used = 0;
@@ -130,7 +119,7 @@ static void end_average(DqSpectrum *self) {
 
 static gboolean end_batch(DqSpectrum *self, GError **error) {
   const guint size = self->plan.size, average = self->settings->average;
-  DqSpectrumSum job = {size, self->filled / size, average - self->taken, average,
+  DqSpectrumSum job = {.size = size, .count = self->filled / size, .first = average - self->taken, .average = average,
                        .usable = self->usable};
   self->filled = 0;
   if (job.count == 0)
@@ -144,7 +133,8 @@ static gboolean end_batch(DqSpectrum *self, GError **error) {
         self->row = self->starts[i];
       self->row.discont |= self->starts[i].discont;
       self->used += self->usable[i];
-      dq_report_add(self->report, self->usable[i] ? DQ_SPECTRUM_TRANSFORMS : DQ_SPECTRUM_SPOILT, 1);
+      self->counts.transforms += self->usable[i];
+ self->counts.spoilt += !self->usable[i];
     }
     for (guint bin = 0; bin < size; bin++)
       self->sums[bin] += power[(gsize)sum * size + bin];
@@ -154,93 +144,79 @@ static gboolean end_batch(DqSpectrum *self, GError **error) {
   return power != NULL;
 }
 
-static gboolean find_signal(const DqSpectrum *self, const DqFrameType *type, DqSignal *signal,
-                            GError **error) {
-  const guint lane = self->settings->lane, lanes = type->lanes * type->channels;
-  const guint bits = dq_frame_type_sample_bits(type);
-  const gboolean by_slots = type->lanes > 1 && !type->planar;
-  const guint64 run = by_slots             ? (guint64)type->slot_size * 8 / bits
-                      : type->channels > 1 ? 1
-                                           : count_samples(type);
-  if (lane >= lanes)
-    return dq_refuse(error, "lane=%u does not exist: the frames have %u, counted from 0.", lane,
-                     lanes);
-  if ((type->lanes > 1 && type->channels > 1) ||
-      (by_slots && (run * bits != (guint64)type->slot_size * 8 ||
-                    (guint64)type->slot_size * type->slots != dq_frame_type_size(type))))
-    return dq_refuse(error, "The lanes' slots do not all hold the same whole samples. Set "
-                            "lane-layout=planar on cudareorder.");
-  *signal = (DqSignal){type->bits,
-                       type->kind == DQ_SAMPLE_SIGNED,
-                       type->kind == DQ_SAMPLE_FLOAT || type->kind == DQ_SAMPLE_BRAIN_FLOAT,
-                       type->kind == DQ_SAMPLE_BRAIN_FLOAT,
-                       type->big_endian,
-                       type->is_complex,
-                       lane * run,
-                       run,
-                       lanes * run};
-  return TRUE;
+static DqSignal describe_signal(const DqSpectrumInput *input) {
+  DqFrameType type;
+  dq_frame_type_init(&type, input->format);
+  return (DqSignal){.bits = type.bits,
+                    .is_signed = type.kind == DQ_SAMPLE_SIGNED,
+                    .is_float = type.kind == DQ_SAMPLE_FLOAT || type.kind == DQ_SAMPLE_BRAIN_FLOAT,
+                    .is_brain_float = type.kind == DQ_SAMPLE_BRAIN_FLOAT,
+                    .big_endian = type.big_endian,
+                    .is_complex = input->is_complex,
+                    .first = input->lane * input->run,
+                    .run = input->run,
+                    .stride = input->lanes * input->run};
 }
 
-/* Whether the signal's samples from @first up to @end touch a slot that did not arrive. */
-static gboolean touches_hole(const DqSpectrum *self, const DqSpectrumInput *input, guint64 first,
-                             guint64 end) {
-  const DqFrameType *type = input->type;
-  if (!input->info || !input->info->missing)
-    return FALSE;
-  if (!dq_frame_type_has_slots(type, input->info->slots))
-    return TRUE;
-  const guint64 bits = (guint64)dq_frame_type_sample_bits(type) * type->channels;
-  const guint lane = type->lanes > 1 ? self->settings->lane : 0;
-  const guint last = dq_frame_type_slot_at(type, lane, (end * bits - 1) / 8);
-  for (guint slot = dq_frame_type_slot_at(type, lane, first * bits / 8); slot <= last;
-       slot += type->planar ? 1 : type->lanes)
-    if (!dq_frame_info_has(input->info, slot))
-      return TRUE;
+/* How many of the signal's samples lie before this @sample of the frame. */
+static guint64 count_before(const DqSignal *signal, guint64 sample) {
+  const guint64 within = MAX(sample % signal->stride, signal->first) - signal->first;
+  return sample / signal->stride * signal->run + MIN(within, signal->run);
+}
+
+/* Whether the signal's samples from @first up to @end touch a hole. The calls for one frame go
+ * forwards, so @next_hole remembers which holes have been passed. */
+static gboolean touches_hole(const DqSpectrumInput *input, const DqSignal *signal, gsize *next_hole,
+                             guint64 first, guint64 end) {
+  const guint bits = signal->bits * (signal->is_complex ? 2 : 1);
+  for (; *next_hole < input->n_holes; ++*next_hole) {
+    const guint64 *hole = input->holes + 2 * *next_hole;
+    const guint64 hole_first = count_before(signal, hole[0] * 8 / bits);
+    const guint64 hole_end = count_before(signal, ((hole[0] + hole[1]) * 8 + bits - 1) / bits);
+    if (hole_end > MAX(first, hole_first))
+      return hole_first < end;
+  }
   return FALSE;
 }
 
-/* Notes what is known of the transforms that @job adds to. */
-static void note_transforms(DqSpectrum *self, const DqSpectrumInput *input,
-                            const DqSpectrumLoad *job) {
+/* Records when each transform that @job adds to begins, and whether it is usable. */
+static void describe_transforms(DqSpectrum *self, const DqSpectrumInput *input,
+                                const DqSpectrumLoad *job, gsize *next_hole) {
   const guint size = job->size, end = job->at + job->count;
-  const double period = input->type->rate ? DQ_SECOND / input->type->rate : 0;
+  const double period = input->rate ? DQ_SECOND / input->rate : 0;
   for (guint at = job->at, next; at < end; at = next) {
     const guint64 first = job->first + at - job->at;
     const gint64 delay = llround(MIN((double)first * period, 0x1p60));
     next = MIN(end, (at / size + 1) * size);
     if (at % size == 0) {
       self->usable[at / size] = TRUE;
-      self->starts[at / size] = (DqRow){NULL, input->time + delay,
-                                        input->pts < 0 ? -1 : input->pts + delay, self->discont};
+      self->starts[at / size] = (DqRow){.time = input->time ? input->time + delay : 0,
+                                        .pts = input->pts < 0 ? -1 : input->pts + delay,
+                                        .discont = self->discont};
       self->discont = FALSE;
     }
-    self->usable[at / size] &= !touches_hole(self, input, first, first + next - at);
+    self->usable[at / size] &= !touches_hole(input, &job->how, next_hole, first, first + next - at);
   }
 }
 
 gboolean dq_spectrum_push(DqSpectrum *self, const DqSpectrumInput *input, GError **error) {
   const guint size = self->plan.size, room = size * self->plan.batch;
-  const guint64 samples = count_samples(input->type);
-  DqSpectrumLoad job = {.frame = input->bytes.data, .size = size};
-  if (!find_signal(self, input->type, &job.how, error))
-    return FALSE;
+  DqSpectrumLoad job = {.how = describe_signal(input), .frame = input->data, .size = size};
+  gsize next_hole = 0;
   if (input->discont && self->filled % size) {
-    dq_report_add(self->report, DQ_SPECTRUM_SPOILT, 1);
+    self->counts.spoilt++;
     self->filled -= self->filled % size;
   }
   self->discont |= input->discont;
-  for (; job.first < samples; job.first += job.count) {
+  for (; job.first < input->samples; job.first += job.count) {
     job.at = self->filled;
-    job.count = MIN(samples - job.first, room - self->filled);
-    note_transforms(self, input, &job);
+    job.count = MIN(input->samples - job.first, room - self->filled);
+    describe_transforms(self, input, &job, &next_hole);
     self->filled += job.count;
-    if (!self->transform->load(self->transform, &input->bytes, job, error) ||
+    if (!self->transform->load(self->transform, job, error) ||
         (self->filled == room && !end_batch(self, error)))
       return FALSE;
   }
-  dq_report_add(self->report, DQ_SPECTRUM_FRAMES, 1);
-  dq_report_publish(self->report);
   return TRUE;
 }
 
@@ -249,6 +225,11 @@ gboolean dq_spectrum_drain(DqSpectrum *self, GError **error) {
     return FALSE;
   if (self->taken)
     end_average(self);
-  dq_report_publish(self->report);
   return TRUE;
+}
+
+DqSpectrumCounts dq_spectrum_take_counts(DqSpectrum *self) {
+  const DqSpectrumCounts counts = self->counts;
+  self->counts = (DqSpectrumCounts){0};
+  return counts;
 }

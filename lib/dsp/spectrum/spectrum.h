@@ -1,22 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Averaged power spectra of a stream of frames. One thread at a time.
+/* Averaged power spectra of a stream of samples. One thread at a time may use a DqSpectrum.
  *
  * Transforms follow one another without overlap, across frames. One that touches a hole or a break
- * in the stream is left out of its average. */
+ * in the stream is left out of its average.
+ *
+ * This header has only plain types, so an element that uses it needs nothing else of the core. */
 #pragma once
 
-#include "data/frame.h"
-#include "data/type.h"
-#include "dsp/spectrum/transform.h"
-
-typedef enum {
-  DQ_SPECTRUM_FRAMES,
-  DQ_SPECTRUM_SKIPPED,
-  DQ_SPECTRUM_TRANSFORMS,
-  DQ_SPECTRUM_SPOILT,
-  DQ_SPECTRUM_SPECTRA,
-} DqSpectrumCounter;
-extern const char *const dq_spectrum_counters[];
+#include <glib.h>
 
 typedef enum {
   DQ_WINDOW_HANN,
@@ -27,38 +18,70 @@ typedef enum {
 } DqWindow;
 
 typedef struct {
-  guint fft_size, average, lane;
+  guint fft_size, average;
   DqWindow window;
 } DqSpectrumSettings;
 
+/* The CPU's FFT comes from outside the core. */
+typedef struct {
+  gpointer (*open)(guint size);
+  /* From @size real samples to the first @size / 2 + 1 bins, each a pair of floats. */
+  void (*run)(gpointer fft, const float *samples, gpointer bins);
+  void (*close)(gpointer fft);
+} DqRealFft;
+
+/* Where the transforms are computed, which is where the samples lie. */
+typedef struct {
+  int gpu;              /* The CUDA device, or -1 for the CPU. */
+  gpointer stream;      /* On a GPU: the CUstream to work on. */
+  const DqRealFft *fft; /* On the CPU. */
+} DqSpectrumBackend;
+
+/* One lane of a frame. On a GPU, the caller keeps @data until the stream has read it. */
+typedef struct {
+  const guint8 *data;
+  const char *format;
+  gboolean is_complex;
+  guint64 samples; /* In this lane. */
+  /* The @lanes take turns in runs of @run samples, and this is number @lane. */
+  guint lane, lanes;
+  guint64 run;
+  const guint64 *holes; /* The byte offset and size of each of the frame's holes, in order. */
+  gsize n_holes;
+  double rate;      /* 0 if it is not known. */
+  gint64 time, pts; /* Of its first sample. @pts is negative where there is none. */
+  gboolean discont;
+} DqSpectrumInput;
+
 typedef struct {
   const float *power; /* Lowest frequency first. NULL where every transform was left out. */
-  gint64 time, pts;   /* Of its first sample. The second is negative where there is none. */
+  gint64 time, pts;   /* As those of the input, for its first sample. */
   gboolean discont;
 } DqRow;
+
 typedef void (*DqRowFunc)(const DqRow *row, gpointer user_data);
+
+typedef struct {
+  guint64 transforms, spoilt;
+} DqSpectrumCounts;
 
 typedef struct DqSpectrum DqSpectrum;
 
+/* Refuses a size that the FFTs are slow for. */
 gboolean dq_spectrum_check(const DqSpectrumSettings *settings, GError **error);
+/* Whether a GPU can compute the transforms. The text of an error is a lower-case clause. */
+gboolean dq_spectrum_load_cufft(GError **error);
+guint dq_spectrum_bins(const DqSpectrumSettings *settings, gboolean is_complex);
 
-/* For frames like @type: on @gpu, where they then lie, or with NULL by @fft. It borrows @settings
- * and @report. */
-DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqFrameType *type, DqGpu *gpu,
-                            const DqRealFft *fft, DqReport *report, DqRowFunc deliver,
-                            gpointer user_data, GError **error);
+/* For inputs that are real or complex as @first is, and of about its length. It borrows @settings.
+ */
+DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqSpectrumInput *first,
+                            DqSpectrumBackend backend, DqRowFunc deliver, gpointer user_data,
+                            GError **error);
 void dq_spectrum_free(DqSpectrum *spectrum);
-
-guint dq_spectrum_bins(const DqSpectrumSettings *settings, const DqFrameType *type);
-
-typedef struct {
-  DqBytes bytes;
-  const DqFrameType *type; /* As real or complex as the first. */
-  const DqFrameInfo *info; /* Or NULL. */
-  gint64 time, pts;
-  gboolean discont;
-} DqSpectrumInput;
 
 gboolean dq_spectrum_push(DqSpectrum *spectrum, const DqSpectrumInput *input, GError **error);
 /* Delivers the last average, however few transforms it has. */
 gboolean dq_spectrum_drain(DqSpectrum *spectrum, GError **error);
+/* Those since the last call. */
+DqSpectrumCounts dq_spectrum_take_counts(DqSpectrum *spectrum);

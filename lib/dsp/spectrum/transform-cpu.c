@@ -11,7 +11,7 @@ typedef struct {
   float *part, *power;
 } Cpu;
 
-static gboolean load(DqTransform *transform, const DqBytes *frame, DqSpectrumLoad job,
+static gboolean load(DqTransform *transform,  DqSpectrumLoad job,
                      GError **error) {
   Cpu *self = (Cpu *)transform;
   job.window = self->plan.window;
@@ -63,13 +63,9 @@ static void free_cpu(DqTransform *transform) {
 DqTransform *dq_cpu_transform_new(const DqTransformPlan *plan, const DqRealFft *fft) {
   const gsize size = plan->size, all = size * plan->batch;
   Cpu *self = g_new(Cpu, 1);
-  *self = (Cpu){{load, sum, free_cpu},
-                *plan,
-                fft,
-                fft->open(size),
-                .work = g_new(DqComplex, all),
-                {g_new0(DqComplex, size / 2 + 1), g_new0(DqComplex, size / 2 + 1)},
-                g_new(float, size),
-                g_new(float, all)};
+  *self = (Cpu){.transform = {.load = load, .sum = sum, .free = free_cpu},
+  .plan = *plan, .ops = fft, .fft = fft->open(size), .work = g_new(DqComplex, all),
+  .bins = {g_new0(DqComplex, size / 2 + 1), g_new0(DqComplex, size / 2 + 1)},
+  .part = g_new(float, size), .power = g_new(float, all)};
   return &self->transform;
 }

@@ -3,6 +3,8 @@
  * here so that building needs no more of the toolkit than the kernels do. */
 #include "dsp/spectrum/transform.h"
 #include "gpu/launch.h"
+#include "gpu/stream.h"
+#include "memory/region.h"
 #include "spectrum-fatbin.h"
 
 #include "base/lock.h"
@@ -29,7 +31,7 @@ typedef struct {
   DqRegion *window, *work, *usable, *power; /* The last is pinned. */
 } Cuda;
 
-gboolean dq_cufft_load(GError **error) {
+gboolean dq_spectrum_load_cufft(GError **error) {
   static const char *const names[] = {"libcufft.so.12", "libcufft.so.11", "libcufft.so.10"};
   static GMutex lock;
   DQ_LOCK(&lock);
@@ -48,15 +50,13 @@ static guint count_blocks(gsize threads) {
   return (threads + DQ_BLOCK_THREADS - 1) / DQ_BLOCK_THREADS;
 }
 
-static gboolean load(DqTransform *transform, const DqBytes *frame, DqSpectrumLoad job,
+static gboolean load(DqTransform *transform,  DqSpectrumLoad job,
                      GError **error) {
   Cuda *self = (Cuda *)transform;
   job.window = (const float *)self->window->data;
   job.work = (DqComplex *)self->work->data;
-  dq_stream_wait_event(self->stream, frame->ready);
+  
   dq_stream_launch(self->stream, self->load_kernel, count_blocks(job.count), &job);
-  g_autoptr(DqFence) loaded = dq_stream_record_event(self->stream);
-  dq_stream_release_after(self->stream, loaded, frame->unref, frame->ref(frame->owner));
   return dq_stream_check(self->stream, error);
 }
 
@@ -97,7 +97,7 @@ static void free_cuda(DqTransform *transform) {
 
 static gboolean allocate(Cuda *self, DqRegion **region, DqMemoryKind kind, gsize size,
                          GError **error) {
-  *region = dq_region_new((DqMemory){kind, -1, self->gpu}, size, error);
+  *region = dq_region_new((DqMemory){.kind = kind, .node = -1, .gpu = self->gpu}, size, error);
   return *region != NULL;
 }
 
@@ -120,10 +120,15 @@ static gboolean prepare(Cuda *self, const DqTransformPlan *plan, GError **error)
   return check(self, result, "make a plan", error) && dq_stream_finish(self->stream, error);
 }
 
-DqTransform *dq_cuda_transform_new(const DqTransformPlan *plan, DqGpu *gpu, GError **error) {
+DqTransform *dq_cuda_transform_new(const DqTransformPlan *plan, DqSpectrumBackend backend,
+                                   GError **error) {
+  DqGpu *gpu = dq_gpu_require(backend.gpu, error);
+  if (!gpu)
+    return NULL;
   Cuda *self = g_new(Cuda, 1);
-  *self = (Cuda){{load, sum, free_cuda}, gpu, dq_stream_new(gpu, error)};
-  if (self->stream && prepare(self, plan, error))
+  *self = (Cuda){.transform = {.load = load, .sum = sum, .free = free_cuda}, .gpu = gpu,
+                 .stream = dq_stream_new_borrowed(gpu, backend.stream)};
+  if (prepare(self, plan, error))
     return &self->transform;
   free_cuda(&self->transform);
   return NULL;

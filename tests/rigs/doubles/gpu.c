@@ -123,7 +123,8 @@ static int finish(DqGpu *gpu) {
 }
 
 static int new_queue(DqGpu *gpu, gpointer *queue) {
-  *queue = gpu;
+  static int count;
+  *queue = GINT_TO_POINTER(g_atomic_int_add(&count, 1) + 1);
   return 0;
 }
 

@@ -82,6 +82,25 @@ def test_a_hole_does_not_pass_for_silence(backend):
     has(result.stats("daqirispectrum"), spoilt=int((~arrived).sum()))
 
 
+@pytest.mark.parametrize("layout", ["interleaved", "planar"])
+def test_a_hole_spoils_only_its_own_lane(backend, layout):
+    """The low bit of the counter is the lane, so the two lanes lose different packets."""
+    source = (
+        "daqiritestsrc num-packets=320 payload-size=512 loss=0.2 ! cudareorder payload-offset=8",
+        f"sequence=u32be@0.1-31 lane=u32be@0.0-0 lanes=0-1 lane-layout={layout} backend={backend}",
+        "packets-per-frame=4 input-format=s16le",
+    )
+    run(*source, "! filesink-gds location=in.raw")
+    _, found = analyse(backend, *source, settings="fft-size=256 lane=1")
+    slots = range(1, 8, 2) if layout == "interleaved" else range(4, 8)
+    given = [(frame, slot) for frame in read_frames("in.raw") for slot in slots]
+    samples = [numpy.frombuffer(frame["data"], "<i2", 256, 512 * slot) for frame, slot in given]
+    numpy.testing.assert_allclose(found, powers(numpy.ravel(samples), 256), rtol=1e-2, atol=10)
+    blank = [bool(frame["holes"]) for frame in read_frames("spectra.npy")]
+    assert blank == [slot in frame["empty"] for frame, slot in given]
+    assert any(blank)
+
+
 def test_stock_audio():
     source = "audiotestsrc freq=3000 volume=0.5 num-buffers=8 ! audio/x-raw,format=F32LE,rate=48000"
     _, found = analyse("cpu", source, settings="average=8")
@@ -113,7 +132,7 @@ def test_a_stalled_preview_does_not_slow_the_recording(backend):
     preview = receiver.stats("daqirispectrum")
     assert preview["frames"] + preview["skipped"] == 1000
     assert 0 < preview["frames"] < 100
-    assert "left out of the spectra" in receiver.text
+    assert "left out of this preview" in receiver.text
 
 
 @pytest.mark.parametrize(
@@ -124,7 +143,6 @@ def test_a_stalled_preview_does_not_slow_the_recording(backend):
         ("input-format=s8 ! daqirispectrum average=0", "average"),
         ("input-format=s8 ! daqirispectrum lane=1", "lane"),
         ("input-format=s8 ! daqirispectrum min-db=3", "max-db"),
-        ("input-format=s8 ! daqirispectrum backend=cuda", "device memory"),
         ("input-format=s16le ! video/x-raw", "u16"),
         ("input-format=u16le ! video/x-raw", "shape"),
         ("input-format=s16le ! audio/x-raw", "sample-rate"),

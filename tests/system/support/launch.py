@@ -74,9 +74,10 @@ class Log:
 
 
 class Launch(Log):
-    def __init__(self, *parts, prefix=(), flags="-me"):
+    def __init__(self, *parts, prefix=(), flags="-me", plugin=None):
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [*prefix, *PRELOAD, "gst-launch-1.0", flags, "--no-position", *words(*parts)]
+        options = [flags, "--no-position", *([f"--gst-plugin-load={plugin}"] if plugin else [])]
+        command = [*prefix, *PRELOAD, "gst-launch-1.0", *options, *words(*parts)]
         self.process = subprocess.Popen(command, stdout=self.log, stderr=self.log)
 
     def __enter__(self):

@@ -7,7 +7,7 @@ from gi.repository import GObject, Gst  # noqa: E402
 
 
 def is_ours(gtype):
-    return gtype.name not in ("GstObject", "GstElement", "GstBaseSrc", "GstBaseSink", "GstPushSrc")
+    return not gtype.name.startswith(("GstObject", "GstElement", "GstBase", "GstPush"))
 
 
 def describe(spec, element):

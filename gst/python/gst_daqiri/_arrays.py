@@ -1,0 +1,59 @@
+"""Making a frame of any library's array."""
+
+from typing import Any
+
+from . import _capsule
+from ._data import Frame
+from ._library import GstDaqiri, raising
+
+_CUDA_DEVICES = 2, 13  # DLPack's kinds of device for CUDA's own and for managed memory.
+_DEFAULT_STREAM = 1  # As DLPack names it.
+
+
+def _export(array: Any) -> object:
+    if not hasattr(array, "__dlpack__"):
+        raise TypeError(f"A frame is made of an array with DLPack, and not of {type(array)}.")
+    if array.__dlpack_device__()[0] in _CUDA_DEVICES:
+        return array.__dlpack__(stream=_DEFAULT_STREAM)
+    return array.__dlpack__()
+
+
+def _numpy_refuses(array: Any) -> bool:
+    """It exports no other byte order, and no read-only array, such as a view of a frame."""
+    is_writable = getattr(getattr(array, "flags", None), "writeable", None)
+    return is_writable is not None and not (is_writable and array.dtype.isnative)
+
+
+def _set_valid(frame: Any, valid: Any) -> None:
+    shape = frame.get_shape()
+    if isinstance(valid, bool):
+        frame.set_valid(bytes([valid]), [1] * len(shape))
+        return
+    try:
+        mask = memoryview(valid)
+    except TypeError:
+        raise TypeError(f"valid must be an array in host memory, and not {type(valid)}.") from None
+    if mask.itemsize != 1:
+        raise TypeError("valid must be an array of booleans. Convert it with .astype(bool).")
+    frame.set_valid(mask.tobytes(), list(mask.shape or [1] * len(shape)))
+
+
+def make_frame(array: Any, like: Frame | None, valid: Any, copy: bool) -> Any:
+    """A writable GstDaqiri.Frame."""
+    if _numpy_refuses(array):
+        # The copy no longer has the strides that show that its samples may have moved.
+        if not array.flags.c_contiguous and valid is None and like and like.missing is not None:
+            valid = like.missing == 0
+        array, copy = array.astype(array.dtype.newbyteorder("="), order="C"), False
+    with raising():
+        if isinstance(array, Frame) and like is None:
+            frame = array._frame.copy_to(array._frame.get_gpu())
+        else:
+            tensor = _capsule.take(_export(array))
+            frame = GstDaqiri.Frame.from_dlpack(tensor, None, like._frame if like else None)
+            frame = frame.copy_to(frame.get_gpu()) if copy else frame
+        if copy:
+            frame.wait()
+        if valid is not None:
+            _set_valid(frame, valid)
+    return frame
