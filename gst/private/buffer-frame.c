@@ -72,8 +72,9 @@ static gboolean find_padded_rows(GstCaps *caps, GstBuffer *buffer, Rows *rows) {
                  .stride = meta ? (gsize)MAX(meta->stride[0], 0) : GST_ROUND_UP_4(row_size),
                  .row_size = row_size,
                  .rows = type.shape.lengths[0]};
-  return rows->stride >= row_size && rows->offset <= size &&
-         (rows->rows - 1) * rows->stride + row_size <= size - rows->offset;
+  /* Without a meta, a buffer that is larger than its padded rows has samples that would be lost. */
+  return (meta || size <= rows->rows * rows->stride) && rows->stride >= row_size &&
+         rows->offset <= size && (rows->rows - 1) * rows->stride + row_size <= size - rows->offset;
 }
 
 static gboolean copy_rows(GstBuffer *buffer, const Rows *rows, DqFrame *frame, GError **error) {

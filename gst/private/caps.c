@@ -82,6 +82,8 @@ gboolean gst_daqiri_caps_read(const GstCaps *caps, gsize size, DqFrameType *type
         dq_shape_samples(&type->shape) % ((guint64)type->lanes * type->channels) == 0)
       return TRUE;
   }
+  if (!error)
+    return FALSE;
   g_autofree char *text = caps ? gst_caps_to_string(caps) : g_strdup("none");
   return dq_refuse(error,
                    "The caps (%.300s) do not describe a frame of %zu bytes. Frames come from "

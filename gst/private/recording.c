@@ -2,7 +2,7 @@
 #include "private/recording.h"
 
 #include "base/lock.h"
-#include "formats/endings.h"
+#include "base/log.h"
 #include "private/buffer.h"
 #include "private/caps.h"
 #include "private/properties.h"
@@ -16,7 +16,7 @@
 typedef struct {
   gboolean is_start;
   gint64 time; /* Since 1970. */
-} Order;
+} Trigger;
 
 G_DEFINE_ABSTRACT_TYPE(GstDaqiriRecordingSink, gst_daqiri_recording_sink,
                        gst_daqiri_base_sink_get_type())
@@ -33,101 +33,105 @@ static gboolean gives_only_raw_data(GstPad *pad) {
 }
 
 gboolean gst_daqiri_recording_sink_check(GstDaqiriRecordingSink *self, GError **error) {
-  return dq_record_settings_check(&self->given, error) &&
-         (dq_ending_check(&self->given, NULL, 0, NULL) ||
+  return dq_record_settings_check(&self->settings, error) &&
+         (dq_ending_check(&self->settings, NULL, 0, NULL) ||
           !gives_only_raw_data(GST_BASE_SINK_PAD(self)) ||
-          dq_ending_check(&self->given, NULL, 0, error));
+          dq_ending_check(&self->settings, NULL, 0, error));
 }
 
-gboolean gst_daqiri_recording_sink_settle(GstDaqiriRecordingSink *self, GError **error) {
+gboolean gst_daqiri_recording_sink_prepare(GstDaqiriRecordingSink *self, GError **error) {
   if (!gst_daqiri_recording_sink_check(self, error))
     return FALSE;
   self->has_checked_ending = self->has_waited = self->has_lost_masks = FALSE;
-  self->settings = self->given;
-  self->settings.format = dq_recording_format(self->given.format, self->given.location);
-  self->settings.was_format_auto = self->given.format == DQ_RECORDING_AUTO;
-  self->settings.read_type = gst_daqiri_caps_read_text;
+  self->next_index = 0;
+  self->format = dq_file_format_to_record(&self->settings);
   return TRUE;
 }
 
 gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestination *destination,
                                         GError **error) {
   /* A stop that was meant for the last run must not silence this one. */
-  Order *last = NULL;
-  for (Order *order; (order = g_async_queue_try_pop(self->orders)); last = order)
+  Trigger *last = NULL;
+  for (Trigger *trigger; (trigger = g_async_queue_try_pop(self->triggers)); last = trigger)
     g_free(last);
   if (last && last->is_start)
-    g_async_queue_push_front(self->orders, g_steal_pointer(&last));
+    g_async_queue_push_front(self->triggers, g_steal_pointer(&last));
   g_free(last);
   self->is_recording = !self->settings.wait_for_start;
-  self->hasty_stop = 0;
+  self->early_stop = 0;
+  self->destination = destination;
   self->backlog = dq_backlog_new(&self->settings, destination, &self->parent.stats.report,
                                  gst_daqiri_post_error, self, error);
   if (self->backlog)
     gst_daqiri_timer_start(&self->timer);
+  else
+    g_clear_pointer(&self->destination, destination->free);
   return self->backlog != NULL;
 }
 
-/* What had arrived before a stop may still be on its way here. @next is such a record, or NULL. */
-static gboolean must_wait(const GstDaqiriRecordingSink *self, const Order *order,
+/* A stop waits for data that had arrived before it and is still on its way to the sink. @next is
+ * the record that is about to be written, or NULL if the stream is silent. */
+static gboolean must_wait(const GstDaqiriRecordingSink *self, const Trigger *trigger,
                           const DqRecord *next) {
-  if (order->is_start)
+  if (trigger->is_start)
     return FALSE;
-  return next ? next->time < order->time && next->time > order->time - LONGEST_LAG
-              : ABS(dq_wall_time() - MAX(order->time, self->busy_time)) < STOP_DELAY;
+  return next ? next->time < trigger->time && next->time > trigger->time - LONGEST_LAG
+              : ABS(dq_wall_time() - MAX(trigger->time, self->busy_time)) < STOP_DELAY;
 }
 
 /* With the lock. */
-static void follow_orders(GstDaqiriRecordingSink *self, const DqRecord *next, gboolean is_last) {
-  for (Order *order; (order = g_async_queue_try_pop(self->orders));) {
-    if (!is_last && must_wait(self, order, next)) {
-      g_async_queue_push_front(self->orders, order);
+static void apply_triggers(GstDaqiriRecordingSink *self, const DqRecord *next, gboolean is_last) {
+  for (Trigger *trigger; (trigger = g_async_queue_try_pop(self->triggers));) {
+    if (!is_last && must_wait(self, trigger, next)) {
+      g_async_queue_push_front(self->triggers, trigger);
       gst_daqiri_timer_set(&self->timer, dq_now() + STOP_DELAY);
       return;
     }
-    g_autofree Order *deadline = order;
-    dq_backlog_trigger(self->backlog, deadline->is_start);
-    if (deadline->is_start != self->is_recording)
-      self->hasty_stop = deadline->is_start || next ? 0 : deadline->time;
-    self->is_recording = deadline->is_start;
+    dq_backlog_trigger(self->backlog, trigger->is_start);
+    if (trigger->is_start != self->is_recording)
+      self->early_stop = trigger->is_start || next ? 0 : trigger->time;
+    self->is_recording = trigger->is_start;
     self->busy_time = dq_wall_time();
+    g_free(trigger);
   }
 }
 
-/* With the lock. A stop in a silence is put off again if @next shows that it was only a stall. */
+/* With the lock. A stop that was applied in a silence came too early if @next had arrived before
+ * it. Recording then starts again, and the stop goes back into the queue. */
 static void review_stop(GstDaqiriRecordingSink *self, const DqRecord *next) {
-  const Order stop = {FALSE, self->hasty_stop}, start = {TRUE, self->hasty_stop};
-  if (self->hasty_stop && must_wait(self, &stop, next)) {
-    g_async_queue_push_front(self->orders, g_memdup2(&stop, sizeof stop));
-    g_async_queue_push_front(self->orders, g_memdup2(&start, sizeof start));
+  const Trigger stop = {.time = self->early_stop},
+                start = {.is_start = TRUE, .time = self->early_stop};
+  if (self->early_stop && must_wait(self, &stop, next)) {
+    g_async_queue_push_front(self->triggers, g_memdup2(&stop, sizeof stop));
+    g_async_queue_push_front(self->triggers, g_memdup2(&start, sizeof start));
   }
-  self->hasty_stop = 0;
+  self->early_stop = 0;
 }
 
 static void flush(GstDaqiriRecordingSink *self, DqFlush how) {
   DQ_LOCK(&self->lock);
-  follow_orders(self, NULL, TRUE);
+  apply_triggers(self, NULL, TRUE);
   dq_backlog_flush(self->backlog, how);
 }
 
-static void follow_orders_in_time(gpointer sink) {
+static void apply_triggers_in_time(gpointer sink) {
   GstDaqiriRecordingSink *self = sink;
   DQ_LOCK(&self->lock);
-  follow_orders(self, NULL, FALSE);
+  apply_triggers(self, NULL, FALSE);
 }
 
-static void give_order(GstDaqiriRecordingSink *self, gboolean is_start) {
-  const Order order = {is_start, dq_wall_time()};
-  g_async_queue_push(self->orders, g_memdup2(&order, sizeof order));
+static void add_trigger(GstDaqiriRecordingSink *self, gboolean is_start) {
+  const Trigger trigger = {.is_start = is_start, .time = dq_wall_time()};
+  g_async_queue_push(self->triggers, g_memdup2(&trigger, sizeof trigger));
   gst_daqiri_timer_set(&self->timer, dq_now());
 }
 
 static void start_recording(GstDaqiriRecordingSink *self) {
-  give_order(self, TRUE);
+  add_trigger(self, TRUE);
 }
 
 static void stop_recording(GstDaqiriRecordingSink *self) {
-  give_order(self, FALSE);
+  add_trigger(self, FALSE);
 }
 
 static void stop(GstDaqiriBaseSink *sink) {
@@ -136,7 +140,12 @@ static void stop(GstDaqiriBaseSink *sink) {
   if (self->backlog)
     flush(self, DQ_FLUSH_CUT);
   g_clear_pointer(&self->backlog, dq_backlog_free);
+  if (self->destination)
+    self->destination->free(self->destination);
+  self->destination = NULL;
   g_clear_pointer(&self->caps, g_free);
+  gst_daqiri_frame_reader_set_caps(&self->reader, NULL);
+  self->is_stock_media = self->expects_masks = FALSE;
 }
 
 /* The recorder's thread posts its own failure. */
@@ -145,71 +154,120 @@ static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   return DQ_OK;
 }
 
+/* Whether @caps are audio, grey video or tensors that can be frames. A raw file's index then lists
+ * every buffer, also one that is padded or ends inside a sample, so that a replay leaves none out.
+ */
+static gboolean is_stock_media(const GstCaps *caps) {
+  const GstStructure *fields = gst_caps_get_structure(caps, 0);
+  DqFrameType type;
+  int channels = 0;
+  /* Audio's caps give no size, and 24 bytes are a whole number of samples in any format. */
+  gst_structure_get_int(fields, "channels", &channels);
+  return !gst_structure_has_name(fields, GST_DAQIRI_FRAME_CAPS) &&
+         gst_daqiri_caps_read(caps, (gsize)24 * MAX(channels, 0), &type, NULL);
+}
+
 static gboolean set_caps(GstBaseSink *base, GstCaps *caps) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)base;
   g_free(self->caps);
   self->caps = gst_caps_to_string(caps);
   self->expects_masks = gst_structure_has_field(gst_caps_get_structure(caps, 0), "slots");
+  self->is_stock_media = is_stock_media(caps);
+  gst_daqiri_frame_reader_set_caps(&self->reader, caps);
+  dq_log_info(&self->parent.stats.report, "Recording %s", self->caps);
   return TRUE;
 }
 
-static DqStatus lend_packets(GstDaqiriRecordingSink *self, GstBuffer *buffer,
-                             GstDaqiriUseRecord use, gsize *progress, GError **error) {
+static DqStatus write_packets(GstDaqiriRecordingSink *self, GstBuffer *buffer,
+                              GstDaqiriWriteRecord write, gsize *progress, GError **error) {
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &self->parent.epoch, error);
   g_autoptr(DqBurst) readable = burst ? dq_burst_on_host(burst, error) : NULL;
   if (!readable)
     return DQ_FAILED;
   if (readable != burst)
     dq_report_label(&self->parent.stats.report, "memory", "staged");
-  return use(self, &(DqRecord){readable->packets[0].time, readable, 0, readable->count}, progress,
-             error);
+  return write(
+      self,
+      &(DqRecord){.time = readable->packets[0].time, .burst = readable, .count = readable->count},
+      progress, error);
 }
 
 /* Where upstream's caps did not tell at the start, the first bytes do. */
-static gboolean check_ending(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
-  const gboolean is_raw = record->info || record->bytes.gpu;
-  if (self->has_checked_ending || !record->bytes.size)
+static gboolean check_ending(GstDaqiriRecordingSink *self, const DqFrame *frame, GError **error) {
+  const gboolean is_raw = frame->info || frame->gpu;
+  if (self->has_checked_ending || !frame->size)
     return TRUE;
-  return self->has_checked_ending = dq_ending_check(&self->given, record->bytes.data,
-                                                    is_raw ? 0 : record->bytes.size, error);
+  return self->has_checked_ending =
+             dq_ending_check(&self->settings, frame->data, is_raw ? 0 : frame->size, error);
 }
 
-DqStatus gst_daqiri_recording_sink_lend(GstDaqiriRecordingSink *self, GstBuffer *buffer,
-                                        gboolean may_use_gpu, GstDaqiriUseRecord use,
-                                        gsize *progress, GError **error) {
-  if (dq_recording_holds_packets(self->settings.format))
-    return lend_packets(self, buffer, use, progress, error);
-  const DqFrame *frame = gst_daqiri_memory_peek_frame(buffer);
-  const DqFrameInfo *info = gst_daqiri_buffer_peek_frame_info(buffer);
-  DqRecord record = {gst_daqiri_buffer_get_time(buffer, &self->parent.epoch),
-                     .bytes = gst_daqiri_buffer_lend_frame(buffer, may_use_gpu ? frame : NULL),
-                     .info = info,
-                     .caps = self->caps ? self->caps : "",
-                     .pts = (gint64)GST_BUFFER_PTS(buffer),
-                     .discont = info && (info->discont || GST_BUFFER_IS_DISCONT(buffer))};
-  if (!info && self->expects_masks && !self->has_lost_masks)
-    dq_report_notice(&self->parent.stats.report, DQ_NOTICE_WARNING,
-                     "The frames have lost their masks in a converter, so their holes are not "
-                     "recorded. Record before it.");
-  self->has_lost_masks |= !info && self->expects_masks;
-  record.bytes.has_spares = record.bytes.gpu && frame && dq_frame_block(frame) &&
-                            dq_pool_has_spares(dq_frame_block(frame)->pool);
-  if (record.bytes.gpu)
-    return check_ending(self, &record, error) ? use(self, &record, progress, error) : DQ_FAILED;
-  GstMapInfo map;
-  if (!gst_daqiri_buffer_map(buffer, &map, error))
-    return DQ_FAILED;
-  if (frame)
+/* An array gets video without the padding of its rows, and a raw file gets the bytes as they came.
+ * A buffer that an array cannot hold is read as bytes, for the recorder to refuse in its turn. */
+static gboolean read_frame(GstDaqiriRecordingSink *self, GstBuffer *buffer, gboolean may_use_gpu,
+                           DqFrame *frame, GError **error) {
+  const GstDaqiriReadFlags flags = may_use_gpu ? 0 : GST_DAQIRI_READ_ON_HOST;
+  if (!may_use_gpu && gst_daqiri_memory_peek_frame(buffer))
     dq_report_label(&self->parent.stats.report, "memory", "staged");
-  record.bytes.data = map.data;
-  record.bytes.size = map.size;
-  /* Other buffers may come from a pool too small to lend from, or move when they are unmapped. */
-  if (!info || gst_buffer_n_memory(buffer) != 1 ||
-      !gst_memory_is_type(map.memory, GST_ALLOCATOR_SYSMEM))
-    record.bytes.owner = NULL;
+  return (dq_file_format_is_array(self->format) &&
+          gst_daqiri_frame_reader_read(&self->reader, buffer, flags | GST_DAQIRI_READ_AS_ARRAY,
+                                       frame, NULL)) ||
+         gst_daqiri_frame_reader_read(&self->reader, buffer, flags, frame, error);
+}
+
+/* For a frame that a stock element has made or converted. Its holes and its time of arrival are
+ * unknown. Its index is known only if the buffer's offsets count frames, and not samples. */
+static DqFrameInfo *describe_plain_frame(GstDaqiriRecordingSink *self, GstBuffer *buffer) {
+  DqFrameInfo *info = dq_frame_info_new(0);
+  info->is_renumbered = !GST_BUFFER_OFFSET_IS_VALID(buffer) ||
+                        GST_BUFFER_OFFSET_END(buffer) != GST_BUFFER_OFFSET(buffer) + 1;
+  info->index = info->is_renumbered ? self->next_index : GST_BUFFER_OFFSET(buffer);
+  if (self->expects_masks && !self->has_lost_masks)
+    dq_report_notice(&self->parent.stats.report, DQ_NOTICE_WARNING,
+                     "The frames have lost their masks in a converter, so the index says that "
+                     "their holes are unknown. Record before it.");
+  self->has_lost_masks |= self->expects_masks;
+  return info;
+}
+
+/* Where a frame does not know its time of arrival, its PTS measures how long files and histories
+ * are. */
+static gint64 find_time(GstDaqiriRecordingSink *self, GstBuffer *buffer) {
+  const gint64 time = gst_daqiri_buffer_get_time(buffer, &self->parent.epoch);
+  const GstClockTime pts = GST_BUFFER_PTS(buffer);
+  return time ? time : pts <= G_MAXINT64 / 2 ? (gint64)pts : dq_wall_time();
+}
+
+DqStatus gst_daqiri_recording_sink_write(GstDaqiriRecordingSink *self, GstBuffer *buffer,
+                                         gboolean may_use_gpu, GstDaqiriWriteRecord write,
+                                         gsize *progress, GError **error) {
+  if (dq_file_format_is_capture(self->format))
+    return write_packets(self, buffer, write, progress, error);
+  g_auto(DqFrame) frame = {0};
+  if (!read_frame(self, buffer, may_use_gpu, &frame, error))
+    return DQ_FAILED;
+  /* An audio element may send an empty buffer between others, which must not end an array. */
+  if (!frame.size && self->next_index && dq_file_format_is_array(self->format))
+    return DQ_OK;
+  /* Other buffers may come from a pool that is too small to borrow from, so they are copied. */
+  const gboolean may_keep = frame.gpu || (frame.info && frame.owner == buffer);
+  if (!frame.info && (frame.type || (self->is_stock_media && frame.size)))
+    frame.info = describe_plain_frame(self, buffer);
+  const GstClockTime pts = GST_BUFFER_PTS(buffer), duration = GST_BUFFER_DURATION(buffer);
+  DqRecord record = {.time = find_time(self, buffer),
+                     .frame = frame,
+                     .caps = self->caps ? self->caps : "",
+                     .pts = pts <= G_MAXINT64 / 2 ? (gint64)pts : -1,
+                     .duration = duration <= G_MAXINT64 / 2 ? (gint64)duration : 0,
+                     .discont =
+                         frame.info && (frame.info->discont || GST_BUFFER_IS_DISCONT(buffer))};
+  if (!may_keep) {
+    record.frame.owner = NULL;
+    record.frame.owner_ops = NULL;
+  }
   const DqStatus status =
-      check_ending(self, &record, error) ? use(self, &record, progress, error) : DQ_FAILED;
-  gst_buffer_unmap(buffer, &map);
+      check_ending(self, &frame, error) ? write(self, &record, progress, error) : DQ_FAILED;
+  if (status == DQ_OK && frame.info)
+    self->next_index = frame.info->index + 1;
   return status;
 }
 
@@ -221,7 +279,7 @@ static gboolean is_live(GstDaqiriRecordingSink *self) {
   return live;
 }
 
-/* A file that is read faster than the disk takes it only has to wait. */
+/* Only a live source gets a warning. Any other loses nothing by waiting. */
 static DqStatus wait_for_room(GstDaqiriRecordingSink *self, const DqRecord *record) {
   DqWaker *waker = &self->parent.waker;
   const DqStatus status =
@@ -237,15 +295,15 @@ static DqStatus wait_for_room(GstDaqiriRecordingSink *self, const DqRecord *reco
   return dq_backlog_wait(self->backlog, record, waker, DQ_NEVER);
 }
 
-DqStatus gst_daqiri_recording_sink_store(gpointer sink, const DqRecord *record, gsize *progress,
-                                         GError **error) {
+DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record, gsize *progress,
+                                           GError **error) {
   GstDaqiriRecordingSink *self = sink;
   const DqStatus status = wait_for_room(self, record);
   if (status != DQ_OK)
     return status;
   DQ_LOCK(&self->lock);
   review_stop(self, record);
-  follow_orders(self, record, FALSE);
+  apply_triggers(self, record, FALSE);
   self->busy_time = dq_wall_time();
   return dq_backlog_write(self->backlog, record, error) ? DQ_OK : DQ_FAILED;
 }
@@ -253,29 +311,28 @@ DqStatus gst_daqiri_recording_sink_store(gpointer sink, const DqRecord *record, 
 static void finalize(GObject *object) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)object;
   gst_daqiri_timer_clear(&self->timer);
-  g_async_queue_unref(self->orders);
+  g_async_queue_unref(self->triggers);
   g_mutex_clear(&self->lock);
   G_OBJECT_CLASS(gst_daqiri_recording_sink_parent_class)->finalize(object);
 }
 
 void gst_daqiri_add_recording_format(gpointer klass, guint offset, const char *type_name,
-                                     DqRecordingFormat last) {
-  static const GEnumValue formats[] = {
-      {DQ_RECORDING_AUTO, "By the ending of location", "auto"},
-      {DQ_RECORDING_RAW, "The bytes as they are", "raw"},
-      {DQ_RECORDING_NPY, "A NumPy array, whose first axis is the frame", "npy"},
-      {DQ_RECORDING_SIGMF, "SigMF's samples and metadata", "sigmf"},
-      {DQ_RECORDING_PCAP, "Packets with headers and times, as pcap", "pcap"},
-      {DQ_RECORDING_PCAPNG, "The same as pcapng", "pcapng"},
-      {DQ_RECORDING_PACKETS, "A file for each packet", "packets"},
-  };
-  /* The type keeps it. */
-  GEnumValue *some = g_new0(GEnumValue, last + 2);
-  memcpy(some, formats, (last + 1) * sizeof *some);
-  gst_daqiri_add_enum(klass, offset, "format", type_name, some, "The recording's format");
+                                     gboolean (*is_offered)(const DqFileFormat *format)) {
+  GArray *values = g_array_new(TRUE, FALSE, sizeof(GEnumValue));
+  GEnumValue value = {.value_name = "By the ending of location", .value_nick = "auto"};
+  g_array_append_val(values, value);
+  for (int i = 1; dq_file_formats[i]; i++) {
+    value = (GEnumValue){.value = i,
+                         .value_name = dq_file_formats[i]->blurb,
+                         .value_nick = dq_file_formats[i]->name};
+    g_array_append_vals(values, &value, !is_offered || is_offered(dq_file_formats[i]));
+  }
+  /* The enum's type keeps the values. */
+  gst_daqiri_add_enum(klass, offset, "format", type_name, (GEnumValue *)g_array_free(values, FALSE),
+                      "The recording's format");
 }
 
-#define AT(member) klass, offsetof(GstDaqiriRecordingSink, given.member)
+#define AT(member) klass, offsetof(GstDaqiriRecordingSink, settings.member)
 
 static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *klass) {
   klass->parent.stop = stop;
@@ -305,7 +362,8 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
 }
 
 static void gst_daqiri_recording_sink_init(GstDaqiriRecordingSink *self) {
-  self->orders = g_async_queue_new_full(g_free);
+  self->settings.read_type = gst_daqiri_caps_read_text;
+  self->triggers = g_async_queue_new_full(g_free);
   g_mutex_init(&self->lock);
-  gst_daqiri_timer_init(&self->timer, follow_orders_in_time, self);
+  gst_daqiri_timer_init(&self->timer, apply_triggers_in_time, self);
 }

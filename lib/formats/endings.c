@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "formats/endings.h"
+/* Endings that promise a file format which the sinks do not write. */
 
 #include "formats/names.h"
 
@@ -8,9 +8,9 @@ typedef struct {
   const char *endings[5];
   const char *signatures[3]; /* A file begins with one of them, at @offset. */
   guint offset;
-} Format;
+} ForeignFormat;
 
-static const Format formats[] = {
+static const ForeignFormat formats[] = {
     {.name = "HDF5", .endings = {".h5", ".hdf5", ".hdf", ".nxs"}, .signatures = {"\x89HDF"}},
     {.name = "NetCDF", .endings = {".nc"}, .signatures = {"CDF", "\x89HDF"}},
     {.name = "FITS",
@@ -44,8 +44,8 @@ static const Format formats[] = {
     {.name = "LZ4", .endings = {".lz4"}, .signatures = {"\x04\x22\x4D\x18"}},
 };
 
-static const Format *find_format(const char *location) {
-  for (const Format *format = formats; format < formats + G_N_ELEMENTS(formats); format++)
+static const ForeignFormat *find_format(const char *location) {
+  for (const ForeignFormat *format = formats; format < formats + G_N_ELEMENTS(formats); format++)
     for (guint i = 0; i < G_N_ELEMENTS(format->endings) && format->endings[i]; i++)
       if (dq_name_ends_in(location, format->endings[i]))
         return format;
@@ -54,8 +54,7 @@ static const Format *find_format(const char *location) {
 
 gboolean dq_ending_check(const DqRecordSettings *settings, const guint8 *first, gsize size,
                          GError **error) {
-  const Format *format =
-      settings->format && !settings->was_format_auto ? NULL : find_format(settings->location);
+  const ForeignFormat *format = settings->format ? NULL : find_format(settings->location);
   if (!format)
     return TRUE;
   for (guint i = 0; i < G_N_ELEMENTS(format->signatures) && format->signatures[i]; i++) {

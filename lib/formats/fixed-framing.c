@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/fixed-framing.h"
 
-#include <math.h>
-
 typedef struct {
   DqFrameIndex frame_index;
   DqFrameType type;
@@ -10,13 +8,13 @@ typedef struct {
   guint64 frame_size;
   double period; /* In nanoseconds. */
   GArray *runs, *holes;
-} Grid;
+} FixedFraming;
 
-static gint64 to_time(const Grid *self, double frames) {
-  return llround(MIN(frames * self->period, 0x1p60));
+static gint64 to_time(const FixedFraming *self, double frames) {
+  return llround(MIN(frames * self->period, DQ_LONGEST_TIME));
 }
 
-static const DqRun *find_run(const Grid *self, guint64 number) {
+static const DqRun *find_run(const FixedFraming *self, guint64 number) {
   const DqRun *runs = (const DqRun *)self->runs->data;
   guint low = 0;
   for (guint high = self->runs->len; high - low > 1;)
@@ -25,34 +23,42 @@ static const DqRun *find_run(const Grid *self, guint64 number) {
 }
 
 static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
-  const Grid *self = (Grid *)frame_index;
+  const FixedFraming *self = (FixedFraming *)frame_index;
   const DqRun *run = find_run(self, number);
   const gboolean is_last = run == &g_array_index(self->runs, DqRun, self->runs->len - 1);
-  /* Both terms are rounded, and capped. */
+  /* Both terms are rounded and capped, so their sum could otherwise pass the next run. */
   return MIN(run->pts + to_time(self, (double)(number - run->number)),
              is_last ? frame_index->end_pts : run[1].pts);
 }
 
-static void mark_holes(const Grid *self, const DqListing *listing) {
-  const DqHole *holes = (const DqHole *)self->holes->data, *end = holes + self->holes->len;
-  for (const DqHole *high = end; holes < high;) {
-    const DqHole *middle = holes + (high - holes) / 2;
-    if (middle->end <= listing->offset)
-      holes = middle + 1;
+/* The mask of the frame at @offset. It has no slots if any of the frame's holes are unknown. */
+static DqFrameInfo *make_mask(const FixedFraming *self, const DqFrame *frame, guint64 offset) {
+  const DqHole *holes = (const DqHole *)self->holes->data;
+  const guint count = self->holes->len;
+  guint next = 0;
+  for (guint high = count; next < high;) {
+    const guint middle = next + (high - next) / 2;
+    if (holes[middle].end <= offset)
+      next = middle + 1;
     else
       high = middle;
   }
-  for (guint slot = 0; slot < listing->info->slots && holes < end;) {
+  for (guint i = next; i < count && holes[i].begin < offset + frame->size; i++)
+    if (holes[i].is_unknown)
+      return dq_frame_info_new(0);
+  DqFrameInfo *info = dq_frame_info_new_whole(frame->type->slots);
+  for (guint slot = 0; slot < info->slots && next < count;) {
     guint64 last;
-    const guint64 first = listing->offset + dq_frame_type_find_slot(&listing->type, slot, &last);
-    if (holes->end <= first) {
-      holes++;
+    const guint64 first = offset + dq_frame_type_find_slot(frame->type, slot, &last);
+    if (holes[next].end <= first) {
+      next++;
       continue;
     }
-    if (holes->begin < listing->offset + last)
-      dq_frame_info_unset(listing->info, slot);
+    if (holes[next].begin < offset + last)
+      dq_frame_info_unset(info, slot);
     slot++;
   }
+  return info;
 }
 
 static void set_one_slot(DqFrameType *type) {
@@ -61,44 +67,47 @@ static void set_one_slot(DqFrameType *type) {
   type->slot_size = MIN(dq_frame_type_size(type), G_MAXINT);
 }
 
-static gboolean get(DqFrameIndex *frame_index, guint64 number, DqListing *listing, GError **error) {
-  Grid *self = (Grid *)frame_index;
+static gboolean get(DqFrameIndex *frame_index, guint64 number, DqRecord *record, guint64 *offset,
+                    GError **error) {
+  FixedFraming *self = (FixedFraming *)frame_index;
   const DqRun *run = find_run(self, number);
-  const guint64 destination = number - run->number, done = destination * self->frame_size;
-  *listing = (DqListing){run->offset + done, MIN(self->frame_size, run->size - done),
-                         find_pts(frame_index, number), .type = self->type};
+  const guint64 place = number - run->number, done = place * self->frame_size;
+  DqFrame *frame = &record->frame;
+  *offset = run->offset + done;
+  *record = (DqRecord){.frame.size = MIN(self->frame_size, run->size - done),
+                       .pts = find_pts(frame_index, number)};
   if (!self->has_frames)
     return TRUE;
-  DqFrameType *type = &listing->type;
+
+  DqFrameType *type = frame->type = g_atomic_rc_box_dup(sizeof self->type, &self->type);
   type->frequency = run->frequency;
-  if (listing->size < self->frame_size) {
-    dq_fixed_framing_choose_shape(type, listing->size * 8 / dq_frame_type_sample_bits(type) /
+  if (frame->size < self->frame_size) {
+    dq_fixed_framing_choose_shape(type, frame->size * 8 / dq_frame_type_sample_bits(type) /
                                             type->channels);
     set_one_slot(type);
   }
-  listing->info = dq_frame_info_new_whole(type->slots);
-  listing->info->index = run->index + destination;
-  listing->info->time =
-      run->time ? run->time + (type->rate ? listing->pts - run->pts : 0) : listing->pts;
-  listing->info->discont = destination == 0;
-  listing->info->is_renumbered = !run->is_aligned || listing->size < self->frame_size;
-  if (self->holes && self->holes->len)
-    mark_holes(self, listing);
+  record->duration = dq_duration_of(type);
+  frame->info = make_mask(self, frame, *offset);
+  frame->info->index = run->index + place;
+  frame->info->time =
+      run->time ? run->time + (type->rate ? record->pts - run->pts : 0) : record->pts;
+  frame->info->discont = place == 0;
+  frame->info->is_renumbered = !run->is_aligned || frame->size < self->frame_size;
   return TRUE;
 }
 
-static void free_grid(DqFrameIndex *frame_index) {
-  Grid *self = (Grid *)frame_index;
+static void free_framing(DqFrameIndex *frame_index) {
+  FixedFraming *self = (FixedFraming *)frame_index;
   g_array_unref(self->runs);
   g_clear_pointer(&self->holes, g_array_unref);
   g_free(self);
 }
 
-static DqFrameIndex *lay_out(Grid grid) {
-  Grid *self = g_memdup2(&grid, sizeof grid);
+static DqFrameIndex *lay_out(FixedFraming framing) {
+  FixedFraming *self = g_memdup2(&framing, sizeof framing);
   DqFrameIndex *frame_index = &self->frame_index;
   double frames = 0;
-  *frame_index = (DqFrameIndex){get, find_pts, free_grid};
+  *frame_index = (DqFrameIndex){.get = get, .find_pts = find_pts, .free = free_framing};
   for (guint i = 0; i < self->runs->len; i++) {
     DqRun *run = &g_array_index(self->runs, DqRun, i);
     run->number = frame_index->count;
@@ -112,18 +121,24 @@ static DqFrameIndex *lay_out(Grid grid) {
 
 DqFrameIndex *dq_fixed_framing_new(const DqFrameType *type, GArray *runs, GArray *holes) {
   const double period = type->rate ? dq_frame_type_duration(type) * DQ_SECOND : DQ_UNTIMED_PERIOD;
-  Grid grid = {{0}, *type, TRUE, dq_frame_type_size(type), period, runs, holes};
+  FixedFraming framing = {.type = *type,
+                          .has_frames = TRUE,
+                          .frame_size = dq_frame_type_size(type),
+                          .period = period,
+                          .runs = runs,
+                          .holes = holes};
   if (!dq_frame_type_has_slots(type, type->slots) || type->lanes > 1)
-    set_one_slot(&grid.type);
-  return lay_out(grid);
+    set_one_slot(&framing.type);
+  return lay_out(framing);
 }
 
-DqFrameIndex *dq_frame_index_from_bytes(guint64 total, guint64 size, gint64 period) {
+DqFrameIndex *dq_fixed_framing_new_bytes(guint64 total, guint64 size, gint64 period) {
   GArray *runs = g_array_new(FALSE, FALSE, sizeof(DqRun));
-  g_array_append_vals(runs, &(DqRun){0, total}, 1);
-  return lay_out((Grid){.frame_size = size, .period = (double)period, .runs = runs});
+  g_array_append_vals(runs, &(DqRun){.size = total}, 1);
+  return lay_out((FixedFraming){.frame_size = size, .period = (double)period, .runs = runs});
 }
 
 void dq_fixed_framing_choose_shape(DqFrameType *type, guint64 samples) {
-  type->shape = (DqShape){type->channels > 1 ? 2 : 1, {MAX(samples, 1), type->channels}};
+  type->shape =
+      (DqShape){.axes = type->channels > 1 ? 2 : 1, .lengths = {MAX(samples, 1), type->channels}};
 }

@@ -1,56 +1,56 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The frames of a recording, by their number from 0. One thread at a time. */
+/* The frames of a recording that is replayed, by their number from 0. One thread at a time. */
 #pragma once
 
 #include "formats/record.h"
+#include "io/file.h"
 
-/* Where no times are known, frames are this far apart. */
+#include <math.h>
+
+/* Where no times are known, frames and packets are this far apart. */
 #define DQ_UNTIMED_PERIOD DQ_MILLISECOND
+#define DQ_UNTIMED_PACKET_PERIOD DQ_MICROSECOND
+
+/* Times and durations are capped at this many nanoseconds, so that no sum of them overflows. */
+#define DQ_LONGEST_TIME 0x1p60
+
+/* The nanoseconds that a frame of @type lasts, or 0 if it has no rate. */
+static inline gint64 dq_duration_of(const DqFrameType *type) {
+  return llround(MIN(dq_frame_type_duration(type) * DQ_SECOND, DQ_LONGEST_TIME));
+}
 
 enum { DQ_REPLAY_BYTES, DQ_REPLAY_FRAMES, DQ_REPLAY_PACKETS, DQ_REPLAY_UNLISTED };
 
-typedef struct {
-  guint64 offset, size;
-  gint64 pts;        /* It never falls from one frame to the next. */
-  DqFrameInfo *info; /* Owned. NULL for bytes that are no frame. */
-  const char *caps;  /* Lent. Where this is NULL, @type tells. */
-  DqFrameType type;
-} DqListing;
-
 typedef struct DqFrameIndex DqFrameIndex;
 struct DqFrameIndex {
-  gboolean (*get)(DqFrameIndex *frame_index, guint64 number, DqListing *listing, GError **error);
-  gint64 (*find_pts)(DqFrameIndex *frame_index, guint64 number); /* On any thread. */
+  /* Describes a frame, and gives the @offset of its samples in the file. The caller clears the
+   * record's frame, which has no memory yet. The caps live as long as the index. Where they are
+   * NULL, the frame's type tells, if it has one. The PTS never falls from one frame to the next. */
+  gboolean (*get)(DqFrameIndex *frame_index, guint64 number, DqRecord *record, guint64 *offset,
+                  GError **error);
+  gint64 (*find_pts)(DqFrameIndex *frame_index, guint64 number); /* Any thread may call this. */
   void (*free)(DqFrameIndex *frame_index);
   guint64 count;
   gint64 end_pts;
-  GError *failure; /* Owned: why there are no more, if that is not the recording's end. */
+  GError *failure; /* Owned. It says why there are no more frames, if the recording is cut off. */
 };
 
 /* The properties of filesrc-gds. */
 typedef struct {
   char *location;
-  DqRecordingFormat format;
+  guint format; /* Its number in dq_file_formats, or 0 to go by the ending of @location. */
   guint packet_size, burst_size;
   guint64 frame_samples;
-  DqTypeReader read_type; /* No property. */
+  DqTypeReader read_type; /* This is no property. */
 } DqReplaySettings;
 
-/* What each is asked about. @report gets notices of what is left out. */
+/* The recording whose frames are to be listed. @report gets notices of what is left out. */
 typedef struct {
   const DqReplaySettings *settings;
   const DqFile *file;
   DqReport *report;
-  guint64 start; /* Of the samples. */
-} DqSubject;
+} DqReplayInput;
 
-DqFrameIndex *dq_frame_index_from_index(const DqSubject *subject, const char *index,
-                                        GError **error);
-DqFrameIndex *dq_frame_index_from_npy(const DqSubject *subject, GError **error);
-/* @path is that of the metadata. */
-DqFrameIndex *dq_frame_index_from_sigmf(const DqSubject *subject, const char *path, GError **error);
-/* The file of samples that the metadata at @meta describes: the one that its core:dataset names, or
- * else @usual. Free it with g_free(). */
-char *dq_sigmf_find_dataset(const char *meta, const char *usual, DqReport *report, GError **error);
-/* Pieces of @size bytes, @period apart, that are no frames. The last may be short. */
-DqFrameIndex *dq_frame_index_from_bytes(guint64 total, guint64 size, gint64 period);
+/* From the index at @path, for a file that begins with a header of @header_size bytes. */
+DqFrameIndex *dq_frame_index_read(const DqReplayInput *input, const char *path, guint header_size,
+                                  GError **error);

@@ -2,10 +2,9 @@
 /* Reading an index, of which no byte is trusted. */
 #pragma once
 
-#include "base/status.h"
-#include "data/frame.h"
+#include "formats/record.h"
 
-/* A copy of this goes on from the same line. */
+/* Where a reader is. Putting a copy back makes it go on from the same line. */
 typedef struct {
   gsize at;
   guint64 line;
@@ -20,14 +19,13 @@ typedef struct {
   gsize longest_line;
   DqIndexCursor cursor;
   const char *description; /* The last that has been read, or NULL. */
-} DqIndexReader;
 
-typedef struct {
-  DqFrameInfo *info; /* Owned. */
-  const char *caps;  /* It lives as long as the reader. */
-  guint64 offset, size;
-  gint64 pts; /* Negative: none. */
-} DqIndexEntry;
+  /* The type that @typed_caps give to frames of @typed_size bytes, or NULL if they give none. */
+  DqTypeReader read_type;
+  DqFrameType *type;
+  const char *typed_caps;
+  gsize typed_size;
+} DqIndexReader;
 
 /* Lines that were being written at a power cut can come back as zeros, up to the end of a sector or
  * of the file. The index ends before such a hole. Other zeros are damage. */
@@ -35,9 +33,10 @@ gsize dq_index_intact_length(const char *text, gsize size);
 
 /* Clear @reader whether or not this succeeds. */
 gboolean dq_index_reader_init(DqIndexReader *reader, const char *path, guint64 data_size,
-                              GError **error);
+                              DqTypeReader read_type, GError **error);
 void dq_index_reader_clear(DqIndexReader *reader);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqIndexReader, dq_index_reader_clear)
 
-/* DQ_OK, DQ_END or DQ_FAILED. */
-DqStatus dq_index_read(DqIndexReader *reader, DqIndexEntry *entry, GError **error);
+/* Describes the next frame, whose samples lie at @offset. After DQ_OK, clear the record's frame.
+ * Its caps live as long as the reader. It can also return DQ_END and DQ_FAILED. */
+DqStatus dq_index_read(DqIndexReader *reader, DqRecord *record, guint64 *offset, GError **error);

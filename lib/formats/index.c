@@ -20,17 +20,17 @@ struct DqIndex {
   guint64 size; /* Of what has been committed. */
 
   DqIndexRun run;
-  guint64 taken, reserved; /* Offsets in the file. */
-  GString *text;           /* What follows @taken. */
+  guint64 taken, reserved; /* Where the lines that were taken end, and the reserved space. */
+  GString *text;           /* The lines that have not been taken. */
   GArray *lines;           /* Of @text. */
-  guint ready;             /* So many of them are of frames that have been written. */
-  guint64 frames;          /* That have been written. */
+  guint ready;             /* How many of those describe frames that have been written. */
+  guint64 frames;          /* How many frames have been written in all. */
 };
 
 typedef struct {
   guint64 length; /* Of the whole lines. */
   gboolean lacks_newline;
-  gboolean has_later_lines; /* Behind a hole that a power cut has left. */
+  gboolean has_later_lines; /* There are lines behind the zeros that a power cut has left. */
 } Extent;
 
 static gboolean measure(const char *path, Extent *extent, GError **error) {
@@ -118,7 +118,7 @@ void dq_index_free(DqIndex *index) {
 }
 
 void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, guint64 offset) {
-  const DqFrameInfo *info = record->info;
+  const DqFrameInfo *info = record->frame.info;
   if (!run->caps && dq_text_is_set(run->description)) {
     dq_json_add_string(g_string_append(text, "{\"description\":"), run->description);
     g_string_append(text, "}\n");
@@ -131,12 +131,19 @@ void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, gu
   }
   g_string_append_printf(text,
                          "{\"index\":%lu,\"offset\":%lu,\"size\":%zu,\"slots\":%u,\"time\":%ld,",
-                         info->index, offset, record->bytes.size, info->slots, info->time);
+                         info->index, offset, record->frame.size, MAX(info->slots, 1), info->time);
   if (record->pts >= 0)
     g_string_append_printf(text, "\"pts\":%ld,", record->pts);
+  if (record->duration > 0)
+    g_string_append_printf(text, "\"duration\":%ld,", record->duration);
   if (info->is_renumbered)
     g_string_append(text, "\"renumbered\":true,");
-  g_string_append(text, record->discont ? "\"discont\":true,\"holes\":[" : "\"holes\":[");
+  if (record->discont)
+    g_string_append(text, "\"discont\":true,");
+  /* A frame without a mask is listed as one slot that is missing, so that a reader which does not
+   * know the flag never takes it for whole. */
+  g_string_append(text, info->slots ? "\"holes\":["
+                                    : "\"" DQ_INDEX_HOLES_UNKNOWN "\":true,\"holes\":[[0,1]");
   const char *comma = "";
   for (guint slot = 0, count; (count = dq_frame_info_next_hole(info, &slot)); slot += count) {
     g_string_append_printf(text, "%s[%u,%u]", comma, slot, count);
@@ -147,7 +154,7 @@ void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, gu
 
 void dq_index_add(DqIndex *index, const DqRecord *record, guint64 offset) {
   dq_index_run_add(&index->run, index->text, record, offset);
-  end_line(index, offset + record->bytes.size);
+  end_line(index, offset + record->frame.size);
 }
 
 guint64 dq_index_advance(DqIndex *index, guint64 written, guint64 *whole_end) {

@@ -6,11 +6,14 @@
 #pragma once
 
 #include "formats/record.h"
+#include "io/file.h"
 
 #define DQ_INDEX_FORMAT "gst-daqiri-index"
 #define DQ_INDEX_VERSION 1
 #define DQ_INDEX_HEADER                                                                            \
   "{\"format\":\"" DQ_INDEX_FORMAT "\",\"version\":" G_STRINGIFY(DQ_INDEX_VERSION) "}\n"
+
+#define DQ_INDEX_HOLES_UNKNOWN "holes_unknown"
 
 /* The lines of one run. Start with only @description, which may be NULL. */
 typedef struct {

@@ -6,17 +6,19 @@
 #define DIGITS 5
 
 gboolean dq_name_ends_in(const char *name, const char *ending) {
-  const gsize length = strlen(name), size = strlen(ending);
-  return length >= size && g_ascii_strcasecmp(name + length - size, ending) == 0;
+  const gsize length = strlen(name), size = ending ? strlen(ending) : 0;
+  return size && length >= size && g_ascii_strcasecmp(name + length - size, ending) == 0;
 }
 
 char *dq_name_of_index(const char *name) {
   return g_strconcat(name, ".index.jsonl", NULL);
 }
 
-char *dq_name_of_meta(const char *name) {
-  const gsize cut = dq_name_ends_in(name, DQ_SIGMF_DATA) ? strlen(DQ_SIGMF_DATA) : 0;
-  return g_strdup_printf("%.*s" DQ_SIGMF_META, (int)(strlen(name) - cut), name);
+char *dq_name_of_meta(const DqFileFormat *format, const char *name) {
+  const gsize cut = dq_name_ends_in(name, format->ending) ? strlen(format->ending) : 0;
+  return format->meta_ending
+             ? g_strdup_printf("%.*s%s", (int)(strlen(name) - cut), name, format->meta_ending)
+             : NULL;
 }
 
 static const char *last_part(const char *name) {
@@ -24,7 +26,7 @@ static const char *last_part(const char *name) {
   return slash ? slash + 1 : name;
 }
 
-/* Splits the last part of @name around each place for a number, with its width between. */
+/* Splits the last part of @name at each place for a number: "a%05d.npy" gives "a", "05", ".npy". */
 static GStrv split(const char *name) {
   return g_regex_split_simple("%(0?[0-9]?[0-9]?)[diu]", last_part(name), G_REGEX_RAW, 0);
 }
@@ -32,14 +34,16 @@ static GStrv split(const char *name) {
 gboolean dq_names_are_numbered(const DqRecordSettings *settings) {
   g_auto(GStrv) parts = split(settings->location);
   return settings->max_file_size || settings->max_file_duration ||
-         settings->format == DQ_RECORDING_PACKETS ||
+         dq_file_format_to_record(settings)->has_file_per_packet ||
          (settings->wait_for_start && g_strv_length(parts) > 1);
 }
 
 void dq_names_init_plain(DqNames *names, const char *name) {
   const char *dot = strrchr(last_part(name), '.');
   dot = dot ? dot : name + strlen(name);
-  *names = (DqNames){g_strdup_printf("%.*s.", (int)(dot - name), name), g_strdup(dot), DIGITS};
+  *names = (DqNames){.before = g_strdup_printf("%.*s.", (int)(dot - name), name),
+                     .after = g_strdup(dot),
+                     .digits = DIGITS};
 }
 
 gboolean dq_names_init(DqNames *names, const DqRecordSettings *settings, GError **error) {
@@ -49,10 +53,12 @@ gboolean dq_names_init(DqNames *names, const DqRecordSettings *settings, GError 
   if (count > 3)
     return dq_refuse(error, "location=%s has several places for a number. Keep one.", name);
   if (count > 1)
-    *names = (DqNames){g_strdup_printf("%.*s%s", (int)(last_part(name) - name), name, parts[0]),
-                       g_strdup(parts[2] ? parts[2] : ""), g_ascii_strtoull(parts[1], NULL, 10)};
-  else if (settings->format == DQ_RECORDING_PACKETS)
-    *names = (DqNames){g_strconcat(name, "_", NULL), g_strdup("")};
+    *names = (DqNames){.before =
+                           g_strdup_printf("%.*s%s", (int)(last_part(name) - name), name, parts[0]),
+                       .after = g_strdup(parts[2] ? parts[2] : ""),
+                       .digits = g_ascii_strtoull(parts[1], NULL, 10)};
+  else if (dq_file_format_to_record(settings)->has_file_per_packet)
+    *names = (DqNames){.before = g_strconcat(name, "_", NULL), .after = g_strdup("")};
   else
     dq_names_init_plain(names, name);
   return TRUE;

@@ -2,19 +2,16 @@
 /* The names of a recording's files. */
 #pragma once
 
-#include "formats/record.h"
+#include "formats/format.h"
 
-#define DQ_SIGMF_DATA ".sigmf-data"
-#define DQ_SIGMF_META ".sigmf-meta"
-
-/* In any case of letters. */
+/* It ignores the case of letters. No name ends in NULL. */
 gboolean dq_name_ends_in(const char *name, const char *ending);
-
-/* What goes beside the file @name. Free them with g_free(). */
+/* The names of the files that go beside the file @name. The second is NULL if @format has no
+ * metadata. Free them with g_free(). */
 char *dq_name_of_index(const char *name);
-char *dq_name_of_meta(const char *name);
+char *dq_name_of_meta(const DqFileFormat *format, const char *name);
 
-/* Whether location stands for a series. Otherwise it is one name, whatever it holds. */
+/* Whether location stands for a series. Otherwise it is one name, even if it holds a %d. */
 gboolean dq_names_are_numbered(const DqRecordSettings *settings);
 
 typedef struct {
@@ -24,7 +21,7 @@ typedef struct {
 
 /* The number takes the place of %d or %05d in location, or else goes before its ending. */
 gboolean dq_names_init(DqNames *names, const DqRecordSettings *settings, GError **error);
-/* The second way, whatever @name holds. */
+/* The number goes before the ending, even if @name holds a %d. */
 void dq_names_init_plain(DqNames *names, const char *name);
 void dq_names_clear(DqNames *names);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqNames, dq_names_clear)

@@ -4,26 +4,12 @@
 #include "base/text.h"
 #include "formats/names.h"
 
-DqRecordingFormat dq_recording_format(DqRecordingFormat format, const char *location) {
-  static const char *const endings[] = {[DQ_RECORDING_NPY] = ".npy",
-                                        [DQ_RECORDING_SIGMF] = DQ_SIGMF_DATA,
-                                        [DQ_RECORDING_PCAP] = ".pcap",
-                                        [DQ_RECORDING_PCAPNG] = ".pcapng"};
-  for (guint i = DQ_RECORDING_NPY; i < G_N_ELEMENTS(endings) && format == DQ_RECORDING_AUTO; i++)
-    format = dq_name_ends_in(location, endings[i]) ? i : format;
-  return format == DQ_RECORDING_AUTO ? DQ_RECORDING_RAW : format;
-}
-
 static gboolean check_format(const DqRecordSettings *settings, GError **error) {
-  const char *location = settings->location;
-  const DqRecordingFormat format = dq_recording_format(settings->format, location);
-  if (!dq_name_ends_in(location, DQ_SIGMF_DATA) &&
-      (format == DQ_RECORDING_SIGMF ||
-       (!settings->format &&
-        (dq_name_ends_in(location, DQ_SIGMF_META) || dq_name_ends_in(location, ".sigmf")))))
-    return dq_refuse(error, "location=%s is no name for SigMF's samples. End it in %s.", location,
-                     DQ_SIGMF_DATA);
-  if (format != DQ_RECORDING_PACKETS)
+  const DqFileFormat *format = dq_file_format_to_record(settings);
+  if (format->meta_ending && !dq_name_ends_in(settings->location, format->ending))
+    return dq_refuse(error, "location=%s is no name for %s's samples. End it in %s.",
+                     settings->location, format->title, format->ending);
+  if (!format->has_file_per_packet)
     return (!settings->packet_offset && !settings->from_link) ||
            dq_refuse(error, "packet-offset and offset-base are for format=packets. Set that, or "
                             "leave them out.");

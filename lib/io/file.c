@@ -55,7 +55,7 @@ gboolean dq_file_check_unread(const char *path, GError **error) {
 
 gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError **error) {
   struct stat status;
-  *file = (DqFile){g_strdup(path), open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
+  *file = (DqFile){.path = g_strdup(path), .fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
   if (file->fd < 0 || fstat(file->fd, &status) != 0)
     return dq_file_fail(file, "open", error);
   file->regular = S_ISREG(status.st_mode);
@@ -79,14 +79,16 @@ gboolean dq_file_open_regular(DqFile *file, const char *path, gboolean may_exist
 
 gboolean dq_file_open_to_read(DqFile *file, const char *path, GError **error) {
   struct stat status;
-  *file = (DqFile){g_strdup(path), open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), TRUE};
+  *file = (DqFile){
+      .path = g_strdup(path), .fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), .regular = TRUE};
   if (file->fd < 0 || fstat(file->fd, &status) != 0)
     return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_READ),
                    "Cannot open \"%s\": %s. Check location and the file's permissions.", path,
                    g_strerror(errno));
   file->size = status.st_size;
-  /* This kind of lock is apart from a recorder's, so a recording that still goes on can be read. */
-  fcntl(file->fd, F_OFD_SETLK, &(struct flock){F_RDLCK});
+  /* This lock keeps a sink from overwriting the file. It does not conflict with a recorder's
+   * flock(), so a recording that still goes on can be read. */
+  fcntl(file->fd, F_OFD_SETLK, &(struct flock){.l_type = F_RDLCK});
   return S_ISREG(status.st_mode) ||
          dq_refuse(error, "\"%s\" is no regular file. Name a recording.", path);
 }
@@ -174,6 +176,15 @@ char *dq_file_descriptor_path(const DqFile *file) {
   return g_strdup_printf("/proc/self/fd/%d", file->fd);
 }
 
+int dq_file_open_direct(const DqFile *file, int access, GError **error) {
+  g_autofree char *same = dq_file_descriptor_path(file);
+  const int fd = open(same, access | O_DIRECT | O_CLOEXEC);
+  if (fd < 0)
+    g_set_error(error, DQ_ERROR, DQ_ERROR_FAILED, "its file system refuses O_DIRECT (%s)",
+                g_strerror(errno));
+  return fd;
+}
+
 guint64 dq_file_free_space(const DqFile *file) {
   struct statvfs status;
   return fstatvfs(file->fd, &status) == 0 ? status.f_bavail * status.f_frsize : 0;
@@ -201,7 +212,8 @@ gboolean dq_file_has_data(const char *path) {
   return stat(path, &status) == 0 && status.st_size > 0;
 }
 
-/* A folder that may be written need not be readable, and not every file system syncs one. */
+/* Failures are ignored: a writable folder may be unreadable, and some file systems cannot sync one.
+ */
 void dq_file_sync_folder(const char *path) {
   g_autofree char *name = g_path_get_dirname(path);
   g_auto(DqFile) folder = dq_file_peek(name);

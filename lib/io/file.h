@@ -41,12 +41,15 @@ DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsiz
 gboolean dq_file_cut(const DqFile *file, guint64 size, GError **error);
 gboolean dq_file_sync(const DqFile *file, GError **error);
 
-/* What it is now. */
+/* These two tell how the file is now, and not how it was when it was opened. */
 guint64 dq_file_size(const DqFile *file);
 gboolean dq_file_has_name(const DqFile *file);
 /* A path that stands for this file, whatever has become of its name. */
 char *dq_file_descriptor_path(const DqFile *file);
 
+/* Opens the same file again with O_DIRECT and the @access of open(), and returns the descriptor, or
+ * -1. The text of an error is a lower-case clause. */
+int dq_file_open_direct(const DqFile *file, int access, GError **error);
 /* Of its file system, in bytes. */
 guint64 dq_file_free_space(const DqFile *file);
 /* Takes disk space up to the offset @end, and leaves the size as it is. FALSE if that is
@@ -54,9 +57,9 @@ guint64 dq_file_free_space(const DqFile *file);
 gboolean dq_file_reserve(const DqFile *file, guint64 from, guint64 end);
 void dq_file_release_reserve(const DqFile *file);
 
-/* The rest goes by name. */
+/* The remaining functions take the path of a file. */
 
-/* Such a name as /dev/stdout stands for a file elsewhere. */
+/* Whether it is a name such as /dev/stdout, which stands for a file elsewhere. */
 gboolean dq_path_is_descriptor(const char *path);
 /* Refuses a file that is being recorded. */
 gboolean dq_file_check_idle(const char *path, GError **error);

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "io/io.h"
 
+#include <fcntl.h>
 #include <liburing.h>
+#include <unistd.h>
 
 typedef struct {
   DqIo io;
@@ -26,9 +28,9 @@ static void submit(DqIo *io, DqWrite *write) {
   write->finished = TRUE;
 }
 
-/* The kernel still finishes what is in flight, and its memory must stay until then. So the ring is
- * looked at from time to time, and after a lasting error it gets no more requests. */
-static void bear_failed_wait(Uring *uring, int number) {
+/* When waiting fails, the kernel still finishes the writes in flight, and their memory must stay
+ * until then. So the ring is polled each millisecond, and after a lasting error it gets no more. */
+static void handle_failed_wait(Uring *uring, int number) {
   if (number != EINTR && number != EAGAIN && !uring->cannot_wait) {
     uring->cannot_wait = TRUE;
     uring->broken = g_strerror(number);
@@ -45,7 +47,7 @@ static gboolean poll_write(DqIo *io, DqWrite *write, gboolean wait) {
     if (result != 0 && !wait)
       return FALSE;
     if (result != 0) {
-      bear_failed_wait(uring, -result);
+      handle_failed_wait(uring, -result);
       continue;
     }
     DqWrite *done = io_uring_cqe_get_data(completion);
@@ -59,16 +61,23 @@ static gboolean poll_write(DqIo *io, DqWrite *write, gboolean wait) {
 
 static void free_uring(DqIo *io) {
   io_uring_queue_exit(&((Uring *)io)->ring);
+  close(((Uring *)io)->fd);
   g_free(io);
 }
 
-DqIo *dq_uring_new(int fd, GError **error) {
+DqIo *dq_uring_new(const DqFile *file, GError **error) {
+  const int fd = dq_file_open_direct(file, O_WRONLY, error);
+  if (fd < 0)
+    return NULL;
   Uring *uring = g_new(Uring, 1);
-  *uring = (Uring){{submit, poll_write, free_uring, "io_uring"}, .fd = fd};
+  *uring =
+      (Uring){.io = {.submit = submit, .poll = poll_write, .free = free_uring, .name = "io_uring"},
+              .fd = fd};
   int result = io_uring_queue_init(DQ_IO_DEPTH, &uring->ring, 0);
   if (result == 0)
     return &uring->io;
   g_set_error(error, DQ_ERROR, DQ_ERROR_FAILED, "io_uring is refused (%s)", g_strerror(-result));
+  close(fd);
   g_free(uring);
   return NULL;
 }

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A fast way to write aligned blocks, several at once. One thread at a time.
+/* A direct path to a file: io_uring for host memory, or cuFile for device memory. It writes aligned
+ * blocks, several at once. One thread at a time.
  *
- * It only has to try: whatever it leaves unwritten, the writer writes in the plain way. */
+ * A path may fail. Its caller then does the same work through the page cache. */
 #pragma once
 
-#include "base/report.h"
 #include "gpu/stream.h"
+#include "io/file.h"
 #include "memory/region.h"
 
 /* Writes in flight, and the largest of them. */
@@ -25,21 +26,17 @@ typedef struct {
 typedef struct DqIo DqIo;
 struct DqIo {
   void (*submit)(DqIo *io, DqWrite *write);
-  /* Whether @write has finished, which with @wait it has. */
+  /* Whether @write has finished. With @wait, it returns only once it has. */
   gboolean (*poll)(DqIo *io, DqWrite *write, gboolean wait);
-  void (*free)(DqIo *io); /* With nothing in flight. */
+  /* Only cuFile has this. It returns NULL once the bytes are there, or else a static string. */
+  const char *(*read)(DqIo *io, guint8 *to, gsize size, guint64 offset);
+  void (*free)(DqIo *io); /* Nothing may be in flight. */
   const char *name;
-  const char *offload; /* Optional. */
+  const char *offload; /* For the label of that name, or NULL. */
 };
 
-/* Both borrow @fd, which is open with O_DIRECT. The text of an error is a lower-case clause. */
-DqIo *dq_uring_new(int fd, GError **error);
-/* Writes only from @chunks: DQ_IO_DEPTH of them in device memory, which outlive it. */
-DqIo *dq_cufile_new(int fd, const DqRegion *chunks, GError **error);
-
-/* Reading into device memory through cuFile. */
-typedef struct DqCufileSource DqCufileSource;
-DqCufileSource *dq_cufile_source_new(int fd, DqGpu *gpu, DqReport *report, GError **error);
-void dq_cufile_source_free(DqCufileSource *source);
-/* Returns NULL when the bytes are there, or else a static string. */
-const char *dq_cufile_source_read(DqCufileSource *source, guint8 *to, gsize size, guint64 offset);
+/* The text of an error from these is a lower-case clause. */
+DqIo *dq_uring_new(const DqFile *file, GError **error);
+/* It writes only from @chunks: DQ_IO_DEPTH of them in the memory of @gpu, which outlive it. Without
+ * @chunks it only reads. */
+DqIo *dq_cufile_new(const DqFile *file, DqGpu *gpu, const DqRegion *chunks, GError **error);

@@ -11,8 +11,4 @@ have_cufile = get_option('cufile').require(
   nvcc.found() and cc.has_header('cufile.h', args: cuda_includes),
   error_message: 'it needs CUDA and cufile.h (see the cufile_include option)',
 ).allowed()
-if have_cufile
-  core_sources += files('cufile-calls.c', 'cufile-source.c', 'io-cufile.c')
-else
-  core_sources += files('io-cufile-absent.c')
-endif
+core_sources += files(have_cufile ? 'io-cufile.c' : 'io-cufile-absent.c')

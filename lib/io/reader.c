@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "io/reader.h"
 
+#include "base/log.h"
 #include "io/io.h"
 
 #include <fcntl.h>
@@ -20,13 +21,19 @@ struct DqReader {
   gboolean has_warned;
 
   /* For device memory. */
-  DqCufileSource *direct;
+  DqIo *direct; /* NULL where reads are staged in pinned memory. */
   DqStream *stream;
   DqPool *staging;
 };
 
-static void give_up_direct(DqReader *self, const char *reason) {
-  g_clear_pointer(&self->direct, dq_cufile_source_free);
+static void close_direct(DqReader *self) {
+  if (self->direct)
+    self->direct->free(self->direct);
+  self->direct = NULL;
+}
+
+static void fall_back(DqReader *self, const char *reason) {
+  close_direct(self);
   dq_report_label(self->report, "io", "staged-pread");
   dq_report_notice(self->report, DQ_NOTICE_INFO, "\"%s\" is read through host memory, because %s.",
                    self->file->path, reason);
@@ -36,19 +43,25 @@ DqReader *dq_reader_new(const DqFile *file, DqMemory memory, DqReport *report, D
                         GError **error) {
   g_autoptr(GError) reason = NULL;
   DqReader *self = g_new(DqReader, 1);
-  *self = (DqReader){file, memory, report, waker};
+  *self = (DqReader){.file = file, .memory = memory, .report = report, .waker = waker};
   self->memory.within = NULL;
   posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
   dq_report_label(report, "memory", dq_memory_name(memory.kind));
-  dq_report_label(report, "io", memory.kind == DQ_MEMORY_DEVICE ? "cufile" : "pread");
+  const char *path = memory.kind == DQ_MEMORY_DEVICE ? "cufile" : "pread";
+  dq_report_label(report, "io", path);
+  dq_log_info(report, "Reading \"%s\" with %s, because its frames go into %s memory", file->path,
+              path, dq_memory_name(memory.kind));
   if (memory.kind != DQ_MEMORY_DEVICE)
     return self;
   self->staging =
-      dq_pool_new((DqMemory){DQ_MEMORY_PINNED, memory.node, memory.gpu}, DQ_IO_CHUNK, DQ_IO_DEPTH);
+      dq_pool_new((DqMemory){.kind = DQ_MEMORY_PINNED, .node = memory.node, .gpu = memory.gpu},
+                  DQ_IO_CHUNK, DQ_IO_DEPTH);
   self->stream = dq_stream_new(memory.gpu, error);
-  self->direct = self->stream ? dq_cufile_source_new(file->fd, memory.gpu, report, &reason) : NULL;
+  self->direct = self->stream ? dq_cufile_new(file, memory.gpu, NULL, &reason) : NULL;
+  if (self->direct)
+    dq_report_label(report, "offload", self->direct->offload);
   if (reason)
-    give_up_direct(self, reason->message);
+    fall_back(self, reason->message);
   if (!self->stream)
     g_clear_pointer(&self, dq_reader_free);
   return self;
@@ -56,7 +69,7 @@ DqReader *dq_reader_new(const DqFile *file, DqMemory memory, DqReport *report, D
 
 void dq_reader_free(DqReader *self) {
   g_clear_pointer(&self->stream, dq_stream_free);
-  g_clear_pointer(&self->direct, dq_cufile_source_free);
+  close_direct(self);
   g_clear_pointer(&self->staging, dq_pool_unref);
   g_clear_pointer(&self->pool, dq_pool_unref);
   g_free(self);
@@ -80,43 +93,42 @@ static DqStatus acquire(DqReader *self, gsize size, DqBlock **block, GError **er
   return dq_pool_acquire(self->pool, self->waker, DQ_NEVER, block, error);
 }
 
-static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *piece, GError **error) {
-  for (gsize done = 0, size; done < piece->size; done += size) {
+static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *frame, GError **error) {
+  for (gsize done = 0, size; done < frame->size; done += size) {
     DqBlock *chunk;
-    size = MIN(piece->size - done, DQ_IO_CHUNK);
+    size = MIN(frame->size - done, DQ_IO_CHUNK);
     if (dq_pool_acquire(self->staging, NULL, DQ_NEVER, &chunk, error) != DQ_OK)
       return FALSE;
     const gboolean is_read = dq_file_read(self->file, chunk->data, size, offset + done, error);
-    dq_stream_copy(self->stream, piece->data + done, chunk->data, is_read ? size : 0);
-    dq_fence_unref(piece->ready);
-    piece->ready = dq_stream_record_event(self->stream);
-    dq_stream_release_after(self->stream, piece->ready, (GDestroyNotify)dq_block_unref, chunk);
+    dq_stream_copy(self->stream, frame->data + done, chunk->data, is_read ? size : 0);
+    dq_fence_unref(frame->ready);
+    frame->ready = dq_stream_record_event(self->stream);
+    dq_stream_release_after(self->stream, frame->ready, (GDestroyNotify)dq_block_unref, chunk);
     if (!is_read)
       return FALSE;
   }
-  /* Whoever drops the piece unread must not free its block for the next, which cuFile may fill. */
-  dq_stream_release_after(self->stream, piece->ready, (GDestroyNotify)dq_block_unref,
-                          dq_block_ref(dq_frame_block(piece)));
+  /* The block is kept until the copies are done. If the frame were dropped before then, the pool
+   * would hand out a block that the GPU is still writing to. */
+  dq_stream_release_after(self->stream, frame->ready, (GDestroyNotify)dq_block_unref,
+                          dq_block_ref(dq_frame_block(frame)));
   return dq_stream_check(self->stream, error);
 }
 
-DqStatus dq_reader_read(DqReader *self, guint64 offset, gsize size, DqFrame *piece,
-                        GError **error) {
+DqStatus dq_reader_read(DqReader *self, guint64 offset, DqFrame *frame, GError **error) {
+  const gsize size = frame->size;
   DqBlock *block;
-  *piece = (DqFrame){.size = size};
   const DqStatus status = acquire(self, size, &block, error);
   if (status != DQ_OK)
     return status;
   guint8 *to = block->data;
-  dq_frame_set_block(piece, block, to);
-  const char *failure = self->direct ? dq_cufile_source_read(self->direct, to, size, offset) : NULL;
+  dq_frame_set_block(frame, block, to);
+  const char *failure = self->direct ? self->direct->read(self->direct, to, size, offset) : NULL;
   if (failure) {
     g_autofree char *reason = g_strdup_printf("a read by cufile failed (%s)", failure);
-    give_up_direct(self, reason);
+    fall_back(self, reason);
   }
-  if (self->direct || (self->stream ? read_staged(self, offset, piece, error)
-                                    : dq_file_read(self->file, to, size, offset, error)))
-    return DQ_OK;
-  dq_frame_clear(piece);
-  return DQ_FAILED;
+  return self->direct || (self->stream ? read_staged(self, offset, frame, error)
+                                       : dq_file_read(self->file, to, size, offset, error))
+             ? DQ_OK
+             : DQ_FAILED;
 }

@@ -12,6 +12,6 @@ DqReader *dq_reader_new(const DqFile *file, DqMemory memory, DqReport *report, D
                         GError **error);
 void dq_reader_free(DqReader *reader);
 
-/* Fills all of @piece but its info. It waits while downstream holds too many. */
-DqStatus dq_reader_read(DqReader *reader, guint64 offset, gsize size, DqFrame *piece,
-                        GError **error);
+/* Gives @frame, which has a size and no memory, the bytes at @offset. It waits while downstream
+ * holds too many blocks. Clear @frame whether or not this succeeds. */
+DqStatus dq_reader_read(DqReader *reader, guint64 offset, DqFrame *frame, GError **error);

@@ -21,7 +21,7 @@ void dq_file_copy_permissions(const DqFile *file, const DqFile *like) {
   const gssize size = has_group ? fgetxattr(like->fd, ACCESS_LIST, list, XATTR_SIZE_MAX) : -1;
   if (size < 0 || fsetxattr(file->fd, ACCESS_LIST, list, size, 0) != 0)
     fremovexattr(file->fd, ACCESS_LIST);
-  /* Another group must not gain the rights of the recording's. */
+  /* If the group could not be copied, the file's own group gets no more rights than others have. */
   const mode_t others = status.st_mode & S_IRWXO;
   const mode_t group = status.st_mode & (has_group ? S_IRWXG : others << 3);
   fchmod(file->fd, (OWNER_ONLY | group | others) & 0666);
@@ -41,14 +41,26 @@ gboolean dq_file_open_beside(DqFile *file, const char *path, const char *middle,
   return TRUE;
 }
 
+/* Makes @file as dq_file_open_beside() does, and waits until the disk has @data in it. After a
+ * failure no such file is left. */
+static gboolean write_beside(DqFile *file, const char *path, const char *middle, const DqFile *like,
+                             const void *data, gsize size, GError **error) {
+  if (!dq_file_open_beside(file, path, middle, like, error))
+    return FALSE;
+  const DqFile named = {.path = (char *)path, .fd = file->fd};
+  if (dq_file_write(&named, data, size, &file->size, error) && dq_file_sync(&named, error))
+    return TRUE;
+  unlink(file->path);
+  return FALSE;
+}
+
 gboolean dq_file_replace(const char *path, const void *data, gsize size, const DqFile *like,
                          GError **error) {
   g_auto(DqFile) draft = {0};
-  if (!dq_file_open_beside(&draft, path, DQ_DRAFT, like, error))
+  if (!write_beside(&draft, path, DQ_DRAFT, like, data, size, error))
     return FALSE;
-  const DqFile named = {.path = (char *)path, .fd = draft.fd};
-  if (!dq_file_write(&named, data, size, &draft.size, error) || !dq_file_sync(&named, error) ||
-      (rename(draft.path, path) != 0 && !dq_file_fail(&named, "replace", error))) {
+  if (rename(draft.path, path) != 0) {
+    dq_file_fail(&(DqFile){.path = (char *)path}, "replace", error);
     unlink(draft.path);
     return FALSE;
   }
@@ -63,14 +75,9 @@ gboolean dq_file_move_tail(DqFile *file, guint64 end, DqReport *report, GError *
   g_autoptr(GMappedFile) mapped = g_mapped_file_new(file->path, FALSE, NULL);
   if (!mapped || g_mapped_file_get_length(mapped) != file->size)
     return dq_file_fail(file, "read", error);
-  if (!dq_file_open_beside(&tail, file->path, ".tail.", file, error))
+  if (!write_beside(&tail, file->path, ".tail.", file, g_mapped_file_get_contents(mapped) + end,
+                    file->size - end, error))
     return FALSE;
-  if (!dq_file_write(&tail, g_mapped_file_get_contents(mapped) + end, file->size - end, &tail.size,
-                     error) ||
-      !dq_file_sync(&tail, error)) {
-    unlink(tail.path);
-    return FALSE;
-  }
   dq_file_sync_folder(tail.path);
   dq_report_notice(
       report, DQ_NOTICE_WARNING,
@@ -112,12 +119,8 @@ gboolean dq_file_keep_copy(const char *path, const DqFile *like, DqReport *repor
   gsize size;
   if (!g_file_get_contents(path, &text, &size, NULL))
     return dq_file_set_aside(path, report, error);
-  if (!dq_file_open_beside(&copy, path, ".", like, error))
+  if (!write_beside(&copy, path, ".", like, text, size, error))
     return FALSE;
-  if (!dq_file_write(&copy, text, size, &copy.size, error) || !dq_file_sync(&copy, error)) {
-    unlink(copy.path);
-    return FALSE;
-  }
   dq_report_notice(report, DQ_NOTICE_INFO, "\"%s\" is written anew. What it held is now \"%s\".",
                    path, copy.path);
   return TRUE;

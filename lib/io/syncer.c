@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "io/syncer.h"
 
-/* A disk whose syncs are slow gets fewer: they take one part in SHARE of its time, within these
- * limits from the start of one to the start of the next. */
+/* A disk whose syncs are slow gets fewer of them. The time from the start of one sync to the start
+ * of the next is SHARE times as long as the sync took, within these limits. */
 #define SHARE 20
 #define SHORTEST_PERIOD (450 * DQ_MILLISECOND)
 #define LONGEST_PERIOD (2 * DQ_SECOND)

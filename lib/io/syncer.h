@@ -13,12 +13,12 @@ typedef struct {
   GThread *thread;
   int is_running; /* Atomic. */
   gint64 next;    /* When the next is due. */
-  gboolean
-      has_failed; /* The kernel may have dropped the data, though a later sync would succeed. */
+  /* After a failed sync the kernel may have dropped the data, though a later sync succeeds. */
+  gboolean has_failed;
 } DqSyncer;
 
 /* DQ_OK if the next sync may start, DQ_AGAIN if not yet, and DQ_FAILED if the last has failed. */
 DqStatus dq_syncer_poll(DqSyncer *syncer, GError **error);
 void dq_syncer_start(DqSyncer *syncer);
-/* For the one that is running, if any. */
+/* Waits for the sync that is running, if there is one, and gives its result. */
 gboolean dq_syncer_wait(DqSyncer *syncer, GError **error);

@@ -26,6 +26,7 @@ void dq_watch_clear(DqWatch *watch);
 /* For a file that its writer has renamed. */
 void dq_watch_follow(DqWatch *watch);
 
-/* The file must have @length bytes. The first is cheap enough to go before each write. */
+/* Both fail unless the file still has a name and @length bytes. The first is cheap enough to go
+ * before each write. The second also notices a move, and data that has been written over. */
 gboolean dq_watch_check_length(DqWatch *watch, guint64 length, GError **error);
 gboolean dq_watch_check(DqWatch *watch, guint64 length, GError **error);

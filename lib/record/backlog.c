@@ -3,8 +3,6 @@
 
 #include "base/lock.h"
 #include "record/record-copy.h"
-#include "record/record-pack.h"
-#include "record/recorder.h"
 
 #include <poll.h>
 
@@ -12,7 +10,8 @@
  * small. */
 #define MOST_SHARED 2
 /* Waking a thread costs more than recording a small frame. So the two threads wake each other only
- * for so many bytes, and the recorder's looks again by itself a little later. */
+ * for each BATCH bytes, and the recorder's thread looks for the rest by itself after a short nap.
+ */
 #define BATCH DQ_RECORD_PACK_SIZE
 #define NAP (5 * DQ_MILLISECOND)
 
@@ -43,13 +42,13 @@ struct DqBacklog {
   GQueue entries; /* The first stays while it is being carried out. */
   Entry *open;    /* The last of them, while small records may still be added to it. */
   guint64 cost, peak;
-  guint64 wanted_cost; /* While @is_full, @room is raised when the cost has fallen to this. */
+  guint64 wanted_cost; /* When the buffer is full, @room is raised once @cost falls to this. */
   DqWaker room;
   gboolean is_full, is_waiting, is_napping, has_failed, is_closing;
 };
 
 /* With the lock. */
-static void show_cost(DqBacklog *self) {
+static void report_buffered(DqBacklog *self) {
   DqDestination *destination = self->destination;
   const guint64 cost =
       self->cost + (destination->count_buffered ? destination->count_buffered(destination) : 0);
@@ -74,13 +73,13 @@ static gboolean call_recorder(DqRecorder *recorder, const Entry *entry, GError *
   }
 }
 
-/* With the lock, which it lets go of meanwhile. */
-static void carry_out(DqBacklog *self, Entry *entry) {
+/* Call it with the lock, which it releases while the recorder works. */
+static void execute(DqBacklog *self, Entry *entry) {
   GError *error = NULL;
   self->open = self->open == entry ? NULL : self->open;
   g_mutex_unlock(&self->lock);
   const gboolean is_done = call_recorder(self->recorder, entry, &error);
-  dq_record_release(&entry->record);
+  dq_record_clear(&entry->record);
   g_free(entry->pack);
   if (!is_done)
     self->on_failure(self->user_data, error);
@@ -90,7 +89,7 @@ static void carry_out(DqBacklog *self, Entry *entry) {
 
 static void take_next(DqBacklog *self) {
   g_autofree Entry *entry = g_queue_peek_head(&self->entries);
-  carry_out(self, entry);
+  execute(self, entry);
   g_queue_unlink(&self->entries, &entry->link);
   self->cost -= entry->cost;
   if (self->is_full && self->cost <= self->wanted_cost) {
@@ -98,7 +97,7 @@ static void take_next(DqBacklog *self) {
     dq_waker_raise(&self->room, DQ_WAKE_UNLOCK);
   }
   if (self->entries.length == 0) {
-    show_cost(self);
+    report_buffered(self);
     g_cond_broadcast(&self->done);
   }
 }
@@ -111,8 +110,8 @@ static gpointer run(gpointer data) {
   while (self->entries.length || !self->is_closing) {
     const gint64 now = dq_now();
     if (now >= next_flush) {
-      carry_out(self, &(Entry){.action = FLUSH, .how = DQ_FLUSH_PAUSE});
-      show_cost(self);
+      execute(self, &(Entry){.action = FLUSH, .how = DQ_FLUSH_PAUSE});
+      report_buffered(self);
       next_flush = dq_now() + DQ_FLUSH_PERIOD;
     } else if (self->entries.length) {
       take_next(self);
@@ -166,7 +165,8 @@ void dq_backlog_free(DqBacklog *self) {
 
 /* A record that is larger than the whole buffer goes in when that is empty. */
 DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker, gint64 deadline) {
-  /* A place with a buffer of its own never stalls the recorder, and gets all of buffer-size. */
+  /* A destination with a buffer of its own never stalls the recorder. That buffer gets all of
+   * buffer-size, so only a little waits here, and never for long. */
   const gboolean is_brief = self->destination->count_buffered != NULL;
   const guint64 size = is_brief ? 2 * BATCH : self->settings->buffer_size;
   const guint64 most = size - MIN(size, dq_record_cost(record));
@@ -194,12 +194,12 @@ static Entry *push(DqBacklog *self, const Entry *entry) {
   return kept;
 }
 
-static void charge(DqBacklog *self, Entry *entry, gsize cost, gboolean is_urgent) {
+static void add_cost(DqBacklog *self, Entry *entry, gsize cost, gboolean is_urgent) {
   const gboolean fills_batch = (self->cost + cost) / BATCH != self->cost / BATCH;
   entry->cost += cost;
   self->cost += cost;
   if (self->cost > self->peak || fills_batch)
-    show_cost(self);
+    report_buffered(self);
   if (self->is_waiting && (is_urgent || fills_batch || !self->is_napping)) {
     self->is_waiting = FALSE;
     g_cond_signal(&self->work);
@@ -208,18 +208,18 @@ static void charge(DqBacklog *self, Entry *entry, gsize cost, gboolean is_urgent
 
 static void add(DqBacklog *self, const Entry *entry, gsize cost, gboolean is_urgent) {
   DQ_LOCK(&self->lock);
-  charge(self, push(self, entry), cost, is_urgent);
+  add_cost(self, push(self, entry), cost, is_urgent);
 }
 
 static void add_small(DqBacklog *self, const DqRecord *record) {
   DQ_LOCK(&self->lock);
   while (!self->open || !dq_record_pack_add(self->open->pack, record))
     push(self, &(Entry){.action = WRITE_PACK, .pack = dq_record_pack_new()});
-  charge(self, self->open, dq_record_cost(record), FALSE);
+  add_cost(self, self->open, dq_record_cost(record), FALSE);
 }
 
-static gboolean may_borrow(DqBacklog *self, const DqBytes *bytes) {
-  if (!bytes->owner || (!bytes->gpu && bytes->size < DQ_LEAST_IN_PLACE))
+static gboolean may_borrow(DqBacklog *self, const DqFrame *frame) {
+  if (!frame->owner || (!frame->gpu && frame->size < DQ_LEAST_IN_PLACE))
     return FALSE;
   DQ_LOCK(&self->lock);
   return self->entries.length < MOST_SHARED;
@@ -230,12 +230,18 @@ gboolean dq_backlog_write(DqBacklog *self, const DqRecord *record, GError **erro
     add_small(self, record);
     return TRUE;
   }
-  Entry entry = {.action = WRITE};
-  const gboolean is_borrowed = !record->bytes.has_spares && may_borrow(self, &record->bytes);
-  if (is_borrowed || record->bytes.has_spares)
-    entry.record = dq_record_share(record);
-  else if (!dq_record_copy(&self->copier, record, &entry.record, error))
+  /* A frame is kept without a copy if its pool has plenty of blocks, or if it will soon be written.
+   */
+  const DqBlock *block = dq_frame_block(&record->frame);
+  const gboolean has_spares = block && dq_pool_has_spares(block->pool);
+  const gboolean is_borrowed = !has_spares && may_borrow(self, &record->frame);
+  Entry entry = {.action = WRITE, .record = *record};
+  if (is_borrowed || has_spares) {
+    entry.record.frame = dq_frame_share(&record->frame);
+    entry.record.caps = g_strdup(record->caps);
+  } else if (!dq_record_copy(&self->copier, record, &entry.record, error)) {
     return FALSE;
+  }
   add(self, &entry, dq_record_cost(record), is_borrowed);
   return TRUE;
 }

@@ -5,9 +5,9 @@
  * One thread at a time waits and writes. Triggers and flushes may come from another. */
 #pragma once
 
-#include "formats/record.h"
+#include "record/recorder.h"
 
-/* No byte waits longer for its chunk to fill, and a file is looked after so often. */
+/* How often a chunk that is not full is written, and the file is checked for harm. */
 #define DQ_FLUSH_PERIOD (250 * DQ_MILLISECOND)
 
 typedef struct DqBacklog DqBacklog;
@@ -19,11 +19,11 @@ typedef void (*DqFailureFunc)(gpointer user_data, GError *error);
 DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqDestination *destination,
                           DqReport *report, DqFailureFunc on_failure, gpointer user_data,
                           GError **error);
-/* Records what waits first. */
+/* It first records all that is waiting. */
 void dq_backlog_free(DqBacklog *backlog);
 
-/* Until there is room for @record. DQ_AGAIN after @deadline, and DQ_END once the recorder has
- * failed. */
+/* Waits until there is room for @record. It returns DQ_AGAIN after @deadline, and DQ_END once the
+ * recorder has failed. */
 DqStatus dq_backlog_wait(DqBacklog *backlog, const DqRecord *record, DqWaker *waker,
                          gint64 deadline);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Each write holds whole packets and goes through the page cache. Direct I/O cuts at its own
  * boundaries, and a capture has no index that would say how far to trust it. */
-#include "formats/pcap.h"
+
 #include "io/side-files.h"
 #include "io/syncer.h"
 #include "record/segments.h"
@@ -12,11 +12,11 @@ typedef struct {
   DqSegment segment;
   DqReport *report;
   DqOutput output;
-  DqPcap pcap;
+  DqEncoder *encoder;
   guint64 written, synced;
   GByteArray *pending;
-  guint packets; /* In that. */
-  guint header_size;
+  guint packets;     /* How many are pending. */
+  guint header_size; /* Until the file has begun, @pending starts with its header. */
   DqSyncer syncer;
 } CaptureFile;
 
@@ -25,14 +25,12 @@ static gboolean find_last_packet(CaptureFile *self, GError **error) {
   g_autoptr(GMappedFile) mapped = g_mapped_file_new(path, FALSE, NULL);
   const guint8 *bytes = mapped ? (const guint8 *)g_mapped_file_get_contents(mapped) : NULL;
   gsize whole;
-  if (!bytes || !dq_pcap_continue(&self->pcap, bytes, g_mapped_file_get_length(mapped), &whole))
+  const DqFileFormat *format = self->encoder->format;
+  if (!bytes || !format->find_end(self->encoder, bytes, g_mapped_file_get_length(mapped), &whole))
     return dq_fail(error, DQ_ERROR_READ,
                    "Cannot append to \"%s\": it is no readable %s in this machine's byte order. "
                    "Choose another location.",
-                   path, self->pcap.format == DQ_RECORDING_PCAP ? "pcap of Ethernet" : "pcapng");
-  if (self->pcap.in_microseconds)
-    dq_report_notice(self->report, DQ_NOTICE_INFO,
-                     "Times are cut to microseconds, because \"%s\" counts those.", path);
+                   path, format->title);
   self->written = whole;
   return TRUE;
 }
@@ -40,12 +38,10 @@ static gboolean find_last_packet(CaptureFile *self, GError **error) {
 /* The file's header is on the disk before any packet, so that the file opens after a power cut. */
 static gboolean begin(CaptureFile *self, GError **error) {
   DqFile *file = &self->output.file;
-  const guint32 snap_length = DQ_PCAP_SNAP_LENGTH;
+  const DqFileFormat *format = self->encoder->format;
   if (!dq_output_begin(&self->output, FALSE, error) ||
       !dq_file_move_tail(file, self->written, self->report, error) ||
-      (self->written && self->pcap.format == DQ_RECORDING_PCAP &&
-       !dq_file_write(file, &snap_length, sizeof snap_length, &(guint64){DQ_PCAP_SNAP_LENGTH_AT},
-                      error)))
+      (self->written && format->prepare_append && !format->prepare_append(file, error)))
     return FALSE;
   const guint64 start = self->written;
   if (!dq_file_write(file, self->pending->data, self->header_size, &self->written, error)) {
@@ -100,9 +96,7 @@ static gboolean write_packets(DqSegment *segment, const DqRecord *record, GError
   CaptureFile *self = (CaptureFile *)segment;
   DqRecord one = *record;
   for (one.count = 1; one.first < record->first + record->count; one.first++) {
-    const guint before = self->pending->len;
-    if (!dq_pcap_add_packets(&self->pcap, self->pending, &one, error)) {
-      g_byte_array_set_size(self->pending, before);
+    if (!dq_encoder_add_packets(self->encoder, self->pending, &one, error)) {
       if (flush(segment, DQ_FLUSH_CUT, NULL))
         segment->sync(segment, NULL);
       return FALSE;
@@ -124,7 +118,8 @@ static void free_file(DqSegment *segment) {
   CaptureFile *self = (CaptureFile *)segment;
   dq_syncer_wait(&self->syncer, NULL);
   dq_output_close(&self->output);
-  g_byte_array_unref(self->pending);
+  dq_encoder_free(self->encoder);
+  g_clear_pointer(&self->pending, g_byte_array_unref);
   g_free(self);
 }
 
@@ -134,16 +129,14 @@ DqSegment *dq_capture_file_open(DqTarget *target, const DqRecordSettings *settin
   *self = (CaptureFile){
       .segment = {.write = write_packets, .flush = flush, .sync = sync_file, .free = free_file},
       .report = report,
-      .pcap.format = settings->format,
-      .pending = g_byte_array_new(),
+      .encoder = dq_encoder_new(settings, report),
       .syncer = {.sync = sync_data, .user_data = self}};
   if (!dq_output_open(&self->output, target, settings, report, error) ||
       (settings->append && self->output.file.size && !find_last_packet(self, error))) {
     free_file(&self->segment);
     return NULL;
   }
-  if (!self->written || settings->format == DQ_RECORDING_PCAPNG)
-    dq_pcap_add_header(&self->pcap, self->pending, settings->description);
+  self->pending = dq_encoder_begin(self->encoder, self->written);
   self->header_size = self->pending->len;
   self->segment.size = self->written + self->pending->len;
   return &self->segment;

@@ -1,9 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The place for a recording's files: their numbers, and the ring of the last ones. */
+/* The destination that is a folder of files. */
 #pragma once
 
-#include "formats/record.h"
+#include "record/recorder.h"
 
-/* It borrows @settings, whose format is not auto, and @report. */
+/* It borrows @settings and @report. */
 DqDestination *dq_folder_new(const DqRecordSettings *settings, DqReport *report, GError **error);
-void dq_folder_free(DqDestination *destination);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/output.h"
 
+#include "base/log.h"
 #include "io/side-files.h"
 
 #include <errno.h>
@@ -70,6 +71,9 @@ gboolean dq_output_open(DqOutput *self, DqTarget *target, const DqRecordSettings
 void dq_output_close(DqOutput *self) {
   if (self->reserved)
     dq_file_release_reserve(&self->file);
+  if (self->has_begun)
+    dq_log_info(self->report, "Closed \"%s\" with %lu bytes", self->file.path,
+                dq_file_size(&self->file));
   if (self->has_begun && self->target.mark)
     dq_target_mark(&self->target, &self->file, TRUE);
   if (self->draft)
@@ -124,6 +128,7 @@ static gboolean replace(DqOutput *self, GError **error) {
 /* The index and the metadata that describe the file, by its own name and by that of a link to it.
  */
 static GPtrArray *list_side_files(const DqOutput *self) {
+  const DqFileFormat *format = dq_file_format_to_record(self->settings);
   GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
   g_autofree char *real = realpath(self->file.path, NULL);
   const char *names[] = {dq_path_is_descriptor(self->file.path) ? NULL : self->file.path,
@@ -131,13 +136,13 @@ static GPtrArray *list_side_files(const DqOutput *self) {
   for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
     if (names[i])
       g_ptr_array_add(paths, dq_name_of_index(names[i]));
-    if (names[i] && self->settings->format == DQ_RECORDING_SIGMF)
-      g_ptr_array_add(paths, dq_name_of_meta(names[i]));
+    if (names[i] && format->meta_ending)
+      g_ptr_array_add(paths, dq_name_of_meta(format, names[i]));
   }
   return paths;
 }
 
-/* Those of a recording that is gone are kept. */
+/* Side files whose recording is gone may be the only copy, so they are renamed and not replaced. */
 static gboolean set_side_files_aside(const DqOutput *self, GError **error) {
   g_autoptr(GPtrArray) paths = list_side_files(self);
   for (guint i = 0; i < paths->len; i++)
@@ -155,7 +160,7 @@ static gboolean check_room_for_index(const DqOutput *self, GError **error) {
          dq_file_remove(trial.path, error);
 }
 
-/* The side files go first, because they may refuse to, and the old data must then stay. */
+/* The side files are removed first. If that fails, the old data is still there. */
 static gboolean replace_recording(DqOutput *self, gboolean needs_index, GError **error) {
   g_autoptr(GPtrArray) paths = list_side_files(self);
   if (needs_index && !check_room_for_index(self, error))
@@ -182,6 +187,8 @@ gboolean dq_output_begin(DqOutput *self, gboolean needs_index, GError **error) {
   dq_watch_init(&self->watch, &self->file, self->report);
   self->first = self->file.size;
   self->has_begun = TRUE;
+  dq_log_info(self->report, "Opened \"%s\" as %s, with %lu bytes to append to", self->file.path,
+              dq_file_format_to_record(self->settings)->name, self->first);
   dq_report_add(self->report, DQ_RECORD_FILES, 1);
   return TRUE;
 }
@@ -219,7 +226,7 @@ gboolean dq_output_prepare(DqOutput *self, guint64 written, guint64 end, GError 
   return TRUE;
 }
 
-/* Only into reserved space, since a write that must allocate waits for the others too. */
+/* It extends only into reserved space. A write that must allocate blocks is serialized anyway. */
 void dq_output_extend(DqOutput *self, guint64 end) {
   if (self->may_be_longer && self->has_reserve && end > self->extended &&
       dq_file_size(&self->file) < self->reserved && dq_file_cut(&self->file, self->reserved, NULL))

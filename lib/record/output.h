@@ -18,7 +18,7 @@ typedef struct {
   guint64 first;  /* The size at which it began. */
   gboolean has_reserve;
   guint64 reserved;       /* The end of the space that was asked for. */
-  gboolean may_be_longer; /* Than its data, because an index tells where that ends. */
+  gboolean may_be_longer; /* It may be longer than its data, since an index tells the end. */
   guint64 extended;       /* The length that it was given ahead of its data, or 0. */
 } DqOutput;
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Each packet is written as a draft, and gets its name once the disk has its bytes. */
-#include "formats/pcap.h"
+#include "base/log.h"
 #include "io/side-files.h"
 #include "io/syncer.h"
 #include "record/segments.h"
@@ -17,12 +17,13 @@ typedef struct {
   DqFile folder;
   DqFile model; /* The last file of an earlier series, whose permissions the new ones get. */
   gboolean has_begun;
-  DqPcap pcap;
+  DqEncoder *encoder;
   GByteArray *frame;
 
   DqSyncer syncer;
-  GPtrArray *drafts, *syncing; /* The path of each, and then the name that it will get. The second
-                                  array is the syncer's while that runs. */
+  /* Pairs of a draft's path and the name that it will get. The syncer owns @syncing while it runs.
+   */
+  GPtrArray *drafts, *syncing;
 } PacketFiles;
 
 static gboolean write_draft(PacketFiles *self, const guint8 *data, gsize size, GError **error) {
@@ -52,7 +53,8 @@ static gboolean write_packet(PacketFiles *self, const DqBurst *burst, guint inde
   const guint8 *data = burst->packets[index].data;
   gsize size = burst->packets[index].length;
   if (self->settings->from_link) {
-    if (!dq_pcap_add_frame(&self->pcap, g_byte_array_set_size(self->frame, 0), burst, index, error))
+    if (!self->encoder->format->add_packet(self->encoder, g_byte_array_set_size(self->frame, 0),
+                                           burst, index, error))
       return FALSE;
     data = self->frame->data;
     size = self->frame->len;
@@ -79,6 +81,8 @@ static gboolean name_drafts(gpointer data, GError **error) {
     if (!dq_file_name_draft(drafts->pdata[i], drafts->pdata[i + 1], error))
       return FALSE;
   fsync(self->folder.fd);
+  dq_log_debug(self->report, "Completed %u files of packets in \"%s\"", drafts->len / 2,
+               self->folder.path);
   return TRUE;
 }
 
@@ -126,6 +130,7 @@ static void free_files(DqSegment *segment) {
   dq_syncer_wait(&self->syncer, NULL);
   dq_file_close(&self->folder);
   dq_file_close(&self->model);
+  dq_encoder_free(self->encoder);
   g_byte_array_unref(self->frame);
   g_ptr_array_unref(self->drafts);
   g_free(self);
@@ -154,6 +159,7 @@ DqSegment *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settin
       .report = report,
       .series = series,
       .folder = {.path = path, .fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)},
+      .encoder = dq_encoder_new(settings, report),
       .frame = g_byte_array_new(),
       .syncer = {.sync = name_drafts, .user_data = self},
       .drafts = g_ptr_array_new_with_free_func(g_free)};

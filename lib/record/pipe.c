@@ -1,17 +1,17 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/pipe.h"
 
+#include "base/log.h"
 #include "formats/names.h"
-#include "formats/pcap.h"
 
 #include <sys/stat.h>
 
 struct DqPipe {
   DqFile file;
   DqReport *report;
-  DqPcap pcap;
-  GByteArray *pending; /* For a capture. */
-  gsize sent;          /* Of that. */
+  DqEncoder *encoder;
+  GByteArray *pending; /* The bytes of a capture that are being written. */
+  gsize sent;          /* How many of those the pipe has taken. */
 };
 
 gboolean dq_is_pipe(const char *path) {
@@ -20,8 +20,8 @@ gboolean dq_is_pipe(const char *path) {
 }
 
 DqPipe *dq_pipe_new(const DqRecordSettings *settings, DqReport *report, GError **error) {
-  if (dq_recording_is_array(settings->format) || dq_names_are_numbered(settings) ||
-      settings->wait_for_start) {
+  if (dq_file_format_is_array(dq_file_format_to_record(settings)) ||
+      dq_names_are_numbered(settings) || settings->wait_for_start) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
                 "location=%s is a pipe or a device, which takes one unbroken stream of raw bytes, "
                 "pcap or pcapng. Record to a file.",
@@ -29,11 +29,10 @@ DqPipe *dq_pipe_new(const DqRecordSettings *settings, DqReport *report, GError *
     return NULL;
   }
   DqPipe *self = g_new(DqPipe, 1);
-  *self = (DqPipe){.report = report, .pcap.format = settings->format};
-  if (dq_recording_holds_packets(settings->format)) {
-    self->pending = g_byte_array_new();
-    dq_pcap_add_header(&self->pcap, self->pending, settings->description);
-  }
+  *self = (DqPipe){.report = report, .encoder = dq_encoder_new(settings, report)};
+  self->pending = dq_encoder_begin(self->encoder, 0);
+  dq_log_info(report, "Writing \"%s\" with write, because it is a pipe or a device",
+              settings->location);
   dq_report_label(report, "io", "write");
   if (!dq_file_open(&self->file, settings->location, FALSE, error))
     g_clear_pointer(&self, dq_pipe_free);
@@ -42,7 +41,8 @@ DqPipe *dq_pipe_new(const DqRecordSettings *settings, DqReport *report, GError *
 
 void dq_pipe_free(DqPipe *self) {
   dq_file_close(&self->file);
-  g_clear_pointer(&self->pending, g_byte_array_unref);
+  g_byte_array_unref(self->pending);
+  dq_encoder_free(self->encoder);
   g_free(self);
 }
 
@@ -58,7 +58,7 @@ static DqStatus send_bytes(DqPipe *self, const guint8 *data, gsize size, gsize *
 static DqStatus send_packets(DqPipe *self, const DqRecord *record, gsize *is_added, DqWaker *waker,
                              GError **error) {
   if (record && !*is_added) {
-    if (!dq_pcap_add_packets(&self->pcap, self->pending, record, error))
+    if (!dq_encoder_add_packets(self->encoder, self->pending, record, error))
       return DQ_FAILED;
     dq_report_add(self->report, DQ_RECORD_PACKETS, record->count);
   }
@@ -73,11 +73,11 @@ static DqStatus send_packets(DqPipe *self, const DqRecord *record, gsize *is_add
 DqStatus dq_pipe_write(DqPipe *self, const DqRecord *record, gsize *progress, DqWaker *waker,
                        GError **error) {
   DqStatus status = DQ_OK;
-  if (self->pending)
+  if (dq_file_format_is_capture(self->encoder->format))
     status = send_packets(self, record, progress, waker, error);
   else if (record)
-    status = send_bytes(self, record->bytes.data, record->bytes.size, progress, waker, error);
-  dq_report_add(self->report, DQ_RECORD_FRAMES, record && record->info && status == DQ_OK);
+    status = send_bytes(self, record->frame.data, record->frame.size, progress, waker, error);
+  dq_report_add(self->report, DQ_RECORD_FRAMES, record && record->frame.info && status == DQ_OK);
   dq_report_publish(self->report);
   return status;
 }

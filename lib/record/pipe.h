@@ -2,13 +2,13 @@
 /* Recording to a pipe or a device, whose reader sets the pace. One thread at a time. */
 #pragma once
 
-#include "formats/record.h"
+#include "record/recorder.h"
 
 typedef struct DqPipe DqPipe;
 
 gboolean dq_is_pipe(const char *path);
 
-/* It borrows @settings, whose format is not auto, and @report. */
+/* It borrows @settings and @report. */
 DqPipe *dq_pipe_new(const DqRecordSettings *settings, DqReport *report, GError **error);
 void dq_pipe_free(DqPipe *pipe);
 

@@ -3,6 +3,7 @@
 
 /* What a record costs beside its bytes. */
 #define OVERHEAD 512
+#define LARGEST_ITEM (DQ_RECORD_PACK_SIZE / 8)
 
 void dq_record_copier_clear(DqRecordCopier *self) {
   g_clear_pointer(&self->stream, dq_stream_free);
@@ -19,7 +20,7 @@ static gsize measure_burst(const DqBurst *burst) {
 gsize dq_record_cost(const DqRecord *record) {
   const DqBurst *burst = record->burst;
   return OVERHEAD +
-         (burst ? measure_burst(burst) + burst->count * sizeof(DqPacket) : record->bytes.size);
+         (burst ? measure_burst(burst) + burst->count * sizeof(DqPacket) : record->frame.size);
 }
 
 static DqBurst *copy_burst(const DqBurst *burst) {
@@ -35,19 +36,8 @@ static DqBurst *copy_burst(const DqBurst *burst) {
   return copy;
 }
 
-static DqBytes copy_to_heap(const DqBytes *from) {
-  guint8 *data = g_atomic_rc_box_alloc(from->size + 1);
-  if (from->size)
-    memcpy(data, from->data, from->size);
-  return (DqBytes){.data = data,
-                   .size = from->size,
-                   .owner = data,
-                   .ref = g_atomic_rc_box_acquire,
-                   .unref = g_atomic_rc_box_release};
-}
-
 /* Blocks are recycled, and aligned for direct I/O. */
-static gboolean copy_to_block(DqRecordCopier *self, const DqBytes *from, DqBytes *to,
+static gboolean copy_to_block(DqRecordCopier *self, const DqFrame *from, DqFrame *to,
                               GError **error) {
   DqBlock *block;
   if (!self->pool || from->size != self->block_size || from->gpu != self->gpu) {
@@ -62,12 +52,7 @@ static gboolean copy_to_block(DqRecordCopier *self, const DqBytes *from, DqBytes
   }
   if (dq_pool_acquire(self->pool, NULL, 0, &block, error) != DQ_OK)
     return FALSE;
-  *to = (DqBytes){.data = block->data,
-                  .size = from->size,
-                  .gpu = from->gpu,
-                  .owner = block,
-                  .ref = (gpointer(*)(gpointer))dq_block_ref,
-                  .unref = (GDestroyNotify)dq_block_unref};
+  dq_frame_set_block(to, block, block->data);
   if (!from->gpu) {
     memcpy(block->data, from->data, from->size);
     return TRUE;
@@ -75,45 +60,102 @@ static gboolean copy_to_block(DqRecordCopier *self, const DqBytes *from, DqBytes
   dq_stream_wait_event(self->stream, from->ready);
   dq_stream_copy(self->stream, block->data, from->data, from->size);
   to->ready = dq_stream_record_event(self->stream);
-  dq_stream_release_after(self->stream, to->ready, from->unref, from->ref(from->owner));
+  dq_stream_release_after(self->stream, to->ready, from->owner_ops->unref,
+                          from->owner_ops->ref(from->owner));
   return TRUE;
-}
-
-static DqRecord keep_description(const DqRecord *record) {
-  DqRecord kept = *record;
-  kept.info =
-      record->info ? g_memdup2(record->info, dq_frame_info_size(record->info->slots)) : NULL;
-  kept.caps = g_strdup(record->caps);
-  return kept;
 }
 
 gboolean dq_record_copy(DqRecordCopier *self, const DqRecord *record, DqRecord *copy,
                         GError **error) {
-  DqBytes bytes = {0};
-  if (record->bytes.gpu || (record->info && record->bytes.size >= DQ_LEAST_IN_PLACE)) {
-    if (!copy_to_block(self, &record->bytes, &bytes, error))
+  static const DqOwnerOps heap_ops = {.ref = g_atomic_rc_box_acquire,
+                                      .unref = g_atomic_rc_box_release};
+  const DqFrame *from = &record->frame;
+  DqFrame to = {.size = from->size};
+  if (from->gpu || (from->info && from->size >= DQ_LEAST_IN_PLACE)) {
+    if (!copy_to_block(self, from, &to, error))
       return FALSE;
-  } else if (!record->burst) {
-    bytes = copy_to_heap(&record->bytes);
+  } else if (from->size) {
+    to.owner = to.data = g_atomic_rc_box_dup(from->size, from->data);
+    to.owner_ops = &heap_ops;
   }
-  *copy = keep_description(record);
-  copy->bytes = bytes;
+  if (from->type)
+    to.type = g_atomic_rc_box_dup(sizeof *from->type, from->type);
+  if (from->info)
+    to.info = g_atomic_rc_box_dup(dq_frame_info_size(from->info->slots), from->info);
+  *copy = *record;
+  copy->frame = to;
+  copy->caps = g_strdup(record->caps);
   copy->burst = record->burst ? copy_burst(record->burst) : NULL;
   return TRUE;
 }
 
-DqRecord dq_record_share(const DqRecord *record) {
-  DqRecord shared = keep_description(record);
-  record->bytes.ref(record->bytes.owner);
-  shared.bytes.ready = record->bytes.ready ? dq_fence_ref(record->bytes.ready) : NULL;
-  return shared;
+void dq_record_clear(DqRecord *record) {
+  g_clear_pointer(&record->burst, dq_burst_unref);
+  dq_frame_clear(&record->frame);
+  g_free((char *)record->caps);
 }
 
-void dq_record_release(DqRecord *record) {
-  g_clear_pointer(&record->burst, dq_burst_unref);
-  if (record->bytes.owner)
-    record->bytes.unref(record->bytes.owner);
-  g_free((gpointer)record->info);
-  dq_fence_unref(record->bytes.ready);
-  g_free((char *)record->caps);
+/* A record in a pack. What it points to lies between it and the offset @end. */
+typedef struct {
+  DqRecord record;
+  gsize end;
+} Item;
+
+struct DqRecordPack {
+  gsize used, read;
+  const char *caps; /* Of the last record. The next shares them if it can. */
+  _Alignas(Item) guint8 bytes[DQ_RECORD_PACK_SIZE];
+};
+
+static gsize pad(gsize size) {
+  return dq_round_up(size, _Alignof(Item));
+}
+
+static gsize measure_item(const DqRecord *record) {
+  return sizeof(Item) + sizeof(DqFrameType) + pad(record->frame.size) +
+         pad(strlen(record->caps) + 1) +
+         (record->frame.info ? dq_frame_info_size(record->frame.info->slots) : 0);
+}
+
+gboolean dq_record_is_small(const DqRecord *record) {
+  return !record->burst && !record->frame.gpu && measure_item(record) <= LARGEST_ITEM;
+}
+
+DqRecordPack *dq_record_pack_new(void) {
+  DqRecordPack *self = g_new(DqRecordPack, 1);
+  self->used = self->read = 0;
+  self->caps = NULL;
+  return self;
+}
+
+static gpointer append(DqRecordPack *self, gconstpointer data, gsize size) {
+  guint8 *to = self->bytes + self->used;
+  self->used += pad(size);
+  return size ? memcpy(to, data, size) : to;
+}
+
+gboolean dq_record_pack_add(DqRecordPack *self, const DqRecord *record) {
+  const DqFrame *frame = &record->frame;
+  if (self->used + measure_item(record) > sizeof self->bytes)
+    return FALSE;
+  Item *item = append(self, &(Item){.record = *record}, sizeof *item);
+  if (g_strcmp0(self->caps, record->caps) != 0)
+    self->caps = append(self, record->caps, strlen(record->caps) + 1);
+  item->record.caps = self->caps;
+  DqFrame *copy = &item->record.frame;
+  *copy = (DqFrame){.data = append(self, frame->data, frame->size), .size = frame->size};
+  if (frame->type)
+    copy->type = append(self, frame->type, sizeof *frame->type);
+  if (frame->info)
+    copy->info = append(self, frame->info, dq_frame_info_size(frame->info->slots));
+  item->end = self->used;
+  return TRUE;
+}
+
+const DqRecord *dq_record_pack_next(DqRecordPack *self) {
+  if (self->read == self->used)
+    return NULL;
+  const Item *item = (const Item *)(self->bytes + self->read);
+  self->read = item->end;
+  return &item->record;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/recorder.h"
 
-#include "formats/endings.h"
-#include "formats/pcap.h"
-#include "record/history.h"
+#include "base/log.h"
+#include "record/record-copy.h"
 
 struct DqRecorder {
   const DqRecordSettings *settings;
+  const DqFileFormat *format;
   DqDestination *destination;
   DqReport *report;
   gboolean failed, has_failed_to_close, has_begun;
@@ -22,8 +22,50 @@ struct DqRecorder {
   int is_closer_busy; /* Atomic. */
 
   gboolean is_stopped, has_gap;
-  DqHistory *history;
+
+  /* While it is stopped, the latest records are kept for pre-trigger-ms. They are copies, because
+   * upstream's pools are far smaller. */
+  GQueue history;
+  guint64 history_cost;
+  DqRecordCopier copier;
 };
+
+static void drop_oldest(DqRecorder *self) {
+  g_autofree DqRecord *oldest = g_queue_pop_head(&self->history);
+  self->history_cost -= dq_record_cost(oldest);
+  dq_record_clear(oldest);
+}
+
+/* Drops the history that is no longer needed, or has no room, once @cost bytes come at @time. */
+static void trim_history(DqRecorder *self, gint64 time, gsize cost) {
+  const DqRecordSettings *settings = self->settings;
+  for (const DqRecord *oldest; (oldest = g_queue_peek_head(&self->history)); drop_oldest(self)) {
+    const DqRecord *next = g_queue_peek_nth(&self->history, 1);
+    /* The oldest record is needed until the one after it is pre-trigger-ms old. */
+    const gint64 span = time - (next ? next->time : time);
+    if (ABS(span) < settings->pre_trigger_ms * DQ_MILLISECOND) {
+      if (self->history_cost + cost <= settings->pre_trigger_size)
+        return;
+      if (dq_report_first(self->report, DQ_RECORD_SKIPPED))
+        dq_report_notice(self->report, DQ_NOTICE_WARNING,
+                         "pre-trigger-size=%lu holds only %ld ms of pre-trigger-ms=%u. Raise it.",
+                         settings->pre_trigger_size, (time - oldest->time) / DQ_MILLISECOND,
+                         settings->pre_trigger_ms);
+    }
+    dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
+  }
+}
+
+static gboolean add_to_history(DqRecorder *self, const DqRecord *record, GError **error) {
+  const gsize cost = dq_record_cost(record);
+  DqRecord copy;
+  trim_history(self, record->time, cost);
+  if (!dq_record_copy(&self->copier, record, &copy, error))
+    return FALSE;
+  self->history_cost += cost;
+  g_queue_push_tail(&self->history, g_memdup2(&copy, sizeof copy));
+  return TRUE;
+}
 
 static gpointer close_segment(gpointer data) {
   DqRecorder *self = data;
@@ -53,6 +95,12 @@ static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
   if (!await_closer(self, error) ||
       (self->segment && !self->segment->flush(self->segment, DQ_FLUSH_END, error)))
     return FALSE;
+  if (self->segment)
+    dq_log_info(self->report, "Rotating after %lu bytes, because %s", self->segment->size,
+                !go_on ? "recording was stopped"
+                : self->segment->is_sealed
+                    ? "the segment takes no more"
+                    : "the next data would pass a limit of size or duration");
   self->closing = self->segment;
   self->segment = go_on ? self->destination->open_next(self->destination, error) : NULL;
   self->is_empty = TRUE;
@@ -68,23 +116,30 @@ DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *des
   if (!segment)
     return NULL;
   DqRecorder *self = g_new(DqRecorder, 1);
-  *self = (DqRecorder){settings, destination, report, .segment = segment, .is_empty = TRUE,
-                       /* Less one, 0 is the largest of all. */
-                       .size_limit = MIN(settings->max_file_size - 1, destination->largest - 1) + 1,
-                       .is_stopped = settings->wait_for_start,
-                       .history = dq_history_new(settings, report)};
+  *self = (DqRecorder){
+      .settings = settings,
+      .format = dq_file_format_to_record(settings),
+      .destination = destination,
+      .report = report,
+      .segment = segment,
+      .is_empty = TRUE,
+      /* The smaller of two limits, where 0 means none: 0 less one is the largest number. */
+      .size_limit = MIN(settings->max_file_size - 1, destination->largest - 1) + 1,
+      .is_stopped = settings->wait_for_start};
   return self;
 }
 
 void dq_recorder_free(DqRecorder *self) {
   await_closer(self, NULL);
-  /* The failure may have been that of the file before, and this one is then still to be saved. */
+  /* If it was the file before this one that failed, this one can still be saved. */
   if (self->segment && self->has_failed_to_close &&
       self->segment->flush(self->segment, DQ_FLUSH_CUT, NULL))
     self->segment->sync(self->segment, NULL);
   if (self->segment)
     self->segment->free(self->segment);
-  dq_history_free(self->history);
+  dq_record_copier_clear(&self->copier);
+  while (self->history.length)
+    drop_oldest(self);
   g_free(self);
 }
 
@@ -94,7 +149,8 @@ static gboolean fits(const DqRecorder *self, guint64 size, gint64 time) {
          (!duration || (guint64)ABS(time - self->first_time) < duration);
 }
 
-/* How many of the packets of @record, or whether its bytes, still go into the segment. */
+/* How many packets of @record still fit the segment. For a frame it is 1 or 0. An empty segment
+ * takes one in any case. */
 static guint count_fitting(DqRecorder *self, const DqRecord *record) {
   const DqBurst *burst = record->burst;
   guint64 size = self->segment->size;
@@ -102,19 +158,19 @@ static guint count_fitting(DqRecorder *self, const DqRecord *record) {
   if (self->is_empty)
     self->first_time = burst ? burst->packets[record->first].time : record->time;
   if (!burst)
-    return self->is_empty || fits(self, size + record->bytes.size, record->time);
+    return self->is_empty || fits(self, size + record->frame.size, record->time);
   for (; count < record->count; count++) {
-    size += dq_pcap_measure(self->settings->format, burst, record->first + count);
+    size += self->format->measure_packet(burst, record->first + count);
     if (!fits(self, size, burst->packets[record->first + count].time))
       break;
   }
   return count ? count : (guint)self->is_empty;
 }
 
-/* The stream's first bytes have been checked, but an encoder knows nothing of later files. */
+/* An encoder upstream sends its header only once, so the later files of a series lack it. */
 static void warn_of_ending(DqRecorder *self, const DqRecord *first) {
-  if (!first->bytes.gpu &&
-      !dq_ending_check(self->settings, first->bytes.data, first->bytes.size, NULL) &&
+  if (!first->frame.gpu &&
+      !dq_ending_check(self->settings, first->frame.data, first->frame.size, NULL) &&
       dq_report_first(self->report, DQ_RECORD_FILES))
     dq_report_notice(
         self->report, DQ_NOTICE_WARNING,
@@ -123,7 +179,7 @@ static void warn_of_ending(DqRecorder *self, const DqRecord *first) {
         self->settings->location);
 }
 
-static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) {
+static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GError **error) {
   DqRecord rest = *record;
   rest.discont |= self->has_gap;
   self->has_gap = FALSE;
@@ -142,7 +198,7 @@ static gboolean store(DqRecorder *self, const DqRecord *record, GError **error) 
   return TRUE;
 }
 
-static gboolean conclude(DqRecorder *self, gboolean succeeded) {
+static gboolean publish_result(DqRecorder *self, gboolean succeeded) {
   self->failed = !succeeded;
   dq_report_publish(self->report);
   return succeeded;
@@ -152,15 +208,15 @@ gboolean dq_recorder_write(DqRecorder *self, const DqRecord *record, GError **er
   if (self->failed)
     return TRUE;
   if (!self->is_stopped)
-    return conclude(self, store(self, record, error));
+    return publish_result(self, write_to_segments(self, record, error));
   const guint64 *skipped = &self->report->unpublished[DQ_RECORD_SKIPPED];
   gboolean is_kept = TRUE;
   if (self->settings->pre_trigger_ms)
-    is_kept = dq_history_add(self->history, record, error);
+    is_kept = add_to_history(self, record, error);
   else
     dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
   self->has_gap |= *skipped > 0;
-  return conclude(self, is_kept);
+  return publish_result(self, is_kept);
 }
 
 gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
@@ -168,18 +224,20 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
   if (self->failed || self->is_stopped != start)
     return TRUE;
   self->is_stopped = !start;
+  dq_log_info(self->report, "Recording %s, with %u buffers of history", start ? "starts" : "stops",
+              self->history.length);
   if (!start && self->segment && self->destination->is_numbered && !self->is_empty)
     succeeded = rotate(self, FALSE, error);
-  for (; succeeded && dq_history_peek(self->history); dq_history_drop(self->history))
-    succeeded = store(self, dq_history_peek(self->history), error);
-  return conclude(self, succeeded);
+  for (; succeeded && self->history.length; drop_oldest(self))
+    succeeded = write_to_segments(self, g_queue_peek_head(&self->history), error);
+  return publish_result(self, succeeded);
 }
 
 gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   DqSegment *segment = self->segment;
   if (self->failed)
     return TRUE;
-  for (; how != DQ_FLUSH_PAUSE && dq_history_peek(self->history); dq_history_drop(self->history)) {
+  for (; how != DQ_FLUSH_PAUSE && self->history.length; drop_oldest(self)) {
     dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
     self->has_gap = TRUE;
   }
@@ -189,11 +247,11 @@ gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
     how = DQ_FLUSH_CUT;
   if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->is_closer_busy)) &&
       !await_closer(self, error))
-    return conclude(self, FALSE);
+    return publish_result(self, FALSE);
   if (segment && !segment->flush(segment, how, error))
-    return conclude(self, FALSE);
-  return conclude(self, how == DQ_FLUSH_PAUSE ||
-                            ((!segment || !segment->sync || segment->sync(segment, error)) &&
-                             (!self->destination->prune ||
-                              self->destination->prune(self->destination, error))));
+    return publish_result(self, FALSE);
+  return publish_result(self, how == DQ_FLUSH_PAUSE ||
+                                  ((!segment || !segment->sync || segment->sync(segment, error)) &&
+                                   (!self->destination->prune ||
+                                    self->destination->prune(self->destination, error))));
 }

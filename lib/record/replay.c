@@ -1,15 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/replay.h"
 
+#include "base/log.h"
 #include "base/text.h"
 #include "formats/names.h"
-#include "formats/npy.h"
 #include "io/reader.h"
 #include "reorder/layout.h"
-
-/* Packets in a file have no times. */
-#define PACKET_PERIOD DQ_MICROSECOND
-#define LARGEST_BURST (16 * DQ_MIB)
 
 const char *const dq_replay_counters[] = {"bytes", "frames", "packets", "unlisted-bytes", NULL};
 
@@ -25,14 +21,14 @@ struct DqReplay {
 gboolean dq_replay_check(const DqReplaySettings *settings, GError **error) {
   if (!dq_text_is_set(settings->location))
     return dq_refuse(error, "location is not set. Name the recording to read.");
-  const DqRecordingFormat format = dq_recording_format(settings->format, settings->location);
-  if (dq_recording_holds_packets(format))
+  const DqFileFormat *format = dq_file_format_find(settings->format, settings->location);
+  if (dq_file_format_is_capture(format))
     return dq_refuse(error, "location=%s is a capture. Read it with daqirisrc.",
                      settings->location);
-  if (!settings->format && dq_name_ends_in(settings->location, ".sigmf"))
+  if (!settings->format && dq_name_ends_in(settings->location, format->archive_ending))
     return dq_refuse(error, "location=%s is an archive. Unpack it with tar, and name its %s.",
-                     settings->location, DQ_SIGMF_DATA);
-  if (settings->packet_size && format != DQ_RECORDING_RAW)
+                     settings->location, format->ending);
+  if (settings->packet_size && dq_file_format_is_array(format))
     return dq_refuse(error, "packet-size=%u is for raw files. Leave it out, or set format=raw.",
                      settings->packet_size);
   return dq_check_range("packet-size", settings->packet_size, 0, DQ_MAX_PAYLOAD, error) &&
@@ -40,88 +36,37 @@ gboolean dq_replay_check(const DqReplaySettings *settings, GError **error) {
          dq_check_range("frame-samples", settings->frame_samples, 1, DQ_GIB, error);
 }
 
-static DqFrameIndex *list_packets(DqReplay *self) {
-  const guint size = self->settings->packet_size;
-  const guint64 count = MIN(self->settings->burst_size, LARGEST_BURST / size);
-  const guint64 rest = self->file.size % size;
-  dq_report_add(self->report, DQ_REPLAY_UNLISTED, rest);
-  if (rest)
-    dq_report_notice(self->report, DQ_NOTICE_WARNING,
-                     "The last %lu bytes of \"%s\" are no whole packet, and are left out. Check "
-                     "packet-size=%u, which includes each packet's own header.",
-                     rest, self->file.path, size);
-  return dq_frame_index_from_bytes(self->file.size - rest, count * size,
-                                   (gint64)count * PACKET_PERIOD);
+/* A location that names the metadata stands for the samples beside it. */
+static char *name_samples(const DqFileFormat *format, const char *location) {
+  if (!dq_name_ends_in(location, format->meta_ending))
+    return g_strdup(location);
+  const int stem = (int)(strlen(location) - strlen(format->meta_ending));
+  return g_strdup_printf("%.*s%s", stem, location, format->ending);
 }
 
-static gboolean check_own_npy(const DqFile *file, const char *index, GError **error) {
-  return dq_npy_is_own(file) ||
-         dq_fail(error, DQ_ERROR_READ,
-                 "\"%s\" has been saved anew since \"%s\" was written. Move that index away.",
-                 file->path, index);
-}
-
-static char *name_samples(const DqReplaySettings *settings) {
-  const char *name = settings->location;
-  return settings->format != DQ_RECORDING_RAW && dq_name_ends_in(name, DQ_SIGMF_META)
-             ? g_strdup_printf("%.*s" DQ_SIGMF_DATA, (int)(strlen(name) - strlen(DQ_SIGMF_META)),
-                               name)
-             : g_strdup(name);
-}
-
-/* @usual is the file of samples unless the metadata names another. */
-static DqFrameIndex *open_sigmf(DqReplay *self, const char *usual, GError **error) {
-  const char *location = self->settings->location;
-  const gboolean names_meta = dq_name_ends_in(location, DQ_SIGMF_META);
-  g_autofree char *meta = names_meta ? g_strdup(location) : dq_name_of_meta(usual);
-  g_autofree char *dataset = dq_sigmf_find_dataset(meta, usual, self->report, error);
-  if (dataset && !names_meta && !g_str_equal(dataset, usual)) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-                "\"%s\" describes \"%s\" by its core:dataset, and not \"%s\". Set location to the "
-                "metadata, or correct core:dataset.",
-                meta, dataset, usual);
-    return NULL;
-  }
-  if (!dataset || !dq_file_open_to_read(&self->file, dataset, error))
-    return NULL;
-  g_autofree char *index = dq_name_of_index(dataset);
-  if (dq_file_has_data(index))
-    dq_report_notice(self->report, DQ_NOTICE_WARNING,
-                     "\"%s\" is read as \"%s\" describes it, without the holes that \"%s\" may "
-                     "list. To have those, set location to the samples.",
-                     dataset, meta, index);
-  const DqSubject subject = {
-      .settings = self->settings, .file = &self->file, .report = self->report};
-  return dq_frame_index_from_sigmf(&subject, meta, error);
-}
-
-static DqFrameIndex *list_contents(DqReplay *self, GError **error) {
+/* Opens the file of samples, and lists its frames by the index if there is one. */
+static DqFrameIndex *open_recording(DqReplay *self, GError **error) {
   const DqReplaySettings *settings = self->settings;
-  const DqRecordingFormat format = dq_recording_format(settings->format, self->file.path);
-  const DqSubject subject = {settings, &self->file, self->report,
-                             format == DQ_RECORDING_NPY ? DQ_NPY_HEADER : 0};
-  g_autofree char *index = dq_name_of_index(self->file.path);
-  if (settings->packet_size)
-    return list_packets(self);
-  if (dq_file_has_data(index))
-    return format != DQ_RECORDING_NPY || check_own_npy(&self->file, index, error)
-               ? dq_frame_index_from_index(&subject, index, error)
-               : NULL;
-  if (format == DQ_RECORDING_NPY)
-    return dq_frame_index_from_npy(&subject, error);
-  dq_report_notice(self->report, DQ_NOTICE_WARNING,
-                   "\"%s\" is read as plain bytes, because \"%s\" is not there. For a file of "
-                   "packets, set packet-size.",
-                   self->file.path, index);
-  return dq_frame_index_from_bytes(self->file.size, DQ_MIB, DQ_UNTIMED_PERIOD);
-}
-
-static DqFrameIndex *open_contents(DqReplay *self, GError **error) {
-  g_autofree char *path = name_samples(self->settings), *index = dq_name_of_index(path);
-  if (dq_recording_format(self->settings->format, path) == DQ_RECORDING_SIGMF &&
-      !self->settings->packet_size && !dq_file_has_data(index))
-    return open_sigmf(self, path, error);
-  return dq_file_open_to_read(&self->file, path, error) ? list_contents(self, error) : NULL;
+  const DqFileFormat *format = dq_file_format_find(settings->format, settings->location);
+  const DqReplayInput input = {.settings = settings, .file = &self->file, .report = self->report};
+  g_autofree char *usual = name_samples(format, settings->location);
+  g_autofree char *index = dq_name_of_index(usual);
+  const gboolean uses_index = !settings->packet_size && dq_file_has_data(index);
+  g_autofree char *path = !uses_index && format->find_samples
+                              ? format->find_samples(&input, usual, error)
+                              : g_strdup(usual);
+  if (!path || !dq_file_open_to_read(&self->file, path, error))
+    return NULL;
+  dq_log_info(self->report, "Opened \"%s\" as %s, %s an index", path, format->name,
+              uses_index ? "with" : "without");
+  if (!uses_index)
+    return format->list_frames(&input, error);
+  if (!format->has_own_header || format->has_own_header(&self->file))
+    return dq_frame_index_read(&input, index, format->header_size, error);
+  g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
+              "\"%s\" has been saved anew since \"%s\" was written. Move that index away.", path,
+              index);
+  return NULL;
 }
 
 DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqReport *report,
@@ -129,8 +74,8 @@ DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqRep
   if (!dq_replay_check(settings, error))
     return NULL;
   DqReplay *self = g_new(DqReplay, 1);
-  *self = (DqReplay){settings, report};
-  self->frame_index = open_contents(self, error);
+  *self = (DqReplay){.settings = settings, .report = report};
+  self->frame_index = open_recording(self, error);
   if (self->frame_index)
     self->reader = dq_reader_new(&self->file, memory, report, waker, error);
   dq_report_publish(report);
@@ -149,7 +94,7 @@ void dq_replay_free(DqReplay *self) {
   g_free(self);
 }
 
-DqFrameIndex *dq_replay_contents(const DqReplay *self) {
+DqFrameIndex *dq_replay_frame_index(const DqReplay *self) {
   return self->frame_index;
 }
 
@@ -173,8 +118,11 @@ guint64 dq_replay_progress(const DqReplay *self, gboolean all) {
 
 static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 time) {
   DqBurst *burst = dq_burst_new(piece->size / size);
-  for (; !dq_burst_is_full(burst); time += PACKET_PERIOD)
-    dq_burst_add(burst, (DqPacket){piece->data + burst->bytes, time, size, DQ_PLAIN_IPV4_HEADERS});
+  for (; !dq_burst_is_full(burst); time += DQ_UNTIMED_PACKET_PERIOD)
+    dq_burst_add(burst, (DqPacket){.data = piece->data + burst->bytes,
+                                   .time = time,
+                                   .length = size,
+                                   .header_length = DQ_PLAIN_IPV4_HEADERS});
   burst->memory = piece->region->memory;
   burst->region = piece->region;
   burst->ready = g_steal_pointer(&piece->ready);
@@ -182,29 +130,27 @@ static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 time) {
   return burst;
 }
 
-DqStatus dq_replay_read(DqReplay *self, guint64 number, DqListing *listing, DqFrame *frame,
-                        DqBurst **burst, GError **error) {
+DqStatus dq_replay_read(DqReplay *self, guint64 number, DqRecord *record, GError **error) {
+  DqFrame *frame = &record->frame;
+  guint64 offset;
   DqFrameIndex *frame_index = self->frame_index;
   if (number >= frame_index->count && frame_index->failure)
     g_propagate_error(error, g_error_copy(frame_index->failure));
   if (number >= frame_index->count)
     return frame_index->failure ? DQ_FAILED : DQ_END;
-  if (!frame_index->get(frame_index, number, listing, error))
+  if (!frame_index->get(frame_index, number, record, &offset, error))
     return DQ_FAILED;
-  const DqStatus status =
-      dq_reader_read(self->reader, listing->offset, listing->size, frame, error);
-  frame->info = g_steal_pointer(&listing->info);
+  const DqStatus status = dq_reader_read(self->reader, offset, frame, error);
   if (status != DQ_OK) {
     dq_frame_clear(frame);
     return status;
   }
-  *burst = self->settings->packet_size
-               ? cut_packets(frame, self->settings->packet_size, listing->pts)
-               : NULL;
-  __atomic_store_n(&self->position, listing->offset + listing->size, __ATOMIC_RELAXED);
-  dq_report_add(self->report, DQ_REPLAY_BYTES, listing->size);
+  if (self->settings->packet_size)
+    record->burst = cut_packets(frame, self->settings->packet_size, record->pts);
+  __atomic_store_n(&self->position, offset + frame->size, __ATOMIC_RELAXED);
+  dq_report_add(self->report, DQ_REPLAY_BYTES, frame->size);
   dq_report_add(self->report, DQ_REPLAY_FRAMES, frame->info != NULL);
-  dq_report_add(self->report, DQ_REPLAY_PACKETS, *burst ? (*burst)->count : 0);
+  dq_report_add(self->report, DQ_REPLAY_PACKETS, record->burst ? record->burst->count : 0);
   dq_report_publish(self->report);
   return DQ_OK;
 }

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A recording as frames again, or a file of equal packets as bursts.
+/* Reads a recording as frames again, or a file of equal packets as bursts.
  *
- * One thread at a time reads and seeks. The contents' count and PTS are for any thread. */
+ * One thread at a time reads and seeks. Any thread may ask for the frames' count and PTS. */
 #pragma once
 
-#include "formats/frame-index.h"
+#include "formats/format.h"
 
 extern const char *const dq_replay_counters[];
 
@@ -18,14 +18,14 @@ DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqRep
                         DqWaker *waker, GError **error);
 void dq_replay_free(DqReplay *replay);
 
-/* Lent. Its pieces are frames, bursts or plain bytes. */
-DqFrameIndex *dq_replay_contents(const DqReplay *replay);
-/* The number of the last piece that begins no later than @pts, or of the first. Past the end, their
- * count. */
+/* Borrowed. Its entries are frames, bursts or plain bytes. */
+DqFrameIndex *dq_replay_frame_index(const DqReplay *replay);
+/* The number of the last entry that begins no later than @pts, or of the first entry. For a @pts
+ * past the end, it is their count. */
 guint64 dq_replay_find(const DqReplay *replay, gint64 pts);
-/* Bytes of the file: all, or up to the end of the last piece that was read. On any thread. */
+/* The size of the file, or without @all the end of what was read last. On any thread. */
 guint64 dq_replay_progress(const DqReplay *replay, gboolean all);
 
-/* It gives @burst where there is a packet size, and else @frame. @listing keeps no info. */
-DqStatus dq_replay_read(DqReplay *replay, guint64 number, DqListing *listing, DqFrame *frame,
-                        DqBurst **burst, GError **error);
+/* Reads an entry. After DQ_OK the caller owns the frame of @record, and with a packet size its
+ * burst, which then has the bytes. The caps are borrowed. */
+DqStatus dq_replay_read(DqReplay *replay, guint64 number, DqRecord *record, GError **error);

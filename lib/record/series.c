@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/series.h"
 
+#include "base/log.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -17,7 +19,7 @@ struct DqSeries {
   const DqRecordSettings *settings;
   DqReport *report;
   DqNames names;
-  guint64 first, next; /* The first is that of this run. */
+  guint64 first, next; /* The numbers of this run's first file, and of its next. */
   GArray *earlier;     /* The numbers that existed at the start, until the first data. */
   GArray *ring;        /* The numbers that max-files counts, oldest first. */
   char *model;
@@ -58,12 +60,12 @@ static GStrv list_files(const DqSeries *self, guint64 number) {
   GStrv paths = g_new0(char *, 4);
   paths[0] = dq_names_get(&self->names, number);
   paths[1] = dq_name_of_index(paths[0]);
-  paths[2] = self->settings->format == DQ_RECORDING_SIGMF ? dq_name_of_meta(paths[0]) : NULL;
+  paths[2] = dq_name_of_meta(dq_file_format_to_record(self->settings), paths[0]);
   return paths;
 }
 
-/* Whether @found is the mark of this file as it is now. Its metadata must not have been edited
- * after @last_change. */
+/* Whether the attribute @found shows that the file is unchanged since the series marked it. It also
+ * gives the time of the series' @last_change, after which a change of the metadata is an edit. */
 static gboolean fits_mark(const char *found, const char *mark, const struct stat *status,
                           gint64 *last_change) {
   g_auto(GStrv) parts =
@@ -95,13 +97,15 @@ static gboolean is_own(const DqSeries *self, guint64 number) {
 
 static gboolean remove_files(const DqSeries *self, guint64 number, GError **error) {
   g_auto(GStrv) paths = list_files(self, number);
+  dq_log_info(self->report, "Removing \"%s\", which this series wrote", paths[0]);
   for (guint i = 0; paths[i]; i++)
     if (!dq_file_remove(paths[i], error))
       return FALSE;
   return TRUE;
 }
 
-/* They keep their names, so that they still open. */
+/* Moves a file and those beside it into a folder. They keep their names, so that they still open.
+ */
 static gboolean move_aside(DqSeries *self, guint64 number, GError **error) {
   g_auto(GStrv) paths = list_files(self, number);
   if (!self->aside) {
@@ -210,7 +214,8 @@ gboolean dq_series_next(DqSeries *self, DqTarget *target, GError **error) {
   return TRUE;
 }
 
-/* Files without a mark that count up from 0 would pass for part of the new series. */
+/* Removes the earlier series. Files without its mark whose numbers count up from 0 are moved aside,
+ * because they would pass for part of the new series. */
 static gboolean clear_earlier(DqSeries *self, GError **error) {
   const guint64 *numbers = (const guint64 *)self->earlier->data;
   for (guint i = 0; i < self->earlier->len; i++) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "formats/names.h"
+#include "record/recorder.h"
 
 typedef struct DqSeries DqSeries;
 
@@ -33,5 +34,6 @@ void dq_target_mark(const DqTarget *target, const DqFile *file, gboolean is_fini
 /* Call it with the first data in hand: with overwrite=true, the earlier series goes. Later calls do
  * nothing. */
 gboolean dq_series_begin(DqSeries *series, GError **error);
-/* Removes what has left the ring. It may run on another thread, but not beside dq_series_next(). */
+/* Removes the oldest files beyond max-files. It may run on another thread, but not at the same time
+ * as dq_series_next(). */
 gboolean dq_series_prune(DqSeries *series, GError **error);

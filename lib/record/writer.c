@@ -1,23 +1,23 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/writer.h"
 
+#include "base/log.h"
 #include "io/io.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <unistd.h>
 
-/* Bytes in memory, at an address that is as far from alignment as their offset. Their aligned
- * middle goes the fast way. The ends go through the page cache, and share no page with a middle. */
+/* Bytes to write. Their address and their offset in the file lie at the same place within a page.
+ * The whole pages in their middle take the direct path. The partial pages at both ends go through
+ * the page cache, so no page is ever written both ways. */
 typedef struct {
   const guint8 *data;
   gsize size;
   guint64 offset;
   DqMemoryKind kind;
   DqFence *ready;
-  gpointer owner; /* Where the bytes are not in a chunk. */
+  gpointer owner; /* It keeps bytes that were not copied into a chunk. */
   GDestroyNotify unref;
-  DqIo *io; /* That has the middle. */
+  DqIo *io; /* The path that is writing the middle, or NULL. */
   DqWrite middle;
 } Job;
 
@@ -31,7 +31,7 @@ struct DqWriter {
   const DqFile *file;
   DqReport *report;
   gsize align;
-  int direct, direct_errno; /* The file again, with O_DIRECT. */
+
   Path host, device;
   DqGpu *gpu;
   DqStream *stream;
@@ -47,17 +47,12 @@ struct DqWriter {
 
 DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report) {
   DqWriter *self = g_new(DqWriter, 1);
-  /* The name may mean another file by now. */
-  g_autofree char *same = dq_file_descriptor_path(&output->file);
-  int direct = open(same, O_WRONLY | O_DIRECT | O_CLOEXEC);
   *self = (DqWriter){.output = output,
                      .file = &output->file,
                      .report = report,
-                     .direct = direct,
-                     .direct_errno = errno,
+                     .align = getpagesize(),
                      .appended = offset,
                      .written = offset};
-  self->align = getpagesize();
   return self;
 }
 
@@ -84,8 +79,7 @@ void dq_writer_free(DqWriter *self) {
     self->device.io->free(self->device.io);
   for (guint kind = 0; kind < G_N_ELEMENTS(self->chunks); kind++)
     g_clear_pointer(&self->chunks[kind], dq_region_unref);
-  if (self->direct >= 0)
-    close(self->direct);
+
   g_free(self);
 }
 
@@ -93,15 +87,20 @@ guint64 dq_writer_written(const DqWriter *self) {
   return self->written;
 }
 
-static void name_path(DqWriter *self) {
+static void report_path(DqWriter *self) {
   static const char *const names[2][2] = {{"pwrite", "io_uring"},
                                           {"staged-pwrite", "staged-io_uring"}};
-  dq_report_label(self->report, "io",
-                  self->device.usable ? self->device.io->name
-                                      : names[self->staged][self->host.usable]);
+  const char *name =
+      self->device.usable ? self->device.io->name : names[self->staged][self->host.usable];
+  dq_report_label(self->report, "io", name);
+  dq_log_info(self->report, "Writing \"%s\" with %s, because its data is in %s memory and %s",
+              self->file->path, name, self->gpu ? "device" : "host",
+              self->device.usable ? "cuFile takes the file"
+              : self->host.usable ? "the file allows direct I/O"
+                                  : "no direct path is open");
 }
 
-static void give_up(DqWriter *self, Path *path, const char *reason) {
+static void fall_back(DqWriter *self, Path *path, const char *reason) {
   path->usable = FALSE;
   dq_report_notice(
       self->report, DQ_NOTICE_INFO, "\"%s\" is written %s, because %s.", self->file->path,
@@ -110,24 +109,22 @@ static void give_up(DqWriter *self, Path *path, const char *reason) {
 
 static void open_path(DqWriter *self, Path *path) {
   g_autoptr(GError) reason = NULL;
-  if (self->direct < 0)
-    g_set_error(&reason, DQ_ERROR, DQ_ERROR_FAILED, "its file system refuses O_DIRECT (%s)",
-                g_strerror(self->direct_errno));
-  else if (path == &self->host)
-    path->io = dq_uring_new(self->direct, &reason);
-  else
-    path->io = dq_cufile_new(self->direct, self->chunks[DQ_MEMORY_DEVICE], &reason);
+  path->io = path == &self->host
+                 ? dq_uring_new(self->file, &reason)
+                 : dq_cufile_new(self->file, self->gpu, self->chunks[DQ_MEMORY_DEVICE], &reason);
   path->tried = TRUE;
   path->usable = path->io != NULL;
   if (!path->io)
-    give_up(self, path, reason->message);
+    fall_back(self, path, reason->message);
   else if (path->io->offload)
     dq_report_label(self->report, "offload", path->io->offload);
-  name_path(self);
+  /* Without cuFile, the path is known only once the host's has been tried. */
+  if (path->io || self->host.tried)
+    report_path(self);
 }
 
-/* Writes the job's bytes from dq_writer_written() up to @end in the plain way. */
-static gboolean write_plainly(DqWriter *self, const Job *job, guint64 end, GError **error) {
+/* Writes the job's bytes from dq_writer_written() up to @end. */
+static gboolean write_through_cache(DqWriter *self, const Job *job, guint64 end, GError **error) {
   const guint8 *data = job->data + (self->written - job->offset);
   gsize size = end - self->written;
   g_autofree guint8 *copy = job->kind == DQ_MEMORY_DEVICE ? g_malloc(size) : NULL;
@@ -135,7 +132,7 @@ static gboolean write_plainly(DqWriter *self, const Job *job, guint64 end, GErro
          dq_file_write(self->file, copy ? copy : data, size, &self->written, error);
 }
 
-/* The oldest job. */
+/* Waits for the oldest job, and writes whatever the direct path has not. */
 static gboolean retire(DqWriter *self, GError **error) {
   Job *job = job_at(self, self->retired);
   const DqWrite *middle = &job->middle;
@@ -144,19 +141,19 @@ static gboolean retire(DqWriter *self, GError **error) {
   if (!dq_fence_wait(job->ready, error))
     return FALSE;
   if (job->io && !middle->failure) {
-    if (!write_plainly(self, job, middle->offset, error))
+    if (!write_through_cache(self, job, middle->offset, error))
       return FALSE;
     self->written += middle->size;
   }
-  if (!write_plainly(self, job, job->offset + job->size, error))
+  if (!write_through_cache(self, job, job->offset + job->size, error))
     return FALSE;
 
   Path *path = job->kind == DQ_MEMORY_DEVICE ? &self->device : &self->host;
   if (middle->failure && path->usable) {
     g_autofree char *reason =
         g_strdup_printf("a write by %s failed (%s)", job->io->name, middle->failure);
-    give_up(self, path, reason);
-    name_path(self);
+    fall_back(self, path, reason);
+    report_path(self);
   }
   clear_job(job);
   self->retired++;
@@ -178,7 +175,10 @@ static gboolean submit(DqWriter *self, GError **error) {
   if (path->usable && begin < end) {
     if (self->is_busy || self->was_busy)
       dq_output_extend(self->output, end);
-    job->middle = (DqWrite){job->data + (begin - job->offset), end - begin, begin, job->ready};
+    job->middle = (DqWrite){.data = job->data + (begin - job->offset),
+                            .size = end - begin,
+                            .offset = begin,
+                            .ready = job->ready};
     job->io = path->io;
     job->io->submit(job->io, &job->middle);
   }
@@ -196,42 +196,42 @@ static gboolean submit(DqWriter *self, GError **error) {
 
 static gboolean allocate_chunks(DqWriter *self, DqMemoryKind kind, GError **error) {
   if (!self->chunks[kind])
-    self->chunks[kind] =
-        dq_region_new((DqMemory){kind, -1, self->gpu}, DQ_IO_DEPTH * DQ_IO_CHUNK, error);
+    self->chunks[kind] = dq_region_new((DqMemory){.kind = kind, .node = -1, .gpu = self->gpu},
+                                       DQ_IO_DEPTH * DQ_IO_CHUNK, error);
   return self->chunks[kind] != NULL;
 }
 
-/* The kind of chunk that @bytes go into. */
-static gboolean choose_kind(DqWriter *self, const DqBytes *bytes, DqMemoryKind *kind,
+/* The kind of chunk that the bytes of @frame go into. */
+static gboolean choose_kind(DqWriter *self, const DqFrame *frame, DqMemoryKind *kind,
                             GError **error) {
-  if (bytes->gpu && !self->gpu) {
-    self->gpu = bytes->gpu;
+  if (frame->gpu && !self->gpu) {
+    self->gpu = frame->gpu;
     self->stream = dq_stream_new(self->gpu, error);
     if (!self->stream || !allocate_chunks(self, DQ_MEMORY_DEVICE, error))
       return FALSE;
     open_path(self, &self->device);
   }
-  *kind = !bytes->gpu ? DQ_MEMORY_HOST : self->device.usable ? DQ_MEMORY_DEVICE : DQ_MEMORY_PINNED;
-  if (*kind == DQ_MEMORY_PINNED && !self->staged) {
-    self->staged = TRUE;
-    name_path(self);
-  }
+  *kind = !frame->gpu ? DQ_MEMORY_HOST : self->device.usable ? DQ_MEMORY_DEVICE : DQ_MEMORY_PINNED;
+  const gboolean begins_staging = *kind == DQ_MEMORY_PINNED && !self->staged;
+  self->staged |= begins_staging;
   if (*kind != DQ_MEMORY_DEVICE && !self->host.tried)
     open_path(self, &self->host);
+  else if (begins_staging)
+    report_path(self);
   return allocate_chunks(self, *kind, error);
 }
 
-static gboolean append_in_place(DqWriter *self, const DqBytes *bytes, GError **error) {
+static gboolean append_in_place(DqWriter *self, const DqFrame *frame, GError **error) {
   if (self->filling && !submit(self, error))
     return FALSE;
-  for (gsize done = 0, size; done < bytes->size; done += size) {
-    size = MIN(bytes->size - done, DQ_IO_CHUNK - self->appended % self->align);
-    *job_at(self, self->submitted) = (Job){.data = bytes->data + done,
+  for (gsize done = 0, size; done < frame->size; done += size) {
+    size = MIN(frame->size - done, DQ_IO_CHUNK - self->appended % self->align);
+    *job_at(self, self->submitted) = (Job){.data = frame->data + done,
                                            .size = size,
                                            .offset = self->appended,
                                            .kind = DQ_MEMORY_HOST,
-                                           .owner = bytes->ref(bytes->owner),
-                                           .unref = bytes->unref};
+                                           .owner = frame->owner_ops->ref(frame->owner),
+                                           .unref = frame->owner_ops->unref};
     self->appended += size;
     if (!submit(self, error))
       return FALSE;
@@ -239,22 +239,23 @@ static gboolean append_in_place(DqWriter *self, const DqBytes *bytes, GError **e
   return TRUE;
 }
 
-static gboolean append_copy(DqWriter *self, const DqBytes *bytes, DqMemoryKind kind,
+static gboolean append_copy(DqWriter *self, const DqFrame *frame, DqMemoryKind kind,
                             GError **error) {
   if (self->filling && job_at(self, self->submitted)->kind != kind && !submit(self, error))
     return FALSE;
-  for (gsize done = 0, size; done < bytes->size; done += size) {
+  for (gsize done = 0, size; done < frame->size; done += size) {
     Job *job = job_at(self, self->submitted);
     guint8 *chunk = self->chunks[kind]->data + self->submitted % DQ_IO_DEPTH * DQ_IO_CHUNK;
     if (!self->filling)
-      *job = (Job){chunk + self->appended % self->align, 0, self->appended, kind};
+      *job = (Job){
+          .data = chunk + self->appended % self->align, .offset = self->appended, .kind = kind};
     self->filling = TRUE;
     gsize used = job->data - chunk + job->size;
-    size = MIN(bytes->size - done, DQ_IO_CHUNK - used);
-    if (bytes->gpu)
-      dq_stream_copy(self->stream, chunk + used, bytes->data + done, size);
+    size = MIN(frame->size - done, DQ_IO_CHUNK - used);
+    if (frame->gpu)
+      dq_stream_copy(self->stream, chunk + used, frame->data + done, size);
     else
-      memcpy(chunk + used, bytes->data + done, size);
+      memcpy(chunk + used, frame->data + done, size);
     job->size += size;
     self->appended += size;
     if (used + size == DQ_IO_CHUNK && !submit(self, error))
@@ -263,19 +264,20 @@ static gboolean append_copy(DqWriter *self, const DqBytes *bytes, DqMemoryKind k
   return TRUE;
 }
 
-gboolean dq_writer_append(DqWriter *self, const DqBytes *bytes, GError **error) {
+gboolean dq_writer_append(DqWriter *self, const DqFrame *frame, GError **error) {
   DqMemoryKind kind;
-  if (!choose_kind(self, bytes, &kind, error))
+  if (!choose_kind(self, frame, &kind, error))
     return FALSE;
-  if (!bytes->gpu)
-    return bytes->owner && bytes->size >= DQ_LEAST_IN_PLACE &&
-                   ((guintptr)bytes->data - self->appended) % self->align == 0
-               ? append_in_place(self, bytes, error)
-               : append_copy(self, bytes, kind, error);
-  dq_stream_wait_event(self->stream, bytes->ready);
-  gboolean appended = append_copy(self, bytes, kind, error);
+  if (!frame->gpu)
+    return frame->owner && frame->size >= DQ_LEAST_IN_PLACE &&
+                   ((guintptr)frame->data - self->appended) % self->align == 0
+               ? append_in_place(self, frame, error)
+               : append_copy(self, frame, kind, error);
+  dq_stream_wait_event(self->stream, frame->ready);
+  gboolean appended = append_copy(self, frame, kind, error);
   g_autoptr(DqFence) copied = dq_stream_record_event(self->stream);
-  dq_stream_release_after(self->stream, copied, bytes->unref, bytes->ref(bytes->owner));
+  dq_stream_release_after(self->stream, copied, frame->owner_ops->unref,
+                          frame->owner_ops->ref(frame->owner));
   return appended;
 }
 

@@ -5,9 +5,6 @@
  * failure, only ask how much was written and free it. */
 #pragma once
 
-#include "base/report.h"
-#include "data/bytes.h"
-#include "memory/region.h"
 #include "record/output.h"
 
 typedef struct DqWriter DqWriter;
@@ -17,7 +14,7 @@ DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report);
 /* Waits for what is in flight, which may lie beyond dq_writer_written(). */
 void dq_writer_free(DqWriter *writer);
 
-gboolean dq_writer_append(DqWriter *writer, const DqBytes *bytes, GError **error);
+gboolean dq_writer_append(DqWriter *writer, const DqFrame *frame, GError **error);
 /* Returns when the file has all that was appended. Without @may_go_on, it then ends with that. */
 gboolean dq_writer_flush(DqWriter *writer, gboolean may_go_on, GError **error);
 

@@ -10,8 +10,8 @@
 #include "record/s3/bucket.h"
 #include "record/s3/recover.h"
 
-/* A wrong setting shows within this time, and a store that is only slow does not hold up the start.
- */
+/* The start waits this long for the store. That is enough to show a wrong setting, and a store that
+ * is only slow holds up the start no longer. */
 #define START_TIMEOUT (3 * DQ_SECOND)
 
 static const char *const counters[] = {DQ_RECORD_COUNTER_NAMES, "parts", "retries", NULL};
@@ -22,7 +22,6 @@ struct _GstDaqiriS3Sink {
   GstDaqiriRecordingSink parent;
   DqS3Settings s3;
   DqS3Uploader *uploader;
-  DqDestination *bucket;
 };
 G_DEFINE_TYPE(GstDaqiriS3Sink, gst_daqiri_s3_sink, gst_daqiri_recording_sink_get_type())
 
@@ -30,14 +29,13 @@ G_DEFINE_TYPE(GstDaqiriS3Sink, gst_daqiri_s3_sink, gst_daqiri_recording_sink_get
 
 static gboolean check(GstElement *element, GError **error) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(element);
-  return dq_bucket_check(&self->parent.given, &self->s3, error);
+  return dq_bucket_check(&self->parent.settings, &self->s3, error);
 }
 
 static void stop(GstDaqiriBaseSink *sink) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
   GError *error = NULL;
   BASE->stop(sink);
-  g_clear_pointer(&self->bucket, dq_bucket_free);
   if (self->uploader && !dq_s3_uploader_close(g_steal_pointer(&self->uploader), &error))
     gst_daqiri_post_error(self, error);
 }
@@ -47,14 +45,14 @@ static gboolean begin(GstDaqiriS3Sink *self, DqReport *report, GError **error) {
     dq_recover(self->uploader, &self->parent.settings);
     return TRUE;
   }
-  self->bucket = dq_bucket_new(&self->parent.settings, &self->s3, self->uploader, report);
-  return gst_daqiri_recording_sink_open(&self->parent, self->bucket, error);
+  DqDestination *bucket = dq_bucket_new(&self->parent.settings, &self->s3, self->uploader, report);
+  return gst_daqiri_recording_sink_open(&self->parent, bucket, error);
 }
 
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriS3Sink *self = GST_DAQIRI_S3_SINK(sink);
   DqReport *report = &sink->stats.report;
-  if (check(GST_ELEMENT(sink), error) && gst_daqiri_recording_sink_settle(&self->parent, error))
+  if (check(GST_ELEMENT(sink), error) && gst_daqiri_recording_sink_prepare(&self->parent, error))
     self->uploader =
         dq_s3_uploader_new(&self->s3, self->parent.settings.buffer_size, report, error);
   if (!self->uploader)
@@ -77,8 +75,8 @@ static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *
   const DqStatus status = dq_s3_uploader_await_room(self->uploader, &sink->waker, error);
   return status != DQ_OK
              ? status
-             : gst_daqiri_recording_sink_lend(&self->parent, buffer, FALSE,
-                                              gst_daqiri_recording_sink_store, progress, error);
+             : gst_daqiri_recording_sink_write(&self->parent, buffer, FALSE,
+                                               gst_daqiri_recording_sink_enqueue, progress, error);
 }
 
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
@@ -86,6 +84,10 @@ static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   const DqStatus status = self->s3.recover ? DQ_OK : BASE->finish(sink, error);
   return status != DQ_OK ? status
                          : dq_s3_uploader_await_idle(self->uploader, &sink->waker, DQ_NEVER, error);
+}
+
+static gboolean fits_an_object(const DqFileFormat *format) {
+  return !format->has_file_per_packet;
 }
 
 #define AT(member) klass, offsetof(GstDaqiriS3Sink, member)
@@ -98,10 +100,10 @@ static void gst_daqiri_s3_sink_class_init(GstDaqiriS3SinkClass *klass) {
   sink->finish = finish;
   sink->write = write_buffer;
   gst_daqiri_set_check(klass, check);
-  gst_daqiri_add_string(AT(parent.given.location), "location", NULL,
+  gst_daqiri_add_string(AT(parent.settings.location), "location", NULL,
                         "s3://BUCKET/KEY. In a series, %05d is the place for its number");
-  gst_daqiri_add_recording_format(AT(parent.given.format), "GstDaqiriS3SinkFormat",
-                                  DQ_RECORDING_PCAPNG);
+  gst_daqiri_add_recording_format(AT(parent.settings.format), "GstDaqiriS3SinkFormat",
+                                  fits_an_object);
   gst_daqiri_add_string(AT(s3.endpoint), "endpoint", NULL,
                         "The store's URL (none: AWS_ENDPOINT_URL, the profile's, or Amazon's)");
   gst_daqiri_add_string(AT(s3.region), "region", NULL,

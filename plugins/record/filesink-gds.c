@@ -13,11 +13,9 @@
 
 static const char *const counters[] = {DQ_RECORD_COUNTER_NAMES, NULL};
 
-/* It has one of the two. */
 struct _GstFileSinkGds {
   GstDaqiriRecordingSink parent;
-  DqDestination *folder;
-  DqPipe *pipe;
+  DqPipe *pipe; /* NULL unless location is a pipe or a device. */
 };
 G_DEFINE_TYPE(GstFileSinkGds, gst_file_sink_gds, gst_daqiri_recording_sink_get_type())
 
@@ -26,31 +24,26 @@ G_DEFINE_TYPE(GstFileSinkGds, gst_file_sink_gds, gst_daqiri_recording_sink_get_t
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstFileSinkGds *self = GST_FILE_SINK_GDS(sink);
   const DqRecordSettings *settings = &self->parent.settings;
-  if (!gst_daqiri_recording_sink_settle(&self->parent, error))
+  if (!gst_daqiri_recording_sink_prepare(&self->parent, error))
     return FALSE;
   if (dq_is_pipe(settings->location)) {
     self->pipe = dq_pipe_new(settings, &sink->stats.report, error);
     return self->pipe != NULL;
   }
-  if (dq_recording_holds_packets(settings->format))
-    dq_report_label(&sink->stats.report, "io", "pwrite");
-  self->folder = dq_folder_new(settings, &sink->stats.report, error);
-  if (self->folder && !gst_daqiri_recording_sink_open(&self->parent, self->folder, error))
-    g_clear_pointer(&self->folder, dq_folder_free);
-  return self->folder != NULL;
+  DqDestination *folder = dq_folder_new(settings, &sink->stats.report, error);
+  return folder && gst_daqiri_recording_sink_open(&self->parent, folder, error);
 }
 
 static void stop(GstDaqiriBaseSink *sink) {
   GstFileSinkGds *self = GST_FILE_SINK_GDS(sink);
   BASE->stop(sink);
-  g_clear_pointer(&self->folder, dq_folder_free);
   g_clear_pointer(&self->pipe, dq_pipe_free);
 }
 
 static DqStatus write_pipe(gpointer data, const DqRecord *record, gsize *progress, GError **error) {
   GstDaqiriBaseSink *sink = data;
-  g_autofree gpointer order = g_async_queue_try_pop(GST_FILE_SINK_GDS(sink)->parent.orders);
-  if (order)
+  g_autofree gpointer trigger = g_async_queue_try_pop(GST_FILE_SINK_GDS(sink)->parent.triggers);
+  if (trigger)
     dq_report_notice(&sink->stats.report, DQ_NOTICE_WARNING,
                      "A recording to a pipe or a device cannot be stopped and started.");
   return dq_pipe_write(GST_FILE_SINK_GDS(sink)->pipe, record, progress, &sink->waker, error);
@@ -59,9 +52,9 @@ static DqStatus write_pipe(gpointer data, const DqRecord *record, gsize *progres
 static DqStatus write_buffer(GstDaqiriBaseSink *sink, GstBuffer *buffer, gsize *progress,
                              GError **error) {
   GstFileSinkGds *self = GST_FILE_SINK_GDS(sink);
-  return gst_daqiri_recording_sink_lend(&self->parent, buffer, !self->pipe,
-                                        self->pipe ? write_pipe : gst_daqiri_recording_sink_store,
-                                        progress, error);
+  return gst_daqiri_recording_sink_write(
+      &self->parent, buffer, !self->pipe,
+      self->pipe ? write_pipe : gst_daqiri_recording_sink_enqueue, progress, error);
 }
 
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
@@ -73,7 +66,7 @@ static gboolean check(GstElement *element, GError **error) {
   return gst_daqiri_recording_sink_check(&GST_FILE_SINK_GDS(element)->parent, error);
 }
 
-#define AT(member) klass, offsetof(GstFileSinkGds, parent.given.member)
+#define AT(member) klass, offsetof(GstFileSinkGds, parent.settings.member)
 
 static void gst_file_sink_gds_class_init(GstFileSinkGdsClass *klass) {
   static const GEnumValue bases[] = {
@@ -90,7 +83,7 @@ static void gst_file_sink_gds_class_init(GstFileSinkGdsClass *klass) {
   gst_daqiri_set_check(klass, check);
   gst_daqiri_add_string(AT(location), "location", NULL,
                         "The file to record to. In a series, %05d is the place for its number");
-  gst_daqiri_add_recording_format(AT(format), "GstFileSinkGdsFormat", DQ_RECORDING_PACKETS);
+  gst_daqiri_add_recording_format(AT(format), "GstFileSinkGdsFormat", NULL);
   gst_daqiri_add_boolean(AT(append), "append", FALSE, "Add to a file or a series that exists");
   gst_daqiri_add_uint(AT(max_files), "max-files", 0,
                       "Keep only the last so many files of a series (0: all)");

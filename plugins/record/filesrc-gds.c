@@ -8,6 +8,7 @@
 #include "elements.h"
 
 #include "base/lock.h"
+#include "base/log.h"
 #include "private/downstream.h"
 #include "record/replay.h"
 
@@ -19,10 +20,11 @@ struct _GstFileSrcGds {
 
   GMutex lock; /* Keeps @replay alive for queries. */
   DqReplay *replay;
-  guint64 next, wanted; /* The second is of a seek by number. */
+  guint64 next;   /* The number of the frame to read next. */
+  guint64 wanted; /* The frame that a seek by number asks for, or NO_FRAME. */
   gboolean has_jumped, is_reconfigured;
 
-  GstCaps *recorded, *caps; /* The second is what downstream gets for the first. */
+  GstCaps *recorded, *caps; /* As they were recorded, and as downstream gets them. */
   const char *recorded_text;
 };
 G_DEFINE_TYPE(GstFileSrcGds, gst_file_src_gds, gst_daqiri_source_get_type())
@@ -49,12 +51,12 @@ static void stop(GstDaqiriSource *source) {
   gst_clear_caps(&self->caps);
 }
 
-static GstCaps *describe(GstFileSrcGds *self, const DqListing *listing) {
-  if (listing->caps && listing->caps == self->recorded_text)
+static GstCaps *describe(GstFileSrcGds *self, const DqRecord *record) {
+  if (record->caps && record->caps == self->recorded_text)
     return gst_caps_ref(self->recorded);
-  self->recorded_text = listing->caps;
-  GstCaps *caps = listing->caps        ? gst_daqiri_caps_parse(listing->caps)
-                  : listing->type.bits ? gst_daqiri_caps_new_frames(&listing->type)
+  self->recorded_text = record->caps;
+  GstCaps *caps = record->caps         ? gst_daqiri_caps_parse(record->caps)
+                  : record->frame.type ? gst_daqiri_caps_new_frames(record->frame.type)
                                        : NULL;
   return caps ? caps
               : gst_caps_new_empty_simple(self->settings.packet_size ? GST_DAQIRI_BURST_CAPS
@@ -72,63 +74,73 @@ static gboolean choose_caps(GstFileSrcGds *self, gsize size, GError **error) {
   if (!is_frame &&
       gst_structure_has_name(gst_caps_get_structure(recorded, 0), GST_DAQIRI_FRAME_CAPS))
     return gst_daqiri_caps_read(recorded, size, &type, error);
-  self->caps = !is_frame || gst_caps_can_intersect(recorded, wanted)
-                   ? gst_caps_ref(recorded)
-                   : gst_daqiri_media_negotiate(pad, &type, error);
-  return self->caps != NULL;
+  const gboolean is_kept = !is_frame || gst_caps_can_intersect(recorded, wanted);
+  self->caps = is_kept ? gst_caps_ref(recorded) : gst_daqiri_media_negotiate(pad, &type, error);
+  if (!self->caps)
+    return FALSE;
+  g_autofree char *text = gst_caps_to_string(self->caps);
+  dq_log_info(&self->parent.stats.report, "Giving %s, because %s", text,
+              !is_frame ? "the data has no other description"
+              : is_kept ? "downstream takes the recorded caps"
+                        : "downstream refuses the recorded caps");
+  return TRUE;
 }
 
-static gboolean announce(GstFileSrcGds *self, const DqListing *listing, GError **error) {
-  g_autoptr(GstCaps) recorded = describe(self, listing);
+static gboolean update_caps(GstFileSrcGds *self, const DqRecord *record, GError **error) {
+  g_autoptr(GstCaps) recorded = describe(self, record);
   const gboolean is_wanted =
       !self->is_reconfigured || gst_daqiri_downstream_agrees(GST_BASE_SRC_PAD(self));
   self->is_reconfigured = FALSE;
   if (self->caps && is_wanted && gst_caps_is_strictly_equal(recorded, self->recorded))
     return TRUE;
   gst_caps_replace(&self->recorded, recorded);
-  return choose_caps(self, listing->size, error);
+  return choose_caps(self, record->frame.size, error);
+}
+
+/* The caps are set for each buffer, because a flush may have kept them from downstream. */
+static void apply_caps(GstFileSrcGds *self, GstBuffer *buffer, GstClockTime duration) {
+  gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
+  gst_daqiri_media_mark(buffer, self->caps);
+  if (!GST_BUFFER_DURATION_IS_VALID(buffer))
+    GST_BUFFER_DURATION(buffer) = duration;
 }
 
 static gboolean renegotiate(GstDaqiriSource *source, GstBuffer *buffer, GError **error) {
   GstFileSrcGds *self = GST_FILE_SRC_GDS(source);
   if (!choose_caps(self, gst_buffer_get_size(buffer), error))
     return FALSE;
-  gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
-  gst_daqiri_media_mark(buffer, self->caps);
+  apply_caps(self, buffer, GST_BUFFER_DURATION(buffer));
   return TRUE;
 }
 
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
   GstFileSrcGds *self = GST_FILE_SRC_GDS(source);
-  DqFrameIndex *contents = dq_replay_contents(self->replay);
-  DqListing listing;
-  DqFrame frame;
-  DqBurst *burst;
+  DqFrameIndex *frames = dq_replay_frame_index(self->replay);
+  DqRecord record;
   if (dq_waker_is_raised(&source->waker, DQ_WAKE_FINISH) ||
-      (self->next < contents->count &&
-       (guint64)contents->find_pts(contents, self->next) >= GST_BASE_SRC(self)->segment.stop))
+      (self->next < frames->count &&
+       (guint64)frames->find_pts(frames, self->next) >= GST_BASE_SRC(self)->segment.stop))
     return DQ_END;
-  const DqStatus status = dq_replay_read(self->replay, self->next, &listing, &frame, &burst, error);
+  const DqStatus status = dq_replay_read(self->replay, self->next, &record, error);
   if (status != DQ_OK)
     return status == DQ_INTERRUPTED && dq_waker_is_raised(&source->waker, DQ_WAKE_FINISH) ? DQ_END
                                                                                           : status;
-  if (frame.info)
-    frame.info->discont |= self->has_jumped;
-  g_autoptr(GstBuffer) made =
-      burst ? gst_daqiri_buffer_new_burst(burst) : gst_daqiri_buffer_new_frame(&frame);
-  if (!announce(self, &listing, error))
+  if (record.frame.info)
+    record.frame.info->discont |= self->has_jumped;
+  const gboolean has_caps = update_caps(self, &record, error);
+  g_autoptr(GstBuffer) made = record.burst ? gst_daqiri_buffer_new_burst(record.burst)
+                                           : gst_daqiri_buffer_new_frame(&record.frame);
+  if (!has_caps)
     return DQ_FAILED;
-  /* Each time, since a flush may have kept them back. */
-  gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
-  gst_daqiri_media_mark(made, self->caps);
-  GST_BUFFER_PTS(made) = GST_BUFFER_DTS(made) = listing.pts;
+  apply_caps(self, made, record.duration ? (GstClockTime)record.duration : GST_CLOCK_TIME_NONE);
+  GST_BUFFER_PTS(made) = GST_BUFFER_DTS(made) = record.pts;
   self->next++;
   self->has_jumped = FALSE;
   *buffer = g_steal_pointer(&made);
   return DQ_OK;
 }
 
-/* The caps come with each frame. */
+/* The caps depend on the next frame, so they are chosen when that has been read. */
 static gboolean negotiate(GstBaseSrc *base) {
   return GST_FILE_SRC_GDS(base)->is_reconfigured = TRUE;
 }
@@ -153,29 +165,28 @@ static gboolean prepare_seek(GstBaseSrc *base, GstEvent *seek, GstSegment *segme
 /* The segment begins with a frame, so that no sink waits for the first or clips it. */
 static gboolean seek(GstBaseSrc *base, GstSegment *segment) {
   GstFileSrcGds *self = GST_FILE_SRC_GDS(base);
-  DqFrameIndex *contents = dq_replay_contents(self->replay);
+  DqFrameIndex *frames = dq_replay_frame_index(self->replay);
   const guint64 wanted = self->wanted, before = self->next;
   self->wanted = NO_FRAME;
   dq_waker_lower(&self->parent.waker, DQ_WAKE_FINISH);
   self->next =
       wanted == NO_FRAME ? dq_replay_find(self->replay, (gint64)segment->position) : wanted;
   self->has_jumped = self->caps && self->next != before;
-  if (self->next < contents->count)
+  if (self->next < frames->count)
     segment->start = segment->position =
-        MIN((guint64)contents->find_pts(contents, self->next), segment->stop);
+        MIN((guint64)frames->find_pts(frames, self->next), segment->stop);
   segment->time = segment->start;
-  segment->duration = contents->end_pts;
+  segment->duration = frames->end_pts;
   return TRUE;
 }
 
 static gboolean convert(GstFileSrcGds *self, GstQuery *query) {
-  DqFrameIndex *contents = dq_replay_contents(self->replay);
+  DqFrameIndex *frames = dq_replay_frame_index(self->replay);
   GstFormat from, to;
   gint64 value, result;
   gst_query_parse_convert(query, &from, &value, &to, NULL);
   if (from == GST_FORMAT_DEFAULT && to == GST_FORMAT_TIME && value >= 0)
-    result =
-        (guint64)value < contents->count ? contents->find_pts(contents, value) : contents->end_pts;
+    result = (guint64)value < frames->count ? frames->find_pts(frames, value) : frames->end_pts;
   else if (from == GST_FORMAT_TIME && to == GST_FORMAT_DEFAULT && value >= 0)
     result = (gint64)dq_replay_find(self->replay, value);
   else
@@ -208,6 +219,10 @@ static void finalize(GObject *object) {
   G_OBJECT_CLASS(gst_file_src_gds_parent_class)->finalize(object);
 }
 
+static gboolean is_replayable(const DqFileFormat *format) {
+  return format->list_frames != NULL;
+}
+
 #define AT(member) klass, offsetof(GstFileSrcGds, settings.member)
 
 static void gst_file_src_gds_class_init(GstFileSrcGdsClass *klass) {
@@ -227,7 +242,7 @@ static void gst_file_src_gds_class_init(GstFileSrcGdsClass *klass) {
   G_OBJECT_CLASS(klass)->finalize = finalize;
   gst_daqiri_set_check(klass, check);
   gst_daqiri_add_string(AT(location), "location", NULL, "The recording to read");
-  gst_daqiri_add_recording_format(AT(format), "GstFileSrcGdsFormat", DQ_RECORDING_SIGMF);
+  gst_daqiri_add_recording_format(AT(format), "GstFileSrcGdsFormat", is_replayable);
   gst_daqiri_add_uint(AT(packet_size), "packet-size", 0,
                       "Read the file as packets of so many bytes (0: as frames)");
   gst_daqiri_add_uint(AT(burst_size), "burst-size", 1024, "The most packets in a buffer");

@@ -2,14 +2,12 @@
 #include "record/s3/bucket.h"
 
 #include "base/text.h"
-#include "formats/array.h"
 #include "formats/index.h"
 #include "formats/names.h"
-#include "formats/pcap.h"
 #include "record/s3/operations.h"
 
-/* SigMF's metadata is written whole. Beyond this size, checkpoints renew it at this rate a second,
- * and it says that only the index lists the later holes. */
+/* Metadata is always sent whole. Once it is larger than this, checkpoints renew it less often, so
+ * that it costs about this many bytes a second. It then says that only the index is up to date. */
 #define LARGE_META ((gsize)128 * 1024)
 
 typedef struct {
@@ -31,9 +29,8 @@ typedef struct {
   GBytes *meta;         /* Of that checkpoint. */
   gint64 meta_deadline; /* Until then, later checkpoints use the same. */
   DqIndexRun run;
-  DqArray *array;
-  DqPcap pcap;
-  GByteArray *packets;
+  DqEncoder *encoder;
+  GByteArray *encoded; /* The header at first, and then the packets of the last record. */
 } Object;
 
 gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s3, GError **error) {
@@ -63,54 +60,39 @@ static void add_line(Object *self, const DqRecord *record) {
 
 static gboolean add_record(Object *self, const DqRecord *record, GError **error) {
   DqSegment *segment = &self->segment;
-  DqBytes bytes = record->bytes;
-  if (record->burst) {
-    if (!dq_pcap_add_packets(&self->pcap, g_byte_array_set_size(self->packets, 0), record, error))
-      return FALSE;
-    bytes = (DqBytes){self->packets->data, self->packets->len};
-  }
-  if (segment->size + bytes.size > self->bucket->destination.largest)
+  if (record->burst && !dq_encoder_add_packets(
+                           self->encoder, g_byte_array_set_size(self->encoded, 0), record, error))
+    return FALSE;
+  const guint8 *data = record->burst ? self->encoded->data : record->frame.data;
+  const gsize size = record->burst ? self->encoded->len : record->frame.size;
+  if (segment->size + size > self->bucket->destination.largest)
     return dq_refuse(error,
                      "A buffer of %zu bytes does not fit an object of max-parts parts. Raise "
                      "part-size.",
-                     bytes.size);
-  if (self->array && !dq_array_add(self->array, record, segment->size, error))
+                     size);
+  if (!dq_encoder_add_frame(self->encoder, record, segment->size, error))
     return FALSE;
-  if (record->info)
+  if (record->frame.info)
     add_line(self, record);
-  dq_upload_add_data(self->upload, bytes.data, bytes.size);
+  dq_upload_add_data(self->upload, data, size);
   dq_report_add(self->bucket->report, DQ_RECORD_PACKETS, record->burst ? record->count : 0);
-  segment->size += bytes.size;
-  self->has_data |= bytes.size > 0 || record->info;
+  segment->size += size;
+  self->has_data |= size > 0 || record->frame.info;
   return TRUE;
-}
-
-static GBytes *make_header(const Object *self) {
-  char header[DQ_NPY_HEADER];
-  if (!self->array || !self->array->start)
-    return NULL;
-  dq_array_write_header(self->array, header, self->segment.size);
-  return g_bytes_new(header, sizeof header);
-}
-
-static GBytes *make_meta(const Object *self, gboolean may_go_on) {
-  if (!self->array || !self->array->sigmf)
-    return NULL;
-  return g_string_free_to_bytes(dq_sigmf_text(self->array->sigmf, self->segment.size, may_go_on));
 }
 
 static void renew_meta(Object *self) {
   const gsize last_size = self->meta ? g_bytes_get_size(self->meta) : 0;
   const gboolean is_large = last_size > LARGE_META;
   g_bytes_unref(self->meta);
-  self->meta = make_meta(self, is_large);
+  self->meta = dq_encoder_make_meta(self->encoder, self->segment.size, is_large);
   self->meta_deadline = is_large ? dq_now() + (gint64)(last_size / LARGE_META) * DQ_SECOND : 0;
 }
 
 static void offer_checkpoint(Object *self) {
   if (!self->upload || !self->has_data || self->offered_size == self->segment.size)
     return;
-  g_autoptr(GBytes) header = make_header(self);
+  g_autoptr(GBytes) header = dq_encoder_make_header(self->encoder, self->segment.size);
   if (dq_now() >= self->meta_deadline)
     renew_meta(self);
   dq_upload_offer_checkpoint(self->upload, header, self->meta);
@@ -128,7 +110,8 @@ static gboolean flush(DqSegment *segment, DqFlush how, GError **error) {
   const DqUploadEnd end = self->has_data        ? DQ_UPLOAD_COMPLETE
                           : how == DQ_FLUSH_END ? DQ_UPLOAD_EMPTY
                                                 : DQ_UPLOAD_DISCARD;
-  g_autoptr(GBytes) header = make_header(self), meta = make_meta(self, FALSE);
+  g_autoptr(GBytes) header = dq_encoder_make_header(self->encoder, self->segment.size),
+                    meta = dq_encoder_make_meta(self->encoder, self->segment.size, FALSE);
   segment->is_sealed = TRUE;
   dq_upload_end(g_steal_pointer(&self->upload), end, header, meta);
   return TRUE;
@@ -151,8 +134,8 @@ static gboolean write_record(DqSegment *segment, const DqRecord *record, GError 
 static void free_object(DqSegment *segment) {
   Object *self = (Object *)segment;
   flush(segment, DQ_FLUSH_CUT, NULL);
-  g_clear_pointer(&self->array, dq_array_free);
-  g_byte_array_unref(self->packets);
+  dq_encoder_free(self->encoder);
+  g_byte_array_unref(self->encoded);
   g_bytes_unref(self->meta);
   g_free(self->run.caps);
   g_free(self);
@@ -174,23 +157,18 @@ static char *name_next(Bucket *self) {
 static DqSegment *open_next(DqDestination *destination, GError **error) {
   Bucket *bucket = (Bucket *)destination;
   const DqRecordSettings *settings = bucket->settings;
-  const gboolean is_npy = settings->format == DQ_RECORDING_NPY;
+  DqEncoder *encoder = dq_encoder_new(settings, bucket->report);
   g_autofree char *location = name_next(bucket);
   Object *self = g_new(Object, 1);
   *self = (Object){.segment = {.write = write_record, .flush = flush, .free = free_object},
                    .bucket = bucket,
-                   .upload = dq_upload_new(bucket->uploader, location, settings->overwrite, is_npy),
+                   .upload = dq_upload_new(bucket->uploader, location, settings->overwrite,
+                                           encoder->format->header_size > 0),
                    .run.description = settings->description,
-                   .pcap.format = settings->format,
-                   .packets = g_byte_array_new()};
-  if (dq_recording_is_array(settings->format))
-    self->array = dq_array_new(settings, bucket->report);
-  if (is_npy)
-    dq_upload_add_data(self->upload, (char[DQ_NPY_HEADER]){0}, DQ_NPY_HEADER);
-  if (dq_recording_holds_packets(settings->format))
-    dq_pcap_add_header(&self->pcap, self->packets, settings->description);
-  dq_upload_add_data(self->upload, self->packets->data, self->packets->len);
-  self->segment.size = is_npy ? DQ_NPY_HEADER : self->packets->len;
+                   .encoder = encoder,
+                   .encoded = dq_encoder_begin(encoder, 0)};
+  dq_upload_add_data(self->upload, self->encoded->data, self->encoded->len);
+  self->segment.size = self->encoded->len;
   return &self->segment;
 }
 
@@ -198,11 +176,17 @@ static guint64 count_buffered(DqDestination *destination) {
   return dq_s3_uploader_count_buffered(((Bucket *)destination)->uploader);
 }
 
+static void free_bucket(DqDestination *destination) {
+  dq_names_clear(&((Bucket *)destination)->names);
+  g_free(destination);
+}
+
 DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
                              DqS3Uploader *uploader, DqReport *report) {
   Bucket *self = g_new(Bucket, 1);
   *self = (Bucket){.destination = {.open_next = open_next,
                                    .count_buffered = count_buffered,
+                                   .free = free_bucket,
                                    .is_numbered = dq_names_are_numbered(settings),
                                    .largest = (guint64)s3->part_size * s3->max_parts},
                    .settings = settings,
@@ -213,9 +197,4 @@ DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Setting
   else
     dq_names_init_plain(&self->names, settings->location);
   return &self->destination;
-}
-
-void dq_bucket_free(DqDestination *destination) {
-  dq_names_clear(&((Bucket *)destination)->names);
-  g_free(destination);
 }

@@ -258,8 +258,8 @@ static GBytes *get(DqClient *client, const char *folder, const char *name, GErro
 static gboolean add_piece(DqCheckpoint *self, guint stream, const char *name, GBytes *bytes,
                           guint64 *total, GError **error) {
   GPtrArray *unsent = self->streams[stream].unsent;
-  const char *dash = strchr(name, '-');
-  const Piece piece = {.offset = dash ? g_ascii_strtoull(dash + 1, NULL, 10) : 0,
+  const char *hyphen = strchr(name, '-');
+  const Piece piece = {.offset = hyphen ? g_ascii_strtoull(hyphen + 1, NULL, 10) : 0,
                        .size = g_bytes_get_size(bytes)};
   g_autofree char *expected = name_piece(stream, piece);
   if (!g_str_equal(name, expected) || piece.offset >= self->streams[stream].size)

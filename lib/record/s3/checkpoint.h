@@ -7,7 +7,7 @@
  *   checkpoint          The manifest, a key file that names the uploads and the pieces
  *   data-OFFSET-SIZE    Bytes of the recording. A piece lies within one part
  *   index-OFFSET-SIZE   Bytes of its index
- *   meta-NUMBER         SigMF's metadata
+ *   meta-NUMBER         the format's metadata
  *
  * Pieces are written before the manifest that names them, and deleted after the first one that
  * does not. So the folder is consistent wherever the writer is killed. */
@@ -35,7 +35,7 @@ typedef struct {
   guint part_size;
   DqCheckpointStream streams[DQ_STREAMS];
   GBytes *header; /* What replaces the first bytes of the data, or NULL. */
-  GBytes *meta;   /* SigMF's metadata, or NULL. */
+  GBytes *meta;   /* the format's metadata, or NULL. */
 } DqCheckpoint;
 
 /* It adds a reference to @header and @meta, which may be NULL. */

@@ -125,7 +125,7 @@ void dq_client_sleep(DqClient *self, gint64 duration) {
   dq_waker_wait(&self->cancel, -1, 0, dq_now() + duration);
 }
 
-static void note_activity(DqClient *self) {
+static void count_activity(DqClient *self) {
   __atomic_add_fetch(&self->activity, 1, __ATOMIC_RELAXED);
 }
 
@@ -140,7 +140,7 @@ static size_t give_bytes(char *to, size_t unit, size_t count, void *data) {
     memcpy(to, self->request->body + self->sent, size);
   self->sent += size;
   if (self->sent > self->most_sent && self->request->tries == DQ_TRY_REPEATEDLY)
-    note_activity(self->client);
+    count_activity(self->client);
   self->most_sent = MAX(self->most_sent, self->sent);
   return size;
 }
@@ -157,7 +157,7 @@ static size_t take_bytes(char *from, size_t unit, size_t count, void *data) {
   g_string_append_len(body, from, (gssize)size);
   /* A store sends white space for as long as it takes to join the parts of an object. */
   if (strspn(body->str + body->len - size, " \r\n") == size)
-    note_activity(self->client);
+    count_activity(self->client);
   return body->len > (self->request->is_download ? LONGEST_DOWNLOAD : LONGEST_XML) ? 0 : size;
 }
 
@@ -388,7 +388,7 @@ gboolean dq_client_ask(DqClient *self, const DqRequest *request, DqAnswer *answe
     const gboolean is_ok = answer->status / 100 == 2;
     g_autofree char *code = is_ok && request->is_download ? NULL : dq_answer_find(answer, "Code");
     if (is_ok && !code) {
-      note_activity(self);
+      count_activity(self);
       return TRUE;
     }
     g_autoptr(GError) failure = describe(&attempt, code);

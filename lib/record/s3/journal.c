@@ -2,6 +2,7 @@
 #include "record/s3/journal.h"
 
 #include "base/lock.h"
+#include "base/log.h"
 
 /* A checkpoint with less than this share of a part unsent is cheap enough to write at once. */
 #define CHEAP_FRACTION 8
@@ -107,6 +108,8 @@ static gboolean write_checkpoint(DqJournal *self, const DqCheckpoint *checkpoint
   self->is_failing = !dq_checkpoint_write(self->writer, checkpoint, tries, error);
   if (!self->is_failing)
     self->saved_size = checkpoint->streams[DQ_STREAM_DATA].size;
+  dq_log_debug(self->uploader->report, "The checkpoint of %s covers %lu bytes",
+               self->streams[DQ_STREAM_DATA].multipart.location, self->saved_size);
   return !self->is_failing;
 }
 
@@ -144,7 +147,8 @@ DqJournal *dq_journal_new(DqPartStream *streams, const char *run) {
   return self;
 }
 
-/* While the store lags, one checkpoint waits for each part, and the newest. */
+/* While the store lags, the queue keeps the first checkpoint of each part, and the newest of all.
+ */
 void dq_journal_offer(DqJournal *self, GBytes *header, GBytes *meta) {
   DqCheckpoint *checkpoint = take_checkpoint(self, header, meta);
   const guint parts = checkpoint->streams[DQ_STREAM_DATA].size / checkpoint->part_size;

@@ -13,22 +13,29 @@ typedef struct {
   gboolean has_placeholder;
 } Publisher;
 
+/* A format that has metadata is only ever recorded under its own ending. So the key tells where the
+ * metadata goes, also to a recovery, which does not know the format. */
+static char *name_meta(const char *location) {
+  const DqFileFormat *format = dq_file_format_find(0, location);
+  return dq_name_ends_in(location, format->ending) ? dq_name_of_meta(format, location) : NULL;
+}
+
 gboolean dq_publish_survey(DqClient *client, const char *location, DqOccupancy *found,
                            GError **error) {
-  g_autofree char *index = dq_name_of_index(location), *meta = dq_name_of_meta(location);
+  g_autofree char *index = dq_name_of_index(location), *meta = name_meta(location);
   *found = (DqOccupancy){.meta = DQ_KEY_ABSENT};
   return dq_s3_head(client, location, &found->data, NULL, error) &&
          dq_s3_head(client, index, &found->index, NULL, error) &&
-         (!dq_name_ends_in(location, DQ_SIGMF_DATA) ||
-          dq_s3_head(client, meta, &found->meta, NULL, error));
+         (!meta || dq_s3_head(client, meta, &found->meta, NULL, error));
 }
 
 static char *mark_placeholder(const Publisher *self) {
   return g_strconcat(self->what->mark, "-placeholder", NULL);
 }
 
-/* An empty object does for those who may not delete. For those who may not read, it is the only
- * way to learn that the key is free before the side objects are written. */
+/* Puts an empty object at the key. With credentials that may not delete, that removes the old data.
+ * With ones that may not read, it is the only way to learn that the key is free before the side
+ * objects are written. */
 static gboolean put_placeholder(Publisher *self, GError **error) {
   g_autofree char *mark = mark_placeholder(self);
   const char *location = self->what->data->location;
@@ -116,8 +123,8 @@ static gboolean publish_index(Publisher *self, GError **error) {
 
 static gboolean publish_meta(Publisher *self, GError **error) {
   const DqPublication *what = self->what;
-  g_autofree char *location = dq_name_of_meta(what->data->location);
-  if (!what->meta)
+  g_autofree char *location = name_meta(what->data->location);
+  if (!what->meta || !location)
     return delete_stale(self, location, self->found.meta, error);
   const DqRequest request = {.location = location,
                              .body = g_bytes_get_data(what->meta, NULL),

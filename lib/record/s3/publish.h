@@ -2,8 +2,8 @@
 /* Turns the uploads of a recording into its objects.
  *
  * A store changes one object at a time. So old data goes first, then the side objects (the index
- * and SigMF's metadata) are replaced, and the new data appears last. Wherever that is cut short,
- * the key has no data, or data with its own side objects. */
+ * and the format's metadata) are replaced, and the new data appears last. Wherever that is cut
+ * short, the key has no data, or data with its own side objects. */
 #pragma once
 
 #include "record/s3/operations.h"
@@ -22,7 +22,7 @@ typedef struct {
 gboolean dq_publish(DqClient *client, DqReport *report, const DqPublication *publication,
                     GError **error);
 
-/* What a location holds. Metadata is absent unless the key has SigMF's ending. */
+/* What a location holds. Metadata is absent unless the key has the ending of a format with it. */
 typedef struct {
   DqKeyState data, index, meta;
 } DqOccupancy;

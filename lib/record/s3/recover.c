@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/s3/recover.h"
 
+#include "base/log.h"
 #include "formats/names.h"
 #include "record/s3/checkpoint.h"
 #include "record/s3/publish.h"
@@ -176,6 +177,7 @@ static gboolean remove_folder(DqClient *client, const Run *run, GError **error) 
 static gboolean recover_run(const Recovery *self, const Run *run, GError **error) {
   DqClient *client = self->uploader->client;
   gboolean is_published;
+  dq_log_info(self->uploader->report, "Recovering %s from %s", run->location, run->folder);
   if (!check_published(client, run, run->location, &is_published, error) ||
       (!is_published && !complete_run(self, run, error)))
     return FALSE;

@@ -2,6 +2,7 @@
 #include "record/s3/upload.h"
 
 #include "base/lock.h"
+#include "base/log.h"
 #include "formats/names.h"
 #include "record/s3/journal.h"
 #include "record/s3/publish.h"
@@ -15,7 +16,7 @@ struct DqUpload {
   DqJournal *journal;
   DqOccupancy found; /* At the start. It is set before the data stream has opened. */
 
-  /* From its end on. */
+  /* These are set by dq_upload_end(). */
   DqUploadEnd end;
   GBytes *header, *meta;
 };
@@ -62,13 +63,15 @@ static gboolean check_location(DqUpload *self, GError **error) {
   return TRUE;
 }
 
-/* With @error set, it only notes the failure. */
+/* If @error is already set, it creates no upload and reports that failure. */
 static void open_stream(DqUpload *self, DqPartStream *stream, GError **error) {
   const char *location = stream->multipart.location;
   char *id =
       *error ? NULL : dq_multipart_create(self->uploader->client, location, self->run, error);
   if (!id)
     dq_s3_uploader_fail(self->uploader, "upload to", location, *error);
+  else
+    dq_log_info(self->uploader->report, "Opened the upload of %s, as run %s", location, self->run);
   dq_part_stream_set_opened(stream, id);
 }
 
@@ -142,11 +145,14 @@ static gboolean publish(DqUpload *self) {
                                          self->overwrite && self->end == DQ_UPLOAD_COMPLETE,
                                      .replaces_orphans = has_orphans(self)};
   g_autoptr(GError) error = NULL;
-  if (dq_publish(self->uploader->client, self->uploader->report, &publication, &error))
-    dq_s3_uploader_count(self->uploader, 0, 0, 1);
-  else
+  if (!dq_publish(self->uploader->client, self->uploader->report, &publication, &error)) {
     dq_s3_uploader_fail_recoverably(self->uploader, "complete", self->location, error);
-  return !error;
+    return FALSE;
+  }
+  dq_s3_uploader_count(self->uploader, 0, 0, 1);
+  dq_log_info(self->uploader->report, "Completed %s with %lu bytes", self->location,
+              self->streams[DQ_STREAM_DATA].size);
+  return TRUE;
 }
 
 static void report_unfinished(const DqUpload *self) {

@@ -16,8 +16,8 @@ DqUpload *dq_upload_new(DqS3Uploader *uploader, const char *location, gboolean o
 void dq_upload_add_data(DqUpload *upload, const void *bytes, gsize size);
 void dq_upload_add_index(DqUpload *upload, const char *text, gsize size);
 
-/* Between two records: with @header and SigMF's @meta, what has been added is a whole recording.
- * Either may be NULL. */
+/* Between two records: with @header and the format's @meta, what has been added is a whole
+ * recording. Either may be NULL. */
 void dq_upload_offer_checkpoint(DqUpload *upload, GBytes *header, GBytes *meta);
 
 typedef enum {

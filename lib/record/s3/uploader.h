@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/workers.h"
-#include "formats/record.h"
+#include "record/recorder.h"
 #include "record/s3/client.h"
 
 enum { DQ_S3_PARTS = DQ_RECORD_COUNTERS, DQ_S3_RETRIES };
@@ -38,8 +38,8 @@ gboolean dq_s3_uploader_close(DqS3Uploader *uploader, GError **error);
 
 typedef void (*DqJobFunc)(gpointer data);
 void dq_s3_uploader_push(DqS3Uploader *uploader, DqJobFunc run, gpointer data);
-/* For a thread of its own, so that no checkpoint queues behind parts. Nothing below waits for it.
- */
+/* Runs the job on a thread of its own, so that no checkpoint queues behind parts. The waits below
+ * do not count such a job. */
 void dq_s3_uploader_push_checkpoints(DqS3Uploader *uploader, DqJobFunc run, gpointer data);
 
 /* Keeps the first failure, as "Cannot ACTION LOCATION." and @reason. */
@@ -54,8 +54,8 @@ guint64 dq_s3_uploader_count_buffered(DqS3Uploader *uploader);
 
 /* These three fail once any job has. The two that wait warn while the store makes no progress. */
 gboolean dq_s3_uploader_check(DqS3Uploader *uploader, GError **error);
-/* Until the buffer has room, or a thread has nothing to send. */
+/* Waits until the buffer has room, or a thread has nothing to send. */
 DqStatus dq_s3_uploader_await_room(DqS3Uploader *uploader, DqWaker *waker, GError **error);
-/* Until all jobs are done. DQ_AGAIN after @deadline. */
+/* Waits until all jobs are done. DQ_AGAIN after @deadline. */
 DqStatus dq_s3_uploader_await_idle(DqS3Uploader *uploader, DqWaker *waker, gint64 deadline,
                                    GError **error);

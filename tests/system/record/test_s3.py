@@ -26,7 +26,7 @@ from launch import (
     wait_until,
 )
 from network import tshark
-from recordings import AWKWARD, expected, frames, quoted
+from recordings import AWKWARD, expected, frames, pictures, quoted, video
 from s3 import KEY_ID, MINIO, SECRET, Bucket, Store, proxy, refusal
 
 pytestmark = [
@@ -82,6 +82,16 @@ def test_npy(bucket):
     run(LARGE, "input-format=s16le shape=500x1000", bucket.sink("a.npy"))
     array = numpy.load(io.BytesIO(bucket.read("a.npy")))
     assert (array.shape, array.tobytes()) == ((23, 500, 1000), expected(LARGE))
+
+
+def test_video_is_an_array(bucket):
+    debug = ["env", "GST_DEBUG=daqiris3sink:4"]
+    result = run(video("GRAY16_LE", 33), bucket.sink("a.npy"), prefix=debug)
+    download(bucket)
+    assert numpy.array_equal(numpy.load("a.npy"), pictures("GRAY16_LE", 33))
+    assert [frame["holes_unknown"] for frame in read_frames("a.npy")] == 6 * [True]
+    assert f"Opened the upload of s3://{bucket.name}/a.npy" in result.text
+    assert f"Completed s3://{bucket.name}/a.npy with {4096 + 6 * 7 * 66} bytes" in result.text
 
 
 def test_sigmf_is_as_on_a_disk(bucket):

@@ -139,3 +139,21 @@ def test_without_a_trigger_no_file_changes(name):
     before = {file: file.read_bytes() for file in Path().iterdir()}
     run(frames(3), f"! filesink-gds location={name} wait-for-start=true overwrite=true")
     assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def test_the_debug_log_follows_a_series_and_its_replay():
+    line = frames(6), "! filesink-gds location=a.raw max-file-size=9000 max-files=1"
+    assert "Opened" not in run(*line).text
+    result = run(*line, "overwrite=true", prefix=["env", "GST_DEBUG=filesink-gds:4"])
+    for sentence in [
+        'Opened "a.00000.raw" as raw',
+        f'Writing "a.00000.raw" with {result.stats("filesinkgds")["io"]}, because',
+        "Rotating after 9000 bytes, because",
+        'Closed "a.00001.raw" with 9000 bytes',
+        'Removing "a.00000.raw"',
+    ]:
+        assert sentence in result.text
+    debug = ["env", "GST_DEBUG=filesrc-gds:4"]
+    text = run("filesrc-gds location=a.00001.raw ! fakesink", prefix=debug).text
+    assert 'Reading "a.00001.raw" with pread' in text
+    assert "because downstream takes the recorded caps" in text

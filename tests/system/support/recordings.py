@@ -35,3 +35,20 @@ def send(port, sequences, pause=0):
         for sequence in sequences:
             sender.sendto(numbered(sequence), ("127.0.0.1", port))
             time.sleep(pause)
+
+
+VIDEO_TYPES = {"GRAY8": "u1", "GRAY16_LE": "<u2", "GRAY16_BE": ">u2"}
+
+
+def video(kind, width):
+    """Six pictures of seven rows, at 25 a second, which all differ."""
+    caps = f"video/x-raw,format={kind},width={width},height=7,framerate=25/1"
+    return f"videotestsrc num-buffers=6 pattern=snow ! {caps}"
+
+
+def pictures(kind, width):
+    """Those as a stock sink gets them, less the padding of their rows."""
+    import numpy
+
+    padded = numpy.frombuffer(expected(video(kind, width)), VIDEO_TYPES[kind])
+    return padded.reshape(6, 7, -1)[:, :, :width]
