@@ -49,7 +49,7 @@ foreach path : [
   'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker', 'elements/api', 'elements/frames', 'elements/chaos',
   'elements/events', 'elements/lifecycle', 'elements/notices', 'elements/poster',
   'elements/quiet-pipe', 'elements/renegotiation', 'elements/soak', 'elements/streaming',
-  'elements/truncation',
+  'elements/truncation', 'elements/recording',
 ]
   name = 'test-' + path.replace('/', '-')
   test(name, executable(name, path + '.c', dependencies: [test_dependency, parts.get(path, [])]),

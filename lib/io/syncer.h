@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Syncs a growing file every second or so, on a thread, while the writes go on. */
+/* Runs a sync on a thread while the writes go on, and paces the syncs of a growing file. */
 #pragma once
 
 #include "base/clock.h"

@@ -2,6 +2,7 @@
 #include "record/recorder.h"
 
 #include "base/log.h"
+#include "io/syncer.h"
 #include "record/record-copy.h"
 
 struct DqRecorder {
@@ -9,7 +10,7 @@ struct DqRecorder {
   const DqFileFormat *format;
   DqDestination *destination;
   DqReport *report;
-  gboolean failed, has_failed_to_close, has_begun;
+  gboolean failed, has_begun;
 
   DqSegment *segment; /* NULL between segments. */
   gboolean is_empty;
@@ -17,9 +18,8 @@ struct DqRecorder {
   guint64 size_limit;
 
   /* Syncing and removing take long, so the segment before is closed on a thread. */
-  GThread *closer;
+  DqSyncer closer;
   DqSegment *closing;
-  int is_closer_busy; /* Atomic. */
 
   gboolean is_stopped, has_gap;
 
@@ -67,32 +67,20 @@ static gboolean add_to_history(DqRecorder *self, const DqRecord *record, GError 
   return TRUE;
 }
 
-static gpointer close_segment(gpointer data) {
+static gboolean close_segment(gpointer data, GError **error) {
   DqRecorder *self = data;
   DqSegment *segment = self->closing;
-  GError *error = NULL;
-  if (segment && segment->sync)
-    segment->sync(segment, &error);
+  const gboolean is_synced = !segment || !segment->sync || segment->sync(segment, error);
   if (segment)
     segment->free(segment);
   g_atomic_int_set(&self->destination->is_closing, FALSE);
-  if (!error && self->destination->prune)
-    self->destination->prune(self->destination, &error);
-  g_atomic_int_set(&self->is_closer_busy, FALSE);
-  return error;
-}
-
-static gboolean await_closer(DqRecorder *self, GError **error) {
-  GError *failure = self->closer ? g_thread_join(g_steal_pointer(&self->closer)) : NULL;
-  self->has_failed_to_close |= failure != NULL;
-  if (failure)
-    g_propagate_error(error, failure);
-  return !failure;
+  return is_synced &&
+         (!self->destination->prune || self->destination->prune(self->destination, error));
 }
 
 /* Ends the segment, if there is one, and with @go_on opens the next. */
 static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
-  if (!await_closer(self, error) ||
+  if (!dq_syncer_wait(&self->closer, error) ||
       (self->segment && !self->segment->flush(self->segment, DQ_FLUSH_END, error)))
     return FALSE;
   if (self->segment)
@@ -104,9 +92,9 @@ static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
   self->closing = self->segment;
   self->segment = go_on ? self->destination->open_next(self->destination, error) : NULL;
   self->is_empty = TRUE;
-  g_atomic_int_set(&self->is_closer_busy, TRUE);
+
   g_atomic_int_set(&self->destination->is_closing, TRUE);
-  self->closer = g_thread_new("daqiri-close", close_segment, self);
+  dq_syncer_start(&self->closer);
   return !go_on || self->segment;
 }
 
@@ -125,14 +113,15 @@ DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *des
       .is_empty = TRUE,
       /* The smaller of two limits, where 0 means none: 0 less one is the largest number. */
       .size_limit = MIN(settings->max_file_size - 1, destination->largest - 1) + 1,
+      .closer = {.sync = close_segment, .user_data = self},
       .is_stopped = settings->wait_for_start};
   return self;
 }
 
 void dq_recorder_free(DqRecorder *self) {
-  await_closer(self, NULL);
+  dq_syncer_wait(&self->closer, NULL);
   /* If it was the file before this one that failed, this one can still be saved. */
-  if (self->segment && self->has_failed_to_close &&
+  if (self->segment && self->closer.has_failed &&
       self->segment->flush(self->segment, DQ_FLUSH_CUT, NULL))
     self->segment->sync(self->segment, NULL);
   if (self->segment)
@@ -245,8 +234,8 @@ gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   if (how == DQ_FLUSH_END && !self->has_begun &&
       (self->destination->is_numbered || self->settings->wait_for_start))
     how = DQ_FLUSH_CUT;
-  if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->is_closer_busy)) &&
-      !await_closer(self, error))
+  if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->closer.is_running)) &&
+      !dq_syncer_wait(&self->closer, error))
     return publish_result(self, FALSE);
   if (segment && !segment->flush(segment, how, error))
     return publish_result(self, FALSE);

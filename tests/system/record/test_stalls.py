@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from launch import BUILD, STRACE, Launch, free_port, has, read_frames, run, wait_until
+from launch import BUILD, STRACE, Launch, free_port, has, program, read_frames, run, wait_until
 from network import gpu_doubles, tshark
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -65,6 +65,13 @@ def test_the_stream_goes_on_and_any_stop_writes_what_waits(disks, name, slots, f
 @pytest.fixture(params=["double", "cuda"])
 def preload(request):
     return [f"LD_PRELOAD={BUILD}/tests/lib{name}-double.so" for name in gpu_doubles(request)]
+
+
+def test_device_memory_of_an_application_at_any_alignment(preload):
+    name = "/recording/foreign-device-memory"
+    text = program("test-elements-recording", "-p", name, prefix=["env", *preload]).text
+    assert f"ok 1 {name}" in text
+    assert "SKIP" not in text
 
 
 def test_frames_on_the_gpu_wait_beyond_what_their_pool_holds(disks, preload):
