@@ -146,7 +146,8 @@ gboolean dq_converter_use_avx2(DqConverter *converter) {
   if (!__builtin_cpu_supports("avx2") || !function || (how->wide && how->has_levels))
     return FALSE;
   for (guint lane = 0; lane < 8; lane++)
-    if (!dq_converter_aim(converter, lane, lane * how->bits - (lane < 4 ? 0 : how->bits / 2 * 8)))
+    if (!dq_converter_set_lane(converter, lane,
+                               lane * how->bits - (lane < 4 ? 0 : how->bits / 2 * 8)))
       return FALSE;
   converter->convert = function;
   return TRUE;

@@ -89,7 +89,7 @@ gboolean dq_converter_use_avx512(DqConverter *converter) {
       !__builtin_cpu_supports("avx512vl"))
     return FALSE;
   for (guint lane = 0; lane < 16; lane++)
-    dq_converter_aim(converter, lane, lane * how->bits);
+    dq_converter_set_lane(converter, lane, lane * how->bits);
   converter->convert = functions[how->output];
   return TRUE;
 }

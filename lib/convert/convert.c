@@ -12,7 +12,7 @@ static void convert(const DqConverter *converter, const guint8 *from, guint8 *to
     dq_sample_convert(&how, from, to, i);
 }
 
-gboolean dq_converter_aim(DqConverter *converter, guint lane, guint bit) {
+gboolean dq_converter_set_lane(DqConverter *converter, guint lane, guint bit) {
   const DqConversion *how = &converter->how;
   for (guint i = 0; i < 4; i++)
     converter->gather[4 * lane + i] = bit / 8 + (how->big_endian ? 3 - i : i);

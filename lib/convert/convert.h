@@ -32,4 +32,4 @@ gboolean dq_converter_use_avx512(DqConverter *converter);
 
 /* Sets up 32-bit @lane for the sample that starts at @bit of the bytes loaded. Fails for a sample
  * that spans five bytes. */
-gboolean dq_converter_aim(DqConverter *converter, guint lane, guint bit);
+gboolean dq_converter_set_lane(DqConverter *converter, guint lane, guint bit);

@@ -10,8 +10,8 @@
 #define TIMEOUT (500 * DQ_MILLISECOND)
 /* Holes are reported once they outweigh the data by this and by so many frames, and again at each
  * such multiple. */
-#define HOLLOW_SIZE (256 * DQ_MIB)
-#define HOLLOW_FACTOR 4
+#define HOLE_WARNING_SIZE (256 * DQ_MIB)
+#define HOLE_WARNING_FACTOR 4
 
 /* Frames get their memory as they open, so the system would refuse nothing, and kill later. */
 static void check_window(const DqBuilder *builder, guint window) {
@@ -35,7 +35,7 @@ void dq_builder_init(DqBuilder *builder, guint window) {
   builder->finished = g_array_new(FALSE, FALSE, sizeof(DqFrame));
   g_array_set_clear_func(builder->finished, (GDestroyNotify)dq_frame_clear);
   dq_report_label(builder->report, "memory", dq_memory_name(memory.kind));
-  builder->hollow_warning = MAX(HOLLOW_SIZE, HOLLOW_FACTOR * layout->frame_size);
+  builder->next_hole_warning = MAX(HOLE_WARNING_SIZE, HOLE_WARNING_FACTOR * layout->frame_size);
   check_window(builder, window);
 }
 
@@ -137,18 +137,18 @@ static void fill_holes(DqBuilder *builder, DqFrame *frame) {
 }
 
 /* Two packets can make max-gap frames of zeros, long after the one warning about loss. */
-static void weigh_holes(DqBuilder *builder, const DqFrameInfo *info) {
+static void warn_if_mostly_holes(DqBuilder *builder, const DqFrameInfo *info) {
   const gint64 excess = 2 * (gint64)info->missing - info->slots;
   const gint64 slot_size = (gint64)builder->layout->out_size[DQ_SLOT_FULL];
-  builder->hollow = MAX(builder->hollow + excess * slot_size, 0);
-  if ((guint64)builder->hollow < builder->hollow_warning)
+  builder->excess_holes = MAX(builder->excess_holes + excess * slot_size, 0);
+  if ((guint64)builder->excess_holes < builder->next_hole_warning)
     return;
   dq_report_notice(builder->report, DQ_NOTICE_WARNING,
                    "The frames up to %lu are mostly holes: they have %lu MiB more of zeros than of "
                    "data. Check sequence and sequence-step, leave other senders out with match or "
                    "flows, lower max-gap, or set incomplete=drop.",
-                   info->index, builder->hollow_warning / DQ_MIB);
-  builder->hollow_warning *= HOLLOW_FACTOR;
+                   info->index, builder->next_hole_warning / DQ_MIB);
+  builder->next_hole_warning *= HOLE_WARNING_FACTOR;
 }
 
 void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
@@ -163,7 +163,7 @@ void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
       dq_waker_is_raised(builder->waker, DQ_WAKE_UNLOCK))
     builder->status = DQ_INTERRUPTED;
   if (!builder->drop_incomplete && !builder->is_sparse && builder->status == DQ_OK)
-    weigh_holes(builder, info);
+    warn_if_mostly_holes(builder, info);
   if (info->missing && !builder->drop_incomplete)
     fill_holes(builder, frame);
   info->discont |= builder->skipped_discont;

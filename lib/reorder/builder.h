@@ -32,8 +32,8 @@ typedef struct {
   guint counts[DQ_SLOT_KINDS];
   GArray *finished;
   guint64 undelivered; /* The packets in finished frames that a stop has overtaken. */
-  gint64 hollow;       /* Bytes by which holes have lately outweighed data. */
-  guint64 hollow_warning;
+  gint64 excess_holes; /* Bytes by which holes have lately outweighed data. */
+  guint64 next_hole_warning;
   gboolean discont, skipped_discont, warned;
 } DqBuilder;
 

@@ -6,14 +6,14 @@
  * stream is shuffled. */
 #define EARLY_TIMEOUT 16
 #define EARLY_FOR_DISORDER 4
-#define MOST_EARLY 64
+#define MAX_EARLY 64
 
 /* One straggler must not blind the checks for good, so it raises the disorder only a little. */
 void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
   const DqWindow *window = self->window;
   const guint places = self->layout->places;
   const guint most = self->settings->window ? MIN((guint64)window->limit * places, G_MAXINT32)
-                                            : MAX(DQ_MOST_DISORDER, window->least * places);
+                                            : MAX(DQ_MAX_DISORDER, window->least * places);
   const DqWide wanted = MIN(2 * depth, most);
   self->disorder =
       MAX(self->disorder, is_certain ? wanted : MIN(wanted, 2 * self->disorder + EARLY_TIMEOUT));
@@ -22,14 +22,14 @@ void dq_learn_disorder(DqSequencer *self, DqWide depth, gboolean is_certain) {
 
 void dq_set_strays_aside(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   const DqProbation *probation = &feed->probation;
-  const gboolean may_be_early = !self->settings->window && feed->standing == DQ_FEED_MEMBER &&
+  const gboolean may_be_early = !self->settings->window && feed->state == DQ_FEED_MEMBER &&
                                 packets->len < EARLY_TIMEOUT && probation->low > feed->front &&
-                                probation->top - feed->front <= DQ_MOST_DISORDER;
+                                probation->top - feed->front <= DQ_MAX_DISORDER;
   for (guint i = 0; i < packets->len; i++)
-    if (may_be_early && self->early->len < MOST_EARLY)
+    if (may_be_early && self->early->len < MAX_EARLY)
       dq_held_append(self->early, dq_held_at(packets, i));
     else
-      dq_count_unplaced(self, feed, DQ_FINDS_FAR, 0);
+      dq_count_unplaced(self, feed, DQ_FOUND_TOO_FAR, 0);
 }
 
 void dq_review_early(DqSequencer *self, gboolean at_once) {
@@ -57,11 +57,11 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
       break;
     DqFeed *feed = dq_feeds_get(self, &held->arrival);
     const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    if (feed->standing == DQ_FEED_MEMBER && self->disorder &&
+    if (feed->state == DQ_FEED_MEMBER && self->disorder &&
         (is_shuffled || ABS(at.slot - feed->front) <= self->disorder))
       dq_accept(self, feed, &held->arrival, at);
     else
-      dq_count_unplaced(self, feed, DQ_FINDS_FAR, 0);
+      dq_count_unplaced(self, feed, DQ_FOUND_TOO_FAR, 0);
     g_array_set_size(self->early, self->early->len - 1);
   }
 }

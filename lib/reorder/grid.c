@@ -7,7 +7,7 @@
 /* Real timestamps jitter by up to a step over this. */
 #define JITTER_SHARE 400
 /* The jitter so far means little before so many packets. */
-#define YOUNG 64
+#define JITTER_SAMPLES 64
 /* A new run shows its steps with so many packets. */
 #define ENOUGH_TO_LEARN 8
 
@@ -27,7 +27,8 @@ static DqWide tolerance(const DqSequencer *self) {
   if (self->time_step.step)
     return 2 * self->jitter;
   const DqWide tick = step.divisor > 1 || step.advance >= JITTER_SHARE ? step.divisor : 0;
-  const DqWide least = self->jitter || self->placed < YOUNG ? step.advance / JITTER_SHARE : 0;
+  const DqWide least =
+      self->jitter || self->placed < JITTER_SAMPLES ? step.advance / JITTER_SHARE : 0;
   return MAX(2 * self->jitter, least) + tick;
 }
 

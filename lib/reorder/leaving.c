@@ -9,8 +9,8 @@
  * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
 static DqWide first_expected(const DqSequencer *self, const DqLane *lane) {
   const gboolean is_prompt =
-      lane->senior && lane->first_time - self->began <= dq_feed_longest_rest(self, lane->senior);
-  if (self->has_joined)
+      lane->primary && lane->first_time - self->began <= dq_feed_longest_pause(self, lane->primary);
+  if (self->joined_midstream)
     return is_prompt ? lane->first : self->first;
   return self->by_frame ? self->window->next * self->layout->places : self->first;
 }
@@ -40,16 +40,16 @@ static DqWide *find_ends(const DqSequencer *self, gboolean was_cut) {
     ends[i] = self->first;
   for (guint i = 0; i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
-    if (feed->standing != DQ_FEED_NEW)
+    if (feed->state != DQ_FEED_NEW)
       ends[feed->lane] = MAX(ends[feed->lane], feed->front + 1);
     end = MAX(end, ends[feed->lane]);
   }
   for (guint i = 0; i < lanes; i++) {
-    const DqFeed *senior = self->lanes[i].senior;
+    const DqFeed *primary = self->lanes[i].primary;
 
     if (!was_cut && self->by_frame)
       ends[i] = (self->window->newest + 1) * self->layout->places;
-    else if (!senior || !dq_feed_was_sending(self, senior))
+    else if (!primary || !dq_feed_was_sending(self, primary))
       ends[i] = end;
     else if (!was_cut)
       ends[i] = MAX(ends[i], end - 1);
@@ -102,8 +102,8 @@ static Lag find_lag(const DqSequencer *self, DqWide slot) {
   Lag lag = {0};
   for (guint i = 0; i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
-    if (feed->standing > DQ_FEED_MEMBER || time_since(self, feed->time) > dq_feed_timeout(feed) ||
-        (feed->standing == DQ_FEED_NEW && !dq_feed_is_held(feed)))
+    if (feed->state > DQ_FEED_MEMBER || time_since(self, feed->time) > dq_feed_timeout(feed) ||
+        (feed->state == DQ_FEED_NEW && !dq_feed_is_held(feed)))
       continue;
     const gboolean lags = feed->front < slot;
     if (lags && (!lag.slowest || feed->front < lag.slowest->front))
@@ -124,15 +124,15 @@ static gboolean is_awaited(DqSequencer *self) {
   /* At first, a lane or a redundant feed that lags has not been heard from at all. */
   const gboolean is_young = time_since(self, self->began) <= DQ_QUIET_TIMEOUT;
   if (behind <= self->disorder ||
-      (behind < DQ_MOST_DISORDER && (age < STRAGGLER_TIMEOUT || is_young)) ||
-      (self->lanes_heard < self->rules->lanes && is_young))
+      (behind < DQ_MAX_DISORDER && (age < STRAGGLER_TIMEOUT || is_young)) ||
+      (self->lanes_seen < self->rules->lanes && is_young))
     return TRUE;
   const Lag lag = find_lag(self, (window->next + 1) * places + self->disorder + DQ_SLACK);
   /* Lanes that lag are given up in time, unless they are the majority. */
   if (!lag.slowest || (age > dq_feed_timeout(lag.slowest) && lag.balance < 0))
     return FALSE;
   if (lag.slowest->is_ordinary && lag.slowest->time > self->now - DQ_SILENCE)
-    dq_note_lag(self, lag.slowest);
+    dq_report_lag(self, lag.slowest);
   return TRUE;
 }
 

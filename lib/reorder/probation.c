@@ -12,12 +12,12 @@ static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const Dq
   self->held_bytes += held.arrival.size;
   self->held++;
   feed->time = held.arrival.time;
-  const DqDiagnostic finding =
-      dq_window_find(self->window, at->frame, at->place, &held.arrival, self->reach);
+  const DqLookup lookup =
+      dq_window_look_up(self->window, at->frame, at->place, &held.arrival, self->reach);
   /* Beyond its own front, a copy only shows that a redundant feed came first. */
   const gboolean is_second =
-      finding == DQ_FINDS_COPY && at->slot > feed->front && feed->standing == DQ_FEED_MEMBER;
-  probation->diagnostics[is_second ? DQ_FINDS_HOLE : finding]++;
+      lookup == DQ_FOUND_COPY && at->slot > feed->front && feed->state == DQ_FEED_MEMBER;
+  probation->found[is_second ? DQ_FOUND_HOLE : lookup]++;
   probation->low = MIN(probation->low, at->slot);
   if (at->slot >= probation->top) {
     probation->top = at->slot;
@@ -32,7 +32,7 @@ GArray *dq_probation_close(DqSequencer *self, DqFeed *feed) {
   self->held -= packets->len;
   self->held_bytes -= probation->bytes;
   probation->verdict = DQ_VERDICT_WAIT;
-  dq_feed_set_standing(feed, feed->standing);
+  dq_feed_set_state(feed, feed->state);
   return packets;
 }
 
@@ -42,14 +42,14 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   for (guint i = 0; i < packets->len; i++) {
     const DqHeld *held = dq_held_at(packets, i);
     const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    const DqDiagnostic finding =
-        dq_window_find(self->window, at.frame, at.place, &held->arrival, self->reach);
-    if (feed->standing == DQ_FEED_NEW && finding != DQ_FINDS_FAR)
+    const DqLookup lookup =
+        dq_window_look_up(self->window, at.frame, at.place, &held->arrival, self->reach);
+    if (feed->state == DQ_FEED_NEW && lookup != DQ_FOUND_TOO_FAR)
       dq_feed_admit(self, feed, &at, held->arrival.time);
-    if (finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE)
+    if (lookup == DQ_FOUND_HOLE || lookup == DQ_FOUND_LATE)
       dq_learn_disorder(self, feed->front - at.slot, FALSE);
-    if (feed->standing == DQ_FEED_RIVAL)
-      dq_count_shut_out(self, feed, 1);
+    if (feed->state == DQ_FEED_RIVAL)
+      dq_count_excluded(self, feed, 1);
     else
       dq_accept(self, feed, &held->arrival, at);
   }
@@ -58,11 +58,11 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
 
 /* The packets on probation were not the stream's own progress, so any silence before them is
  * evidence about the packets after them. */
-static void forget_times(DqFeed *feed) {
+static void restore_times(DqFeed *feed) {
   feed->time = feed->probation.time_before;
   feed->usual_gap = feed->probation.usual_gap_before;
   feed->longest_gap = feed->probation.longest_gap_before;
-  feed->marks[1] = feed->probation.mark_before;
+  feed->rate_samples[1] = feed->probation.rate_sample_before;
 }
 
 void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
@@ -70,22 +70,22 @@ void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
   if (verdict == DQ_VERDICT_BELONGS) {
     release(self, feed, packets);
   } else if (verdict == DQ_VERDICT_STRAY) {
-    forget_times(feed);
+    restore_times(feed);
     dq_set_strays_aside(self, feed, packets);
   } else {
-    if (feed->standing == DQ_FEED_NEW) {
-      dq_feed_set_standing(feed, DQ_FEED_RIVAL);
+    if (feed->state == DQ_FEED_NEW) {
+      dq_feed_set_state(feed, DQ_FEED_RIVAL);
       dq_warn_of_rival(self, feed);
     }
-    dq_count_shut_out(self, feed, packets->len);
+    dq_count_excluded(self, feed, packets->len);
   }
 }
 
 static gboolean admits(const DqFeed *feed, DqVerdict verdict) {
-  return verdict == DQ_VERDICT_BELONGS && feed->standing == DQ_FEED_NEW;
+  return verdict == DQ_VERDICT_BELONGS && feed->state == DQ_FEED_NEW;
 }
 
-static void judge_growth(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
+static void act_on_verdict(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
   const guint waiting = self->replay->len;
   feed->probation.verdict = verdict;
   if (dq_verdict_departs(verdict))
@@ -103,7 +103,7 @@ static void judge_growth(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
 
 void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, DqPosition at,
                        gint64 gap, DqGapMeaning meaning) {
-  const DqFeed *senior = self->lanes[feed->lane].senior;
+  const DqFeed *primary = self->lanes[feed->lane].primary;
   const gboolean is_far = at.frame - self->window->newest >= self->reach ||
                           at.counter != packet->counter || meaning == DQ_GAP_UNEXPLAINED;
   feed->probation = (DqProbation){
@@ -118,35 +118,35 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
       .time_before = feed->time,
       .usual_gap_before = feed->usual_gap,
       .longest_gap_before = feed->longest_gap,
-      .mark_before = feed->marks[1],
-      .hesitated = gap >= DQ_MILLISECOND && gap > 8 * feed->usual_gap,
+      .rate_sample_before = feed->rate_samples[1],
+      .follows_long_gap = gap >= DQ_MILLISECOND && gap > 8 * feed->usual_gap,
       .silence = meaning == DQ_GAP_CATCHES_UP                     ? self->now - self->time
                  : gap >= DQ_SILENCE && 2 * gap > feed->usual_gap ? gap
                                                                   : 0,
       .gap = meaning,
       .had_time = dq_had_time(feed, gap, at.slot - feed->front),
-      .is_off_grid = self->has_grid && senior && dq_is_off_grid(self, feed, at.phase) &&
-                     dq_window_find(self->window, at.frame, at.place, &packet->arrival,
-                                    self->reach) != DQ_FINDS_COPY,
+      .is_off_grid = self->has_grid && primary && dq_is_off_grid(self, feed, at.phase) &&
+                     dq_window_look_up(self->window, at.frame, at.place, &packet->arrival,
+                                       self->reach) != DQ_FOUND_COPY,
       .phase = at.phase,
-      .senior_front = senior ? senior->front : 0,
+      .primary_front = primary ? primary->front : 0,
   };
   feed->is_ordinary = FALSE;
   g_queue_push_tail_link(&self->probations, &feed->probation.link);
   hold(self, feed, packet, &at);
   dq_learn_gap(feed, gap, meaning);
-  judge_growth(self, feed, dq_judge(self, feed, DQ_ON_GROWTH));
+  act_on_verdict(self, feed, dq_classify(self, feed, DQ_ON_GROWTH));
 }
 
 /* Whether a packet lies where the run would have it, just after what its feed had before. */
 static gboolean goes_on(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
   const DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
-  const DqDiagnostic finding =
-      dq_window_find(self->window, at.frame, at.place, &packet->arrival, self->reach);
-  if (finding == DQ_FINDS_FAR || finding == DQ_FINDS_NOTHING)
+  const DqLookup lookup =
+      dq_window_look_up(self->window, at.frame, at.place, &packet->arrival, self->reach);
+  if (lookup == DQ_FOUND_TOO_FAR || lookup == DQ_FOUND_TOO_OLD)
     return FALSE;
   return at.slot > feed->front ||
-         (feed->probation.side == DQ_SIDE_FAR && finding != DQ_FINDS_CONFLICT &&
+         (feed->probation.side == DQ_SIDE_FAR && lookup != DQ_FOUND_CONFLICT &&
           feed->front - at.slot <= self->disorder + DQ_SLACK);
 }
 
@@ -156,7 +156,7 @@ static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHel
   const DqProbation *probation = &feed->probation;
   const DqWide step = at->slot - probation->top, slack = self->disorder + DQ_SLACK;
   const DqWide near = MAX((DqWide)(self->reach + 1) * self->layout->places,
-                          probation->gap == DQ_GAP_ORDINARY ? 0 : DQ_MOST_DISORDER);
+                          probation->gap == DQ_GAP_ORDINARY ? 0 : DQ_MAX_DISORDER);
   const DqHeld *first = dq_held_at(probation->packets, 0);
   if (step <= 0 && gap >= DQ_SILENCE && gap > feed->usual_gap)
     return FALSE;
@@ -164,18 +164,19 @@ static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHel
       first->arrival.fingerprint != packet->arrival.fingerprint)
     return FALSE;
   if (probation->side == DQ_SIDE_FAR || probation->gap >= DQ_GAP_UNCOUNTABLE ||
-      !self->lanes[feed->lane].senior)
+      !self->lanes[feed->lane].primary)
     return ABS(step) < near &&
            (2 * ABS(step) < ABS(at->slot - feed->front) || (step >= -slack && step <= slack));
   if (step < 0 && probation->side == DQ_SIDE_BEHIND)
-    return -step <= slack && (probation->diagnostics[DQ_FINDS_COPY] < probation->packets->len ||
-                              dq_window_find(self->window, at->frame, at->place, &packet->arrival,
-                                             self->reach) != DQ_FINDS_CONFLICT);
+    return -step <= slack &&
+           (probation->found[DQ_FOUND_COPY] < probation->packets->len ||
+            dq_window_look_up(self->window, at->frame, at->place, &packet->arrival, self->reach) !=
+                DQ_FOUND_CONFLICT);
   if (at->slot <= feed->front)
     return -step <= slack;
   /* It passes the old front. That follows on only if the probation had come up to there. */
   return step < near && (feed->front - probation->top <= slack ||
-                         (probation->silence && probation->diagnostics[DQ_FINDS_CONFLICT] >= 2));
+                         (probation->silence && probation->found[DQ_FOUND_CONFLICT] >= 2));
 }
 
 /* In a shuffled stream, packets that fill holes go on coming while a copy waits for the front. */
@@ -184,36 +185,36 @@ static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, con
   const DqProbation *probation = &feed->probation;
   return probation->side == DQ_SIDE_BEHIND && !probation->silence &&
          probation->packets->len < DQ_SLACK &&
-         probation->diagnostics[DQ_FINDS_COPY] == probation->packets->len &&
-         at->slot <= feed->front && feed->front - at->slot <= self->disorder &&
-         dq_window_find(self->window, at->frame, at->place, &packet->arrival, self->reach) ==
-             DQ_FINDS_HOLE;
+         probation->found[DQ_FOUND_COPY] == probation->packets->len && at->slot <= feed->front &&
+         feed->front - at->slot <= self->disorder &&
+         dq_window_look_up(self->window, at->frame, at->place, &packet->arrival, self->reach) ==
+             DQ_FOUND_HOLE;
 }
 
 /* Copies and stragglers that came before or during an outage must not hide it. */
 static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
   const DqProbation *probation = &feed->probation;
-  const guint *diagnostics = probation->diagnostics;
+  const guint *found = probation->found;
   if (probation->side == DQ_SIDE_FAR || probation->gap != DQ_GAP_ORDINARY ||
-      diagnostics[DQ_FINDS_CONFLICT] || feed->standing != DQ_FEED_MEMBER ||
+      found[DQ_FOUND_CONFLICT] || feed->state != DQ_FEED_MEMBER ||
       packet->arrival.time - feed->time <= feed->usual_gap ||
-      (probation->silence && (diagnostics[DQ_FINDS_COPY] || probation->packets->len >= DQ_SLACK)))
+      (probation->silence && (found[DQ_FOUND_COPY] || probation->packets->len >= DQ_SLACK)))
     return FALSE;
   DqFeed before = *feed;
-  forget_times(&before);
+  restore_times(&before);
   DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
   return dq_explain_gap(self, &before, packet->arrival.time - before.time, &packet->arrival, &at) >
              DQ_GAP_OUTAGE ||
          at.counter != packet->counter;
 }
 
-static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *packet,
-                           const DqPosition *at, gint64 gap) {
+static DqTrigger find_trigger(const DqSequencer *self, DqFeed *feed, const DqHeld *packet,
+                              const DqPosition *at, gint64 gap) {
   DqProbation *probation = &feed->probation;
   if (only_interrupts(self, feed, packet, at))
     return DQ_ON_GOING_ON;
   if (follows_outage(self, feed, packet)) {
-    forget_times(feed);
+    restore_times(feed);
     return DQ_ON_GOING_ON;
   }
   if (!follows(self, feed, packet, at, gap)) {
@@ -226,7 +227,7 @@ static DqOccasion classify(const DqSequencer *self, DqFeed *feed, const DqHeld *
   }
   /* A copy or a straggler came just before the slip. */
   if (self->has_grid && !probation->is_off_grid && probation->side == DQ_SIDE_BEHIND &&
-      !probation->silence && !probation->diagnostics[DQ_FINDS_CONFLICT] &&
+      !probation->silence && !probation->found[DQ_FOUND_CONFLICT] &&
       probation->packets->len < DQ_SLACK && probation->top <= feed->front &&
       at->slot > feed->front && dq_is_off_grid(self, feed, at->phase))
     return DQ_ON_GOING_ON;
@@ -245,10 +246,10 @@ static gboolean precedes_new_phase(const DqSequencer *self, const DqFeed *feed,
                                    const DqArrival *arrival, const DqPosition *at) {
   const DqProbation *probation = &feed->probation;
   const gboolean is_copy =
-      dq_window_find(self->window, at->frame, at->place, arrival, self->reach) == DQ_FINDS_COPY;
+      dq_window_look_up(self->window, at->frame, at->place, arrival, self->reach) == DQ_FOUND_COPY;
   const gboolean is_shuffled = self->disorder && feed->front - at->slot <= self->disorder &&
                                at->frame < self->window->newest + self->reach;
-  return probation->is_off_grid && feed->standing == DQ_FEED_MEMBER && at->slot <= probation->low &&
+  return probation->is_off_grid && feed->state == DQ_FEED_MEMBER && at->slot <= probation->low &&
          (is_copy || (is_shuffled && !dq_is_off_grid(self, feed, at->phase)));
 }
 
@@ -259,9 +260,9 @@ gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *pack
     dq_accept(self, feed, &packet->arrival, at);
     return TRUE;
   }
-  const DqOccasion occasion = classify(self, feed, packet, &at, gap);
+  const DqTrigger trigger = find_trigger(self, feed, packet, &at, gap);
   const DqVerdict verdict =
-      occasion == DQ_ON_GROWTH ? DQ_VERDICT_WAIT : dq_judge(self, feed, occasion);
+      trigger == DQ_ON_GROWTH ? DQ_VERDICT_WAIT : dq_classify(self, feed, trigger);
   if (verdict != DQ_VERDICT_WAIT && !dq_verdict_departs(verdict) && !admits(feed, verdict)) {
     dq_probation_resolve(self, feed, verdict);
     return FALSE;
@@ -276,7 +277,7 @@ gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *pack
   }
   if (gap < DQ_SILENCE || at.slot > before.top)
     dq_learn_gap(feed, gap, DQ_GAP_ORDINARY);
-  judge_growth(self, feed, occasion == DQ_ON_GROWTH ? dq_judge(self, feed, occasion) : verdict);
+  act_on_verdict(self, feed, trigger == DQ_ON_GROWTH ? dq_classify(self, feed, trigger) : verdict);
   return TRUE;
 }
 
@@ -285,15 +286,15 @@ void dq_probations_release(DqSequencer *self, DqWide frame, gboolean also_newcom
     DqFeed *feed = link->data;
     const DqProbation *probation = &feed->probation;
     next = link->next;
-    if (probation->side == DQ_SIDE_FAR || !probation->diagnostics[DQ_FINDS_HOLE] ||
+    if (probation->side == DQ_SIDE_FAR || !probation->found[DQ_FOUND_HOLE] ||
         probation->low >= frame * self->layout->places ||
         probation->top < self->window->next * self->layout->places ||
-        (feed->standing != DQ_FEED_MEMBER && !also_newcomers))
+        (feed->state != DQ_FEED_MEMBER && !also_newcomers))
       continue;
-    const DqVerdict verdict = dq_judge(self, feed, DQ_ON_OVERDUE);
+    const DqVerdict verdict = dq_classify(self, feed, DQ_ON_OVERDUE);
     if (verdict == DQ_VERDICT_RIVAL ||
         (verdict == DQ_VERDICT_BELONGS &&
-         (feed->standing == DQ_FEED_NEW || probation->diagnostics[DQ_FINDS_COPY] < DQ_SLACK)))
+         (feed->state == DQ_FEED_NEW || probation->found[DQ_FOUND_COPY] < DQ_SLACK)))
       dq_probation_resolve(self, feed, verdict);
   }
 }

@@ -33,7 +33,7 @@ struct DqReorder {
   DqFieldExtractor *extractor;
   DqBatcher batcher;
   DqScan gathering, waiting; /* The second has been started. */
-  GPtrArray *tracked;        /* The bursts whose moves are not all queued, or NULL. */
+  GPtrArray *unflushed;      /* The bursts whose moves are not all queued, or NULL. */
 
   gint64 first_burst;
   gint64 listened, listened_wall;          /* When a live source began. 0 for any other. */
@@ -152,7 +152,7 @@ void dq_reorder_free(DqReorder *self) {
   g_clear_pointer(&self->extractor, dq_field_extractor_free);
   if (backend)
     backend->free(backend);
-  g_clear_pointer(&self->tracked, g_ptr_array_unref);
+  g_clear_pointer(&self->unflushed, g_ptr_array_unref);
   dq_startup_clear(&self->startup);
   dq_senders_clear(&self->senders);
   g_clear_pointer(&self->staging, dq_burst_allocator_free);
@@ -176,7 +176,7 @@ const DqLayout *dq_reorder_layout(const DqReorder *self) {
 }
 
 gboolean dq_reorder_is_behind(const DqReorder *self) {
-  return self->gathering.bursts || self->waiting.bursts || self->tracked;
+  return self->gathering.bursts || self->waiting.bursts || self->unflushed;
 }
 
 void dq_reorder_listen(DqReorder *self) {
@@ -219,13 +219,13 @@ static void take_packets(DqReorder *self, const DqBurst *burst, guint first, gui
     dq_unmatched_see_others(&self->unmatched, packets + data.end, count - data.end);
 }
 
-static DqStatus settle(DqReorder *self, GError **error) {
+static DqStatus flush(DqReorder *self, GError **error) {
   DqStream *stream = self->builder.backend->stream;
-  dq_startup_settle(&self->startup);
-  if (self->tracked) {
+  dq_startup_flush(&self->startup);
+  if (self->unflushed) {
     g_autoptr(DqFence) read = dq_stream_record_event(stream);
     dq_stream_release_after(stream, read, (GDestroyNotify)g_ptr_array_unref,
-                            g_steal_pointer(&self->tracked));
+                            g_steal_pointer(&self->unflushed));
   }
   if (self->builder.error)
     g_propagate_error(error, g_steal_pointer(&self->builder.error));
@@ -267,12 +267,13 @@ static void prefetch_rows(DqColumns columns) {
 }
 
 /* @scanned has the fields of a burst that the CPU cannot read. Settle before the burst may go. */
-static DqStatus track(DqReorder *self, DqBurst *burst, const DqColumns *scanned, GError **error) {
+static DqStatus place_burst(DqReorder *self, DqBurst *burst, const DqColumns *scanned,
+                            GError **error) {
   DqStream *stream = self->builder.backend->stream;
   if (stream) {
-    self->tracked =
-        self->tracked ? self->tracked : g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
-    g_ptr_array_add(self->tracked, dq_burst_ref(burst));
+    self->unflushed = self->unflushed ? self->unflushed
+                                      : g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
+    g_ptr_array_add(self->unflushed, dq_burst_ref(burst));
     dq_stream_wait_event(stream, scanned ? NULL : burst->ready);
   }
   for (guint first = 0; first < burst->count && self->builder.status == DQ_OK; first += CHUNK) {
@@ -287,7 +288,7 @@ static DqStatus track(DqReorder *self, DqBurst *burst, const DqColumns *scanned,
     }
     take_chunk(self, burst, first, count, columns);
   }
-  return stream && self->builder.status == DQ_OK ? DQ_OK : settle(self, error);
+  return stream && self->builder.status == DQ_OK ? DQ_OK : flush(self, error);
 }
 
 /* Starts the scan of what has been gathered, and meanwhile deals with the one before. */
@@ -300,12 +301,12 @@ static DqStatus advance(DqReorder *self, GError **error) {
   DqStatus status = dq_fence_wait(scan.done, error) ? DQ_OK : DQ_FAILED;
   for (guint i = 0; scan.bursts && i < scan.bursts->len && status == DQ_OK; i++) {
     DqBurst *burst = scan.bursts->pdata[i];
-    status = track(self, burst, &scan.columns, error);
+    status = place_burst(self, burst, &scan.columns, error);
     scan.columns = dq_columns_from(scan.columns, burst->count);
   }
   dq_scan_clear(&scan);
   dq_batcher_empty(&self->batcher);
-  return status == DQ_OK ? settle(self, error) : status;
+  return status == DQ_OK ? flush(self, error) : status;
 }
 
 static DqStatus catch_up(DqReorder *self, GError **error) {
@@ -353,10 +354,10 @@ static DqStatus stage(DqReorder *self, const DqBurst *burst, GError **error) {
       status = dq_burst_allocator_copy(self->staging, copy, packet, error);
     }
     if (status == DQ_OK || status == DQ_FULL)
-      status = track(self, copy, NULL, error);
+      status = place_burst(self, copy, NULL, error);
     /* Or the copies of one large burst could fill the burst allocator. */
     if (status == DQ_OK && next < burst->count)
-      status = settle(self, error);
+      status = flush(self, error);
   }
   return status;
 }
@@ -371,17 +372,18 @@ static DqStatus route(DqReorder *self, DqBurst *burst, GError **error) {
   if (status != DQ_OK)
     return status;
   if (in_reach)
-    return track(self, burst, NULL, error);
+    return place_burst(self, burst, NULL, error);
   if (on_device)
     dq_report_label(self->builder.report, "io", "staged");
   g_autoptr(DqBurst) readable = dq_burst_on_host(burst, error);
   if (!readable)
     return DQ_FAILED;
-  return gpu && readable->memory.kind != DQ_MEMORY_PINNED ? stage(self, readable, error)
-                                                          : track(self, readable, NULL, error);
+  return gpu && readable->memory.kind != DQ_MEMORY_PINNED
+             ? stage(self, readable, error)
+             : place_burst(self, readable, NULL, error);
 }
 
-static DqStatus conclude(DqReorder *self, DqStatus status, gboolean last) {
+static DqStatus publish_counters(DqReorder *self, DqStatus status, gboolean last) {
   DqReport *report = self->builder.report;
   self->builder.status = status;
   for (guint counter = DQ_REORDER_PLACED; counter <= DQ_REORDER_MALFORMED; counter++)
@@ -410,14 +412,14 @@ DqStatus dq_reorder_push(DqReorder *self, DqBurst *burst, GError **error) {
       dq_placement_check(&self->rules, burst, error) ? route(self, burst, error) : DQ_FAILED;
   if (status == DQ_OK && pace != DQ_PACE_GATHER)
     status = (pace == DQ_PACE_ADVANCE ? advance : catch_up)(self, error);
-  status = conclude(self, status, FALSE);
+  status = publish_counters(self, status, FALSE);
   self->batcher.idle_since = dq_now();
   stamp_data(self, self->batcher.idle_since);
   return status;
 }
 
 DqStatus dq_reorder_catch_up(DqReorder *self, GError **error) {
-  const DqStatus status = conclude(self, catch_up(self, error), FALSE);
+  const DqStatus status = publish_counters(self, catch_up(self, error), FALSE);
   stamp_data(self, dq_now());
   return status;
 }
@@ -426,9 +428,9 @@ DqStatus dq_reorder_idle(DqReorder *self, DqIdle idle, GError **error) {
   DqStatus status = catch_up(self, error);
   if (status == DQ_OK) {
     dq_startup_idle(&self->startup, idle);
-    status = settle(self, error);
+    status = flush(self, error);
   }
-  return conclude(self, status, FALSE);
+  return publish_counters(self, status, FALSE);
 }
 
 DqStatus dq_reorder_end(DqReorder *self, GError **error) {
@@ -439,9 +441,9 @@ DqStatus dq_reorder_end(DqReorder *self, GError **error) {
     dq_unmatched_end(&self->unmatched);
     dq_startup_end(&self->startup, self->last_time - self->data_time <= CUT_TIME &&
                                        (!self->listened || dq_now() - self->last_data <= CUT_TIME));
-    status = settle(self, error);
+    status = flush(self, error);
   }
   if (status == DQ_OK && stream && !dq_stream_finish(stream, error))
     status = DQ_FAILED;
-  return conclude(self, status, TRUE);
+  return publish_counters(self, status, TRUE);
 }

@@ -165,8 +165,8 @@ static gboolean parse_lanes(DqRules *rules, const char *text, GError **error) {
 }
 
 /* A setting that would have no effect is a mistake. */
-static gboolean check_company(const DqRules *rules, const DqReorderSettings *given,
-                              GError **error) {
+static gboolean check_combinations(const DqRules *rules, const DqReorderSettings *given,
+                                   GError **error) {
   if (rules->lane != DQ_NO_FIELD && !dq_text_is_set(given->lanes))
     return dq_refuse(error, "lane=%s needs lanes. List its values, as lanes=0-7.", given->lane);
   if (rules->lane == DQ_NO_FIELD && dq_text_is_set(given->lanes))
@@ -229,7 +229,7 @@ gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError
          add_optional(rules, "lane", settings->lane, &rules->lane, error) &&
          add_optional(rules, "packet-count", settings->packet_count, &rules->packet_count, error) &&
          parse_header_length(rules, settings->header_length, error) &&
-         parse_shard(rules, settings->shard, error) && check_company(rules, settings, error) &&
+         parse_shard(rules, settings->shard, error) && check_combinations(rules, settings, error) &&
          choose_modulus(rules, settings->sequence_modulus, error) &&
          (rules->lane == DQ_NO_FIELD || parse_lanes(rules, settings->lanes, error));
 }

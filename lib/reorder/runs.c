@@ -9,7 +9,7 @@
 #define FEW_COLLISIONS 4
 /* So many feeds that are far from a new run are sequenced again in it. Each may end it in turn, so
  * without a limit wild counters in many lanes would take quadratic time. */
-#define MOST_OUTLIERS 16
+#define MAX_OUTLIERS 16
 
 void dq_run_start(DqSequencer *self, const DqArrival *first) {
   const DqStep step = self->rules->step;
@@ -77,11 +77,11 @@ static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
 
 static gboolean is_near(const DqSequencer *self, const DqFeed *feed, const DqFeed *other) {
   const DqWide distance = feed->probation.low - other->probation.low;
-  return ABS(distance) <= MAX((DqWide)self->window->limit * self->layout->places, DQ_MOST_DISORDER);
+  return ABS(distance) <= MAX((DqWide)self->window->limit * self->layout->places, DQ_MAX_DISORDER);
 }
 
 static void restart(DqSequencer *self, const DqFeed *leader) {
-  g_autoptr(GPtrArray) scatters = g_ptr_array_new();
+  g_autoptr(GPtrArray) followers = g_ptr_array_new();
   guint outliers = 0;
   self->cause = leader->probation.verdict;
   self->began_suddenly = !leader->probation.silence;
@@ -89,30 +89,29 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
   self->is_releasing = TRUE;
   for (GList *link = self->probations.head, *next; link; link = next) {
     DqFeed *feed = link->data;
-    const gboolean stays_out =
-        feed->standing == DQ_FEED_RIVAL && self->cause != DQ_VERDICT_TAKEOVER;
+    const gboolean stays_out = feed->state == DQ_FEED_RIVAL && self->cause != DQ_VERDICT_TAKEOVER;
     const DqVerdict verdict = feed == leader ? self->cause
                               : stays_out    ? DQ_VERDICT_RIVAL
-                                             : dq_judge(self, feed, DQ_ON_END);
+                                             : dq_classify(self, feed, DQ_ON_END);
     next = link->next;
     if (verdict == DQ_VERDICT_RIVAL ||
         (!dq_verdict_departs(verdict) && !follows_restart(self, feed))) {
       dq_probation_resolve(self, feed, verdict);
       continue;
     }
-    if (dq_verdict_departs(verdict) && !is_near(self, feed, leader) && ++outliers > MOST_OUTLIERS) {
-      dq_feed_set_standing(feed, DQ_FEED_ASTRAY);
+    if (dq_verdict_departs(verdict) && !is_near(self, feed, leader) && ++outliers > MAX_OUTLIERS) {
+      dq_feed_set_state(feed, DQ_FEED_OUT_OF_SYNC);
       dq_probation_resolve(self, feed, DQ_VERDICT_RIVAL);
       continue;
     }
-    if (self->cause == DQ_VERDICT_OFF_GRID && feed == self->lanes[feed->lane].senior)
+    if (self->cause == DQ_VERDICT_OFF_GRID && feed == self->lanes[feed->lane].primary)
       count_slots_before_phase(self, feed);
-    g_ptr_array_add(scatters, feed);
+    g_ptr_array_add(followers, feed);
   }
   self->is_releasing = FALSE;
-  queue_replay(self, scatters);
+  queue_replay(self, followers);
   end_run(self, FALSE);
-  self->has_joined = FALSE;
+  self->joined_midstream = FALSE;
   if (self->cause != DQ_VERDICT_OFF_GRID)
     dq_end_packet_counts(self);
   if (!self->began_suddenly || self->cause == DQ_VERDICT_WENT_BACK)
@@ -123,10 +122,10 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
 static void rebase(DqSequencer *self, DqFeed *feed) {
   const DqHeld *first = dq_held_at(feed->probation.packets, 0);
   const DqPosition at = dq_locate(self, &first->arrival, first->counter);
-  if (feed->standing == DQ_FEED_NEW)
+  if (feed->state == DQ_FEED_NEW)
     dq_feed_admit(self, feed, &at, first->arrival.time);
   else if (feed->probation.gap != DQ_GAP_OUTAGE)
-    feed->marks[1] = (DqMark){.slot = at.slot, .time = first->arrival.time};
+    feed->rate_samples[1] = (DqRateSample){.slot = at.slot, .time = first->arrival.time};
   feed->front = at.slot - 1;
   feed->time = first->arrival.time;
   feed->phase = at.phase;
@@ -140,7 +139,7 @@ void dq_run_admit(DqSequencer *self, DqFeed *feed) {
   dq_feed_admit(self, feed, &at, first->arrival.time);
   feed->time = first->arrival.time;
   /* A redundant feed may lag, and so has the phase of an earlier time. */
-  if (feed->probation.diagnostics[DQ_FINDS_COPY])
+  if (feed->probation.found[DQ_FOUND_COPY])
     feed->phase = at.phase;
   g_ptr_array_add(one, feed);
   queue_replay(self, one);
@@ -168,7 +167,7 @@ static void skip(DqSequencer *self, const DqFeed *leader, DqWide frame) {
 /* Moves the run on to where @leader is, with or without the feeds that have jumped there too. */
 static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
   DqWindow *window = self->window;
-  g_autoptr(GPtrArray) scatters = g_ptr_array_new();
+  g_autoptr(GPtrArray) followers = g_ptr_array_new();
   const DqWide target = first_frame(self, leader);
   DqWide low = target, high = target;
   for (const GList *link = self->probations.head; link; link = link->next) {
@@ -177,14 +176,14 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
     if (feed != leader && (is_alone || feed->probation.verdict != DQ_VERDICT_JUMP ||
                            MAX(high, frame) - MIN(low, frame) >= window->limit))
       continue;
-    g_ptr_array_add(scatters, feed);
+    g_ptr_array_add(followers, feed);
     low = MIN(low, frame);
     high = MAX(high, frame);
   }
 
-  for (guint i = 0; i < scatters->len; i++)
-    rebase(self, scatters->pdata[i]);
-  queue_replay(self, scatters);
+  for (guint i = 0; i < followers->len; i++)
+    rebase(self, followers->pdata[i]);
+  queue_replay(self, followers);
   if (!is_alone && needs_break(self, leader, low)) {
     dq_probations_release(self, low, TRUE);
     dq_review_early(self, TRUE);
@@ -199,17 +198,16 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
 static gboolean is_staying(const DqSequencer *self, const DqFeed *feed) {
   if (dq_feed_is_held(feed) && feed->probation.gap == DQ_GAP_CATCHES_UP)
     return FALSE;
-  return (feed->standing == DQ_FEED_MEMBER ||
-          (feed->standing == DQ_FEED_NEW && dq_feed_is_held(feed))) &&
+  return (feed->state == DQ_FEED_MEMBER || (feed->state == DQ_FEED_NEW && dq_feed_is_held(feed))) &&
          !dq_verdict_departs(feed->probation.verdict) && dq_feed_is_current(self, feed);
 }
 
 /* The search goes on from the last one found, so that it costs little with many lanes. */
 static gboolean any_feed_stays(DqSequencer *self) {
   for (guint i = 0; i < self->feeds->len; i++) {
-    if (is_staying(self, self->feeds->pdata[self->blocker]))
+    if (is_staying(self, self->feeds->pdata[self->last_staying]))
       return TRUE;
-    self->blocker = (self->blocker + 1) % self->feeds->len;
+    self->last_staying = (self->last_staying + 1) % self->feeds->len;
   }
   return FALSE;
 }
@@ -239,7 +237,7 @@ static gboolean may_jump_alone(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
   const DqWindow *window = self->window;
   const DqWide top = dq_frame_of(self, probation->top);
-  return !self->lanes[feed->lane].senior || top < window->newest + self->reach ||
+  return !self->lanes[feed->lane].primary || top < window->newest + self->reach ||
          (probation->had_time && self->time > probation->began - DQ_SILENCE &&
           probation->gap <= DQ_GAP_OUTAGE && top - window->next < window->limit &&
           top - window->newest <= self->settings->max_gap);
@@ -253,19 +251,18 @@ void dq_run_depart(DqSequencer *self, DqFeed *feed) {
     jump(self, feed, TRUE);
 }
 
-static void send_astray(DqSequencer *self, DqFeed *feed) {
+static void exclude_out_of_sync(DqSequencer *self, DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
-  const guint others = probation->diagnostics[DQ_FINDS_CONFLICT] +
-                       probation->diagnostics[DQ_FINDS_GONE] +
-                       probation->diagnostics[DQ_FINDS_NOTHING];
+  const guint others = probation->found[DQ_FOUND_CONFLICT] + probation->found[DQ_FOUND_LATE] +
+                       probation->found[DQ_FOUND_TOO_OLD];
   if (probation->verdict == DQ_VERDICT_WENT_BACK && probation->side != DQ_SIDE_FAR &&
-      others < FEW_COLLISIONS && !probation->diagnostics[DQ_FINDS_FAR]) {
+      others < FEW_COLLISIONS && !probation->found[DQ_FOUND_TOO_FAR]) {
     dq_probation_resolve(self, feed, DQ_VERDICT_BELONGS);
     return;
   }
-  if (feed->standing <= DQ_FEED_MEMBER) {
-    dq_warn_of_astray(self, feed);
-    feed->standing = DQ_FEED_ASTRAY;
+  if (feed->state <= DQ_FEED_MEMBER) {
+    dq_warn_of_lost_sync(self, feed);
+    feed->state = DQ_FEED_OUT_OF_SYNC;
   }
   feed->last_counter = dq_held_at(probation->packets, probation->packets->len - 1)->arrival.counter;
   dq_probation_resolve(self, feed, DQ_VERDICT_RIVAL);
@@ -280,7 +277,7 @@ static gboolean majority_departs(DqSequencer *self, gint64 since) {
   int balance = 0;
   for (guint i = 0; i < self->feeds->len; i++) {
     DqFeed *feed = self->feeds->pdata[i];
-    if (dq_feed_is_held(feed) && dq_verdict_departs(dq_judge(self, feed, DQ_ON_OVERDUE)))
+    if (dq_feed_is_held(feed) && dq_verdict_departs(dq_classify(self, feed, DQ_ON_OVERDUE)))
       balance++;
     else if (!dq_feed_is_held(feed) || !follows_restart(self, feed))
       balance -= is_staying(self, feed) && feed->time > since;
@@ -289,12 +286,12 @@ static gboolean majority_departs(DqSequencer *self, gint64 since) {
 }
 
 /* The run stays where it is. */
-static void carry_out(DqSequencer *self, DqFeed *feed) {
+static void apply_overdue_verdict(DqSequencer *self, DqFeed *feed) {
   const DqVerdict verdict = feed->probation.verdict;
   if (verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
     jump(self, feed, TRUE);
   else if (dq_verdict_departs(verdict))
-    send_astray(self, feed);
+    exclude_out_of_sync(self, feed);
 
   else if (verdict != DQ_VERDICT_WAIT)
     dq_probation_resolve(self, feed, verdict);
@@ -307,34 +304,34 @@ static gboolean admit_newcomers(DqSequencer *self, const GPtrArray *feeds) {
   const guint waiting = self->replay->len;
   for (guint i = 0; i < feeds->len; i++) {
     DqFeed *feed = feeds->pdata[i];
-    if (feed->standing == DQ_FEED_NEW && feed->probation.verdict == DQ_VERDICT_BELONGS)
+    if (feed->state == DQ_FEED_NEW && feed->probation.verdict == DQ_VERDICT_BELONGS)
       dq_run_admit(self, feed);
   }
   dq_held_sort_newest_first(self->replay, waiting);
   return self->replay->len > waiting;
 }
 
-void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
+void dq_run_review(DqSequencer *self, DqTrigger trigger, gboolean all) {
   if (!self->probations.length || (!all && !is_overdue(self, self->probations.head->data)))
     return;
-  g_autoptr(GPtrArray) deadline = g_ptr_array_new();
+  g_autoptr(GPtrArray) overdue = g_ptr_array_new();
   const guint waiting = self->replay->len;
   gint64 since = G_MININT64;
   gboolean has_slipped = FALSE;
   for (const GList *link = self->probations.head; link && (all || is_overdue(self, link->data));
        link = link->next) {
     DqProbation *probation = &((DqFeed *)link->data)->probation;
-    probation->verdict = dq_judge(self, link->data, occasion);
+    probation->verdict = dq_classify(self, link->data, trigger);
     since = dq_verdict_departs(probation->verdict) ? MAX(since, probation->began) : since;
     /* A lane that has lost a few samples still has a good clock, so all lanes begin anew. */
     has_slipped |= probation->verdict == DQ_VERDICT_OFF_GRID && probation->side != DQ_SIDE_FAR;
-    g_ptr_array_add(deadline, link->data);
+    g_ptr_array_add(overdue, link->data);
   }
-  if (admit_newcomers(self, deadline))
+  if (admit_newcomers(self, overdue))
     return;
   if (has_slipped || (since > G_MININT64 && majority_departs(self, since))) {
     for (const GList *link = self->probations.head; link; link = link->next) {
-      const DqVerdict verdict = dq_judge(self, link->data, occasion);
+      const DqVerdict verdict = dq_classify(self, link->data, trigger);
       if (dq_verdict_departs(verdict))
         ((DqFeed *)link->data)->probation.verdict = verdict;
     }
@@ -342,17 +339,17 @@ void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all) {
     return;
   }
   self->is_releasing = TRUE;
-  for (guint i = 0; i < deadline->len; i++)
-    carry_out(self, deadline->pdata[i]);
+  for (guint i = 0; i < overdue->len; i++)
+    apply_overdue_verdict(self, overdue->pdata[i]);
   self->is_releasing = FALSE;
   dq_held_sort_newest_first(self->replay, waiting);
 }
 
 /* A new run can put some of its packets on probation again. */
-static void decide_all(DqSequencer *self, DqOccasion occasion) {
+static void decide_all(DqSequencer *self, DqTrigger trigger) {
   gboolean has_moved;
   do {
-    dq_run_review(self, occasion, TRUE);
+    dq_run_review(self, trigger, TRUE);
     has_moved = self->replay->len > 0;
     dq_replay(self);
   } while (has_moved && self->probations.length);
@@ -379,5 +376,5 @@ void dq_sequencer_end(DqSequencer *self, gboolean was_cut) {
   if (self->is_running)
     end_run(self, was_cut);
   dq_end_packet_counts(self);
-  self->has_joined = TRUE;
+  self->joined_midstream = TRUE;
 }

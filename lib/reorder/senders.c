@@ -4,7 +4,7 @@
 #include "packet/parse.h"
 
 /* Later senders stay without a name, so a flood of them costs neither memory nor time. */
-#define MOST_NAMES 4096
+#define MAX_NAMES 4096
 
 void dq_senders_init(DqSenders *self) {
   *self = (DqSenders){.names = g_hash_table_new_full(NULL, NULL, NULL, g_free)};
@@ -43,8 +43,8 @@ static char *name_from_headers(const DqBurst *burst, guint index) {
   return name_ends(&ends);
 }
 
-void dq_senders_note(DqSenders *self, guint32 sender) {
-  if (!sender || g_hash_table_size(self->names) >= MOST_NAMES ||
+void dq_senders_learn(DqSenders *self, guint32 sender) {
+  if (!sender || g_hash_table_size(self->names) >= MAX_NAMES ||
       g_hash_table_contains(self->names, GUINT_TO_POINTER(sender)))
     return;
   for (guint i = self->first; i < self->first + self->count; i++) {

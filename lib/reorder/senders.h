@@ -16,6 +16,6 @@ void dq_senders_init(DqSenders *senders);
 void dq_senders_clear(DqSenders *senders);
 
 /* Learns the name of @sender, if it is new and has sent one of the current packets. */
-void dq_senders_note(DqSenders *senders, guint32 sender);
-/* Such as "192.0.2.1:5004". It is valid until the next call of dq_senders_note(). */
+void dq_senders_learn(DqSenders *senders, guint32 sender);
+/* Such as "192.0.2.1:5004". It is valid until the next call of dq_senders_learn(). */
 const char *dq_senders_name(const DqSenders *senders, guint32 sender);

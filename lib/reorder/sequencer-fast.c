@@ -23,9 +23,9 @@ typedef struct {
   guint64 offset;
 } Range;
 
-typedef enum { BY_FRAME, BY_COUNTER, BY_TIMESTAMP } Way;
+typedef enum { BY_FRAME, BY_COUNTER, BY_TIMESTAMP } Addressing;
 
-static Way way_of(const DqSequencer *self) {
+static Addressing addressing_of(const DqSequencer *self) {
   const DqStep step = self->rules->step;
   return self->by_frame ? BY_FRAME : step.advance == step.divisor ? BY_COUNTER : BY_TIMESTAMP;
 }
@@ -37,7 +37,7 @@ guint dq_fast_frames(const DqSequencer *self) {
   const DqStep step = self->by_frame ? (DqStep){1, 1} : rules->step;
   const DqWide places = self->layout->places, frame = (self->by_frame ? 1 : places) * step.advance;
   if (self->packet_counts || step.advance < step.divisor ||
-      (self->time_step.step && way_of(self) == BY_TIMESTAMP) ||
+      (self->time_step.step && addressing_of(self) == BY_TIMESTAMP) ||
       (rules->byte_offset == DQ_NO_FIELD && !rules->sequence.count))
     return 0;
   const DqWide most = MIN(G_MAXINT32 / places, G_MAXINT64 / 4 / frame);
@@ -69,7 +69,7 @@ static guint find_range(const DqSequencer *self, Range *range, guint count) {
   range->counter = self->by_frame ? range->frame
                                   : range->frame * places - self->first_slot + self->first_counter;
   range->span = self->by_frame ? frames : frames * places;
-  if (way_of(self) == BY_TIMESTAMP)
+  if (addressing_of(self) == BY_TIMESTAMP)
     span_timestamps(self, range, frames * places);
   const DqWide span = range->span, top = self->top.unwrapped - range->counter;
   const DqWide base = self->top.wrapped - top + (self->top.wrapped < top ? self->modulus : 0);
@@ -125,34 +125,34 @@ static inline gboolean fill(DqWindowFrame *entry, guint64 slot, guint32 fingerpr
 typedef struct {
   guint64 frame, place; /* The frame counts from the range's first. */
   gint64 phase;
-} Spot;
+} Target;
 
-INLINE Spot find_spot(const DqSequencer *self, const DqLayout *layout, const Range *range,
-                      const DqArrival *arrival, guint64 distance, Way way) {
-  Spot spot = {.frame = distance, .place = arrival->place};
-  if (way == BY_FRAME) {
-    spot.place =
-        self->rules->byte_offset != DQ_NO_FIELD ? place_at(layout, arrival->place) : spot.place;
-    return spot;
+INLINE Target find_target(const DqSequencer *self, const DqLayout *layout, const Range *range,
+                          const DqArrival *arrival, guint64 distance, Addressing addressing) {
+  Target target = {.frame = distance, .place = arrival->place};
+  if (addressing == BY_FRAME) {
+    target.place =
+        self->rules->byte_offset != DQ_NO_FIELD ? place_at(layout, arrival->place) : target.place;
+    return target;
   }
-  if (way == BY_TIMESTAMP) {
+  if (addressing == BY_TIMESTAMP) {
     const DqStep step = self->rules->step;
     const guint64 halves = 2 * distance * step.divisor + range->offset;
     distance = halves / (2 * step.advance);
-    spot.phase = (gint64)(halves % (2 * step.advance) - step.advance) / 2;
+    target.phase = (gint64)(halves % (2 * step.advance) - step.advance) / 2;
   }
-  spot.frame = (unsigned __int128)(distance + 1) * self->reciprocal >> 64;
-  spot.place = distance - spot.frame * layout->places;
-  return spot;
+  target.frame = (unsigned __int128)(distance + 1) * self->reciprocal >> 64;
+  target.place = distance - target.frame * layout->places;
+  return target;
 }
 
 /* Whether its timestamp teaches nothing new. @slot has the low 64 bits. */
 INLINE gboolean is_in_phase(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
-                            guint64 slot, gint64 phase, Way way) {
-  if (way == BY_TIMESTAMP)
+                            guint64 slot, gint64 phase, Addressing addressing) {
+  if (addressing == BY_TIMESTAMP)
     return ABS(phase - (gint64)feed->phase) <= (gint64)self->jitter &&
            (guint64)ABS(phase - (gint64)feed->first_phase) <= self->rules->step.advance / 8;
-  return way == BY_FRAME || !self->time_step.step ||
+  return addressing == BY_FRAME || !self->time_step.step ||
          !dq_phase_change(
              self, arrival->timestamp - (slot - (guint64)self->first_slot) * self->time_step.step,
              feed->phase);
@@ -160,7 +160,7 @@ INLINE gboolean is_in_phase(const DqSequencer *self, const DqFeed *feed, const D
 
 /* Any lanes, senders and shards. Slots are compared by their low 64 bits, as all lie near. */
 INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals, guint count,
-                      Way way) {
+                      Addressing addressing) {
   const DqLayout layout = *self->layout;
   const guint64 base = range->base, high = range->base >> 64, origin = range->frame * layout.places;
   DqMove *const moves = next_move(self), *move = moves;
@@ -174,25 +174,25 @@ INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals
     if (distance >= range->span || (guint64)(arrival->counter >> 64) != high || !feed ||
         !feed->is_ordinary || arrival->time - feed->time > feed->usual_gap)
       break;
-    const Spot spot = find_spot(self, &layout, range, arrival, distance, way);
-    const guint64 slot = origin + spot.frame * layout.places + spot.place;
+    const Target target = find_target(self, &layout, range, arrival, distance, addressing);
+    const guint64 slot = origin + target.frame * layout.places + target.place;
     const gint64 advance = (gint64)(slot - (guint64)feed->front);
-    DqWindowFrame *entry = dq_window_at(self->window, range->frame + spot.frame);
-    if (spot.place >= layout.places || dq_layout_kind(&layout, spot.place) != DQ_SLOT_FULL ||
+    DqWindowFrame *entry = dq_window_at(self->window, range->frame + target.frame);
+    if (target.place >= layout.places || dq_layout_kind(&layout, target.place) != DQ_SLOT_FULL ||
         arrival->size != layout.in_size[DQ_SLOT_FULL] || advance < -(gint64)self->disorder ||
         (gint64)(slot - (guint64)feed->first) < 0 ||
-        !is_in_phase(self, feed, arrival, slot, spot.phase, way) ||
-        !fill(entry, dq_layout_slot(&layout, spot.place, arrival->lane), arrival->fingerprint))
+        !is_in_phase(self, feed, arrival, slot, target.phase, addressing) ||
+        !fill(entry, dq_layout_slot(&layout, target.place, arrival->lane), arrival->fingerprint))
       break;
     feed->front += MAX(advance, 0);
-    if (way == BY_TIMESTAMP)
-      feed->phase = spot.phase;
+    if (addressing == BY_TIMESTAMP)
+      feed->phase = target.phase;
     range->time = feed->time = arrival->time;
     range->top = MAX(range->top, distance);
     if (entry->frame.data)
-      *move++ =
-          (DqMove){.from = arrival->data,
-                   .to = entry->frame.data + dq_layout_offset(&layout, spot.place, arrival->lane)};
+      *move++ = (DqMove){.from = arrival->data,
+                         .to = entry->frame.data +
+                               dq_layout_offset(&layout, target.place, arrival->lane)};
   }
   return finish(self, range, arrival - arrivals, move - moves);
 }
@@ -216,7 +216,8 @@ typedef struct {
   guint second;                      /* The packets that went to the second frame. */
 } Plain;
 
-static gboolean aim(const DqSequencer *self, const Range *range, const DqFeed *feed, Plain *plain) {
+static gboolean prepare_plain(const DqSequencer *self, const Range *range, const DqFeed *feed,
+                              Plain *plain) {
   const DqWindow *window = self->window;
   const guint64 places = self->layout->places;
   if (!is_plain(self) || !feed || !feed->is_ordinary ||
@@ -329,9 +330,10 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
     return 0;
   if (self->by_frame)
     return take_any(self, &range, arrivals, count, BY_FRAME);
-  if (way_of(self) == BY_TIMESTAMP)
+  if (addressing_of(self) == BY_TIMESTAMP)
     return take_any(self, &range, arrivals, count, BY_TIMESTAMP);
-  const guint placed = aim(self, &range, feed, &plain) && feed->sender == arrivals->sender &&
+  const guint placed = prepare_plain(self, &range, feed, &plain) &&
+                               feed->sender == arrivals->sender &&
                                arrivals->size == self->layout->in_size[DQ_SLOT_FULL]
                            ? fill_from_arrivals(self, feed, &plain, arrivals, count)
                            : 0;
@@ -348,7 +350,7 @@ guint dq_sequencer_take_plain(DqSequencer *self, const DqPacket *packets, DqColu
   Range range;
   Plain plain;
   count = self->fast_frames ? find_range(self, &range, count) : 0;
-  if (count == 0 || !aim(self, &range, feed, &plain) || packets->length != length ||
+  if (count == 0 || !prepare_plain(self, &range, feed, &plain) || packets->length != length ||
       length < rules->least_length)
     return 0;
   count = fill_from_packets(self, feed, &plain, packets, &columns, count);

@@ -12,7 +12,7 @@
 /* So many slots may be lost or swapped among packets that still count as following each other. */
 #define DQ_SLACK 4
 /* Unless the user sets the window, disorder is expected over up to so many slots. */
-#define DQ_MOST_DISORDER 4096
+#define DQ_MAX_DISORDER 4096
 /* A jump over more slots than this is an outage only if the time for it has passed. */
 #define DQ_LONGEST_JUMP (1 << 24)
 
@@ -31,7 +31,7 @@ typedef struct {
 typedef struct {
   DqWide slot;
   gint64 time;
-} DqMark;
+} DqRateSample;
 
 /* What the time before a packet says about the counter's advance. */
 typedef enum {
@@ -73,7 +73,7 @@ typedef enum {
   DQ_ON_REPETITION, /* The next one begins it over again. */
   DQ_ON_OVERDUE,    /* It has lasted too long, or the stream is quiet. */
   DQ_ON_END,
-} DqOccasion;
+} DqTrigger;
 
 typedef enum { DQ_SIDE_BEHIND, DQ_SIDE_AHEAD, DQ_SIDE_FAR } DqSide;
 
@@ -86,32 +86,32 @@ typedef struct {
   DqSide side; /* Of the feed's front, at which its first packet lies. */
   DqWide low, top;
   DqCounter top_counter;
-  guint diagnostics[DQ_DIAGNOSTICS];
+  guint found[DQ_LOOKUP_RESULTS];
   gint64 began;
   gint64 time_before, usual_gap_before,
       longest_gap_before; /* These four were the feed's when it began. */
-  DqMark mark_before;
-  gint64 silence;     /* Before its first packet, or 0. */
-  gboolean hesitated; /* The gap there was long for this feed, if perhaps no silence. */
+  DqRateSample rate_sample_before;
+  gint64 silence;            /* Before its first packet, or 0. */
+  gboolean follows_long_gap; /* The gap there was long for this feed, if perhaps no silence. */
   DqGapMeaning gap;
   gboolean had_time;    /* The sender could have sent all that lies before it. */
   gboolean is_off_grid; /* All its packets have @phase, which is not the feed's. */
   DqWide phase;
-  DqWide senior_front; /* When it began. */
+  DqWide primary_front; /* When it began. */
 } DqProbation;
 
 typedef enum {
   DQ_FEED_NEW, /* None of its packets has been accepted yet. */
   DQ_FEED_MEMBER,
   DQ_FEED_RIVAL,
-  DQ_FEED_ASTRAY, /* Its counter is not that of the other feeds. */
-} DqStanding;
+  DQ_FEED_OUT_OF_SYNC, /* Its counter is not that of the other feeds. */
+} DqFeedState;
 
 /* The packets of one sender in one lane, during one run. */
 typedef struct {
   guint64 key; /* The lane above the sender. */
   guint32 sender, lane;
-  DqStanding standing;
+  DqFeedState state;
   gboolean is_ordinary; /* It is a member, and not on probation. */
   DqWide first, front;  /* Its lowest and its highest slot. */
   gint64 time;          /* Of its last packet. */
@@ -119,16 +119,16 @@ typedef struct {
   gint64 longest_gap;   /* The same with those, but for outages. */
   /* Its rate is measured from two marks: one at its start, which is right for a sender that catches
    * up after a stall, and one after its last silence, which is right for a sender that pauses. */
-  DqMark marks[2];
+  DqRateSample rate_samples[2];
   DqWide phase, first_phase;
   DqWide last_counter; /* Of a feed that is astray. */
   DqProbation probation;
 } DqFeed;
 
 typedef struct {
-  DqFeed *senior; /* The member whose data counts where senders differ, or NULL. */
-  DqFeed *recent; /* That of the lane's last packet, or NULL. */
-  DqWide first;   /* The lowest slot of its members. */
+  DqFeed *primary; /* The member whose data counts where senders differ, or NULL. */
+  DqFeed *recent;  /* That of the lane's last packet, or NULL. */
+  DqWide first;    /* The lowest slot of its members. */
   gint64 first_time;
 } DqLane;
 
@@ -163,7 +163,7 @@ struct DqSequencer {
   guint32 redundant[2]; /* The last two senders that were found to send the same bytes. */
 
   /* The run. */
-  gboolean is_running, has_joined, was_flushed;
+  gboolean is_running, joined_midstream, was_flushed;
   DqVerdict cause;         /* Of its start. */
   gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
@@ -173,10 +173,10 @@ struct DqSequencer {
   gint64 began, time;               /* Of its first and its last packet. */
   gint64 silence_began, silence;    /* The last time that all its feeds were silent. */
   DqLane *lanes;
-  guint lanes_heard;
+  guint lanes_seen;
   GPtrArray *feeds;
   GHashTable *feeds_by_key;
-  guint blocker; /* The feed that last kept the run from ending. */
+  guint last_staying; /* The feed that last kept the run from ending. */
 
   GQueue probations; /* Of DqFeed, the oldest first. */
   guint held;
@@ -239,7 +239,7 @@ DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival);
 void dq_feeds_forget(DqSequencer *self);
 /* Makes it a member, whose first packet lies @at. */
 void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64 time);
-void dq_feed_set_standing(DqFeed *feed, DqStanding standing);
+void dq_feed_set_state(DqFeed *feed, DqFeedState state);
 
 /* packet-count.c */
 
@@ -254,7 +254,7 @@ double dq_feed_period(const DqFeed *feed);
 /* Whether its packets came up to the last of the run. */
 gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed);
 /* The longest that it can be without a packet while it is sending. */
-gint64 dq_feed_longest_rest(const DqSequencer *self, const DqFeed *feed);
+gint64 dq_feed_longest_pause(const DqSequencer *self, const DqFeed *feed);
 /* For a packet that comes @gap after its feed's last. An outage moves @at on by its wraps. */
 DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 gap,
                             const DqArrival *arrival, DqPosition *at);
@@ -273,7 +273,7 @@ void dq_relearn_steps(DqSequencer *self);
 
 /* verdict.c */
 
-DqVerdict dq_judge(DqSequencer *self, DqFeed *feed, DqOccasion occasion);
+DqVerdict dq_classify(DqSequencer *self, DqFeed *feed, DqTrigger trigger);
 /* Whether the probation begins where its feed did, as a sender that starts again does. */
 gboolean dq_starts_over(const DqSequencer *self, const DqFeed *feed);
 
@@ -308,7 +308,7 @@ void dq_run_depart(DqSequencer *self, DqFeed *feed);
 /* Makes a new sender on probation a member, and has its packets sequenced again. */
 void dq_run_admit(DqSequencer *self, DqFeed *feed);
 /* Judges the probations that are overdue, or with @all every one. */
-void dq_run_review(DqSequencer *self, DqOccasion occasion, gboolean all);
+void dq_run_review(DqSequencer *self, DqTrigger trigger, gboolean all);
 
 /* leaving.c: when frames with holes leave, and which holes are loss. */
 
@@ -323,11 +323,11 @@ void dq_leave_run(DqSequencer *self, gboolean was_cut);
 
 /* warnings.c */
 
-void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqDiagnostic finding, DqWide frame);
+void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, DqWide frame);
 /* For packets of a feed that is a rival or astray. */
-void dq_count_shut_out(DqSequencer *self, const DqFeed *feed, guint packets);
+void dq_count_excluded(DqSequencer *self, const DqFeed *feed, guint packets);
 void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival);
-void dq_warn_of_astray(DqSequencer *self, const DqFeed *feed);
-void dq_note_lag(DqSequencer *self, const DqFeed *feed);
+void dq_warn_of_lost_sync(DqSequencer *self, const DqFeed *feed);
+void dq_report_lag(DqSequencer *self, const DqFeed *feed);
 void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause);
 void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets);

@@ -26,7 +26,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .time_step = time_step,
       .reach = window->least,
       .jitter = time_step.jitter,
-      .has_joined = TRUE,
+      .joined_midstream = TRUE,
       .lanes = g_new0(DqLane, rules->lanes),
       .feeds = g_ptr_array_new(),
       .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
@@ -49,7 +49,7 @@ void dq_sequencer_free(DqSequencer *self) {
 }
 
 void dq_sequencer_saw_start(DqSequencer *self) {
-  self->has_joined = FALSE;
+  self->joined_midstream = FALSE;
 }
 
 DqPosition dq_locate(const DqSequencer *self, const DqArrival *arrival, DqWide counter) {
@@ -116,14 +116,14 @@ static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arriv
   dq_window_place(self->window, at->frame, at->place, arrival);
 }
 
-/* Two members of a lane differ. The senior one stays, and the other is shut out. */
+/* Two members of a lane differ. The primary one stays, and the other is shut out. */
 static void separate_senders(DqSequencer *self, DqFeed *feed) {
-  const DqFeed *senior = self->lanes[feed->lane].senior;
+  const DqFeed *primary = self->lanes[feed->lane].primary;
   for (guint i = 0; i < self->feeds->len; i++) {
     DqFeed *other = self->feeds->pdata[i];
-    if (other->lane == feed->lane && other != senior && other->is_ordinary &&
-        (feed == senior || feed == other) && dq_feed_is_current(self, senior)) {
-      dq_feed_set_standing(other, DQ_FEED_RIVAL);
+    if (other->lane == feed->lane && other != primary && other->is_ordinary &&
+        (feed == primary || feed == other) && dq_feed_is_current(self, primary)) {
+      dq_feed_set_state(other, DQ_FEED_RIVAL);
       dq_warn_of_rival(self, other);
     }
   }
@@ -131,35 +131,35 @@ static void separate_senders(DqSequencer *self, DqFeed *feed) {
 
 void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at) {
   DqWindow *window = self->window;
-  DqDiagnostic finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+  DqLookup lookup = dq_window_look_up(window, at.frame, at.place, arrival, self->reach);
   /* A straggler with the old phase belongs to the run before the slip. */
-  if (finding == DQ_FINDS_HOLE && self->cause == DQ_VERDICT_OFF_GRID && at.slot < self->first &&
+  if (lookup == DQ_FOUND_HOLE && self->cause == DQ_VERDICT_OFF_GRID && at.slot < self->first &&
       dq_is_off_grid(self, feed, at.phase))
-    finding = DQ_FINDS_GONE;
-  if (finding == DQ_FINDS_HOLE && !fits_place(self, arrival, at.place))
+    lookup = DQ_FOUND_LATE;
+  if (lookup == DQ_FOUND_HOLE && !fits_place(self, arrival, at.place))
     return;
-  if (finding == DQ_FINDS_HOLE && at.frame > window->newest) {
+  if (lookup == DQ_FOUND_HOLE && at.frame > window->newest) {
     /* Making room can release other feeds' packets, and one of those may take the slot. */
     const gboolean may_be_taken = self->probations.length > 0;
     if (!dq_advance(self, feed, at.frame)) {
-      finding = DQ_FINDS_FAR;
+      lookup = DQ_FOUND_TOO_FAR;
     } else if (may_be_taken) {
       at = dq_locate(self, arrival, at.counter);
-      finding = dq_window_find(window, at.frame, at.place, arrival, self->reach);
+      lookup = dq_window_look_up(window, at.frame, at.place, arrival, self->reach);
     }
   }
-  if (finding == DQ_FINDS_HOLE) {
+  if (lookup == DQ_FOUND_HOLE) {
     place(self, feed, arrival, &at);
     return;
   }
-  if (finding == DQ_FINDS_CONFLICT && at.slot > feed->front)
+  if (lookup == DQ_FOUND_CONFLICT && at.slot > feed->front)
     separate_senders(self, feed);
   /* A redundant feed that lags begins with copies of packets that came before the listening did. */
-  if (finding != DQ_FINDS_FAR && self->has_joined && at.slot < self->first &&
+  if (lookup != DQ_FOUND_TOO_FAR && self->joined_midstream && at.slot < self->first &&
       feed->sender == self->redundant[1] && feed->sender)
-    finding = DQ_FINDS_COPY;
-  dq_count_unplaced(self, feed, finding, at.frame);
-  if (finding != DQ_FINDS_FAR && feed->standing == DQ_FEED_MEMBER) {
+    lookup = DQ_FOUND_COPY;
+  dq_count_unplaced(self, feed, lookup, at.frame);
+  if (lookup != DQ_FOUND_TOO_FAR && feed->state == DQ_FEED_MEMBER) {
     feed->phase = at.slot > feed->front ? at.phase : feed->phase;
     follow(self, feed, arrival, &at);
   }
@@ -167,10 +167,10 @@ void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosi
 
 /* A feed that is shut out comes back if its counter is set right, or goes on probation once the
  * feeds that it lost against have stopped. Until then its packets are only counted. */
-static gboolean stays_shut_out(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
+static gboolean stays_excluded(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
                                const DqPosition *at) {
   const DqWindow *window = self->window;
-  const gboolean is_rival = feed->standing == DQ_FEED_RIVAL;
+  const gboolean is_rival = feed->state == DQ_FEED_RIVAL;
   const DqWide step = dq_step_round(
       self->rules->step, dq_nearest_turn(arrival->counter - feed->last_counter, self->modulus));
   const DqWide usual = self->by_frame ? self->reach : self->disorder + DQ_SLACK;
@@ -181,31 +181,31 @@ static gboolean stays_shut_out(DqSequencer *self, DqFeed *feed, const DqArrival 
     dq_feed_admit(self, feed, at, arrival->time);
     return FALSE;
   }
-  if (is_rival ? !dq_feed_is_current(self, self->lanes[feed->lane].senior)
+  if (is_rival ? !dq_feed_is_current(self, self->lanes[feed->lane].primary)
                : self->now - self->time > MAX(DQ_SILENCE, 4 * feed->usual_gap))
     return FALSE;
-  dq_count_shut_out(self, feed, 1);
+  dq_count_excluded(self, feed, 1);
   return TRUE;
 }
 
 /* Whether it goes on where its feed left off. */
 static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
-                                   const DqPosition *at, DqDiagnostic finding, gboolean is_silent) {
-  if (finding == DQ_FINDS_FAR ||
-      (self->has_grid && finding != DQ_FINDS_COPY && dq_is_off_grid(self, feed, at->phase)))
+                                   const DqPosition *at, DqLookup lookup, gboolean is_silent) {
+  if (lookup == DQ_FOUND_TOO_FAR ||
+      (self->has_grid && lookup != DQ_FOUND_COPY && dq_is_off_grid(self, feed, at->phase)))
     return FALSE;
   /* After a silence, a shuffled stream may show only with its next packets that it began anew. */
   if (is_silent && (self->disorder || at->slot <= feed->front))
     return FALSE;
   return at->slot > feed->front ||
-         (finding == DQ_FINDS_HOLE && feed->front - at->slot <= self->disorder);
+         (lookup == DQ_FOUND_HOLE && feed->front - at->slot <= self->disorder);
 }
 
 /* Without a header nothing is late: a lane goes on in the first frame that is open. */
 static void take_in_order(DqSequencer *self, DqFeed *feed, const DqArrival *arrival) {
   const DqWindow *window = self->window;
   const DqWide open = window->any_left ? window->next * self->layout->places : 0;
-  const gboolean is_new = feed->standing == DQ_FEED_NEW;
+  const gboolean is_new = feed->state == DQ_FEED_NEW;
   const DqPosition at = dq_locate(self, arrival, is_new ? open : MAX(feed->front + 1, open));
   if (is_new)
     dq_feed_admit(self, feed, &at, arrival->time);
@@ -218,7 +218,7 @@ static void take_in_order(DqSequencer *self, DqFeed *feed, const DqArrival *arri
 static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap) {
   const DqArrival *arrival = &packet->arrival;
   DqPosition at = dq_locate(self, arrival, packet->counter);
-  if (G_UNLIKELY(feed->standing > DQ_FEED_MEMBER) && stays_shut_out(self, feed, arrival, &at)) {
+  if (G_UNLIKELY(feed->state > DQ_FEED_MEMBER) && stays_excluded(self, feed, arrival, &at)) {
     feed->time = arrival->time;
     return;
   }
@@ -228,21 +228,20 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
     self->silence_began = self->time;
     self->silence = self->now - self->time;
   }
-  DqGapMeaning meaning = gap > feed->usual_gap || feed->standing == DQ_FEED_NEW
+  DqGapMeaning meaning = gap > feed->usual_gap || feed->state == DQ_FEED_NEW
                              ? dq_explain_gap(self, feed, gap, arrival, &at)
                              : DQ_GAP_ORDINARY;
-  const DqDiagnostic finding =
-      dq_window_find(self->window, at.frame, at.place, arrival, self->reach);
-  if (G_UNLIKELY(finding == DQ_FINDS_GONE && self->was_flushed && at.slot > feed->front &&
+  const DqLookup lookup = dq_window_look_up(self->window, at.frame, at.place, arrival, self->reach);
+  if (G_UNLIKELY(lookup == DQ_FOUND_LATE && self->was_flushed && at.slot > feed->front &&
                  meaning != DQ_GAP_CATCHES_UP))
     meaning = DQ_GAP_SPLITS;
   const gboolean is_doubtful = meaning > DQ_GAP_OUTAGE || at.counter != packet->counter;
   /* A lane's first sender needs no probation, if it lies near. */
-  if (G_UNLIKELY(feed->standing == DQ_FEED_NEW) && !is_doubtful &&
-      !self->lanes[feed->lane].senior && (finding == DQ_FINDS_HOLE || finding == DQ_FINDS_GONE))
+  if (G_UNLIKELY(feed->state == DQ_FEED_NEW) && !is_doubtful && !self->lanes[feed->lane].primary &&
+      (lookup == DQ_FOUND_HOLE || lookup == DQ_FOUND_LATE))
     dq_feed_admit(self, feed, &at, arrival->time);
   if (G_UNLIKELY(!feed->is_ordinary || is_doubtful ||
-                 !is_ordinary(self, feed, &at, finding, is_silent))) {
+                 !is_ordinary(self, feed, &at, lookup, is_silent))) {
     dq_probation_open(self, feed, packet, at, gap, meaning);
     return;
   }
@@ -250,7 +249,7 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
   if (G_UNLIKELY(gap > feed->usual_gap))
     dq_learn_gap(feed, gap, meaning);
   const gboolean opens_frame = at.frame > self->window->newest;
-  if (G_LIKELY(finding == DQ_FINDS_HOLE && !opens_frame)) {
+  if (G_LIKELY(lookup == DQ_FOUND_HOLE && !opens_frame)) {
     if (fits_place(self, arrival, at.place))
       place(self, feed, arrival, &at);
     return;
@@ -265,7 +264,7 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
 static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
   const DqLayout *layout = self->layout;
   if (self->by_frame || self->by_arrival ||
-      (self->settings->origin == DQ_ORIGIN_FIRST && self->lanes_heard) ||
+      (self->settings->origin == DQ_ORIGIN_FIRST && self->lanes_seen) ||
       (layout->short_place == layout->places && layout->first_place == layout->places))
     return TRUE;
   return fits_place(self, &packet->arrival,
@@ -275,7 +274,7 @@ static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
 static gboolean has_stale_newcomer(const DqSequencer *self, gint64 time) {
   for (const GList *link = self->probations.head; link; link = link->next) {
     const DqFeed *feed = link->data;
-    if (feed->standing == DQ_FEED_NEW && time - self->now > dq_feed_timeout(feed))
+    if (feed->state == DQ_FEED_NEW && time - self->now > dq_feed_timeout(feed))
       return TRUE;
   }
   return FALSE;
@@ -308,7 +307,7 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
     dq_run_start(self, arrival);
   packet->counter = dq_unwrap(self, self->top, arrival);
   if (G_UNLIKELY(!may_be_sequenced(self, packet))) {
-    if (!self->lanes_heard) {
+    if (!self->lanes_seen) {
       dq_window_extend(self->window, self->window->next - 1, self->now);
       self->is_running = FALSE;
     }

@@ -5,7 +5,7 @@
 
 /* The size is that which leads the others by so many packets, or leads after so many in all. */
 #define LEAD 64
-#define MOST_PROBED 1024
+#define MAX_PROBED 1024
 /* So many packets show a step, and are more than the odd ones that may come before a stream. */
 #define FEW 8
 /* So many packets may fail to give a layout before the settings are blamed. */
@@ -165,7 +165,7 @@ static gboolean is_tentative(const DqStartup *self, guint packets) {
 }
 
 /* The few packets so far turn out to have been odd ones, which came long before the stream. */
-static void take_back(DqStartup *self) {
+static void discard_tentative_layout(DqStartup *self) {
   const guint64 packets = dq_sequencer_packets(self->sequencer);
   dq_builder_flush(self->builder);
   close_sequencer(self);
@@ -197,7 +197,7 @@ static void start(DqStartup *self, const DqLayout *layout, gboolean is_last_chan
   if (!self->has_step && !(self->has_step = learn_step(self, fitting, is_last_chance)))
     return;
   if (self->sequencer && is_tentative(self, fitting->len))
-    take_back(self);
+    discard_tentative_layout(self);
   else if (self->sequencer)
     end_old_size(self, layout->in_size[DQ_SLOT_FULL]);
   self->layout = *layout;
@@ -236,7 +236,7 @@ static gboolean keeps_frame(const DqStartup *self, const DqLayout *layout, Vote 
 /* One odd packet must not end an acquisition, so it takes several to refuse the settings. */
 static void decide_first(DqStartup *self, Urgency urgency) {
   const Vote vote = count_votes(self);
-  const gboolean is_forced = urgency == AT_ONCE || is_full(self, MOST_PROBED);
+  const gboolean is_forced = urgency == AT_ONCE || is_full(self, MAX_PROBED);
   const gboolean is_clear =
       is_forced ||
       vote.packets >= vote.runner_up + LEAD * (self->has_step ? 1 : self->rules->lanes);
@@ -264,7 +264,7 @@ static void decide_change(DqStartup *self) {
   DqLayout layout;
   const gboolean is_familiar = self->side_traffic >= FEW && !is_same_sender;
   if (vote.packets < LEAD || self->probe->len - self->unbroken < FEW || is_familiar ||
-      (!is_same_sender && (fixed || is_small)) || (is_small && !is_full(self, MOST_PROBED))) {
+      (!is_same_sender && (fixed || is_small)) || (is_small && !is_full(self, MAX_PROBED))) {
     dismiss_probe(self);
   } else if (!fixed && dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size,
                                       &error)) {
@@ -313,19 +313,19 @@ static void probe(DqStartup *self, const DqArrival *arrival) {
     refuse_oversized(self, FALSE);
     return;
   }
-  dq_senders_note(self->senders, arrival->sender);
+  dq_senders_learn(self->senders, arrival->sender);
   dq_held_append(self->probe, &(DqHeld){.arrival = *arrival});
   self->probe_bytes += arrival->size;
   const guint count = self->probe->len;
   const gboolean is_first = is_probing_first(self);
   if (is_first && has_lasted(self, DQ_PROBE_TIME) && count <= LEAD)
     decide_first(self, AFTER_A_WHILE);
-  else if (is_first && (count % LEAD == 0 || is_full(self, MOST_PROBED)))
+  else if (is_first && (count % LEAD == 0 || is_full(self, MAX_PROBED)))
     decide_first(self, WHILE_SENDING);
-  else if (!is_first && (is_full(self, DQ_MAX_HELD_PACKETS) ||
-                         (has_lasted(self, DQ_QUIET_TIMEOUT) && count % LEAD == 0 &&
-                          (count >= MOST_PROBED ||
-                           arrival->size >= self->layout.in_size[DQ_SLOT_FULL] / SMALL))))
+  else if (!is_first &&
+           (is_full(self, DQ_MAX_HELD_PACKETS) ||
+            (has_lasted(self, DQ_QUIET_TIMEOUT) && count % LEAD == 0 &&
+             (count >= MAX_PROBED || arrival->size >= self->layout.in_size[DQ_SLOT_FULL] / SMALL))))
     decide_change(self);
 }
 
@@ -365,7 +365,7 @@ void dq_startup_take(DqStartup *self, const DqArrival *arrivals, guint count) {
   }
 }
 
-void dq_startup_settle(DqStartup *self) {
+void dq_startup_flush(DqStartup *self) {
   if (self->sequencer) {
     dq_builder_flush(self->builder);
     dq_sequencer_keep(self->sequencer, self->copier);

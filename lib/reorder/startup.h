@@ -44,7 +44,7 @@ void dq_startup_clear(DqStartup *startup);
 void dq_startup_saw_start(DqStartup *startup);
 void dq_startup_take(DqStartup *startup, const DqArrival *arrivals, guint count);
 /* Flushes the builder, and copies the packets that are held, so that their burst can go. */
-void dq_startup_settle(DqStartup *startup);
+void dq_startup_flush(DqStartup *startup);
 
 typedef enum {
   DQ_IDLE_LULL,    /* No data has come for DQ_PROBE_TIME, */

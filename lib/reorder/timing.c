@@ -21,34 +21,34 @@
 /* In slots. A longer outage would not fit the counters. */
 #define LONGEST_OUTAGE ((DqWide)1 << 44)
 
-static double period_since(const DqFeed *feed, DqMark mark) {
-  const DqWide slots = feed->front - mark.slot;
-  const gint64 elapsed = feed->time - mark.time;
+static double period_since(const DqFeed *feed, DqRateSample since) {
+  const DqWide slots = feed->front - since.slot;
+  const gint64 elapsed = feed->time - since.time;
   return slots >= STEADY && elapsed > 0 && elapsed >= STEADY * feed->usual_gap
              ? (double)elapsed / (double)slots
              : 0;
 }
 
 double dq_feed_period(const DqFeed *feed) {
-  const double recent = period_since(feed, feed->marks[1]);
-  return recent > 0 ? recent : period_since(feed, feed->marks[0]);
+  const double recent = period_since(feed, feed->rate_samples[1]);
+  return recent > 0 ? recent : period_since(feed, feed->rate_samples[0]);
 }
 
 /* A sensor with numbered frames rests between them, so there the mean is a better guide than the
  * longest gap. */
-gint64 dq_feed_longest_rest(const DqSequencer *self, const DqFeed *feed) {
+gint64 dq_feed_longest_pause(const DqSequencer *self, const DqFeed *feed) {
   const double period = self->by_frame ? dq_feed_period(feed) : 0;
   const gint64 longest = feed->usual_gap ? feed->usual_gap * 3 / 2 : DQ_MILLISECOND;
   return period > 0 ? MIN(longest, (gint64)(period * (2 + self->disorder))) : longest;
 }
 
 gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed) {
-  return feed->standing == DQ_FEED_MEMBER &&
-         self->time - feed->time <= dq_feed_longest_rest(self, feed);
+  return feed->state == DQ_FEED_MEMBER &&
+         self->time - feed->time <= dq_feed_longest_pause(self, feed);
 }
 
 /* The slots in one turn of the counter, or 0. */
-static double slots_a_turn(const DqSequencer *self) {
+static double slots_per_wrap(const DqSequencer *self) {
   const DqStep step = self->rules->step;
   return (double)self->modulus * (self->by_frame ? (double)self->layout->places
                                                  : (double)step.divisor / (double)step.advance);
@@ -60,10 +60,10 @@ typedef struct {
 } Fit;
 
 /* Compares the counter's advance with the slots that a steady feed sends in @gap. */
-static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqMark mark, gint64 gap,
+static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqRateSample since, gint64 gap,
                    double advance, double turn) {
-  const double period = period_since(feed, mark);
-  const gint64 elapsed = feed->time - mark.time;
+  const double period = period_since(feed, since);
+  const gint64 elapsed = feed->time - since.time;
   /* The next count after a gap is far likelier a pause between two bursts than whole turns lost. */
   const gboolean is_proven =
       elapsed >= PROVEN_TIME || (gap >= DQ_SILENCE ? gap <= 32 * elapsed : 4 * gap <= elapsed);
@@ -102,7 +102,7 @@ static gboolean found_wraps(const DqSequencer *self, const DqProbation *probatio
 /* A timestamp beside the counter counts its wraps exactly. */
 static DqGapMeaning explain_by_timestamp(const DqSequencer *self, const DqFeed *feed,
                                          const DqArrival *arrival, DqPosition *at) {
-  const double turn = slots_a_turn(self) * (double)self->time_step.step;
+  const double turn = slots_per_wrap(self) * (double)self->time_step.step;
   const double wraps =
       turn > 0 ? round((double)dq_phase_change(self, at->phase, feed->phase) / turn) : 0;
   const DqPosition moved =
@@ -141,10 +141,10 @@ static DqGapMeaning explain_silence(const DqSequencer *self, const DqFeed *feed,
 /* A lane that missed a run of a scan must not fill that run's holes with the next one. */
 static gboolean catches_up(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
                            const DqPosition *at) {
-  const DqFeed *senior = self->lanes[feed->lane].senior;
+  const DqFeed *primary = self->lanes[feed->lane].primary;
   return self->now - self->time >= DQ_SILENCE &&
-         (!senior ||
-          (senior == feed && at->slot > feed->front && !dq_feed_was_sending(self, feed))) &&
+         (!primary ||
+          (primary == feed && at->slot > feed->front && !dq_feed_was_sending(self, feed))) &&
          at->counter <= self->top.unwrapped && at->frame >= self->window->oldest;
 }
 
@@ -152,7 +152,7 @@ DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 
                             const DqArrival *arrival, DqPosition *at) {
   if (catches_up(self, feed, arrival, at))
     return DQ_GAP_CATCHES_UP;
-  if (gap <= 4 * feed->usual_gap || !self->lanes[feed->lane].senior)
+  if (gap <= 4 * feed->usual_gap || !self->lanes[feed->lane].primary)
     return DQ_GAP_ORDINARY;
   if (self->time_step.step)
     return explain_by_timestamp(self, feed, arrival, at);
@@ -165,10 +165,10 @@ DqGapMeaning dq_explain_gap(const DqSequencer *self, const DqFeed *feed, gint64 
   }
   const gboolean went_back =
       other && other->side == DQ_SIDE_BEHIND && other->gap == DQ_GAP_ORDINARY;
-  const double turn = is_alone && !went_back ? slots_a_turn(self) : 0;
+  const double turn = is_alone && !went_back ? slots_per_wrap(self) : 0;
   Fit fit = {0};
-  for (guint i = 0; i < G_N_ELEMENTS(feed->marks) && !fit.fits; i++)
-    fit = fit_gap(self, feed, feed->marks[i], gap, (double)(at->slot - feed->front), turn);
+  for (guint i = 0; i < G_N_ELEMENTS(feed->rate_samples) && !fit.fits; i++)
+    fit = fit_gap(self, feed, feed->rate_samples[i], gap, (double)(at->slot - feed->front), turn);
   if (fit.fits) {
     *at = dq_locate(self, arrival, at->counter + (DqWide)fit.wraps * self->modulus);
     return DQ_GAP_OUTAGE;
@@ -184,7 +184,7 @@ void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning) {
   const gboolean is_rare = gap > 4 * feed->usual_gap + DQ_MILLISECOND;
   feed->longest_gap = MAX(feed->longest_gap, gap);
   if (is_rare)
-    feed->marks[1] = (DqMark){.slot = feed->front + 1, .time = feed->time};
+    feed->rate_samples[1] = (DqRateSample){.slot = feed->front + 1, .time = feed->time};
   feed->usual_gap = is_rare ? 4 * feed->usual_gap + DQ_MILLISECOND : gap;
 }
 

@@ -39,9 +39,9 @@ static const char *advise_on_late(const DqSequencer *self) {
          "set window to more frames than such a packet is behind.";
 }
 
-void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqDiagnostic finding, DqWide frame) {
+void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, DqWide frame) {
   DqReport *report = self->report;
-  if (finding == DQ_FINDS_FAR) {
+  if (lookup == DQ_FOUND_TOO_FAR) {
     dq_report_add(report, DQ_REORDER_STRAY, 1);
     if (dq_report_first(report, DQ_REORDER_STRAY))
       warn(self, feed, "A stray packet",
@@ -50,23 +50,23 @@ void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqDiagnostic findi
     return;
   }
   dq_report_add(report, frame < self->window->next ? DQ_REORDER_LATE : DQ_REORDER_DUPLICATE, 1);
-  dq_report_add(report, DQ_REORDER_DISCARDED, finding != DQ_FINDS_COPY);
-  if (finding == DQ_FINDS_COPY && is_first(self, COPY)) {
+  dq_report_add(report, DQ_REORDER_DISCARDED, lookup != DQ_FOUND_COPY);
+  if (lookup == DQ_FOUND_COPY && is_first(self, COPY)) {
     g_autofree char *where = describe(self, feed);
     dq_report_notice(report, DQ_NOTICE_INFO,
                      "A duplicate packet%s was left out. It is a copy, so nothing is lost.", where);
-  } else if (finding == DQ_FINDS_CONFLICT && feed->standing == DQ_FEED_MEMBER &&
+  } else if (lookup == DQ_FOUND_CONFLICT && feed->state == DQ_FEED_MEMBER &&
              is_first(self, CONFLICT)) {
     warn(self, feed, "A packet",
          "was left out, and is lost: its slot was filled by one with other bytes. Check that "
          "sequence, sequence-step, frame and lane tell all packets apart.");
-  } else if (finding > DQ_FINDS_CONFLICT && is_first(self, LATE)) {
+  } else if (lookup > DQ_FOUND_CONFLICT && is_first(self, LATE)) {
     warn(self, feed, "A late packet", advise_on_late(self));
   }
 }
 
-void dq_count_shut_out(DqSequencer *self, const DqFeed *feed, guint packets) {
-  const gboolean is_rival = feed->standing == DQ_FEED_RIVAL;
+void dq_count_excluded(DqSequencer *self, const DqFeed *feed, guint packets) {
+  const gboolean is_rival = feed->state == DQ_FEED_RIVAL;
   dq_report_add(self->report, is_rival ? DQ_REORDER_DUPLICATE : DQ_REORDER_STRAY, packets);
   dq_report_add(self->report, DQ_REORDER_DISCARDED, is_rival ? packets : 0);
 }
@@ -77,11 +77,11 @@ void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival) {
   g_autofree char *rest = g_strdup_printf(
       "conflict with those from %s, which came first, so they are left out and lost. Tell the two "
       "senders apart with lane, or keep one with flows or match.",
-      dq_senders_name(self->senders, self->lanes[rival->lane].senior->sender));
+      dq_senders_name(self->senders, self->lanes[rival->lane].primary->sender));
   warn(self, rival, "The packets", rest);
 }
 
-void dq_warn_of_astray(DqSequencer *self, const DqFeed *feed) {
+void dq_warn_of_lost_sync(DqSequencer *self, const DqFeed *feed) {
   if (self->named_feeds++ >= NAMED_FEEDS)
     return;
   const DqWide lead = dq_frame_of(self, feed->probation.top) - self->window->newest;
@@ -95,7 +95,7 @@ void dq_warn_of_astray(DqSequencer *self, const DqFeed *feed) {
   warn(self, feed, "The packets", rest);
 }
 
-void dq_note_lag(DqSequencer *self, const DqFeed *feed) {
+void dq_report_lag(DqSequencer *self, const DqFeed *feed) {
   if (!is_first(self, LAG))
     return;
   g_autofree char *where = describe(self, feed);

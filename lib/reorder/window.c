@@ -113,13 +113,13 @@ gboolean dq_window_owns(const DqWindow *self, DqWide frame) {
   return rules->shards == 1 || (frame + self->shard_shift - rules->shard) % rules->shards == 0;
 }
 
-static const DqWindowFrame *recall(const DqWindow *self, DqWide frame) {
+static const DqWindowFrame *find_remembered(const DqWindow *self, DqWide frame) {
   const DqWindowFrame *entry = dq_window_at(self, frame);
   return frame >= self->oldest && frame <= self->newest && entry->fingerprints ? entry : NULL;
 }
 
 guint dq_window_next_place(const DqWindow *self, DqWide frame, guint lane) {
-  const DqWindowFrame *entry = recall(self, frame);
+  const DqWindowFrame *entry = find_remembered(self, frame);
   return entry ? MIN(entry->taken[lane], self->layout->places - 1) : 0;
 }
 
@@ -133,24 +133,24 @@ static gboolean is_in_lane(const DqWindow *self, const DqWindowFrame *entry,
   return FALSE;
 }
 
-DqDiagnostic dq_window_find(const DqWindow *self, DqWide frame, guint place,
-                            const DqArrival *arrival, guint reach) {
+DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint place,
+                           const DqArrival *arrival, guint reach) {
   if (frame > self->newest)
-    return frame - self->newest < reach ? DQ_FINDS_HOLE : DQ_FINDS_FAR;
+    return frame - self->newest < reach ? DQ_FOUND_HOLE : DQ_FOUND_TOO_FAR;
   if (frame < self->oldest) {
     if (self->has_forgotten || self->oldest - frame > reach)
-      return DQ_FINDS_NOTHING;
-    return can_open_earlier(self, frame) ? DQ_FINDS_HOLE : DQ_FINDS_GONE;
+      return DQ_FOUND_TOO_OLD;
+    return can_open_earlier(self, frame) ? DQ_FOUND_HOLE : DQ_FOUND_LATE;
   }
-  const DqWindowFrame *entry = recall(self, frame);
+  const DqWindowFrame *entry = find_remembered(self, frame);
   const guint32 known =
       entry ? entry->fingerprints[dq_layout_slot(self->layout, place, arrival->lane)] : 0;
   if (!known)
-    return frame < self->next ? DQ_FINDS_GONE : DQ_FINDS_HOLE;
+    return frame < self->next ? DQ_FOUND_LATE : DQ_FOUND_HOLE;
   return !((known ^ arrival->fingerprint) & self->compared) ||
                  (entry->taken && is_in_lane(self, entry, arrival))
-             ? DQ_FINDS_COPY
-             : DQ_FINDS_CONFLICT;
+             ? DQ_FOUND_COPY
+             : DQ_FOUND_CONFLICT;
 }
 
 static void open_frame(DqWindow *self, DqWide frame, const DqArrival *first) {

@@ -15,14 +15,14 @@
 
 /* What a packet finds at its slot. */
 typedef enum {
-  DQ_FINDS_HOLE,     /* It is empty, in a frame that is open or can open. */
-  DQ_FINDS_COPY,     /* It was filled by a packet with the same fingerprint. */
-  DQ_FINDS_CONFLICT, /* It was filled by another packet. */
-  DQ_FINDS_GONE,     /* It was empty when its frame left. */
-  DQ_FINDS_NOTHING,  /* It lies before all that the window remembers. */
-  DQ_FINDS_FAR,      /* It lies far beyond the newest frame. */
-  DQ_DIAGNOSTICS,
-} DqDiagnostic;
+  DQ_FOUND_HOLE,     /* It is empty, in a frame that is open or can open. */
+  DQ_FOUND_COPY,     /* It was filled by a packet with the same fingerprint. */
+  DQ_FOUND_CONFLICT, /* It was filled by another packet. */
+  DQ_FOUND_LATE,     /* It was empty when its frame left. */
+  DQ_FOUND_TOO_OLD,  /* It lies before all that the window remembers. */
+  DQ_FOUND_TOO_FAR,  /* It lies far beyond the newest frame. */
+  DQ_LOOKUP_RESULTS,
+} DqLookup;
 
 typedef struct {
   /* It has no info until a packet comes, and none after it has left. Its mask is written then. */
@@ -83,8 +83,8 @@ void dq_window_open_earlier(DqWindow *window, DqWide frame);
 /* The place that a packet without one takes, which is the last where its lane is full. */
 guint dq_window_next_place(const DqWindow *window, DqWide frame, guint lane);
 /* Frames count as near if they are fewer than @reach from the open ones. */
-DqDiagnostic dq_window_find(const DqWindow *window, DqWide frame, guint place,
-                            const DqArrival *arrival, guint reach);
+DqLookup dq_window_look_up(const DqWindow *window, DqWide frame, guint place,
+                           const DqArrival *arrival, guint reach);
 /* For a packet that finds a hole, in a frame that is no later than the newest. */
 void dq_window_place(DqWindow *window, DqWide frame, guint place, const DqArrival *arrival);
 
