@@ -11,17 +11,17 @@
 typedef struct {
   guint line;
   char *text;
-} Finding;
+} Diagnostic;
 
-static void clear_finding(gpointer finding) {
-  g_free(((Finding *)finding)->text);
+static void clear_diagnostic(gpointer diagnostic) {
+  g_free(((Diagnostic *)diagnostic)->text);
 }
 
 void dq_diagnostics_init(DqDiagnostics *self, const char *path) {
-  *self = (DqDiagnostics){path, g_array_new(FALSE, FALSE, sizeof(Finding)),
-                          g_array_new(FALSE, FALSE, sizeof(Finding))};
-  g_array_set_clear_func(self->errors, clear_finding);
-  g_array_set_clear_func(self->notes, clear_finding);
+  *self = (DqDiagnostics){path, g_array_new(FALSE, FALSE, sizeof(Diagnostic)),
+                          g_array_new(FALSE, FALSE, sizeof(Diagnostic))};
+  g_array_set_clear_func(self->errors, clear_diagnostic);
+  g_array_set_clear_func(self->notes, clear_diagnostic);
 }
 
 void dq_diagnostics_clear(DqDiagnostics *self) {
@@ -37,12 +37,12 @@ static void add(GArray *list, guint line, gboolean once, const char *format, va_
   for (char *letter = valid; *letter; letter++)
     *letter = g_ascii_iscntrl(*letter) ? ' ' : *letter;
   for (guint i = 0; i < list->len; i++) {
-    const Finding *old = &g_array_index(list, Finding, i);
+    const Diagnostic *old = &g_array_index(list, Diagnostic, i);
     if ((once || old->line == line) && g_str_equal(old->text, valid))
       return;
   }
   if (list->len < MOST_DIAGNOSTICS)
-    g_array_append_vals(list, &(Finding){line, g_steal_pointer(&valid)}, 1);
+    g_array_append_vals(list, &(Diagnostic){line, g_steal_pointer(&valid)}, 1);
 }
 
 gboolean dq_diagnostics_error(DqDiagnostics *self, guint line, const char *format, ...) {
@@ -61,7 +61,7 @@ void dq_diagnostics_note(DqDiagnostics *self, guint line, const char *format, ..
 }
 
 static int compare_lines(gconstpointer a, gconstpointer b) {
-  return (int)((const Finding *)a)->line - (int)((const Finding *)b)->line;
+  return (int)((const Diagnostic *)a)->line - (int)((const Diagnostic *)b)->line;
 }
 
 char *dq_diagnostics_text(const DqDiagnostics *self, GArray *which) {
@@ -69,11 +69,11 @@ char *dq_diagnostics_text(const DqDiagnostics *self, GArray *which) {
   GString *text = g_string_new(NULL);
   g_array_sort(which, compare_lines);
   for (guint i = 0; i < which->len; i++) {
-    const Finding *finding = &g_array_index(which, Finding, i);
+    const Diagnostic *diagnostic = &g_array_index(which, Diagnostic, i);
     g_string_append_printf(text, "%s%s", i ? "\n" : "", path);
-    if (finding->line)
-      g_string_append_printf(text, ":%u", finding->line);
-    g_string_append_printf(text, ": %s%s", which == self->notes ? "note: " : "", finding->text);
+    if (diagnostic->line)
+      g_string_append_printf(text, ":%u", diagnostic->line);
+    g_string_append_printf(text, ": %s%s", which == self->notes ? "note: " : "", diagnostic->text);
   }
   return g_string_free(text, which->len == 0);
 }
@@ -83,7 +83,7 @@ gboolean dq_diagnostics_pass(const DqDiagnostics *self, GError **error) {
   return !text || dq_refuse(error, "%s", text);
 }
 
-/* It may be a pipe, or a device without end. */
+/* The file may be a pipe or an endless device, so its size is not known beforehand. */
 static gboolean read_bytes(DqDiagnostics *self, char *bytes, gsize *size) {
   FILE *file = fopen(self->path, "re");
   *size = file ? fread(bytes, 1, DQ_MAX_SETUP_SIZE + 1, file) : 0;

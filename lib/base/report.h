@@ -44,7 +44,7 @@ static inline void dq_report_add(DqReport *report, guint counter, guint64 amount
   report->unpublished[counter] += amount;
 }
 
-/* Whether the warning about @counter is still owed. It is not afterwards. */
+/* Returns TRUE only the first time for each @counter, so that its warning is given once. */
 static inline gboolean dq_report_first(DqReport *report, guint counter) {
   gboolean first = !(report->warned & (1U << counter));
   report->warned |= 1U << counter;

@@ -4,7 +4,7 @@
 struct DqWorkers {
   GFunc work;
   gpointer user_data;
-  GAsyncQueue *jobs; /* At last it holds this object once for each thread, which ends it. */
+  GAsyncQueue *jobs; /* A thread ends when it takes the DqWorkers itself as a job. */
   GPtrArray *threads;
 };
 

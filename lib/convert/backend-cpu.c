@@ -5,7 +5,7 @@
 
 /* Few enough that a frame is still in the cache when it goes downstream. */
 #define BATCH 256
-/* A larger frame does not stay in a core's own cache. Smaller packets are mostly parts of lines. */
+/* Larger frames bypass the cache, unless packets are so small that they share cache lines. */
 #define LARGE_FRAME (2 * DQ_MIB)
 #define LARGE_PACKET 512
 

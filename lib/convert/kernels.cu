@@ -177,8 +177,8 @@ __device__ __forceinline__ uint32_t chunk_number(int step) {
   return (blockIdx.x * DQ_THREAD_CHUNKS + step) * DQ_BLOCK_THREADS + threadIdx.x;
 }
 
-/* Or a block would wait for memory twice in a row: for its moves, and then for their packets. From
- * further ahead than this, the lines are gone again before they are used. */
+/* Without this, a block would wait for memory twice: for its moves, and then for their packets.
+ * From further ahead than this, the lines are gone again before they are used. */
 __device__ __forceinline__ void prefetch_moves(const DqMoveLaunch &launch) {
   constexpr uint32_t BLOCKS_AHEAD = 400, MOVES_A_LINE = 128 / sizeof(DqMove);
   constexpr uint32_t BLOCK = DQ_BLOCK_THREADS * DQ_THREAD_CHUNKS;
@@ -188,7 +188,7 @@ __device__ __forceinline__ void prefetch_moves(const DqMoveLaunch &launch) {
 }
 
 template <typename Maker> __device__ __forceinline__ void run(const DqMoveLaunch &launch) {
-  /* Threads that read different levels from the arguments would take turns. */
+  /* Reads of different levels from the arguments would be serialised, so they are copied. */
   __shared__ float levels[DQ_MAX_LEVELS];
   if (launch.how.has_levels) {
     if (threadIdx.x < DQ_MAX_LEVELS)

@@ -26,7 +26,7 @@ typedef struct {
 
 static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst) {
   const gint64 now = dq_now();
-  /* About what a source needs for packets that wait. */
+  /* A source takes about this long to deliver packets that were already waiting. */
   const gboolean was_ready =
       now - self->idle_since < 3 * DQ_MICROSECOND + (gint64)burst->count * 15;
   self->began = self->packets ? self->began : now;
@@ -41,7 +41,7 @@ static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst) {
              : DQ_PACE_ADVANCE;
 }
 
-/* What it has counted has been launched. */
+/* Call it when the bursts that it has counted have been launched. */
 static inline void dq_batcher_empty(DqBatcher *self) {
   self->packets = self->bytes = 0;
 }

@@ -13,7 +13,7 @@
 #define HOLE_WARNING_SIZE (256 * DQ_MIB)
 #define HOLE_WARNING_FACTOR 4
 
-/* Frames get their memory as they open, so the system would refuse nothing, and kill later. */
+/* Frames take memory only as they open, so too large a window gets the process killed later. */
 static void check_window(const DqBuilder *builder, guint window) {
   const guint64 needed = (guint64)window * builder->layout->frame_size;
   const guint64 installed = (guint64)sysconf(_SC_PHYS_PAGES) * getpagesize();
@@ -158,7 +158,7 @@ void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
 
 void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
   DqFrameInfo *info = frame->info;
-  /* Filling a gap waits for nothing, and may take hours. */
+  /* Filling a long gap can take hours without a single wait, so a stop is looked for here. */
   if (!frame->data && builder->status == DQ_OK && builder->waker &&
       dq_waker_is_raised(builder->waker, DQ_WAKE_UNLOCK))
     builder->status = DQ_INTERRUPTED;

@@ -32,7 +32,7 @@ typedef struct {
   guint counts[DQ_SLOT_KINDS];
   GArray *finished;
   guint64 undelivered; /* The packets in finished frames that a stop has overtaken. */
-  gint64 excess_holes; /* Bytes by which holes have lately outweighed data. */
+  gint64 excess_holes; /* Bytes by which holes have lately exceeded data. */
   guint64 next_hole_warning;
   gboolean discont, skipped_discont, warned;
 } DqBuilder;
@@ -53,7 +53,7 @@ void dq_builder_skip(DqBuilder *builder, DqFrame *frame);
 /* Queues the moves, and delivers the frames that are finished. */
 void dq_builder_flush(DqBuilder *builder);
 
-/* Those in frames that are finished, and have not reached downstream. */
+/* The packets in frames that are finished, and have not reached downstream. */
 guint64 dq_builder_finished_packets(const DqBuilder *builder);
 
 static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,

@@ -2,7 +2,7 @@
 /* What reordering counts. */
 #pragma once
 
-#include "base/report.h"
+#include "base/log.h"
 
 typedef enum {
   DQ_REORDER_PACKETS, /* The sum of the six below. */

@@ -45,10 +45,8 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
           2 * (guint64)self->early->len * self->rules->lanes;
   for (guint i = 0; is_shuffled && i < self->early->len; i++) {
     const DqHeld *held = dq_held_at(self->early, i);
-    dq_learn_disorder(self,
-                      dq_locate(self, &held->arrival, held->counter).slot -
-                          self->window->newest * self->layout->places,
-                      TRUE);
+    dq_learn_disorder(
+        self, dq_locate_held(self, held).slot - self->window->newest * self->layout->places, TRUE);
   }
   while (self->early->len) {
     const DqHeld *held = dq_held_at(self->early, self->early->len - 1);
@@ -56,7 +54,7 @@ void dq_review_early(DqSequencer *self, gboolean at_once) {
     if (!at_once && !is_shuffled && age <= (guint64)EARLY_TIMEOUT * self->rules->lanes)
       break;
     DqFeed *feed = dq_feeds_get(self, &held->arrival);
-    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
+    const DqPosition at = dq_locate_held(self, held);
     if (feed->state == DQ_FEED_MEMBER && self->disorder &&
         (is_shuffled || ABS(at.slot - feed->front) <= self->disorder))
       dq_accept(self, feed, &held->arrival, at);

@@ -2,7 +2,7 @@
 /* The feeds of a run: one for each lane and sender. */
 #include "reorder/sequencer-state.h"
 
-/* A run has so many more feeds than two a lane. Further senders share one feed in each lane. */
+/* A run has up to two feeds a lane and this many more. Further senders share one in each lane. */
 #define EXTRA_FEEDS 1024
 #define SHARED_SENDER G_MAXUINT32
 
@@ -37,8 +37,8 @@ static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sen
   return feed;
 }
 
-/* Whether a new sender goes on from one that is itself new, while the primary is silent. A program
- * that opens a socket for each packet is one feed. */
+/* Whether a new sender goes on from one that is itself new, while the primary is silent. That makes
+ * one feed of a program that opens a socket for each packet. */
 static gboolean continues_new_feed(const DqSequencer *self, const DqFeed *feed,
                                    const DqArrival *arrival) {
   if (!feed || feed->state != DQ_FEED_NEW || !dq_feed_is_held(feed))
@@ -61,7 +61,7 @@ DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival) {
     sender = SHARED_SENDER;
     feed = dq_feeds_look_up(self, arrival->lane, sender);
   }
-  /* A feed whose packets were all strays knows nothing that the primary does not know better. */
+  /* A feed whose packets were all strays starts again from the state of the primary one. */
   if (feed && feed->state == DQ_FEED_NEW && !dq_feed_is_held(feed))
     inherit(self, feed, arrival);
   return lane->recent = feed ? feed : add_feed(self, arrival, sender);

@@ -11,7 +11,7 @@ typedef struct {
   char name[8]; /* Of the output: "f32", "s12be", or "bytes" where no format was given. */
   gboolean complex_samples;
   guint channels;
-  DqShape shape;      /* No axes where none was given. */
+  DqShape shape;      /* It has no axes where none was given. */
   double sample_rate; /* 0: unknown. */
 } DqFormat;
 

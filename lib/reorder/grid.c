@@ -4,9 +4,9 @@
 #include "reorder/sequencer-state.h"
 #include "reorder/steps.h"
 
-/* Real timestamps jitter by up to a step over this. */
+/* Real timestamps jitter by up to the step divided by this. */
 #define JITTER_SHARE 400
-/* The jitter so far means little before so many packets. */
+/* The measured jitter is not trusted before this many packets. */
 #define JITTER_SAMPLES 64
 /* A new run shows its steps with so many packets. */
 #define ENOUGH_TO_LEARN 8
@@ -53,6 +53,7 @@ gboolean dq_keeps_phase(const DqSequencer *self, const DqFeed *feed, DqWide phas
 }
 
 static void set_step(DqSequencer *self, DqStep step) {
+  dq_log_debug(self->report, "the step is now %lu/%lu", step.advance, step.divisor);
   *self->learned_step = step;
   self->has_grid = self->time_step.step || step.advance > step.divisor;
   self->fast_frames = dq_fast_frames(self);

@@ -1,15 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/held.h"
 
-/* One for each power of two up to DQ_MAX_PAYLOAD, from this one on. */
-#define POOLS 22
 #define LEAST_BITS 8
 #define BATCH 256
-
-struct DqCopier {
-  DqBuilder *builder;
-  DqPool *pools[POOLS];
-};
 
 GArray *dq_held_array_new(void) {
   GArray *array = g_array_new(FALSE, FALSE, sizeof(DqHeld));
@@ -27,16 +20,9 @@ void dq_held_sort_newest_first(GArray *array, guint first) {
     qsort(dq_held_at(array, first), array->len - first, sizeof(DqHeld), by_serial_falling);
 }
 
-DqCopier *dq_copier_new(DqBuilder *builder) {
-  DqCopier *self = g_new0(DqCopier, 1);
-  self->builder = builder;
-  return self;
-}
-
-void dq_copier_free(DqCopier *self) {
-  for (guint i = 0; i < POOLS; i++)
+void dq_copier_clear(DqCopier *self) {
+  for (guint i = 0; i < G_N_ELEMENTS(self->pools); i++)
     g_clear_pointer(&self->pools[i], dq_pool_unref);
-  g_free(self);
 }
 
 static DqBlock *allocate(DqCopier *self, guint size) {

@@ -37,11 +37,13 @@ static inline DqHeld *dq_held_at(const GArray *array, guint index) {
   return &g_array_index(array, DqHeld, index);
 }
 
-typedef struct DqCopier DqCopier;
+/* Start it as zeros, but for @builder, which outlives it and records any failure. */
+typedef struct {
+  DqBuilder *builder;
+  DqPool *pools[22]; /* Pool n has blocks of 2^n bytes, up to DQ_MAX_PAYLOAD. */
+} DqCopier;
 
-/* A failure is recorded in @builder, which outlives the copier. */
-DqCopier *dq_copier_new(DqBuilder *builder);
-void dq_copier_free(DqCopier *copier);
+void dq_copier_clear(DqCopier *copier);
 
 /* Copies the packets of @array, from @first on, that still lie in their bursts. Flush the builder
  * first: a move that is not yet queued may read a copy that has been freed, and is used again here.

@@ -23,7 +23,7 @@ typedef struct {
 
   guint place_slots, lane_slots;
   gsize place_stride, lane_stride[DQ_SLOT_KINDS];
-  gsize shift[DQ_SLOT_KINDS]; /* By which a short first place draws the others nearer. */
+  gsize shift[DQ_SLOT_KINDS]; /* The bytes by which a short first slot moves the later ones. */
 } DqLayout;
 
 /* What can be refused before any packet has come. */
@@ -35,7 +35,8 @@ gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, con
 
 DqFrameType dq_layout_type(const DqLayout *layout, const DqFormat *format);
 
-/* The size of a full packet, judged by one of @size bytes that may be a frame's short last one.
+/* The size of a full packet, estimated from one of @size bytes that may be a frame's short last
+ * one.
  * @byte_offset is that packet's, if there is such a field. 0: it cannot be told. */
 guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size,
                            guint64 byte_offset);

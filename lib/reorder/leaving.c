@@ -5,7 +5,7 @@
 /* Unless the user sets the window, a frame waits this long for stragglers. */
 #define STRAGGLER_TIMEOUT (100 * DQ_MILLISECOND)
 
-/* The slots of a lane before this one are no loss. A continuous stream has no frames of its own, so
+/* The first slot of @lane whose absence is loss. A continuous stream has no frames of its own, so
  * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
 static DqWide first_expected(const DqSequencer *self, const DqLane *lane) {
   const gboolean is_prompt =
@@ -46,7 +46,6 @@ static DqWide *find_ends(const DqSequencer *self, gboolean was_cut) {
   }
   for (guint i = 0; i < lanes; i++) {
     const DqFeed *primary = self->lanes[i].primary;
-
     if (!was_cut && self->by_frame)
       ends[i] = (self->window->newest + 1) * self->layout->places;
     else if (!primary || !dq_feed_was_sending(self, primary))
@@ -114,7 +113,7 @@ static Lag find_lag(const DqSequencer *self, DqWide slot) {
   return lag;
 }
 
-/* Whether the first open frame stays, though the least window has moved past it. */
+/* Whether the first open frame stays, though the smallest window has moved past it. */
 static gboolean is_awaited(DqSequencer *self) {
   const DqWindow *window = self->window;
   const guint places = self->layout->places;

@@ -3,7 +3,7 @@
 
 #include "reorder/fingerprint.h"
 
-/* Packets whose headers are asked for before they are needed. */
+/* Headers are prefetched this many packets ahead. */
 #define AHEAD 32
 
 gboolean dq_placement_check(const DqRules *rules, const DqBurst *burst, GError **error) {
@@ -139,7 +139,7 @@ static inline gboolean skip_header(const DqRules *rules, DqColumns row, DqArriva
   return TRUE;
 }
 
-/* Stops at a packet that needs more. */
+/* For plain rules. It stops at the first packet that needs the general code. */
 static guint decode_plain(const DqRules *rules, const DqPacket *packets, guint count,
                           DqColumns columns, DqArrival *arrivals) {
   const guint least = rules->least_length, offset = rules->payload_offset;

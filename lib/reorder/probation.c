@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Holding a feed's doubtful packets, and carrying out the verdicts that leave the run where it is.
- */
+/* Holds a feed's doubtful packets, and applies the verdicts that leave the run where it is. */
 #include "reorder/sequencer-state.h"
 
 static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const DqPosition *at) {
@@ -12,8 +11,7 @@ static void hold(DqSequencer *self, DqFeed *feed, const DqHeld *packet, const Dq
   self->held_bytes += held.arrival.size;
   self->held++;
   feed->time = held.arrival.time;
-  const DqLookup lookup =
-      dq_window_look_up(self->window, at->frame, at->place, &held.arrival, self->reach);
+  const DqLookup lookup = dq_look_up(self, &held.arrival, at);
   /* Beyond its own front, a copy only shows that a redundant feed came first. */
   const gboolean is_second =
       lookup == DQ_FOUND_COPY && at->slot > feed->front && feed->state == DQ_FEED_MEMBER;
@@ -41,9 +39,8 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   self->is_releasing = TRUE;
   for (guint i = 0; i < packets->len; i++) {
     const DqHeld *held = dq_held_at(packets, i);
-    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    const DqLookup lookup =
-        dq_window_look_up(self->window, at.frame, at.place, &held->arrival, self->reach);
+    const DqPosition at = dq_locate_held(self, held);
+    const DqLookup lookup = dq_look_up(self, &held->arrival, &at);
     if (feed->state == DQ_FEED_NEW && lookup != DQ_FOUND_TOO_FAR)
       dq_feed_admit(self, feed, &at, held->arrival.time);
     if (lookup == DQ_FOUND_HOLE || lookup == DQ_FOUND_LATE)
@@ -126,8 +123,7 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
       .gap = meaning,
       .had_time = dq_had_time(feed, gap, at.slot - feed->front),
       .is_off_grid = self->has_grid && primary && dq_is_off_grid(self, feed, at.phase) &&
-                     dq_window_look_up(self->window, at.frame, at.place, &packet->arrival,
-                                       self->reach) != DQ_FOUND_COPY,
+                     dq_look_up(self, &packet->arrival, &at) != DQ_FOUND_COPY,
       .phase = at.phase,
       .primary_front = primary ? primary->front : 0,
   };
@@ -140,9 +136,8 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
 
 /* Whether a packet lies where the run would have it, just after what its feed had before. */
 static gboolean goes_on(const DqSequencer *self, const DqFeed *feed, const DqHeld *packet) {
-  const DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
-  const DqLookup lookup =
-      dq_window_look_up(self->window, at.frame, at.place, &packet->arrival, self->reach);
+  const DqPosition at = dq_locate_held(self, packet);
+  const DqLookup lookup = dq_look_up(self, &packet->arrival, &at);
   if (lookup == DQ_FOUND_TOO_FAR || lookup == DQ_FOUND_TOO_OLD)
     return FALSE;
   return at.slot > feed->front ||
@@ -168,10 +163,8 @@ static gboolean follows(const DqSequencer *self, const DqFeed *feed, const DqHel
     return ABS(step) < near &&
            (2 * ABS(step) < ABS(at->slot - feed->front) || (step >= -slack && step <= slack));
   if (step < 0 && probation->side == DQ_SIDE_BEHIND)
-    return -step <= slack &&
-           (probation->found[DQ_FOUND_COPY] < probation->packets->len ||
-            dq_window_look_up(self->window, at->frame, at->place, &packet->arrival, self->reach) !=
-                DQ_FOUND_CONFLICT);
+    return -step <= slack && (probation->found[DQ_FOUND_COPY] < probation->packets->len ||
+                              dq_look_up(self, &packet->arrival, at) != DQ_FOUND_CONFLICT);
   if (at->slot <= feed->front)
     return -step <= slack;
   /* It passes the old front. That follows on only if the probation had come up to there. */
@@ -187,8 +180,7 @@ static gboolean only_interrupts(const DqSequencer *self, const DqFeed *feed, con
          probation->packets->len < DQ_SLACK &&
          probation->found[DQ_FOUND_COPY] == probation->packets->len && at->slot <= feed->front &&
          feed->front - at->slot <= self->disorder &&
-         dq_window_look_up(self->window, at->frame, at->place, &packet->arrival, self->reach) ==
-             DQ_FOUND_HOLE;
+         dq_look_up(self, &packet->arrival, at) == DQ_FOUND_HOLE;
 }
 
 /* Copies and stragglers that came before or during an outage must not hide it. */
@@ -202,7 +194,7 @@ static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, cons
     return FALSE;
   DqFeed before = *feed;
   restore_times(&before);
-  DqPosition at = dq_locate(self, &packet->arrival, packet->counter);
+  DqPosition at = dq_locate_held(self, packet);
   return dq_explain_gap(self, &before, packet->arrival.time - before.time, &packet->arrival, &at) >
              DQ_GAP_OUTAGE ||
          at.counter != packet->counter;
@@ -225,7 +217,7 @@ static DqTrigger find_trigger(const DqSequencer *self, DqFeed *feed, const DqHel
                ? DQ_ON_REPETITION
                : DQ_ON_BREAK_OFF;
   }
-  /* A copy or a straggler came just before the slip. */
+  /* A copy or a straggler came just before the timestamps shifted. */
   if (self->has_grid && !probation->is_off_grid && probation->side == DQ_SIDE_BEHIND &&
       !probation->silence && !probation->found[DQ_FOUND_CONFLICT] &&
       probation->packets->len < DQ_SLACK && probation->top <= feed->front &&
@@ -239,14 +231,12 @@ static DqTrigger find_trigger(const DqSequencer *self, DqFeed *feed, const DqHel
   return DQ_ON_GROWTH;
 }
 
-/* Copies, and in a shuffled stream any packets from before a slip, come after the first ones from
- * after it.
- */
+/* Whether a packet is from before a shift of the timestamps, though it came after that. This
+ * happens to copies, and to any packet of a shuffled stream. */
 static gboolean precedes_new_phase(const DqSequencer *self, const DqFeed *feed,
                                    const DqArrival *arrival, const DqPosition *at) {
   const DqProbation *probation = &feed->probation;
-  const gboolean is_copy =
-      dq_window_look_up(self->window, at->frame, at->place, arrival, self->reach) == DQ_FOUND_COPY;
+  const gboolean is_copy = dq_look_up(self, arrival, at) == DQ_FOUND_COPY;
   const gboolean is_shuffled = self->disorder && feed->front - at->slot <= self->disorder &&
                                at->frame < self->window->newest + self->reach;
   return probation->is_off_grid && feed->state == DQ_FEED_MEMBER && at->slot <= probation->low &&
@@ -267,7 +257,7 @@ gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *pack
     dq_probation_resolve(self, feed, verdict);
     return FALSE;
   }
-  /* A packet that broke off a departing probation stays behind it, to be sequenced after it. */
+  /* A packet that ends a departing probation is held for the replay, but is not evidence. */
   const DqProbation before = feed->probation;
   hold(self, feed, packet, &at);
   if (dq_verdict_departs(verdict)) {

@@ -10,7 +10,7 @@
 /* Packets whose headers are read together. */
 #define CHUNK 256
 #define STAGING_SIZE (64 * DQ_MIB)
-/* Data that begins or ends this near to where the capture or the listening does was cut off. */
+/* If data comes this near to either end of a capture or of the listening, it was cut there. */
 #define CUT_TIME (100 * DQ_MILLISECOND)
 
 const char *const dq_reorder_counters[] = {
@@ -32,14 +32,14 @@ struct DqReorder {
   DqBurstAllocator *staging; /* For packets that the GPU cannot reach. */
   DqFieldExtractor *extractor;
   DqBatcher batcher;
-  DqScan gathering, waiting; /* The second has been started. */
+  DqScan gathering, waiting; /* The GPU is reading the fields of @waiting. */
   GPtrArray *unflushed;      /* The bursts whose moves are not all queued, or NULL. */
 
   gint64 first_burst;
   gint64 listened, listened_wall;          /* When a live source began. 0 for any other. */
   gint64 first_time, last_time, data_time; /* Of packets: the first, the last, the last data. */
   gboolean has_new_data;
-  gint64 last_data; /* When that was dealt with. */
+  gint64 last_data; /* When the last data packet was dealt with. */
   guint64 values[DQ_MAX_FIELDS * CHUNK];
   guint32 fingerprints[CHUNK];
   DqArrival arrivals[CHUNK];
@@ -50,6 +50,10 @@ static DqBackend *open_backend(DqReorder *self, GError **error) {
   DqReport *report = self->builder.report;
   g_autoptr(GError) reason = NULL;
   DqGpu *gpu = settings->backend == DQ_BACKEND_CPU ? NULL : dq_gpu_get(settings->gpu, &reason);
+  dq_log_info(report, "frames are built on the %s, because %s", gpu ? "GPU" : "CPU",
+              gpu      ? "there is one"
+              : reason ? reason->message
+                       : "backend=cpu");
   if (gpu) {
     dq_report_label(report, "backend", "cuda");
     dq_report_label(report, "headers", "host");
@@ -84,14 +88,10 @@ gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error) {
 /* Whether a frame's shard follows from its headers alone. */
 static gboolean shards_agree(const DqReorder *self) {
   const DqRules *rules = &self->rules;
-  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
-  const DqWide turn = by_frame ? (DqWide)1 << rules->fields[rules->frame].width
-                               : rules->modulus * rules->step.divisor;
-  const DqWide frame =
-      by_frame ? 1 : (DqWide)rules->step.advance * self->settings->packets_per_frame;
+  const DqWide frames = dq_rules_frames_per_wrap(rules, self->settings->packets_per_frame);
   return rules->shards == 1 ||
-         (self->settings->origin == DQ_ORIGIN_ZERO && dq_rules_have_counter(rules) &&
-          turn % (frame * rules->shards) == 0);
+         (self->settings->origin == DQ_ORIGIN_ZERO && dq_rules_have_counter(rules) && frames >= 0 &&
+          frames % rules->shards == 0);
 }
 
 DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, DqWaker *waker,
@@ -258,7 +258,7 @@ static void take_chunk(DqReorder *self, const DqBurst *burst, guint first, guint
   self->senders.count = 0;
 }
 
-/* The GPU wrote them, so they are in no cache. */
+/* The GPU has written these rows, so they are in no cache of the CPU. */
 static void prefetch_rows(DqColumns columns) {
   for (guint i = 0; i < CHUNK; i += 64 / sizeof(guint64))
     __builtin_prefetch(columns.values + i);
@@ -266,7 +266,7 @@ static void prefetch_rows(DqColumns columns) {
     __builtin_prefetch(columns.fingerprints + i);
 }
 
-/* @scanned has the fields of a burst that the CPU cannot read. Settle before the burst may go. */
+/* @scanned has the fields of a burst that the CPU cannot read. Flush before the burst is freed. */
 static DqStatus place_burst(DqReorder *self, DqBurst *burst, const DqColumns *scanned,
                             GError **error) {
   DqStream *stream = self->builder.backend->stream;
@@ -336,9 +336,9 @@ static gboolean open_staging(DqReorder *self, GError **error) {
   dq_report_notice(report, DQ_NOTICE_INFO,
                    "Packets are copied to pinned memory, because the GPU cannot reach theirs. Set "
                    "memory=pinned upstream to save the copy.");
-  self->staging =
-      dq_burst_allocator_new((DqMemory){DQ_MEMORY_PINNED, -1, dq_reorder_gpu(self)}, STAGING_SIZE,
-                             DQ_NEVER, report, self->builder.waker, error);
+  self->staging = dq_burst_allocator_new(
+      (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)}, STAGING_SIZE,
+      DQ_NEVER, report, self->builder.waker, error);
   return self->staging != NULL;
 }
 
@@ -349,13 +349,13 @@ static DqStatus stage(DqReorder *self, const DqBurst *burst, GError **error) {
     copy->has_headers = burst->has_headers;
     for (; next < burst->count && status == DQ_OK; next += status == DQ_OK) {
       DqPacket packet = burst->packets[next];
-      /* Longer than any slot, and still so after this. */
+      /* A packet that this shortens is still too long for any slot. */
       packet.length = MIN(packet.length, DQ_BURST_ALLOCATOR_BLOCK - G_MAXUINT16);
       status = dq_burst_allocator_copy(self->staging, copy, packet, error);
     }
     if (status == DQ_OK || status == DQ_FULL)
       status = place_burst(self, copy, NULL, error);
-    /* Or the copies of one large burst could fill the burst allocator. */
+    /* Without a flush, the copies of one large burst could use up the staging memory. */
     if (status == DQ_OK && next < burst->count)
       status = flush(self, error);
   }

@@ -247,3 +247,11 @@ guint64 dq_rules_lane_value(const DqRules *rules, guint lane) {
   }
   return 0;
 }
+
+DqWide dq_rules_frames_per_wrap(const DqRules *rules, guint places) {
+  if (rules->frame != DQ_NO_FIELD)
+    return (DqWide)1 << rules->fields[rules->frame].width;
+  const DqWide turn = rules->modulus * rules->step.divisor,
+               frame = (DqWide)rules->step.advance * places;
+  return turn % frame ? -1 : turn / frame;
+}

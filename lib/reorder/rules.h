@@ -65,6 +65,10 @@ void dq_rules_clear(DqRules *rules);
 /* The value that the lane field has for lane number @lane. */
 guint64 dq_rules_lane_value(const DqRules *rules, guint lane);
 
+/* The frames of @places slots a lane in one turn of the counter. It is 0 for a counter that never
+ * wraps, and -1 where that is no whole number. */
+DqWide dq_rules_frames_per_wrap(const DqRules *rules, guint places);
+
 /* Whether any field says where a packet goes. Otherwise packets are taken as they arrive. */
 static inline gboolean dq_rules_have_counter(const DqRules *rules) {
   return rules->sequence.count || rules->frame != DQ_NO_FIELD;

@@ -5,7 +5,7 @@
  * time, it was a restart or an outage. If they do not, the majority is right. */
 #include "reorder/sequencer-state.h"
 
-/* A lone feed with fewer collisions than this has sent some bad packets, and has no wrong clock. */
+/* A feed with fewer collisions than this has only sent bad packets, and is not out of sync. */
 #define FEW_COLLISIONS 4
 /* So many feeds that are far from a new run are sequenced again in it. Each may end it in turn, so
  * without a limit wild counters in many lanes would take quadratic time. */
@@ -28,13 +28,12 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
   const DqWide frame = self->by_frame ? first->counter : dq_frame_of(self, self->first_slot);
   dq_window_start(self->window, frame, from_first ? 0 : frame, first->time);
   if (self->cause && !self->by_frame && (from_first || self->cause != DQ_VERDICT_WENT_BACK))
-    dq_window_renumber(self->window);
+    self->window->is_renumbered = TRUE;
   self->first = dq_locate(self, first, first->counter).slot;
 }
 
 static void end_run(DqSequencer *self, gboolean was_cut) {
   dq_review_early(self, TRUE);
-
   dq_leave_run(self, was_cut);
   dq_feeds_forget(self);
   self->is_running = FALSE;
@@ -58,7 +57,7 @@ static gboolean follows_restart(const DqSequencer *self, const DqFeed *feed) {
          (probation->side == DQ_SIDE_BEHIND && dq_starts_over(self, feed));
 }
 
-/* A new phase says how many slots were lost before it. */
+/* Counts the slots that were skipped where the timestamps left their grid. */
 static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
   const DqWide hidden =
@@ -70,9 +69,7 @@ static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
       (lost > DQ_LONGEST_JUMP &&
        !dq_had_time(feed, probation->began - probation->time_before, lost)))
     return;
-  dq_report_add(self->report, DQ_REORDER_MISSING, lost / self->rules->shards);
-  if (self->settings->sparse)
-    dq_report_add(self->report, DQ_REORDER_SPARSE, lost / self->rules->shards);
+  dq_window_count_missing(self->window, lost / self->rules->shards, 0);
 }
 
 static gboolean is_near(const DqSequencer *self, const DqFeed *feed, const DqFeed *other) {
@@ -121,7 +118,7 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
 /* Makes the feed's first held packet the next that it is expected to send. */
 static void rebase(DqSequencer *self, DqFeed *feed) {
   const DqHeld *first = dq_held_at(feed->probation.packets, 0);
-  const DqPosition at = dq_locate(self, &first->arrival, first->counter);
+  const DqPosition at = dq_locate_held(self, first);
   if (feed->state == DQ_FEED_NEW)
     dq_feed_admit(self, feed, &at, first->arrival.time);
   else if (feed->probation.gap != DQ_GAP_OUTAGE)
@@ -135,7 +132,7 @@ static void rebase(DqSequencer *self, DqFeed *feed) {
 void dq_run_admit(DqSequencer *self, DqFeed *feed) {
   g_autoptr(GPtrArray) one = g_ptr_array_new();
   const DqHeld *first = dq_held_at(feed->probation.packets, 0);
-  const DqPosition at = dq_locate(self, &first->arrival, first->counter);
+  const DqPosition at = dq_locate_held(self, first);
   dq_feed_admit(self, feed, &at, first->arrival.time);
   feed->time = first->arrival.time;
   /* A redundant feed may lag, and so has the phase of an earlier time. */
@@ -146,8 +143,7 @@ void dq_run_admit(DqSequencer *self, DqFeed *feed) {
 }
 
 static DqWide first_frame(const DqSequencer *self, const DqFeed *feed) {
-  const DqHeld *first = dq_held_at(feed->probation.packets, 0);
-  return dq_locate(self, &first->arrival, first->counter).frame;
+  return dq_locate_held(self, dq_held_at(feed->probation.packets, 0)).frame;
 }
 
 static gboolean needs_break(const DqSequencer *self, const DqFeed *leader, DqWide frame) {
@@ -160,7 +156,7 @@ static void skip(DqSequencer *self, const DqFeed *leader, DqWide frame) {
   dq_leave_before(self, self->window->newest + 1);
   dq_window_skip(self->window, frame, leader->probation.began);
   if (leader->probation.gap != DQ_GAP_OUTAGE && self->modulus && self->modulus < G_MAXUINT32)
-    dq_window_renumber(self->window);
+    self->window->is_renumbered = TRUE;
   dq_count_break(self, leader, DQ_VERDICT_JUMP);
 }
 
@@ -170,6 +166,9 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
   g_autoptr(GPtrArray) followers = g_ptr_array_new();
   const DqWide target = first_frame(self, leader);
   DqWide low = target, high = target;
+  dq_log_probation(self, leader, leader->probation.gap == DQ_GAP_OUTAGE ? "outage" : "jump",
+                   is_alone ? "this feed goes on further ahead."
+                            : "the run goes on further ahead.");
   for (const GList *link = self->probations.head; link; link = link->next) {
     DqFeed *feed = link->data;
     const DqWide frame = first_frame(self, feed);
@@ -217,7 +216,7 @@ static gint by_position(gconstpointer a, gconstpointer b) {
   return (one > other) - (one < other);
 }
 
-/* The run follows the middle one of the departing feeds, which cannot be a lone wrong clock. */
+/* The run follows the median of the departing feeds, so one wrong clock cannot lead it. */
 static void follow_departing(DqSequencer *self) {
   g_autoptr(GPtrArray) departing = g_ptr_array_new();
   for (const GList *link = self->probations.head; link; link = link->next)
@@ -272,7 +271,7 @@ static gboolean is_overdue(const DqSequencer *self, const DqFeed *feed) {
   return self->now - feed->probation.began > dq_feed_timeout(feed);
 }
 
-/* Whether more feeds depart than have sent anything since they did. */
+/* Whether the feeds that depart outnumber those that have gone on sending after @since. */
 static gboolean majority_departs(DqSequencer *self, gint64 since) {
   int balance = 0;
   for (guint i = 0; i < self->feeds->len; i++) {
@@ -285,21 +284,20 @@ static gboolean majority_departs(DqSequencer *self, gint64 since) {
   return balance > 0;
 }
 
-/* The run stays where it is. */
+/* For when the other feeds have not followed, so that the run stays where it is. */
 static void apply_overdue_verdict(DqSequencer *self, DqFeed *feed) {
   const DqVerdict verdict = feed->probation.verdict;
   if (verdict == DQ_VERDICT_JUMP && may_jump_alone(self, feed))
     jump(self, feed, TRUE);
   else if (dq_verdict_departs(verdict))
     exclude_out_of_sync(self, feed);
-
   else if (verdict != DQ_VERDICT_WAIT)
     dq_probation_resolve(self, feed, verdict);
   else if (self->held_bytes >= DQ_MAX_HELD_BYTES / 2 || self->held >= DQ_MAX_HELD_PACKETS / 2)
     dq_probation_resolve(self, feed, DQ_VERDICT_STRAY);
 }
 
-/* This comes first, because their packets may show what the others' do once they are sequenced. */
+/* New senders are admitted first, because their packets can change the verdict on the others. */
 static gboolean admit_newcomers(DqSequencer *self, const GPtrArray *feeds) {
   const guint waiting = self->replay->len;
   for (guint i = 0; i < feeds->len; i++) {
@@ -356,18 +354,14 @@ static void decide_all(DqSequencer *self, DqTrigger trigger) {
   dq_review_early(self, TRUE);
 }
 
-void dq_sequencer_lull(DqSequencer *self) {
-  dq_probations_release(self, self->window->newest + self->reach, FALSE);
-}
-
-void dq_sequencer_time_out(DqSequencer *self) {
-  dq_probations_release(self, self->window->newest + self->reach, TRUE);
-  dq_leave_before(self, self->window->newest + 1);
-}
-
-void dq_sequencer_quiet(DqSequencer *self) {
-  decide_all(self, DQ_ON_OVERDUE);
-  if (!self->settings->timeout_us && self->is_running)
+void dq_sequencer_idle(DqSequencer *self, DqIdle idle) {
+  if (idle == DQ_IDLE_QUIET)
+    decide_all(self, DQ_ON_OVERDUE);
+  else
+    dq_probations_release(self, self->window->newest + self->reach, idle == DQ_IDLE_TIMEOUT);
+  if (idle == DQ_IDLE_TIMEOUT)
+    dq_leave_before(self, self->window->newest + 1);
+  else if (idle == DQ_IDLE_QUIET && !self->settings->timeout_us && self->is_running)
     dq_leave_finished(self);
 }
 

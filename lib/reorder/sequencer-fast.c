@@ -55,8 +55,8 @@ static void span_timestamps(const DqSequencer *self, Range *range, guint64 slots
   range->span = dq_floor_divide(2 * advance * slots - 1 - range->offset, 2 * divisor) + 1;
 }
 
-/* Returns how many packets may be placed: the one that fills the list of moves must also send it
- * off. */
+/* Returns how many packets may be placed. The general path takes the last free move of a batch,
+ * because it must then flush that. */
 static guint find_range(const DqSequencer *self, Range *range, guint count) {
   const DqWindow *window = self->window;
   const DqBuilder *builder = window->builder;
@@ -146,7 +146,7 @@ INLINE Target find_target(const DqSequencer *self, const DqLayout *layout, const
   return target;
 }
 
-/* Whether its timestamp teaches nothing new. @slot has the low 64 bits. */
+/* Whether the timestamp has the phase that is expected. @slot has the low 64 bits. */
 INLINE gboolean is_in_phase(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
                             guint64 slot, gint64 phase, Addressing addressing) {
   if (addressing == BY_TIMESTAMP)
@@ -208,8 +208,7 @@ static gboolean is_plain(const DqSequencer *self) {
 /* What the loop for a plain feed needs. It keeps to one frame or two, which end with the newest,
  * and so needs no division. Slots are counted from the start of the first. */
 typedef struct {
-
-  guintptr fingerprints[2], data[2]; /* Where those of slot 0 would be, for each frame. */
+  guintptr fingerprints[2], data[2]; /* For each frame, the addresses that slot 0 would have. */
   guint64 counter, span;             /* That of slot 0, and the slots of both. */
   DqWide frame;                      /* The first. */
   gint64 front, time;                /* The feed's. */
@@ -233,15 +232,13 @@ static gboolean prepare_plain(const DqSequencer *self, const Range *range, const
   plain->span = MIN((DqWide)(back + 1) * places, self->modulus - plain->counter);
   for (guint i = 0; i <= back; i++) {
     const DqWindowFrame *entry = dq_window_at(window, plain->frame + i);
-
     plain->fingerprints[i] = (guintptr)entry->fingerprints - i * places * sizeof(guint32);
     plain->data[i] = (guintptr)entry->frame.data - i * places * self->layout->place_stride;
   }
   const DqWide origin = plain->frame * places;
   plain->front = (gint64)(feed->front - origin);
   plain->time = feed->time;
-  /* The loop does not lower the feed's first slot, so no packet that it takes may lie before that.
-   */
+  /* The loop never lowers the feed's first slot, so its packets must not lie before that. */
   return feed->front - origin >= G_MININT32 &&
          feed->first <= MAX(origin, feed->front - self->disorder);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What the sequencer's files share.
+/* What the sequencer's files share. docs/reordering-core.md gives the overview.
  *
  * A packet that goes on where its feed left off is placed at once. Any other opens a probation: it
  * is held, with the packets that follow it, until there is enough evidence for a verdict.
@@ -9,14 +9,14 @@
 
 #include "reorder/sequencer.h"
 
-/* So many slots may be lost or swapped among packets that still count as following each other. */
+/* Packets still count as consecutive if up to this many slots are lost or swapped among them. */
 #define DQ_SLACK 4
 /* Unless the user sets the window, disorder is expected over up to so many slots. */
 #define DQ_MAX_DISORDER 4096
 /* A jump over more slots than this is an outage only if the time for it has passed. */
 #define DQ_LONGEST_JUMP (1 << 24)
 
-/* A counter, and the same without its wraps. Others are unwrapped to lie near it. */
+/* A counter as it came, and with its wraps added. Later counters are unwrapped relative to it. */
 typedef struct {
   DqWide wrapped, unwrapped;
 } DqCounter;
@@ -35,14 +35,13 @@ typedef struct {
 
 /* What the time before a packet says about the counter's advance. */
 typedef enum {
-  DQ_GAP_ORDINARY,    /* Nothing, or that the sender paused. */
+  DQ_GAP_ORDINARY,    /* The gap says nothing, or only that the sender paused. */
   DQ_GAP_OUTAGE,      /* It fits the advance, perhaps with whole wraps. */
   DQ_GAP_UNEXPLAINED, /* It is long, and does not fit the slots that are missing. */
   DQ_GAP_UNCOUNTABLE, /* The counter may have wrapped, and nobody can tell how often. */
   DQ_GAP_RESET,       /* The counter went back, though unwrapping would take it forward. */
   DQ_GAP_SPLITS,      /* The packets before and after it need not be of the same numbered frame. */
-  DQ_GAP_CATCHES_UP, /* After a silence of all feeds, this one sends what the others sent before it.
-                      */
+  DQ_GAP_CATCHES_UP,  /* After a silence, this feed sends slots that the others sent before it. */
 } DqGapMeaning;
 
 typedef enum {
@@ -50,8 +49,8 @@ typedef enum {
   DQ_VERDICT_BELONGS, /* Each packet is placed or counted, by what it finds at its slot. */
   DQ_VERDICT_STRAY,
   DQ_VERDICT_RIVAL, /* Its sender has other data than the lane's first one. */
-  /* With the verdicts from here on, the feed departs from where the run is. */
-  DQ_VERDICT_JUMP, /* The run goes on further ahead. All that follow are new runs. */
+  /* The rest are departures: the feed's counter has left the position of the run. */
+  DQ_VERDICT_JUMP, /* The same run goes on further ahead. The verdicts below begin new runs. */
   DQ_VERDICT_WENT_BACK,
   DQ_VERDICT_OFF_GRID,
   DQ_VERDICT_UNCOUNTABLE,
@@ -65,7 +64,7 @@ static inline gboolean dq_verdict_departs(DqVerdict verdict) {
   return verdict >= DQ_VERDICT_JUMP;
 }
 
-/* Why a probation is judged. */
+/* The event at which a probation is classified. */
 typedef enum {
   DQ_ON_GROWTH,     /* A packet has joined it. */
   DQ_ON_GOING_ON,   /* The feed's next packet goes on from where the feed was before. */
@@ -79,25 +78,24 @@ typedef enum { DQ_SIDE_BEHIND, DQ_SIDE_AHEAD, DQ_SIDE_FAR } DqSide;
 
 typedef struct {
   GArray *packets; /* Of DqHeld, in the order of arrival. NULL: there is no probation. */
-  guint copied;    /* So many of them have outlived their bursts. */
+  guint copied;    /* This many of them have been copied out of their bursts. */
   gsize bytes;
   GList link;
   DqVerdict verdict;
-  DqSide side; /* Of the feed's front, at which its first packet lies. */
-  DqWide low, top;
+  DqSide side;     /* Where its first packet lies, seen from the feed's front. */
+  DqWide low, top; /* Its lowest and its highest slot. */
   DqCounter top_counter;
-  guint found[DQ_LOOKUP_RESULTS];
+  guint found[DQ_LOOKUP_RESULTS]; /* How many of its packets had each DqLookup. */
   gint64 began;
-  gint64 time_before, usual_gap_before,
-      longest_gap_before; /* These four were the feed's when it began. */
+  gint64 time_before, usual_gap_before, longest_gap_before; /* The feed's values when it began. */
   DqRateSample rate_sample_before;
   gint64 silence;            /* Before its first packet, or 0. */
-  gboolean follows_long_gap; /* The gap there was long for this feed, if perhaps no silence. */
+  gboolean follows_long_gap; /* That gap was long for this feed, even if it was no silence. */
   DqGapMeaning gap;
-  gboolean had_time;    /* The sender could have sent all that lies before it. */
+  gboolean had_time;    /* The gap was long enough to send the slots that were skipped. */
   gboolean is_off_grid; /* All its packets have @phase, which is not the feed's. */
   DqWide phase;
-  DqWide primary_front; /* When it began. */
+  DqWide primary_front; /* The front of the lane's primary feed when it began. */
 } DqProbation;
 
 typedef enum {
@@ -109,19 +107,20 @@ typedef enum {
 
 /* The packets of one sender in one lane, during one run. */
 typedef struct {
-  guint64 key; /* The lane above the sender. */
+  guint64 key; /* The lane in the high 32 bits, and the sender in the low ones. */
   guint32 sender, lane;
   DqFeedState state;
   gboolean is_ordinary; /* It is a member, and not on probation. */
   DqWide first, front;  /* Its lowest and its highest slot. */
   gint64 time;          /* Of its last packet. */
-  gint64 usual_gap;     /* The longest between two packets, but for rare ones. */
-  gint64 longest_gap;   /* The same with those, but for outages. */
-  /* Its rate is measured from two marks: one at its start, which is right for a sender that catches
-   * up after a stall, and one after its last silence, which is right for a sender that pauses. */
+  gint64 usual_gap;     /* The longest gap between two packets, without the rare ones. */
+  gint64 longest_gap;   /* The longest gap, with the rare ones but without outages. */
+  /* Its rate is measured from two points: one at its start, which is right for a sender that
+   * catches up after a stall, and one after its last silence, which is right for a sender that
+   * pauses. */
   DqRateSample rate_samples[2];
   DqWide phase, first_phase;
-  DqWide last_counter; /* Of a feed that is astray. */
+  DqWide last_counter; /* Only for a feed that is excluded. */
   DqProbation probation;
 } DqFeed;
 
@@ -136,7 +135,7 @@ typedef struct {
 typedef struct {
   guint64 seen; /* A bit for the highest count, and for each of those before it. */
   guint16 top;
-  guint16 steps; /* How often it has risen by one, as far as that matters. */
+  guint16 steps; /* How often it has risen by one, until that makes it trusted. */
 } DqPacketCount;
 
 struct DqSequencer {
@@ -149,7 +148,7 @@ struct DqSequencer {
   gboolean by_frame, by_arrival, has_grid;
   guint fast_frames;
   DqWide modulus;     /* Of the counter. */
-  guint64 reciprocal; /* 2^64 - 1 over a frame's places. */
+  guint64 reciprocal; /* (2^64 - 1) / places, with which the fast path divides. */
   DqTimeStep time_step;
   DqStep *learned_step;         /* That of the rules, with sequence-step=auto. */
   DqPacketCount *packet_counts; /* For each lane, or NULL. They outlast a gap. */
@@ -157,7 +156,7 @@ struct DqSequencer {
   /* What the stream has shown of itself. It is kept from run to run. */
   guint64 packets, placed;
   guint disorder; /* Slots by which a packet may be behind its feed's front without suspicion. */
-  guint reach;    /* Frames by which it may be ahead of the newest. */
+  guint reach;    /* Frames by which a packet may be ahead of the newest frame. */
   DqWide jitter;  /* The most by which the phase changes from packet to packet. */
   gint64 now;     /* The time of the last packet. */
   guint32 redundant[2]; /* The last two senders that were found to send the same bytes. */
@@ -168,7 +167,7 @@ struct DqSequencer {
   gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
   DqWide first_counter, first_slot; /* They tie the counter to the slots. */
-  DqWide start_counter, start_slot; /* The same at its start, since a learned step moves those. */
+  DqWide start_counter, start_slot; /* Their values at its start. A learned step moves them. */
   DqWide first;                     /* The lowest slot of any lane. */
   gint64 began, time;               /* Of its first and its last packet. */
   gint64 silence_began, silence;    /* The last time that all its feeds were silent. */
@@ -176,13 +175,13 @@ struct DqSequencer {
   guint lanes_seen;
   GPtrArray *feeds;
   GHashTable *feeds_by_key;
-  guint last_staying; /* The feed that last kept the run from ending. */
+  guint last_staying; /* The index of the feed that any_feed_stays() found last. */
 
   GQueue probations; /* Of DqFeed, the oldest first. */
   guint held;
   gsize held_bytes;
-  gboolean is_releasing;
-  GArray *early;  /* Of DqHeld: strays so far, or the first signs of a wide disorder. */
+  gboolean is_releasing; /* Held packets are being placed, so no more probations may end. */
+  GArray *early;  /* Of DqHeld: packets far ahead, which are strays or signs of a wide disorder. */
   GArray *replay; /* Of DqHeld, the next one last: they come before any new packet. */
   guint warned, named_feeds;
 };
@@ -210,15 +209,25 @@ static inline gboolean dq_feed_is_current(const DqSequencer *self, const DqFeed 
   return self->now - feed->time <= MAX(DQ_SILENCE, 4 * feed->usual_gap);
 }
 
-/* How long it is waited for. That is longer for a feed whose packets are seconds apart. */
+/* How long a feed is waited for. That is longer if its packets are seconds apart. */
 static inline gint64 dq_feed_timeout(const DqFeed *feed) {
   return MAX(DQ_QUIET_TIMEOUT, 4 * feed->usual_gap);
 }
 
-/* sequencer.c: a packet's way. */
+/* sequencer.c: the general path of a packet. */
 
 DqPosition dq_locate(const DqSequencer *self, const DqArrival *arrival, DqWide counter);
-/* Places or counts a packet of a member, by what it finds at its slot. */
+
+static inline DqPosition dq_locate_held(const DqSequencer *self, const DqHeld *packet) {
+  return dq_locate(self, &packet->arrival, packet->counter);
+}
+
+static inline DqLookup dq_look_up(const DqSequencer *self, const DqArrival *arrival,
+                                  const DqPosition *at) {
+  return dq_window_look_up(self->window, at->frame, at->place, arrival, self->reach);
+}
+
+/* Places a member's packet if its slot is empty, and otherwise counts it. */
 void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at);
 /* Sequences the packets that wait in @replay. */
 void dq_replay(DqSequencer *self);
@@ -234,7 +243,7 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count);
 /* feeds.c */
 
 DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender);
-/* Makes one if there is none. */
+/* Gives the feed of a packet, and makes one if there is none. */
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival);
 void dq_feeds_forget(DqSequencer *self);
 /* Makes it a member, whose first packet lies @at. */
@@ -307,13 +316,12 @@ void dq_run_start(DqSequencer *self, const DqArrival *first);
 void dq_run_depart(DqSequencer *self, DqFeed *feed);
 /* Makes a new sender on probation a member, and has its packets sequenced again. */
 void dq_run_admit(DqSequencer *self, DqFeed *feed);
-/* Judges the probations that are overdue, or with @all every one. */
+/* Decides the probations that are overdue, or with @all every one. */
 void dq_run_review(DqSequencer *self, DqTrigger trigger, gboolean all);
 
 /* leaving.c: when frames with holes leave, and which holes are loss. */
 
-/* Opens frames up to @frame for @feed. FALSE: it would push out what most lanes are still filling.
- */
+/* Opens frames up to @frame. It refuses if that would push out what most lanes still fill. */
 gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame);
 void dq_leave_before(DqSequencer *self, DqWide frame);
 /* The stream is quiet: all frames leave but those that a continuous stream was filling. */
@@ -324,10 +332,12 @@ void dq_leave_run(DqSequencer *self, gboolean was_cut);
 /* warnings.c */
 
 void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, DqWide frame);
-/* For packets of a feed that is a rival or astray. */
+/* For packets of a feed that is excluded: a rival, or one that is out of sync. */
 void dq_count_excluded(DqSequencer *self, const DqFeed *feed, guint packets);
 void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival);
 void dq_warn_of_lost_sync(DqSequencer *self, const DqFeed *feed);
+/* Logs an @event with the evidence of the feed's probation. @why is a sentence. */
+void dq_log_probation(DqSequencer *self, const DqFeed *feed, const char *event, const char *why);
 void dq_report_lag(DqSequencer *self, const DqFeed *feed);
 void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause);
 void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets);

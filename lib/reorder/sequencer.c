@@ -92,7 +92,7 @@ static inline gboolean fits_place(DqSequencer *self, const DqArrival *arrival, g
 
 static inline void follow(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
                           const DqPosition *at) {
-  /* A straggler that was held is no sign that the stream goes on. */
+  /* A held packet only moves the run's time on if it also moves its feed's front. */
   if (G_LIKELY(!self->is_releasing) || (at->slot > feed->front && arrival->time > self->time))
     self->time = arrival->time;
   feed->front = MAX(feed->front, at->slot);
@@ -116,7 +116,7 @@ static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arriv
   dq_window_place(self->window, at->frame, at->place, arrival);
 }
 
-/* Two members of a lane differ. The primary one stays, and the other is shut out. */
+/* Two senders in one lane have sent different bytes. The one that is not primary is excluded. */
 static void separate_senders(DqSequencer *self, DqFeed *feed) {
   const DqFeed *primary = self->lanes[feed->lane].primary;
   for (guint i = 0; i < self->feeds->len; i++) {
@@ -131,7 +131,7 @@ static void separate_senders(DqSequencer *self, DqFeed *feed) {
 
 void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosition at) {
   DqWindow *window = self->window;
-  DqLookup lookup = dq_window_look_up(window, at.frame, at.place, arrival, self->reach);
+  DqLookup lookup = dq_look_up(self, arrival, &at);
   /* A straggler with the old phase belongs to the run before the slip. */
   if (lookup == DQ_FOUND_HOLE && self->cause == DQ_VERDICT_OFF_GRID && at.slot < self->first &&
       dq_is_off_grid(self, feed, at.phase))
@@ -145,7 +145,7 @@ void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosi
       lookup = DQ_FOUND_TOO_FAR;
     } else if (may_be_taken) {
       at = dq_locate(self, arrival, at.counter);
-      lookup = dq_window_look_up(window, at.frame, at.place, arrival, self->reach);
+      lookup = dq_look_up(self, arrival, &at);
     }
   }
   if (lookup == DQ_FOUND_HOLE) {
@@ -165,8 +165,8 @@ void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosi
   }
 }
 
-/* A feed that is shut out comes back if its counter is set right, or goes on probation once the
- * feeds that it lost against have stopped. Until then its packets are only counted. */
+/* An excluded feed comes back if its counter is set right. It goes on probation once the feeds that
+ * took precedence have stopped. Until then its packets are only counted. */
 static gboolean stays_excluded(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
                                const DqPosition *at) {
   const DqWindow *window = self->window;
@@ -188,7 +188,7 @@ static gboolean stays_excluded(DqSequencer *self, DqFeed *feed, const DqArrival 
   return TRUE;
 }
 
-/* Whether it goes on where its feed left off. */
+/* Whether a packet goes on where its feed left off. */
 static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
                                    const DqPosition *at, DqLookup lookup, gboolean is_silent) {
   if (lookup == DQ_FOUND_TOO_FAR ||
@@ -231,7 +231,7 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
   DqGapMeaning meaning = gap > feed->usual_gap || feed->state == DQ_FEED_NEW
                              ? dq_explain_gap(self, feed, gap, arrival, &at)
                              : DQ_GAP_ORDINARY;
-  const DqLookup lookup = dq_window_look_up(self->window, at.frame, at.place, arrival, self->reach);
+  const DqLookup lookup = dq_look_up(self, arrival, &at);
   if (G_UNLIKELY(lookup == DQ_FOUND_LATE && self->was_flushed && at.slot > feed->front &&
                  meaning != DQ_GAP_CATCHES_UP))
     meaning = DQ_GAP_SPLITS;
@@ -248,6 +248,11 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
   feed->time = arrival->time;
   if (G_UNLIKELY(gap > feed->usual_gap))
     dq_learn_gap(feed, gap, meaning);
+  if (G_UNLIKELY(meaning == DQ_GAP_OUTAGE))
+    dq_log_info(self->report,
+                "outage in lane %lu: a gap of %.3f ms fits going from slot %.0f to %.0f",
+                dq_rules_lane_value(self->rules, feed->lane), (double)gap / 1e6,
+                (double)feed->front, (double)at.slot);
   const gboolean opens_frame = at.frame > self->window->newest;
   if (G_LIKELY(lookup == DQ_FOUND_HOLE && !opens_frame)) {
     if (fits_place(self, arrival, at.place))
@@ -267,8 +272,7 @@ static gboolean may_be_sequenced(DqSequencer *self, const DqHeld *packet) {
       (self->settings->origin == DQ_ORIGIN_FIRST && self->lanes_seen) ||
       (layout->short_place == layout->places && layout->first_place == layout->places))
     return TRUE;
-  return fits_place(self, &packet->arrival,
-                    dq_locate(self, &packet->arrival, packet->counter).place);
+  return fits_place(self, &packet->arrival, dq_locate_held(self, packet).place);
 }
 
 static gboolean has_stale_newcomer(const DqSequencer *self, gint64 time) {
@@ -280,9 +284,9 @@ static gboolean has_stale_newcomer(const DqSequencer *self, gint64 time) {
   return FALSE;
 }
 
-/* After a silence, a new sender shows that those before it have nothing to add, and one that was
- * new before it must not be judged by what comes after. Returns TRUE if their packets are now to be
- * sequenced again, and @packet after them. */
+/* If a new sender begins after a silence, the open probations belong to what came before, so they
+ * are decided first. The same holds if a new sender has been on probation since before the silence.
+ * Returns TRUE if their packets are queued for replay, with @packet after them. */
 static gboolean decides_earlier_run(DqSequencer *self, const DqHeld *packet) {
   const DqArrival *arrival = &packet->arrival;
   const guint waiting = self->replay->len;

@@ -9,6 +9,8 @@
 #include "reorder/senders.h"
 #include "reorder/window.h"
 
+/* A stream that has sent a whole frame is not probed for longer than this. */
+#define DQ_PROBE_TIME (20 * DQ_MILLISECOND)
 /* How long a lane is waited for, packets are held, and frames stay open in a quiet stream. */
 #define DQ_QUIET_TIMEOUT DQ_SECOND
 /* A gap between packets that is shorter than this says nothing about a restart. */
@@ -43,15 +45,17 @@ guint dq_sequencer_take_plain(DqSequencer *sequencer, const DqPacket *packets, D
 /* Copies the packets that are held, so that their burst can go. Flush the builder first. */
 void dq_sequencer_keep(DqSequencer *sequencer, DqCopier *copier);
 
-/* No packet has come for a moment: those that wait only to fill holes are placed. */
-void dq_sequencer_lull(DqSequencer *sequencer);
-/* None has come for DQ_QUIET_TIMEOUT: held packets are decided. Unless the user has set a timeout,
- * all frames leave but the one that a continuous stream was filling. */
-void dq_sequencer_quiet(DqSequencer *sequencer);
-/* The user's timeout has passed: all frames leave. */
-void dq_sequencer_time_out(DqSequencer *sequencer);
-/* So do they, and nothing stays held. @was_cut says that packets came up to the end of the capture
- * or of the listening. The next packet starts a new run. */
+/* For how long no data has come, and what the sequencer then does. */
+typedef enum {
+  DQ_IDLE_LULL,    /* DQ_PROBE_TIME: held packets that only fill holes are placed. */
+  DQ_IDLE_QUIET,   /* DQ_QUIET_TIMEOUT: all held packets are decided. Unless timeout-us is set, all
+                    * frames leave but the one that a continuous stream was filling. */
+  DQ_IDLE_TIMEOUT, /* timeout-us: all frames leave. */
+} DqIdle;
+
+void dq_sequencer_idle(DqSequencer *sequencer, DqIdle idle);
+/* All frames leave, and no packet stays held. @was_cut says that packets came up to the end of the
+ * capture or of the listening. The next packet starts a new run. */
 void dq_sequencer_end(DqSequencer *sequencer, gboolean was_cut);
 
 /* All that it has taken, and those of them that it holds. */

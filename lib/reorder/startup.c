@@ -3,10 +3,10 @@
 
 #include "reorder/steps.h"
 
-/* The size is that which leads the others by so many packets, or leads after so many in all. */
+/* A packet size wins once it leads by LEAD packets, or leads at all after MAX_PROBED. */
 #define LEAD 64
 #define MAX_PROBED 1024
-/* So many packets show a step, and are more than the odd ones that may come before a stream. */
+/* This many packets show a step, and outnumber the odd ones that may come before a stream. */
 #define FEW 8
 /* So many packets may fail to give a layout before the settings are blamed. */
 #define LAYOUT_TRIES 16
@@ -32,14 +32,13 @@ gboolean dq_startup_check(const DqReorderSettings *settings, const DqRules *rule
 void dq_startup_init(DqStartup *self) {
   const DqReorderSettings *settings = self->settings;
   self->builder->layout = &self->layout;
-  self->copier = dq_copier_new(self->builder);
+  self->copier.builder = self->builder;
   self->probe = dq_held_array_new();
   self->has_step = !self->rules->learns_step;
   if (!settings->payload_size)
     return;
   dq_layout_init(&self->layout, settings, self->rules, self->format, settings->payload_size, NULL);
-  /* A window that may grow gains from the probe too: it finds the first frame of a shuffled start.
-   */
+  /* With an automatic window it still probes, to find the first frame of a shuffled stream. */
   if (settings->window && self->has_step && !self->rules->time.count)
     open_sequencer(self, (DqTimeStep){0});
 }
@@ -54,7 +53,7 @@ static void close_sequencer(DqStartup *self) {
 void dq_startup_clear(DqStartup *self) {
   close_sequencer(self);
   g_clear_pointer(&self->probe, g_array_unref);
-  g_clear_pointer(&self->copier, dq_copier_free);
+  dq_copier_clear(&self->copier);
 }
 
 static void fail(DqStartup *self, GError *error) {
@@ -79,43 +78,36 @@ static void refuse_size(DqStartup *self, guint size) {
                    DQ_MAX_PAYLOAD);
 }
 
-static GArray *empty_probe(DqStartup *self) {
-  GArray *packets = self->probe;
+/* Empties the probe, and counts as malformed its packets that do not fit @layout, or all. */
+static void dismiss_probe(DqStartup *self, const DqLayout *layout) {
+  g_autoptr(GArray) packets = self->probe;
   self->probe = dq_held_array_new();
   self->probe_bytes = self->copied = self->unbroken = self->interruptions = 0;
-  return packets;
-}
-
-static void dismiss_probe(DqStartup *self) {
-  g_autoptr(GArray) packets = empty_probe(self);
   for (guint i = 0; i < packets->len; i++)
-    refuse_size(self, dq_held_at(packets, i)->arrival.size);
+    if (!layout || !dq_layout_takes(layout, dq_held_at(packets, i)->arrival.size))
+      refuse_size(self, dq_held_at(packets, i)->arrival.size);
 }
 
 typedef struct {
   guint size, packets, runner_up;
 } Vote;
 
-static gint by_size(gconstpointer a, gconstpointer b) {
-  return (*(const guint *)a > *(const guint *)b) - (*(const guint *)a < *(const guint *)b);
-}
-
 /* A frame's short last packet votes for the size of the others. The larger size wins a tie. */
 static Vote count_votes(const DqStartup *self) {
-  g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(guint));
+  g_autoptr(GArray) sizes = g_array_new(FALSE, FALSE, sizeof(guint64));
   Vote vote = {0};
   for (guint i = 0; i < self->probe->len; i++) {
     const DqArrival *arrival = &dq_held_at(self->probe, i)->arrival;
-    const guint size =
+    const guint64 size =
         self->settings->payload_size
             ? self->settings->payload_size
             : dq_layout_guess_size(self->settings, self->rules, arrival->size, arrival->place);
     g_array_append_val(sizes, size);
   }
-  g_array_sort(sizes, by_size);
+  const guint64 *sorted = dq_sort_numbers(sizes);
   for (guint i = 0, packets = 1; i < sizes->len; i++, packets++) {
-    const guint size = g_array_index(sizes, guint, i);
-    if (i + 1 < sizes->len && g_array_index(sizes, guint, i + 1) == size)
+    const guint size = sorted[i];
+    if (i + 1 < sizes->len && sorted[i + 1] == size)
       continue;
     if (packets >= vote.packets || !vote.size)
       vote = (Vote){.size = size, .packets = packets, .runner_up = vote.packets};
@@ -126,7 +118,7 @@ static Vote count_votes(const DqStartup *self) {
   return vote;
 }
 
-/* FALSE if the packets do not show it. A stream of one packet needs none. */
+/* Returns FALSE if the packets do not show the step. A stream of one packet needs none. */
 static gboolean learn_step(DqStartup *self, GArray *packets, gboolean is_last_chance) {
   DqStep *step = &self->rules->step;
   if (!dq_learn_step(self->rules, packets, step))
@@ -196,6 +188,11 @@ static void start(DqStartup *self, const DqLayout *layout, gboolean is_last_chan
       dq_held_append(fitting, dq_held_at(self->probe, i));
   if (!self->has_step && !(self->has_step = learn_step(self, fitting, is_last_chance)))
     return;
+  dq_log_info(self->builder->report,
+              "%s: %u of the %u probed packets fit %u sample bytes a slot, so a frame has %u slots "
+              "and %zu bytes",
+              self->sequencer ? "change of size" : "first layout", fitting->len, self->probe->len,
+              layout->in_size[DQ_SLOT_FULL], layout->slots, layout->frame_size);
   if (self->sequencer && is_tentative(self, fitting->len))
     discard_tentative_layout(self);
   else if (self->sequencer)
@@ -204,14 +201,12 @@ static void start(DqStartup *self, const DqLayout *layout, gboolean is_last_chan
   open_sequencer(self, learn_time_step(self, fitting));
   if (self->saw_start)
     dq_sequencer_saw_start(self->sequencer);
-  g_autoptr(GArray) packets = empty_probe(self);
-  for (guint i = 0; i < packets->len; i++)
-    if (!dq_layout_takes(layout, dq_held_at(packets, i)->arrival.size))
-      refuse_size(self, dq_held_at(packets, i)->arrival.size);
+  dismiss_probe(self, layout);
   self->sender = fitting->len ? dq_held_at(fitting, fitting->len - 1)->arrival.sender : 0;
   dq_sequencer_take_held(self->sequencer, fitting);
 }
 
+/* How pressing it is to end the probe. The last three are in the order of DqIdle. */
 typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Urgency;
 
 static gboolean is_full(const DqStartup *self, guint packets) {
@@ -265,7 +260,7 @@ static void decide_change(DqStartup *self) {
   const gboolean is_familiar = self->side_traffic >= FEW && !is_same_sender;
   if (vote.packets < LEAD || self->probe->len - self->unbroken < FEW || is_familiar ||
       (!is_same_sender && (fixed || is_small)) || (is_small && !is_full(self, MAX_PROBED))) {
-    dismiss_probe(self);
+    dismiss_probe(self, NULL);
   } else if (!fixed && dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size,
                                       &error)) {
     start(self, &layout, TRUE);
@@ -273,7 +268,7 @@ static void decide_change(DqStartup *self) {
     g_autofree char *reason = fixed ? g_strdup_printf("That does not fit payload-size=%u.", fixed)
                                     : g_strdup(error->message);
     g_clear_error(&error);
-    dismiss_probe(self);
+    dismiss_probe(self, NULL);
     dq_sequencer_end(self->sequencer, FALSE);
     dq_builder_flush(self->builder);
     fail(self, g_error_new(DQ_ERROR, DQ_ERROR_SETTINGS,
@@ -288,12 +283,11 @@ static gboolean is_probing_first(const DqStartup *self) {
 }
 
 static gboolean has_lasted(const DqStartup *self, gint64 time) {
-  return dq_held_at(self->probe, self->probe->len - 1)->arrival.time -
-             dq_held_at(self->probe, self->unbroken)->arrival.time >=
-         time;
+  const gint64 first = dq_held_at(self->probe, self->unbroken)->arrival.time;
+  return dq_held_at(self->probe, self->probe->len - 1)->arrival.time - first >= time;
 }
 
-/* Such a packet is too large to be held, so it has no vote. */
+/* Packets that are too large to be held have no vote. If only such packets come, it fails. */
 static void refuse_oversized(DqStartup *self, gboolean is_last_chance) {
   GError *error = NULL;
   if (!self->sequencer && !self->probe->len &&
@@ -342,7 +336,7 @@ static void interrupt_probe(DqStartup *self, const DqArrival *arrival) {
   if (self->interruptions < LEAD * LEAD)
     return;
   self->side_traffic++;
-  dismiss_probe(self);
+  dismiss_probe(self, NULL);
 }
 
 void dq_startup_saw_start(DqStartup *self) {
@@ -368,27 +362,19 @@ void dq_startup_take(DqStartup *self, const DqArrival *arrivals, guint count) {
 void dq_startup_flush(DqStartup *self) {
   if (self->sequencer) {
     dq_builder_flush(self->builder);
-    dq_sequencer_keep(self->sequencer, self->copier);
+    dq_sequencer_keep(self->sequencer, &self->copier);
   }
-  dq_copier_keep(self->copier, self->probe, self->copied);
+  dq_copier_keep(&self->copier, self->probe, self->copied);
   self->copied = self->probe->len;
 }
 
 void dq_startup_idle(DqStartup *self, DqIdle idle) {
   if (is_probing_first(self))
-    decide_first(self, idle == DQ_IDLE_LULL    ? IN_A_LULL
-                       : idle == DQ_IDLE_QUIET ? WHEN_QUIET
-                                               : AT_ONCE);
+    decide_first(self, (Urgency)(IN_A_LULL + idle));
   else if (self->probe->len && idle == DQ_IDLE_QUIET)
     decide_change(self);
-  if (!self->sequencer || self->builder->status != DQ_OK)
-    return;
-  if (idle == DQ_IDLE_LULL)
-    dq_sequencer_lull(self->sequencer);
-  else if (idle == DQ_IDLE_QUIET)
-    dq_sequencer_quiet(self->sequencer);
-  else
-    dq_sequencer_time_out(self->sequencer);
+  if (self->sequencer && self->builder->status == DQ_OK)
+    dq_sequencer_idle(self->sequencer, idle);
 }
 
 void dq_startup_end(DqStartup *self, gboolean was_cut) {

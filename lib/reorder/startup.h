@@ -6,9 +6,6 @@
 
 #include "reorder/sequencer.h"
 
-/* A stream that has sent a whole frame is not probed for longer than this. */
-#define DQ_PROBE_TIME (20 * DQ_MILLISECOND)
-
 typedef struct {
   const DqReorderSettings *settings;
   DqRules *rules; /* It sets a learned step. */
@@ -20,12 +17,12 @@ typedef struct {
   DqLayout layout;
   DqWindow window;
   DqSequencer *sequencer; /* NULL until there is a layout. */
-  DqCopier *copier;
+  DqCopier copier;
   GArray *probe; /* Of DqHeld: the first packets, or later those of another size. */
   gsize probe_bytes;
   guint copied;
-  guint interruptions; /* The weight of the packets of the layout's size since its first. */
-  guint unbroken;      /* Its first packet after the last of those. */
+  guint interruptions; /* A weighted count of the packets of the old size amid the probe. */
+  guint unbroken;      /* The index in the probe of its first packet after the last of those. */
   guint side_traffic;  /* How often packets of another size have come amid the data. */
   guint oversized, oversized_size;
   gboolean has_step, saw_start;
@@ -45,12 +42,6 @@ void dq_startup_saw_start(DqStartup *startup);
 void dq_startup_take(DqStartup *startup, const DqArrival *arrivals, guint count);
 /* Flushes the builder, and copies the packets that are held, so that their burst can go. */
 void dq_startup_flush(DqStartup *startup);
-
-typedef enum {
-  DQ_IDLE_LULL,    /* No data has come for DQ_PROBE_TIME, */
-  DQ_IDLE_QUIET,   /* for DQ_QUIET_TIMEOUT, */
-  DQ_IDLE_TIMEOUT, /* or for the user's timeout. */
-} DqIdle;
 
 /* These do as the sequencer's functions do, and first decide a probe if they can. */
 void dq_startup_idle(DqStartup *startup, DqIdle idle);

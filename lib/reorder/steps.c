@@ -3,9 +3,8 @@
 
 #include <math.h>
 
-/* An advance is a whole number of steps if it is within a step over this of one. */
+/* An advance counts as a whole number of steps if it is off by at most step / NEARNESS. */
 #define NEARNESS 16
-
 /* Disorder is measured over so many packets. */
 #define SEARCHED 1024
 
@@ -25,6 +24,11 @@ static gint by_lane_and_counter(gconstpointer a, gconstpointer b) {
 static gint by_value(gconstpointer a, gconstpointer b) {
   const guint64 one = *(const guint64 *)a, other = *(const guint64 *)b;
   return (one > other) - (one < other);
+}
+
+const guint64 *dq_sort_numbers(GArray *numbers) {
+  g_array_sort(numbers, by_value);
+  return (const guint64 *)numbers->data;
 }
 
 static GArray *sort_samples(const DqRules *rules, const GArray *packets) {
@@ -78,8 +82,7 @@ gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step
       g_array_append_val(advances, (guint64){advance_at(samples, i)});
   if (advances->len == 0)
     return FALSE;
-  g_array_sort(advances, by_value);
-  const guint64 *values = (const guint64 *)advances->data, guess = values[advances->len / 8];
+  const guint64 *values = dq_sort_numbers(advances), guess = values[advances->len / 8];
   double sum = 0, steps = 0, jitter = 0;
   for (guint i = 0; i < advances->len; i++) {
     const guint64 multiple = (values[i] + guess / 2) / guess;
@@ -109,8 +112,7 @@ DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets) {
   }
   if (steps->len < 2)
     return (DqTimeStep){0};
-  g_array_sort(steps, by_value);
-  const guint64 *values = (const guint64 *)steps->data;
+  const guint64 *values = dq_sort_numbers(steps);
   DqTimeStep found = {.step = values[steps->len / 2]};
   guint agreeing = 0;
   for (guint i = 0; i < steps->len; i++) {
@@ -132,8 +134,8 @@ static const DqArrival *find_predecessor(const GArray *packets, guint index) {
   return NULL;
 }
 
-/* The middle step back is taken, so that strays and restarts do not count. In a shuffle, the
- * longest is a few times that. */
+/* It goes by the median of the backward steps, so that strays and restarts do not count. In a
+ * shuffled stream the longest step is a few times the median. */
 guint64 dq_measure_disorder(const DqRules *rules, DqWide modulus, guint places,
                             const GArray *packets) {
   g_autoptr(GArray) descents = g_array_new(FALSE, FALSE, sizeof(guint64));
@@ -150,8 +152,5 @@ guint64 dq_measure_disorder(const DqRules *rules, DqWide modulus, guint places,
     if (slots > 0 && slots <= G_MAXINT32)
       g_array_append_val(descents, (guint64){slots});
   }
-  if (descents->len < MAX(count / 8, 4))
-    return 0;
-  g_array_sort(descents, by_value);
-  return 2 * g_array_index(descents, guint64, descents->len / 2);
+  return descents->len < MAX(count / 8, 4) ? 0 : 2 * dq_sort_numbers(descents)[descents->len / 2];
 }

@@ -5,10 +5,13 @@
 
 #include "reorder/sequencer.h"
 
-/* A learned step is a whole number of ticks over this. */
+/* A learned step is a whole number of ticks, divided by this. */
 #define DQ_FINEST_STEP 1000
 
-/* All take an array of DqHeld. */
+/* Sorts an array of guint64, and lends its data. */
+const guint64 *dq_sort_numbers(GArray *numbers);
+
+/* In the rest, @packets is an array of DqHeld. */
 
 /* For sequence-step=auto. FALSE if no two packets of a lane differ in their sequence. */
 gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step);

@@ -10,13 +10,13 @@
 
 /* A rate is known once it has been measured over so many slots, and so many usual gaps. */
 #define STEADY 8
-/* By which a sender's clock and the receiver's may differ. */
+/* The fraction by which the rates of the sender's clock and the receiver's may differ. */
 #define CLOCK_ERROR 2e-4
 /* A numbered frame is sent in one go, so a silence this long inside one is suspicious. */
 #define FRAME_SILENCE (250 * DQ_MILLISECOND)
 /* Up to so many slots may be lost around a pause without making it a break. */
 #define LOST_AT_PAUSE 16
-/* A sender that has been steady for this long has no bursts that its rate could be taken from. */
+/* A rate that has held for this long is the sender's true rate, and not that of one burst. */
 #define PROVEN_TIME (100 * DQ_MILLISECOND)
 /* In slots. A longer outage would not fit the counters. */
 #define LONGEST_OUTAGE ((DqWide)1 << 44)
@@ -64,7 +64,7 @@ static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqRateSample sin
                    double advance, double turn) {
   const double period = period_since(feed, since);
   const gint64 elapsed = feed->time - since.time;
-  /* The next count after a gap is far likelier a pause between two bursts than whole turns lost. */
+  /* If the counter just goes on after a gap, a pause is far likelier than lost whole turns. */
   const gboolean is_proven =
       elapsed >= PROVEN_TIME || (gap >= DQ_SILENCE ? gap <= 32 * elapsed : 4 * gap <= elapsed);
   if (period == 0 ||
@@ -138,7 +138,7 @@ static DqGapMeaning explain_silence(const DqSequencer *self, const DqFeed *feed,
              : DQ_GAP_ORDINARY;
 }
 
-/* A lane that missed a run of a scan must not fill that run's holes with the next one. */
+/* If a lane missed one run of a scan, its next run must not fill the holes of that one. */
 static gboolean catches_up(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
                            const DqPosition *at) {
   const DqFeed *primary = self->lanes[feed->lane].primary;

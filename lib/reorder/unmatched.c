@@ -37,7 +37,7 @@ static void report_loss(DqUnmatched *self) {
 
 void dq_unmatched_see_others(DqUnmatched *self, const DqPacket *packets, guint count) {
   for (guint i = 0; self->has_data && i < count; i++) {
-    /* A sender that starts again has a new port. Among other traffic that would be no sign. */
+    /* A restarted sender has a new port, so without other traffic the size identifies it too. */
     if (packets[i].sender != self->sender && (self->usual || packets[i].length != self->size))
       continue;
     self->small += packets[i].length < self->size / SMALL;

@@ -21,8 +21,7 @@ typedef struct {
   gboolean is_counting;
 } DqUnmatched;
 
-/* Call it with the @last of each batch of data packets, which had up to @gap others between them.
- */
+/* Call it with the @last of a batch of data packets. Up to @gap others came between them. */
 static inline void dq_unmatched_see_data(DqUnmatched *self, const DqPacket *last, guint gap) {
   self->has_data = TRUE;
   self->sender = last->sender;

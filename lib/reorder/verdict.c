@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What the packets of a probation are. docs/sequencing.md has the table that this file implements.
- * In doubt the data is kept, behind a break. */
+/* Decides what the packets of a probation are. docs/sequencing.md has the table that this file
+ * implements. In doubt the data is kept, behind a break. */
 #include "reorder/fingerprint.h"
 #include "reorder/sequencer-state.h"
 
-/* So many packets behind, without a silence or other bytes, can be a restart. */
+/* This many packets behind the front can be a restart, even without a silence or other bytes. */
 #define RESTART_PACKETS 64
-/* So many with other bytes are one, without waiting to see whether the old run goes on. */
+/* This many with other bytes are a restart at once, whether or not the old run goes on. */
 #define RESTART_CONFLICTS 1024
 #define RESTART_CONFLICTS_AFTER_SILENCE 8
-/* So many with the same new phase have left the grid for good. */
+/* This many packets with the same new phase show that the timestamps have left their grid. */
 #define PHASE_CONFIRMATIONS 8
 /* A new sender is trusted after so many copies, or after so many packets without a collision. */
 #define TRUSTED_COPIES 4
@@ -19,7 +19,7 @@ static guint restart_threshold(const DqSequencer *self) {
   return self->settings->resync_after ? self->settings->resync_after : RESTART_PACKETS;
 }
 
-/* The packets that are certainly not those which the run had at their slots, or may not be. */
+/* The packets that differ from what their slots held, or are too old to be compared. */
 static guint count_differing(const DqProbation *probation) {
   return probation->found[DQ_FOUND_CONFLICT] + probation->found[DQ_FOUND_TOO_OLD];
 }
@@ -53,7 +53,7 @@ static gboolean copies_restart(const DqSequencer *self, const DqFeed *feed) {
          (copies >= 2 && (stands_apart || dq_starts_over(self, feed)));
 }
 
-/* Without a silence, only a whole run of copies can be one. */
+/* Without a silence, copies are a restart only if they repeat the run from its beginning. */
 static gboolean repeats_run(const DqSequencer *self, const DqFeed *feed) {
   return feed->probation.found[DQ_FOUND_COPY] >= restart_threshold(self) &&
          dq_starts_over(self, feed);
@@ -123,7 +123,7 @@ static DqVerdict classify_behind(const DqSequencer *self, const DqFeed *feed, Dq
   if ((others && is_enough) || late >= restart_threshold(self) || copies_restart(self, feed) ||
       ((repeats_run(self, feed) || covers_run(self, feed)) && trigger != DQ_ON_BREAK_OFF))
     return DQ_VERDICT_WENT_BACK;
-  /* They only fit holes. After a long silence that is by accident. */
+  /* The packets only fit holes. After a long silence that is chance, and they are a new run. */
   return probation->silence && !copies &&
                  (probation->silence >= DQ_QUIET_TIMEOUT || count >= RESTART_PACKETS ||
                   probation->low < earliest_straggler(self, feed))
@@ -131,14 +131,14 @@ static DqVerdict classify_behind(const DqSequencer *self, const DqFeed *feed, Dq
              : DQ_VERDICT_BELONGS;
 }
 
-/* DQ_VERDICT_BELONGS: it was jitter. */
+/* Returns DQ_VERDICT_BELONGS if the new phase was only jitter. */
 static DqVerdict classify_phase(const DqSequencer *self, const DqFeed *feed, DqTrigger trigger) {
   const guint count = feed->probation.packets->len;
   if (count >= PHASE_CONFIRMATIONS + self->disorder)
     return DQ_VERDICT_OFF_GRID;
   if (trigger == DQ_ON_GROWTH)
     return DQ_VERDICT_WAIT;
-  /* Where timestamps have been exact, one that the next does not take back is a slip. */
+  /* Where timestamps have been exact, one shift is enough unless the next packet undoes it. */
   const guint enough = self->jitter == 0 && feed->front > feed->first ? 1
                        : trigger >= DQ_ON_OVERDUE                     ? 2
                                                                       : 3;
@@ -228,9 +228,8 @@ static void repeat_lookups(const DqSequencer *self, DqProbation *probation) {
   memset(probation->found, 0, sizeof probation->found);
   for (guint i = 0; i < probation->packets->len; i++) {
     const DqHeld *held = dq_held_at(probation->packets, i);
-    const DqPosition at = dq_locate(self, &held->arrival, held->counter);
-    probation
-        ->found[dq_window_look_up(self->window, at.frame, at.place, &held->arrival, self->reach)]++;
+    const DqPosition at = dq_locate_held(self, held);
+    probation->found[dq_look_up(self, &held->arrival, &at)]++;
   }
 }
 
@@ -278,8 +277,7 @@ static DqVerdict classify_second_sender(DqSequencer *self, DqFeed *feed, const D
            : found[DQ_FOUND_HOLE] ? DQ_VERDICT_BELONGS
                                   : DQ_VERDICT_RIVAL;
   const DqHeld *last = dq_held_at(probation->packets, MIN(count, TRUSTED_PACKETS) - 1);
-  return is_final || (count >= TRUSTED_PACKETS &&
-                      primary->front >= dq_locate(self, &last->arrival, last->counter).slot)
+  return is_final || (count >= TRUSTED_PACKETS && primary->front >= dq_locate_held(self, last).slot)
              ? DQ_VERDICT_BELONGS
              : DQ_VERDICT_WAIT;
 }
@@ -351,7 +349,7 @@ DqVerdict dq_classify(DqSequencer *self, DqFeed *feed, DqTrigger trigger) {
       ((primary_went_on && runs_beside(self, feed, primary, trigger)) ||
        is_known_copy(self, feed, primary)))
     return classify_second_sender(self, feed, primary, trigger);
-  /* A new sender after one that has stopped is judged as if it were the same. */
+  /* A new sender after one that has stopped is treated as the same sender. */
   if (feed->state == DQ_FEED_NEW && trigger < DQ_ON_OVERDUE &&
       (dq_feed_is_current(self, primary) || self->now - probation->began < DQ_SILENCE ||
        (primary->front == primary->first && self->now - primary->time < DQ_QUIET_TIMEOUT)))

@@ -2,10 +2,10 @@
 /* Counting what the sequencer leaves out, and telling the user why. Each kind is told once. */
 #include "reorder/sequencer-state.h"
 
-/* So many feeds that are shut out get a warning each. */
+/* This many excluded feeds get a warning each. */
 #define NAMED_FEEDS 8
 
-/* Breaks use the bits of their verdicts. */
+/* The bits of DqSequencer.warned. The lower ones are for breaks, by their verdicts. */
 typedef enum { COPY = DQ_VERDICTS, CONFLICT, LATE, LAG } Topic;
 
 static gboolean is_first(DqSequencer *self, guint topic) {
@@ -14,29 +14,30 @@ static gboolean is_first(DqSequencer *self, guint topic) {
   return first;
 }
 
-/* Such as " in lane 7 from 192.0.2.1:5004", or what is known of that. */
-static char *describe(const DqSequencer *self, const DqFeed *feed) {
-  GString *text = g_string_new(NULL);
+/* Gives the notice "SUBJECT in lane 7 from 192.0.2.1:5004 REST", with what is known of the feed. */
+G_GNUC_PRINTF(5, 6)
+static void notify(DqSequencer *self, DqNoticeLevel level, const DqFeed *feed, const char *subject,
+                   const char *rest, ...) {
+  g_autoptr(GString) text = g_string_new(subject);
+  va_list arguments;
   if (self->rules->lane != DQ_NO_FIELD)
     g_string_append_printf(text, " in lane %lu", dq_rules_lane_value(self->rules, feed->lane));
   if (feed->sender)
     g_string_append_printf(text, " from %s", dq_senders_name(self->senders, feed->sender));
-  return g_string_free(text, FALSE);
+  va_start(arguments, rest);
+  g_string_append_vprintf(g_string_append_c(text, ' '), rest, arguments);
+  va_end(arguments);
+  dq_report_notice(self->report, level, "%s", text->str);
 }
 
-static void warn(DqSequencer *self, const DqFeed *feed, const char *subject, const char *rest) {
-  g_autofree char *where = describe(self, feed);
-  dq_report_notice(self->report, DQ_NOTICE_WARNING, "%s%s %s", subject, where, rest);
-}
+#define warn(self, ...) notify(self, DQ_NOTICE_WARNING, __VA_ARGS__)
 
 static const char *advise_on_late(const DqSequencer *self) {
   if (self->settings->timeout_us)
-    return "was left out, and is lost: its frame had left. Raise timeout-us, or window.";
-  if (self->settings->window)
-    return "was left out, and is lost: its frame had left. Raise window, or leave it unset so "
-           "that it grows as needed.";
-  return "was left out, and is lost: its frame had left. Check the sender's clock and the path, or "
-         "set window to more frames than such a packet is behind.";
+    return "Raise timeout-us, or window.";
+  return self->settings->window ? "Raise window, or leave it unset so that it grows as needed."
+                                : "Check the sender's clock and the path, or set window to more "
+                                  "frames than such a packet is behind.";
 }
 
 void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, DqWide frame) {
@@ -51,18 +52,16 @@ void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, D
   }
   dq_report_add(report, frame < self->window->next ? DQ_REORDER_LATE : DQ_REORDER_DUPLICATE, 1);
   dq_report_add(report, DQ_REORDER_DISCARDED, lookup != DQ_FOUND_COPY);
-  if (lookup == DQ_FOUND_COPY && is_first(self, COPY)) {
-    g_autofree char *where = describe(self, feed);
-    dq_report_notice(report, DQ_NOTICE_INFO,
-                     "A duplicate packet%s was left out. It is a copy, so nothing is lost.", where);
-  } else if (lookup == DQ_FOUND_CONFLICT && feed->state == DQ_FEED_MEMBER &&
-             is_first(self, CONFLICT)) {
+  if (lookup == DQ_FOUND_COPY && is_first(self, COPY))
+    notify(self, DQ_NOTICE_INFO, feed, "A duplicate packet",
+           "was left out. It is a copy, so nothing is lost.");
+  else if (lookup == DQ_FOUND_CONFLICT && feed->state == DQ_FEED_MEMBER && is_first(self, CONFLICT))
     warn(self, feed, "A packet",
          "was left out, and is lost: its slot was filled by one with other bytes. Check that "
          "sequence, sequence-step, frame and lane tell all packets apart.");
-  } else if (lookup > DQ_FOUND_CONFLICT && is_first(self, LATE)) {
-    warn(self, feed, "A late packet", advise_on_late(self));
-  }
+  else if (lookup > DQ_FOUND_CONFLICT && is_first(self, LATE))
+    warn(self, feed, "A late packet", "was left out, and is lost: its frame had left. %s",
+         advise_on_late(self));
 }
 
 void dq_count_excluded(DqSequencer *self, const DqFeed *feed, guint packets) {
@@ -72,37 +71,46 @@ void dq_count_excluded(DqSequencer *self, const DqFeed *feed, guint packets) {
 }
 
 void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival) {
-  if (self->named_feeds++ >= NAMED_FEEDS)
-    return;
-  g_autofree char *rest = g_strdup_printf(
-      "conflict with those from %s, which came first, so they are left out and lost. Tell the two "
-      "senders apart with lane, or keep one with flows or match.",
-      dq_senders_name(self->senders, self->lanes[rival->lane].primary->sender));
-  warn(self, rival, "The packets", rest);
+  if (self->named_feeds++ < NAMED_FEEDS)
+    warn(self, rival, "The packets",
+         "conflict with those from %s, which came first, so they are left out and lost. Tell the "
+         "two senders apart with lane, or keep one with flows or match.",
+         dq_senders_name(self->senders, self->lanes[rival->lane].primary->sender));
 }
 
 void dq_warn_of_lost_sync(DqSequencer *self, const DqFeed *feed) {
+  const char *end = "so they are left out and lost. Set that sender's clock or counter right.";
+  const DqWide lead = dq_frame_of(self, feed->probation.top) - self->window->newest;
+  dq_log_probation(self, feed, "out of sync", "the other feeds have not followed this one.");
   if (self->named_feeds++ >= NAMED_FEEDS)
     return;
-  const DqWide lead = dq_frame_of(self, feed->probation.top) - self->window->newest;
-  g_autofree char *distance =
-      feed->probation.verdict == DQ_VERDICT_OFF_GRID
-          ? g_strdup("have left the others' grid of timestamps")
-          : g_strdup_printf("are %.0f frames %s the others", (double)ABS(lead),
-                            lead > 0 ? "ahead of" : "behind");
-  g_autofree char *rest = g_strdup_printf(
-      "%s, so they are left out and lost. Set that sender's clock or counter right.", distance);
-  warn(self, feed, "The packets", rest);
+  if (feed->probation.verdict == DQ_VERDICT_OFF_GRID)
+    warn(self, feed, "The packets", "have left the others' grid of timestamps, %s", end);
+  else
+    warn(self, feed, "The packets", "are %.0f frames %s the others, %s", (double)ABS(lead),
+         lead > 0 ? "ahead of" : "behind", end);
 }
 
 void dq_report_lag(DqSequencer *self, const DqFeed *feed) {
-  if (!is_first(self, LAG))
-    return;
-  g_autofree char *where = describe(self, feed);
-  dq_report_notice(self->report, DQ_NOTICE_INFO,
-                   "The packets%s are %.0f frames behind the others, so the window has grown to "
-                   "wait for them. If that is no delay on their path, a sender's clock is wrong.",
-                   where, (double)(self->window->newest - dq_frame_of(self, feed->front)));
+  if (is_first(self, LAG))
+    notify(self, DQ_NOTICE_INFO, feed, "The packets",
+           "are %.0f frames behind the others, so the window has grown to wait for them. If that "
+           "is no delay on their path, a sender's clock is wrong.",
+           (double)(self->window->newest - dq_frame_of(self, feed->front)));
+}
+
+void dq_log_probation(DqSequencer *self, const DqFeed *feed, const char *event, const char *why) {
+  const DqProbation *held = &feed->probation;
+  const guint *found = held->found;
+  dq_log_info(self->report,
+              "%s in lane %lu from %s: %s After slot %.0f and a gap of %.3f ms (usually %.3f) came "
+              "slots %.0f to %.0f: %u for holes, %u copies, %u conflicts, %u late, %u far ahead",
+              event, dq_rules_lane_value(self->rules, feed->lane),
+              dq_senders_name(self->senders, feed->sender), why, (double)feed->front,
+              (double)(held->began - held->time_before) / 1e6, (double)held->usual_gap_before / 1e6,
+              (double)held->low, (double)held->top, found[DQ_FOUND_HOLE], found[DQ_FOUND_COPY],
+              found[DQ_FOUND_CONFLICT], found[DQ_FOUND_LATE] + found[DQ_FOUND_TOO_OLD],
+              found[DQ_FOUND_TOO_FAR]);
 }
 
 static const char *explain_break(const DqFeed *feed, DqVerdict cause) {
@@ -132,13 +140,15 @@ void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause) {
       (self->by_frame && cause == DQ_VERDICT_WENT_BACK) || (self->settings->sparse && is_gap);
   dq_report_add(self->report, DQ_REORDER_RESYNCS, 1);
   dq_report_add(self->report, DQ_REORDER_NEW_RUNS, is_harmless);
-  if (!is_first(self, cause))
-    return;
-  g_autofree char *where = describe(self, feed);
-  dq_report_notice(self->report, is_harmless ? DQ_NOTICE_INFO : DQ_NOTICE_WARNING,
-                   "The sequence%s restarted, so the next frame does not follow on: %s", where,
-                   is_harmless && is_gap ? "the sensor left samples out."
-                                         : explain_break(feed, cause));
+  const char *why =
+      is_harmless && is_gap ? "the sensor left samples out." : explain_break(feed, cause);
+  if (cause == DQ_VERDICT_JUMP)
+    dq_log_info(self->report, "resync at frame %.0f: %s", (double)self->window->newest, why);
+  else
+    dq_log_probation(self, feed, "restart", why);
+  if (is_first(self, cause))
+    notify(self, is_harmless ? DQ_NOTICE_INFO : DQ_NOTICE_WARNING, feed, "The sequence",
+           "restarted, so the next frame does not follow on: %s", why);
 }
 
 void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets) {

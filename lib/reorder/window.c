@@ -72,10 +72,6 @@ void dq_window_skip(DqWindow *self, DqWide frame, gint64 time) {
   begin_at(self, frame, time);
 }
 
-void dq_window_renumber(DqWindow *self) {
-  self->is_renumbered = TRUE;
-}
-
 /* The frames of a long gap leave as soon as it has opened, so they need no room of their own. */
 static void fit_ring(DqWindow *self, DqWide first, DqWide last) {
   const guint span = MIN(last - first, self->limit + self->history);
@@ -180,7 +176,6 @@ void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival 
     entry->taken[arrival->lane]++;
   DqFrameInfo *info = entry->frame.info;
   const guint slot = dq_layout_slot(self->layout, place, arrival->lane);
-
   entry->fingerprints[slot] = arrival->fingerprint;
   dq_report_add(self->builder->report, entry->is_own ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED, 1);
   dq_builder_move(self->builder, &entry->frame, place, arrival->lane, arrival->data);
@@ -191,20 +186,15 @@ void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival 
 /* A run that opens just after a wrap can reach back before frame 0. Its indices are lifted by a
  * turn of the counter where that is a whole number of frames, so that hosts still agree. */
 static void lift_indices(DqWindow *self) {
-  const DqRules *rules = self->rules;
-  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
   const DqWide first = self->next + self->index_shift;
-  const DqWide turn = by_frame ? (DqWide)1 << rules->fields[rules->frame].width
-                               : rules->modulus * rules->step.divisor;
-  const DqWide frame = by_frame ? 1 : (DqWide)rules->step.advance * self->layout->places;
-  if (first < 0 && self->settings->origin == DQ_ORIGIN_ZERO && turn % frame == 0 &&
-      first + turn / frame >= 0)
-    self->index_shift += turn / frame;
+  const DqWide turn = dq_rules_frames_per_wrap(self->rules, self->layout->places);
+  if (first < 0 && self->settings->origin == DQ_ORIGIN_ZERO && turn >= 0 && first + turn >= 0)
+    self->index_shift += turn;
   else if (first < 0)
     self->index_shift -= first;
 }
 
-static void count_missing(const DqWindow *self, guint64 slots, guint64 edge) {
+void dq_window_count_missing(const DqWindow *self, guint64 slots, guint64 edge) {
   DqReport *report = self->builder->report;
   dq_report_add(report, DQ_REORDER_MISSING, slots);
   if (self->settings->sparse)
@@ -220,7 +210,7 @@ static void count_skipped(const DqWindow *self) {
   const DqWide shift = self->shard_shift - rules->shard - 1;
   const DqWide frames = dq_floor_divide(self->next + shift, rules->shards) -
                         dq_floor_divide(self->skipped_from + shift, rules->shards);
-  count_missing(self, (guint64)frames * self->layout->slots, 0);
+  dq_window_count_missing(self, (guint64)frames * self->layout->slots, 0);
 }
 
 /* The lane that has all of a frame's holes, or -1. */
@@ -263,14 +253,13 @@ static void warn_of_holes(const DqWindow *self, const DqFrameInfo *info, guint e
 }
 
 static void count_holes(const DqWindow *self, const DqFrameInfo *info, guint edge) {
-  count_missing(self, info->missing, edge);
+  dq_window_count_missing(self, info->missing, edge);
   dq_report_add(self->builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
   if (!self->settings->sparse)
     warn_of_holes(self, info, edge);
 }
 
-/* While a frame is open, its fingerprints tell which slots are filled. wmemchr() finds the zeros.
- */
+/* While a frame is open, its fingerprints tell which slots are filled. A zero is a hole. */
 static void write_mask(DqFrameInfo *info, const guint32 *fingerprints) {
   G_STATIC_ASSERT(sizeof(wchar_t) == sizeof *fingerprints);
   const wchar_t *const slots = (const wchar_t *)fingerprints, *hole = slots;

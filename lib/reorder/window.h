@@ -49,11 +49,12 @@ typedef struct {
   gboolean holds_first; /* While the caller sets this, no first frame after a break leaves. */
   gboolean has_skipped; /* The last break left out the frames from @skipped_from on. */
   DqWide skipped_from;
-  guint32 compared; /* The bits of a fingerprint that a copy has to match. */
+  gboolean is_renumbered; /* The caller sets it if indices no longer follow the sender's count. */
+  guint32 compared;       /* The bits of a fingerprint that a copy has to match. */
 
-  /* The rest is the window's own. */
+  /* The rest is private. */
   DqWide index_shift, shard_shift;
-  gboolean is_renumbered, has_forgotten;
+  gboolean has_forgotten;
   DqWindowFrame *ring; /* Frame f is at f & ring_mask. */
   guint ring_mask;
   guint32 *spare;
@@ -72,8 +73,6 @@ static inline DqWindowFrame *dq_window_at(const DqWindow *window, DqWide frame) 
  * index is @index. The second goes on in the same run, and counts the frames between as missing. */
 void dq_window_start(DqWindow *window, DqWide frame, DqWide index, gint64 time);
 void dq_window_skip(DqWindow *window, DqWide frame, gint64 time);
-/* Says that the indices from the last break on do not tell the place in the sender's stream. */
-void dq_window_renumber(DqWindow *window);
 
 /* Makes @frame the newest. Frames must then leave until no more than the limit are open. */
 void dq_window_extend(DqWindow *window, DqWide frame, gint64 time);
@@ -92,6 +91,9 @@ void dq_window_place(DqWindow *window, DqWide frame, guint place, const DqArriva
 void dq_window_leave(DqWindow *window, guint edge);
 void dq_window_leave_complete(DqWindow *window);
 
+/* Counts missing @slots, of which @edge lie outside the stream. */
+void dq_window_count_missing(const DqWindow *window, guint64 slots, guint64 edge);
+/* Whether @frame belongs to this shard. */
 gboolean dq_window_owns(const DqWindow *window, DqWide frame);
 /* The packets in frames that have not left. */
 guint64 dq_window_open_packets(const DqWindow *window);

@@ -8,7 +8,7 @@
 typedef struct {
   char *name, *value;
   guint line;
-  gboolean has_variable; /* Some of @value came from one. */
+  gboolean has_variable; /* A part of @value came from a variable. */
 } DqSetting;
 
 typedef enum {
@@ -46,5 +46,5 @@ static inline const DqSetting *dq_item_setting(const DqItem *item, guint index) 
 GPtrArray *dq_items_new(void);
 /* Appends a new item, and lends it. */
 DqItem *dq_items_add(GPtrArray *items, DqItemKind kind, const char *text, guint line);
-/* As a .pipeline file that gives them back. */
+/* The text of a .pipeline file from which the same items would be read. */
 char *dq_items_to_text(const GPtrArray *items);

@@ -8,7 +8,7 @@
 #define ONLY_VALUES "A variable can only stand in a value, as in location=${OUT}."
 
 typedef struct {
-  const char *at; /* Empty after an error that leaves the rest in doubt. */
+  const char *at; /* It is made empty after an error from which it cannot recover. */
   guint line;
   gboolean has_given_up, in_caps;
   gsize produced;
@@ -63,7 +63,7 @@ static void append_variable(Reader *self, const char *name, const char *value, G
 
 static void read_text(Reader *self, char end, guint depth, GString *out);
 
-/* After its ${. Without @out it is only passed over, as in a default that is not needed. */
+/* Reads a variable after its ${. Without @out it only skips it, as for an unused default. */
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is limited. */
 static void read_variable(Reader *self, guint depth, GString *out) {
   g_autofree char *name = g_strndup(self->at, dq_variable_name_length(self->at));
@@ -175,7 +175,7 @@ static void read_quotes_in_caps(Reader *self, GString *caps) {
     g_string_append_c(g_string_insert_c(caps, (gssize)start, '"'), '"');
 }
 
-/* They go on to the next link. */
+/* Caps reach up to the next link. */
 static void read_caps(Reader *self) {
   g_autoptr(GString) caps = g_string_new(NULL);
   DqItem *item = dq_items_add(self->items, DQ_ITEM_ELEMENT, "capsfilter", self->line);
@@ -367,7 +367,7 @@ static void check_structure(const GPtrArray *items, DqDiagnostics *diagnostics) 
   guint depth = 0, opened[DQ_MAX_NESTING];
   for (guint i = 0; i < items->len; i++) {
     const DqItem *item = items->pdata[i];
-    /* The file is as if in brackets. */
+    /* The start and the end of the file count as brackets. */
     const DqItemKind before = i ? ((DqItem *)items->pdata[i - 1])->kind : DQ_ITEM_OPEN;
     const DqItemKind after =
         i + 1 < items->len ? ((DqItem *)items->pdata[i + 1])->kind : DQ_ITEM_CLOSE;

@@ -21,7 +21,7 @@ static const char *ask_launcher(gboolean for_count) {
       {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
       {"SLURM_PROCID", "SLURM_NTASKS"},
   };
-  /* A batch script runs once, and is told of all the job's tasks. */
+  /* Slurm runs a batch script once, but still gives it the number of all the job's tasks. */
   const gboolean is_batch = g_getenv("SLURM_JOB_ID") && !g_getenv("SLURM_STEP_ID");
   for (guint i = 0; i < G_N_ELEMENTS(launchers) - is_batch; i++)
     if (g_getenv(launchers[i][0]) && g_getenv(launchers[i][1]))

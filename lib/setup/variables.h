@@ -16,7 +16,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqVariables, dq_variables_clear)
 /* From those given, or for RANK and RANKS from the launcher, or from the environment; or NULL. */
 const char *dq_variables_get(DqVariables *variables, const char *name);
 gboolean dq_variables_is_from_environment(DqVariables *variables, const char *name);
-/* One that was given and never asked for is a mistake. */
+/* Reports an error for each variable that was given and never used. */
 void dq_variables_check_all_used(const DqVariables *variables, DqDiagnostics *diagnostics);
 
 /* The length of the name at the start of @text. */

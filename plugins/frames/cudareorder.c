@@ -210,6 +210,7 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
     GST_DAQIRI_DEBUG(self, "the pipeline was paused or stalled, so the silence is counted anew");
     self->idle_since = now;
   } else if (now >= deadline) {
+    GST_DAQIRI_DEBUG(self, "no data for %" GST_TIME_FORMAT, GST_TIME_ARGS(now - self->idle_since));
     self->idle_handled |= 1U << idle;
     status = dq_reorder_idle(self->reorder, idle, error);
   }

@@ -76,7 +76,7 @@ static void copy_number(DqItem *item, const char *property, const DqNode *node, 
     dq_item_set(item, dq_node_line(node, key), property, "%lu", dq_node_number(node, key, 0));
 }
 
-/* A file names one machine's cores and memory, and is often tried on another. */
+/* It sets fallback, because a file for one machine's cores and memory is often run on another. */
 static void map_thread(const DqNode *queue, DqItem *item) {
   copy_number(item, "burst-size", queue, "batch_size");
   copy_number(item, "cpu-core", queue, "cpu_core");

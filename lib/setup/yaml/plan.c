@@ -35,7 +35,7 @@ static gboolean has_scheme(const DqPart *part, const char *scheme) {
   return uri && g_str_has_prefix(uri->value, scheme);
 }
 
-/* A clause, or NULL. */
+/* Why the pipeline leaves @part out, as a clause, or NULL if it does not. */
 static const char *why_left_out(const DqPart *part) {
   const gboolean sends = part->kind == DQ_PART_SINK;
   const gboolean serves =
@@ -54,7 +54,7 @@ static const char *why_left_out(const DqPart *part) {
              : NULL;
 }
 
-/* Its messages can be larger than a packet of daqirisrc. */
+/* RoCE uses its own elements, because a message can be larger than a packet of daqirisrc. */
 static DqItem *add_roce(GPtrArray *items, const DqPart *part, const char *factory) {
   static const char *const kept[] = {"uri",    "role", "local-address", "rate",    "sync",
                                      "memory", "gpu",  "cpu-core",      "fallback"};
@@ -132,7 +132,7 @@ typedef struct {
   int reorder;
 } Branch;
 
-/* One for each flow, or one for all if they go the same way. */
+/* Adds a branch for each flow, or a single one if all flows go to the same place. */
 static void find_branches(const DqConfig *config, guint index, GArray *branches) {
   const DqPart *source = config->parts->pdata[index];
   const guint first = branches->len;

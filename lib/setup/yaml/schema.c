@@ -235,7 +235,7 @@ static gboolean is_choice(const char *text, const char *choices) {
   return FALSE;
 }
 
-/* What it should be, to free; or NULL. */
+/* Says what the value should be, as text to free. NULL if the value is right. */
 static char *find_fault(const Key *key, const char *text) {
   guint64 number;
   DqRange range;

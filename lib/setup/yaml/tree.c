@@ -51,7 +51,7 @@ static void take_scalar(Builder *self, const yaml_event_t *event, guint line) {
       (!*text || g_str_equal(text, "~") || g_ascii_strcasecmp(text, "null") == 0);
   DqNode *node = new_node(self, is_null ? DQ_NODE_EMPTY : DQ_NODE_TEXT, line);
   node->text = g_strdup(text);
-  /* Long text weighs more, or its aliases would be slow to check. */
+  /* Long text counts as several nodes, since each alias of it takes time to check. */
   node->weight += event->data.scalar.length / 64;
   attach(self, node, (const char *)event->data.scalar.anchor);
 }

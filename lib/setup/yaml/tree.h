@@ -14,8 +14,8 @@ typedef struct {
   guint line;
   char *text;
   GPtrArray *keys, *values; /* Of a list, only the values. */
-  guint weight;
-  gboolean is_used; /* Of a key: its value has been asked for. */
+  guint weight;             /* What it counts towards DQ_MAX_NODES, with all below it. */
+  gboolean is_used;         /* Of a key: its value has been asked for. */
 } DqNode;
 
 /* All nodes, of which the first is the root; or NULL. */
@@ -37,7 +37,7 @@ gboolean dq_node_is(const DqNode *map, const char *key, const char *text);
 /* The line of that value, or else of @map. */
 guint dq_node_line(const DqNode *map, const char *key);
 
-/* Anything but a list is a list of itself. NULL past the end. */
+/* A node that is no list counts as a list of one. NULL past the end. */
 const DqNode *dq_node_at(const DqNode *list, guint index);
 #define DQ_EACH_NODE(name, list)                                                                   \
   for (guint name##_index = 0; ((name) = dq_node_at(list, name##_index)); name##_index++)
