@@ -10,7 +10,15 @@ test_dependency = declare_dependency(
 test_environment = environment({'GST_REGISTRY': meson.current_build_dir() / 'registry.bin'})
 test_environment.prepend('GST_PLUGIN_PATH', meson.project_build_root() / 'plugins')
 
-parts = {'elements/chaos': declare_dependency(sources: 'elements/chaos-scenes.c')}
+test_clock = declare_dependency(
+  sources: 'elements/support/test-clock.c',
+  dependencies: dependency('gstreamer-check-1.0'),
+)
+parts = {
+  'elements/chaos': declare_dependency(sources: 'elements/chaos-scenes.c'),
+  'elements/harness': test_clock,
+  'elements/streaming': test_clock,
+}
 if nvcc.found()
   cuda_runtime = declare_dependency(dependencies: [
     cc.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib']),
@@ -45,11 +53,11 @@ if nvcc.found()
 endif
 
 foreach path : [
-  'unit/checksum',
-  'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker', 'elements/api', 'elements/frames', 'elements/chaos',
-  'elements/events', 'elements/lifecycle', 'elements/notices', 'elements/poster',
-  'elements/quiet-pipe', 'elements/renegotiation', 'elements/soak', 'elements/streaming',
-  'elements/truncation', 'elements/recording',
+  'unit/checksum', 'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker',
+  'elements/api', 'elements/chaos', 'elements/events', 'elements/frames', 'elements/harness',
+  'elements/lifecycle', 'elements/notices', 'elements/poster', 'elements/properties',
+  'elements/quiet-pipe', 'elements/recording', 'elements/renegotiation', 'elements/soak',
+  'elements/streaming', 'elements/truncation',
 ]
   name = 'test-' + path.replace('/', '-')
   test(name, executable(name, path + '.c', dependencies: [test_dependency, parts.get(path, [])]),

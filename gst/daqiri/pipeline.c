@@ -144,7 +144,8 @@ static void resolve_references(Loader *self) {
   }
 }
 
-/* Elements of different bins may share a name. Ours may not, because reports go by it. */
+/* Elements of different bins may share a name. Ours may not, because reports identify them by name.
+ */
 static void add_to_bin(Loader *self, guint index, GstElement *bin) {
   GstElement *element = self->elements->pdata[index];
   const DqSetting *name = dq_item_get(self->items->pdata[index], "name");

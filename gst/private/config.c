@@ -27,7 +27,7 @@ static gboolean was_given(GstElement *element, const char *name) {
   return spec && gst_daqiri_was_given(element, spec);
 }
 
-/* What an earlier file gave goes first. */
+/* Resets the properties that an earlier file has set, and then sets those of @item, if any. */
 static void preset(GstElement *element, const DqItem *item) {
   g_autoptr(GSList) earlier = g_object_steal_qdata(G_OBJECT(element), PRESET_QUARK);
   GSList *specs = NULL;
@@ -38,7 +38,7 @@ static void preset(GstElement *element, const DqItem *item) {
     const DqSetting *setting = dq_item_setting(item, i);
     GParamSpec *spec = find_spec(element, setting->name);
     g_auto(GValue) value = G_VALUE_INIT;
-    /* A capture can stand in for the link. */
+    /* A location that the application has given replaces the file's uri. */
     if (gst_daqiri_was_given(element, spec) ||
         (g_str_equal(setting->name, "uri") && was_given(element, "location")))
       continue;

@@ -16,5 +16,5 @@ void gst_daqiri_add_config(gpointer klass, guint offset, DqPartKind kind);
 /* Sets each property that the application has not set, as the file says or else to its default.
  * @notes, if not NULL, gets text to free or NULL. Elements without `config` pass. */
 gboolean gst_daqiri_config_apply(GstElement *element, char **notes, GError **error);
-/* Does that on the way up to PAUSED, and posts the notes or the error. */
+/* Calls that in the changes of state up to PAUSED, and posts the notes or the error. */
 gboolean gst_daqiri_config_follow(GstElement *element, GstStateChange change);

@@ -9,7 +9,7 @@
 typedef struct {
   DqMemoryKind kind;
   guint gpu;
-  DqRegion *offered; /* By downstream, and kept until the choice is cleared. */
+  DqRegion *offered; /* Memory that downstream has offered, kept until the choice is cleared. */
 } GstDaqiriMemoryChoice;
 
 /* `memory` and `gpu`, for the GstDaqiriMemoryChoice at @offset. */

@@ -3,7 +3,7 @@
 
 #include "private/values.h"
 
-/* GStreamer's parser of values recurses at each, with no limit. */
+/* GStreamer's parser of values recurses at each bracket, and has no limit of its own. */
 #define MOST_BRACKETS 256
 
 gboolean gst_daqiri_is_own_factory(GstElementFactory *factory) {
@@ -65,8 +65,9 @@ static gboolean read_elements(const DqSetting *setting, GValue *value, DqDiagnos
   return TRUE;
 }
 
-/* Takes what only GStreamer's own reading does, such as `max`. That wraps a number that does not
- * fit: -1 is the usual way to give other elements the largest, and a mistake with ours. */
+/* Accepts the values that only GStreamer's parser understands, such as `max`. That parser also
+ * wraps a number that does not fit. For stock elements, -1 is the usual way to write the largest
+ * value, so it gets a note. For ours it is an error. */
 static gboolean read_as_gstreamer(GParamSpec *spec, const DqSetting *setting, gboolean is_own,
                                   GValue *value, DqDiagnostics *diagnostics) {
   g_autofree char *text =
@@ -231,7 +232,8 @@ static void delay(GstElement *element, const DqSetting *setting, DqDiagnostics *
                       GST_OBJECT_NAME(element), setting->name);
 }
 
-/* A bin in brackets has all its children, and a child that is there has all its properties. */
+/* Whether the child that @setting names may still be added. A bin in brackets already has all its
+ * children, and a child that exists already has all its properties. */
 static gboolean may_appear(GstElement *element, const DqItem *item, const DqSetting *setting) {
   g_auto(GStrv) path = g_strsplit(setting->name, "::", -1);
   if (!GST_IS_CHILD_PROXY(element))

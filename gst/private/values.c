@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-/* GStreamer's parser recurses at each, with no limit. */
+/* GStreamer's parser recurses at each bracket, and has no limit of its own. */
 #define MOST_BRACKETS 256
 
 static void refuse_name(GObjectClass *klass, const char *owner, const DqSetting *setting,
@@ -23,7 +23,7 @@ static gboolean is_whole(GType type) {
          type == G_TYPE_UINT64 || type == G_TYPE_LONG || type == G_TYPE_ULONG;
 }
 
-/* GStreamer would wrap -1 and 2^32 round, and take 010 for eight. */
+/* GStreamer would let -1 and 2^32 wrap around, and would read 010 as eight. */
 static gboolean read_whole(const char *text, GValue *value) {
   const GType type = G_VALUE_TYPE(value);
   const gboolean is_signed = type == G_TYPE_INT || type == G_TYPE_INT64 || type == G_TYPE_LONG;

@@ -7,6 +7,7 @@
 
 #include <gst/gst.h>
 
-/* The property that @setting names, with an unset @value set for it; or NULL. @owner is a name. */
+/* Returns the property that @setting names, and reads its text into the unset @value. After an
+ * error it returns NULL. @owner is the element's name, for the messages. */
 GParamSpec *gst_daqiri_read_value(GObjectClass *klass, const char *owner, const DqSetting *setting,
                                   GValue *value, DqDiagnostics *diagnostics);

@@ -103,7 +103,7 @@ void scenes_prepare(const char *folder) {
   first_rows = g_hash_table_new(NULL, NULL);
 }
 
-static void judge_packets(GstBuffer *buffer) {
+static void verify_packets(GstBuffer *buffer) {
   gint64 epoch = 0;
   g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &epoch, NULL);
   for (guint i = 0; i < burst->count; i++)
@@ -111,7 +111,7 @@ static void judge_packets(GstBuffer *buffer) {
 }
 
 /* A ring numbers its frames by itself, so there the samples say which frame it is. */
-static void judge_frame(const DqFrameInfo *info, const GstMapInfo *map, gboolean is_numbered) {
+static void verify_frame(const DqFrameInfo *info, const GstMapInfo *map, gboolean is_numbered) {
   static const guint8 zeros[SLOT_SIZE];
   g_assert_nonnull(info);
   g_assert_cmpuint(map->size, ==, (gsize)SLOTS * SLOT_SIZE);
@@ -126,7 +126,7 @@ static void judge_frame(const DqFrameInfo *info, const GstMapInfo *map, gboolean
   }
 }
 
-static void judge_spectra(const DqFrameInfo *info, const GstMapInfo *map, gboolean is_picture) {
+static void verify_spectra(const DqFrameInfo *info, const GstMapInfo *map, gboolean is_picture) {
   const gsize rows = 4, size = (gsize)4 * (is_picture ? 32 : 33);
   g_assert_cmpuint(map->size, ==, rows * size);
   g_assert_true(is_picture == !info);
@@ -140,17 +140,17 @@ static void judge_spectra(const DqFrameInfo *info, const GstMapInfo *map, gboole
   }
 }
 
-void scenes_judge(Contents contents, GstBuffer *buffer, const GstCaps *caps) {
+void scenes_verify(Contents contents, GstBuffer *buffer, const GstCaps *caps) {
   const gboolean is_video = gst_structure_has_name(gst_caps_get_structure(caps, 0), "video/x-raw");
   const DqFrameInfo *info = gst_daqiri_buffer_peek_frame_info(buffer);
   GstMapInfo map;
   g_assert_true(gst_buffer_map(buffer, &map, GST_MAP_READ));
   if (contents == PACKETS) {
-    judge_packets(buffer);
+    verify_packets(buffer);
   } else if (contents == SPECTRA) {
-    judge_spectra(info, &map, is_video);
+    verify_spectra(info, &map, is_video);
   } else {
-    judge_frame(info, &map, contents == FRAMES);
+    verify_frame(info, &map, contents == FRAMES);
     g_assert_cmpuint(gst_buffer_get_n_meta(buffer, GST_VIDEO_META_API_TYPE), ==, is_video);
   }
   gst_buffer_unmap(buffer, &map);

@@ -67,7 +67,7 @@ static void follow_frames(Run *run, GstBuffer *buffer) {
 }
 
 static void see_buffer(Run *run, GstBuffer *buffer, const GstCaps *caps) {
-  scenes_judge(run->scene->contents, buffer, caps);
+  scenes_verify(run->scene->contents, buffer, caps);
   DQ_LOCK(&run->lock);
   if (gst_daqiri_buffer_peek_frame_info(buffer))
     follow_frames(run, buffer);
@@ -100,7 +100,7 @@ static GstPadProbeReturn watch_peer(GstPad *pad, GstPadProbeInfo *info, gpointer
   Run *run = data;
   g_autoptr(GstCaps) caps = gst_pad_get_current_caps(pad);
   if (caps)
-    scenes_judge(run->scene->contents, info->data, caps);
+    scenes_verify(run->scene->contents, info->data, caps);
   DQ_LOCK(&run->lock);
   run->peer_buffers++;
   return GST_PAD_PROBE_OK;
@@ -245,7 +245,7 @@ static void change_downstream(Run *run) {
     set_caps(run, "after", run->scene->after);
 }
 
-static GstPadProbeReturn note_block(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+static GstPadProbeReturn record_block(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   Run *run = data;
   DQ_LOCK(&run->lock);
   run->is_blocked = TRUE;
@@ -263,7 +263,7 @@ static void relink(Run *run) {
   run->is_blocked = FALSE;
   const gulong probe = gst_pad_add_probe(
       from, GST_PAD_PROBE_TYPE_BLOCK | GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST,
-      note_block, run, NULL);
+      record_block, run, NULL);
   AWAIT(READ(run, is_blocked) || READ(run, has_ended));
   if (READ(run, is_blocked)) {
     gst_pad_unlink(from, to);

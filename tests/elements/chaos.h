@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What chaos.c does things to, and how it judges the buffers that come out. */
+/* The pipelines that chaos.c disturbs, and how the buffers that come out are verified. */
 #pragma once
 
 #include <gst/gst.h>
 
 typedef enum { PACKETS, FRAMES, RING_FRAMES, SPECTRA } Contents;
 
-/* Lines know these names: "source"; "sink", whose input is judged; the caps filters "before" and
+/* Lines know these names: "source"; "sink", whose input is verified; the caps filters "before" and
  * "after"; and "demux". A $ stands for the port, or else for a folder. */
 typedef struct {
   const char *name, *line;
@@ -28,4 +28,4 @@ extern const Scene scenes[];
 void scenes_prepare(const char *folder);
 
 /* Aborts unless @buffer is right, and is what @caps say. */
-void scenes_judge(Contents contents, GstBuffer *buffer, const GstCaps *caps);
+void scenes_verify(Contents contents, GstBuffer *buffer, const GstCaps *caps);

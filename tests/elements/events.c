@@ -123,7 +123,7 @@ typedef struct {
   int flushes, matches;
 } Seek;
 
-static GstPadProbeReturn note_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
+static GstPadProbeReturn record_event(GstPad *pad, GstPadProbeInfo *info, gpointer data) {
   Seek *seek = data;
   const GstEventType type = GST_EVENT_TYPE(info->data);
   seek->flushes += type == GST_EVENT_FLUSH_START;
@@ -158,7 +158,7 @@ static void test_a_seek_keeps_its_number(void) {
   Seek seek = {.seqnum = gst_event_get_seqnum(event)};
   gst_pad_add_probe(sink_pad(pipeline, "sink"),
                     GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM | GST_PAD_PROBE_TYPE_EVENT_FLUSH,
-                    note_event, &seek, NULL);
+                    record_event, &seek, NULL);
   g_assert_true(gst_element_send_event(pipeline, event));
   pipeline_wait_for_eos(pipeline);
   pipeline_free(pipeline);

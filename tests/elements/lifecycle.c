@@ -185,7 +185,7 @@ static void test_cycles_leave_nothing(void) {
   g_assert_cmpint(g_remove(file) | g_remove(index) | g_rmdir(folder), ==, 0);
 }
 
-static void note_affinity(GstElement *sink, GstBuffer *buffer, GstPad *pad, gpointer set) {
+static void record_affinity(GstElement *sink, GstBuffer *buffer, GstPad *pad, gpointer set) {
   sched_getaffinity(0, sizeof(cpu_set_t), set);
 }
 
@@ -193,7 +193,8 @@ static cpu_set_t affinity_while_streaming(int core) {
   cpu_set_t set;
   GstElement *pipeline = pipeline_new(
       "daqiritestsrc num-packets=1 cpu-core=%d ! fakesink name=sink signal-handoffs=true", core);
-  g_signal_connect(pipeline_element(pipeline, "sink"), "handoff", G_CALLBACK(note_affinity), &set);
+  g_signal_connect(pipeline_element(pipeline, "sink"), "handoff", G_CALLBACK(record_affinity),
+                   &set);
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   pipeline_wait_for_eos(pipeline);
   pipeline_free(pipeline);

@@ -63,7 +63,7 @@ static void audit(Soak *soak, guint64 made) {
   static const char *const fates[] = {"placed", "duplicate", "late", "stray"};
   GstElement *sender = soak->sender, *receiver = soak->receiver;
   const guint64 sent = pipeline_counter(sender, "sensor", "packets");
-  guint64 dropped = 0, judged = 0;
+  guint64 dropped = 0, counted = 0;
   g_assert_cmpuint(sent + pipeline_counter(sender, "sensor", "lost"), ==,
                    made + pipeline_counter(sender, "sensor", "duplicated"));
   if (sender != receiver) {
@@ -71,15 +71,15 @@ static void audit(Soak *soak, guint64 made) {
     dropped = pipeline_counter(receiver, "source", "dropped");
   }
   for (guint i = 0; i < G_N_ELEMENTS(fates); i++)
-    judged += pipeline_counter(receiver, "reorder", fates[i]);
+    counted += pipeline_counter(receiver, "reorder", fates[i]);
   const guint64 placed = pipeline_counter(receiver, "reorder", "placed");
   const guint64 missing = pipeline_counter(receiver, "reorder", "missing");
-  g_assert_cmpuint(pipeline_counter(receiver, "reorder", "packets"), ==, judged);
-  g_assert_cmpuint(dropped + judged, ==, sent);
+  g_assert_cmpuint(pipeline_counter(receiver, "reorder", "packets"), ==, counted);
+  g_assert_cmpuint(dropped + counted, ==, sent);
   g_assert_cmpuint(pipeline_counter(receiver, "sink", "packets"), ==, placed);
   g_assert_cmpuint(pipeline_counter(receiver, "sink", "missing"), ==, missing);
   g_assert_cmpuint(pipeline_counter(receiver, "reorder", "frames") * SLOTS, ==, placed + missing);
-  g_assert_cmpuint(placed, >, judged / 10 * 9);
+  g_assert_cmpuint(placed, >, counted / 10 * 9);
   soak->sent += sent;
   soak->dropped += dropped;
   soak->placed += placed;

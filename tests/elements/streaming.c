@@ -2,6 +2,7 @@
 /* What an application sees while a stream runs. cudareorder uses the GPU where there is one. */
 #include "base/clock.h"
 #include "elements/support/pipeline.h"
+#include "elements/support/test-clock.h"
 #include "private/buffer.h"
 #include "sensor/pattern.h"
 
@@ -82,13 +83,17 @@ static void test_open_frames_time_out(gconstpointer memory) {
 }
 
 static void test_a_pause_is_no_silence(void) {
-  GstElement *pipeline = pipeline_new(LISTEN "! " REORDER "timeout-us=200000 ! " APPSINK);
+  GstElement *pipeline =
+      pipeline_new(LISTEN "burst-size=6 timeout-us=100000 ! " REORDER
+                          "payload-size=100 window=4 timeout-us=200000 ! " APPSINK);
+  g_autoptr(GstClock) clock = gst_test_clock_new();
+  gst_element_set_clock(pipeline_element(pipeline, "reorder"), clock);
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   send_pattern(pipeline_port(pipeline, "source"), 0, 6, 100);
   assert_frame(pipeline, 0, 0xF, TRUE);
   pipeline_set_state(pipeline, GST_STATE_PAUSED);
   send_pattern(pipeline_port(pipeline, "source"), 6, 2, 100);
-  g_usleep(700000);
+  test_clock_advance(GST_TEST_CLOCK(clock), 1, 10 * GST_SECOND);
   gst_element_send_event(pipeline, gst_event_new_eos());
   pipeline_set_state(pipeline, GST_STATE_PLAYING);
   assert_frame(pipeline, 1, 0xF, FALSE);

@@ -1,7 +1,11 @@
 """A wrong setting is a bus error whose message names the value and the remedy."""
 
+import re
+import subprocess
+
 import pytest
-from launch import Launch, has, run
+from launch import PRELOAD, Launch, has, run
+from tool import Tool, saved
 
 SENSOR = "daqiritestsrc num-packets=40 payload-size=10"
 
@@ -117,3 +121,33 @@ def test_white_space_and_case_do_not_matter():
         *(settings, "! daqiritestsink"),
     )
     has(result.stats("daqiritestsink"), packets=40)
+
+
+@pytest.mark.parametrize(
+    ("element", "name", "limits", "states"),
+    [
+        ("cudareorder", "window", "0 - 65536", "only in NULL or READY state"),
+        ("cudareorder", "max-gap", "0 - 16777216", "in NULL, READY, PAUSED or PLAYING state"),
+        ("daqiritestsrc", "loss", "0 - 1", "in NULL, READY, PAUSED or PLAYING state"),
+        ("daqirisrc", "gid-index", "-1 - 255", "only in NULL or READY state"),
+        ("daqiripack", "pool-size", "16777216 - 1099511627776", "only in NULL or READY state"),
+    ],
+)
+def test_gst_inspect_shows_ranges_and_states(element, name, limits, states):
+    text = " ".join(
+        subprocess.check_output([*PRELOAD, "gst-inspect-1.0", element], text=True).split()
+    )
+    shown = re.search(rf" {name} : .*? changeable (.*? state) .*?Range: (.*?) Default", text)
+    assert shown.groups() == (states, limits)
+
+
+@pytest.mark.usefixtures("here")
+def test_a_pipeline_file_names_the_line_of_a_value_out_of_range():
+    file = saved("daqiritestsrc\n  ! daqiripack\n  burst-size=70000\n  ! fakesink")
+    error = Tool("check", file).exits(1).err
+    assert ":3: burst-size=70000 is out of range. Give a number from 1 to 65536." in error
+
+
+@pytest.mark.usefixtures("here")
+def test_a_uri_stands_for_the_source_in_a_pipeline_file():
+    Tool("check", saved("xdp://lo ! daqiriunpack ! fakesink")).exits()

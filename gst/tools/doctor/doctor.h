@@ -12,8 +12,8 @@ typedef enum {
   VERDICT_UNKNOWN,
 } Verdict;
 
-/* @mend is a command, which is shown unless all is well. */
-void judge(Verdict verdict, const char *topic, const char *mend, const char *format, ...)
+/* @remedy is a command, which is shown unless all is well. */
+void print_result(Verdict verdict, const char *topic, const char *remedy, const char *format, ...)
     G_GNUC_PRINTF(4, 5);
 
 void examine_gpus(void);

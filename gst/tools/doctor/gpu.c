@@ -18,14 +18,14 @@ static gboolean examine_dmabuf(DqGpu *gpu) {
     gpu->ops->free(gpu, FALSE, address);
   }
   if (result) {
-    judge(VERDICT_ABSENT, "dma-buf", INSTALL_DRIVER,
-          "GPU %u gives none (%s). It needs the open kernel driver, and a data-centre or "
-          "workstation GPU",
-          gpu->ordinal, gpu->ops->describe(result));
+    print_result(VERDICT_ABSENT, "dma-buf", INSTALL_DRIVER,
+                 "GPU %u gives none (%s). It needs the open kernel driver, and a data-centre or "
+                 "workstation GPU",
+                 gpu->ordinal, gpu->ops->describe(result));
     return FALSE;
   }
   close(fd);
-  judge(VERDICT_OK, "dma-buf", NULL, "GPU %u exports its memory", gpu->ordinal);
+  print_result(VERDICT_OK, "dma-buf", NULL, "GPU %u exports its memory", gpu->ordinal);
   return TRUE;
 }
 
@@ -37,23 +37,25 @@ static gboolean is_loaded(const char *module) {
 static void examine_driver(void) {
   g_autofree char *text = dq_sysfs_text("/proc/driver/nvidia", "version");
   if (text)
-    judge(VERDICT_OK, "GPU driver", NULL, "%.*s", (int)strcspn(text, "\n"), text);
+    print_result(VERDICT_OK, "GPU driver", NULL, "%.*s", (int)strcspn(text, "\n"), text);
   else
-    judge(dq_gpu_get(0, NULL) ? VERDICT_UNKNOWN : VERDICT_ABSENT, "GPU driver", INSTALL_DRIVER,
-          "/proc/driver/nvidia/version is not there");
+    print_result(dq_gpu_get(0, NULL) ? VERDICT_UNKNOWN : VERDICT_ABSENT, "GPU driver",
+                 INSTALL_DRIVER, "/proc/driver/nvidia/version is not there");
 }
 
 /* DPDK registers memory by its address alone, so dma-buf does not serve it. */
 static void examine_peer_memory(gboolean has_dmabuf, gboolean is_integrated) {
   if (is_integrated)
-    judge(VERDICT_OK, "peer memory", NULL,
-          "an integrated GPU needs none. Receive into memory=pinned, which it reads in place");
+    print_result(
+        VERDICT_OK, "peer memory", NULL,
+        "an integrated GPU needs none. Receive into memory=pinned, which it reads in place");
   else if (is_loaded("nvidia_peermem"))
-    judge(VERDICT_OK, "peer memory", NULL, "nvidia-peermem is loaded");
+    print_result(VERDICT_OK, "peer memory", NULL, "nvidia-peermem is loaded");
   else
-    judge(VERDICT_ABSENT, "peer memory", "sudo modprobe nvidia-peermem",
-          "nvidia-peermem is not loaded: %s",
-          has_dmabuf ? "dpdk:// stages its packets. verbs:// and RoCE use dma-buf, and need none"
+    print_result(VERDICT_ABSENT, "peer memory", "sudo modprobe nvidia-peermem",
+                 "nvidia-peermem is not loaded: %s",
+                 has_dmabuf
+                     ? "dpdk:// stages its packets. verbs:// and RoCE use dma-buf, and need none"
                      : "a NIC reaches no GPU, and packets are staged");
 }
 
@@ -68,15 +70,16 @@ static gboolean is_p2pdma_chosen(void) {
 
 static void examine_storage(void) {
   if (is_loaded("nvidia_fs"))
-    judge(VERDICT_OK, "nvidia-fs", NULL, "loaded");
+    print_result(VERDICT_OK, "nvidia-fs", NULL, "loaded");
   else if (is_p2pdma_chosen())
-    judge(
+    print_result(
         VERDICT_OK, "nvidia-fs", NULL,
         "not loaded, and cufile.json chooses P2PDMA, which a local NVMe disk can use in its place");
   else
-    judge(VERDICT_ABSENT, "nvidia-fs", "sudo apt install nvidia-fs && sudo modprobe nvidia-fs",
-          "not loaded: recordings from a GPU go through host memory. From CUDA 12.8 on, a local "
-          "NVMe disk can do without it, by use_pci_p2pdma in cufile.json");
+    print_result(
+        VERDICT_ABSENT, "nvidia-fs", "sudo apt install nvidia-fs && sudo modprobe nvidia-fs",
+        "not loaded: recordings from a GPU go through host memory. From CUDA 12.8 on, a local "
+        "NVMe disk can do without it, by use_pci_p2pdma in cufile.json");
 }
 
 void examine_gpus(void) {
@@ -85,15 +88,15 @@ void examine_gpus(void) {
   guint count = 0;
   examine_driver();
   for (DqGpu *gpu; (gpu = dq_gpu_get(count, &error)); count++) {
-    judge(VERDICT_OK, "GPU", NULL, "%u: %s, with %zu MiB free", count, gpu->name,
-          gpu->ops->available(gpu) / DQ_MIB);
+    print_result(VERDICT_OK, "GPU", NULL, "%u: %s, with %zu MiB free", count, gpu->name,
+                 gpu->ops->available(gpu) / DQ_MIB);
     has_dmabuf &= gpu->is_integrated || examine_dmabuf(gpu);
   }
   if (error->code != DQ_ERROR_SETTINGS)
-    judge(error->code == DQ_ERROR_NOT_FOUND ? VERDICT_ABSENT : VERDICT_BROKEN, "GPU",
-          INSTALL_DRIVER, "%s. Without one, cudareorder uses the CPU", error->message);
+    print_result(error->code == DQ_ERROR_NOT_FOUND ? VERDICT_ABSENT : VERDICT_BROKEN, "GPU",
+                 INSTALL_DRIVER, "%s. Without one, cudareorder uses the CPU", error->message);
   if (count == 0)
-    judge(VERDICT_ABSENT, "dma-buf", INSTALL_DRIVER, "there is no GPU to export memory");
+    print_result(VERDICT_ABSENT, "dma-buf", INSTALL_DRIVER, "there is no GPU to export memory");
   examine_peer_memory(count && has_dmabuf, count && dq_gpu_get(0, NULL)->is_integrated);
   examine_storage();
 }

@@ -22,34 +22,35 @@ static void examine_bar(const char *path) {
     size = MAX(size, last > first ? last - first + 1 : 0);
   }
   if (size == 0)
-    judge(VERDICT_UNKNOWN, "BAR1", "nvidia-smi -q -d MEMORY", "GPU %s does not show it",
-          dq_sysfs_name(path));
+    print_result(VERDICT_UNKNOWN, "BAR1", "nvidia-smi -q -d MEMORY", "GPU %s does not show it",
+                 dq_sysfs_name(path));
   else
-    judge(size < DQ_GIB ? VERDICT_SLOW : VERDICT_OK, "BAR1",
-          "sudo systemctl reboot --firmware-setup  # turn on Above 4G Decoding and Resizable BAR",
-          "GPU %s: %lu MiB%s", dq_sysfs_name(path), size / DQ_MIB,
-          size < DQ_GIB ? ", and a NIC or a disk can reach no more of its memory" : "");
+    print_result(
+        size < DQ_GIB ? VERDICT_SLOW : VERDICT_OK, "BAR1",
+        "sudo systemctl reboot --firmware-setup  # turn on Above 4G Decoding and Resizable BAR",
+        "GPU %s: %lu MiB%s", dq_sysfs_name(path), size / DQ_MIB,
+        size < DQ_GIB ? ", and a NIC or a disk can reach no more of its memory" : "");
 }
 
 /* A GPU slows its link when it is idle. */
 static void examine_link(const char *path, gboolean is_gpu) {
   g_autofree char *speed = dq_sysfs_text(path, "current_link_speed"),
                   *most = dq_sysfs_text(path, "max_link_speed");
-  g_autofree char *mend = g_strdup_printf(
+  g_autofree char *remedy = g_strdup_printf(
       "sudo dmidecode -t slot  # and move %s to a slot that is wide and fast enough",
       dq_sysfs_name(path));
   const gint64 width = dq_sysfs_number(path, "current_link_width"),
                widest = dq_sysfs_number(path, "max_link_width");
   const char *kind = is_gpu ? "GPU" : "NIC";
   if (!speed || !most || width <= 0) {
-    judge(VERDICT_UNKNOWN, "PCIe link", NULL, "%s %s shows no PCI Express link", kind,
-          dq_sysfs_name(path));
+    print_result(VERDICT_UNKNOWN, "PCIe link", NULL, "%s %s shows no PCI Express link", kind,
+                 dq_sysfs_name(path));
     return;
   }
   const double now = g_ascii_strtod(speed, NULL), best = g_ascii_strtod(most, NULL);
-  judge(width < widest || (now < best && !is_gpu) ? VERDICT_SLOW : VERDICT_OK, "PCIe link", mend,
-        "%s %s: x%ld at %g GT/s, of x%ld at %g", kind, dq_sysfs_name(path), width, now, widest,
-        best);
+  print_result(width < widest || (now < best && !is_gpu) ? VERDICT_SLOW : VERDICT_OK, "PCIe link",
+               remedy, "%s %s: x%ld at %g GT/s, of x%ld at %g", kind, dq_sysfs_name(path), width,
+               now, widest, best);
 }
 
 /* 0 where it has none, and -1 where this user is shown too little. */
@@ -68,16 +69,17 @@ static int find_read_request(const char *path) {
 }
 
 static void examine_read_request(const char *path) {
-  g_autofree char *mend =
+  g_autofree char *remedy =
       g_strdup_printf("sudo setpci -s %s CAP_EXP+8.w=5000:7000", dq_sysfs_name(path));
   const int size = find_read_request(path);
   if (size <= 0)
-    judge(VERDICT_UNKNOWN, "read request", size ? "sudo gst-daqiri doctor" : NULL, "NIC %s %s",
-          dq_sysfs_name(path), size ? "shows its size to root alone" : "has no such setting");
+    print_result(VERDICT_UNKNOWN, "read request", size ? "sudo gst-daqiri doctor" : NULL,
+                 "NIC %s %s", dq_sysfs_name(path),
+                 size ? "shows its size to root alone" : "has no such setting");
   else
-    judge(size < BEST_READ_REQUEST ? VERDICT_SLOW : VERDICT_OK, "read request", mend,
-          "NIC %s: %d bytes%s", dq_sysfs_name(path), size,
-          size < BEST_READ_REQUEST ? ", which slows sending" : "");
+    print_result(size < BEST_READ_REQUEST ? VERDICT_SLOW : VERDICT_OK, "read request", remedy,
+                 "NIC %s: %d bytes%s", dq_sysfs_name(path), size,
+                 size < BEST_READ_REQUEST ? ", which slows sending" : "");
 }
 
 static void examine_node(const char *nic, const GPtrArray *gpus) {
@@ -87,11 +89,12 @@ static void examine_node(const char *nic, const GPtrArray *gpus) {
     near = dq_sysfs_number(gpus->pdata[i], "numa_node") == node ? gpus->pdata[i] : NULL;
   g_autofree char *cores = dq_sysfs_text(nic, "local_cpulist");
   if (near)
-    judge(VERDICT_OK, "NUMA", NULL, "NIC %s and GPU %s share a node, with cores %s",
-          dq_sysfs_name(nic), dq_sysfs_name(near), cores ? cores : "unknown");
+    print_result(VERDICT_OK, "NUMA", NULL, "NIC %s and GPU %s share a node, with cores %s",
+                 dq_sysfs_name(nic), dq_sysfs_name(near), cores ? cores : "unknown");
   else
-    judge(VERDICT_SLOW, "NUMA", "nvidia-smi topo -m  # and move the NIC to a slot beside a GPU",
-          "NIC %s is on node %ld, which has no GPU", dq_sysfs_name(nic), node);
+    print_result(VERDICT_SLOW, "NUMA",
+                 "nvidia-smi topo -m  # and move the NIC to a slot beside a GPU",
+                 "NIC %s is on node %ld, which has no GPU", dq_sysfs_name(nic), node);
 }
 
 void examine_pci(void) {
@@ -110,22 +113,22 @@ void examine_pci(void) {
   }
   for (guint i = 0; i < nics->len; i++) {
     g_autofree char *driver = dq_sysfs_link(nics->pdata[i], "driver");
-    g_autofree char *mend =
+    g_autofree char *remedy =
         g_strdup_printf("sudo dpdk-devbind.py --bind=vfio-pci %s", dq_sysfs_name(nics->pdata[i]));
     if (!driver || g_str_equal(driver, "vfio-pci"))
-      judge(driver ? VERDICT_OK : VERDICT_ABSENT, "NIC", mend, "%s has %s",
-            dq_sysfs_name(nics->pdata[i]),
-            driver ? "the driver vfio-pci, for dpdk://" : "no driver");
+      print_result(driver ? VERDICT_OK : VERDICT_ABSENT, "NIC", remedy, "%s has %s",
+                   dq_sysfs_name(nics->pdata[i]),
+                   driver ? "the driver vfio-pci, for dpdk://" : "no driver");
     examine_link(nics->pdata[i], FALSE);
     examine_read_request(nics->pdata[i]);
     if (gpus->len)
       examine_node(nics->pdata[i], gpus);
   }
   if (!gpus->len)
-    judge(VERDICT_UNKNOWN, "BAR1", NULL, "no NVIDIA GPU is seen on the PCI bus");
+    print_result(VERDICT_UNKNOWN, "BAR1", NULL, "no NVIDIA GPU is seen on the PCI bus");
   if (!nics->len)
-    judge(VERDICT_UNKNOWN, "PCIe link", NULL,
-          "no NIC is seen on the PCI bus, so no link or read request size is checked");
+    print_result(VERDICT_UNKNOWN, "PCIe link", NULL,
+                 "no NIC is seen on the PCI bus, so no link or read request size is checked");
   if (!gpus->len || !nics->len)
-    judge(VERDICT_UNKNOWN, "NUMA", NULL, "there is no pair of a NIC and a GPU to compare");
+    print_result(VERDICT_UNKNOWN, "NUMA", NULL, "there is no pair of a NIC and a GPU to compare");
 }

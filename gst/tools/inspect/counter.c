@@ -78,7 +78,8 @@ typedef struct {
   gint64 least_wrap; /* The least advance across a wrap, or 0. */
 } Walk;
 
-/* To the nearest value, from 0. FALSE for noise, which often leaps. */
+/* Unwraps each value to the nearest one, counted from 0. Returns FALSE for noise, which often
+ * jumps. */
 static gboolean unwrap(Counter *counter, Packets packets, gint64 *values, Walk *walk) {
   const Wide modulus = counter->unit      ? (Wide)1 << 100
                        : counter->modulus ? counter->modulus
@@ -185,25 +186,26 @@ static gboolean measure(Counter *counter, Packets packets, gint64 *values) {
     return FALSE;
   const gboolean is_unique = counter->values >= 0.9 * packets.count;
   counter->most_repeats = is_unique ? 1 : counter->most_repeats;
-  /* Several counts, each in its own place, leap back and forth. */
+  /* Several interleaved counters look like one that jumps back and forth. */
   if (counter->backwards * 10 > packets.count &&
       walk.motion > counter->step * MAX(counter->values, 64) / 8)
     return FALSE;
-  /* With a gap at every wrap, it wraps somewhere else. */
+  /* If there is a gap at every wrap, the counter does not really wrap at this modulus. */
   return (double)walk.least_wrap <= 4 * MAX(counter->step, walk.motion) &&
          (is_unique || walk.standing * 10 >= packets.count) &&
          (counter->values >= FEW_PACKETS ||
           (!counter->jitter && !counter->missing && (counter->values > 2 || counter->step == 1)));
 }
 
-/* For one that goes round between its least and its greatest value. */
+/* Measures a counter that wraps between its least and its greatest value. */
 static gboolean measure_with_modulus(Counter *counter, Packets packets, gint64 *values) {
   guint64 least = G_MAXUINT64, most = 0;
   for (guint i = 0; i < packets.count; i++) {
     least = MIN(least, read_field(counter->number.field, packets.at[i]));
     most = MAX(most, read_field(counter->number.field, packets.at[i]));
   }
-  /* Under constant bits, or else as seen: one fall from an odd number is more likely a restart. */
+  /* First try a counter of a few bits below constant ones. Otherwise take the range that was seen,
+   * if it has wrapped several times: a single fall is more likely a restart. */
   Counter masked = *counter;
   masked.modulus = 2UL << (g_bit_storage(least ^ most) - 1);
   masked.base = least & -masked.modulus;
@@ -229,7 +231,7 @@ static gboolean measure_time(Counter *counter, Packets packets, gint64 *values) 
       return FALSE;
   }
   counter->unit = fraction.bytes == 8 ? 1000000000000 : most < 1000000 ? 1000000 : 1000000000;
-  /* Small numbers alone are as likely a counter behind some constant. */
+  /* If the fraction only has small values, it is as likely a counter that follows a constant. */
   return most < counter->unit && most >= counter->unit / 1000 &&
          measure(counter, packets, values) && counter->step > 1 &&
          counter->step < (double)counter->unit;
@@ -245,7 +247,8 @@ gboolean counter_overlaps(const Counter *counter, DqField field) {
          (counter->unit && fields_overlap(counter->seconds, field));
 }
 
-/* A timestamp stays one with noise below it, or without its lowest byte. */
+/* A timestamp still looks like one with a byte of noise below it, or without its lowest byte, so a
+ * whole aligned word is preferred. */
 static gboolean is_long_word(const Counter *counter) {
   const DqField field = counter->number.field;
   return counter->number.varying > 2 && field.bytes % 4 == 0 && counter->number.is_aligned &&
@@ -270,7 +273,7 @@ static gboolean is_compound(const Counter *counter, const GArray *all) {
   if ((left) != (right))                                                                           \
   return (left) > (right) ? -1 : 1
 
-/* Among readings of the same bytes. */
+/* Ranks different readings of the same bytes. */
 static int compare_readings(gconstpointer left, gconstpointer right) {
   const Counter *a = left, *b = right;
   PREFER(counter_is_dense(a), counter_is_dense(b));

@@ -9,7 +9,7 @@
 typedef struct {
   const Sample **at;
   guint count;
-  guint reach;      /* The bytes of a Sample that all have. */
+  guint reach;      /* The number of bytes that every Sample has. */
   guint tail_shift; /* From the tail of a Sample to its offset in the payload. */
 } Packets;
 
@@ -39,7 +39,7 @@ static inline guint64 read_field(DqField field, const Sample *sample) {
   return dq_field_read(field, (DqFieldView){sample->bytes, 0, SAMPLE_SIZE});
 }
 
-/* More of its values came than are missing. */
+/* Whether more of its values came than are missing. */
 static inline gboolean counter_is_dense(const Counter *counter) {
   return counter->missing < counter->values;
 }
@@ -51,7 +51,7 @@ GArray *find_counters(Packets packets, const GArray *candidates);
 /* Higher for the width and order that a protocol would more likely have. */
 int rate_shape(const Candidate *candidate, double step);
 gboolean counter_overlaps(const Counter *counter, DqField field);
-/* Sorts them. */
+/* It sorts @values. */
 guint count_distinct(gint64 *values, guint count);
 
 /* To free. */

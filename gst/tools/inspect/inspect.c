@@ -153,7 +153,7 @@ static void print_order(const Order *order, const Flow *flow) {
          "sure.");
 }
 
-/* For a shell and for a pipeline file alike. */
+/* The value is quoted so that it suits both a shell and a pipeline file. */
 static void print_setting(const char *name, const char *value) {
   g_autofree char *quoted = g_shell_quote(value);
   printf(" %s=%s", name,

@@ -1,21 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/inspect/order.h"
 
+#include "reorder/rules.h"
+
 #define LANE_TRIALS 8
 #define FRAME_TRIALS 4
 #define LEAST_RECORDS 8
 #define SHORTEST_START 64
 
-static guint64 common_divisor(guint64 a, guint64 b) {
-  while (b) {
-    const guint64 rest = a % b;
-    a = b;
-    b = rest;
-  }
-  return a;
-}
-
-/* Keeps them in order. */
+/* Adds @value to those of @cycle, which stay sorted. */
 static gboolean add_value(Cycle *cycle, guint64 value) {
   guint at = 0;
   while (at < cycle->count && cycle->values[at] < value)
@@ -36,7 +29,7 @@ static gboolean measure_cycle(Cycle *cycle, Packets packets, guint limit) {
   guint64 most = cycle->least = first;
   for (guint i = 0; i < packets.count && (is_listed || is_even); i++) {
     const guint64 value = read_field(cycle->number.field, packets.at[i]);
-    cycle->step = common_divisor(cycle->step, MAX(value, first) - MIN(value, first));
+    cycle->step = dq_common_factor(cycle->step, MAX(value, first) - MIN(value, first));
     cycle->least = MIN(cycle->least, value);
     most = MAX(most, value);
     is_listed = is_listed && add_value(cycle, value) && cycle->count <= limit;
@@ -150,7 +143,7 @@ static gboolean solve(Order *order, Packets packets, gboolean has_lane) {
 static Packets new_packets(Order *order, Packets like, guint capacity) {
   like.at = g_new(const Sample *, MAX(capacity, 1));
   like.count = 0;
-  g_ptr_array_add(order->store, like.at);
+  g_ptr_array_add(order->allocations, like.at);
   return like;
 }
 
@@ -200,7 +193,7 @@ static Packets pick_sizes(Order *order, const Flow *flow, guint last_size) {
     const Sample *sample = &g_array_index(flow->samples, Sample, i);
     if (sample->length != order->size && (!last_size || sample->length != last_size))
       continue;
-    /* Among so many, two hashes can be equal. */
+    /* Among so many packets, different ones can have the same hash. */
     const Sample *earlier = g_hash_table_lookup(seen, GUINT_TO_POINTER(sample->hash));
     g_hash_table_insert(seen, GUINT_TO_POINTER(sample->hash), (gpointer)sample);
     packets.reach = MIN(packets.reach, sample->kept);
@@ -277,7 +270,7 @@ static gboolean solve_any_way(Order *order, Packets packets) {
   return solve(order, packets, FALSE) || solve_by_lane(order, packets);
 }
 
-/* Of a sender that restarts, only the lowest byte may look like a counter, or nothing. */
+/* If a sender restarts, only the lowest byte of its counter may look like one, or none of it. */
 static gboolean solve_any_start(Order *order, Packets all) {
   const gboolean is_solved = solve_any_way(order, all);
   if (is_solved && order->counter->number.field.width > 8)
@@ -305,7 +298,7 @@ static gboolean search(Order *order, const Flow *flow) {
 
 void order_find(Order *order, const Flow *flow) {
   *order = (Order){.size = g_array_index(flow->sizes, Size, 0).length,
-                   .store = g_ptr_array_new_with_free_func(g_free)};
+                   .allocations = g_ptr_array_new_with_free_func(g_free)};
   if (!search(order, flow))
     return;
   count_missing(order);
@@ -316,5 +309,5 @@ void order_find(Order *order, const Flow *flow) {
 
 void order_clear(Order *order) {
   g_clear_pointer(&order->counters, g_array_unref);
-  g_clear_pointer(&order->store, g_ptr_array_unref);
+  g_clear_pointer(&order->allocations, g_ptr_array_unref);
 }

@@ -8,7 +8,7 @@
 
 /* A field that takes the same values again and again. */
 typedef struct {
-  Candidate number; /* Of no bytes where there is none. */
+  Candidate number; /* Its field has 0 bytes if there is no such cycle. */
   guint64 least, step;
   guint64 slots; /* From the least to the greatest; 0 if the values are not evenly spaced. */
   guint count;   /* Of @values; 0 if there are more. */
@@ -16,18 +16,18 @@ typedef struct {
 } Cycle;
 
 typedef struct {
-  Packets packets; /* Those that were judged: the data packets, of one lane. */
+  Packets packets; /* The packets that were analysed: the data packets of one lane. */
   GArray *counters;
   const Counter *counter; /* The sequence, or the frame's number. Or NULL. */
   gboolean numbers_frames;
   Cycle place, lane;
-  gboolean lanes_differ;     /* Each counts for itself. */
-  gboolean has_records;      /* A packet is several, each with its own number. */
+  gboolean lanes_differ;     /* Each lane has a counter of its own. */
+  gboolean has_records;      /* A packet holds several records, each with its own number. */
   gboolean is_within_packet; /* @counter was seen in the records of one packet. */
   guint size, last_size;     /* Of a data packet, and of a frame's shorter last one or 0. */
   guint duplicates;
-  guint64 missing; /* Slots between the first packet and the last. */
-  GPtrArray *store;
+  guint64 missing;        /* Slots between the first packet and the last. */
+  GPtrArray *allocations; /* The arrays that Packets point to. */
 } Order;
 
 void order_find(Order *order, const Flow *flow);

@@ -123,7 +123,7 @@ static void sample_packet(Surveyor *self, Flow *flow, const guint8 *payload, gui
   }
 }
 
-/* Takes what the flow has had so far again, as datagrams. */
+/* Counts and samples the flow's packets so far again, split into datagrams. */
 static void split_flow(Surveyor *self, Flow *flow, guint segment_size) {
   g_autoptr(GArray) sizes = g_steal_pointer(&flow->sizes);
   const gboolean has_all = flow->early->len == flow->packets;

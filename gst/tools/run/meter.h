@@ -27,7 +27,7 @@ void meter_init(Meter *meter, GstElement *pipeline);
 void meter_clear(Meter *meter);
 /* Rates are those since the last reading, or with @overall since the start. */
 void meter_read(Meter *meter, double seconds, gboolean overall);
-/* It changes while data moves. */
+/* A number that changes as long as data moves. */
 guint64 meter_activity(const Meter *meter);
 
 /* These work on any thread. */

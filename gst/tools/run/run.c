@@ -43,8 +43,8 @@ static void send_eos(GstElement *source, gpointer data) {
   gst_element_send_event(source, gst_event_new_eos());
 }
 
-/* Returns how many. A stock source waits for its streaming thread, so another thread tells it. Ours
- * never wait, and so get the event before anything can stop them. */
+/* Returns how many sources it has told to end. A stock source waits for its streaming thread, so
+ * another thread tells it. Ours never wait, and so get the event before anything can stop them. */
 static guint end_sources(Run *self, gboolean live) {
   guint count = 0;
   for (guint i = 0; i < self->meter.sources->len; i++) {
@@ -171,7 +171,7 @@ static void watch(Run *self) {
   }
 }
 
-/* A trigger that comes too early or too late must not kill. */
+/* A trigger signal that comes too early or too late must not kill the process. */
 static void ignore_triggers(void) {
   signal(SIGUSR1, SIG_IGN);
   signal(SIGUSR2, SIG_IGN);
@@ -221,7 +221,7 @@ static gboolean serve_metrics(Run *self) {
   return !self->has_failed;
 }
 
-static void conclude(Run *self) {
+static void print_summary(Run *self) {
   meter_read(&self->meter, now(self), TRUE);
   display_show(&self->display, &self->meter, TRUE);
   EACH_ROW (&self->meter)
@@ -247,7 +247,7 @@ int run_pipeline(GstElement *pipeline, const Options *options) {
   gst_element_set_state(pipeline, GST_STATE_NULL);
   take_messages(&self, 0);
   if (has_played)
-    conclude(&self);
+    print_summary(&self);
   else if (!self.has_failed)
     display_say(&self.display, "ERROR: The pipeline does not start. GST_DEBUG=2 may show why.");
   if (self.server)

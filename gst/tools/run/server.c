@@ -20,7 +20,7 @@ struct Server {
   gpointer data;
 };
 
-/* Or a client could fill the memory. */
+/* The body of a request is not kept, since a client could fill the memory with it. */
 static void ignore_body(SoupServer *soup, SoupServerMessage *message, gpointer data) {
   soup_message_body_set_accumulate(soup_server_message_get_request_body(message), FALSE);
 }

@@ -200,7 +200,7 @@ static void remove_sinks(Pipeline *self) {
   }
 }
 
-/* A sink takes a new rate only when it starts, and a RoCE source ends with its connection. */
+/* Each run gets new sinks. A RoCE source ends with its connection, so it is started again. */
 static gboolean prepare_restart(Pipeline *self, GError **error) {
   if (!pipeline_finish(self, error))
     return FALSE;

@@ -44,7 +44,7 @@ static GSubprocess *spawn(const char *name, const Link *link, double timeout, in
   return g_subprocess_launcher_spawnv(launcher, (const char *const *)words, error);
 }
 
-static void note_exit(GObject *process, GAsyncResult *result, gpointer data) {
+static void record_exit(GObject *process, GAsyncResult *result, gpointer data) {
   g_object_set_data(process, "ended", process);
 }
 
@@ -122,7 +122,7 @@ static void set_failure(JsonObject *result, const char *text) {
 
 static void supervise(GSubprocess *process, double timeout, GCancellable *stop, int results,
                       JsonObject *result, JsonObject *versions) {
-  g_subprocess_wait_async(process, NULL, note_exit, NULL);
+  g_subprocess_wait_async(process, NULL, record_exit, NULL);
   const gboolean ended = await_exit(process, (guint)MIN(timeout * 1000, G_MAXINT), stop);
   if (!ended) {
     g_subprocess_force_exit(process);

@@ -34,16 +34,17 @@ static gboolean send_stream(Traffic *self, guint32 first, guint count, gboolean 
   for (guint done = 0; done < count;) {
     g_autoptr(DqBurst) burst = dq_burst_new(count - done);
     DqStatus status = DQ_OK;
-    for (guint8 *at; done < count && (status = dq_burst_allocator_reserve(
-                                          self->store.allocator, burst, size, &at, error)) == DQ_OK;
+    for (guint8 *at;
+         done < count && (status = dq_burst_allocator_reserve(self->uploader.allocator, burst, size,
+                                                              &at, error)) == DQ_OK;
          done++) {
       const guint length =
           verifier_write(verifier, at, first + done * verifier->streams, are_probes);
-      dq_burst_allocator_commit(self->store.allocator, size);
+      dq_burst_allocator_commit(self->uploader.allocator, size);
       dq_burst_add(
           burst, (DqPacket){.data = at, .length = length, .header_length = DQ_PLAIN_IPV4_HEADERS});
     }
-    if (status == DQ_FAILED || dq_uploader_seal(&self->store, &burst, error) != DQ_OK ||
+    if (status == DQ_FAILED || dq_uploader_seal(&self->uploader, &burst, error) != DQ_OK ||
         !pipeline_send(&self->pipeline, first % verifier->streams, g_steal_pointer(&burst), error))
       return FALSE;
   }
@@ -120,7 +121,7 @@ static gboolean exchange_probes(Traffic *self, GError **error) {
 static void ignore_notice(DqNoticeLevel level, const char *text, gpointer data) {
 }
 
-static gboolean open_store(Traffic *self, DqMemoryKind kind, GError **error) {
+static gboolean open_uploader(Traffic *self, DqMemoryKind kind, GError **error) {
   static const char *const no_counters[] = {NULL};
   DqMemory memory = DQ_HOST_MEMORY;
   dq_report_init(&self->report, no_counters, ignore_notice, NULL);
@@ -130,7 +131,7 @@ static gboolean open_store(Traffic *self, DqMemoryKind kind, GError **error) {
     if (!(memory.gpu = dq_gpu_get(0, error)))
       return FALSE;
   }
-  return dq_uploader_init(&self->store, memory, DQ_DEFAULT_POOL_SIZE, DQ_SECOND, &self->report,
+  return dq_uploader_init(&self->uploader, memory, DQ_DEFAULT_POOL_SIZE, DQ_SECOND, &self->report,
                           &self->waker, error);
 }
 
@@ -139,7 +140,7 @@ gboolean traffic_open(Traffic *self, const Link *link, const Setup *setup, GErro
   pipeline_init(&self->pipeline, link, setup, &self->verifier);
   verifier_init(&self->verifier, self->pipeline.streams,
                 uri_is_roce(link->send_uri) ? ROCE_PACKET_SIZE : PACKET_SIZE);
-  if (!open_store(self, setup->send_memory, error) || !pipeline_start(&self->pipeline, 0, error))
+  if (!open_uploader(self, setup->send_memory, error) || !pipeline_start(&self->pipeline, 0, error))
     return FALSE;
   child_report("step", "waiting for the link, and for a first packet to cross it");
   return exchange_probes(self, error);
@@ -148,7 +149,7 @@ gboolean traffic_open(Traffic *self, const Link *link, const Setup *setup, GErro
 void traffic_clear(Traffic *self) {
   pipeline_clear(&self->pipeline);
   verifier_clear(&self->verifier);
-  dq_uploader_clear(&self->store);
+  dq_uploader_clear(&self->uploader);
   dq_waker_clear(&self->waker);
   dq_report_clear(&self->report);
 }

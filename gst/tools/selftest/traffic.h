@@ -8,7 +8,7 @@
 typedef struct {
   Pipeline pipeline;
   Verifier verifier;
-  DqUploader store; /* The packets are sent from its memory. */
+  DqUploader uploader; /* The packets are sent from its memory. */
   DqReport report;
   DqWaker waker;
   guint round; /* Of the last probes. */

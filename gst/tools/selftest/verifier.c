@@ -80,7 +80,7 @@ static gboolean check_bytes(const Verifier *self, const DqPacket *packet, const 
                  number, at, length, packet->data[at], right[at]);
 }
 
-static void note_stamp(Verifier *self, gint64 stamp, gint64 now) {
+static void record_stamp(Verifier *self, gint64 stamp, gint64 now) {
   Arrivals *arrivals = &self->arrivals;
   const gint64 error = stamp > now ? stamp - now : MIN(stamp - self->run_start, 0);
   if (ABS(error) > ABS(arrivals->stamp_error))
@@ -117,7 +117,7 @@ static gboolean take_packet(Verifier *self, const DqBurst *burst, guint index,
                    "header-size here, and report this output.",
                    number);
   self->seen[number / 8] |= 1U << number % 8;
-  note_stamp(self, packet->time, now);
+  record_stamp(self, packet->time, now);
   arrivals->total++;
   arrivals->count += number >= self->run_first;
   arrivals->stamped += burst->hardware_time != 0;
