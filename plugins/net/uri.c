@@ -15,10 +15,14 @@ static const char *const *get_protocols(GType type) {
   return protocols;
 }
 
+/* The property may also hold a path, or a URI of another scheme. */
 static char *get_uri(GstURIHandler *handler) {
-  char *uri = NULL;
+  g_autofree char *uri = NULL;
   g_object_get(handler, "uri", &uri, NULL);
-  return uri;
+  g_autofree char *protocol = uri && gst_uri_is_valid(uri) ? gst_uri_get_protocol(uri) : NULL;
+  return protocol && g_strv_contains(get_protocols(G_OBJECT_TYPE(handler)), protocol)
+             ? g_steal_pointer(&uri)
+             : NULL;
 }
 
 static gboolean set_uri(GstURIHandler *handler, const char *uri, GError **error) {

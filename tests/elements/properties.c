@@ -294,6 +294,20 @@ static void test_uris_find_the_elements(void) {
   g_assert_false(g_str_has_prefix(find_handler(GST_URI_SRC, "tcp://127.0.0.1:4096"), "daqiri"));
 }
 
+static char *make_stream_id(const char *settings) {
+  g_autoptr(GstElement) source = pipeline_new("daqirisrc %s", settings);
+  return gst_pad_create_stream_id(source->srcpads->data, source, NULL);
+}
+
+static void test_stream_ids_differ(void) {
+  static const char *const pairs[][2] = {{"uri=xdp://lo", "uri=xdp://lo queue=1"},
+                                         {"uri=a.pcap", "uri=a.pcap"}};
+  for (guint i = 0; i < G_N_ELEMENTS(pairs); i++) {
+    g_autofree char *one = make_stream_id(pairs[i][0]), *other = make_stream_id(pairs[i][1]);
+    g_assert_cmpstr(one, !=, other);
+  }
+}
+
 static void test_a_running_element_keeps_its_uri(void) {
   GstElement *pipeline = pipeline_new("daqirisrc name=source uri=udp://127.0.0.1:0 ! fakesink");
   GstURIHandler *handler = GST_URI_HANDLER(pipeline_element(pipeline, "source"));
@@ -351,6 +365,7 @@ int main(int argc, char **argv) {
   g_test_add_func("/properties/change/rate", test_the_sink_rate_changes_with_the_next_buffer);
   g_test_add_func("/properties/durations", test_sources_give_durations);
   g_test_add_func("/properties/uri/handlers", test_uris_find_the_elements);
+  g_test_add_func("/properties/uri/stream-ids", test_stream_ids_differ);
   g_test_add_func("/properties/uri/running", test_a_running_element_keeps_its_uri);
   g_test_add_func("/properties/memory-context", test_the_memory_context_passes_stock_elements);
   g_test_add_func("/properties/debug-categories", test_each_element_has_its_debug_category);
