@@ -189,7 +189,7 @@ static void set_property(GObject *object, guint offset, const GValue *value, GPa
     return;
   }
   g_object_set_qdata(object, given_quark(spec), spec);
-  if (must_wait && changes->wake)
+  if (must_wait && changes && changes->wake)
     changes->wake(GST_ELEMENT(object));
 }
 

@@ -33,7 +33,8 @@ static gboolean is_number_spec(GParamSpec *spec) {
 /* The four kinds of specification have members of the same names, and of different types. */
 #define NEW_SPEC(Spec, parent, min, max, initial)                                                  \
   ({                                                                                               \
-    Spec *made = g_param_spec_internal(get_spec_type(parent), name, name, blurb, flags);           \
+    __typeof__(Spec) *made =                                                                       \
+        g_param_spec_internal(get_spec_type(parent), name, name, blurb, flags);                    \
     made->minimum = (min);                                                                         \
     made->maximum = (max);                                                                         \
     made->default_value = (initial);                                                               \

@@ -3,9 +3,6 @@
 
 #include "private/values.h"
 
-/* GStreamer's parser of values recurses at each bracket, and has no limit of its own. */
-#define MOST_BRACKETS 256
-
 gboolean gst_daqiri_is_own_factory(GstElementFactory *factory) {
   const char *plugin =
       factory ? gst_plugin_feature_get_plugin_name(GST_PLUGIN_FEATURE(factory)) : NULL;
@@ -31,13 +28,6 @@ static char *unquote(const char *text) {
   return g_string_free(plain, FALSE);
 }
 
-static gboolean has_few_brackets(const char *text) {
-  guint brackets = 0;
-  for (; *text; text++)
-    brackets += strchr("[{<", *text) != NULL;
-  return brackets <= MOST_BRACKETS;
-}
-
 /* As in `playbin video-sink="queue ! fakesink"`. */
 static gboolean read_elements(const DqSetting *setting, GValue *value, DqDiagnostics *diagnostics) {
   if (setting->has_variable)
@@ -48,7 +38,7 @@ static gboolean read_elements(const DqSetting *setting, GValue *value, DqDiagnos
   g_autofree char *text = unquote(setting->value);
   g_autoptr(GError) error = NULL;
   g_autoptr(GstElement) made =
-      has_few_brackets(text)
+      gst_daqiri_has_few_brackets(text)
           ? gst_parse_bin_from_description_full(text, TRUE, NULL,
                                                 GST_PARSE_FLAG_FATAL_ERRORS |
                                                     GST_PARSE_FLAG_NO_SINGLE_ELEMENT_BINS |
@@ -74,8 +64,8 @@ static gboolean read_as_gstreamer(GParamSpec *spec, const DqSetting *setting, gb
       setting->has_variable ? g_strdup(setting->value) : unquote(setting->value);
   const gboolean is_number = spec->value_type >= G_TYPE_INT && spec->value_type <= G_TYPE_UINT64 &&
                              !g_ascii_isalpha(*text);
-  if (!*text || !has_few_brackets(text) || !gst_value_deserialize_with_pspec(value, text, spec) ||
-      g_param_value_validate(spec, value))
+  if (!*text || !gst_daqiri_has_few_brackets(text) ||
+      !gst_value_deserialize_with_pspec(value, text, spec) || g_param_value_validate(spec, value))
     return FALSE;
   g_autofree char *result = is_number ? gst_value_serialize(value) : NULL;
   if (!result || g_str_equal(result, text + (*text == '+')))

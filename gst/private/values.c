@@ -3,8 +3,14 @@
 
 #include "base/text.h"
 
-/* GStreamer's parser recurses at each bracket, and has no limit of its own. */
-#define MOST_BRACKETS 256
+#define MAX_BRACKETS 256
+
+gboolean gst_daqiri_has_few_brackets(const char *text) {
+  guint brackets = 0;
+  for (; *text; text++)
+    brackets += strchr("[{<", *text) != NULL;
+  return brackets <= MAX_BRACKETS;
+}
 
 static void refuse_name(GObjectClass *klass, const char *owner, const DqSetting *setting,
                         DqDiagnostics *diagnostics) {
@@ -43,14 +49,11 @@ static gboolean read_enum(const char *text, GValue *value) {
 }
 
 static gboolean convert(const char *text, GParamSpec *spec, GValue *value) {
-  guint brackets = 0;
   if (spec->value_type == G_TYPE_STRING) {
     g_value_set_string(value, text);
     return TRUE;
   }
-  for (const char *letter = text; *letter; letter++)
-    brackets += strchr("[{<", *letter) != NULL;
-  return *text && brackets <= MOST_BRACKETS && !G_VALUE_HOLDS_OBJECT(value) &&
+  return *text && gst_daqiri_has_few_brackets(text) && !G_VALUE_HOLDS_OBJECT(value) &&
          (is_whole(spec->value_type)  ? read_whole(text, value)
           : G_VALUE_HOLDS_ENUM(value) ? read_enum(text, value)
                                       : gst_value_deserialize_with_pspec(value, text, spec)) &&

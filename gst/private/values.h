@@ -7,6 +7,9 @@
 
 #include <gst/gst.h>
 
+/* Whether @text is safe for GStreamer's parser, which recurses at each bracket without a limit. */
+gboolean gst_daqiri_has_few_brackets(const char *text);
+
 /* Returns the property that @setting names, and reads its text into the unset @value. After an
  * error it returns NULL. @owner is the element's name, for the messages. */
 GParamSpec *gst_daqiri_read_value(GObjectClass *klass, const char *owner, const DqSetting *setting,

@@ -257,7 +257,7 @@ static void test_a_stepped_clock_moves_no_timeout(void) {
     const gint64 begin = dq_now();
 
     push_packets(harness, 0, 1);
-    step_clock(clock, direction * 3600 * GST_SECOND);
+    step_clock(clock, GST_SECOND * 3600 * direction);
     g_autoptr(GstBuffer) burst = gst_harness_pull(harness);
     g_assert_nonnull(burst);
     g_assert_cmpint(dq_now() - begin, >=, 200 * DQ_MILLISECOND);

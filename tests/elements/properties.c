@@ -341,6 +341,23 @@ static void test_the_memory_context_passes_stock_elements(void) {
   pipeline_free(pipeline);
 }
 
+/* As on the two branches of a tee: one offers memory, and the other has a GPU. */
+static void test_answers_to_the_memory_query_add_up(void) {
+  g_autoptr(GstQuery) query = gst_query_new_context("gst.daqiri.memory");
+  g_autoptr(GstQuery) other = gst_query_new_context("gst.gl.GLDisplay");
+  DqRegion *region = dq_region_new(DQ_HOST_MEMORY, 4096, NULL);
+  GstContext *context = NULL;
+  guint ordinal = 0;
+  g_assert_false(gst_daqiri_answer_memory_query(other, NULL, region));
+  g_assert_true(gst_daqiri_answer_memory_query(query, NULL, region));
+  g_assert_true(gst_daqiri_answer_memory_query(query, &(DqGpu){.ordinal = 3}, NULL));
+  gst_query_parse_context(query, &context);
+  g_assert_true(gst_structure_has_field(gst_context_get_structure(context), "offer"));
+  g_assert_true(gst_structure_get_uint(gst_context_get_structure(context), "gpu", &ordinal));
+  g_assert_cmpuint(ordinal, ==, 3);
+  dq_region_unref(region);
+}
+
 static void assert_has_category(GstElementFactory *factory) {
   g_autoptr(GstElement) element = gst_object_ref_sink(gst_element_factory_create(factory, NULL));
   g_assert_cmpstr(gst_debug_category_get_name(gst_daqiri_log_category(element)), ==,
@@ -367,7 +384,8 @@ int main(int argc, char **argv) {
   g_test_add_func("/properties/uri/handlers", test_uris_find_the_elements);
   g_test_add_func("/properties/uri/stream-ids", test_stream_ids_differ);
   g_test_add_func("/properties/uri/running", test_a_running_element_keeps_its_uri);
-  g_test_add_func("/properties/memory-context", test_the_memory_context_passes_stock_elements);
+  g_test_add_func("/properties/memory-context/answers", test_answers_to_the_memory_query_add_up);
+  g_test_add_func("/properties/memory-context/path", test_the_memory_context_passes_stock_elements);
   g_test_add_func("/properties/debug-categories", test_each_element_has_its_debug_category);
   return run_tests();
 }

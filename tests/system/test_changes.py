@@ -11,7 +11,7 @@ from network import FAR, logged
 
 pytestmark = pytest.mark.unsanitized
 
-# Sets a property of the element "it" before some of the buffers that enter it, and prints its stats.
+# Sets a property of the element "it" before some of its input buffers, and prints its stats.
 PLAYER = """
 import gi, itertools, json, sys
 gi.require_version("Gst", "1.0")
