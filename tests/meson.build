@@ -72,6 +72,7 @@ endforeach
 shared_module('gsttestelements', 'elements/support/test-elements.c', dependencies: library_dependency)
 executable('check-engine', 'elements/engine.c', dependencies: test_dependency)
 executable('check-roce', 'elements/roce.c', dependencies: test_dependency)
+executable('check-roce-frames', 'elements/roce-frames.c', dependencies: test_dependency)
 executable('faulty-sender', 'elements/faulty-sender.c', dependencies: test_dependency)
 if verbs.found() or 'roce' in drivers
   nic_dependencies = [

@@ -15,7 +15,7 @@ struct _GstDaqiriRdmaPoster {
 };
 G_DEFINE_TYPE(GstDaqiriRdmaPoster, gst_daqiri_rdma_poster, G_TYPE_OBJECT)
 
-static gboolean conclude(gboolean done, GError **error) {
+static gboolean translate_error(gboolean done, GError **error) {
   if (error)
     gst_daqiri_translate_error(*error);
   return done;
@@ -39,7 +39,7 @@ GstDaqiriRdmaCompletionQueue *gst_daqiri_rdma_completion_queue_new(int gpu, guin
   if (gpu >= 0 && !device)
     g_prefix_error(error, "Kernels cannot post from GPU %d (give -1 for host code alone): ", gpu);
   DqRings *rings = gpu < 0 || device ? dq_rings_new_completions(device, depth, error) : NULL;
-  if (!conclude(rings != NULL, error))
+  if (!translate_error(rings != NULL, error))
     return NULL;
   GstDaqiriRdmaCompletionQueue *self = g_object_new(GST_TYPE_DAQIRI_RDMA_COMPLETION_QUEUE, NULL);
   self->rings = rings;
@@ -69,29 +69,29 @@ gboolean gst_daqiri_rdma_poster_configure(GstDaqiriRdmaPoster *self,
   g_return_val_if_fail(GST_IS_DAQIRI_RDMA_POSTER(self), FALSE);
   g_return_val_if_fail(GST_IS_DAQIRI_RDMA_COMPLETION_QUEUE(completions) && completions->rings,
                        FALSE);
-  return conclude(
+  return translate_error(
       dq_poster_configure(self->core, completions->rings, depth, memory_size, on_device, error),
       error);
 }
 
 gboolean gst_daqiri_rdma_poster_start(GstDaqiriRdmaPoster *self, GError **error) {
   g_return_val_if_fail(GST_IS_DAQIRI_RDMA_POSTER(self), FALSE);
-  return conclude(dq_poster_start(self->core, error), error);
+  return translate_error(dq_poster_start(self->core, error), error);
 }
 
 gboolean gst_daqiri_rdma_poster_get_handle(GstDaqiriRdmaPoster *self, guint layout,
                                            GstDaqiriRdmaHandle *handle, GError **error) {
   g_return_val_if_fail(GST_IS_DAQIRI_RDMA_POSTER(self) && handle, FALSE);
-  return conclude(layout == GST_DAQIRI_RDMA_LAYOUT
-                      ? dq_poster_get_handle(self->core, handle, error)
-                      : dq_refuse(error,
-                                  "This library has no handle of layout %u. Pass "
-                                  "GST_DAQIRI_RDMA_LAYOUT, or update gst-daqiri.",
-                                  layout),
-                  error);
+  return translate_error(layout == GST_DAQIRI_RDMA_LAYOUT
+                             ? dq_poster_get_handle(self->core, handle, error)
+                             : dq_refuse(error,
+                                         "This library has no handle of layout %u. Pass "
+                                         "GST_DAQIRI_RDMA_LAYOUT, or update gst-daqiri.",
+                                         layout),
+                         error);
 }
 
 gboolean gst_daqiri_rdma_poster_stop(GstDaqiriRdmaPoster *self, GError **error) {
   g_return_val_if_fail(GST_IS_DAQIRI_RDMA_POSTER(self), FALSE);
-  return conclude(dq_poster_stop(self->core, error), error);
+  return translate_error(dq_poster_stop(self->core, error), error);
 }

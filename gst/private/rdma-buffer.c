@@ -2,6 +2,7 @@
 #include "private/rdma-buffer.h"
 
 #include "base/clock.h"
+#include "private/buffer-frame.h"
 #include "private/buffer.h"
 #include "private/caps.h"
 
@@ -9,71 +10,70 @@
 #define CARRIED_FLAGS                                                                              \
   (~(guint32)(GST_MINI_OBJECT_FLAG_LAST - 1) & ~(guint32)GST_BUFFER_FLAG_TAG_MEMORY)
 
-static gboolean take_memory(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer, gint64 *epoch,
-                            GError **error) {
-  const DqFrame *frame = gst_daqiri_memory_peek_frame(buffer);
-  if (frame && dq_frame_block(frame)) {
-    dq_rdma_buffer_move(rdma_buffer, dq_block_ref(dq_frame_block(frame)), frame->data);
-    return dq_fence_wait(frame->ready, error);
-  }
-  g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, epoch, error);
-  if (!burst || !dq_fence_wait(burst->ready, error))
+static gboolean read_burst(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer, gint64 *epoch,
+                           GError **error) {
+  DqBurst *burst = gst_daqiri_buffer_get_burst(buffer, epoch, error);
+  if (!burst)
     return FALSE;
-  rdma_buffer->burst = burst->region ? dq_burst_ref(burst) : dq_burst_on_host(burst, error);
-  if (!rdma_buffer->burst)
+  dq_rdma_buffer_set_burst(rdma_buffer, burst);
+  if (!burst->region)
+    rdma_buffer->frame.region = gst_daqiri_memory_peek_region(buffer);
+  return dq_fence_wait(burst->ready, error);
+}
+
+/* The caps cross as text, so the reader is given none, and the frame gets no type. */
+static gboolean read_frame(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer, GError **error) {
+  DqFrame *frame = &rdma_buffer->frame;
+  if (!gst_daqiri_frame_reader_read(&(GstDaqiriFrameReader){0}, buffer, 0, frame, error))
     return FALSE;
-  rdma_buffer->has_packets = gst_daqiri_buffer_is_burst(buffer);
-  rdma_buffer->data = rdma_buffer->burst->packets[0].data;
-  rdma_buffer->region = burst->region ? burst->region : gst_daqiri_memory_peek_region(buffer);
-  return TRUE;
+  frame->data = frame->size ? frame->data : (guint8 *)"";
+  rdma_buffer->discont |= frame->info && frame->info->discont;
+  return dq_fence_wait(frame->ready, error);
 }
 
 gboolean gst_daqiri_rdma_buffer_from_buffer(DqRdmaBuffer *rdma_buffer, GstBuffer *buffer,
                                             gint64 *epoch, GError **error) {
-  const DqFrameInfo *info = gst_daqiri_buffer_peek_frame_info(buffer);
-  *rdma_buffer =
-      (DqRdmaBuffer){.size = gst_buffer_get_size(buffer),
-                     .frame = info ? g_atomic_rc_box_acquire((gpointer)info) : NULL,
-                     .pts = GST_BUFFER_PTS(buffer),
-                     .dts = GST_BUFFER_DTS(buffer),
-                     .duration = GST_BUFFER_DURATION(buffer),
-                     .offset = GST_BUFFER_OFFSET(buffer),
-                     .offset_end = GST_BUFFER_OFFSET_END(buffer),
-                     .flags = GST_BUFFER_FLAGS(buffer) & CARRIED_FLAGS,
-                     .discont = (info && info->discont) || GST_BUFFER_IS_DISCONT(buffer)};
-  return take_memory(rdma_buffer, buffer, epoch, error);
+  *rdma_buffer = (DqRdmaBuffer){.pts = GST_BUFFER_PTS(buffer),
+                                .dts = GST_BUFFER_DTS(buffer),
+                                .duration = GST_BUFFER_DURATION(buffer),
+                                .offset = GST_BUFFER_OFFSET(buffer),
+                                .offset_end = GST_BUFFER_OFFSET_END(buffer),
+                                .flags = GST_BUFFER_FLAGS(buffer) & CARRIED_FLAGS,
+                                .discont = GST_BUFFER_IS_DISCONT(buffer)};
+  return gst_daqiri_buffer_is_burst(buffer) ? read_burst(rdma_buffer, buffer, epoch, error)
+                                            : read_frame(rdma_buffer, buffer, error);
 }
 
 static GstBuffer *new_burst(DqRdmaBuffer *rdma_buffer) {
   DqBurst *burst = g_steal_pointer(&rdma_buffer->burst);
-  const guint8 *data = rdma_buffer->block ? rdma_buffer->data : (const guint8 *)"";
+  DqFrame *frame = &rdma_buffer->frame;
+  const guint8 *data = frame->owner ? frame->data : (const guint8 *)"";
   for (guint i = 0; i < burst->count; data += burst->packets[i++].length)
     burst->packets[i].data = data;
-  if (rdma_buffer->block) {
-    burst->memory = rdma_buffer->region->memory;
-    burst->region = rdma_buffer->region;
-    burst->ready = g_steal_pointer(&rdma_buffer->ready);
-    dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, g_steal_pointer(&rdma_buffer->block));
-  }
+  if (frame->owner)
+    dq_burst_set_block(burst, dq_frame_block(frame));
+  burst->ready = g_steal_pointer(&frame->ready);
   burst->discont = rdma_buffer->discont;
   return gst_daqiri_buffer_new_burst(burst);
 }
 
 static GstBuffer *new_frame(DqRdmaBuffer *rdma_buffer) {
-
-  if (rdma_buffer->frame)
-    rdma_buffer->frame->discont = rdma_buffer->discont;
-  DqFrame frame = {.info = g_steal_pointer(&rdma_buffer->frame),
-                   .size = rdma_buffer->size,
-                   .ready = g_steal_pointer(&rdma_buffer->ready)};
-  dq_frame_set_block(&frame, g_steal_pointer(&rdma_buffer->block), (guint8 *)rdma_buffer->data);
-  return gst_daqiri_buffer_new_frame(&frame);
+  DqFrameInfo *info = rdma_buffer->frame.info;
+  if (info)
+    info->discont = rdma_buffer->discont;
+  if (rdma_buffer->frame.size)
+    return gst_daqiri_buffer_new_frame(&rdma_buffer->frame);
+  /* An empty buffer is no frame, so only the sensor's time is kept of its info. */
+  GstBuffer *buffer = gst_buffer_new();
+  if (info && info->sensor_time) {
+    g_autoptr(GstCaps) clock = gst_caps_new_empty_simple("timestamp/x-ptp");
+    gst_buffer_add_reference_timestamp_meta(buffer, clock, info->sensor_time, GST_CLOCK_TIME_NONE);
+  }
+  return buffer;
 }
 
 GstBuffer *gst_daqiri_rdma_buffer_to_buffer(DqRdmaBuffer *rdma_buffer) {
-  GstBuffer *buffer = rdma_buffer->has_packets ? new_burst(rdma_buffer)
-                      : rdma_buffer->size      ? new_frame(rdma_buffer)
-                                               : gst_buffer_new();
+  GstBuffer *buffer = rdma_buffer->burst ? new_burst(rdma_buffer) : new_frame(rdma_buffer);
   GST_BUFFER_PTS(buffer) = rdma_buffer->pts;
   GST_BUFFER_DTS(buffer) = rdma_buffer->dts;
   GST_BUFFER_DURATION(buffer) = rdma_buffer->duration;
@@ -81,12 +81,6 @@ GstBuffer *gst_daqiri_rdma_buffer_to_buffer(DqRdmaBuffer *rdma_buffer) {
   GST_BUFFER_OFFSET_END(buffer) = rdma_buffer->offset_end;
   GST_BUFFER_FLAG_SET(buffer, (rdma_buffer->flags & CARRIED_FLAGS) |
                                   (rdma_buffer->discont ? GST_BUFFER_FLAG_DISCONT : 0));
-  if (rdma_buffer->sensor_time) {
-    static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-ptp");
-    g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
-    gst_buffer_add_reference_timestamp_meta(buffer, caps, rdma_buffer->sensor_time,
-                                            GST_CLOCK_TIME_NONE);
-  }
   dq_rdma_buffer_clear(rdma_buffer);
   return buffer;
 }

@@ -34,6 +34,50 @@ void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner) 
   burst->owner = owner;
 }
 
+void dq_burst_set_block(DqBurst *burst, DqBlock *block) {
+  if (burst->owner != block)
+    dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(block));
+  burst->memory = block->region->memory;
+  burst->region = block->region;
+}
+
+/* A burst begins where one as large as the last would fit, so that few are cut short. */
+static DqStatus begin_burst(DqBurst *burst, DqAllocator *allocator, gsize size, GError **error) {
+  const gsize last_size = allocator->used - allocator->burst_start;
+  dq_burst_set_owner(burst, NULL, NULL);
+  if (last_size > 0 && last_size < DQ_LEAST_BURST_BYTES)
+    dq_allocator_commit(allocator, DQ_LEAST_BURST_BYTES - last_size);
+  const DqStatus status = dq_allocator_reserve(allocator, MAX(size, last_size), error);
+  allocator->burst_start = allocator->used;
+  if (status == DQ_OK)
+    dq_burst_set_block(burst, allocator->open);
+  return status;
+}
+
+DqStatus dq_burst_reserve(DqBurst *burst, DqAllocator *allocator, gsize size, guint8 **at,
+                          GError **error) {
+  const DqStatus status = burst->count == 0 ? begin_burst(burst, allocator, size, error)
+                          : dq_allocator_room(allocator) < size ? DQ_FULL
+                                                                : DQ_OK;
+  if (status == DQ_OK)
+    *at = allocator->open->data + allocator->used;
+  return status;
+}
+
+DqStatus dq_burst_add_copy(DqBurst *burst, DqAllocator *allocator, DqPacket packet,
+                           GError **error) {
+  const gsize kept = dq_burst_kept(burst, &packet);
+  guint8 *at;
+  const DqStatus status = dq_burst_reserve(burst, allocator, kept + packet.length, &at, error);
+  if (status == DQ_OK) {
+    memcpy(at, packet.data - kept, kept + packet.length);
+    dq_allocator_commit(allocator, kept + packet.length);
+    packet.data = at + kept;
+    dq_burst_add(burst, packet);
+  }
+  return status;
+}
+
 guint16 dq_burst_add_ends(DqBurst *burst, const DqEnds *ends) {
   if (!burst->ends)
     burst->ends = g_array_sized_new(FALSE, FALSE, sizeof(DqEnds), 1);

@@ -6,10 +6,12 @@
 #pragma once
 
 #include "gpu/stream.h"
-#include "memory/region.h"
+#include "memory/allocator.h"
 #include "packet/tuple.h"
 
 #define DQ_MAX_BURST 65536
+/* A burst takes this much packet memory at least, which bounds the memory that describes bursts. */
+#define DQ_LEAST_BURST_BYTES 1024
 
 /* What precedes a UDP payload on Ethernet, where no header was kept. */
 #define DQ_PLAIN_IPV4_HEADERS 42
@@ -21,13 +23,13 @@ typedef struct {
   guint32 length;        /* Of the payload. */
   guint16 header_length; /* From the Ethernet header's first byte to the payload. */
   guint16 flow;          /* The id of the rule that matched; 0 without rules. */
-  guint8 queue;          /* That the rule leads to. */
+  guint8 queue;          /* The one that the rule leads to. */
   guint8 was_fragmented;
   guint16 ends;   /* Its place among the burst's, if that has any. */
   guint32 sender; /* As dq_sender_id() gives it, or 0 where the sender is not known. */
 } DqPacket;
 
-/* What a socket tells in place of headers. */
+/* The addresses and ports of a packet from a socket, which has no headers. */
 typedef struct {
   DqAddress source, destination;
   guint16 source_port, destination_port;
@@ -116,6 +118,16 @@ static inline gsize dq_burst_kept(const DqBurst *burst, const DqPacket *packet) 
 /* Replaces the owner, and releases the one before. */
 void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner);
 void dq_burst_seal(DqBurst *burst);
+
+/* Points @at to room for @size bytes of @burst, at most DQ_ALLOCATOR_BLOCK. Take those that are
+ * used with dq_allocator_commit(). A burst lies in one block, so one that has packets gets DQ_FULL
+ * where that block ends. */
+DqStatus dq_burst_reserve(DqBurst *burst, DqAllocator *allocator, gsize size, guint8 **at,
+                          GError **error);
+/* Makes @block the memory and the owner of @burst. */
+void dq_burst_set_block(DqBurst *burst, DqBlock *block);
+/* Adds a copy of @packet, which is in host memory, with its headers if @burst keeps them. */
+DqStatus dq_burst_add_copy(DqBurst *burst, DqAllocator *allocator, DqPacket packet, GError **error);
 
 /* The range that holds all packets of a burst that lies in one allocation. */
 const guint8 *dq_burst_span(const DqBurst *burst, gsize *size);

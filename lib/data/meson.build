@@ -1,5 +1,4 @@
 core_sources += files(
-  'burst-allocator.c',
   'burst.c',
   'frame.c',
   'tensor.c',

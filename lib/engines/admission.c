@@ -3,14 +3,14 @@
 
 /* Of a tunnelled packet, a NIC may mean either checksum. */
 static gboolean is_verified(const DqDissected *frame) {
-  return frame->is_summed || (frame->wire.is_verified && !frame->tunnel.kind &&
+  return frame->is_summed || (frame->input.is_verified && !frame->tunnel.kind &&
                               frame->parsed.tuple.destination_port != DQ_VXLAN_PORT);
 }
 
 void dq_admission_check_udp(const DqDissected *frame, DqChecksumCheck *check) {
   const DqParsed *parsed = &frame->parsed;
-  const guint8 *ip = frame->wire.data + parsed->network;
-  const guint8 *udp = frame->wire.data + parsed->payload - DQ_UDP_HEADER;
+  const guint8 *ip = frame->input.data + parsed->network;
+  const guint8 *udp = frame->input.data + parsed->payload - DQ_UDP_HEADER;
   const guint length = DQ_UDP_HEADER + parsed->tuple.length;
   const gboolean is_ipv4 = parsed->ethertype == DQ_ETHERTYPE_IPV4;
   if (dq_checksum_field(udp) == 0 && is_ipv4)
@@ -20,7 +20,7 @@ void dq_admission_check_udp(const DqDissected *frame, DqChecksumCheck *check) {
     check->result = DQ_CHECKSUM_MISSING;
     return;
   }
-  const gboolean is_readable = parsed->payload + parsed->tuple.length <= frame->wire.readable;
+  const gboolean is_readable = parsed->payload + parsed->tuple.length <= frame->input.readable;
   check->residue = is_verified(frame) || !is_readable ? 0 : dq_checksum_udp(ip, udp, length);
   const gboolean is_right = is_verified(frame) || (is_readable && check->residue == 0);
   if (dq_checksum_is_unfilled(ip, udp, length))
@@ -33,7 +33,7 @@ void dq_admission_check_udp(const DqDissected *frame, DqChecksumCheck *check) {
 /* The kernel has checked what comes from a socket, which has no headers here. */
 void dq_admission_check_tunnel(DqDissected *frame) {
   const DqParsed *parsed = &frame->parsed;
-  const guint8 *gre = frame->wire.data + parsed->payload, has_checksum = 0x80;
+  const guint8 *gre = frame->input.data + parsed->payload, has_checksum = 0x80;
   if (frame->result != DQ_PARSED_PAYLOAD || !parsed->payload)
     return;
   if (parsed->tuple.kind == DQ_KIND_UDP) {
@@ -47,23 +47,24 @@ void dq_admission_check_tunnel(DqDissected *frame) {
 }
 
 /* A fragment cannot be held, so one whose tunnel checksum is in doubt marks its datagram. */
-DqVerdict dq_admission_judge_fragment(DqDissector *dissector, const DqDissected *frame) {
+DqVerdict dq_admission_check_fragment(DqDissector *dissector, const DqDissected *frame) {
   DqFlowRecord *record = NULL;
-  const DqVerdict verdict = dq_validator_judge(dissector->validator, &frame->tunnel_check, &record);
+  const DqVerdict verdict = dq_validator_check(dissector->validator, &frame->tunnel_check, &record);
   g_clear_pointer(&record, dq_flow_record_release);
   if (verdict == DQ_VERDICT_DROP)
     dq_validator_count_drop(dissector->validator);
   return verdict;
 }
 
-static DqVerdict judge(DqDissector *dissector, DqDissected *frame, const DqChecksumCheck *check) {
+static DqVerdict check_checksums(DqDissector *dissector, DqDissected *frame,
+                                 const DqChecksumCheck *check) {
   DqValidator *validator = dissector->validator;
   DqVerdict verdict = DQ_VERDICT_PASS;
   /* A sending host makes the tunnel's checksum as if the one inside were filled in already. */
   if (frame->tunnel_check.result != DQ_CHECKSUM_NONE && check->result != DQ_CHECKSUM_UNFILLED)
-    verdict = dq_validator_judge(validator, &frame->tunnel_check, &frame->doubts.flows[0]);
+    verdict = dq_validator_check(validator, &frame->tunnel_check, &frame->doubts.flows[0]);
   if (check->result != DQ_CHECKSUM_NONE) {
-    const DqVerdict inner = dq_validator_judge(validator, check, &frame->doubts.flows[1]);
+    const DqVerdict inner = dq_validator_check(validator, check, &frame->doubts.flows[1]);
     verdict = MAX(verdict, inner);
   }
   return verdict == DQ_VERDICT_WAIT && !dissector->holds ? DQ_VERDICT_DROP : verdict;
@@ -88,8 +89,8 @@ static void choose_expected(const DqDissector *dissector, DqDissected *frame,
 
 gboolean dq_admission_decide(DqDissector *dissector, DqDissected *frame,
                              const DqChecksumCheck *check, const DqPacket *packet) {
-  const DqVerdict verdict = judge(dissector, frame, check);
-  const gboolean is_readable = frame->wire.readable == frame->wire.size;
+  const DqVerdict verdict = check_checksums(dissector, frame, check);
+  const gboolean is_readable = frame->input.readable == frame->input.size;
   if (verdict == DQ_VERDICT_DROP) {
     dq_validator_count_drop(dissector->validator);
     return FALSE;

@@ -6,7 +6,7 @@
 
 /* A frame on its way through the dissector. */
 typedef struct {
-  DqWire wire;
+  DqRawFrame input;
   DqLink link;
   DqParsed parsed;
   DqParseResult result;
@@ -33,7 +33,7 @@ void dq_admission_check_tunnel(DqDissected *frame);
 gboolean dq_admission_needs_payload(const DqDissector *dissector, const DqDissected *frame);
 
 /* By the checksum of the tunnel around it. It counts a drop. */
-DqVerdict dq_admission_judge_fragment(DqDissector *dissector, const DqDissected *frame);
+DqVerdict dq_admission_check_fragment(DqDissector *dissector, const DqDissected *frame);
 /* Returns whether @packet goes on at once. Otherwise it is dropped and counted, or held. */
 gboolean dq_admission_decide(DqDissector *dissector, DqDissected *frame,
                              const DqChecksumCheck *check, const DqPacket *packet);

@@ -18,13 +18,13 @@ static gboolean check_link(const DqLinkSettings *link, const DqEngine *engine, G
 }
 
 static gboolean check_flows(const DqRxSettings *settings, const DqEngine *engine, GError **error) {
-  DqFlowTable book = {0};
-  if (!dq_flow_table_join(&book, settings, error))
+  DqFlowTable table = {0};
+  if (!dq_flow_table_join(&table, settings, error))
     return FALSE;
-  DqFlows *flows = dq_flow_table_compile(&book);
+  DqFlows *flows = dq_flow_table_compile(&table);
   const gboolean fine = !engine->is_socket || dq_socket_check_flows(NULL, flows, NULL, NULL, error);
   g_atomic_rc_box_release(flows);
-  dq_flow_table_leave(&book, settings->link.queue);
+  dq_flow_table_leave(&table, settings->link.queue);
   return fine;
 }
 
@@ -32,9 +32,9 @@ gboolean dq_rx_check(const DqRxSettings *settings, GError **error) {
   const DqEngine *engine = dq_engine_find(settings->link.uri, error);
   return engine && check_link(&settings->link, engine, error) &&
          dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
-         dq_check_range("record-size", settings->record_size, 0, DQ_BURST_ALLOCATOR_BLOCK, error) &&
+         dq_check_range("record-size", settings->record_size, 0, DQ_ALLOCATOR_BLOCK, error) &&
          dq_check_range("segment-size", settings->segment_size, 0, G_MAXUINT16, error) &&
-         dq_burst_allocator_check_size(settings->pool_size, error) &&
+         dq_allocator_check_budget(settings->pool_size, error) &&
          dq_check_real("speed", settings->speed, 0, 1e9, error) &&
          check_flows(settings, engine, error);
 }

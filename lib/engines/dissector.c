@@ -58,19 +58,19 @@ gboolean dq_dissector_review(DqDissector *dissector, gint64 now, gboolean last) 
 }
 
 static void count_unusable(DqReport *report, const DqDissected *frame) {
-  const DqWire *wire = &frame->wire;
+  const DqRawFrame *input = &frame->input;
   if (frame->result == DQ_PARSED_OTHER || frame->parsed.tuple.kind == DQ_KIND_GRE)
     dq_report_add(report, DQ_RX_DROPPED_PROTOCOL, 1);
-  else if (wire->size < wire->wire_size && frame->result != DQ_PARSED_MALFORMED)
+  else if (input->size < input->wire_size && frame->result != DQ_PARSED_MALFORMED)
     dq_report_loss(report, DQ_RX_DROPPED_TRUNCATED, 1,
                    "A packet was dropped because the capture is truncated to a snap length: it "
                    "holds %u of %u bytes. Capture whole packets (tcpdump -s 0).",
-                   wire->size, wire->wire_size);
+                   input->size, input->wire_size);
   else
     dq_report_loss(report, DQ_RX_DROPPED_MALFORMED, 1,
                    "A frame of %u bytes was dropped because its headers are malformed or promise "
                    "more than it holds. Check the sender's length fields, and mtu.",
-                   wire->size);
+                   input->size);
 }
 
 /* Gives @packet its flow and queue, or counts it. */
@@ -89,51 +89,51 @@ static gboolean steer(const DqRxContext *context, const DqRule *rule, const DqTu
   return FALSE;
 }
 
-static void skip(DqWire *wire, guint size) {
-  wire->data += size;
-  wire->size -= size;
-  wire->wire_size -= MIN(size, wire->wire_size);
-  wire->readable -= size;
+static void skip(DqRawFrame *input, guint size) {
+  input->data += size;
+  input->size -= size;
+  input->wire_size -= MIN(size, input->wire_size);
+  input->readable -= size;
 }
 
 /* Puts a plain Ethernet header before @at, so that offsets from it mean the same on any link. */
 static void reframe(DqDissector *dissector, DqDissected *frame, guint at, guint ethertype) {
   guint8 header[DQ_ETHERNET_HEADER] = {0};
-  DqWire *wire = &frame->wire;
+  DqRawFrame *input = &frame->input;
   if (frame->link == DQ_LINK_ETHERNET)
-    memcpy(header, wire->data, 12);
+    memcpy(header, input->data, 12);
   dq_write_be16(header + 12, ethertype);
-  skip(wire, at);
+  skip(input, at);
   /* Once it has been copied it is writable, so the copy is never its own source. */
-  if (!wire->writable || at < sizeof header) {
+  if (!input->writable || at < sizeof header) {
     g_byte_array_set_size(dissector->reframed, sizeof header);
-    g_byte_array_append(dissector->reframed, wire->data, wire->size);
-    wire->data = dissector->reframed->data + sizeof header;
-    wire->writable = TRUE;
+    g_byte_array_append(dissector->reframed, input->data, input->size);
+    input->data = dissector->reframed->data + sizeof header;
+    input->writable = TRUE;
   }
-  wire->data = memcpy((guint8 *)wire->data - sizeof header, header, sizeof header);
-  wire->size += sizeof header;
-  wire->wire_size += sizeof header;
-  wire->readable += sizeof header;
+  input->data = memcpy((guint8 *)input->data - sizeof header, header, sizeof header);
+  input->size += sizeof header;
+  input->wire_size += sizeof header;
+  input->readable += sizeof header;
   frame->link = DQ_LINK_ETHERNET;
   frame->parsed.payload += sizeof header - at;
   frame->parsed.network = sizeof header;
 }
 
 static void parse(DqDissected *frame) {
-  const DqWire *wire = &frame->wire;
+  const DqRawFrame *input = &frame->input;
   const DqParsed *parsed = &frame->parsed;
-  frame->result = dq_parse(frame->link, wire->data, wire->readable, &frame->parsed);
+  frame->result = dq_parse(frame->link, input->data, input->readable, &frame->parsed);
   if (frame->result == DQ_PARSED_SHORT && parsed->tuple.kind == DQ_KIND_UDP &&
-      parsed->payload + parsed->tuple.length <= wire->size)
+      parsed->payload + parsed->tuple.length <= input->size)
     frame->result = DQ_PARSED_PAYLOAD;
   if (frame->tunnel.kind == DQ_TUNNEL_NONE) {
-    frame->parsed.tuple.vlan = wire->vlan == DQ_UNTAGGED ? parsed->tuple.vlan : wire->vlan;
+    frame->parsed.tuple.vlan = input->vlan == DQ_UNTAGGED ? parsed->tuple.vlan : input->vlan;
     frame->outer = parsed->tuple;
   }
 }
 
-static void tell_unprotected(DqDissector *dissector, const DqTuple *tuple) {
+static void warn_unprotected(DqDissector *dissector, const DqTuple *tuple) {
   if (!dissector->told_unprotected)
     dq_report_notice(dissector->context->report, DQ_NOTICE_WARNING,
                      "%s sends IP fragments without a UDP checksum and repeats their id. If the "
@@ -146,22 +146,22 @@ static void tell_unprotected(DqDissector *dissector, const DqTuple *tuple) {
 
 /* Goes on with the whole datagram, if this fragment completes one. */
 static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, DqDissected *frame) {
-  DqWire *wire = &frame->wire;
+  DqRawFrame *input = &frame->input;
   DqJoined joined;
-  const DqVerdict verdict = dq_admission_judge_fragment(dissector, frame);
+  const DqVerdict verdict = dq_admission_check_fragment(dissector, frame);
   /* In a capture, the fragments of one datagram can come from links of different types. */
   if (frame->link != DQ_LINK_ETHERNET) {
-    wire->vlan = frame->parsed.tuple.vlan;
+    input->vlan = frame->parsed.tuple.vlan;
     reframe(dissector, frame, frame->parsed.network, frame->parsed.ethertype);
     parse(frame);
   }
-  if (verdict == DQ_VERDICT_DROP ||
-      !dq_fragments_add(fragments, wire->data, &frame->parsed, verdict == DQ_VERDICT_WAIT, &joined))
+  if (verdict == DQ_VERDICT_DROP || !dq_fragments_add(fragments, input->data, &frame->parsed,
+                                                      verdict == DQ_VERDICT_WAIT, &joined))
     return FALSE;
-  wire->data = joined.frame;
-  wire->wire_size = wire->readable = wire->size = joined.size;
-  wire->writable = frame->was_fragmented = TRUE;
-  wire->is_verified = FALSE;
+  input->data = joined.frame;
+  input->wire_size = input->readable = input->size = joined.size;
+  input->writable = frame->was_fragmented = TRUE;
+  input->is_verified = FALSE;
   frame->is_summed = joined.is_right;
   frame->tunnel_check.result = joined.is_suspect ? DQ_CHECKSUM_WRONG : DQ_CHECKSUM_NONE;
   if (joined.doubt) {
@@ -170,14 +170,14 @@ static gboolean add_fragment(DqDissector *dissector, DqFragments *fragments, DqD
   }
   parse(frame);
   if (joined.is_unprotected && frame->parsed.tuple.kind == DQ_KIND_UDP)
-    tell_unprotected(dissector, &frame->parsed.tuple);
+    warn_unprotected(dissector, &frame->parsed.tuple);
   return TRUE;
 }
 
 /* Returns FALSE while fragments are missing. */
 static gboolean join(DqDissector *dissector, DqDissected *frame) {
   DqFragments *fragments = dissector->fragments[frame->tunnel.kind != DQ_TUNNEL_NONE];
-  dq_fragments_tick(fragments, frame->wire.time);
+  dq_fragments_tick(fragments, frame->input.time);
   const gboolean is_whole =
       G_LIKELY(frame->result != DQ_PARSED_FRAGMENT) || add_fragment(dissector, fragments, frame);
   count_lost_fragments(dissector, fragments);
@@ -187,24 +187,24 @@ static gboolean join(DqDissector *dissector, DqDissected *frame) {
 /* Goes on with the frame inside, if this is a tunnel that a rule looks into. */
 static gboolean enter_tunnel(DqDissector *dissector, DqDissected *frame) {
   const DqParsed *parsed = &frame->parsed;
-  DqWire *wire = &frame->wire;
+  DqRawFrame *input = &frame->input;
   if (!dissector->context->flows->has_tunnels || frame->tunnel.kind != DQ_TUNNEL_NONE ||
       !parsed->tuple.kind || parsed->tuple.length < DQ_TUNNEL_PEEK ||
-      parsed->payload + DQ_TUNNEL_PEEK > wire->size)
+      parsed->payload + DQ_TUNNEL_PEEK > input->size)
     return FALSE;
-  DqTunnel tunnel = dq_tunnel_read(parsed->tuple.kind, wire->data + parsed->payload);
+  DqTunnel tunnel = dq_tunnel_read(parsed->tuple.kind, input->data + parsed->payload);
   guint inside = parsed->payload + tunnel.size, end = parsed->payload + parsed->tuple.length;
-  if (!tunnel.kind || inside > MIN(end, wire->size) ||
+  if (!tunnel.kind || inside > MIN(end, input->size) ||
       !dq_flows_open(dissector->context->flows, &frame->outer, &tunnel))
     return FALSE;
   frame->tunnel = tunnel;
   if (dissector->context->verify_checksums)
     dq_admission_check_tunnel(frame);
   frame->is_summed = FALSE;
-  wire->wire_size = MIN(wire->wire_size, end);
-  wire->readable = wire->size = MIN(wire->size, end);
+  input->wire_size = MIN(input->wire_size, end);
+  input->readable = input->size = MIN(input->size, end);
   if (tunnel.ethertype == DQ_ETHERTYPE_BRIDGED)
-    skip(wire, inside);
+    skip(input, inside);
   else
     reframe(dissector, frame, inside, tunnel.ethertype);
   frame->link = DQ_LINK_ETHERNET;
@@ -215,7 +215,7 @@ static gboolean enter_tunnel(DqDissector *dissector, DqDissected *frame) {
 static const DqRule *match(const DqDissector *dissector, const DqDissected *frame, gboolean raw) {
   gboolean whole = frame->result == DQ_PARSED_PAYLOAD;
   DqFlowSubject subject = {&frame->outer, &frame->parsed.tuple, frame->tunnel,
-                           whole ? frame->wire.data + frame->parsed.payload : NULL};
+                           whole ? frame->input.data + frame->parsed.payload : NULL};
   return dq_flows_match(dissector->context->flows, &subject, raw);
 }
 
@@ -223,7 +223,7 @@ static const DqRule *match(const DqDissector *dissector, const DqDissected *fram
 static guint32 identify_sender(const DqDissected *frame) {
   DqTuple tuple = frame->parsed.tuple;
   if (tuple.kind != DQ_KIND_UDP)
-    memcpy(tuple.source.bytes, frame->wire.data, 12);
+    memcpy(tuple.source.bytes, frame->input.data, 12);
   return dq_sender_id(&tuple);
 }
 
@@ -235,7 +235,7 @@ static void watch_for_merging(DqDissector *dissector, const DqDissected *frame,
   const gboolean is_likely = dissector->is_capture ? check->result != DQ_CHECKSUM_RIGHT
                                                    : check->result == DQ_CHECKSUM_UNFILLED;
   if (is_likely && dq_dissected_is_whole_udp(frame) && packet->header_length &&
-      !frame->was_fragmented && frame->wire.readable == frame->wire.size &&
+      !frame->was_fragmented && frame->input.readable == frame->input.size &&
       !context->segment_size && (!context->keeps_truncated || check->result == DQ_CHECKSUM_WRONG))
     dq_merge_watch_add(&dissector->merge_watch, packet, &frame->parsed.tuple,
                        check->result == DQ_CHECKSUM_UNFILLED, context->report);
@@ -244,16 +244,16 @@ static void watch_for_merging(DqDissector *dissector, const DqDissected *frame,
 static gboolean take(DqDissector *dissector, DqDissected *frame, const DqRule *rule,
                      DqPacket *packet) {
   const DqParsed *parsed = &frame->parsed;
-  const DqWire *wire = &frame->wire;
+  const DqRawFrame *input = &frame->input;
   gboolean raw = rule && rule->raw;
   gboolean known = parsed->tuple.kind == DQ_KIND_UDP || parsed->tuple.kind == DQ_KIND_ECPRI;
   /* A truncated packet of another flow is no loss. */
   if ((known || raw) && !steer(dissector->context, rule, &parsed->tuple, packet))
     return FALSE;
   const gboolean is_cut = dissector->context->keeps_truncated && frame->result == DQ_PARSED_SHORT &&
-                          wire->size < wire->wire_size && parsed->payload &&
-                          parsed->payload <= wire->size;
-  if (raw ? wire->size < wire->wire_size || !parsed->ethertype
+                          input->size < input->wire_size && parsed->payload &&
+                          parsed->payload <= input->size;
+  if (raw ? input->size < input->wire_size || !parsed->ethertype
           : !known || (frame->result != DQ_PARSED_PAYLOAD && !is_cut)) {
     count_unusable(dissector->context->report, frame);
     return FALSE;
@@ -267,10 +267,12 @@ static gboolean take(DqDissector *dissector, DqDissected *frame, const DqRule *r
   if (frame->link != DQ_LINK_ETHERNET || (rule->pop_vlan && parsed->network > DQ_ETHERNET_HEADER))
     reframe(dissector, frame, parsed->network, parsed->ethertype);
   packet->header_length = raw ? 0 : parsed->payload;
-  packet->data = wire->data + packet->header_length;
-  packet->length = raw ? wire->size : is_cut ? wire->size - parsed->payload : parsed->tuple.length;
+  packet->data = input->data + packet->header_length;
+  packet->length = raw      ? input->size
+                   : is_cut ? input->size - parsed->payload
+                            : parsed->tuple.length;
   packet->was_fragmented = frame->was_fragmented;
-  packet->time = wire->time;
+  packet->time = input->time;
   packet->sender = identify_sender(frame);
   watch_for_merging(dissector, frame, &check, packet);
   return dq_admission_decide(dissector, frame, &check, packet);
@@ -286,16 +288,16 @@ static gboolean is_merged(const DqRxContext *context, const DqDissected *frame) 
 static void split(DqDissector *dissector, const DqDissected *merged) {
   const guint size = dissector->context->segment_size;
   for (guint at = 0; at < merged->parsed.tuple.length; at += size) {
-    DqDissected frame = {.wire = merged->wire,
+    DqDissected frame = {.input = merged->input,
                          .link = merged->link,
                          .outer = merged->outer,
                          .tunnel = merged->tunnel,
                          .is_segment = TRUE};
     DqPacket packet = {0};
-    dq_merged_write_segment(dissector->segment, merged->wire.data, &merged->parsed, at, size);
-    frame.wire.data = dissector->segment->data;
-    frame.wire.size = frame.wire.wire_size = frame.wire.readable = dissector->segment->len;
-    frame.wire.writable = TRUE;
+    dq_merged_write_segment(dissector->segment, merged->input.data, &merged->parsed, at, size);
+    frame.input.data = dissector->segment->data;
+    frame.input.size = frame.input.wire_size = frame.input.readable = dissector->segment->len;
+    frame.input.writable = TRUE;
     parse(&frame);
     take(dissector, &frame, match(dissector, &frame, FALSE), &packet);
   }
@@ -332,7 +334,7 @@ static gboolean is_decidable(DqDissector *dissector, const DqDissected *frame) {
   const DqFlows *flows = dissector->context->flows;
   if (!dq_dissected_is_whole_udp(frame) || flows->has_tunnels ||
       is_merged(dissector->context, frame) ||
-      frame->parsed.payload + flows->word_reach > frame->wire.readable)
+      frame->parsed.payload + flows->word_reach > frame->input.readable)
     return FALSE;
   if (!dq_admission_needs_payload(dissector, frame))
     return TRUE;
@@ -342,7 +344,7 @@ static gboolean is_decidable(DqDissector *dissector, const DqDissected *frame) {
 }
 
 /* Only once such a packet has passed, since a damaged one is read back on any NIC. */
-static void tell_reading_back(DqDissector *dissector) {
+static void warn_reading_back(DqDissector *dissector) {
   if (!dissector->told_reading_back)
     dq_report_notice(dissector->context->report, DQ_NOTICE_WARNING,
                      "The NIC does not verify the UDP checksums of some packets, so each of those "
@@ -351,25 +353,25 @@ static void tell_reading_back(DqDissector *dissector) {
   dissector->told_reading_back = TRUE;
 }
 
-DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet) {
-  DqDissected frame = {.wire = *wire, .link = dissector->link};
+DqDissection dq_dissect(DqDissector *dissector, const DqRawFrame *input, DqPacket *packet) {
+  DqDissected frame = {.input = *input, .link = dissector->link};
   const gboolean was_read_back = dissector->reads_for_checksum;
   dissector->reads_for_checksum = FALSE;
   parse(&frame);
-  if (wire->readable < wire->size && !is_decidable(dissector, &frame))
+  if (input->readable < input->size && !is_decidable(dissector, &frame))
     return DQ_DISSECTED_UNREADABLE;
   if (!dissect(dissector, &frame, packet))
     return DQ_DISSECTED_NOTHING;
   if (G_UNLIKELY(was_read_back))
-    tell_reading_back(dissector);
-  if (frame.is_learnable && packet->data == wire->data + packet->header_length &&
-      wire->readable == wire->wire_size)
-    dq_flow_cache_add(&dissector->known, dissector->context->flows, wire->data, wire->vlan, packet,
-                      frame.expected);
+    warn_reading_back(dissector);
+  if (frame.is_learnable && packet->data == input->data + packet->header_length &&
+      input->readable == input->wire_size)
+    dq_flow_cache_add(&dissector->known, dissector->context->flows, input->data, input->vlan,
+                      packet, frame.expected);
   return DQ_DISSECTED_PACKET;
 }
 
-/* Fragments that wait grow old by the packets that pass. */
+/* Waiting fragments age with each packet that the dissector sees, so then none may bypass it. */
 gboolean dq_dissector_knows(const DqDissector *dissector) {
   return dissector->known.flows == dissector->context->flows &&
          !dq_fragments_wait(dissector->fragments[0]) && !dq_hold_queue_blocks(&dissector->held);

@@ -30,14 +30,14 @@ typedef struct {
 
 typedef struct {
   const guint8 *data;
-  guint size;      /* That is there. */
-  guint wire_size; /* That it had. */
+  guint size;      /* The bytes that are there. */
+  guint wire_size; /* The bytes that it had on the wire. */
   guint readable;  /* Less than @size where the rest is in device memory. */
   gboolean writable;
   guint vlan; /* A tag that the NIC took off, or DQ_UNTAGGED. */
   gint64 time;
   gboolean is_verified; /* The NIC found its UDP checksum right. */
-} DqWire;
+} DqRawFrame;
 
 typedef enum {
   DQ_DISSECTED_NOTHING, /* It was counted, or it waits as a fragment or a held packet. */
@@ -50,7 +50,7 @@ void dq_dissector_clear(DqDissector *dissector);
 
 /* Points @packet to the payload, with Ethernet, IP and UDP headers before it. That is inside the
  * frame where it can be, and otherwise valid until the next call. */
-DqDissection dq_dissect(DqDissector *dissector, const DqWire *wire, DqPacket *packet);
+DqDissection dq_dissect(DqDissector *dissector, const DqRawFrame *input, DqPacket *packet);
 
 /* Whether dq_flow_cache_find() may stand in for that, until the next call to the dissector. */
 gboolean dq_dissector_knows(const DqDissector *dissector);

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "data/burst-allocator.h"
+#include "data/burst.h"
 #include "flow/patterns.h"
 #include "net/settings.h"
 
@@ -45,8 +45,8 @@ extern const char *const dq_tx_counters[];
 
 typedef struct DqRx DqRx;
 
-/* By this, a queue that ends gets the packets that the poll threads of a shared port still hold for
- * a checksum's verdict. Both members are atomic. */
+/* The poll threads of a shared port may hold packets whose checksums are in doubt. A queue that
+ * ends uses this to have them released first. Both members are atomic. */
 typedef struct {
   int holding_pollers;
   gint64 flush_until; /* Until then, poll threads decide at once about all that they hold. */
@@ -54,9 +54,9 @@ typedef struct {
 
 /* Lent to a poll thread for its life. */
 typedef struct {
-  const DqFlows *flows;        /* It may change between calls. */
-  DqMemory memory;             /* That bursts are to end up in. */
-  DqBurstAllocator *allocator; /* For packets that are copied. */
+  const DqFlows *flows;   /* It may change between calls. */
+  DqMemory memory;        /* That bursts are to end up in. */
+  DqAllocator *allocator; /* For packets that are copied. */
   DqReport *report;
   DqWaker *waker;
   guint64 queues; /* Bit q is set if queue q is expected. */
@@ -67,7 +67,7 @@ typedef struct {
   DqSharedHolds *shared_holds; /* NULL unless the port is shared. */
 } DqRxContext;
 
-/* A poll thread: the part of a port that one thread polls. Engines extend it. */
+/* The part of a port that one thread polls. Engines extend it. */
 struct DqRx {
   /* Adds packets to @burst, and waits for nothing but memory. DQ_OK: call again. DQ_AGAIN: call
    * again once @fd is readable or @deadline has come. DQ_FULL: call again with a new burst.
@@ -96,10 +96,10 @@ struct DqRx {
   /* Of a live link: the DqDissector, in which what waits also grows old while nothing comes. */
   gpointer dissector;
 
-  gboolean lossless; /* Its sender waits for it. */
-  gboolean is_roomy; /* It loses nothing while it is left alone for 100 microseconds. */
-  guint port;        /* The local port. */
-  guint pollers;     /* On poll thread 0: how many are to be opened, if more than one. */
+  gboolean lossless;        /* Its sender waits for it. */
+  gboolean has_deep_buffer; /* It loses nothing while it is left alone for 100 microseconds. */
+  guint port;               /* The local port. */
+  guint pollers;            /* On poll thread 0: how many are to be opened, if more than one. */
   guint backlog; /* The most packets that can wait, where their times do not tell their arrival. */
   guint64 size, position; /* Of a file, in bytes. Atomic; 0 where not known. */
   gint64 lag;             /* How long after its arrival a packet may first be seen. */

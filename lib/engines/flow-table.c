@@ -3,31 +3,31 @@
 
 #include "flow/syntax.h"
 
-static gboolean check_room(const DqFlowTable *book, guint more, GError **error) {
+static gboolean check_room(const DqFlowTable *table, guint more, GError **error) {
   guint count = more;
   for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++)
-    count += book->rules[queue] ? book->rules[queue]->len : 0;
+    count += table->rules[queue] ? table->rules[queue]->len : 0;
   return count <= DQ_MAX_FLOWS ||
          dq_refuse(error, "flows has %u rules and the limit is %d. Use ranges and prefixes.", count,
                    DQ_MAX_FLOWS);
 }
 
-gboolean dq_flow_table_join(DqFlowTable *book, const DqRxSettings *settings, GError **error) {
+gboolean dq_flow_table_join(DqFlowTable *table, const DqRxSettings *settings, GError **error) {
   g_autoptr(GArray) rules = g_array_new(FALSE, FALSE, sizeof(DqRule));
   const guint queue = settings->link.queue;
   if (!dq_rules_parse(rules, settings->flows, 0, queue, error) ||
-      !check_room(book, rules->len, error))
+      !check_room(table, rules->len, error))
     return FALSE;
-  book->takes_all |= (guint64)(rules->len == 0) << queue;
-  book->takes_rest |= (guint64)(rules->len == 0 || !settings->isolate) << queue;
-  book->rules[queue] = g_steal_pointer(&rules);
+  table->takes_all |= (guint64)(rules->len == 0) << queue;
+  table->takes_rest |= (guint64)(rules->len == 0 || !settings->isolate) << queue;
+  table->rules[queue] = g_steal_pointer(&rules);
   return TRUE;
 }
 
-void dq_flow_table_leave(DqFlowTable *book, guint queue) {
-  g_clear_pointer(&book->rules[queue], g_array_unref);
-  book->takes_all &= ~((guint64)1 << queue);
-  book->takes_rest &= ~((guint64)1 << queue);
+void dq_flow_table_leave(DqFlowTable *table, guint queue) {
+  g_clear_pointer(&table->rules[queue], g_array_unref);
+  table->takes_all &= ~((guint64)1 << queue);
+  table->takes_rest &= ~((guint64)1 << queue);
 }
 
 static gboolean has_id(const GArray *rules, guint id) {
@@ -37,14 +37,14 @@ static gboolean has_id(const GArray *rules, guint id) {
   return FALSE;
 }
 
-gboolean dq_flow_table_add(DqFlowTable *book, guint queue, const char *text, guint *id,
+gboolean dq_flow_table_add(DqFlowTable *table, guint queue, const char *text, guint *id,
                            GError **error) {
   g_autoptr(GArray) new = g_array_new(FALSE, FALSE, sizeof(DqRule));
-  GArray *rules = book->rules[queue];
+  GArray *rules = table->rules[queue];
   /* Flow 0 is that of a queue without rules. */
   for (*id = 1; has_id(rules, *id); ++*id)
     ;
-  if (!dq_rules_parse(new, text, *id, queue, error) || !check_room(book, 1, error))
+  if (!dq_rules_parse(new, text, *id, queue, error) || !check_room(table, 1, error))
     return FALSE;
   if (new->len != 1)
     return dq_refuse(error, "\"%s\" is not one rule. Add one at a time.", text ? text : "");
@@ -55,8 +55,8 @@ gboolean dq_flow_table_add(DqFlowTable *book, guint queue, const char *text, gui
   return TRUE;
 }
 
-gboolean dq_flow_table_remove(DqFlowTable *book, guint queue, guint id, GError **error) {
-  GArray *rules = book->rules[queue];
+gboolean dq_flow_table_remove(DqFlowTable *table, guint queue, guint id, GError **error) {
+  GArray *rules = table->rules[queue];
   if (!has_id(rules, id))
     return dq_refuse(error, "No rule has the id %u. Give one from flows or from add-flow.", id);
   for (guint i = rules->len; i-- > 0;)
@@ -65,23 +65,23 @@ gboolean dq_flow_table_remove(DqFlowTable *book, guint queue, guint id, GError *
   return TRUE;
 }
 
-DqFlows *dq_flow_table_compile(const DqFlowTable *book) {
+DqFlows *dq_flow_table_compile(const DqFlowTable *table) {
   g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(DqRule));
   guint64 queues = 0;
   for (guint queue = 0; queue < DQ_MAX_QUEUES; queue++) {
-    if (book->rules[queue])
-      g_array_append_vals(all, book->rules[queue]->data, book->rules[queue]->len);
-    queues |= (guint64)(book->rules[queue] != NULL) << queue;
+    if (table->rules[queue])
+      g_array_append_vals(all, table->rules[queue]->data, table->rules[queue]->len);
+    queues |= (guint64)(table->rules[queue] != NULL) << queue;
   }
-  guint given = all->len + (book->takes_all != queues);
-  if (book->takes_rest) {
-    /* Neighbours that all take the rest share it. */
-    guint first = __builtin_ctzl(book->takes_rest);
-    DqRule rest = dq_rule_for_all(book->takes_all >> first & 1 ? 0 : DQ_UNMATCHED_FLOW, first);
+  guint given = all->len + (table->takes_all != queues);
+  if (table->takes_rest) {
+    /* Queues with consecutive numbers that all take unmatched packets share them by RSS. */
+    guint first = __builtin_ctzl(table->takes_rest);
+    DqRule rest = dq_rule_for_all(table->takes_all >> first & 1 ? 0 : DQ_UNMATCHED_FLOW, first);
     rest.spares_listeners = true;
-    while (first + rest.queues < DQ_MAX_QUEUES && book->takes_rest >> (first + rest.queues) & 1)
+    while (first + rest.queues < DQ_MAX_QUEUES && table->takes_rest >> (first + rest.queues) & 1)
       rest.queues++;
     g_array_append_val(all, rest);
   }
-  return dq_flows_new(all, given, queues, book->drop_all);
+  return dq_flows_new(all, given, queues, table->drop_all);
 }

@@ -15,13 +15,13 @@ typedef struct {
   gboolean drop_all;
 } DqFlowTable;
 
-gboolean dq_flow_table_join(DqFlowTable *book, const DqRxSettings *settings, GError **error);
-void dq_flow_table_leave(DqFlowTable *book, guint queue);
+gboolean dq_flow_table_join(DqFlowTable *table, const DqRxSettings *settings, GError **error);
+void dq_flow_table_leave(DqFlowTable *table, guint queue);
 
 /* One rule, before the queue's others. */
-gboolean dq_flow_table_add(DqFlowTable *book, guint queue, const char *text, guint *id,
+gboolean dq_flow_table_add(DqFlowTable *table, guint queue, const char *text, guint *id,
                            GError **error);
 /* All of the queue's rules with that id. */
-gboolean dq_flow_table_remove(DqFlowTable *book, guint queue, guint id, GError **error);
+gboolean dq_flow_table_remove(DqFlowTable *table, guint queue, guint id, GError **error);
 
-DqFlows *dq_flow_table_compile(const DqFlowTable *book);
+DqFlows *dq_flow_table_compile(const DqFlowTable *table);

@@ -54,7 +54,7 @@ static gboolean has_join_state(const Held *held, DqJoinState state) {
   return held->doubts.join && *held->doubts.join == state;
 }
 
-static DqVerdict judge_checksums(const Held *held) {
+static DqVerdict check_checksums(const Held *held) {
   DqVerdict verdict = DQ_VERDICT_PASS;
   for (guint i = 0; i < G_N_ELEMENTS(held->doubts.flows); i++)
     if (held->doubts.flows[i])
@@ -63,16 +63,16 @@ static DqVerdict judge_checksums(const Held *held) {
 }
 
 static gboolean has_to_wait(const Held *held) {
-  const DqVerdict verdict = judge_checksums(held);
+  const DqVerdict verdict = check_checksums(held);
   return !has_join_state(held, DQ_JOIN_SPLICED) &&
          (verdict == DQ_VERDICT_WAIT ||
           (verdict == DQ_VERDICT_PASS && has_join_state(held, DQ_JOIN_UNCONFIRMED)));
 }
 
-/* A wrong checksum that nothing has excused by now means damage, as it does to a socket. */
+/* If no later packet has explained a wrong checksum by now, it counts as damage, as on a socket. */
 static void release_or_drop(DqHoldQueue *self, DqHeldPackets *list, Held *held) {
   const gboolean is_spliced = has_join_state(held, DQ_JOIN_SPLICED);
-  const gboolean passes = !is_spliced && judge_checksums(held) == DQ_VERDICT_PASS;
+  const gboolean passes = !is_spliced && check_checksums(held) == DQ_VERDICT_PASS;
   dq_doubts_clear(&take_out(list, held)->doubts);
   if (passes) {
     put(&self->released, held);
@@ -107,7 +107,7 @@ static void advance_aside(DqHoldQueue *self) {
   self->decisions = dq_validator_decisions(self->validator);
   for (GList *link = self->aside.packets.head, *next; link; link = next) {
     next = link->next;
-    if (judge_checksums(link->data) != DQ_VERDICT_WAIT)
+    if (check_checksums(link->data) != DQ_VERDICT_WAIT)
       release_or_drop(self, &self->aside, link->data);
   }
 }
@@ -115,7 +115,7 @@ static void advance_aside(DqHoldQueue *self) {
 /* Ends the wait of all that are behind the first packet. */
 static void unblock(DqHoldQueue *self) {
   Held *held = first_of(&self->in_order);
-  if (judge_checksums(held) == DQ_VERDICT_WAIT && has_to_wait(held))
+  if (check_checksums(held) == DQ_VERDICT_WAIT && has_to_wait(held))
     put(&self->aside, take_out(&self->in_order, held));
   else
     release_or_drop(self, &self->in_order, held);
@@ -186,4 +186,19 @@ const DqPacket *dq_hold_queue_peek(const DqHoldQueue *self, DqEnds *ends) {
 
 void dq_hold_queue_pop(DqHoldQueue *self) {
   g_free(take_out(&self->released, first_of(&self->released)));
+}
+
+DqStatus dq_hold_queue_copy_released(DqHoldQueue *queue, DqBurst *burst, DqAllocator *allocator,
+                                     GError **error) {
+  while (dq_hold_queue_has_released(queue) && !dq_burst_is_full(burst)) {
+    DqEnds ends;
+    const DqStatus status =
+        dq_burst_add_copy(burst, allocator, *dq_hold_queue_peek(queue, &ends), error);
+    if (status != DQ_OK)
+      return status;
+    if (!burst->has_headers)
+      burst->packets[burst->count - 1].ends = dq_burst_add_ends(burst, &ends);
+    dq_hold_queue_pop(queue);
+  }
+  return DQ_OK;
 }

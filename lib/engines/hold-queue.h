@@ -40,6 +40,9 @@ void dq_hold_queue_review(DqHoldQueue *queue, gint64 now);
 /* The same for all, at the end of the stream. */
 void dq_hold_queue_flush(DqHoldQueue *queue);
 
+/* Copies released packets into @burst, for as long as it has room. */
+DqStatus dq_hold_queue_copy_released(DqHoldQueue *queue, DqBurst *burst, DqAllocator *allocator,
+                                     GError **error);
 /* The next released packet, or NULL. It is valid until it is popped. @ends may be NULL. */
 const DqPacket *dq_hold_queue_peek(const DqHoldQueue *queue, DqEnds *ends);
 void dq_hold_queue_pop(DqHoldQueue *queue);

@@ -3,6 +3,7 @@
 
 #include "base/affinity.h"
 #include "base/lock.h"
+#include "base/log.h"
 #include "engines/check.h"
 #include "engines/flow-table.h"
 #include "engines/nic/device.h"
@@ -50,9 +51,9 @@ struct Port {
   DqRx *first;
   char *groups; /* `multicast-groups` of the first queue, or NULL. */
 
-  DqFlowTable book; /* Under the registry's lock, like all above. */
+  DqFlowTable table; /* Under the registry's lock, like all above. */
   gboolean explained;
-  GMutex lock; /* Of what follows, and of the poll threads' threads. @queues changes under both
+  GMutex lock; /* Of what follows, and of starting the poll threads. @queues changes under both
                   locks. */
   gboolean ended;
   GError *failure;
@@ -62,7 +63,7 @@ struct Port {
 static GRecMutex registry_lock;
 static GList *reservations, *ports;
 
-/* A file is read by each for itself, and port 0 is a new port each time. */
+/* Files are not shared, since each source reads for itself. Port 0 is a new port each time. */
 static char *shared_name(const char *uri) {
   const DqEngine *engine = uri ? dq_engine_find(uri, NULL) : NULL;
   return engine && engine->live && !g_str_has_suffix(uri, ":0") ? g_strdup(uri) : NULL;
@@ -98,7 +99,7 @@ void dq_reservation_free(DqReservation *reservation) {
   g_free(reservation);
 }
 
-/* It speaks for the port, so that the counters of all queues add up. */
+/* The port's own notices and counters go to this queue alone, so that nothing is counted twice. */
 static DqQueue *first_queue(const Port *port) {
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
@@ -249,8 +250,8 @@ static const char *find_conflict(const Port *port, const DqRxSettings *new, DqMe
   return NULL;
 }
 
-static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemory memory,
-                              GError **error) {
+static gboolean check_can_share(const Port *port, const DqRxSettings *new, DqMemory memory,
+                                GError **error) {
   const char *conflict = find_conflict(port, new, memory);
   if (port->queues[new->link.queue])
     return dq_fail(error, DQ_ERROR_BUSY,
@@ -268,6 +269,8 @@ static gboolean check_company(const Port *port, const DqRxSettings *new, DqMemor
 
 static void explain(Port *port, DqOffload offload, const char *why) {
   static const char *const names[] = {"software", "mixed", "hardware"};
+  dq_log_info(first_queue(port)->report, "Applied the flow rules with offload=%s%s%s",
+              names[offload], why ? ", because " : "", why ? why : "");
   for (guint i = 0; i < DQ_MAX_QUEUES; i++)
     if (port->queues[i])
       dq_report_label(port->queues[i]->report, "offload", names[offload]);
@@ -281,10 +284,12 @@ static void explain(Port *port, DqOffload offload, const char *why) {
 
 /* Software has a new rule before the NIC lets its packets in. */
 static gboolean apply_rules(Port *port, GError **error) {
-  DqFlows *flows = dq_flow_table_compile(&port->book);
+  DqFlows *flows = dq_flow_table_compile(&port->table);
   DqOffload offload = DQ_OFFLOAD_SOFTWARE;
   g_autofree char *why = NULL;
   gboolean trivial = flows->trivial;
+  dq_log_debug(first_queue(port)->report, "The flow table has %u rules for the queues 0x%lx%s",
+               flows->count, flows->queues, flows->drop_all ? ", and drops all" : "");
   if (!is_shared(port))
     dq_receiver_set_flows(first_queue(port)->receiver, flows);
   for (guint i = 0; i < port->poller_count; i++)
@@ -330,9 +335,9 @@ static gboolean open_receivers(DqQueue *queue, const DqRxSettings *settings, DqR
 static gboolean start_queue(DqQueue *queue, const DqRxSettings *settings, DqWaker *waker,
                             GError **error) {
   Port *port = queue->port;
-  if (!dq_flow_table_join(&port->book, settings, error))
+  if (!dq_flow_table_join(&port->table, settings, error))
     return FALSE;
-  DqFlows *flows = dq_flow_table_compile(&port->book);
+  DqFlows *flows = dq_flow_table_compile(&port->table);
   DqRxContext context = {flows,
                          port->memory,
                          NULL,
@@ -360,11 +365,17 @@ DqQueue *dq_queue_open(const DqRxSettings *settings, DqMemory memory, DqReport *
   DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = find_port(settings, engine, memory);
-  if (!check_company(port, settings, memory, error))
+  if (!check_can_share(port, settings, memory, error))
     return NULL;
   DqQueue *queue = g_new(DqQueue, 1);
   *queue = (DqQueue){port, settings->link.queue, report};
   dq_report_label(report, "engine", engine->scheme);
+  dq_log_info(report,
+              "Opening receive queue %u of %s, %s: flows=%s memory=%s pool-size=%lu burst-size=%u",
+              queue->number, settings->link.uri,
+              is_shared(port) ? "which poll threads serve" : "which it polls itself",
+              dq_text_is_set(settings->flows) ? settings->flows : "(none)",
+              dq_memory_name(port->memory.kind), settings->pool_size, settings->burst_size);
   if (!start_queue(queue, settings, waker, error))
     g_clear_pointer(&queue, dq_queue_close);
   return queue;
@@ -377,7 +388,7 @@ void dq_queue_close(DqQueue *queue) {
   if (queue->receiver)
     dq_queue_refresh(queue);
   set_queue(port, queue->number, NULL);
-  dq_flow_table_leave(&port->book, queue->number);
+  dq_flow_table_leave(&port->table, queue->number);
   g_clear_pointer(&queue->receiver, dq_receiver_free);
   if (first_queue(port))
     apply_rules(port, NULL);
@@ -391,7 +402,7 @@ static void start_pollers(Port *port) {
   DQ_LOCK(&port->lock);
   for (guint i = 0; i < port->poller_count; i++)
     if (!port->pollers[i].thread)
-      port->pollers[i].thread = g_thread_new("daqiri-lane", run_poller, &port->pollers[i]);
+      port->pollers[i].thread = g_thread_new("daqiri-poll", run_poller, &port->pollers[i]);
 }
 
 DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error) {
@@ -408,6 +419,10 @@ void dq_queue_update(DqQueue *queue, const DqRxSettings *settings) {
   dq_receiver_update(queue->receiver, settings);
 }
 
+void dq_queue_end_if_idle(DqQueue *queue, gint64 deadline) {
+  dq_receiver_end_if_idle(queue->receiver, deadline);
+}
+
 void dq_queue_refresh(DqQueue *queue) {
   Port *port = queue->port;
   guint64 sums[DQ_RX_COUNTERS] = {0};
@@ -420,8 +435,9 @@ void dq_queue_refresh(DqQueue *queue) {
     for (guint label = 0; label < DQ_MAX_LABELS && seen.labels[label].key; label++)
       dq_report_label(queue->report, seen.labels[label].key, seen.labels[label].value);
   }
-  gboolean speaks = is_shared(port) && (guint)__builtin_ctzl(port->expected) == queue->number;
-  for (guint counter = DQ_RX_DROPPED_KERNEL; speaks && counter < DQ_RX_COUNTERS; counter++)
+  gboolean counts_for_port =
+      is_shared(port) && (guint)__builtin_ctzl(port->expected) == queue->number;
+  for (guint counter = DQ_RX_DROPPED_KERNEL; counts_for_port && counter < DQ_RX_COUNTERS; counter++)
     if (counter != DQ_RX_DROPPED_QUEUE)
       dq_report_set(queue->report, counter, sums[counter]);
 }
@@ -439,7 +455,7 @@ gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError *
   DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
   Port *port = queue->port;
-  if (!dq_flow_table_add(&port->book, queue->number, rule, id, error))
+  if (!dq_flow_table_add(&port->table, queue->number, rule, id, error))
     return FALSE;
   if (apply_rules(port, error))
     return TRUE;
@@ -450,13 +466,13 @@ gboolean dq_queue_add_flow(DqQueue *queue, const char *rule, guint *id, GError *
 gboolean dq_queue_remove_flow(DqQueue *queue, guint id, GError **error) {
   DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
-  return dq_flow_table_remove(&queue->port->book, queue->number, id, error) &&
+  return dq_flow_table_remove(&queue->port->table, queue->number, id, error) &&
          apply_rules(queue->port, error);
 }
 
 gboolean dq_queue_set_drop_all(DqQueue *queue, gboolean drop, GError **error) {
   DQ_DEFER_NOTICES();
   DQ_LOCK_RECURSIVE(&registry_lock);
-  queue->port->book.drop_all = drop;
+  queue->port->table.drop_all = drop;
   return apply_rules(queue->port, error);
 }

@@ -26,6 +26,9 @@ DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error);
 /* As dq_receiver_update(), on the same thread. */
 void dq_queue_update(DqQueue *queue, const DqRxSettings *settings);
 
+/* Ends the run at @deadline, unless a packet comes first. */
+void dq_queue_end_if_idle(DqQueue *queue, gint64 deadline);
+
 /* The rest work from any thread. */
 
 /* Brings the counts of drops up to date. */

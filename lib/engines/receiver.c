@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/receiver.h"
 
+#include "base/log.h"
 #include "data/uploader.h"
 #include "engines/dissector.h"
 
@@ -10,9 +11,11 @@
 #define REVIEW_INTERVAL (100 * DQ_MILLISECOND)
 /* A live stream that has given nothing wanted for this long is reported. */
 #define NO_MATCH_TIMEOUT DQ_SECOND
-/* So many calls without a wanted packet end the search for those that came before the end. */
+/* Once the end is asked for, the run ends after this many reads in a row without a wanted packet.
+ */
 #define FINISH_TIMEOUT 100000
-/* Waking costs as much as dozens of packets, so a burst that has begun is added to at this pace. */
+/* A wake-up costs as much as dozens of packets. So while packets come, the thread sleeps for this
+ * long between reads, and does not wait on the descriptor. */
 #define NAP (50 * DQ_MICROSECOND)
 
 /* The longest that a queue which ends waits for the packets that its port's poll threads hold. */
@@ -31,11 +34,11 @@ struct DqReceiver {
   gint64 timeout, idle_limit;
   guint64 wanted; /* Packets still to deliver. */
 
-  DqBurst *burst;      /* Being filled, or waiting for device memory. */
-  gint64 burst_leaves; /* DQ_NEVER while it is empty. */
-  gint64 idle_ends;    /* DQ_NEVER before the first packet. */
-  gint64 finish_time;  /* Wall time at which the application asked for the end, or 0. */
-  guint fruitless;
+  DqBurst *burst;        /* Being filled, or waiting for device memory. */
+  gint64 burst_deadline; /* DQ_NEVER while it is empty. */
+  gint64 idle_ends;      /* DQ_NEVER before the first packet. */
+  gint64 finish_time;    /* Wall time at which the application asked for the end, or 0. */
+  guint calls_without_packets;
   guint64 since_finish; /* Packets. */
   gboolean ended, delivered;
   GError *failure; /* Waits until the packets before it are out. */
@@ -57,12 +60,12 @@ static DqRx *open_poller(DqReceiver *self, const DqRxSettings *settings, const D
                         context->report, self->waker, error))
     return NULL;
   self->uploader.keeps_heads = settings->header_size > 0;
-  if (settings->header_size && !self->uploader.upload)
+  if (settings->header_size && !self->uploader.stream)
     dq_report_notice(
         context->report, DQ_NOTICE_INFO,
         "header-size=%u keeps nothing apart, because payloads are not in device memory.",
         settings->header_size);
-  context->allocator = self->uploader.allocator;
+  context->allocator = &self->uploader.allocator;
   return engine->open_rx(settings, context, error);
 }
 
@@ -117,6 +120,10 @@ DqRx *dq_receiver_rx(const DqReceiver *self) {
 void dq_receiver_set_flows(DqReceiver *self, const DqFlows *flows) {
   drop_flows(
       g_atomic_pointer_exchange(&self->next_flows, g_atomic_rc_box_acquire((gpointer)flows)));
+}
+
+void dq_receiver_end_if_idle(DqReceiver *self, gint64 deadline) {
+  self->idle_ends = deadline;
 }
 
 static void adopt_flows(DqReceiver *self) {
@@ -193,6 +200,11 @@ static void review(DqReceiver *self, gint64 now, gboolean last) {
 }
 
 static void end(DqReceiver *self) {
+  dq_log_info(self->context.report, "The run ends %s",
+              self->failure                 ? "with an error"
+              : self->finish_time           ? "as the application asked"
+              : dq_now() >= self->idle_ends ? "after idle-eos-ms of silence"
+                                            : "at its last packet");
   review(self, dq_now(), TRUE);
   g_atomic_int_set(&self->ended, TRUE);
 }
@@ -204,8 +216,8 @@ static gboolean has_finished(DqReceiver *self, DqStatus status, gint64 now) {
   const gint64 last = self->finish_time + self->rx->lag;
   if (status == DQ_AGAIN)
     return !self->live || dq_wall_time() >= last;
-  /* A flood of unwanted packets never shows a time, nor runs dry. */
-  return !self->live || self->fruitless > FINISH_TIMEOUT ||
+  /* In a flood of unwanted packets the queue is never empty, and no packet shows how late it is. */
+  return !self->live || self->calls_without_packets > FINISH_TIMEOUT ||
          (self->rx->backlog ? self->since_finish >= self->rx->backlog
                             : burst->count && burst->packets[burst->count - 1].time > last);
 }
@@ -251,10 +263,11 @@ static DqStatus take_packets(DqReceiver *self) {
   adopt_flows(self);
   DqStatus status = self->rx->receive(self->rx, burst, &self->failure);
   gint64 now = dq_now();
-  self->fruitless = burst->count > before || !self->finish_time ? 0 : self->fruitless + 1;
+  self->calls_without_packets =
+      burst->count > before || !self->finish_time ? 0 : self->calls_without_packets + 1;
   self->since_finish += self->finish_time ? burst->count - before : 0;
   if (burst->count > before) {
-    self->burst_leaves = MIN(self->burst_leaves, now + self->timeout);
+    self->burst_deadline = MIN(self->burst_deadline, now + self->timeout);
     self->idle_ends = self->idle_limit ? now + self->idle_limit : DQ_NEVER;
   }
   if (now >= self->next_review)
@@ -271,7 +284,7 @@ static DqStatus take_packets(DqReceiver *self) {
     return DQ_FULL;
   }
   status = has_more && status == DQ_AGAIN ? DQ_OK : status;
-  return dq_burst_is_full(burst) || now >= self->burst_leaves ? DQ_FULL : status;
+  return dq_burst_is_full(burst) || now >= self->burst_deadline ? DQ_FULL : status;
 }
 
 static DqStatus fill(DqReceiver *self) {
@@ -285,9 +298,9 @@ static DqStatus fill(DqReceiver *self) {
     if (status == DQ_FULL)
       return DQ_OK;
     if (status == DQ_AGAIN && !self->busy) {
-      gint64 deadline = MIN(MIN(self->burst_leaves, self->idle_ends), self->rx->deadline);
+      gint64 deadline = MIN(MIN(self->burst_deadline, self->idle_ends), self->rx->deadline);
       deadline = self->finish_time ? MIN(deadline, dq_now() + DQ_MILLISECOND) : deadline;
-      const gboolean naps = self->rx->is_roomy && self->burst->count > before;
+      const gboolean naps = self->rx->has_deep_buffer && self->burst->count > before;
       before = self->burst->count;
       deadline = naps ? MIN(deadline, dq_now() + NAP) : deadline;
       dq_waker_wait(self->waker, naps ? -1 : self->rx->fd, POLLIN,
@@ -316,7 +329,7 @@ static DqStatus deliver(DqReceiver *self, DqBurst **burst, GError **error) {
 DqStatus dq_receiver_next(DqReceiver *self, DqBurst **burst, GError **error) {
   if (!self->burst) {
     self->burst = dq_burst_new(MIN(self->burst_size, self->wanted));
-    self->burst_leaves = DQ_NEVER;
+    self->burst_deadline = DQ_NEVER;
   }
   DqStatus status;
   do {

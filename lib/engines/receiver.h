@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Any engine's poll thread as a series of bursts: waiting, batching and the end of a run. */
+/* Any engine's DqRx as a series of bursts: waiting, batching and the end of a run. */
 #pragma once
 
 #include "engines/engine.h"
 
 typedef struct DqReceiver DqReceiver;
 
-/* Takes the members of @context but its burst allocator. Its report counts by dq_rx_counters, and
- * like its waker outlives the receiver. Open @engine's poll thread, or if that is NULL, take @rx.
+/* Takes the members of @context but its allocator. Its report counts by dq_rx_counters, and
+ * like its waker outlives the receiver. It opens a DqRx of @engine, or if that is NULL, takes @rx.
  */
 DqReceiver *dq_receiver_new(const DqRxSettings *settings, const DqRxContext *context,
                             const DqEngine *engine, DqRx *rx, GError **error);
@@ -19,6 +19,9 @@ DqStatus dq_receiver_next(DqReceiver *receiver, DqBurst **burst, GError **error)
 
 /* Takes the timeout and the speed of @settings, for the next burst. */
 void dq_receiver_update(DqReceiver *receiver, const DqRxSettings *settings);
+
+/* Ends the run at @deadline, unless a packet comes first. */
+void dq_receiver_end_if_idle(DqReceiver *receiver, gint64 deadline);
 
 /* These work from any thread. */
 

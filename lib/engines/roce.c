@@ -13,8 +13,8 @@ typedef struct {
   DqRx rx;
   const DqRxContext *context;
   DqRdmaSettings settings;
-  DqReport report; /* The wire's, whose counters are others. */
-  DqReceiveProtocol *wire;
+  DqReport report; /* The protocol's, which has other counters. */
+  DqReceiveProtocol *protocol;
   DqDissector dissector;
   DqRdmaBuffer held;
 } RoceRx;
@@ -35,16 +35,14 @@ static DqSnapshot forward_labels(DqReport *from, DqReport *to) {
 /* The packets of a burst lie in one block. */
 static DqStatus add_packet(RoceRx *self, DqBurst *burst) {
   DqRdmaBuffer *buffer = &self->held;
-  DqPacket packet = {buffer->data, buffer->arrival, buffer->size, DQ_PLAIN_IPV4_HEADERS};
-  DqTuple tuple = {self->wire->address, .destination_port = self->wire->port, .vlan = DQ_UNTAGGED,
-                   .kind = DQ_KIND_UDP};
-  if (burst->count && (burst->owner != buffer->block || buffer->discont))
+  DqPacket packet = {buffer->frame.data, buffer->arrival, buffer->frame.size,
+                     DQ_PLAIN_IPV4_HEADERS};
+  DqTuple tuple = {self->protocol->address, .destination_port = self->protocol->port,
+                   .vlan = DQ_UNTAGGED, .kind = DQ_KIND_UDP};
+  if (burst->count && (burst->owner != dq_frame_block(&buffer->frame) || buffer->discont))
     return DQ_FULL;
   if (dq_dissect_datagram(&self->dissector, &tuple, &packet)) {
-    if (burst->count == 0)
-      dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(buffer->block));
-    burst->memory = buffer->region->memory;
-    burst->region = buffer->region;
+    dq_burst_set_block(burst, dq_frame_block(&buffer->frame));
     burst->discont |= buffer->discont;
     dq_burst_add(burst, packet);
   }
@@ -57,10 +55,11 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   DqReport *report = self->context->report;
   DqStatus status = DQ_OK;
   while (status == DQ_OK && !dq_burst_is_full(burst)) {
-    status = self->held.block ? DQ_OK : self->wire->next(self->wire, &self->held, error);
+    status =
+        self->held.frame.owner ? DQ_OK : self->protocol->next(self->protocol, &self->held, error);
     status = status == DQ_OK ? add_packet(self, burst) : status;
   }
-  rx->deadline = self->wire->deadline;
+  rx->deadline = self->protocol->deadline;
   dq_report_publish(&self->report);
   const DqSnapshot seen = forward_labels(&self->report, report);
   dq_report_set(report, DQ_RX_COPIED, seen.counters[DQ_RDMA_COPIED]);
@@ -71,8 +70,8 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
 static void close_rx(DqRx *rx) {
   RoceRx *self = (RoceRx *)rx;
   dq_rdma_buffer_clear(&self->held);
-  if (self->wire)
-    self->wire->close(self->wire);
+  if (self->protocol)
+    self->protocol->close(self->protocol);
   dq_dissector_clear(&self->dissector);
   dq_report_clear(&self->report);
   g_free(self->settings.link.uri);
@@ -93,18 +92,21 @@ DqRx *dq_roce_open_rx(const DqRxSettings *settings, const DqRxContext *context, 
   if (memory.kind == DQ_MEMORY_DEVICE)
     memory.kind = DQ_MEMORY_PINNED;
   if (dq_rdma_settle(&self->settings, error))
-    self->wire = dq_plain_receive_new(&self->settings, memory, &self->report, error);
-  if (!self->wire) {
+    self->protocol = dq_plain_receive_new(&self->settings, memory, &self->report, NULL, error);
+  if (!self->protocol) {
     close_rx(&self->rx);
     return NULL;
   }
-  self->rx = (DqRx){receive,          close_rx,
-                    self->wire->fd,   .program = dq_socket_check_flows,
-                    .lossless = TRUE, .port = self->wire->port};
+  self->rx = (DqRx){receive,
+                    close_rx,
+                    self->protocol->fd,
+                    .program = dq_socket_check_flows,
+                    .lossless = TRUE,
+                    .port = self->protocol->port};
   return &self->rx;
 }
 
-static DqStatus conclude(RoceTx *self, DqStatus status) {
+static DqStatus forward_counters(RoceTx *self, DqStatus status) {
   const DqSnapshot seen = forward_labels(&self->report, self->outer);
   dq_report_set(self->outer, DQ_TX_PACKETS, seen.counters[DQ_RDMA_PACKETS]);
   dq_report_set(self->outer, DQ_TX_BYTES, seen.counters[DQ_RDMA_BYTES]);
@@ -116,15 +118,15 @@ static DqStatus conclude(RoceTx *self, DqStatus status) {
 static DqStatus send_packets(DqTx *tx, DqBurst *burst, guint first, guint count, guint *taken,
                              GError **error) {
   RoceTx *self = (RoceTx *)tx;
-  DqRdmaBuffer buffer = {burst->packets[first].data, .region = burst->region,
-                         .burst = dq_burst_new(count), .has_packets = TRUE};
+  DqRdmaBuffer buffer = {0};
+  DqBurst *part = dq_burst_new(count);
   for (guint i = first; i < first + count; i++)
-    dq_burst_add_from(buffer.burst, burst, i);
-  buffer.size = buffer.burst->bytes;
+    dq_burst_add_from(part, burst, i);
+  dq_rdma_buffer_set_burst(&buffer, part);
   const DqStatus status = dq_rdma_sender_put(self->sender, &buffer, error);
   dq_rdma_buffer_clear(&buffer);
   *taken = status == DQ_OK ? count : 0;
-  return conclude(self, status);
+  return forward_counters(self, status);
 }
 
 static gboolean reaches(DqTx *tx, DqBurst *burst) {
@@ -132,7 +134,7 @@ static gboolean reaches(DqTx *tx, DqBurst *burst) {
 }
 
 static DqStatus flush(DqTx *tx, GError **error) {
-  return conclude((RoceTx *)tx, dq_rdma_sender_finish(((RoceTx *)tx)->sender, error));
+  return forward_counters((RoceTx *)tx, dq_rdma_sender_finish(((RoceTx *)tx)->sender, error));
 }
 
 static void close_tx(DqTx *tx) {
@@ -149,7 +151,7 @@ DqTx *dq_roce_open_tx(const DqTxSettings *settings, DqReport *report, GError **e
   *self = (RoceTx){.outer = report};
   dq_report_init(&self->report, dq_rdma_sink_counters, dq_report_forward, report);
   if (dq_rdma_settle(&plain, error))
-    self->sender = dq_rdma_sender_new(&plain, &self->report, NULL, NULL, error);
+    self->sender = dq_rdma_sender_new(&plain, dq_plain_send_new, &self->report, NULL, NULL, error);
   if (!self->sender) {
     close_tx(&self->tx);
     return NULL;

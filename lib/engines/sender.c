@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/sender.h"
 
+#include "base/log.h"
 #include "engines/check.h"
+#include "net/pacer.h"
 
-/* Packets that are due within this time leave together. */
-#define BATCH_TIME (250 * DQ_MICROSECOND)
-/* Time lost to a stall is made up only this far, so that a pause does not end in a flood. */
-#define MAX_CATCH_UP (20 * DQ_MILLISECOND)
+#define CATCH_UP (20 * DQ_MILLISECOND)
 
 struct DqSender {
   DqTx *tx;
@@ -14,9 +13,7 @@ struct DqSender {
   DqWaker *waker;
   gboolean busy, unfinished;
 
-  double byte_time; /* Nanoseconds a byte; 0 without pacing. */
-  gint64 deadline;  /* When the next packet may leave; 0 before the first. */
-  double remainder; /* Of @deadline, below a nanosecond. */
+  DqPacer pacer;
 };
 
 DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker *waker,
@@ -28,8 +25,13 @@ DqSender *dq_sender_new(const DqTxSettings *settings, DqReport *report, DqWaker 
   if (!tx)
     return NULL;
   DqSender *sender = g_new(DqSender, 1);
-  *sender = (DqSender){tx, report, waker, settings->link.poll == DQ_POLL_BUSY,
-                       .byte_time = settings->rate ? 8e9 / settings->rate : 0};
+  *sender = (DqSender){.tx = tx,
+                       .report = report,
+                       .waker = waker,
+                       .busy = settings->link.poll == DQ_POLL_BUSY,
+                       .pacer = dq_pacer_make(settings->rate, CATCH_UP)};
+  dq_log_info(report, "Opened transmit queue %u of %s, with rate=%g", settings->link.queue,
+              settings->link.uri, settings->rate);
   dq_report_label(report, "engine", engine->scheme);
   /* The average is kept here in any case. An engine whose NIC spaces the packets says so later. */
   if (settings->rate)
@@ -71,13 +73,11 @@ static DqStatus await(DqSender *sender, int fd, gint64 deadline) {
 
 /* Waits until the first packet is due, and cuts @count down to those that go with it. */
 static DqStatus await_rate(DqSender *sender, const DqPacket *packets, guint *count) {
-  gint64 now = dq_now();
   guint batch = 0;
-  sender->deadline = sender->deadline ? MAX(sender->deadline, now - MAX_CATCH_UP) : now;
-  for (double time = 0; batch < *count && time < BATCH_TIME; batch++)
-    time += packets[batch].length * sender->byte_time;
+  for (gsize bytes = 0; batch < *count && (double)bytes < sender->pacer.batch_bytes; batch++)
+    bytes += packets[batch].length;
   *count = batch;
-  return await(sender, -1, sender->deadline);
+  return await(sender, -1, dq_pacer_deadline(&sender->pacer, dq_now()));
 }
 
 /* The same by the packets' own times, which are @shift from the clock. */
@@ -91,23 +91,16 @@ static DqStatus await_time(DqSender *sender, const DqPacket *packets, gint64 shi
   return status;
 }
 
-static void charge(DqSender *sender, const DqPacket *packets, guint count) {
-  gsize bytes = 0;
-  for (guint i = 0; i < count; i++)
-    bytes += packets[i].length;
-  double time = MIN((double)bytes * sender->byte_time + sender->remainder, 1e18);
-  sender->deadline += (gint64)time;
-  sender->remainder = time - (double)(gint64)time;
-}
-
 static DqStatus send_some(DqSender *sender, DqBurst *burst, guint first, guint count, guint *taken,
                           GError **error) {
   DqTx *tx = sender->tx;
-  if (sender->byte_time && await_rate(sender, burst->packets + first, &count) != DQ_OK)
+  if (sender->pacer.byte_time && await_rate(sender, burst->packets + first, &count) != DQ_OK)
     return DQ_INTERRUPTED;
   DqStatus status = tx->send(tx, burst, first, count, taken, error);
-  if (sender->byte_time)
-    charge(sender, burst->packets + first, *taken);
+  gsize bytes = 0;
+  for (guint i = 0; sender->pacer.byte_time && i < *taken; i++)
+    bytes += burst->packets[first + i].length;
+  dq_pacer_count_sent(&sender->pacer, bytes);
   dq_report_publish(sender->report);
   return status == DQ_AGAIN ? await(sender, tx->fd, tx->deadline) : status;
 }

@@ -35,7 +35,7 @@ static gsize charge(const SoftwareQueue *software_queue, const DqBurst *burst) {
   const Entry *last = software_queue->bursts.tail ? software_queue->bursts.tail->data : NULL;
   if (burst->release != (GDestroyNotify)dq_block_unref)
     return MAX(burst->bytes + (gsize)burst->count * 128, LEAST_CHARGE);
-  return last && last->burst->owner == burst->owner ? 0 : DQ_BURST_ALLOCATOR_BLOCK;
+  return last && last->burst->owner == burst->owner ? 0 : DQ_ALLOCATOR_BLOCK;
 }
 
 gboolean dq_software_queue_put(DqRx *rx, DqBurst *burst, guint packets, gboolean may_drop) {
@@ -148,7 +148,7 @@ DqRx *dq_software_queue_new(guint queue, gsize limit, DqReport *report) {
                               DQ_RX_DROPPED_QUEUE,
                               .lag = LAG};
   software_queue->queue = queue;
-  software_queue->limit = MAX(limit, 2 * DQ_BURST_ALLOCATOR_BLOCK);
+  software_queue->limit = MAX(limit, 2 * DQ_ALLOCATOR_BLOCK);
   software_queue->report = report;
   return &software_queue->rx;
 }

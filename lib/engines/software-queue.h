@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The packets that a port's own threads have steered to one queue, as a poll thread to read them
+/* The packets that a port's own threads have steered to one queue, as a DqRx to read them
  * from. */
 #pragma once
 

@@ -134,7 +134,7 @@ static gboolean has_damaged_ends(const DqValidator *self, const DqChecksumCheck 
   return addresses + ports == 1 && !(addresses && check->addresses_are_right);
 }
 
-static void note_right(DqValidator *self, const DqEnds *ends) {
+static void count_right(DqValidator *self, const DqEnds *ends) {
   DqFlowRecord *record = get_record(self, ends);
   if (G_LIKELY(record->state == DQ_FLOW_VERIFIED))
     return;
@@ -148,7 +148,7 @@ static void note_right(DqValidator *self, const DqEnds *ends) {
   host->state = is_proven ? DQ_FLOW_VERIFIED : host->state;
 }
 
-static DqVerdict judge_wrong(DqValidator *self, const DqChecksumCheck *check,
+static DqVerdict check_wrong(DqValidator *self, const DqChecksumCheck *check,
                              DqFlowRecord **waiting) {
   DqFlowRecord *record = get_record(self, &check->ends);
   if (record->state == DQ_FLOW_NEVER_RIGHT)
@@ -167,7 +167,7 @@ static DqVerdict judge_wrong(DqValidator *self, const DqChecksumCheck *check,
   return DQ_VERDICT_WAIT;
 }
 
-static void tell_unfilled(DqValidator *self, const DqChecksumCheck *check) {
+static void warn_unfilled(DqValidator *self, const DqChecksumCheck *check) {
   const DqEnds *ends = &check->ends;
   const DqNoticeLevel level = check->is_harmless ? DQ_NOTICE_INFO : DQ_NOTICE_WARNING;
   if (!self->told_unfilled[level])
@@ -181,7 +181,7 @@ static void tell_unfilled(DqValidator *self, const DqChecksumCheck *check) {
   self->told_unfilled[level] = TRUE;
 }
 
-static DqVerdict judge_missing(DqValidator *self, const DqEnds *ends) {
+static DqVerdict check_missing(DqValidator *self, const DqEnds *ends) {
   if (dq_validator_state(self, ends) == DQ_FLOW_VERIFIED)
     return DQ_VERDICT_DROP;
   if (!self->told_missing)
@@ -193,13 +193,13 @@ static DqVerdict judge_missing(DqValidator *self, const DqEnds *ends) {
   return DQ_VERDICT_PASS;
 }
 
-DqVerdict dq_validator_judge(DqValidator *self, const DqChecksumCheck *check,
+DqVerdict dq_validator_check(DqValidator *self, const DqChecksumCheck *check,
                              DqFlowRecord **record) {
   switch (check->result) {
-  case DQ_CHECKSUM_WRONG: return judge_wrong(self, check, record);
-  case DQ_CHECKSUM_MISSING: return judge_missing(self, &check->ends);
-  case DQ_CHECKSUM_RIGHT: note_right(self, &check->ends); break;
-  case DQ_CHECKSUM_UNFILLED: tell_unfilled(self, check); break;
+  case DQ_CHECKSUM_WRONG: return check_wrong(self, check, record);
+  case DQ_CHECKSUM_MISSING: return check_missing(self, &check->ends);
+  case DQ_CHECKSUM_RIGHT: count_right(self, &check->ends); break;
+  case DQ_CHECKSUM_UNFILLED: warn_unfilled(self, check); break;
   case DQ_CHECKSUM_NONE: break;
   }
   return DQ_VERDICT_PASS;
@@ -229,7 +229,7 @@ DqVerdict dq_flow_record_verdict(const DqFlowRecord *record) {
                                              : DQ_VERDICT_PASS;
 }
 
-/* A flow of one packet says nothing itself, so there the host's other flows decide. */
+/* One packet is no evidence about its flow, so then the other flows of its host decide. */
 void dq_validator_hurry(DqValidator *self, DqFlowRecord *record) {
   if (record->state != DQ_FLOW_UNDECIDED || record->right)
     return;

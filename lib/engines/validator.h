@@ -32,7 +32,7 @@ void dq_validator_free(DqValidator *validator);
 
 /* With DQ_VERDICT_WAIT, @record is set to the packet's flow. That is remembered until it is given
  * to dq_flow_record_release(). */
-DqVerdict dq_validator_judge(DqValidator *validator, const DqChecksumCheck *check,
+DqVerdict dq_validator_check(DqValidator *validator, const DqChecksumCheck *check,
                              DqFlowRecord **record);
 /* Counts a packet that is dropped for its checksum. */
 void dq_validator_count_drop(DqValidator *validator);

@@ -28,10 +28,10 @@ struct DqAssembly {
   DqTuple sender;
   guint32 next_psn;
   guint64 next_offset; /* In the ring, after the last packet. */
-  guint32 left;        /* Of the write that it belongs to. */
+  guint32 left;        /* The bytes that the current write still lacks. */
   guint64 unseen;      /* Packets lost between frames, since the last that got a number. */
-  guint64 nameless;    /* Frames dropped since then, for want of one. */
-  guint32 largest;     /* Payload so far. */
+  guint64 unnumbered;  /* Frames dropped since then, because their number is not known. */
+  guint32 largest;     /* The largest payload so far. */
 };
 
 DqAssembly *dq_assembly_new(const DqRing *ring, DqMemory memory, guint64 pool_size,
@@ -76,8 +76,8 @@ static void merge_extents(GArray *array) {
 }
 
 static DqFrameInfo *make_mask(const GArray *extents, gsize size) {
-  DqFrameInfo *info = size ? dq_frame_info_new(dq_ring_slots(size)) : NULL;
-  for (guint i = 0; info && i < extents->len; i++) {
+  DqFrameInfo *info = dq_frame_info_new(dq_ring_slots(size));
+  for (guint i = 0; i < extents->len; i++) {
     const Extent extent = g_array_index(extents, Extent, i);
     const guint end = extent.end >= size ? info->slots : extent.end / DQ_RING_UNIT;
     for (guint slot = dq_ring_slots(extent.start); slot < end; slot++)
@@ -86,33 +86,33 @@ static DqFrameInfo *make_mask(const GArray *extents, gsize size) {
   return info;
 }
 
-/* Where a later frame's number shows no gap for them. */
-static void count_nameless(DqAssembly *self) {
-  if (self->nameless)
-    dq_report_loss(self->report, DQ_RDMA_LOST_FRAMES, self->nameless,
+/* Counts the frames that were dropped without a number, where no gap in the numbers will. */
+static void count_unnumbered(DqAssembly *self) {
+  if (self->unnumbered)
+    dq_report_loss(self->report, DQ_RDMA_LOST_FRAMES, self->unnumbered,
                    "%lu frames lost their last packet, and with it their number. Check the link.",
-                   self->nameless);
-  self->nameless = 0;
+                   self->unnumbered);
+  self->unnumbered = 0;
 }
 
-/* FALSE: it is dropped, because its number would be a guess, or has been given out. */
+/* Returns FALSE if the frame must be dropped, because its number is uncertain or already used. */
 static gboolean give_number(DqAssembly *self, const Frame *frame, const DqTrailer *trailer,
                             gboolean is_closed) {
   DqFrameNumbering *numbering = &self->numbering;
   const gboolean is_first = !numbering->has_begun;
   if (!is_closed && !dq_frame_numbering_can_guess(numbering, frame->page, self->unseen)) {
-    self->nameless++;
+    self->unnumbered++;
     return FALSE;
   }
   if (trailer && dq_frame_numbering_is_past(numbering, trailer)) {
     dq_report_loss(self->report, DQ_RDMA_DROPPED_LATE, 1,
                    "The rest of a frame came after a loss had made it leave. Check the link.");
-    self->nameless = 0;
+    self->unnumbered = 0;
     return FALSE;
   }
   if (!dq_frame_numbering_step(numbering, frame->page, trailer, !frame->follows_loss) || is_first)
-    count_nameless(self);
-  self->unseen = self->nameless = 0;
+    count_unnumbered(self);
+  self->unseen = self->unnumbered = 0;
   return TRUE;
 }
 
@@ -126,7 +126,7 @@ static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate
                           : (Extent){0};
   const gboolean has_trailer = immediate && last.start <= ring->trailer && last.end == ring->stride;
   const DqTrailer read =
-      has_trailer ? dq_trailer_read(buffer->data + ring->trailer) : (DqTrailer){0};
+      has_trailer ? dq_trailer_read(buffer->frame.data + ring->trailer) : (DqTrailer){0};
   const gboolean fits = has_trailer ? dq_frame_numbering_check(&self->numbering, &read, *immediate)
                                     : last.end <= ring->trailer;
   const DqTrailer *trailer = has_trailer && fits ? &read : NULL;
@@ -136,8 +136,8 @@ static void close_frame(DqAssembly *self, Frame *frame, const guint32 *immediate
     free_frame(frame);
     return;
   }
-  buffer->size = trailer ? trailer->written : ring->frame_size;
-  buffer->frame = make_mask(frame->extents, buffer->size);
+  buffer->frame.size = trailer ? trailer->written : ring->frame_size;
+  buffer->frame.info = make_mask(frame->extents, buffer->frame.size);
   if (!fits)
     dq_frame_numbering_drop(&self->numbering,
                             "What lies where its trailer belongs is none. " DQ_OTHER_RING);
@@ -155,7 +155,7 @@ static void close_all(DqAssembly *self) {
 
 void dq_assembly_flush(DqAssembly *self) {
   close_all(self);
-  count_nameless(self);
+  count_unnumbered(self);
 }
 
 gboolean dq_assembly_take(DqAssembly *self, DqRdmaBuffer *buffer) {
@@ -185,24 +185,25 @@ static DqStatus open_frame(DqAssembly *self, guint page, guint32 psn, gint64 tim
   Frame *frame = self->by_page[page] = g_new(Frame, 1);
   *frame = (Frame){DQ_RDMA_BUFFER_INIT, page, g_array_new(FALSE, FALSE, sizeof(Extent)), psn,
                    self->has_loss};
-  dq_rdma_buffer_move(&frame->buffer, block, to);
+  dq_frame_set_block(&frame->buffer.frame, block, to);
   frame->buffer.arrival = time;
   g_queue_push_tail(&self->open, frame);
   self->has_loss = FALSE;
   return DQ_OK;
 }
 
-static void store(DqAssembly *self, Frame *frame, guint64 start, const DqRocePacket *packet) {
+static void copy_payload(DqAssembly *self, Frame *frame, guint64 start,
+                         const DqRocePacket *packet) {
   GArray *extents = frame->extents;
   Extent *last = extents->len ? &g_array_index(extents, Extent, extents->len - 1) : NULL;
-  memcpy((guint8 *)frame->buffer.data + start, packet->data, packet->length);
+  memcpy(frame->buffer.frame.data + start, packet->data, packet->length);
   if (last && last->end == start)
     last->end += packet->length;
   else
     g_array_append_val(extents, ((Extent){start, start + packet->length}));
   if (extents->len < self->ring->stride / 16 + 1024)
     return;
-  /* Past this, what is forgotten counts as a hole. */
+  /* The list of extents is bounded. Bytes whose extent is cut off count as a hole. */
   merge_extents(extents);
   g_array_set_size(extents, MIN(extents->len, self->ring->stride / 32));
 }
@@ -223,14 +224,15 @@ static gboolean stays_in_frame(const DqAssembly *self, const DqRocePacket *packe
   return lost <= (missing + self->largest - 1) / self->largest + (missing % 8 != 0);
 }
 
-/* It is only sure to belong to an open frame if it is no older than that frame's first packet. */
+/* A late packet is only sure to belong to an open frame if it is no older than that frame's first
+ * packet. */
 static void add_late(DqAssembly *self, const DqRocePacket *packet, guint64 offset) {
   const DqRing *ring = self->ring;
   Frame *frame = packet->starts && packet->ends && !packet->has_immediate && packet->length
                      ? self->by_page[offset / ring->stride]
                      : NULL;
   if (frame && ((packet->psn - frame->first_psn) & DQ_PSN_MASK) < DQ_PSN_MASK / 2)
-    store(self, frame, offset % ring->stride, packet);
+    copy_payload(self, frame, offset % ring->stride, packet);
   else
     dq_report_loss(self->report, DQ_RDMA_DROPPED_LATE, 1,
                    "A packet came twice, after its frame had left, or without the start of its "
@@ -253,7 +255,7 @@ static DqStatus add_next(DqAssembly *self, const DqRocePacket *packet, guint64 o
   if (status != DQ_OK)
     return status;
   if (packet->length)
-    store(self, self->by_page[page], offset % ring->stride, packet);
+    copy_payload(self, self->by_page[page], offset % ring->stride, packet);
   if (packet->has_immediate && self->by_page[closed])
     close_frame(self, self->by_page[closed], &packet->immediate);
   else if (packet->has_immediate)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "hsb/frame-numbering.h"
 
+#include "base/log.h"
 #include "rdma/packet.h"
 
 guint64 dq_frame_numbering_step(DqFrameNumbering *self, guint page, const DqTrailer *trailer,
@@ -8,7 +9,8 @@ guint64 dq_frame_numbering_step(DqFrameNumbering *self, guint page, const DqTrai
   const guint count = self->ring->count, pages = (page + count - self->page) % count;
   const guint16 numbers = trailer && self->has_number ? trailer->number - self->number : 0;
   guint64 step = numbers ? numbers : known_whole || !pages ? 1 : pages;
-  /* The same number alone would fit a board that does not count. */
+  /* A board that does not count frames repeats the number too, so the page and the PSN must also
+   * match. */
   const gboolean is_repeated = trailer && self->has_number && !numbers && !pages && !known_whole &&
                                trailer->psn == self->psn;
   if (!self->has_begun) {
@@ -16,6 +18,9 @@ guint64 dq_frame_numbering_step(DqFrameNumbering *self, guint page, const DqTrai
     self->index = trailer ? trailer->number : 0;
   } else if (is_repeated || numbers > G_MAXINT16 ||
              (numbers && numbers % count != pages && !known_whole)) {
+    dq_log_info(self->report,
+                "The sender has restarted: frame %u in page %u follows frame %u in page %u",
+                trailer->number, page, self->number, self->page);
     step = 0;
     self->index = trailer->number;
     self->discont = TRUE;
@@ -68,29 +73,27 @@ gboolean dq_frame_numbering_check(const DqFrameNumbering *self, const DqTrailer 
 
 gboolean dq_frame_numbering_finish(DqFrameNumbering *self, DqRdmaBuffer *buffer,
                                    const DqTrailer *trailer, guint32 immediate) {
-  DqFrameInfo *info = buffer->frame;
-  if (info && info->missing && !trailer && immediate >> self->ring->bits) {
+  DqFrameInfo *info = buffer->frame.info;
+  if (info->missing && !trailer && immediate >> self->ring->bits) {
     dq_frame_numbering_drop(self, "It has holes, and no trailer where one belongs. " DQ_OTHER_RING);
     return FALSE;
   }
-  for (guint first = 0, count; info && (count = dq_frame_info_next_hole(info, &first));
-       first += count) {
+  for (guint first = 0, count; (count = dq_frame_info_next_hole(info, &first)); first += count) {
     const gsize start = (gsize)first * DQ_RING_UNIT;
-    memset((guint8 *)buffer->data + start, 0,
-           MIN((gsize)count * DQ_RING_UNIT, buffer->size - start));
+    memset(buffer->frame.data + start, 0,
+           MIN((gsize)count * DQ_RING_UNIT, buffer->frame.size - start));
   }
-  if (info && info->missing)
+  if (info->missing)
     dq_report_loss(self->report, DQ_RDMA_INCOMPLETE_FRAMES, 1,
                    "Packets of frame %lu never came. Their bytes are zero, and marked in the mask. "
                    "Check the link and the other counters.",
                    self->index);
-  if (info) {
-    info->index = self->index;
-    info->time = buffer->arrival;
-  }
+  info->index = self->index;
+  info->time = buffer->arrival;
+  info->sensor_time = trailer ? trailer->time : 0;
   buffer->offset = self->index;
   buffer->offset_end = self->index + 1;
-  buffer->sensor_time = trailer ? trailer->time : 0;
+
   buffer->discont = self->discont;
   self->discont = FALSE;
   return TRUE;

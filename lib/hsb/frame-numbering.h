@@ -10,7 +10,7 @@ typedef struct {
   const DqRing *ring;
   DqReport *report;
   gboolean is_disorderly; /* The sender does not fill one page after the other. */
-  /* The rest is its own. */
+  /* The rest is private. */
   gboolean has_begun, has_number, is_guess, discont;
   guint64 index;
   guint page;
@@ -35,8 +35,8 @@ void dq_frame_numbering_drop(DqFrameNumbering *numbering, const char *why);
 gboolean dq_frame_numbering_check(const DqFrameNumbering *numbering, const DqTrailer *trailer,
                                   guint32 immediate);
 
-/* Completes that frame in @buffer, which has its bytes, its arrival and, unless it is empty, its
- * mask. FALSE: it was dropped. A sender whose @immediate has a sequence number owes a trailer. */
+/* Completes that frame in @buffer, which has its bytes, its arrival and its mask. Returns FALSE if
+ * it was dropped. A sender whose @immediate has a sequence number must have written a trailer. */
 gboolean dq_frame_numbering_finish(DqFrameNumbering *numbering, DqRdmaBuffer *buffer,
                                    const DqTrailer *trailer, guint32 immediate);
 

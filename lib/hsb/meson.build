@@ -1,9 +1,8 @@
 core_sources += files(
   'assembly.c',
-  'capture.c',
   'frame-numbering.c',
   'pages.c',
+  'receive.c',
   'send.c',
-  'socket.c',
   'validator.c',
 )

@@ -8,7 +8,7 @@
  * The ring has strict ordering. With relaxed ordering, the bytes of a later frame could arrive
  * before the completions which tell that the sender has come round. */
 #include "hsb/frame-numbering.h"
-#include "rdma/receive-protocol.h"
+#include "hsb/hsb.h"
 
 #define SLOT_WORDS (DQ_RING_UNIT / sizeof(guint64))
 #define OVERRUN                                                                                    \
@@ -23,28 +23,28 @@ typedef struct {
 } Closing;
 
 typedef struct {
-  DqReceiveProtocol wire;
+  DqReceiveProtocol protocol;
   DqConnection connection;
   DqAllocator allocator;
   DqFrameNumbering numbering;
-  DqMr *key;
+  DqMr *mr;
   guint64 mark;
 
   Closing closings[2 * DQ_RECEIVE_DEPTH];
   guint64 received_count, taken, position;
-  guint64 ends_at; /* What had been heard at the end of the run. */
+  guint64 ends_at; /* The @received_count at the end of the run. */
   guint last_page;
   /* A page is dirty if it may hold bytes of a frame that was never closed. */
   gboolean *dirty, any_dirty;
 } Pages;
 
 static guint64 *page_at(Pages *self, guint page) {
-  return (guint64 *)(self->key->region->data + page * self->wire.ring.stride);
+  return (guint64 *)(self->mr->region->data + page * self->protocol.ring.stride);
 }
 
 static void mark_page(Pages *self, guint page) {
   guint64 *words = page_at(self, page);
-  const guint64 mark = self->mark, count = self->wire.ring.stride / sizeof *words;
+  const guint64 mark = self->mark, count = self->protocol.ring.stride / sizeof *words;
   for (gsize i = 0; i < count; i++)
     words[i] = mark;
   self->dirty[page] = FALSE;
@@ -54,13 +54,13 @@ static Closing *closing_at(Pages *self, guint64 number) {
   return &self->closings[number % G_N_ELEMENTS(self->closings)];
 }
 
-static void soil(Pages *self, guint first, guint count) {
+static void mark_dirty(Pages *self, guint first, guint count) {
   for (guint i = 0; i < count; i++)
-    self->dirty[(first + i) % self->wire.ring.count] = self->any_dirty = TRUE;
+    self->dirty[(first + i) % self->protocol.ring.count] = self->any_dirty = TRUE;
 }
 
 static void on_receive(Pages *self) {
-  const DqRing *ring = &self->wire.ring;
+  const DqRing *ring = &self->protocol.ring;
   const DqCompletion *received = &self->connection.received;
   const guint page = dq_ring_page(ring, received->immediate);
   if (!received->is_write || page >= ring->count) {
@@ -76,7 +76,7 @@ static void on_receive(Pages *self) {
       (Closing){received->immediate, dq_wall_time(), self->position};
 }
 
-static gboolean listen_to_device(Pages *self, gboolean thorough, GError **error) {
+static gboolean poll_device(Pages *self, gboolean thorough, GError **error) {
   DqConnection *connection = &self->connection;
   guint count = 0;
   for (DqConnectionEvent event;
@@ -88,7 +88,8 @@ static gboolean listen_to_device(Pages *self, gboolean thorough, GError **error)
       count++;
     }
   }
-  /* Without receives the device went on writing, and told nothing. */
+  /* All receives were used up, so the device may have written more frames without reporting them.
+   */
   for (guint64 i = self->taken; count == DQ_RECEIVE_DEPTH && i < self->received_count; i++)
     closing_at(self, i)->is_blind = TRUE;
   while (count--)
@@ -98,12 +99,12 @@ static gboolean listen_to_device(Pages *self, gboolean thorough, GError **error)
 
 /* The sender is writing the page after the last that it closed. */
 static gboolean is_overrun(const Pages *self, const Closing *closing) {
-  return closing->is_blind || self->position + 1 - closing->position >= self->wire.ring.count;
+  return closing->is_blind || self->position + 1 - closing->position >= self->protocol.ring.count;
 }
 
 static DqFrameInfo *find_holes(const Pages *self, const guint64 *words, gsize size) {
-  DqFrameInfo *info = size ? dq_frame_info_new(dq_ring_slots(size)) : NULL;
-  for (guint slot = 0; info && slot < info->slots; slot++, words += SLOT_WORDS) {
+  DqFrameInfo *info = dq_frame_info_new(dq_ring_slots(size));
+  for (guint slot = 0; slot < info->slots; slot++, words += SLOT_WORDS) {
     const gsize bytes = MIN(size - (gsize)slot * DQ_RING_UNIT, DQ_RING_UNIT);
     gboolean is_marked = FALSE;
     for (gsize i = 0; i * sizeof *words < bytes; i++)
@@ -114,9 +115,10 @@ static DqFrameInfo *find_holes(const Pages *self, const guint64 *words, gsize si
   return info;
 }
 
-/* Not those that the sender has closed since, or is writing. */
+/* Marks dirty pages as empty again, except those that the sender has closed since, or is writing.
+ */
 static void clean_pages(Pages *self, guint page, const Closing *closing) {
-  const guint count = self->wire.ring.count;
+  const guint count = self->protocol.ring.count;
   const guint64 ahead = self->position + 1 - closing->position;
   self->any_dirty = FALSE;
   for (guint i = 1; i < count; i++) {
@@ -127,27 +129,28 @@ static void clean_pages(Pages *self, guint page, const Closing *closing) {
 }
 
 static void count_frame(Pages *self, guint page, const DqTrailer *trailer) {
-  const guint count = self->wire.ring.count;
+  const guint count = self->protocol.ring.count;
   const guint next = self->numbering.has_begun ? self->numbering.page + 1 : 0;
   const gboolean is_first = !self->numbering.has_begun;
   const guint64 step = dq_frame_numbering_step(&self->numbering, page, trailer, FALSE);
   if (is_first)
-    soil(self, 0, page);
+    mark_dirty(self, 0, page);
   else
-    soil(self, next, step ? MIN(step - 1, count) : 1);
+    mark_dirty(self, next, step ? MIN(step - 1, count) : 1);
 }
 
 /* DQ_FULL: the frame was dropped. */
-static DqStatus harvest(Pages *self, Closing closing, DqRdmaBuffer *buffer, GError **error) {
-  const DqRing *ring = &self->wire.ring;
+static DqStatus copy_frame_out(Pages *self, Closing closing, DqRdmaBuffer *buffer, GError **error) {
+  const DqRing *ring = &self->protocol.ring;
   const guint page = dq_ring_page(ring, closing.immediate);
-  guint64 *copy = (guint64 *)buffer->data;
+  guint64 *copy = (guint64 *)buffer->frame.data;
   if (!is_overrun(self, &closing))
     memcpy(copy, page_at(self, page), ring->stride);
-  if (!listen_to_device(self, FALSE, error))
+  if (!poll_device(self, FALSE, error))
     return DQ_FAILED;
   const gboolean overrun = is_overrun(self, &closing);
-  const DqTrailer read = overrun ? (DqTrailer){0} : dq_trailer_read(buffer->data + ring->trailer);
+  const DqTrailer read =
+      overrun ? (DqTrailer){0} : dq_trailer_read(buffer->frame.data + ring->trailer);
   const gboolean has_trailer = !overrun && copy[ring->trailer / sizeof *copy] != self->mark;
   const gboolean fits =
       !has_trailer || dq_frame_numbering_check(&self->numbering, &read, closing.immediate);
@@ -158,7 +161,7 @@ static DqStatus harvest(Pages *self, Closing closing, DqRdmaBuffer *buffer, GErr
                     : self->dirty[page] ? "Its page held parts of a frame that was never closed."
                                         : NULL;
   if (closing.is_blind)
-    soil(self, 0, ring->count);
+    mark_dirty(self, 0, ring->count);
   mark_page(self, page);
   if (self->any_dirty)
     clean_pages(self, page, &closing);
@@ -166,57 +169,57 @@ static DqStatus harvest(Pages *self, Closing closing, DqRdmaBuffer *buffer, GErr
     dq_frame_numbering_drop(&self->numbering, why);
     return DQ_FULL;
   }
-  buffer->size = trailer ? trailer->written : ring->frame_size;
+  buffer->frame.size = trailer ? trailer->written : ring->frame_size;
   buffer->arrival = closing.time;
-  buffer->frame = find_holes(self, copy, buffer->size);
+  buffer->frame.info = find_holes(self, copy, buffer->frame.size);
   dq_report_add(self->connection.report, DQ_RDMA_COPIED, 1);
   return dq_frame_numbering_finish(&self->numbering, buffer, trailer, closing.immediate) ? DQ_OK
                                                                                          : DQ_FULL;
 }
 
-static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error) {
-  Pages *self = (Pages *)wire;
+static DqStatus next(DqReceiveProtocol *protocol, DqRdmaBuffer *buffer, GError **error) {
+  Pages *self = (Pages *)protocol;
   DqBlock *block;
   guint8 *to;
-  wire->is_busy = wire->is_starved = FALSE;
-  if (!listen_to_device(self, self->taken == self->received_count, error))
+  protocol->is_busy = protocol->is_starved = FALSE;
+  if (!poll_device(self, self->taken == self->received_count, error))
     return DQ_FAILED;
   if (self->taken == self->received_count)
-    return dq_receive_protocol_await(wire, DQ_NEVER);
-  DqStatus status = dq_allocator_place(&self->allocator, wire->ring.stride, &block, &to, error);
-  wire->is_starved = status == DQ_AGAIN;
+    return dq_receive_protocol_again(protocol, DQ_NEVER);
+  DqStatus status = dq_allocator_place(&self->allocator, protocol->ring.stride, &block, &to, error);
+  protocol->is_starved = status == DQ_AGAIN;
   if (status == DQ_AGAIN)
-    return listen_to_device(self, TRUE, error) ? dq_receive_protocol_await(wire, DQ_NEVER)
-                                               : DQ_FAILED;
+    return poll_device(self, TRUE, error) ? dq_receive_protocol_again(protocol, DQ_NEVER)
+                                          : DQ_FAILED;
   if (status != DQ_OK)
     return status;
   *buffer = DQ_RDMA_BUFFER_INIT;
-  dq_rdma_buffer_move(buffer, block, to);
-  status = harvest(self, *closing_at(self, self->taken++), buffer, error);
-  wire->activity++;
-  wire->is_busy = status == DQ_FULL;
+  dq_frame_set_block(&buffer->frame, block, to);
+  status = copy_frame_out(self, *closing_at(self, self->taken++), buffer, error);
+  protocol->activity++;
+  protocol->is_busy = status == DQ_FULL;
   if (status != DQ_OK)
     dq_rdma_buffer_clear(buffer);
   return status == DQ_FULL ? DQ_AGAIN : status;
 }
 
-static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
-  Pages *self = (Pages *)wire;
+static gboolean drain(DqReceiveProtocol *protocol, DqRdmaBuffer *buffer) {
+  Pages *self = (Pages *)protocol;
   DqStatus status = DQ_AGAIN;
   if (self->ends_at == DQ_NO_VALUE) {
-    listen_to_device(self, FALSE, NULL);
+    poll_device(self, FALSE, NULL);
     self->ends_at = self->received_count;
   }
-  while (self->taken < self->ends_at && (status = next(wire, buffer, NULL)) == DQ_AGAIN &&
-         !wire->is_starved)
+  while (self->taken < self->ends_at && (status = next(protocol, buffer, NULL)) == DQ_AGAIN &&
+         !protocol->is_starved)
     ;
   for (; status != DQ_OK && self->taken < self->ends_at; self->taken++)
     dq_frame_numbering_drop(&self->numbering, "The stream ended while there was no memory for it.");
   return status == DQ_OK;
 }
 
-static void close_protocol(DqReceiveProtocol *wire) {
-  Pages *self = (Pages *)wire;
+static void close_protocol(DqReceiveProtocol *protocol) {
+  Pages *self = (Pages *)protocol;
   dq_connection_clear(&self->connection);
   dq_allocator_clear(&self->allocator);
   g_free(self->dirty);
@@ -237,22 +240,22 @@ static DqQueuePair *open_qp(Pages *self, const DqRdmaSettings *settings, GError 
   route.remote = dq_endpoint_from_address(&sender);
   route.only_receives = TRUE;
   DqQueuePair *qp = dq_route_open_unreliable(&route, error);
-  self->wire.address = dq_endpoint_address(&route.local);
+  self->protocol.address = dq_endpoint_address(&route.local);
   return qp;
 }
 
-DqReceiveProtocol *dq_pages_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                        DqReport *report, GError **error) {
+DqReceiveProtocol *dq_hsb_device_receive_new(const DqRdmaSettings *settings, DqMemory memory,
+                                             DqReport *report, DqWaker *waker, GError **error) {
   Pages *self = g_new0(Pages, 1);
-  DqRing *ring = &self->wire.ring;
-  self->wire = (DqReceiveProtocol){next, close_protocol, drain, .port = DQ_ROCE_PORT};
+  DqRing *ring = &self->protocol.ring;
+  self->protocol = (DqReceiveProtocol){next, close_protocol, drain, .port = DQ_ROCE_PORT};
   self->ends_at = DQ_NO_VALUE;
   if (!dq_ring_init(ring, settings, error) ||
       !dq_connection_init_with(&self->connection, settings, FALSE, report,
                                open_qp(self, settings, error)) ||
       dq_mr_cache_make(&self->connection.mr_cache, (DqMemory){DQ_MEMORY_HOST, memory.node},
-                       ring->size, DQ_ACCESS_WRITE, &ring->base, &self->key, error) != DQ_OK) {
-    close_protocol(&self->wire);
+                       ring->size, DQ_ACCESS_WRITE, &ring->base, &self->mr, error) != DQ_OK) {
+    close_protocol(&self->protocol);
     return NULL;
   }
   dq_allocator_init(&self->allocator, memory, settings->pool_size, report);
@@ -264,8 +267,8 @@ DqReceiveProtocol *dq_pages_receive_new(const DqRdmaSettings *settings, DqMemory
     mark_page(self, page);
   for (guint i = 0; i < DQ_RECEIVE_DEPTH; i++)
     dq_connection_receive(&self->connection, NULL, NULL, 0);
-  self->wire.fd = self->connection.fd;
-  self->wire.qp_number = self->connection.qp->number;
-  self->wire.rkey = self->key->remote;
-  return &self->wire;
+  self->protocol.fd = self->connection.fd;
+  self->protocol.qp_number = self->connection.qp->number;
+  self->protocol.rkey = self->mr->remote;
+  return &self->protocol;
 }

@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "hsb/validator.h"
 
-gboolean dq_hsb_validator_init(DqHsbValidator *self, DqReceiveProtocol *wire,
+#include "base/log.h"
+
+gboolean dq_hsb_validator_init(DqHsbValidator *self, DqReceiveProtocol *protocol,
                                const DqRdmaSettings *settings, DqMemory memory, DqReport *report,
                                GError **error) {
-  *self = (DqHsbValidator){wire, settings, report};
-  wire->qp_number = settings->qp_number;
-  wire->rkey = settings->rkey;
-  if (dq_ring_init(&wire->ring, settings, error) &&
+  *self = (DqHsbValidator){protocol, settings, report};
+  protocol->qp_number = settings->qp_number;
+  protocol->rkey = settings->rkey;
+  if (dq_ring_init(&protocol->ring, settings, error) &&
       (self->allowed = dq_peers_parse(&settings->link, error)))
-    self->assembly = dq_assembly_new(&wire->ring, memory, settings->pool_size, report);
+    self->assembly = dq_assembly_new(&protocol->ring, memory, settings->pool_size, report);
   return self->assembly != NULL;
 }
 
@@ -19,13 +21,15 @@ void dq_hsb_validator_clear(DqHsbValidator *self) {
 }
 
 static gboolean is_addressed(DqHsbValidator *self, const DqRocePacket *packet) {
-  const gboolean has_key = packet->starts && packet->total;
-  if (self->learns && has_key) {
-    self->wire->qp_number = packet->qp;
-    self->wire->rkey = packet->key;
+  const gboolean has_rkey = packet->starts && packet->total;
+  if (self->learns && has_rkey) {
+    self->protocol->qp_number = packet->qp;
+    self->protocol->rkey = packet->rkey;
     self->learns = FALSE;
+    dq_log_info(self->report, "Took queue pair %u and its rkey from the first write", packet->qp);
   }
-  return packet->qp == self->wire->qp_number && (!has_key || packet->key == self->wire->rkey);
+  return packet->qp == self->protocol->qp_number &&
+         (!has_rkey || packet->rkey == self->protocol->rkey);
 }
 
 DqStatus dq_hsb_validator_pass(DqHsbValidator *self, const DqTuple *tuple, DqPacket given,
@@ -52,9 +56,9 @@ DqStatus dq_hsb_validator_pass(DqHsbValidator *self, const DqTuple *tuple, DqPac
     dq_report_loss(self->report, DQ_RDMA_DROPPED_FOREIGN, 1,
                    "A packet for queue pair %u has the wrong number or key. Give the sender this "
                    "source's qp-number=%u and its rkey.",
-                   packet.qp, self->wire->qp_number);
+                   packet.qp, self->protocol->qp_number);
   else {
-    self->wire->activity++;
+    self->protocol->activity++;
     return dq_assembly_add(self->assembly, &packet, tuple, given.time, error);
   }
   return DQ_OK;

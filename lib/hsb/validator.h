@@ -6,7 +6,7 @@
 #include "rdma/receive-protocol.h"
 
 typedef struct {
-  DqReceiveProtocol *wire;
+  DqReceiveProtocol *protocol;
   const DqRdmaSettings *settings;
   DqReport *report;
   GArray *allowed;
@@ -15,8 +15,9 @@ typedef struct {
   gboolean learns; /* The next write gives the queue pair and the key. */
 } DqHsbValidator;
 
-/* Also gives @wire its ring, queue pair and key. Clear @validator whether or not this succeeds. */
-gboolean dq_hsb_validator_init(DqHsbValidator *validator, DqReceiveProtocol *wire,
+/* Also gives @protocol its ring, queue pair and key. Clear @validator whether or not this succeeds.
+ */
+gboolean dq_hsb_validator_init(DqHsbValidator *validator, DqReceiveProtocol *protocol,
                                const DqRdmaSettings *settings, DqMemory memory, DqReport *report,
                                GError **error);
 void dq_hsb_validator_clear(DqHsbValidator *validator);

@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Memory for buffers of any size. They lie end to end in the blocks of a pool, which is replaced by
- * one of larger blocks when a buffer would not fit. A buffer that is kept pins only its block.
+/* Memory for bursts and buffers of any size, within a budget of bytes. They lie end to end in the
+ * blocks of a pool, so one that is kept pins only its block. When a buffer would not fit into a
+ * block, the pool is replaced by one of larger blocks.
  *
- * One thread at a time uses an allocator; its blocks outlive it. No call waits. */
+ * One thread at a time uses an allocator, and its blocks outlive it. When downstream has held all
+ * of the memory for a while, the report gets one warning. */
 #pragma once
 
 #include "base/report.h"
 #include "memory/pool.h"
 
-/* Every block is a multiple of this. */
-#define DQ_ALLOCATOR_UNIT ((gsize)256 * 1024)
+#define DQ_DEFAULT_POOL_SIZE (256 * DQ_MIB)
+/* The size of the first blocks, unless the budget has no room for four. No packet is larger. */
+#define DQ_ALLOCATOR_BLOCK (4 * DQ_MIB)
 /* How soon to ask again after DQ_AGAIN. */
 #define DQ_ALLOCATOR_RETRY DQ_MILLISECOND
 
@@ -17,33 +20,54 @@ typedef struct {
   DqMemory memory;
   guint64 budget;
   gsize block_size;
-  guint limit; /* Of blocks: what the budget holds, and at least two. */
+  guint limit;       /* The blocks that the budget holds, and at least two. */
+  DqPool *pool;      /* NULL before it is initialised. */
+  DqBlock *open;     /* The block that is being filled. */
+  gsize used;        /* Of @open. */
+  gsize burst_start; /* Where in @open the last burst began. */
 
-  /* The rest is its own. */
-  DqPool *pool;
-  DqBlock *open;
-  gsize used;
+  /* The rest is private. */
   DqReport *report;
-  gint64 complains;
+  gboolean waits;
+  DqWaker *waker;
+  gint64 timeout, warn_at;
 } DqAllocator;
 
-/* @report, if there is one, gets one warning when downstream has held all memory for a while. */
+/* Its calls return DQ_AGAIN while there is no memory. @report may be NULL. */
 void dq_allocator_init(DqAllocator *allocator, DqMemory memory, guint64 budget, DqReport *report);
+/* Its calls wait for memory until @waker is raised, and warn after @timeout. @budget is the
+ * pool-size property. Clear @allocator whether or not this succeeds. */
+gboolean dq_allocator_init_waiting(DqAllocator *allocator, DqMemory memory, guint64 budget,
+                                   gint64 timeout, DqReport *report, DqWaker *waker,
+                                   GError **error);
+/* Whether that function accepts @budget. */
+gboolean dq_allocator_check_budget(guint64 budget, GError **error);
 void dq_allocator_clear(DqAllocator *allocator);
 
-/* Later blocks hold @size bytes, or are of another @kind. */
+/* Makes later blocks hold at least @size bytes. */
 void dq_allocator_fit(DqAllocator *allocator, gsize size);
+/* Makes later blocks of another @kind of memory. */
 void dq_allocator_change(DqAllocator *allocator, DqMemoryKind kind);
 
-/* A whole block. Unless it is @urgent, a lack of one is no reason for the warning. */
+/* Gives a whole block. Unless it is @urgent, the lack of one is no reason for the warning. */
 DqStatus dq_allocator_take(DqAllocator *allocator, gboolean urgent, DqBlock **block,
                            GError **error);
-/* @size bytes at @data, and a reference to their block. */
+/* Gives @size bytes at @data, and a reference to their block. */
 DqStatus dq_allocator_place(DqAllocator *allocator, gsize size, DqBlock **block, guint8 **data,
                             GError **error);
+/* Stops filling the open block, so that it can return to the pool. */
+void dq_allocator_close_block(DqAllocator *allocator);
 
-/* Places no more in the block that it was filling, so that this can come back. */
-void dq_allocator_let_go(DqAllocator *allocator);
+/* For a caller that learns the size by writing: makes the open block have room for @size bytes.
+ * What was committed before must have a reference to its block by now. */
+DqStatus dq_allocator_reserve(DqAllocator *allocator, gsize size, GError **error);
+static inline gsize dq_allocator_room(const DqAllocator *allocator) {
+  return allocator->block_size - allocator->used;
+}
+/* Takes the first @size bytes of that room, rounded up to a cache line. */
+static inline void dq_allocator_commit(DqAllocator *allocator, gsize size) {
+  allocator->used = MIN(allocator->used + dq_round_up(size, 64), allocator->block_size);
+}
 
 /* Where a buffer goes in a block that has @used bytes. Whole pages let direct I/O take a large one
  * as it lies. The RoCE protocol places by this rule too, so it cannot change. */

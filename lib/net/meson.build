@@ -5,6 +5,7 @@ core_sources += files(
   'socket-options.c',
   'udp-drops.c',
   'udp-listen.c',
+  'udp-reader.c',
   'udp-sharing.c',
-  'udp-sockets.c',
+  'udp-writer.c',
 )

@@ -39,8 +39,8 @@ void dq_udp_drops_init(DqUdpDrops *drops) {
   *drops = (DqUdpDrops){.totals = read_totals()};
 }
 
-/* The totals are read after the sockets' count, so they may be a little ahead of it. What they are
- * ahead by is kept for the next time, and no longer. */
+/* The totals are read after the sockets' count, so they may be a little ahead of it. That excess
+ * may explain the drops of the next call, and is then forgotten. */
 void dq_udp_drops_update(DqUdpDrops *drops, guint64 all) {
   const guint64 new = all - drops->counted.overflows - drops->counted.checksums;
   if (new == 0)

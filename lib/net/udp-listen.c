@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Setting up the receiving sockets. */
 #include "net/udp-listen.h"
-#include "data/burst.h"
+#include "base/log.h"
 #include "net/memberships.h"
 #include "net/socket-options.h"
 #include "net/udp-sharing.h"
@@ -34,6 +33,7 @@ static void enable_gro(int fd, gboolean wanted, DqReport *report) {
     dq_report_notice(report, DQ_NOTICE_INFO, "UDP GRO is refused (%s), so receiving is slower.",
                      g_strerror(errno));
   dq_report_label(report, "batching", enabled ? "gro" : "none");
+  dq_log_info(report, "UDP GRO is %s", enabled ? "on" : "off");
 }
 
 typedef struct {

@@ -62,7 +62,7 @@ static guint64 find_unmarked(const char *table, guint port) {
   return 0;
 }
 
-static guint64 find_stranger(guint port) {
+static guint64 find_other_program(guint port) {
   const guint64 inode = find_unmarked("/proc/thread-self/net/udp", port);
   return inode ? inode : find_unmarked("/proc/thread-self/net/udp6", port);
 }
@@ -70,7 +70,7 @@ static guint64 find_stranger(guint port) {
 /* A receiver that stops between the two looks has lost its marker, so a second look must agree. */
 gboolean dq_udp_check_sharers(const DqEndpoint *local, const char *uri, GError **error) {
   const guint port = dq_endpoint_port(local);
-  return !port || !find_stranger(port) || !find_stranger(port) ||
+  return !port || !find_other_program(port) || !find_other_program(port) ||
          dq_fail(
              error, DQ_ERROR_BUSY,
              "Cannot listen on %s: Address already in use, by a program whose unicast datagrams "

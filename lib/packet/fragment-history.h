@@ -24,7 +24,7 @@ typedef struct {
 
   /* Running means, in nanoseconds, over the datagrams with this key. */
   gint64 period; /* From the start of one to the start of the next. */
-  gint64 jitter; /* Of that. */
+  gint64 jitter; /* The mean deviation of that period. */
   gint64 span;   /* From the first fragment of one to its last. */
 } DqPastDatagram;
 

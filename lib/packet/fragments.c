@@ -185,7 +185,7 @@ static guint header_size(const DqParsed *head) {
   return head->payload - (head->ethertype == DQ_ETHERTYPE_IPV6 ? DQ_IPV6_FRAGMENT_HEADER : 0);
 }
 
-static void store(DqFragments *fragments, Datagram *datagram, const Piece *piece) {
+static void add_piece(DqFragments *fragments, Datagram *datagram, const Piece *piece) {
   const guint8 *frame = piece->frame;
   const DqParsed *parsed = piece->parsed;
   guint start = parsed->fragment.offset, length = parsed->tuple.length;
@@ -229,7 +229,7 @@ static const guint8 *finish(Datagram *datagram, guint *size) {
 }
 
 /* Takes back the piece that was stored last. */
-static void unstore(Datagram *datagram, const Piece *piece) {
+static void remove_piece(Datagram *datagram, const Piece *piece) {
   const guint length = piece->parsed->tuple.length;
   memset(datagram->present + piece->parsed->fragment.offset / UNIT, FALSE,
          (length + UNIT - 1) / UNIT);
@@ -283,7 +283,7 @@ static void add_distance(DqFragments *fragments, const Datagram *joined) {
 /* The piece that completed a false datagram is most likely the start of a true one. */
 static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboolean is_reused) {
   if (piece.is_copy && !has_only_copies(datagram)) {
-    unstore(datagram, &piece);
+    remove_piece(datagram, &piece);
     return;
   }
   piece.is_copy |= !is_reused;
@@ -291,7 +291,7 @@ static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboo
     retire(fragments, datagram);
   else
     give_up(fragments, datagram);
-  store(fragments, begin(fragments, &piece.key), &piece);
+  add_piece(fragments, begin(fragments, &piece.key), &piece);
 }
 
 /* If @doubted turns out to be spliced, a part of it still begins the true datagram: the first
@@ -300,11 +300,11 @@ static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboo
 static void keep_true_part(DqFragments *fragments, const Datagram *doubted, Piece last) {
   Datagram *part = begin(fragments, &last.key);
   if (last.parsed->fragment.offset == 0) {
-    store(fragments, part, &last);
+    add_piece(fragments, part, &last);
   } else {
     const gsize start = offsetof(Datagram, fragments);
     memcpy((guint8 *)part + start, (const guint8 *)doubted + start, sizeof *part - start);
-    unstore(part, &last);
+    remove_piece(part, &last);
   }
   part->copies = part->fragments;
 }
@@ -388,7 +388,7 @@ gboolean dq_fragments_add(DqFragments *fragments, const guint8 *frame, const DqP
   Datagram *datagram = choose_datagram(fragments, &piece);
   if (!datagram)
     return FALSE;
-  store(fragments, datagram, &piece);
+  add_piece(fragments, datagram, &piece);
   if (datagram->received != datagram->total)
     return FALSE;
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* One buffer on its way over RDMA, with all that crosses beside its bytes. */
+/* One buffer on its way over RDMA: a frame, and what GStreamer adds to it. */
 #pragma once
 
 #include "data/burst.h"
@@ -8,22 +8,15 @@
 #define DQ_NO_VALUE G_MAXUINT64
 
 typedef struct {
-  const guint8 *data;
-  gsize size;
-  DqRegion *region; /* That holds it, if that is known. Lent by @block or @burst. */
-  DqFence *ready;
-
-  /* Each of these is optional, and owned. */
-  DqBlock *block;
-  DqBurst *burst;     /* It keeps the memory; and with @has_packets, it has the boundaries. */
-  DqFrameInfo *frame; /* The mask. */
-  char *caps;         /* A GRefString. On arrival it is only set where they have changed. */
-  gboolean has_packets;
+  DqFrame frame; /* The bytes. Only a buffer that is a frame has an info, and none has a type. */
+  /* The packets, if it is a burst. They keep the memory of a @frame that has no owner. Owned. */
+  DqBurst *burst;
+  char *caps; /* A GRefString, or NULL. On arrival it is only set where they have changed. Owned. */
 
   guint64 pts, dts, duration, offset, offset_end; /* Or DQ_NO_VALUE. */
   guint32 flags;                                  /* GStreamer's. */
   gboolean discont;
-  gint64 arrival, sensor_time; /* Since 1970, where the wire has no PTS; or 0. */
+  gint64 arrival; /* In nanoseconds since 1970, where the protocol has no PTS. Otherwise 0. */
 } DqRdmaBuffer;
 
 #define DQ_RDMA_BUFFER_INIT                                                                        \
@@ -34,10 +27,8 @@ typedef struct {
                   .offset_end = DQ_NO_VALUE})
 
 static inline void dq_rdma_buffer_clear(DqRdmaBuffer *buffer) {
-  g_clear_pointer(&buffer->ready, dq_fence_unref);
-  g_clear_pointer(&buffer->block, dq_block_unref);
+  dq_frame_clear(&buffer->frame);
   g_clear_pointer(&buffer->burst, dq_burst_unref);
-  g_clear_pointer(&buffer->frame, g_atomic_rc_box_release);
   g_clear_pointer(&buffer->caps, g_ref_string_release);
   *buffer = DQ_RDMA_BUFFER_INIT;
 }
@@ -48,14 +39,12 @@ static inline DqRdmaBuffer dq_rdma_buffer_steal(DqRdmaBuffer *buffer) {
   return taken;
 }
 
-/* Its bytes are now at @data, in @block, which it takes. */
-static inline void dq_rdma_buffer_move(DqRdmaBuffer *buffer, DqBlock *block, const guint8 *data) {
-  g_clear_pointer(&buffer->block, dq_block_unref);
-  buffer->block = block;
-  buffer->region = block->region;
-  buffer->data = data;
-}
-
-static inline gboolean dq_rdma_buffer_is_on_gpu(const DqRdmaBuffer *buffer) {
-  return buffer->region && buffer->region->memory.kind == DQ_MEMORY_DEVICE;
+/* Makes the packets of @burst, which it takes, the bytes of an empty @buffer. */
+static inline void dq_rdma_buffer_set_burst(DqRdmaBuffer *buffer, DqBurst *burst) {
+  buffer->burst = burst;
+  buffer->frame =
+      (DqFrame){.data = (guint8 *)burst->packets[0].data,
+                .size = burst->bytes,
+                .gpu = burst->memory.kind == DQ_MEMORY_DEVICE ? burst->memory.gpu : NULL,
+                .region = burst->region};
 }

@@ -2,6 +2,7 @@
 #include "rdma/connection-manager.h"
 
 #include "base/big-endian.h"
+#include "base/log.h"
 
 #define MAGIC 0x47445152 /* GDQR */
 #define RETRY (100 * DQ_MILLISECOND)
@@ -44,7 +45,7 @@ static DqGreeting read_greeting(const guint8 *at) {
   return greeting;
 }
 
-static guint judge(const DqGreeting *own, const DqGreeting *peer) {
+static guint find_refusal(const DqGreeting *own, const DqGreeting *peer) {
   if (!own->version || !peer->version)
     return own->version == peer->version ? ADMITTED : OTHER_WIRE;
   if (peer->version != own->version ||
@@ -92,13 +93,13 @@ void dq_connection_manager_clear(DqConnectionManager *self) {
 void dq_connection_manager_hang_up(DqConnectionManager *self) {
   self->connector->hang_up(self->connector);
   self->state = DQ_CM_STATE_IDLE;
-  self->deadline = self->is_server ? DQ_NEVER : MIN(dq_now() + RETRY, self->gives_up);
+  self->deadline = self->is_server ? DQ_NEVER : MIN(dq_now() + RETRY, self->connect_deadline);
 }
 
-static gboolean admit(DqConnectionManager *self, const DqCmDetails *call) {
-  const DqGreeting peer = read_greeting(call->greeting);
-  DqGreeting answer = {.refusal = dq_peers_allow(self->allowed, &call->peer)
-                                      ? judge(&self->own, &peer)
+static gboolean admit(DqConnectionManager *self, const DqCmDetails *details) {
+  const DqGreeting peer = read_greeting(details->greeting);
+  DqGreeting answer = {.refusal = dq_peers_allow(self->allowed, &details->peer)
+                                      ? find_refusal(&self->own, &peer)
                                       : NOT_ALLOWED};
   guint8 bytes[DQ_GREETING_SIZE];
   if (!answer.refusal && self->state == DQ_CM_STATE_IDLE) {
@@ -109,7 +110,7 @@ static gboolean admit(DqConnectionManager *self, const DqCmDetails *call) {
   write_greeting(&answer, bytes);
   self->connector->refuse(self->connector, bytes);
   dq_report_loss(self->report, DQ_RDMA_REFUSED, 1, "%s refused a connection from %s: %s.",
-                 self->link->uri, dq_address_text(&call->peer).text, refusals[answer.refusal]);
+                 self->link->uri, dq_address_text(&details->peer).text, refusals[answer.refusal]);
   return FALSE;
 }
 
@@ -120,43 +121,47 @@ static DqCmEvent fail(DqConnectionManager *self, guint refusal, GError **error) 
   return DQ_CM_FAILED;
 }
 
-static DqCmEvent come_up(DqConnectionManager *self, const DqCmDetails *call, GError **error) {
+static DqCmEvent on_connected(DqConnectionManager *self, const DqCmDetails *details,
+                              GError **error) {
   if (!self->is_server)
-    self->peer = read_greeting(call->greeting);
-  const guint refusal = judge(&self->own, &self->peer);
+    self->peer = read_greeting(details->greeting);
+  const guint refusal = find_refusal(&self->own, &self->peer);
+  dq_log_info(self->report, "Connected to %s as the %s", dq_address_text(&self->address).text,
+              self->is_server ? "server" : "client");
   self->state = DQ_CM_STATE_UP;
-  self->deadline = self->gives_up = DQ_NEVER;
+  self->deadline = self->connect_deadline = DQ_NEVER;
   return refusal ? fail(self, refusal, error) : DQ_CM_UP;
 }
 
-static DqCmEvent take_call(DqConnectionManager *self, DqQueuePair **qp, GError **error) {
-  DqCmDetails call;
+static DqCmEvent take_cm_event(DqConnectionManager *self, DqQueuePair **qp, GError **error) {
+  DqCmDetails details;
   DqCmEvent event;
   do
-    event = self->connector->next(self->connector, &call, error);
-  while (event == DQ_CM_REQUEST && !admit(self, &call));
+    event = self->connector->next(self->connector, &details, error);
+  while (event == DQ_CM_REQUEST && !admit(self, &details));
   if (event == DQ_CM_REQUEST || event == DQ_CM_ROUTED) {
-    self->address = call.peer;
+    self->address = details.peer;
     self->state = DQ_CM_STATE_OPENED;
     *qp = self->connector->open(self->connector, error);
     return *qp ? DQ_CM_ROUTED : DQ_CM_FAILED;
   }
   if (event == DQ_CM_UNANSWERED && !self->is_server) {
-    const guint refusal = read_greeting(call.greeting).refusal;
-    self->why = refusal == BUSY ? refusals[BUSY] : call.why;
+    const guint refusal = read_greeting(details.greeting).refusal;
+    self->why = refusal == BUSY ? refusals[BUSY] : details.why;
+    dq_log_debug(self->report, "Connecting failed: %s", self->why);
     return refusal > BUSY ? fail(self, refusal, error) : event;
   }
-  return event == DQ_CM_UP ? come_up(self, &call, error) : event;
+  return event == DQ_CM_UP ? on_connected(self, &details, error) : event;
 }
 
-static DqCmEvent mind_the_time(DqConnectionManager *self, GError **error) {
+static DqCmEvent handle_deadline(DqConnectionManager *self, GError **error) {
   const guint timeout = self->link->connect_timeout_ms;
   const gint64 now = dq_now();
   if (self->is_server)
     return DQ_CM_UNANSWERED;
-  if (!self->gives_up)
-    self->gives_up = timeout ? now + timeout * DQ_MILLISECOND : DQ_NEVER;
-  if (now >= self->gives_up) {
+  if (!self->connect_deadline)
+    self->connect_deadline = timeout ? now + timeout * DQ_MILLISECOND : DQ_NEVER;
+  if (now >= self->connect_deadline) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
                 "Cannot connect to %s within %u ms: %s. Start the server, or raise "
                 "connect-timeout-ms.",
@@ -164,7 +169,7 @@ static DqCmEvent mind_the_time(DqConnectionManager *self, GError **error) {
     return DQ_CM_FAILED;
   }
   self->state = DQ_CM_STATE_ROUTING;
-  self->deadline = self->gives_up;
+  self->deadline = self->connect_deadline;
   return self->connector->start_connecting(self->connector, error) ? DQ_CM_NONE : DQ_CM_FAILED;
 }
 
@@ -173,10 +178,10 @@ DqCmEvent dq_connection_manager_next(DqConnectionManager *self, DqQueuePair **qp
     guint8 greeting[DQ_GREETING_SIZE];
     write_greeting(&self->own, greeting);
     self->state = DQ_CM_STATE_CONNECTING;
-    self->deadline = self->is_server ? dq_now() + ACCEPT_TIMEOUT : self->gives_up;
+    self->deadline = self->is_server ? dq_now() + ACCEPT_TIMEOUT : self->connect_deadline;
     if (!self->connector->proceed(self->connector, self->own.version ? greeting : NULL))
       return DQ_CM_UNANSWERED;
   }
-  const DqCmEvent event = take_call(self, qp, error);
-  return event == DQ_CM_NONE && dq_now() >= self->deadline ? mind_the_time(self, error) : event;
+  const DqCmEvent event = take_cm_event(self, qp, error);
+  return event == DQ_CM_NONE && dq_now() >= self->deadline ? handle_deadline(self, error) : event;
 }

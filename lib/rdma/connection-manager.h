@@ -25,7 +25,7 @@ typedef struct {
   gboolean is_server;
   gint64 deadline;
 
-  /* The rest is its own. */
+  /* The rest is private. */
   const DqLinkSettings *link;
   DqReport *report;
   GArray *allowed;
@@ -36,7 +36,7 @@ typedef struct {
     DQ_CM_STATE_CONNECTING,
     DQ_CM_STATE_UP
   } state;
-  gint64 gives_up;
+  gint64 connect_deadline;
   const char *why;
 } DqConnectionManager;
 

@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/connection.h"
 
+#include "base/log.h"
+
 #include <sys/epoll.h>
 #include <unistd.h>
 
 /* A request is signalled after so many, or so many bytes, and at the end of a batch. */
 #define SIGNAL_COUNT 32
 #define SIGNAL_BYTES DQ_MIB
-/* A quiet peer gets an empty write, which its device answers and its program never sees. */
+/* After this much silence the peer is probed with an empty write. Its device answers that, and its
+ * program never sees it. */
 #define PROBE_AFTER (2 * DQ_SECOND)
 /* Soft-RoCE sends a packet again for ever, so no completion tells of a host that has vanished. */
 #define TIMEOUT (10 * DQ_SECOND)
-#define PACE_BATCH (250 * DQ_MICROSECOND)
 #define PACE_CATCH_UP (5 * DQ_MILLISECOND)
 #define SOCKET_RETRY (50 * DQ_MICROSECOND)
 
@@ -21,14 +23,18 @@ static void watch(DqConnection *self, int fd) {
 
 static void init(DqConnection *self, const DqRdmaSettings *settings, gboolean sends,
                  DqReport *report) {
-  *self = (DqConnection){settings, report, .fd = epoll_create1(EPOLL_CLOEXEC),
-                         .backlog = g_array_new(FALSE, FALSE, sizeof(DqWork)), .sends = sends};
+  *self = (DqConnection){.settings = settings,
+                         .report = report,
+                         .pacer = dq_pacer_make(settings->rate, PACE_CATCH_UP),
+                         .fd = epoll_create1(EPOLL_CLOEXEC),
+                         .backlog = g_array_new(FALSE, FALSE, sizeof(DqWork)),
+                         .sends = sends};
   dq_mr_cache_init(&self->mr_cache, report);
 }
 
 static void adopt(DqConnection *self, DqQueuePair *qp) {
   self->mr_cache.qp = self->qp = qp;
-  self->queued = self->posted = self->completed = self->asked = self->spent = 0;
+  self->queued = self->posted = self->completed = self->credits_needed = self->credits_used = 0;
   self->credits = G_MAXUINT64;
   self->first = self->next = self->count = 0;
   self->broken = self->probing = self->hung_up = self->overflowed = FALSE;
@@ -37,6 +43,10 @@ static void adopt(DqConnection *self, DqQueuePair *qp) {
   if (qp->fd >= 0)
     watch(self, qp->fd);
   dq_report_label(self->report, "device", qp->name);
+  dq_log_info(self->report,
+              "Opened queue pair %u on %s, with an MTU of %u and messages of up to %u bytes, %u of "
+              "them inline",
+              qp->number, qp->name, qp->mtu, qp->max_message, qp->max_inline);
 }
 
 gboolean dq_connection_init(DqConnection *self, const DqRdmaSettings *settings, gboolean sends,
@@ -90,6 +100,7 @@ void dq_connection_break(DqConnection *self, const char *format, ...) {
   self->why = g_strdup_vprintf(format, arguments);
   va_end(arguments);
   self->broken = TRUE;
+  dq_log_info(self->report, "The connection ends: %s", self->why);
 }
 
 gboolean dq_connection_report_disconnect(DqConnection *self, guint64 lost, GError **error) {
@@ -120,7 +131,7 @@ static DqConnectionEvent take_completion(DqConnection *self) {
     self->count = self->qp->poll(self->qp, self->completions, G_N_ELEMENTS(self->completions));
     if (self->count == 0)
       return DQ_CONNECTION_IDLE;
-    self->last_life = dq_now();
+    self->last_response = dq_now();
   }
   const DqCompletion *done = &self->completions[self->next++];
   if (done->failure) {
@@ -140,55 +151,55 @@ static DqConnectionEvent take_completion(DqConnection *self) {
 static int post(DqConnection *self, const DqWork *works, guint count) {
   g_autoptr(GError) error = NULL;
   if (self->posted == self->completed && !self->probing)
-    self->last_life = dq_now();
+    self->last_response = dq_now();
   const int taken = self->qp->post(self->qp, works, count, &error);
   if (taken < 0)
     dq_connection_break(self, "%s", error->message);
   return taken;
 }
 
-static gint64 check_due(const DqConnection *self) {
+static gint64 peer_check_deadline(const DqConnection *self) {
   const gboolean waits = self->probing || self->posted > self->completed;
-  return self->up && self->manager.connector ? self->last_life + (waits ? TIMEOUT : PROBE_AFTER)
+  return self->up && self->manager.connector ? self->last_response + (waits ? TIMEOUT : PROBE_AFTER)
                                              : DQ_NEVER;
 }
 
-static void check_life(DqConnection *self, gint64 now) {
-  if (now < check_due(self))
+static void check_peer(DqConnection *self, gint64 now) {
+  if (now < peer_check_deadline(self))
     return;
   if (!self->probing && self->posted == self->completed) {
     self->probing = post(self, &(DqWork){DQ_OP_WRITE, .signalled = TRUE}, 1) > 0;
   } else if (self->probing || self->settings->wire != DQ_WIRE_PLAIN) {
     dq_connection_break(self, "it has not answered for %ld s", TIMEOUT / DQ_SECOND);
   } else {
-    /* Without credits, a slow peer looks the same. */
+    /* wire=plain has no credits, so a slow peer cannot be told from one that has gone. */
     if (!self->warned)
       dq_report_notice(self->report, DQ_NOTICE_WARNING,
                        "The peer of %s has taken nothing for %ld s. Check that it is receiving.",
                        self->settings->link.uri, TIMEOUT / DQ_SECOND);
     self->warned = TRUE;
-    self->last_life = now;
+    self->last_response = now;
   }
 }
 
-static DqConnectionEvent come_up(DqConnection *self) {
+static DqConnectionEvent on_connected(DqConnection *self) {
   self->up = TRUE;
-  self->last_life = dq_now();
+  self->last_response = dq_now();
   return DQ_CONNECTION_UP;
 }
 
-static DqConnectionEvent take_call(DqConnection *self, GError **error) {
+static DqConnectionEvent take_cm_event(DqConnection *self, GError **error) {
   DqQueuePair *qp = NULL;
   if (!self->manager.connector) {
     const gboolean first = !self->announced;
     self->announced = TRUE;
     return first                   ? DQ_CONNECTION_OPENED
-           : self->qp && !self->up ? come_up(self)
+           : self->qp && !self->up ? on_connected(self)
                                    : DQ_CONNECTION_IDLE;
   }
   switch (dq_connection_manager_next(&self->manager, &qp, error)) {
   case DQ_CM_ROUTED: adopt(self, qp); return DQ_CONNECTION_OPENED;
-  case DQ_CM_UP: return come_up(self);
+  case DQ_CM_UP: return on_connected(self);
   case DQ_CM_UNANSWERED:
     dq_connection_break(self, "it gave the connection up");
     dq_connection_hang_up(self);
@@ -204,7 +215,7 @@ DqConnectionEvent dq_connection_next(DqConnection *self, gboolean thorough, GErr
   if (event != DQ_CONNECTION_IDLE || !thorough)
     return event;
   if (!self->qp || !(self->broken || self->hung_up))
-    event = take_call(self, error);
+    event = take_cm_event(self, error);
   if (event != DQ_CONNECTION_IDLE || !self->qp)
     return event;
   /* What completed before the peer left still counts. */
@@ -217,7 +228,7 @@ DqConnectionEvent dq_connection_next(DqConnection *self, gboolean thorough, GErr
     dq_connection_break(self, "it closed the connection");
   const gint64 now = dq_now();
   if (!self->broken)
-    check_life(self, now);
+    check_peer(self, now);
   dq_mr_cache_sweep(&self->mr_cache, now);
   if (!self->broken)
     return DQ_CONNECTION_IDLE;
@@ -228,14 +239,14 @@ DqConnectionEvent dq_connection_next(DqConnection *self, gboolean thorough, GErr
 gint64 dq_connection_deadline(const DqConnection *self) {
   if (self->qp && self->broken)
     return 0;
-  return MIN(MIN(self->manager.deadline, check_due(self)),
+  return MIN(MIN(self->manager.deadline, peer_check_deadline(self)),
              self->up && self->posted < self->queued && self->retry_deadline ? self->retry_deadline
                                                                              : DQ_NEVER);
 }
 
 guint64 dq_connection_queue(DqConnection *self, DqWork work) {
   work.id = ++self->queued;
-  self->asked += work.opcode <= DQ_OP_WRITE_IMMEDIATE;
+  self->credits_needed += work.opcode <= DQ_OP_WRITE_IMMEDIATE;
   g_array_append_val(self->backlog, work);
   return work.id;
 }
@@ -252,15 +263,15 @@ guint64 dq_connection_queue_split(DqConnection *self, DqWork work, gsize size, g
 }
 
 /* Marks the requests that are to be signalled, and returns how many go. */
-static guint choose_batch(const DqConnection *self, DqWork *works, double most_bytes) {
+static guint choose_batch(const DqConnection *self, DqWork *works) {
   const guint room = DQ_SEND_DEPTH - (self->posted - self->completed);
   const guint most = MIN(MIN(room, DQ_MOST_POSTED), self->queued - self->posted);
-  guint64 spent = self->spent, bytes = 0, signalled_bytes = 0;
+  guint64 credits_used = self->credits_used, bytes = 0, signalled_bytes = 0;
   guint count = 0;
-  for (; count < most && (double)bytes < most_bytes; count++) {
+  for (; count < most && (double)bytes < self->pacer.batch_bytes; count++) {
     DqWork *work = &works[count];
-    spent += work->opcode <= DQ_OP_WRITE_IMMEDIATE;
-    if (spent > MAX(self->credits, self->spent))
+    credits_used += work->opcode <= DQ_OP_WRITE_IMMEDIATE;
+    if (credits_used > MAX(self->credits, self->credits_used))
       break;
     bytes += work->length;
     work->signalled = (count + 1) % SIGNAL_COUNT == 0 || bytes - signalled_bytes >= SIGNAL_BYTES;
@@ -271,13 +282,13 @@ static guint choose_batch(const DqConnection *self, DqWork *works, double most_b
   return count;
 }
 
-static void account(DqConnection *self, const DqWork *works, guint count, double byte_time) {
+static void account(DqConnection *self, const DqWork *works, guint count) {
   guint64 bytes = 0;
   for (guint i = 0; i < count; i++) {
-    self->spent += works[i].opcode <= DQ_OP_WRITE_IMMEDIATE;
+    self->credits_used += works[i].opcode <= DQ_OP_WRITE_IMMEDIATE;
     bytes += works[i].length;
   }
-  self->pace_deadline += (gint64)MIN((double)bytes * byte_time, 1e18);
+  dq_pacer_count_sent(&self->pacer, bytes);
   self->posted += count;
   self->first += count;
   if (self->sends) {
@@ -291,30 +302,25 @@ static void account(DqConnection *self, const DqWork *works, guint count, double
 }
 
 gboolean dq_connection_post(DqConnection *self) {
-  const double byte_time = self->settings->rate ? 8e9 / self->settings->rate : 0;
   self->retry_deadline = 0;
   if (!self->up || self->broken || self->posted == self->queued)
     return FALSE;
-  if (byte_time) {
-    const gint64 now = dq_now();
-    self->pace_deadline = MAX(self->pace_deadline, now - PACE_CATCH_UP);
-    self->retry_deadline = now < self->pace_deadline ? self->pace_deadline : 0;
+  if (self->pacer.byte_time) {
+    const gint64 now = dq_now(), deadline = dq_pacer_deadline(&self->pacer, now);
+    self->retry_deadline = now < deadline ? deadline : 0;
   }
   DqWork *works = &g_array_index(self->backlog, DqWork, self->first);
-  const guint count = self->retry_deadline
-                          ? 0
-                          : choose_batch(self, works, byte_time ? PACE_BATCH / byte_time : 1e18);
+  const guint count = self->retry_deadline ? 0 : choose_batch(self, works);
   const int taken = count ? post(self, works, count) : -1;
   if (taken == 0)
     self->retry_deadline = dq_now() + SOCKET_RETRY;
   if (taken > 0)
-    account(self, works, taken, byte_time);
+    account(self, works, taken);
   return taken > 0;
 }
 
-void dq_connection_receive(DqConnection *self, const DqMr *key, const guint8 *data,
-                           guint32 length) {
-  const int result = self->qp->receive(self->qp, key, data, length);
+void dq_connection_receive(DqConnection *self, const DqMr *mr, const guint8 *data, guint32 length) {
+  const int result = self->qp->receive(self->qp, mr, data, length);
   if (result)
     dq_connection_break(self, "%s refuses a receive: %s", self->qp->name, g_strerror(result));
 }

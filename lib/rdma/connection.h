@@ -3,16 +3,18 @@
  * whether the peer is still there. No call waits, and one thread at a time makes them. */
 #pragma once
 
+#include "net/pacer.h"
 #include "rdma/connection-manager.h"
 #include "rdma/mr-cache.h"
 
 typedef enum {
   DQ_CONNECTION_IDLE,
-  DQ_CONNECTION_OPENED, /* There is a pair: post the receives that must come before it is up. */
+  DQ_CONNECTION_OPENED, /* There is a queue pair: post the receives that must come before it is up.
+                         */
   DQ_CONNECTION_UP,
   DQ_CONNECTION_RECEIVED,
   DQ_CONNECTION_SENT,
-  DQ_CONNECTION_CLOSED, /* The pair and all its keys are gone. @was_up says if it was a connection.
+  DQ_CONNECTION_CLOSED, /* The pair and its MRs are gone. @was_up says if it was a connection.
                          */
   DQ_CONNECTION_FAILED,
 } DqConnectionEvent;
@@ -26,35 +28,38 @@ typedef struct {
   int fd;
   gboolean up, was_up, broken;
   DqCompletion received;
-  /* Why the connection ended, as a clause, and whether by the peer's own word. */
+  /* Why the connection ended, as a clause, and whether the peer closed it. */
   char *why;
   gboolean orderly;
-  gboolean overflowed; /* It was by a message larger than its receive. */
+  gboolean overflowed; /* A message larger than its receive ended it. */
 
   /* Requests are numbered from 1 on each connection. */
   guint64 queued, posted, completed;
-  /* Of those that take a receive: how many the peer has room for, and how many are queued. */
-  guint64 credits, asked;
+  /* A request that uses one of the peer's receives needs a credit. These count the credits that the
+   * peer has given, and those that the queued requests need. */
+  guint64 credits, credits_needed;
 
-  /* The rest is its own. */
+  /* The rest is private. */
   GArray *backlog;
   guint first; /* In @backlog. */
-  guint64 spent;
+  guint64 credits_used;
   DqCompletion completions[32];
   guint next, count;
   gboolean sends, announced, hung_up, probing, warned;
-  gint64 last_life, pace_deadline, retry_deadline;
+  gint64 last_response, retry_deadline;
+  DqPacer pacer;
 } DqConnection;
 
-/* For connections. @settings are lent. Clear @connection whether or not these succeed. */
+/* For a reliable connection. @settings are borrowed. Clear @connection whether or not these
+ * succeed. */
 gboolean dq_connection_init(DqConnection *connection, const DqRdmaSettings *settings,
                             gboolean sends, DqReport *report, GError **error);
-/* For a @qp that needs none, and is up at once. Takes it; with NULL this fails. */
+/* For an unreliable @qp, which is up at once. It takes @qp, and fails if that is NULL. */
 gboolean dq_connection_init_with(DqConnection *connection, const DqRdmaSettings *settings,
                                  gboolean sends, DqReport *report, DqQueuePair *qp);
 void dq_connection_clear(DqConnection *connection);
 
-/* That a server listens on. */
+/* The port that a server listens on. */
 static inline guint dq_connection_port(const DqConnection *connection) {
   return connection->manager.connector ? connection->manager.connector->port : 0;
 }
@@ -70,10 +75,10 @@ guint64 dq_connection_queue(DqConnection *connection, DqWork work);
 guint64 dq_connection_queue_split(DqConnection *connection, DqWork work, gsize size, gsize most);
 /* Posts what can be posted, and says whether there was any. */
 gboolean dq_connection_post(DqConnection *connection);
-void dq_connection_receive(DqConnection *connection, const DqMr *key, const guint8 *data,
+void dq_connection_receive(DqConnection *connection, const DqMr *mr, const guint8 *data,
                            guint32 length);
 
-/* Closes the pair at once, with all its keys, and gives no event. */
+/* Closes the queue pair at once, with all its MRs, and gives no event. */
 void dq_connection_hang_up(DqConnection *connection);
 /* Gives the connection up: DQ_CONNECTION_CLOSED comes next. The reason is a clause. */
 void dq_connection_break(DqConnection *connection, const char *format, ...) G_GNUC_PRINTF(2, 3);

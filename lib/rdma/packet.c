@@ -33,7 +33,7 @@ gboolean dq_roce_parse(const guint8 *at, gsize size, DqRocePacket *packet) {
     return FALSE;
   if (packet->starts) {
     packet->address = dq_get(&at, 8);
-    packet->key = dq_get(&at, 4);
+    packet->rkey = dq_get(&at, 4);
     packet->total = dq_get(&at, 4);
   }
   packet->immediate = packet->has_immediate ? dq_get(&at, 4) : 0;
@@ -79,7 +79,7 @@ void dq_roce_wrap(const DqRocePacket *packet, const DqTuple *tuple, guint16 id, 
   dq_put(&at, 4, packet->qp);
   dq_put(&at, 4, packet->psn & DQ_PSN_MASK);
   dq_put(&at, 8, packet->address);
-  dq_put(&at, 4, packet->key);
+  dq_put(&at, 4, packet->rkey);
   dq_put(&at, 4, packet->length);
   if (packet->has_immediate)
     dq_put(&at, 4, packet->immediate);

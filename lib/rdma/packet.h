@@ -11,8 +11,8 @@
 typedef struct {
   guint32 qp, psn;
   gboolean starts, ends, has_immediate;
-  guint64 address; /* This, @key and @total only where it starts a write. */
-  guint32 key, total, immediate;
+  guint64 address; /* This, @rkey and @total only where it starts a write. */
+  guint32 rkey, total, immediate;
   const guint8 *data;
   guint32 length;
 } DqRocePacket;

@@ -26,9 +26,9 @@ static void queue(DqPageWriter *self, DqWork work, gsize size) {
                (size % self->write_size + packet - 1) / packet;
 }
 
-void dq_page_writer_write(DqPageWriter *self, const guint8 *data, const DqMr *key, guint64 offset,
+void dq_page_writer_write(DqPageWriter *self, const guint8 *data, const DqMr *mr, guint64 offset,
                           gsize size) {
-  queue(self, (DqWork){DQ_OP_WRITE, 0, data, key, offset}, size);
+  queue(self, (DqWork){DQ_OP_WRITE, 0, data, mr, offset}, size);
 }
 
 gboolean dq_page_writer_can_close(const DqPageWriter *self) {

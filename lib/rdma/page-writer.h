@@ -11,7 +11,7 @@
 typedef struct {
   DqConnection *connection;
   DqRing ring;
-  /* The rest is its own. */
+  /* The rest is private. */
   guint write_size;
   guint32 psn;
   guint64 closed, sent_by[DQ_PAGE_WRITER_DEPTH];
@@ -23,7 +23,7 @@ gboolean dq_page_writer_init(DqPageWriter *page_writer, DqConnection *connection
                              const DqRdmaSettings *settings, DqReport *report, GError **error);
 
 /* @offset is in the ring. */
-void dq_page_writer_write(DqPageWriter *page_writer, const guint8 *data, const DqMr *key,
+void dq_page_writer_write(DqPageWriter *page_writer, const guint8 *data, const DqMr *mr,
                           guint64 offset, gsize size);
 
 /* These two may only be called while it can close. */

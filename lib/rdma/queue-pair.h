@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A queue pair, and the making of connections: all that depends on rdma-core, which a module
- * supplies. A UDP socket can stand for a pair that only writes.
+ * supplies. A UDP socket can stand for a queue pair that only writes.
  *
  * No call waits for the network, and calls come from one thread at a time. */
 #pragma once
@@ -31,17 +31,17 @@ typedef struct {
   DqRegion *region;
   DqAccess access;
   guint64 address; /* By which the device and the peer know its first byte. */
-  /* Set by the pair. */
+  /* Set by the queue pair. */
   guint32 local, remote;
-  const char *way; /* In which the device reaches a GPU. */
+  const char *way; /* How the device reaches a GPU: "dma-buf" or "peer-memory". */
   gpointer handle;
-  /* The channel's. */
+  /* The MR cache's. */
   guint users;
   gboolean is_fresh;
 } DqMr;
 
-static inline guint64 dq_mr_address(const DqMr *key, const guint8 *data) {
-  return key->address + (data - key->region->data);
+static inline guint64 dq_mr_address(const DqMr *mr, const guint8 *data) {
+  return mr->address + (data - mr->region->data);
 }
 
 typedef enum {
@@ -58,7 +58,7 @@ typedef struct {
   DqOpcode opcode;
   guint32 length;
   const guint8 *data;
-  const DqMr *key; /* Host memory of up to max_inline bytes is sent without one. */
+  const DqMr *mr; /* Host memory of up to max_inline bytes is sent without one. */
   guint64 remote_address;
   guint32 remote_key, immediate;
   guint64 operand, swap;
@@ -67,7 +67,8 @@ typedef struct {
 } DqWork;
 
 typedef struct {
-  /* A static clause. With it only @is_receive is set, for a message that did not fit. */
+  /* Why it failed, as a static clause, or NULL. After a failure only @is_receive has a meaning: a
+   * message did not fit its receive. */
   const char *failure;
   gboolean is_receive; /* Receives complete in order. */
   gboolean is_write, has_immediate;
@@ -78,15 +79,15 @@ typedef struct {
 typedef struct DqQueuePair DqQueuePair;
 struct DqQueuePair {
   /* These two return errno's value, or 0. */
-  int (*register_mr)(DqQueuePair *qp, DqMr *key);
-  int (*receive)(DqQueuePair *qp, const DqMr *key, const guint8 *data, guint32 length);
-  void (*deregister_mr)(DqQueuePair *qp, DqMr *key);
+  int (*register_mr)(DqQueuePair *qp, DqMr *mr);
+  int (*receive)(DqQueuePair *qp, const DqMr *mr, const guint8 *data, guint32 length);
+  void (*deregister_mr)(DqQueuePair *qp, DqMr *mr);
   /* Returns how many it took, or -1. There is room for DQ_SEND_DEPTH and one more. */
   int (*post)(DqQueuePair *qp, const DqWork *works, guint count, GError **error);
   guint (*poll)(DqQueuePair *qp, DqCompletion *completions, guint most);
   /* @fd becomes readable at the next completion. Without one, posting completes at once. */
   void (*arm)(DqQueuePair *qp);
-  /* Also withdraws every key. */
+  /* It also deregisters every MR. */
   void (*close)(DqQueuePair *qp);
 
   int fd;
@@ -94,11 +95,11 @@ struct DqQueuePair {
   guint32 number, mtu, max_message, max_inline;
 };
 
-/* Where a pair leads. */
+/* Where a queue pair leads. */
 typedef struct {
   const DqLinkSettings *link;
   DqEndpoint local, remote; /* One whose size is 0 is not given. */
-  guint32 remote_number;    /* Of the peer's pair, where no connection tells it. */
+  guint32 remote_number;    /* Of the peer's queue pair, where no connection tells it. */
   gboolean only_receives;
 } DqRdmaRoute;
 
@@ -106,10 +107,10 @@ typedef struct {
 
 typedef enum {
   DQ_CM_NONE,
-  DQ_CM_ROUTED,  /* A client can open its pair and proceed. */
+  DQ_CM_ROUTED,  /* A client can open its queue pair and proceed. */
   DQ_CM_REQUEST, /* A server does that too, or refuses. */
   DQ_CM_UP,
-  DQ_CM_UNANSWERED, /* Or refused. */
+  DQ_CM_UNANSWERED, /* The peer did not answer, or refused. */
   DQ_CM_DOWN,
   DQ_CM_FAILED, /* The GError is set. */
 } DqCmEvent;
@@ -124,12 +125,12 @@ typedef struct {
 typedef struct DqConnector DqConnector;
 struct DqConnector {
   gboolean (*start_connecting)(DqConnector *connector, GError **error);
-  DqCmEvent (*next)(DqConnector *connector, DqCmDetails *call, GError **error);
+  DqCmEvent (*next)(DqConnector *connector, DqCmDetails *details, GError **error);
   DqQueuePair *(*open)(DqConnector *connector, GError **error);
   /* Connects or accepts. @greeting may be NULL. FALSE: the peer has gone. */
   gboolean (*proceed)(DqConnector *connector, const guint8 *greeting);
   void (*refuse)(DqConnector *connector, const guint8 *greeting);
-  /* Ends the attempt or the connection, and closes its pair. */
+  /* Ends the attempt or the connection, and closes its queue pair. */
   void (*hang_up)(DqConnector *connector);
   void (*free)(DqConnector *connector);
   int fd;
@@ -139,7 +140,7 @@ struct DqConnector {
 typedef struct {
   /* It listens if @route has no remote end. */
   DqConnector *(*new_connector)(const DqRdmaRoute *route, GError **error);
-  /* An unreliable-connected pair, ready for use. */
+  /* An unreliable-connected queue pair, ready for use. */
   DqQueuePair *(*open_unreliable)(const DqRdmaRoute *route, GError **error);
 } DqRdmaDriver;
 

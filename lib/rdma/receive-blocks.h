@@ -10,7 +10,7 @@
 
 typedef struct {
   DqBlock *block;
-  DqMr *key;
+  DqMr *mr;
   gsize size, used;
 } DqOpenBlock;
 
@@ -20,7 +20,7 @@ typedef struct {
   guint first, count;
 } DqBlocks;
 
-/* Once the connection's pair is closed. */
+/* Releases all blocks. Call it once the connection's queue pair is closed. */
 void dq_blocks_forget(DqBlocks *blocks);
 
 /* Opens one more block. DQ_FULL: there are @most, or half of the pool. DQ_AGAIN: downstream holds

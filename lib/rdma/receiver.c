@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/receiver.h"
 
+#include "data/uploader.h"
+
 #include <poll.h>
 
 /* A sender that never pauses cannot put the end off for longer. */
@@ -10,89 +12,66 @@ struct DqRdmaReceiver {
   DqRdmaSettings settings;
   DqReport *report;
   DqWaker *waker;
-  DqReceiveProtocol *wire;
-  gint64 ends; /* By idleness, or at the latest when @finishing. */
+  DqReceiveProtocol *protocol;
+  gint64 ends; /* When silence ends the run, or the latest end when @finishing. */
   guint64 activity;
   gboolean has_given, finishing, ended;
   DqRdmaBuffer held; /* It waits for device memory. */
 
-  DqStream *upload;
-  DqAllocator on_gpu;
+  DqUploader uploader;
 };
 
-DqRdmaReceiver *dq_rdma_receiver_new(const DqRdmaSettings *settings, DqMemory memory,
+DqRdmaReceiver *dq_rdma_receiver_new(const DqRdmaSettings *settings,
+                                     DqReceiveProtocolNew *new_protocol, DqMemory memory,
                                      DqReport *report, DqWaker *waker, GError **error) {
   DqRdmaReceiver *self = g_new(DqRdmaReceiver, 1);
-  *self = (DqRdmaReceiver){*settings, report, waker, .ends = DQ_NEVER};
-  dq_report_label(report, "memory", dq_memory_name(memory.kind));
-  if (memory.kind == DQ_MEMORY_DEVICE) {
-    dq_allocator_init(&self->on_gpu, memory, settings->pool_size, report);
-    self->upload = dq_stream_new(memory.gpu, error);
-  }
+  *self =
+      (DqRdmaReceiver){.settings = *settings, .report = report, .waker = waker, .ends = DQ_NEVER};
+  const gboolean has_memory =
+      dq_uploader_init_for_frames(&self->uploader, memory, settings->pool_size, report, error);
   if (memory.kind == DQ_MEMORY_DEVICE && settings->wire == DQ_WIRE_FPGA) {
     dq_report_label(report, "io", "staged");
     memory.kind = DQ_MEMORY_PINNED;
   }
-  const gboolean has_memory = self->upload || !self->on_gpu.pool;
-  if (has_memory && dq_rdma_uses_file(settings))
-    self->wire = dq_capture_receive_new(&self->settings, memory, report, waker, error);
-  else if (has_memory)
-    self->wire = (settings->wire == DQ_WIRE_FRAMED  ? dq_framed_receive_new
-                  : settings->wire == DQ_WIRE_PLAIN ? dq_plain_receive_new
-                  : dq_rdma_uses_socket(settings)
-                      ? dq_socket_receive_new
-                      : dq_pages_receive_new)(&self->settings, memory, report, error);
-  if (!self->wire)
+  if (has_memory)
+    self->protocol = new_protocol(&self->settings, memory, report, waker, error);
+  if (!self->protocol)
     g_clear_pointer(&self, dq_rdma_receiver_free);
   return self;
 }
 
 void dq_rdma_receiver_free(DqRdmaReceiver *self) {
   dq_rdma_buffer_clear(&self->held);
-  if (self->wire)
-    self->wire->close(self->wire);
-  g_clear_pointer(&self->upload, dq_stream_free);
-  dq_allocator_clear(&self->on_gpu);
+  if (self->protocol)
+    self->protocol->close(self->protocol);
+  dq_uploader_clear(&self->uploader);
   dq_report_publish(self->report);
   g_free(self);
 }
 
-const DqReceiveProtocol *dq_rdma_receiver_protocol(const DqRdmaReceiver *self) {
-  return self->wire;
-}
-
-static DqStatus lift(DqRdmaReceiver *self, DqRdmaBuffer *buffer, GError **error) {
-  DqBlock *block;
-  guint8 *to;
-  if (!self->upload || buffer->size == 0 || dq_rdma_buffer_is_on_gpu(buffer))
-    return DQ_OK;
-  const DqStatus status = dq_allocator_place(&self->on_gpu, buffer->size, &block, &to, error);
-  if (status != DQ_OK)
-    return status;
-  dq_stream_copy(self->upload, to, buffer->data, buffer->size);
-  buffer->ready = dq_stream_record_event(self->upload);
-  dq_stream_release_after(self->upload, buffer->ready, (GDestroyNotify)dq_block_unref,
-                          dq_block_ref(buffer->block));
-  dq_rdma_buffer_move(buffer, block, to);
-  return dq_stream_check(self->upload, error) ? DQ_OK : DQ_FAILED;
+DqReceiveProtocol *dq_rdma_receiver_protocol(const DqRdmaReceiver *self) {
+  return self->protocol;
 }
 
 static DqStatus take(DqRdmaReceiver *self, GError **error) {
-  DqReceiveProtocol *wire = self->wire;
+  DqReceiveProtocol *protocol = self->protocol;
+  if (!protocol->drain)
+    return protocol->next(protocol, &self->held, error);
   const gboolean is_late = self->finishing && dq_now() >= self->ends;
-  DqStatus status = self->ended || is_late ? DQ_AGAIN : wire->next(wire, &self->held, error);
+  DqStatus status =
+      self->ended || is_late ? DQ_AGAIN : protocol->next(protocol, &self->held, error);
   /* The time that downstream took for the last buffer is no silence. */
-  const gboolean is_active = self->has_given || wire->activity != self->activity;
+  const gboolean is_active = self->has_given || protocol->activity != self->activity;
   self->has_given = status == DQ_OK;
-  self->activity = wire->activity;
+  self->activity = protocol->activity;
   if (self->settings.idle_eos_ms && !self->finishing &&
-      (is_active || ((wire->is_starved || wire->is_expecting) && self->ends != DQ_NEVER)))
+      (is_active || ((protocol->is_starved || protocol->is_expecting) && self->ends != DQ_NEVER)))
     self->ends = dq_now() + self->settings.idle_eos_ms * DQ_MILLISECOND;
-  if (status == DQ_AGAIN && (is_late || (self->finishing && !wire->is_busy) ||
+  if (status == DQ_AGAIN && (is_late || (self->finishing && !protocol->is_busy) ||
                              (!self->finishing && dq_now() >= self->ends)))
     self->ended = TRUE;
   if (status == DQ_AGAIN && self->ended)
-    status = wire->drain(wire, &self->held) ? DQ_OK : DQ_END;
+    status = protocol->drain(protocol, &self->held) ? DQ_OK : DQ_END;
   return status;
 }
 
@@ -104,20 +83,21 @@ DqStatus dq_rdma_receiver_next(DqRdmaReceiver *self, DqRdmaBuffer *buffer, GErro
       self->ends = dq_now() + FINISH_TIMEOUT;
       self->finishing = TRUE;
     }
-    DqStatus status = self->held.block ? DQ_OK : take(self, error);
-    const gboolean has_rdma_buffer = status == DQ_OK;
-    status = has_rdma_buffer ? lift(self, &self->held, error) : status;
+    DqStatus status = self->held.frame.owner ? DQ_OK : take(self, error);
+    const gboolean has_buffer = status == DQ_OK;
+    status = has_buffer ? dq_uploader_move(&self->uploader, &self->held.frame, error) : status;
     if (status == DQ_OK) {
       *buffer = dq_rdma_buffer_steal(&self->held);
       dq_report_add(self->report, DQ_RDMA_BUFFERS, 1);
-      dq_report_add(self->report, DQ_RDMA_BYTES, buffer->size);
+      dq_report_add(self->report, DQ_RDMA_BYTES, buffer->frame.size);
     }
     dq_report_publish(self->report);
     if (status != DQ_AGAIN)
       return status;
-    if (has_rdma_buffer)
+    if (has_buffer)
       dq_waker_wait(self->waker, -1, 0, dq_now() + DQ_ALLOCATOR_RETRY);
-    else if (!self->wire->is_busy)
-      dq_waker_wait(self->waker, self->wire->fd, POLLIN, MIN(self->wire->deadline, self->ends));
+    else if (!self->protocol->is_busy)
+      dq_waker_wait(self->waker, self->protocol->fd, POLLIN,
+                    MIN(self->protocol->deadline, self->ends));
   }
 }

@@ -9,11 +9,12 @@
 typedef struct DqRdmaReceiver DqRdmaReceiver;
 
 /* @settings are settled, and their strings lent. */
-DqRdmaReceiver *dq_rdma_receiver_new(const DqRdmaSettings *settings, DqMemory memory,
+DqRdmaReceiver *dq_rdma_receiver_new(const DqRdmaSettings *settings,
+                                     DqReceiveProtocolNew *new_protocol, DqMemory memory,
                                      DqReport *report, DqWaker *waker, GError **error);
 void dq_rdma_receiver_free(DqRdmaReceiver *receiver);
 
-const DqReceiveProtocol *dq_rdma_receiver_protocol(const DqRdmaReceiver *receiver);
+DqReceiveProtocol *dq_rdma_receiver_protocol(const DqRdmaReceiver *receiver);
 
 /* Waits for the next buffer. After DQ_WAKE_FINISH it gives what has arrived, and then DQ_END. */
 DqStatus dq_rdma_receiver_next(DqRdmaReceiver *receiver, DqRdmaBuffer *buffer, GError **error);

@@ -19,5 +19,5 @@ GArray *dq_peers_parse(const DqLinkSettings *link, GError **error);
 gboolean dq_peers_allow(const GArray *allowed, const DqAddress *peer);
 
 const DqRdmaDriver *dq_rdma_driver(const DqLinkSettings *link, GError **error);
-/* Completes @route, and opens an unreliable pair on an RDMA device. */
+/* Completes @route, and opens an unreliable queue pair on an RDMA device. */
 DqQueuePair *dq_route_open_unreliable(DqRdmaRoute *route, GError **error);

@@ -9,7 +9,7 @@
 
 typedef struct {
   DqRdmaBuffer buffer;
-  DqMr *key;          /* NULL if it goes inline. */
+  DqMr *mr;           /* NULL if it goes inline. */
   gboolean scattered; /* Its packets lie apart, where the burst says. */
   guint64 number;     /* On this connection, from 0. */
   guint64 last_work;
@@ -18,32 +18,29 @@ typedef struct {
 typedef struct DqSendProtocol DqSendProtocol;
 struct DqSendProtocol {
   /* Queues its requests and sets @last_work, or returns FALSE to be asked again. */
-  gboolean (*place)(DqSendProtocol *wire, DqPendingSend *send);
+  gboolean (*place)(DqSendProtocol *protocol, DqPendingSend *send);
 
   /* All the rest is optional. */
 
-  gboolean (*open)(DqSendProtocol *wire, GError **error); /* For each connection. */
-  void (*on_receive)(DqSendProtocol *wire);
-  gboolean (*check)(DqSendProtocol *wire, const DqRdmaBuffer *buffer, GError **error);
-  gboolean (*announce)(DqSendProtocol *wire, DqPendingSend *send);
+  gboolean (*open)(DqSendProtocol *protocol, GError **error); /* For each connection. */
+  void (*on_receive)(DqSendProtocol *protocol);
+  gboolean (*check)(DqSendProtocol *protocol, const DqRdmaBuffer *buffer, GError **error);
+  gboolean (*announce)(DqSendProtocol *protocol, DqPendingSend *send);
   /* Whether all announcements are queued. */
-  gboolean (*flush)(DqSendProtocol *wire);
+  gboolean (*flush)(DqSendProtocol *protocol);
   /* Whether the peer has what it needs of the memory, once the requests have completed. */
-  gboolean (*has_landed)(DqSendProtocol *wire, const DqPendingSend *send);
-  /* All is placed. Whether the peer knows the end. */
-  gboolean (*end)(DqSendProtocol *wire);
+  gboolean (*has_landed)(DqSendProtocol *protocol, const DqPendingSend *send);
+  /* Once all is placed: sends the end, and returns whether the peer has confirmed it. */
+  gboolean (*end)(DqSendProtocol *protocol);
   /* How many buffers the peer has confirmed on this connection. */
-  guint64 (*taken)(DqSendProtocol *wire);
-  void (*clear)(DqSendProtocol *wire);
+  guint64 (*taken)(DqSendProtocol *protocol);
+  void (*clear)(DqSendProtocol *protocol);
 
-  DqAccess access;    /* That the peer needs to the buffers. */
-  gsize least_packet; /* It sends a scattered burst whose packets have this size on average. */
+  DqAccess access;    /* The access to the buffers that the peer needs. */
+  gsize least_packet; /* A scattered burst is copied if its packets are smaller on average. */
 };
 
-/* Each sets up @connection, which the caller clears in any case. Free the result with g_free(). */
-DqSendProtocol *dq_framed_send_new(const DqRdmaSettings *settings, DqConnection *connection,
-                                   DqReport *report, GError **error);
-DqSendProtocol *dq_plain_send_new(const DqRdmaSettings *settings, DqConnection *connection,
-                                  DqReport *report, GError **error);
-DqSendProtocol *dq_fpga_send_new(const DqRdmaSettings *settings, DqConnection *connection,
-                                 DqReport *report, GError **error);
+/* Sets up @connection, which the caller clears in any case. Free the result with g_free(). */
+typedef DqSendProtocol *DqSendProtocolNew(const DqRdmaSettings *settings, DqConnection *connection,
+                                          DqReport *report, GError **error);
+DqSendProtocolNew dq_framed_send_new, dq_plain_send_new;

@@ -3,7 +3,6 @@
 
 #include "base/lock.h"
 #include "memory/allocator.h"
-#include "rdma/send-protocol.h"
 
 #include <poll.h>
 
@@ -13,8 +12,8 @@
 #define FEW_IN_FLIGHT 4
 #define BATCH_COUNT 16
 #define BATCH_BYTES DQ_MIB
-/* A device in software does its work within the call. After a call this long, buffers wait for a
- * part of its time to fill a batch. */
+/* A software device such as Soft-RoCE sends within the call that posts. After a call that took this
+ * long, buffers wait for half of its time, so that the next batch is larger. */
 #define SLOW_POST (200 * DQ_MICROSECOND)
 #define GATHER_PART 2
 #define MOST_GATHER (2 * DQ_MILLISECOND)
@@ -28,11 +27,11 @@ struct DqRdmaSender {
   DqRdmaSenderFailed failed;
   gpointer user_data;
   GThread *thread;
-  DqWaker kick, room;
+  DqWaker wake_thread, room;
 
   GMutex lock; /* Of all that follows. */
   DqConnection connection;
-  DqSendProtocol *wire;
+  DqSendProtocol *protocol;
   DqAllocator host_stage, pinned_stage;
   DqPendingSend sends[DQ_PENDING_SENDS];
   guint64 put, announced, placed, released, first_number;
@@ -41,11 +40,11 @@ struct DqRdmaSender {
   gint64 sleeps_until, gathers_until;
 
   GError *failure;
-  gboolean is_told, is_harmless;
-  gint64 tell_at;
+  gboolean is_reported, is_harmless;
+  gint64 report_at;
 };
 
-static DqPendingSend *load_at(DqRdmaSender *self, guint64 index) {
+static DqPendingSend *send_at(DqRdmaSender *self, guint64 index) {
   return &self->sends[index % DQ_PENDING_SENDS];
 }
 
@@ -63,23 +62,23 @@ static DqStatus keep_caller_waiting(DqRdmaSender *self) {
 }
 
 static void release(DqRdmaSender *self) {
-  DqPendingSend *send = load_at(self, self->released++);
-  self->bytes -= send->buffer.size;
-  g_clear_pointer(&send->key, dq_mr_unuse);
+  DqPendingSend *send = send_at(self, self->released++);
+  self->bytes -= send->buffer.frame.size;
+  g_clear_pointer(&send->mr, dq_mr_unuse);
   dq_rdma_buffer_clear(&send->buffer);
 }
 
 static void release_done(DqRdmaSender *self) {
   const guint64 before = self->released;
   while (self->released < self->placed) {
-    const DqPendingSend *send = load_at(self, self->released);
+    const DqPendingSend *send = send_at(self, self->released);
     if (send->last_work > self->connection.completed ||
-        (self->wire->has_landed && !self->wire->has_landed(self->wire, send)))
+        (self->protocol->has_landed && !self->protocol->has_landed(self->protocol, send)))
       break;
     dq_report_add(self->report, DQ_RDMA_BUFFERS, 1);
-    dq_report_add(self->report, DQ_RDMA_BYTES, send->buffer.size);
+    dq_report_add(self->report, DQ_RDMA_BYTES, send->buffer.frame.size);
     dq_report_add(self->report, DQ_RDMA_PACKETS,
-                  send->buffer.has_packets ? send->buffer.burst->count : 0);
+                  send->buffer.burst ? send->buffer.burst->count : 0);
     release(self);
   }
   const guint64 count = self->put - self->released;
@@ -91,11 +90,11 @@ static void release_done(DqRdmaSender *self) {
 /* What was not announced waits for the next peer. */
 static void lose_connection(DqRdmaSender *self) {
   for (guint64 i = self->released; i < self->put; i++)
-    load_at(self, i)->key = NULL;
+    send_at(self, i)->mr = NULL;
   release_done(self);
-  guint64 lost =
-      self->announced -
-      (self->wire->taken ? self->first_number + self->wire->taken(self->wire) : self->released);
+  guint64 lost = self->announced - (self->protocol->taken
+                                        ? self->first_number + self->protocol->taken(self->protocol)
+                                        : self->released);
   while (self->released < self->announced)
     release(self);
   self->placed = self->first_number = self->announced;
@@ -106,14 +105,14 @@ static void lose_connection(DqRdmaSender *self) {
     self->finished = TRUE;
   else if (!dq_connection_report_disconnect(&self->connection, lost, &self->failure) &&
            self->is_harmless)
-    self->tell_at = dq_now() + GRACE;
+    self->report_at = dq_now() + GRACE;
 }
 
 static void handle(DqRdmaSender *self, DqConnectionEvent event) {
-  if (event == DQ_CONNECTION_OPENED && self->wire->open)
-    self->wire->open(self->wire, &self->failure);
+  if (event == DQ_CONNECTION_OPENED && self->protocol->open)
+    self->protocol->open(self->protocol, &self->failure);
   else if (event == DQ_CONNECTION_RECEIVED)
-    self->wire->on_receive(self->wire);
+    self->protocol->on_receive(self->protocol);
   else if (event == DQ_CONNECTION_CLOSED && self->connection.was_up)
     lose_connection(self);
   self->has_had_peer |= event == DQ_CONNECTION_UP;
@@ -121,9 +120,9 @@ static void handle(DqRdmaSender *self, DqConnectionEvent event) {
     wake_caller(self);
 }
 
-static DqStatus get_key(DqRdmaSender *self, DqRegion *region, DqMr **key, GError **error) {
-  return dq_mr_cache_get(&self->connection.mr_cache, region, self->wire->access | DQ_ACCESS_RELAXED,
-                         key, error);
+static DqStatus get_mr(DqRdmaSender *self, DqRegion *region, DqMr **mr, GError **error) {
+  return dq_mr_cache_get(&self->connection.mr_cache, region,
+                         self->protocol->access | DQ_ACCESS_RELAXED, mr, error);
 }
 
 static void announce_batch(DqRdmaSender *self) {
@@ -134,19 +133,19 @@ static void announce_batch(DqRdmaSender *self) {
       self->waiting_bytes < BATCH_BYTES)
     return;
   for (; self->announced < self->put; self->announced++) {
-    DqPendingSend *send = load_at(self, self->announced);
+    DqPendingSend *send = send_at(self, self->announced);
     send->number = self->announced - self->first_number;
-    if (!send->key && send->buffer.region &&
-        get_key(self, send->buffer.region, &send->key, &self->failure) != DQ_OK) {
+    if (!send->mr && send->buffer.frame.region &&
+        get_mr(self, send->buffer.frame.region, &send->mr, &self->failure) != DQ_OK) {
       if (!self->failure)
         g_set_error(&self->failure, DQ_ERROR, DQ_ERROR_WRITE,
                     "The new peer of %s is on a device that cannot reach the GPU. Start again.",
                     self->settings.link.uri);
       return;
     }
-    if (self->wire->announce && !self->wire->announce(self->wire, send))
+    if (self->protocol->announce && !self->protocol->announce(self->protocol, send))
       return;
-    self->waiting_bytes -= send->buffer.size;
+    self->waiting_bytes -= send->buffer.frame.size;
   }
 }
 
@@ -163,19 +162,19 @@ static gboolean post(DqRdmaSender *self) {
 
 /* Whether it posted anything. */
 static gboolean advance(DqRdmaSender *self) {
-  DqSendProtocol *wire = self->wire;
+  DqSendProtocol *protocol = self->protocol;
   DqConnection *connection = &self->connection;
   if (!connection->up || connection->broken)
     return FALSE;
   release_done(self);
   announce_batch(self);
-  const gboolean in_step = !wire->flush || wire->flush(wire);
+  const gboolean in_step = !protocol->flush || protocol->flush(protocol);
   while (in_step && self->placed < self->announced &&
          connection->queued - connection->posted < MOST_BACKLOG &&
-         wire->place(wire, load_at(self, self->placed)))
+         protocol->place(protocol, send_at(self, self->placed)))
     self->placed++;
   release_done(self);
-  if (self->finishing && self->placed == self->put && (!wire->end || wire->end(wire)))
+  if (self->finishing && self->placed == self->put && (!protocol->end || protocol->end(protocol)))
     self->finished = self->released == self->put;
   return post(self);
 }
@@ -192,7 +191,7 @@ static void pump(DqRdmaSender *self, gboolean before_sleep) {
     else
       thorough = TRUE;
   }
-  /* That is all the end of stream that wire=plain has. */
+  /* Closing the connection is how wire=plain signals the end of the stream. */
   if (self->finished && self->connection.up)
     dq_connection_hang_up(&self->connection);
   dq_report_publish(self->report);
@@ -202,7 +201,7 @@ static void pump(DqRdmaSender *self, gboolean before_sleep) {
 
 static gint64 next_deadline(DqRdmaSender *self) {
   if (self->failure)
-    return self->failed && !self->is_told && !self->finished ? self->tell_at : DQ_NEVER;
+    return self->failed && !self->is_reported && !self->finished ? self->report_at : DQ_NEVER;
   const gboolean gathers =
       self->gathers_until && self->announced < self->put && self->connection.up;
   return self->finished ? DQ_NEVER
@@ -215,16 +214,16 @@ static gpointer run(gpointer data) {
   g_mutex_lock(&self->lock);
   while (!self->stopping) {
     pump(self, TRUE);
-    GError *news =
+    GError *failure =
         self->failure && dq_now() >= next_deadline(self) ? g_error_copy(self->failure) : NULL;
-    self->is_told |= news != NULL;
+    self->is_reported |= failure != NULL;
     const gint64 deadline = self->sleeps_until = next_deadline(self);
     const int fd = self->failure || self->finished ? -1 : self->connection.fd;
     g_mutex_unlock(&self->lock);
-    if (news)
-      self->failed(self->user_data, news);
-    if (dq_waker_wait(&self->kick, fd, POLLIN, deadline) == DQ_INTERRUPTED)
-      dq_waker_lower(&self->kick, DQ_WAKE_UNLOCK);
+    if (failure)
+      self->failed(self->user_data, failure);
+    if (dq_waker_wait(&self->wake_thread, fd, POLLIN, deadline) == DQ_INTERRUPTED)
+      dq_waker_lower(&self->wake_thread, DQ_WAKE_UNLOCK);
     g_mutex_lock(&self->lock);
   }
   g_mutex_unlock(&self->lock);
@@ -235,20 +234,20 @@ static void pump_for_caller(DqRdmaSender *self) {
   pump(self, FALSE);
   if (next_deadline(self) < self->sleeps_until) {
     self->sleeps_until = 0;
-    dq_waker_raise(&self->kick, DQ_WAKE_UNLOCK);
+    dq_waker_raise(&self->wake_thread, DQ_WAKE_UNLOCK);
   }
 }
 
-static DqStatus tell(DqRdmaSender *self, GError **error) {
-  if (self->is_told)
+static DqStatus return_failure(DqRdmaSender *self, GError **error) {
+  if (self->is_reported)
     return DQ_END;
-  self->is_told = TRUE;
+  self->is_reported = TRUE;
   g_propagate_error(error, g_error_copy(self->failure));
   return DQ_FAILED;
 }
 
 static gboolean is_scattered(const DqRdmaBuffer *buffer) {
-  const DqPacket *packets = buffer->has_packets ? buffer->burst->packets : NULL;
+  const DqPacket *packets = buffer->burst ? buffer->burst->packets : NULL;
   for (guint i = 1; packets && i < buffer->burst->count; i++)
     if (packets[i].data != packets[i - 1].data + packets[i - 1].length)
       return TRUE;
@@ -258,42 +257,38 @@ static gboolean is_scattered(const DqRdmaBuffer *buffer) {
 /* DQ_AGAIN if it must be copied. */
 static DqStatus use_in_place(DqRdmaSender *self, DqRdmaBuffer *buffer, DqPendingSend *send,
                              GError **error) {
-  const gboolean exposes = self->wire->access != DQ_ACCESS_NONE;
+  const gboolean exposes = self->protocol->access != DQ_ACCESS_NONE;
   send->scattered = is_scattered(buffer);
-  if (buffer->size == 0 || (buffer->size <= self->connection.qp->max_inline && !exposes &&
-                            !send->scattered && !dq_rdma_buffer_is_on_gpu(buffer))) {
-    buffer->region = NULL;
+  if (buffer->frame.size == 0 || (buffer->frame.size <= self->connection.qp->max_inline &&
+                                  !exposes && !send->scattered && !buffer->frame.gpu)) {
+    buffer->frame.region = NULL;
     return DQ_OK;
   }
   /* A burst's memory also holds packets that are not meant for this peer. */
-  if (!buffer->region || (exposes && buffer->has_packets) ||
-      (send->scattered && buffer->size / buffer->burst->count < self->wire->least_packet))
+  if (!buffer->frame.region || (exposes && buffer->burst) ||
+      (send->scattered && buffer->frame.size / buffer->burst->count < self->protocol->least_packet))
     return DQ_AGAIN;
-  return get_key(self, buffer->region, &send->key, error);
+  return get_mr(self, buffer->frame.region, &send->mr, error);
 }
 
 static DqStatus stage(DqRdmaSender *self, DqRdmaBuffer *buffer, DqPendingSend *send,
                       GError **error) {
-  DqGpu *gpu = dq_rdma_buffer_is_on_gpu(buffer) ? buffer->region->memory.gpu : NULL;
-  g_assert(gpu || !dq_rdma_buffer_is_on_gpu(buffer));
+  DqGpu *gpu = buffer->frame.gpu;
   DqAllocator *allocator = gpu ? &self->pinned_stage : &self->host_stage;
   DqBlock *block;
   guint8 *to;
   if (!allocator->pool)
     dq_allocator_init(allocator, gpu ? (DqMemory){DQ_MEMORY_PINNED, -1, gpu} : DQ_HOST_MEMORY,
                       self->settings.pool_size, NULL);
-  const DqStatus status = dq_allocator_place(allocator, buffer->size, &block, &to, error);
+  const DqStatus status = dq_allocator_place(allocator, buffer->frame.size, &block, &to, error);
   if (status != DQ_OK)
     return status;
-  const gboolean copied =
-      buffer->has_packets ? dq_burst_gather(buffer->burst, to, error)
-                          : dq_copy_to_host(buffer->region, to, buffer->data, buffer->size, error);
-  dq_rdma_buffer_move(buffer, block, to);
-  if (!buffer->has_packets)
-    g_clear_pointer(&buffer->burst, dq_burst_unref);
+  const gboolean copied = buffer->burst ? dq_burst_gather(buffer->burst, to, error)
+                                        : dq_frame_download(&buffer->frame, to, error);
+  dq_frame_set_block(&buffer->frame, block, to);
   send->scattered = FALSE;
   dq_report_add(self->report, DQ_RDMA_COPIED, 1);
-  return copied ? get_key(self, block->region, &send->key, error) : DQ_FAILED;
+  return copied ? get_mr(self, block->region, &send->mr, error) : DQ_FAILED;
 }
 
 static gboolean is_full(const DqRdmaSender *self) {
@@ -305,14 +300,14 @@ DqStatus dq_rdma_sender_put(DqRdmaSender *self, DqRdmaBuffer *buffer, GError **e
   DQ_LOCK(&self->lock);
   DqPendingSend send = {0};
   if (self->failure)
-    return tell(self, error);
+    return return_failure(self, error);
   if (self->finishing) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_WRITE,
                 "The stream to %s has ended, so no more can be sent. Go to READY and start again.",
                 self->settings.link.uri);
     return DQ_FAILED;
   }
-  if (self->wire->check && !self->wire->check(self->wire, buffer, error))
+  if (self->protocol->check && !self->protocol->check(self->protocol, buffer, error))
     return DQ_FAILED;
   if (!self->connection.up || is_full(self))
     return keep_caller_waiting(self);
@@ -322,9 +317,9 @@ DqStatus dq_rdma_sender_put(DqRdmaSender *self, DqRdmaBuffer *buffer, GError **e
   if (status != DQ_OK)
     return status == DQ_AGAIN ? keep_caller_waiting(self) : status;
   send.buffer = dq_rdma_buffer_steal(buffer);
-  *load_at(self, self->put++) = send;
-  self->bytes += send.buffer.size;
-  self->waiting_bytes += send.buffer.size;
+  *send_at(self, self->put++) = send;
+  self->bytes += send.buffer.frame.size;
+  self->waiting_bytes += send.buffer.frame.size;
   pump_for_caller(self);
   return DQ_OK;
 }
@@ -333,23 +328,24 @@ DqStatus dq_rdma_sender_finish(DqRdmaSender *self, GError **error) {
   DQ_LOCK(&self->lock);
   self->finishing = TRUE;
   if (!self->connection.up && self->has_had_peer && self->put == self->released)
-    self->finished |= !self->failure || (self->is_harmless && !self->is_told);
+    self->finished |= !self->failure || (self->is_harmless && !self->is_reported);
   pump_for_caller(self);
-  return self->finished ? DQ_OK : self->failure ? tell(self, error) : keep_caller_waiting(self);
+  return self->finished  ? DQ_OK
+         : self->failure ? return_failure(self, error)
+                         : keep_caller_waiting(self);
 }
 
-DqRdmaSender *dq_rdma_sender_new(const DqRdmaSettings *settings, DqReport *report,
-                                 DqRdmaSenderFailed failed, gpointer user_data, GError **error) {
+DqRdmaSender *dq_rdma_sender_new(const DqRdmaSettings *settings, DqSendProtocolNew *new_protocol,
+                                 DqReport *report, DqRdmaSenderFailed failed, gpointer user_data,
+                                 GError **error) {
   DqRdmaSender *self = g_new(DqRdmaSender, 1);
-  *self = (DqRdmaSender){*settings, report, failed, user_data};
+  *self = (DqRdmaSender){
+      .settings = *settings, .report = report, .failed = failed, .user_data = user_data};
   g_mutex_init(&self->lock);
-  dq_waker_init(&self->kick);
+  dq_waker_init(&self->wake_thread);
   dq_waker_init(&self->room);
-  self->wire = (settings->wire == DQ_WIRE_FRAMED ? dq_framed_send_new
-                : settings->wire == DQ_WIRE_PLAIN
-                    ? dq_plain_send_new
-                    : dq_fpga_send_new)(&self->settings, &self->connection, report, error);
-  if (self->wire)
+  self->protocol = new_protocol(&self->settings, &self->connection, report, error);
+  if (self->protocol)
     self->thread = g_thread_new("daqiri-roce", run, self);
   else
     g_clear_pointer(&self, dq_rdma_sender_free);
@@ -360,7 +356,7 @@ void dq_rdma_sender_free(DqRdmaSender *self) {
   g_mutex_lock(&self->lock);
   self->stopping = TRUE;
   g_mutex_unlock(&self->lock);
-  dq_waker_raise(&self->kick, DQ_WAKE_UNLOCK);
+  dq_waker_raise(&self->wake_thread, DQ_WAKE_UNLOCK);
   g_clear_pointer(&self->thread, g_thread_join);
   if (self->put > self->released && !self->failure)
     dq_report_loss(
@@ -371,14 +367,14 @@ void dq_rdma_sender_free(DqRdmaSender *self) {
   dq_report_publish(self->report);
   dq_connection_clear(&self->connection);
   for (; self->released < self->put; self->released++)
-    dq_rdma_buffer_clear(&load_at(self, self->released)->buffer);
-  if (self->wire && self->wire->clear)
-    self->wire->clear(self->wire);
-  g_free(self->wire);
+    dq_rdma_buffer_clear(&send_at(self, self->released)->buffer);
+  if (self->protocol && self->protocol->clear)
+    self->protocol->clear(self->protocol);
+  g_free(self->protocol);
   dq_allocator_clear(&self->host_stage);
   dq_allocator_clear(&self->pinned_stage);
   g_clear_error(&self->failure);
-  dq_waker_clear(&self->kick);
+  dq_waker_clear(&self->wake_thread);
   dq_waker_clear(&self->room);
   g_mutex_clear(&self->lock);
   g_free(self);

@@ -3,8 +3,7 @@
  * moves them on, whichever comes first. No call waits, and one thread at a time makes them. */
 #pragma once
 
-#include "rdma/buffer.h"
-#include "rdma/settings.h"
+#include "rdma/send-protocol.h"
 
 typedef struct DqRdmaSender DqRdmaSender;
 
@@ -13,13 +12,14 @@ typedef void (*DqRdmaSenderFailed)(gpointer user_data, GError *error);
 
 /* @settings are settled, and their strings lent. Only the sender counts in @report. Without
  * @failed, the next call gives the error. */
-DqRdmaSender *dq_rdma_sender_new(const DqRdmaSettings *settings, DqReport *report,
-                                 DqRdmaSenderFailed failed, gpointer user_data, GError **error);
+DqRdmaSender *dq_rdma_sender_new(const DqRdmaSettings *settings, DqSendProtocolNew *new_protocol,
+                                 DqReport *report, DqRdmaSenderFailed failed, gpointer user_data,
+                                 GError **error);
 void dq_rdma_sender_free(DqRdmaSender *sender);
 
 /* Readable when a call that gave DQ_AGAIN is worth making again. */
 int dq_rdma_sender_fd(const DqRdmaSender *sender);
-/* That a server listens on. */
+/* The port that a server listens on. */
 guint dq_rdma_sender_port(const DqRdmaSender *sender);
 
 /* With DQ_OK it takes @buffer, whose fence must have passed. */

@@ -10,8 +10,17 @@
 
 const char *const dq_rdma_sink_counters[] = {SHARED_COUNTERS, "requests", "batches", NULL};
 const char *const dq_rdma_source_counters[] = {
-    SHARED_COUNTERS,     "incomplete-frames", "lost-frames",     "resyncs",      "dropped-kernel",
-    "dropped-malformed", "dropped-checksum",  "dropped-foreign", "dropped-late", NULL,
+    SHARED_COUNTERS,
+    "incomplete-frames",
+    "lost-frames",
+    "resyncs",
+    "dropped-kernel",
+    "dropped-nic",
+    "dropped-malformed",
+    "dropped-checksum",
+    "dropped-foreign",
+    "dropped-late",
+    NULL,
 };
 
 const char *dq_wire_name(DqRdmaWire wire) {
@@ -32,12 +41,8 @@ static gboolean check_path(const DqLinkSettings *link, GError **error) {
           dq_check_range("traffic-class", link->traffic_class, 0, 255, error));
 }
 
-static gboolean has_device(const DqRdmaSettings *settings) {
-  return g_strcmp0(g_uri_peek_scheme(settings->link.uri), "roce") == 0;
-}
-
 static gboolean check_wire(const DqRdmaSettings *settings, GError **error) {
-  if (!has_device(settings) && settings->wire != DQ_WIRE_FPGA)
+  if (!dq_rdma_uses_device(settings) && settings->wire != DQ_WIRE_FPGA)
     return dq_refuse(error, "wire=%s needs a reliable connection, and %s has none. Use roce://.",
                      dq_wire_name(settings->wire), settings->link.uri);
   if (settings->wire == DQ_WIRE_PLAIN && settings->mode > DQ_MODE_WRITE)
@@ -56,16 +61,17 @@ gboolean dq_rdma_settle(DqRdmaSettings *settings, GError **error) {
   const char *uri = settings->link.uri;
   if (!dq_text_is_set(uri))
     return dq_refuse(error, "There is no address. Set uri=roce://HOST:PORT.");
-  if (!dq_rdma_uses_socket(settings) && !has_device(settings) &&
-      !(dq_rdma_uses_file(settings) && !settings->mode))
-    return dq_refuse(error,
-                     "Cannot use uri=%s. Write roce://HOST:PORT, or udp://HOST:PORT where there is "
-                     "no RDMA device.",
-                     uri);
+  if (!g_regex_match_simple(settings->mode ? "^(roce|udp):" : "^(roce|udp|xdp|dpdk|verbs|file):",
+                            uri, G_REGEX_RAW | G_REGEX_CASELESS, 0))
+    return dq_refuse(
+        error,
+        "Cannot use uri=%s. Write roce://HOST:PORT, or udp://HOST:PORT where there is no RDMA "
+        "device.%s",
+        uri, settings->mode ? "" : " wire=fpga also takes xdp://, dpdk://, verbs:// or a capture.");
   if (settings->mode == DQ_MODE_READ)
     settings->rate = 0;
   if (settings->wire == DQ_WIRE_AUTO)
-    settings->wire = has_device(settings) ? DQ_WIRE_FRAMED : DQ_WIRE_FPGA;
+    settings->wire = dq_rdma_uses_device(settings) ? DQ_WIRE_FRAMED : DQ_WIRE_FPGA;
   return check_wire(settings, error) && check_path(&settings->link, error) &&
          dq_check_range("pool-size", settings->pool_size, DQ_MIB, 1024 * DQ_GIB, error) &&
          dq_check_range("message-size", settings->message_size, 0, DQ_GIB, error) &&

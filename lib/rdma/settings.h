@@ -41,6 +41,7 @@ typedef enum {
   DQ_RDMA_LOST_FRAMES,
   DQ_RDMA_RESYNCS,
   DQ_RDMA_DROPPED_KERNEL,
+  DQ_RDMA_DROPPED_NIC,
   DQ_RDMA_DROPPED_MALFORMED,
   DQ_RDMA_DROPPED_CHECKSUM,
   DQ_RDMA_DROPPED_FOREIGN,
@@ -51,6 +52,9 @@ extern const char *const dq_rdma_source_counters[], *const dq_rdma_sink_counters
 /* Checks @settings, and settles wire=auto. */
 gboolean dq_rdma_settle(DqRdmaSettings *settings, GError **error);
 
+static inline gboolean dq_rdma_uses_device(const DqRdmaSettings *settings) {
+  return g_strcmp0(g_uri_peek_scheme(settings->link.uri), "roce") == 0;
+}
 static inline gboolean dq_rdma_uses_socket(const DqRdmaSettings *settings) {
   return g_strcmp0(g_uri_peek_scheme(settings->link.uri), "udp") == 0;
 }

@@ -2,7 +2,7 @@
 #include "reorder/reorder.h"
 
 #include "base/clock.h"
-#include "data/burst-allocator.h"
+#include "data/burst.h"
 #include "reorder/batcher.h"
 #include "reorder/field-extractor.h"
 #include "reorder/unmatched.h"
@@ -29,7 +29,7 @@ struct DqReorder {
   DqStartup startup;
   DqUnmatched unmatched;
 
-  DqBurstAllocator *staging; /* For packets that the GPU cannot reach. */
+  DqAllocator staging; /* For packets that the GPU cannot reach. */
   DqFieldExtractor *extractor;
   DqBatcher batcher;
   DqScan gathering, waiting; /* The GPU is reading the fields of @waiting. */
@@ -155,7 +155,7 @@ void dq_reorder_free(DqReorder *self) {
   g_clear_pointer(&self->unflushed, g_ptr_array_unref);
   dq_startup_clear(&self->startup);
   dq_senders_clear(&self->senders);
-  g_clear_pointer(&self->staging, dq_burst_allocator_free);
+  dq_allocator_clear(&self->staging);
   g_clear_error(&self->builder.error);
   dq_rules_clear(&self->rules);
   g_free(self);
@@ -336,22 +336,21 @@ static gboolean open_staging(DqReorder *self, GError **error) {
   dq_report_notice(report, DQ_NOTICE_INFO,
                    "Packets are copied to pinned memory, because the GPU cannot reach theirs. Set "
                    "memory=pinned upstream to save the copy.");
-  self->staging = dq_burst_allocator_new(
-      (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)}, STAGING_SIZE,
-      DQ_NEVER, report, self->builder.waker, error);
-  return self->staging != NULL;
+  return dq_allocator_init_waiting(&self->staging,
+                                   (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)},
+                                   STAGING_SIZE, DQ_NEVER, report, self->builder.waker, error);
 }
 
 static DqStatus stage(DqReorder *self, const DqBurst *burst, GError **error) {
-  DqStatus status = self->staging || open_staging(self, error) ? DQ_OK : DQ_FAILED;
+  DqStatus status = self->staging.pool || open_staging(self, error) ? DQ_OK : DQ_FAILED;
   for (guint next = 0; next < burst->count && status == DQ_OK;) {
     g_autoptr(DqBurst) copy = dq_burst_new(burst->count - next);
     copy->has_headers = burst->has_headers;
     for (; next < burst->count && status == DQ_OK; next += status == DQ_OK) {
       DqPacket packet = burst->packets[next];
       /* A packet that this shortens is still too long for any slot. */
-      packet.length = MIN(packet.length, DQ_BURST_ALLOCATOR_BLOCK - G_MAXUINT16);
-      status = dq_burst_allocator_copy(self->staging, copy, packet, error);
+      packet.length = MIN(packet.length, DQ_ALLOCATOR_BLOCK - G_MAXUINT16);
+      status = dq_burst_add_copy(copy, &self->staging, packet, error);
     }
     if (status == DQ_OK || status == DQ_FULL)
       status = place_burst(self, copy, NULL, error);

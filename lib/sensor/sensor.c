@@ -89,7 +89,7 @@ static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
   const guint size = self->settings.payload_size, padding = self->settings.padding;
   const guint length = padding + DQ_PATTERN_HEADER + size;
   guint8 *at;
-  DqStatus status = dq_burst_allocator_reserve(self->uploader.allocator, burst, length, &at, error);
+  DqStatus status = dq_burst_reserve(burst, &self->uploader.allocator, length, &at, error);
   if (status != DQ_OK)
     return status;
   memset(at, 0, padding);
@@ -97,7 +97,7 @@ static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
   dq_pattern_write(at + padding, sequence, size);
   if (self->settings.pattern == DQ_PATTERN_RADIO)
     dq_radio_write(at + padding + DQ_PATTERN_HEADER, sequence, size);
-  dq_burst_allocator_commit(self->uploader.allocator, length);
+  dq_allocator_commit(&self->uploader.allocator, length);
   dq_burst_add(burst, (DqPacket){at, self->time, length, DQ_PLAIN_IPV4_HEADERS});
   self->time += DQ_SENSOR_PERIOD;
   return DQ_OK;

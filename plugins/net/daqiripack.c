@@ -9,7 +9,7 @@
 #include "data/uploader.h"
 #include "net/link.h"
 
-#define MAX_PACKET (DQ_BURST_ALLOCATOR_BLOCK / 2)
+#define MAX_PACKET (DQ_ALLOCATOR_BLOCK / 2)
 
 enum { PACKETS, BYTES, BURSTS, DROPPED_OVERSIZE };
 static const char *const counters[] = {"packets", "bytes", "bursts", "dropped-oversize", NULL};
@@ -99,7 +99,7 @@ static DqStatus add_packet(GstDaqiriPack *self, DqPacket packet, GError **error)
     self->began = gst_daqiri_filter_now(&self->parent);
     set_deadline(self);
   }
-  DqStatus added = dq_burst_allocator_copy(self->uploader.allocator, self->burst, packet, error),
+  DqStatus added = dq_burst_add_copy(self->burst, &self->uploader.allocator, packet, error),
            sent = DQ_OK;
   if (added == DQ_FULL ||
       (added == DQ_OK && (dq_burst_is_full(self->burst) ||

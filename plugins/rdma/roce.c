@@ -2,7 +2,7 @@
 #include "rdma/roce.h"
 
 #include "base/text.h"
-#include "data/burst-allocator.h"
+#include "hsb/hsb.h"
 #include "net/link.h"
 #include "private/properties.h"
 #include "rdma/ring.h"
@@ -12,7 +12,7 @@
 
 void add_roce_properties(gpointer klass, guint offset) {
   static const GEnumValue wires[] = {
-      {DQ_WIRE_AUTO, "framed for roce://, and fpga for udp://", "auto"},
+      {DQ_WIRE_AUTO, "framed for roce://, and otherwise fpga", "auto"},
       {DQ_WIRE_FRAMED, "This project's protocol, with caps, times and masks", "framed"},
       {DQ_WIRE_PLAIN, "Bare messages, for other programs", "plain"},
       {DQ_WIRE_FPGA, "Unreliable writes into a ring of pages", "fpga"},
@@ -20,7 +20,8 @@ void add_roce_properties(gpointer klass, guint offset) {
   };
   gst_daqiri_add_string(
       AT(link.uri), "uri", NULL,
-      "roce://HOST:PORT, or udp://HOST:PORT for wire=fpga without an RDMA device");
+      "roce://HOST:PORT. For wire=fpga without an RDMA device, udp://HOST:PORT, or at a source "
+      "xdp://INTERFACE, dpdk://DEVICE, verbs://DEVICE or a capture");
   gst_daqiri_add_enum(AT(wire), "wire", "GstRoceaWire", wires, "What the peer speaks");
   add_connection_properties(AT(link));
   gst_daqiri_add_uint(AT(link.mtu), "mtu", 0,
@@ -47,15 +48,17 @@ void add_roce_properties(gpointer klass, guint offset) {
 
 static const char *list_unused(const DqRdmaSettings *settings) {
   const gboolean sends = settings->mode != 0;
-  if (dq_rdma_uses_socket(settings) || dq_rdma_uses_file(settings))
-    return sends ? "role reconnect connect-timeout-ms gid-index allow-peer"
-                 : "role reconnect connect-timeout-ms gid-index local-address traffic-class mtu "
-                   "message-size";
+#define NO_DEVICE "role reconnect connect-timeout-ms gid-index"
+#define ON_ENGINE NO_DEVICE " local-address traffic-class mtu message-size"
+  if (!dq_rdma_uses_device(settings))
+    return sends                           ? NO_DEVICE " allow-peer"
+           : dq_rdma_uses_socket(settings) ? ON_ENGINE
+                                           : ON_ENGINE " buffer-size";
   if (settings->wire == DQ_WIRE_FPGA)
     return sends ? "role reconnect connect-timeout-ms allow-peer gso"
                  : "role reconnect connect-timeout-ms local-address traffic-class message-size "
-                   "qp-number rkey buffer-size check-icrc";
-#define NO_RING "page-bits base-address qp-number rkey gso buffer-size check-icrc"
+                   "qp-number rkey buffer-size check-icrc poll";
+#define NO_RING "page-bits base-address qp-number rkey gso buffer-size check-icrc poll"
   return settings->wire == DQ_WIRE_PLAIN  ? NO_RING " frame-size page-count"
          : settings->mode == DQ_MODE_POST ? NO_RING " message-size"
          : settings->mode == DQ_MODE_READ ? NO_RING " message-size frame-size page-count rate"
@@ -64,8 +67,9 @@ static const char *list_unused(const DqRdmaSettings *settings) {
 
 gboolean check_roce_properties(DqRdmaSettings settings, GError **error) {
   DqRing ring;
-  if (!dq_rdma_settle(&settings, error) ||
-      (!dq_rdma_uses_file(&settings) && !dq_endpoint_check_uri(settings.link.uri, error)))
+  if (!dq_rdma_settle(&settings, error) || !(settings.mode || dq_rdma_uses_device(&settings)
+                                                 ? dq_endpoint_check_uri(settings.link.uri, error)
+                                                 : dq_hsb_receive_check(&settings, error)))
     return FALSE;
   g_autoptr(GArray) allowed = dq_peers_parse(&settings.link, error);
   return allowed && ((settings.wire != DQ_WIRE_FPGA && settings.mode != DQ_MODE_POST) ||
@@ -81,6 +85,8 @@ gboolean settle_roce_properties(GstElement *element, DqRdmaSettings *settings, D
   g_auto(GStrv) unused = dq_text_split(list_unused(settings), " ");
   for (GStrv name = unused; *name; name++)
     report_unused_property(element, *name, where, report);
+  if (g_strcmp0(g_uri_peek_scheme(settings->link.uri), "dpdk") != 0)
+    report_unused_property(element, "eal-args", where, report);
   dq_report_label(report, "wire", wire);
   if (settings->mode)
     dq_report_label(report, "mode", dq_mode_name(settings->mode));

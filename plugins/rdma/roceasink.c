@@ -6,6 +6,7 @@
  */
 #include "elements.h"
 
+#include "hsb/hsb.h"
 #include "private/allocator.h"
 #include "private/poster.h"
 #include "private/rdma-buffer.h"
@@ -81,7 +82,10 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
                           self, &port, error))
       return FALSE;
   } else {
-    self->sender = dq_rdma_sender_new(&settings, report, report_failure, self, error);
+    DqSendProtocolNew *new_protocol = settings.wire == DQ_WIRE_FRAMED  ? dq_framed_send_new
+                                      : settings.wire == DQ_WIRE_PLAIN ? dq_plain_send_new
+                                                                       : dq_hsb_send_new;
+    self->sender = dq_rdma_sender_new(&settings, new_protocol, report, report_failure, self, error);
     if (!self->sender)
       return FALSE;
     port = dq_rdma_sender_port(self->sender);

@@ -6,7 +6,9 @@
  */
 #include "elements.h"
 
-#include "engines/port.h"
+#include "base/lock.h"
+#include "engines/engine.h"
+#include "hsb/hsb.h"
 #include "private/rdma-buffer.h"
 #include "rdma/receiver.h"
 #include "rdma/roce.h"
@@ -19,7 +21,8 @@ struct _GstRoceaSrc {
 
   char *uri; /* Where the property is a path. */
   DqRdmaReceiver *receiver;
-  const DqQueue *file;               /* With the object lock. */
+  GMutex lock;                       /* It keeps @on_engine alive for other threads. */
+  DqReceiveProtocol *on_engine;      /* The receiver's protocol, if that reads an engine's queue. */
   guint given_qp_number, given_rkey; /* While the properties tell those in use. */
   GstCaps *caps;          /* The sender's or the ring's. NULL: a caps filter adds them. */
   guint64 described_size; /* Of the ring's frames, by the caps. */
@@ -36,25 +39,30 @@ static void publish(GstRoceaSrc *self, guint port, guint qp_number, guint rkey, 
   gst_daqiri_publish_uint(self, &self->port, "port", port);
 }
 
-static void post_ring(GstRoceaSrc *self, const DqReceiveProtocol *wire) {
+static void post_ring(GstRoceaSrc *self, const DqReceiveProtocol *protocol) {
   /* clang-format off */
   GstStructure *ring = gst_structure_new("daqiri-ring",
-      "address", G_TYPE_STRING, dq_address_text(&wire->address).text,
-      "port", G_TYPE_UINT, wire->port,
-      "qp-number", G_TYPE_UINT, wire->qp_number,
-      "rkey", G_TYPE_UINT, wire->rkey,
-      "base-address", G_TYPE_UINT64, wire->ring.base,
-      "page-stride", G_TYPE_UINT64, wire->ring.stride,
-      "page-count", G_TYPE_UINT, wire->ring.count,
-      "frame-size", G_TYPE_UINT64, wire->ring.frame_size, NULL);
+      "address", G_TYPE_STRING, dq_address_text(&protocol->address).text,
+      "port", G_TYPE_UINT, protocol->port,
+      "qp-number", G_TYPE_UINT, protocol->qp_number,
+      "rkey", G_TYPE_UINT, protocol->rkey,
+      "base-address", G_TYPE_UINT64, protocol->ring.base,
+      "page-stride", G_TYPE_UINT64, protocol->ring.stride,
+      "page-count", G_TYPE_UINT, protocol->ring.count,
+      "frame-size", G_TYPE_UINT64, protocol->ring.frame_size, NULL);
   /* clang-format on */
   gst_element_post_message(GST_ELEMENT(self), gst_message_new_element(GST_OBJECT(self), ring));
 }
 
-static void set_file(GstRoceaSrc *self, const DqQueue *file) {
-  GST_OBJECT_LOCK(self);
-  self->file = file;
-  GST_OBJECT_UNLOCK(self);
+static void set_on_engine(GstRoceaSrc *self, DqReceiveProtocol *protocol) {
+  DQ_LOCK(&self->lock);
+  self->on_engine = protocol;
+}
+
+static DqReceiveProtocolNew *choose_protocol(const DqRdmaSettings *settings) {
+  if (settings->wire == DQ_WIRE_FPGA)
+    return dq_rdma_uses_device(settings) ? dq_hsb_device_receive_new : dq_hsb_receive_new;
+  return settings->wire == DQ_WIRE_FRAMED ? dq_framed_receive_new : dq_plain_receive_new;
 }
 
 static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) {
@@ -63,25 +71,26 @@ static gboolean start(GstDaqiriSource *source, DqMemory memory, GError **error) 
   DqReport *report = &source->stats.report;
   settings.link.uri = self->uri;
   if (!settle_roce_properties(GST_ELEMENT(self), &settings, report, error) ||
-      !(self->receiver = dq_rdma_receiver_new(&settings, memory, report, &source->waker, error)))
+      !(self->receiver = dq_rdma_receiver_new(&settings, choose_protocol(&settings), memory, report,
+                                              &source->waker, error)))
     return FALSE;
-  const DqReceiveProtocol *wire = dq_rdma_receiver_protocol(self->receiver);
+  DqReceiveProtocol *protocol = dq_rdma_receiver_protocol(self->receiver);
   self->given_qp_number = settings.qp_number;
   self->given_rkey = settings.rkey;
   self->described_size = 0;
-  set_file(self, wire->file);
-  if (settings.wire == DQ_WIRE_FPGA && !wire->file) {
-    publish(self, wire->port, wire->qp_number, wire->rkey, wire->ring.stride);
-    post_ring(self, wire);
+  set_on_engine(self, dq_rdma_uses_device(&settings) ? NULL : protocol);
+  if (settings.wire == DQ_WIRE_FPGA && !dq_rdma_uses_file(&settings)) {
+    publish(self, protocol->port, protocol->qp_number, protocol->rkey, protocol->ring.stride);
+    post_ring(self, protocol);
   } else {
-    gst_daqiri_publish_uint(self, &self->port, "port", wire->port);
+    gst_daqiri_publish_uint(self, &self->port, "port", protocol->port);
   }
   return TRUE;
 }
 
 static void stop(GstDaqiriSource *source) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
-  set_file(self, NULL);
+  set_on_engine(self, NULL);
   gst_clear_caps(&self->caps);
   g_clear_pointer(&self->receiver, dq_rdma_receiver_free);
   publish(self, 0, self->given_qp_number, self->given_rkey, 0);
@@ -156,10 +165,15 @@ static gboolean check(GstElement *element, GError **error) {
 
 static guint64 read_progress(GstDaqiriSource *source, gboolean all) {
   GstRoceaSrc *self = GST_ROCEA_SRC(source);
-  GST_OBJECT_LOCK(self);
-  const guint64 bytes = self->file ? dq_queue_progress(self->file, all) : 0;
-  GST_OBJECT_UNLOCK(self);
-  return bytes;
+  DQ_LOCK(&self->lock);
+  return self->on_engine ? dq_hsb_receive_progress(self->on_engine, all) : 0;
+}
+
+static void refresh(GstElement *element) {
+  GstRoceaSrc *self = GST_ROCEA_SRC(element);
+  DQ_LOCK(&self->lock);
+  if (self->on_engine)
+    dq_hsb_receive_refresh(self->on_engine);
 }
 
 /* The base class must know before it starts. */
@@ -175,19 +189,30 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
 
 static void finalize(GObject *object) {
   g_free(GST_ROCEA_SRC(object)->uri);
+  g_mutex_clear(&GST_ROCEA_SRC(object)->lock);
   G_OBJECT_CLASS(gst_rocea_src_parent_class)->finalize(object);
 }
 
 #define AT(member) klass, offsetof(GstRoceaSrc, member)
 
 static void add_properties(GObjectClass *klass) {
+  static const GEnumValue polls[] = {
+      {DQ_POLL_SLEEP, "Sleep while there is nothing to do", "sleep"},
+      {DQ_POLL_BUSY, "Keep a core spinning", "busy"},
+      {0},
+  };
   add_roce_properties(AT(settings));
   gst_daqiri_add_uint(AT(settings.idle_eos_ms), "idle-eos-ms", 0,
                       "End the stream after this much silence, once data has come (0: never)");
   gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
                       "udp://: bytes of socket buffer to ask for (0: the system's default)");
   gst_daqiri_add_boolean(AT(settings.check_icrc), "check-icrc", TRUE,
-                         "udp://: drop packets whose invariant CRC is wrong");
+                         "Without an RDMA device: drop packets whose invariant CRC is wrong");
+  gst_daqiri_add_enum(AT(settings.link.poll), "poll", "GstDaqiriPoll", polls,
+                      "Without an RDMA device: how to wait");
+  gst_daqiri_add_string(AT(settings.link.eal_args), "eal-args", NULL,
+                        "DPDK: arguments for its environment, which starts once a process");
+
   gst_daqiri_add_port(AT(port));
   g_object_class_install_property(
       AT(page_stride),
@@ -216,5 +241,7 @@ static void gst_rocea_src_class_init(GstRoceaSrcClass *klass) {
 }
 
 static void gst_rocea_src_init(GstRoceaSrc *self) {
+  g_mutex_init(&self->lock);
+  self->parent.stats.refresh = refresh;
   gst_base_src_set_live(GST_BASE_SRC(self), TRUE);
 }

@@ -9,16 +9,16 @@
 #include <poll.h>
 
 static void announce(DqControlChannel *control, gsize size, const char *caps) {
-  dq_control_channel_send(
-      control,
-      &(DqControlRecord){DQ_CONTROL_RECORD_BUFFER, .buffer = {.size = size, .caps = (char *)caps}});
+  dq_control_channel_send(control,
+                          &(DqControlRecord){DQ_CONTROL_RECORD_BUFFER,
+                                             .buffer = {.frame.size = size, .caps = (char *)caps}});
   dq_control_channel_flush(control);
 }
 
 static void commit(DqControlChannel *control, const char *fault, DqExtent grant) {
   static const guint8 noise[64] = {9};
-  DqWork work = {DQ_OP_WRITE,   8,        control->send_mr->region->data, control->send_mr,
-                 grant.address, grant.key};
+  DqWork work = {DQ_OP_WRITE,   8,         control->send_mr->region->data, control->send_mr,
+                 grant.address, grant.rkey};
   if (g_str_equal(fault, "read") || g_str_equal(fault, "atomic")) {
     work.opcode = *fault == 'r' ? DQ_OP_READ : DQ_OP_FETCH_ADD;
   } else if (g_str_equal(fault, "write-past-block")) {

@@ -12,7 +12,7 @@
 typedef struct {
   DqRdmaSettings settings;
   DqReport report;
-  DqReceiveProtocol wire;
+  DqReceiveProtocol protocol;
   DqHsbValidator validator;
   DqTuple tuple;
   guint write_size, writes; /* Of a frame, without its trailer's. */
@@ -25,14 +25,14 @@ static guint8 sample_of(guint64 frame) {
 }
 
 static void check_frame(const Link *link, const DqRdmaBuffer *buffer) {
-  const DqFrameInfo *info = buffer->frame;
-  g_assert_cmpuint(buffer->size, <=, link->settings.frame_size);
-  g_assert_cmpuint(info ? info->slots : 0, ==, dq_ring_slots(buffer->size));
+  const DqFrameInfo *info = buffer->frame.info;
+  g_assert_cmpuint(buffer->frame.size, <=, link->settings.frame_size);
+  g_assert_cmpuint(info ? info->slots : 0, ==, dq_ring_slots(buffer->frame.size));
   if (info)
     check_mask(info);
   for (guint slot = 0; info && slot < info->slots; slot++) {
-    const guint8 *bytes = buffer->data + (gsize)slot * DQ_RING_UNIT;
-    const gsize size = MIN(DQ_RING_UNIT, buffer->data + buffer->size - bytes);
+    const guint8 *bytes = buffer->frame.data + (gsize)slot * DQ_RING_UNIT;
+    const gsize size = MIN(DQ_RING_UNIT, buffer->frame.data + buffer->frame.size - bytes);
     const gboolean is_filled = dq_frame_info_has(info, slot);
     g_assert(!memchr(bytes, UNWRITTEN, size));
     if (is_filled && !link->is_sound)
@@ -63,7 +63,7 @@ static void pass_packet(Link *link, guint8 *bytes, gsize size) {
 
 /* Packet @number of the stream, which the same number always gives. To free. */
 static guint8 *make_packet(const Link *link, guint32 number, gsize *size) {
-  const DqRing *ring = &link->wire.ring;
+  const DqRing *ring = &link->protocol.ring;
   const guint frame = number / (link->writes + 1), part = number % (link->writes + 1);
   const guint32 psn = (link->first_psn + number) & DQ_PSN_MASK, page = frame % ring->count;
   const gboolean is_last = part == link->writes;
@@ -104,7 +104,7 @@ static void send_part(Link *link, Input *input, guint opcode) {
   dq_put(&at, 4, QP);
   dq_put(&at, 4, (link->first_psn + link->next++) & DQ_PSN_MASK);
   if (opcode % 4 == 0) {
-    dq_put(&at, 8, link->wire.ring.base + 4 * take_number(input, 1));
+    dq_put(&at, 8, link->protocol.ring.base + 4 * take_number(input, 1));
     dq_put(&at, 4, KEY);
     dq_put(&at, 4, 4 * take_number(input, 1));
   } else if (opcode % 4 == 3) {
@@ -162,7 +162,7 @@ void fuzz_fpga(Input *input) {
   dq_address_parse(flags & 8 ? "2001:db8::1" : "192.0.2.1", &link.tuple.source);
   link.tuple.destination = link.tuple.source;
   report_init(&link.report);
-  const gboolean is_open = dq_hsb_validator_init(&link.validator, &link.wire, &link.settings,
+  const gboolean is_open = dq_hsb_validator_init(&link.validator, &link.protocol, &link.settings,
                                                  DQ_HOST_MEMORY, &link.report, NULL);
   g_assert(is_open);
   link.validator.learns = flags >> 4 & 1;

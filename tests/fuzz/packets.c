@@ -59,7 +59,7 @@ static void check_packet(const DqRxContext *context, const DqPacket *packet) {
 }
 
 /* Only the head is there, as where the rest is in device memory. */
-static DqDissection dissect_head(DqDissector *dissector, DqWire wire, guint size) {
+static DqDissection dissect_head(DqDissector *dissector, DqRawFrame wire, guint size) {
   g_autofree guint8 *head = g_memdup2(wire.data, size);
   DqPacket packet;
   wire.data = head;
@@ -72,7 +72,7 @@ static DqDissection dissect_head(DqDissector *dissector, DqWire wire, guint size
   return result;
 }
 
-static gboolean dissect_frame(DqDissector *dissector, const DqWire *wire) {
+static gboolean dissect_frame(DqDissector *dissector, const DqRawFrame *wire) {
   const DqFlowCache *known = &dissector->known;
   const DqCachedFlow *flow =
       dq_dissector_knows(dissector)
@@ -91,7 +91,7 @@ static gboolean dissect_frame(DqDissector *dissector, const DqWire *wire) {
   return is_taken;
 }
 
-static gboolean dissect_datagram(DqDissector *dissector, const DqWire *wire) {
+static gboolean dissect_datagram(DqDissector *dissector, const DqRawFrame *wire) {
   DqTuple tuple = {.destination_port = DQ_VXLAN_PORT, .vlan = DQ_UNTAGGED, .kind = DQ_KIND_UDP};
   DqPacket packet = {wire->data, wire->time, wire->size, DQ_PLAIN_IPV4_HEADERS};
   const gboolean is_taken = dq_dissect_datagram(dissector, &tuple, &packet);
@@ -122,13 +122,13 @@ static void give_frame(DqDissector *dissector, Input *input, gint64 *time) {
   gsize size = take_number(input, 2);
   g_autofree guint8 *bytes = take_bytes(input, &size);
   *time += flags & MUCH_LATER ? 20 * DQ_SECOND : 1;
-  const DqWire wire = {bytes,
-                       size,
-                       size + (flags & CUT ? 100 : 0),
-                       size,
-                       (flags & WRITABLE) != 0,
-                       flags & TAGGED ? 5 : DQ_UNTAGGED,
-                       *time};
+  const DqRawFrame wire = {bytes,
+                           size,
+                           size + (flags & CUT ? 100 : 0),
+                           size,
+                           (flags & WRITABLE) != 0,
+                           flags & TAGGED ? 5 : DQ_UNTAGGED,
+                           *time};
   const DqDissection first = flags & SPLIT && is_ethernet && size > head
                                  ? dissect_head(dissector, wire, head)
                                  : DQ_DISSECTED_UNREADABLE;

@@ -47,7 +47,7 @@ static void try_greeting(Input *input) {
                                  &link,
                                  &report,
                                  anybody,
-                                 .gives_up = DQ_NEVER};
+                                 .connect_deadline = DQ_NEVER};
   DqQueuePair *qp;
   GError *error = NULL;
   report_init(&report);
@@ -82,10 +82,10 @@ static void check_record(const DqControlRecord *record) {
   g_assert(status == DQ_OK);
   g_autoptr(GBytes) twice = write_record(&again);
   g_assert(g_bytes_equal(once, twice));
-  g_assert(!buffer->burst || buffer->burst->bytes == buffer->size);
-  g_assert(!buffer->frame || buffer->frame->slots <= buffer->size);
-  if (buffer->frame)
-    check_mask(buffer->frame);
+  g_assert(!buffer->burst || buffer->burst->bytes == buffer->frame.size);
+  g_assert(!buffer->frame.info || buffer->frame.info->slots <= buffer->frame.size);
+  if (buffer->frame.info)
+    check_mask(buffer->frame.info);
 }
 
 void fuzz_roce(Input *input) {

@@ -15,7 +15,7 @@ static void ignore(DqNoticeLevel level, const char *text, gpointer data) {
 
 static gboolean dissect(DqDissector *dissector, const guint8 *frame, guint size, guint vlan,
                         DqPacket *packet) {
-  const DqWire wire = {frame, size, size, size, FALSE, vlan};
+  const DqRawFrame wire = {frame, size, size, size, FALSE, vlan};
   *packet = (DqPacket){0};
   return dq_dissect(dissector, &wire, packet) == DQ_DISSECTED_PACKET;
 }

@@ -6,16 +6,16 @@ static GByteArray *write_buffer(gboolean has_packets) {
   g_auto(DqControlRecord) record = {DQ_CONTROL_RECORD_BUFFER, .buffer = DQ_RDMA_BUFFER_INIT};
   DqRdmaBuffer *buffer = &record.buffer;
   GByteArray *bytes = g_byte_array_new();
-  buffer->size = 700;
+  buffer->frame.size = 700;
   buffer->caps = g_ref_string_new("a/b");
-  buffer->has_packets = has_packets;
+
   if (has_packets) {
     buffer->burst = dq_burst_new(2);
     dq_burst_add(buffer->burst, (DqPacket){NULL, 5, 300});
     dq_burst_add(buffer->burst, (DqPacket){NULL, 6, 400});
   } else {
-    buffer->frame = dq_frame_info_new(70);
-    dq_frame_info_set(buffer->frame, 69);
+    buffer->frame.info = dq_frame_info_new(70);
+    dq_frame_info_set(buffer->frame.info, 69);
   }
   dq_control_record_write(&record, bytes);
   return bytes;
@@ -35,14 +35,14 @@ static void assert_consistent(const DqControlRecord *record, gsize size) {
   guint holes = 0;
   g_assert_cmpuint(record->length, <=, size);
   if (buffer->burst)
-    g_assert_cmpuint(buffer->burst->bytes, ==, buffer->size);
-  if (!buffer->frame)
+    g_assert_cmpuint(buffer->burst->bytes, ==, buffer->frame.size);
+  if (!buffer->frame.info)
     return;
-  for (guint first = 0, count; (count = dq_frame_info_next_hole(buffer->frame, &first));
+  for (guint first = 0, count; (count = dq_frame_info_next_hole(buffer->frame.info, &first));
        first += count)
     holes += count;
-  g_assert_cmpuint(holes, ==, buffer->frame->missing);
-  g_assert_cmpuint(buffer->frame->slots, <=, buffer->size);
+  g_assert_cmpuint(holes, ==, buffer->frame.info->missing);
+  g_assert_cmpuint(buffer->frame.info->slots, <=, buffer->frame.size);
 }
 
 static void test_damage(gconstpointer has_packets) {

@@ -34,13 +34,12 @@ static gboolean send_stream(Traffic *self, guint32 first, guint count, gboolean 
   for (guint done = 0; done < count;) {
     g_autoptr(DqBurst) burst = dq_burst_new(count - done);
     DqStatus status = DQ_OK;
-    for (guint8 *at;
-         done < count && (status = dq_burst_allocator_reserve(self->uploader.allocator, burst, size,
-                                                              &at, error)) == DQ_OK;
+    for (guint8 *at; done < count && (status = dq_burst_reserve(burst, &self->uploader.allocator, size,
+                                                                &at, error)) == DQ_OK;
          done++) {
       const guint length =
           verifier_write(verifier, at, first + done * verifier->streams, are_probes);
-      dq_burst_allocator_commit(self->uploader.allocator, size);
+      dq_allocator_commit(&self->uploader.allocator, size);
       dq_burst_add(
           burst, (DqPacket){.data = at, .length = length, .header_length = DQ_PLAIN_IPV4_HEADERS});
     }

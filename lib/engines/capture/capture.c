@@ -92,7 +92,7 @@ static void count_unknown_link(Capture *capture, guint link_type) {
   capture->told_unknown_link = TRUE;
 }
 
-static void note_time(Capture *capture, const DqCaptureRecord *record) {
+static void track_time(Capture *capture, const DqCaptureRecord *record) {
   if (record->is_untimed && !capture->told_untimed) {
     capture->told_untimed = TRUE;
     dq_report_notice(capture->context->report, DQ_NOTICE_INFO,
@@ -106,19 +106,20 @@ static void note_time(Capture *capture, const DqCaptureRecord *record) {
 }
 
 static void dissect_record(Capture *capture, const DqCaptureRecord *record) {
-  note_time(capture, record);
+  track_time(capture, record);
   if (!find_link(record->link_type, &capture->dissector.link)) {
     count_unknown_link(capture, record->link_type);
     return;
   }
   const guint size = MIN(record->size, LARGEST_FRAME);
-  const DqWire wire = {.data = record->data,
-                       .size = size,
-                       .wire_size = MAX(record->wire_size, record->size),
-                       .readable = size,
-                       .vlan = DQ_UNTAGGED,
-                       .time = record->time};
-  capture->has_next = dq_dissect(&capture->dissector, &wire, &capture->next) == DQ_DISSECTED_PACKET;
+  const DqRawFrame input = {.data = record->data,
+                            .size = size,
+                            .wire_size = MAX(record->wire_size, record->size),
+                            .readable = size,
+                            .vlan = DQ_UNTAGGED,
+                            .time = record->time};
+  capture->has_next =
+      dq_dissect(&capture->dissector, &input, &capture->next) == DQ_DISSECTED_PACKET;
   /* Somebody waits at the end of a pipe. In a file, held packets may take their time. */
   if (!capture->is_regular && dq_hold_queue_waits(&capture->dissector.held))
     dq_hold_queue_review(&capture->dissector.held, record->time);
@@ -185,7 +186,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
     if (!capture->has_next)
       continue;
     status = is_due(capture)
-                 ? dq_burst_allocator_copy(capture->context->allocator, burst, capture->next, error)
+                 ? dq_burst_add_copy(burst, capture->context->allocator, capture->next, error)
                  : DQ_AGAIN;
     capture->has_next = status != DQ_OK;
     if (status == DQ_OK && capture->next_is_held)

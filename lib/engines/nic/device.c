@@ -2,6 +2,7 @@
 #include "engines/nic/device.h"
 
 #include "base/lock.h"
+#include "base/log.h"
 #include "base/module.h"
 
 static GMutex registry_lock;
@@ -83,6 +84,20 @@ void dq_device_unref(DqDevice *device) {
   }
 }
 
+static void log_start(const DqDevice *device, DqReport *report) {
+  const DqNic *nic = device->nic;
+  dq_log_info(report,
+              "Started %s with an MTU of %u, %u receive queues and %u transmit queues. It makes "
+              "UDP checksums in %s, and verifies them in %s",
+              device->uri, nic->mtu, nic->rx_queues, nic->tx_queues,
+              nic->checksums ? "hardware" : "software", nic->verifies ? "hardware" : "software");
+  if (nic->rx_queues)
+    dq_log_info(report,
+                "Each receive queue has a ring of %u buffers and %u to lend, in %s memory. %u "
+                "bytes of each frame are split off",
+                nic->ring, nic->spare, dq_memory_name(nic->memory.kind), nic->split);
+}
+
 gboolean dq_device_start(DqDevice *device, const DqNicPlan *plan, GError **error) {
   DQ_DEFER_NOTICES();
   G_GNUC_UNUSED g_autoptr(GRWLockWriterLocker) locker = g_rw_lock_writer_locker_new(&device->lock);
@@ -94,7 +109,9 @@ gboolean dq_device_start(DqDevice *device, const DqNicPlan *plan, GError **error
   device->started =
       (device->nic || open_nic(device, error)) && device->nic->ops->start(device->nic, plan, error);
   device->starts++;
-  if (!device->started)
+  if (device->started)
+    log_start(device, plan->report);
+  else
     close_nic(device);
   return device->started;
 }

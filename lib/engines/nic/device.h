@@ -25,7 +25,7 @@ typedef struct {
     gboolean is_shared;
   } tx_users[DQ_MAX_QUEUES];
 
-  /* The rest is its own. */
+  /* The rest is private. */
   guint users;
   DqNicOpen *open;
   DqLinkSettings settings;

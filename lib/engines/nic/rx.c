@@ -18,8 +18,8 @@
 /* Without a descriptor to wait on, naps are short while packets come, and then longer. */
 #define SHORT_NAP (20 * DQ_MICROSECOND)
 #define LONG_NAP DQ_MILLISECOND
-#define ALERTNESS (100 * DQ_MILLISECOND)
-#define ROOMY_RING 4096
+#define SHORT_NAP_PERIOD (100 * DQ_MILLISECOND)
+#define DEEP_RING 4096
 
 typedef struct {
   DqRx rx;
@@ -54,37 +54,37 @@ static gboolean is_on_device(const NicRx *self) {
   return self->nic->memory.kind == DQ_MEMORY_DEVICE;
 }
 
-/* Makes the wire a copy of the whole frame. */
-static gboolean download(NicRx *self, const DqNicFrame *frame, DqWire *wire, GError **error) {
-  const guint split = wire->readable;
+/* Points @input to a copy of the whole frame in host memory. */
+static gboolean download(NicRx *self, const DqNicFrame *frame, DqRawFrame *input, GError **error) {
+  const guint split = input->readable;
   g_byte_array_set_size(self->download, frame->size);
-  wire->data = memcpy(self->download->data, frame->head, split);
-  wire->readable = frame->size;
+  input->data = memcpy(self->download->data, frame->head, split);
+  input->readable = frame->size;
   return dq_gpu_download(self->nic->memory.gpu, self->download->data + split, frame->data + split,
                          frame->size - split, error);
 }
 
 static gboolean dissect(NicRx *self, const DqNicFrame *frame, GError **error) {
   const guint split = MIN(self->nic->split, frame->size);
-  DqWire wire = {.data = frame->data,
-                 .size = frame->size,
-                 .wire_size = frame->size,
-                 .readable = frame->size,
-                 .writable = TRUE,
-                 .vlan = frame->vlan,
-                 .time = frame->time ? frame->time : self->now,
-                 .is_verified = frame->is_verified};
+  DqRawFrame input = {.data = frame->data,
+                      .size = frame->size,
+                      .wire_size = frame->size,
+                      .readable = frame->size,
+                      .writable = TRUE,
+                      .vlan = frame->vlan,
+                      .time = frame->time ? frame->time : self->now,
+                      .is_verified = frame->is_verified};
   if (frame->head && is_on_device(self)) {
-    wire.data = frame->head;
-    wire.readable = split;
+    input.data = frame->head;
+    input.readable = split;
   } else if (frame->head) {
     memcpy(frame->data, frame->head, split);
   }
-  DqDissection result = dq_dissect(&self->dissector, &wire, &self->packet);
+  DqDissection result = dq_dissect(&self->dissector, &input, &self->packet);
   if (result == DQ_DISSECTED_UNREADABLE) {
-    if (!download(self, frame, &wire, error))
+    if (!download(self, frame, &input, error))
       return FALSE;
-    result = dq_dissect(&self->dissector, &wire, &self->packet);
+    result = dq_dissect(&self->dissector, &input, &self->packet);
   }
   self->has_packet = result == DQ_DISSECTED_PACKET;
   self->head = NULL;
@@ -118,7 +118,7 @@ static void lend(NicRx *self, const DqNicFrame *frame, DqBurst *burst) {
 }
 
 /* The CPU cannot copy out of device memory, so there the NIC runs short instead. */
-static void watch_hoarding(NicRx *self) {
+static void warn_if_all_lent(NicRx *self) {
   if (self->lent < self->nic->spare || !is_on_device(self) || self->warned)
     return;
   self->warned = TRUE;
@@ -140,10 +140,10 @@ static DqStatus add_packet(NicRx *self, const DqNicFrame *frame, DqBurst *burst,
   }
   if (!self->copying) {
     lend(self, frame, burst);
-    watch_hoarding(self);
+    warn_if_all_lent(self);
     return DQ_OK;
   }
-  DqStatus status = dq_burst_allocator_copy(self->context->allocator, burst, self->packet, error);
+  DqStatus status = dq_burst_add_copy(burst, self->context->allocator, self->packet, error);
   dq_report_add(self->context->report, DQ_RX_COPIED, status == DQ_OK);
   return status;
 }
@@ -185,20 +185,15 @@ static gboolean has_released(const NicRx *self) {
 }
 
 static DqStatus copy_released(NicRx *self, DqBurst *burst, GError **error) {
-  DqHoldQueue *held = &self->dissector.held;
+  const guint before = burst->count;
   if (burst->count && !self->copying)
     return DQ_FULL;
   if (burst->count == 0)
     burst->hardware_time = self->has_hardware_time;
   self->copying = burst->has_headers = TRUE;
-  DqStatus status = DQ_OK;
-  while (status == DQ_OK && dq_hold_queue_has_released(held) && !dq_burst_is_full(burst)) {
-    status = dq_burst_allocator_copy(self->context->allocator, burst,
-                                     *dq_hold_queue_peek(held, NULL), error);
-    if (status == DQ_OK)
-      dq_hold_queue_pop(held);
-    dq_report_add(self->context->report, DQ_RX_COPIED, status == DQ_OK);
-  }
+  const DqStatus status =
+      dq_hold_queue_copy_released(&self->dissector.held, burst, self->context->allocator, error);
+  dq_report_add(self->context->report, DQ_RX_COPIED, burst->count - before);
   return status;
 }
 
@@ -258,7 +253,7 @@ static void keep_time(NicRx *self) {
   self->had_frames = FALSE;
   /* Buffers that come back wake nobody, and the ring may be waiting for them. */
   if (self->rx.fd < 0 || self->lent >= self->nic->spare)
-    self->rx.deadline = now + (now - self->last_frame < ALERTNESS ? SHORT_NAP : LONG_NAP);
+    self->rx.deadline = now + (now - self->last_frame < SHORT_NAP_PERIOD ? SHORT_NAP : LONG_NAP);
   else
     self->rx.deadline = self->rx.review ? now + DQ_SECOND : DQ_NEVER;
 }
@@ -269,7 +264,7 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
     return copy_released(self, burst, error);
   if (self->next == self->count) {
     DqStatus status = poll_queues(self, burst->count == 0, error);
-    /* The clock costs as much as several packets. */
+    /* Reading the clock costs as much as several packets, so it is read once a burst. */
     if (status != DQ_OK || burst->count == 0)
       keep_time(self);
     if (status != DQ_OK)
@@ -421,7 +416,7 @@ DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
   self->rx.dissector = &self->dissector;
   self->dissector.holds = TRUE;
   self->dissector.learns = !nic->split && self->can_lend;
-  self->rx.is_roomy = nic->ring >= ROOMY_RING;
+  self->rx.has_deep_buffer = nic->ring >= DEEP_RING;
   self->groups = context->first ? NULL : dq_groups_new(device, settings, error);
   if ((context->first || self->groups) && open_queues(self, error))
     return &self->rx;

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/tcp/peers.h"
 
+#include "base/log.h"
 #include "net/socket-options.h"
 
 #include <errno.h>
@@ -93,6 +94,8 @@ static void add_peer(DqPeers *peers, int fd, int operation) {
                   .source_port = dq_endpoint_port(&there),
                   .destination_port = dq_endpoint_port(&here), .vlan = DQ_UNTAGGED,
                   .kind = DQ_KIND_UDP}};
+  dq_log_info(peers->report, "Connected to %s port %u", dq_address_text(&peer.tuple.source).text,
+              peer.tuple.source_port);
   g_ptr_array_add(peers->connected, g_memdup2(&peer, sizeof peer));
   watch(peers, operation, fd, peers->events);
 }
@@ -135,7 +138,7 @@ static gboolean talks_to_itself(int fd) {
 static void try_connecting(DqPeers *peers, gint64 now) {
   int result = connect(peers->fd, &peers->endpoint.any, peers->endpoint.size) == 0 ? 0 : errno;
   if (result == EINPROGRESS || result == EALREADY) {
-    peers->deadline = peers->gives_up;
+    peers->deadline = peers->connect_deadline;
     return;
   }
   if ((result == 0 || result == EISCONN) && !talks_to_itself(peers->fd)) {
@@ -151,8 +154,8 @@ static void try_connecting(DqPeers *peers, gint64 now) {
 
 static gboolean connect_one(DqPeers *peers, GError **error) {
   const gint64 now = dq_now();
-  if (!peers->gives_up)
-    peers->gives_up = peers->timeout ? now + peers->timeout : DQ_NEVER;
+  if (!peers->connect_deadline)
+    peers->connect_deadline = peers->timeout ? now + peers->timeout : DQ_NEVER;
   if (peers->fd < 0 && now >= peers->deadline) {
     if (!open_socket(peers, error))
       return FALSE;
@@ -160,7 +163,7 @@ static gboolean connect_one(DqPeers *peers, GError **error) {
   }
   if (peers->fd >= 0)
     try_connecting(peers, now);
-  return peers->connected->len || now < peers->gives_up ||
+  return peers->connected->len || now < peers->connect_deadline ||
          dq_fail(error, DQ_ERROR_NOT_FOUND,
                  "Cannot connect to %s within %ld ms: %s. Start the server, or raise "
                  "connect-timeout-ms.",
@@ -179,7 +182,7 @@ gboolean dq_peers_update(DqPeers *peers, GError **error) {
 
 void dq_peers_drop(DqPeers *peers, DqPeer *peer) {
   g_ptr_array_remove(peers->connected, peer);
-  peers->gives_up = DQ_NEVER;
+  peers->connect_deadline = DQ_NEVER;
   if (!peers->is_server)
     peers->deadline = dq_now() + RETRY;
 }

@@ -23,14 +23,14 @@ typedef struct {
   gboolean is_server, reconnect;
   guint port;
 
-  /* The rest is its own. */
+  /* The rest is private. */
   char *uri, *options;
   DqEndpoint endpoint;
   guint events, count;
   int fd; /* That listens, or is connecting. */
   int last_errno;
   gboolean has_warned;
-  gint64 timeout, gives_up;
+  gint64 timeout, connect_deadline;
   DqReport *report;
 } DqPeers;
 

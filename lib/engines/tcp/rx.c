@@ -29,7 +29,7 @@ static DqStatus lose(TcpRx *tcp, DqPeer *peer, int number, GError **error) {
                    peer->progress, tcp->record_size);
   dq_peers_drop(peers, peer);
   dq_report_add(report, DQ_RX_DISCONNECTS, 1);
-  /* A client that only knocks does not end a recording. */
+  /* A client that connects and leaves without sending does not end a recording. */
   gboolean last =
       !peers->connected->len && !peers->reconnect && (tcp->has_data || !peers->is_server);
   if (last && number) {
@@ -75,23 +75,21 @@ static void add_records(TcpRx *tcp, DqPeer *peer, DqBurst *burst, DqPacket next,
     memcpy(peer->data, next.data, size);
   peer->progress = size;
   if (burst->count > before) {
-    dq_burst_allocator_commit(tcp->context->allocator, next.data - start);
+    dq_allocator_commit(tcp->context->allocator, next.data - start);
     burst->discont |= tcp->broken;
     tcp->broken = FALSE;
   }
 }
 
 static DqStatus read_peer(TcpRx *tcp, DqPeer *peer, DqBurst *burst, GError **error) {
-  DqBurstAllocator *allocator = tcp->context->allocator;
+  DqAllocator *allocator = tcp->context->allocator;
   const gsize record = tcp->record_size;
   guint8 *at;
-  DqStatus status =
-      dq_burst_allocator_reserve(allocator, burst, record ? record : PIECE, &at, error);
+  DqStatus status = dq_burst_reserve(burst, allocator, record ? record : PIECE, &at, error);
   if (status != DQ_OK)
     return status;
   gsize room =
-      record ? MIN(dq_burst_allocator_room(allocator) / record, burst->capacity - burst->count) *
-                   record
+      record ? MIN(dq_allocator_room(allocator) / record, burst->capacity - burst->count) * record
              : PIECE;
   gint64 time;
   gssize length = read_socket(peer->fd, at + peer->progress, room - peer->progress, &time);

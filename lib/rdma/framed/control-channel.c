@@ -9,15 +9,16 @@
 #define LINGER (600 * DQ_MILLISECOND)
 #define MOST_GRANTS 64
 
-static void listen_again(DqControlChannel *self) {
+static void post_receive(DqControlChannel *self) {
   const gsize offset = self->receives++ % DQ_CONTROL_RECEIVES * DQ_CONTROL_MESSAGE_SIZE;
   dq_connection_receive(self->connection, self->receive_mr, self->receive_mr->region->data + offset,
                         DQ_CONTROL_MESSAGE_SIZE);
 }
 
-static gboolean make_box(DqControlChannel *self, gsize notes, DqMr **key, GError **error) {
+static gboolean make_message_memory(DqControlChannel *self, gsize messages, DqMr **mr,
+                                    GError **error) {
   return dq_mr_cache_make(&self->connection->mr_cache, DQ_HOST_MEMORY,
-                          notes * DQ_CONTROL_MESSAGE_SIZE, DQ_ACCESS_NONE, NULL, key,
+                          messages * DQ_CONTROL_MESSAGE_SIZE, DQ_ACCESS_NONE, NULL, mr,
                           error) == DQ_OK;
 }
 
@@ -27,11 +28,11 @@ gboolean dq_control_channel_open(DqControlChannel *self, DqConnection *connectio
   *self = (DqControlChannel){connection, .in = g_byte_array_new(), g_byte_array_new()};
   if (connection->sends)
     connection->credits = 0;
-  if (!make_box(self, DQ_CONTROL_SENDS, &self->send_mr, error) ||
-      (listens && !make_box(self, DQ_CONTROL_RECEIVES, &self->receive_mr, error)))
+  if (!make_message_memory(self, DQ_CONTROL_SENDS, &self->send_mr, error) ||
+      (listens && !make_message_memory(self, DQ_CONTROL_RECEIVES, &self->receive_mr, error)))
     return FALSE;
   while (listens && self->receives < DQ_CONTROL_RECEIVES)
-    listen_again(self);
+    post_receive(self);
   return TRUE;
 }
 
@@ -54,11 +55,11 @@ guint8 *dq_control_channel_feed(DqControlChannel *self, gsize size) {
 
 void dq_control_channel_receive(DqControlChannel *self) {
   const DqCompletion *received = &self->connection->received;
-  const guint8 *note = self->receive_mr->region->data +
-                       self->received_count++ % DQ_CONTROL_RECEIVES * DQ_CONTROL_MESSAGE_SIZE;
+  const guint8 *message = self->receive_mr->region->data +
+                          self->received_count++ % DQ_CONTROL_RECEIVES * DQ_CONTROL_MESSAGE_SIZE;
   if (!received->has_immediate && received->length)
-    memcpy(dq_control_channel_feed(self, received->length), note, received->length);
-  listen_again(self);
+    memcpy(dq_control_channel_feed(self, received->length), message, received->length);
+  post_receive(self);
 }
 
 gboolean dq_control_channel_next(DqControlChannel *self, DqControlRecord *record) {
@@ -118,10 +119,10 @@ gboolean dq_control_channel_flush(DqControlChannel *self) {
     if (self->sent_by[slot] > self->connection->completed)
       return FALSE;
     const gsize length = MIN(self->out->len - self->out_done, DQ_CONTROL_MESSAGE_SIZE);
-    const guint8 *note = memcpy(self->send_mr->region->data + slot * DQ_CONTROL_MESSAGE_SIZE,
-                                self->out->data + self->out_done, length);
+    const guint8 *message = memcpy(self->send_mr->region->data + slot * DQ_CONTROL_MESSAGE_SIZE,
+                                   self->out->data + self->out_done, length);
     self->sent_by[slot] =
-        dq_connection_queue(self->connection, (DqWork){DQ_OP_SEND, length, note, self->send_mr});
+        dq_connection_queue(self->connection, (DqWork){DQ_OP_SEND, length, message, self->send_mr});
     self->sent_count++;
     self->out_done += length;
   }

@@ -14,9 +14,9 @@
 typedef struct {
   DqConnection *connection;
   guint64 receives; /* Posted so far. */
-  DqState state;    /* The last that was heard, or said. */
+  DqState state;    /* The last that was received or sent. */
 
-  /* The rest is its own. */
+  /* The rest is private. */
   DqMr *receive_mr, *send_mr;
   guint64 received_count, sent_count, sent_by[DQ_CONTROL_SENDS];
   GByteArray *in, *out;
@@ -28,22 +28,22 @@ gboolean dq_control_channel_open(DqControlChannel *control, DqConnection *connec
                                  gboolean listens, GError **error);
 void dq_control_channel_clear(DqControlChannel *control);
 
-/* Takes the channel's last receive, and posts another. */
+/* Takes the connection's last receive, and posts another. */
 void dq_control_channel_receive(DqControlChannel *control);
 /* Where the caller is to put @size bytes that it has received. */
 guint8 *dq_control_channel_feed(DqControlChannel *control, gsize size);
-/* The next whole record, to clear. A bad one, and an ERROR, break the channel. */
+/* The next whole record, to clear. A bad one, and an ERROR, break the connection. */
 gboolean dq_control_channel_next(DqControlChannel *control, DqControlRecord *record);
 /* For the end that sends: takes the last receive and its STATE records, and gives each GRANT to
- * @grants, an array of DqExtent. It has @announced so many buffers. */
+ * @grants, an array of DqExtent. @announced counts the buffers that were announced. */
 void dq_control_channel_receive_state(DqControlChannel *control, guint64 announced, GArray *grants);
 
-/* Returns the bytes that it takes. */
+/* Adds @record to the outgoing stream, and returns its size in bytes. */
 gsize dq_control_channel_send(DqControlChannel *control, const DqControlRecord *record);
-/* Queues what has been said on the channel, and says whether that was all. */
+/* Queues the records that were sent, and returns whether there was room for all. */
 gboolean dq_control_channel_flush(DqControlChannel *control);
-/* For last words: waits a moment for them to arrive, and ignores all that comes meanwhile. */
+/* Before closing: waits a moment for the last records to arrive, and ignores all that comes. */
 void dq_control_channel_linger(DqControlChannel *control);
 
-/* Breaks the channel, because the peer sent @what. */
+/* Breaks the connection, because the peer sent @what. */
 void dq_control_channel_reject(DqControlChannel *control, const char *what);

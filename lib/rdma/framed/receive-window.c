@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "rdma/framed/receive-window.h"
 
-/* So much memory is granted ahead. */
+/* The memory that is granted before the sender needs it. */
 #define AHEAD (32 * DQ_MIB)
 /* Soft-RoCE answers the whole rest of a read again after each lost packet. */
 #define READ_PIECE (DQ_MIB / 4)
@@ -14,8 +14,8 @@ static gboolean check_size(DqReceiveWindow *self, guint64 size, GError **error) 
                    self->mode == DQ_MODE_POST ? "A ring" : "A buffer", size, pool);
 }
 
-static void grant(DqReceiveWindow *self, const DqMr *key, const guint8 *data, gsize size) {
-  const DqExtent extent = {dq_mr_address(key, data), size, key->remote};
+static void grant(DqReceiveWindow *self, const DqMr *mr, const guint8 *data, gsize size) {
+  const DqExtent extent = {dq_mr_address(mr, data), size, mr->remote};
   dq_control_channel_send(
       self->control,
       &(DqControlRecord){DQ_CONTROL_RECORD_GRANT,
@@ -82,13 +82,13 @@ gboolean dq_receive_window_announce(DqReceiveWindow *self, DqControlRecord *reco
                                     GError **error) {
   DqAllocator *allocator = &self->blocks.allocator;
   const DqQueuePair *qp = self->connection->qp;
-  if (!check_size(self, record->buffer.size, error))
+  if (!check_size(self, record->buffer.frame.size, error))
     return FALSE;
-  dq_allocator_fit(allocator, record->buffer.size);
+  dq_allocator_fit(allocator, record->buffer.frame.size);
   if (self->mode == DQ_MODE_SEND && allocator->block_size / DQ_BLOCK_SLOTS > qp->max_message)
     return dq_refuse(error,
                      "A buffer of %zu bytes is too large for mode=send on %s. Set mode=write.",
-                     record->buffer.size, qp->name);
+                     record->buffer.frame.size, qp->name);
   DqPendingReceive *arrival = add_arrival(self);
   if (arrival)
     *arrival =
@@ -98,32 +98,32 @@ gboolean dq_receive_window_announce(DqReceiveWindow *self, DqControlRecord *reco
 
 static void land(DqReceiveWindow *self) {
   DqPendingReceive *arrival = dq_receive_window_at(self, self->landed++);
-  g_clear_pointer(&arrival->key, dq_mr_unuse);
+  g_clear_pointer(&arrival->mr, dq_mr_unuse);
   self->placed = MAX(self->placed, self->landed);
 }
 
 static void land_empty_ones(DqReceiveWindow *self) {
   while (self->landed < self->announced &&
-         dq_receive_window_at(self, self->landed)->buffer.size == 0)
+         dq_receive_window_at(self, self->landed)->buffer.frame.size == 0)
     land(self);
 }
 
-static void take_piece(DqReceiveWindow *self, DqOpenBlock *open, const guint8 *data, gsize slot) {
+static void take_piece(DqReceiveWindow *self, DqOpenBlock *open, guint8 *data, gsize slot) {
   const DqCompletion *received = &self->connection->received;
   land_empty_ones(self);
   DqPendingReceive *arrival = dq_receive_window_at(self, self->landed);
   DqRdmaBuffer *buffer = &arrival->buffer;
   if (self->landed == self->announced || received->immediate != (guint32)self->landed ||
-      received->length != MIN(slot, buffer->size - arrival->arrived) ||
-      (arrival->arrived &&
-       (buffer->block != open->block || data != buffer->data + arrival->arrived))) {
+      received->length != MIN(slot, buffer->frame.size - arrival->arrived) ||
+      (arrival->arrived && (dq_frame_block(&buffer->frame) != open->block ||
+                            data != buffer->frame.data + arrival->arrived))) {
     dq_control_channel_reject(self->control, "a message that is not the one announced");
     return;
   }
   if (!arrival->arrived)
-    dq_rdma_buffer_move(buffer, dq_block_ref(open->block), data);
+    dq_frame_set_block(&buffer->frame, dq_block_ref(open->block), data);
   arrival->arrived += received->length;
-  if (arrival->arrived < buffer->size)
+  if (arrival->arrived < buffer->frame.size)
     return;
   dq_blocks_compact(&self->blocks, buffer, slot, self->connection->report);
   land(self);
@@ -134,7 +134,7 @@ static gboolean take_slot(DqReceiveWindow *self, GError **error) {
   const DqCompletion *received = &self->connection->received;
   DqOpenBlock *open = dq_blocks_first(&self->blocks);
   const gsize slot = open->size / DQ_BLOCK_SLOTS;
-  const guint8 *data = open->block->data + open->used;
+  guint8 *data = open->block->data + open->used;
   gboolean done = TRUE;
   if (received->is_write ||
       (!received->has_immediate && received->length > DQ_CONTROL_MESSAGE_SIZE))
@@ -157,13 +157,13 @@ static void take_immediate(DqReceiveWindow *self) {
   if (received->is_write && self->mode == DQ_MODE_POST && received->immediate < self->ring.count) {
     DqPendingReceive *arrival = add_arrival(self);
     if (arrival) {
-      arrival->source.key = received->immediate;
-      arrival->buffer.size = self->ring.frame_size;
+      arrival->source.rkey = received->immediate;
+      arrival->buffer.frame.size = self->ring.frame_size;
       arrival->buffer.arrival = dq_wall_time();
     }
   } else if (received->is_write && self->mode == DQ_MODE_WRITE && self->landed < self->placed &&
              received->immediate == (guint32)self->landed && received->length &&
-             received->length <= dq_receive_window_at(self, self->landed)->buffer.size) {
+             received->length <= dq_receive_window_at(self, self->landed)->buffer.frame.size) {
     land(self);
   } else {
     dq_control_channel_reject(self->control, "an immediate that names no buffer");
@@ -189,30 +189,31 @@ static DqStatus add_blocks(DqReceiveWindow *self, GError **error) {
     const gsize slot = open->size / DQ_BLOCK_SLOTS;
     for (guint i = 0; self->mode == DQ_MODE_SEND && i < DQ_BLOCK_SLOTS;
          i++, self->control->receives++)
-      dq_connection_receive(self->connection, open->key, open->block->data + i * slot, slot);
+      dq_connection_receive(self->connection, open->mr, open->block->data + i * slot, slot);
     if (self->mode != DQ_MODE_READ)
-      grant(self, open->key, open->block->data, open->size);
+      grant(self, open->mr, open->block->data, open->size);
   }
   return status;
 }
 
-/* In mode=write the sender finds the same place by the same rule. FALSE: it left a block. */
+/* In mode=write the sender finds the same place by the same rule. Returns FALSE if the buffer does
+ * not fit, and the block has been retired. */
 static gboolean place(DqReceiveWindow *self, DqOpenBlock *open, DqPendingReceive *arrival) {
   DqRdmaBuffer *buffer = &arrival->buffer;
-  const gsize offset = dq_allocator_offset(open->used, buffer->size);
-  if (offset + buffer->size > open->size) {
+  const gsize offset = dq_allocator_offset(open->used, buffer->frame.size);
+  if (offset + buffer->frame.size > open->size) {
     dq_blocks_retire_first(&self->blocks);
     return FALSE;
   }
-  open->used = offset + buffer->size;
-  dq_rdma_buffer_move(buffer, dq_block_ref(open->block), open->block->data + offset);
-  arrival->key = dq_mr_use(open->key);
+  open->used = offset + buffer->frame.size;
+  dq_frame_set_block(&buffer->frame, dq_block_ref(open->block), open->block->data + offset);
+  arrival->mr = dq_mr_use(open->mr);
   if (self->mode == DQ_MODE_READ)
     arrival->last_work =
         dq_connection_queue_split(self->connection,
-                                  (DqWork){DQ_OP_READ, 0, buffer->data, open->key,
-                                           arrival->source.address, arrival->source.key},
-                                  buffer->size, READ_PIECE);
+                                  (DqWork){DQ_OP_READ, 0, buffer->frame.data, open->mr,
+                                           arrival->source.address, arrival->source.rkey},
+                                  buffer->frame.size, READ_PIECE);
   return TRUE;
 }
 
@@ -221,9 +222,9 @@ static DqStatus place_all(DqReceiveWindow *self, GError **error) {
   while (status != DQ_FAILED && self->mode != DQ_MODE_SEND && self->placed < self->announced) {
     DqPendingReceive *arrival = dq_receive_window_at(self, self->placed);
     DqOpenBlock *open = dq_blocks_first(&self->blocks);
-    if (arrival->buffer.size && !open)
+    if (arrival->buffer.frame.size && !open)
       break;
-    if (!arrival->buffer.size || place(self, open, arrival))
+    if (!arrival->buffer.frame.size || place(self, open, arrival))
       self->placed++;
     else
       status = add_blocks(self, error);
@@ -240,18 +241,18 @@ static DqStatus copy_pages_out(DqReceiveWindow *self, GError **error) {
   const DqRegion *pages = self->pages->region;
   for (; self->landed < self->announced; land(self)) {
     DqPendingReceive *arrival = dq_receive_window_at(self, self->landed);
-    const guint8 *page = pages->data + arrival->source.key * self->ring.stride;
+    const guint8 *page = pages->data + arrival->source.rkey * self->ring.stride;
     DqBlock *block;
     guint8 *to;
     const DqStatus status =
-        dq_allocator_place(&self->blocks.allocator, arrival->buffer.size, &block, &to, error);
+        dq_allocator_place(&self->blocks.allocator, arrival->buffer.frame.size, &block, &to, error);
     if (status != DQ_OK)
       return status;
-    dq_rdma_buffer_move(&arrival->buffer, block, to);
+    dq_frame_set_block(&arrival->buffer.frame, block, to);
     if (pages->memory.kind == DQ_MEMORY_DEVICE)
-      dq_stream_copy(self->stream, to, page, arrival->buffer.size);
+      dq_stream_copy(self->stream, to, page, arrival->buffer.frame.size);
     else
-      memcpy(to, page, arrival->buffer.size);
+      memcpy(to, page, arrival->buffer.frame.size);
     if (pages->memory.kind == DQ_MEMORY_DEVICE && !dq_stream_finish(self->stream, error))
       return DQ_FAILED;
     dq_report_add(self->connection->report, DQ_RDMA_COPIED, 1);

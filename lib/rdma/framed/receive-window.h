@@ -8,15 +8,16 @@
 
 typedef struct {
   DqRdmaBuffer buffer;
-  DqExtent source; /* Where it is to be read. In mode=post, @key is its page. */
+  DqExtent source; /* Where it is to be read. In mode=post, @rkey is its page. */
   gsize record_length;
   /* The receive window's own. */
-  DqMr *key;
+  DqMr *mr;
   gsize arrived;
   guint64 last_work;
 } DqPendingReceive;
 
-/* Each buffer is announced, placed, landed and taken, in order. */
+/* A buffer is announced by its record, placed when it has memory, landed when its bytes are there,
+ * and taken when it is passed on. Buffers go through each step in order. */
 typedef struct {
   DqConnection *connection;
   DqControlChannel *control;
@@ -36,17 +37,18 @@ static inline DqPendingReceive *dq_receive_window_at(DqReceiveWindow *window, gu
   return &window->arrivals[number % DQ_WINDOW];
 }
 
-/* A failure of these with DQ_ERROR_SETTINGS is one to tell the peer. */
+/* Where one of these fails, the caller sends the error to the peer. */
 
 /* The connection is up, and its control channel open. */
 gboolean dq_receive_window_begin(DqReceiveWindow *window, GError **error);
 /* Takes the buffer of @record. */
 gboolean dq_receive_window_announce(DqReceiveWindow *window, DqControlRecord *record,
                                     GError **error);
-/* Takes the channel's last receive. */
+/* Takes the connection's last receive. */
 gboolean dq_receive_window_receive(DqReceiveWindow *window, GError **error);
 /* Grants blocks, and places and lands what can be. */
 gboolean dq_receive_window_advance(DqReceiveWindow *window, GError **error);
-/* The pair is closed. Returns how many buffers had not landed. Those that had can still be taken.
+/* The queue pair is closed. Returns how many buffers had not landed. Those that had can still be
+ * taken.
  */
 guint64 dq_receive_window_end(DqReceiveWindow *window);

@@ -3,18 +3,19 @@
 #include "rdma/framed/receive-window.h"
 #include "rdma/receive-protocol.h"
 
-/* The sender hears of progress after so much of it, or else after this time. */
+/* A STATE record is sent when a count has grown by its step, or else after this delay. */
 #define CREDIT_STEP 64
 #define TAKEN_STEP 128
 #define LANDED_STEP 16
 #define STATE_DELAY (100 * DQ_MILLISECOND)
 
 typedef struct {
-  DqReceiveProtocol wire;
+  DqReceiveProtocol protocol;
   DqConnection connection;
   DqControlChannel control;
   DqReceiveWindow window;
-  gsize record_bytes, untold_bytes; /* Of buffers not yet taken, and taken. */
+  gsize record_bytes, unreported_bytes; /* Of the records of buffers not yet taken, and of those
+                                           taken since the last STATE. */
   gint64 state_deadline;
   guint64 frames;
   gboolean has_received_end, ended, discont;
@@ -27,23 +28,23 @@ static void send_state(Framed *self) {
       (DqState){self->control.receives, window->landed, window->taken, self->ended};
   dq_control_channel_send(
       &self->control, &(DqControlRecord){DQ_CONTROL_RECORD_STATE, .state = self->control.state});
-  self->untold_bytes = 0;
+  self->unreported_bytes = 0;
   self->state_deadline = DQ_NEVER;
 }
 
-static void tell_sender(Framed *self) {
+static void send_state_if_due(Framed *self) {
   const DqReceiveWindow *window = &self->window;
-  const DqState *told = &self->control.state;
-  const guint64 landed = window->landed - told->landed, taken = window->taken - told->taken;
-  /* In these modes its memory is held until then. */
+  const DqState *reported = &self->control.state;
+  const guint64 landed = window->landed - reported->landed, taken = window->taken - reported->taken;
+  /* In these modes the sender cannot reuse its memory until a STATE says that it has landed. */
   const gboolean waits = window->mode == DQ_MODE_READ || window->mode == DQ_MODE_POST;
   if (!dq_control_channel_flush(&self->control))
     return;
-  if (self->control.receives - told->credits >= CREDIT_STEP || taken >= TAKEN_STEP ||
-      self->untold_bytes >= DQ_WINDOW_BYTES / 4 ||
+  if (self->control.receives - reported->credits >= CREDIT_STEP || taken >= TAKEN_STEP ||
+      self->unreported_bytes >= DQ_WINDOW_BYTES / 4 ||
       (waits && landed &&
        (landed >= LANDED_STEP || window->landed == window->placed ||
-        dq_receive_window_at(&self->window, window->landed - 1)->buffer.size >= DQ_MIB)) ||
+        dq_receive_window_at(&self->window, window->landed - 1)->buffer.frame.size >= DQ_MIB)) ||
       (taken && dq_now() >= self->state_deadline))
     send_state(self);
   else if (taken && self->state_deadline == DQ_NEVER)
@@ -70,15 +71,15 @@ static gboolean take_records(Framed *self, GError **error) {
   return fine;
 }
 
-static gboolean come_up(Framed *self, GError **error) {
-  self->record_bytes = self->untold_bytes = 0;
+static gboolean on_connected(Framed *self, GError **error) {
+  self->record_bytes = self->unreported_bytes = 0;
   self->has_received_end = FALSE;
   self->state_deadline = DQ_NEVER;
   const gboolean begun =
       dq_control_channel_open(&self->control, &self->connection,
                               self->connection.manager.peer.mode != DQ_MODE_SEND, error) &&
       dq_receive_window_begin(&self->window, error);
-  self->wire.ring = self->window.ring;
+  self->protocol.ring = self->window.ring;
   return begun;
 }
 
@@ -90,7 +91,7 @@ static gboolean lose_connection(Framed *self, GError **error) {
 
 static gboolean handle(Framed *self, DqConnectionEvent event, GError **error) {
   if (event == DQ_CONNECTION_UP)
-    return come_up(self, error);
+    return on_connected(self, error);
   if (event == DQ_CONNECTION_RECEIVED)
     return dq_receive_window_receive(&self->window, error) && take_records(self, error);
   if (event == DQ_CONNECTION_CLOSED && self->window.mode)
@@ -105,11 +106,11 @@ static void take_buffer(Framed *self, DqRdmaBuffer *buffer) {
   buffer->discont |= window->taken++ == 0 && self->discont;
   self->discont = TRUE;
   self->record_bytes -= arrival->record_length;
-  self->untold_bytes += arrival->record_length;
+  self->unreported_bytes += arrival->record_length;
   if (window->ring.count) {
-    buffer->frame = dq_frame_info_new_whole(dq_ring_slots(buffer->size));
-    buffer->frame->index = buffer->offset = self->frames++;
-    buffer->frame->time = buffer->arrival;
+    buffer->frame.info = dq_frame_info_new_whole(dq_ring_slots(buffer->frame.size));
+    buffer->frame.info->index = buffer->offset = self->frames++;
+    buffer->frame.info->time = buffer->arrival;
     buffer->offset_end = self->frames;
   }
 }
@@ -154,15 +155,15 @@ static void pump(Framed *self) {
         (is_connected(self) && !dq_receive_window_advance(window, &self->failure)))
       return;
     if (is_connected(self))
-      tell_sender(self);
+      send_state_if_due(self);
     while (dq_connection_post(&self->connection))
       ;
   } while (event != DQ_CONNECTION_IDLE && window->taken == window->landed &&
            !(self->has_received_end && window->taken == window->announced));
 }
 
-static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error) {
-  Framed *self = (Framed *)wire;
+static DqStatus next(DqReceiveProtocol *protocol, DqRdmaBuffer *buffer, GError **error) {
+  Framed *self = (Framed *)protocol;
   DqReceiveWindow *window = &self->window;
   if (window->taken == window->landed && !self->failure && !self->ended &&
       !(self->has_received_end && window->taken == window->announced))
@@ -176,17 +177,17 @@ static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **err
     send_final_records(self);
   if (self->failure)
     g_propagate_error(error, g_error_copy(self->failure));
-  wire->is_starved = window->is_starved;
-  wire->is_expecting = window->landed < window->announced;
+  protocol->is_starved = window->is_starved;
+  protocol->is_expecting = window->landed < window->announced;
   return self->failure ? DQ_FAILED
          : self->ended ? DQ_END
-                       : dq_receive_protocol_await(
-                             wire, MIN(dq_connection_deadline(&self->connection),
-                                       is_connected(self) ? self->state_deadline : DQ_NEVER));
+                       : dq_receive_protocol_again(
+                             protocol, MIN(dq_connection_deadline(&self->connection),
+                                           is_connected(self) ? self->state_deadline : DQ_NEVER));
 }
 
-static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
-  Framed *self = (Framed *)wire;
+static gboolean drain(DqReceiveProtocol *protocol, DqRdmaBuffer *buffer) {
+  Framed *self = (Framed *)protocol;
   DqReceiveWindow *window = &self->window;
   /* The sender is told nothing more, so this ends when its credits do. */
   for (DqConnectionEvent event = DQ_CONNECTION_SENT;
@@ -204,8 +205,8 @@ static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
   return FALSE;
 }
 
-static void close_protocol(DqReceiveProtocol *wire) {
-  Framed *self = (Framed *)wire;
+static void close_protocol(DqReceiveProtocol *protocol) {
+  Framed *self = (Framed *)protocol;
   DqReceiveWindow *window = &self->window;
   send_final_records(self);
   count_left_over(self, window->landed - window->taken);
@@ -219,17 +220,17 @@ static void close_protocol(DqReceiveProtocol *wire) {
 }
 
 DqReceiveProtocol *dq_framed_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                         DqReport *report, GError **error) {
+                                         DqReport *report, DqWaker *waker, GError **error) {
   Framed *self = g_new0(Framed, 1);
-  self->wire = (DqReceiveProtocol){next, close_protocol, drain};
+  self->protocol = (DqReceiveProtocol){next, close_protocol, drain};
   self->window.connection = &self->connection;
   self->window.control = &self->control;
   dq_allocator_init(&self->window.blocks.allocator, memory, settings->pool_size, report);
   if (!dq_connection_init(&self->connection, settings, FALSE, report, error)) {
-    close_protocol(&self->wire);
+    close_protocol(&self->protocol);
     return NULL;
   }
-  self->wire.fd = self->connection.fd;
-  self->wire.port = self->connection.manager.connector->port;
-  return &self->wire;
+  self->protocol.fd = self->connection.fd;
+  self->protocol.port = self->connection.manager.connector->port;
+  return &self->protocol;
 }

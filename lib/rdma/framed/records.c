@@ -13,7 +13,7 @@
 #define MAX_TEXT 1024
 
 enum { BYTES, FRAME, BURST };
-enum { DISCONT = 1, HARDWARE_TIME = 2 };
+enum { DISCONT = 1, HARDWARE_TIME = 2, RENUMBERED = 4 };
 
 static gsize mask_words(guint64 slots) {
   return (slots + 63) / 64;
@@ -24,9 +24,9 @@ static gsize body_size(const DqControlRecord *record) {
   switch (record->type) {
   case DQ_CONTROL_RECORD_BUFFER:
     return BUFFER_SIZE + (buffer->caps ? strlen(buffer->caps) : 0) +
-           (buffer->has_packets ? BURST_SIZE + (gsize)buffer->burst->count * PACKET_SIZE
-            : buffer->frame     ? FRAME_SIZE + mask_words(buffer->frame->slots) * 8
-                                : 0);
+           (buffer->burst        ? BURST_SIZE + (gsize)buffer->burst->count * PACKET_SIZE
+            : buffer->frame.info ? FRAME_SIZE + mask_words(buffer->frame.info->slots) * 8
+                                 : 0);
   case DQ_CONTROL_RECORD_GRANT: return GRANT_SIZE;
   case DQ_CONTROL_RECORD_STATE: return STATE_SIZE;
   case DQ_CONTROL_RECORD_ERROR: return MIN(strlen(record->text), MAX_TEXT);
@@ -36,18 +36,18 @@ static gsize body_size(const DqControlRecord *record) {
 
 static void write_buffer(const DqControlRecord *record, guint8 *at) {
   const DqRdmaBuffer *buffer = &record->buffer;
-  const guint64 words[] = {buffer->size,          buffer->pts,    buffer->dts,
+  const guint64 words[] = {buffer->frame.size,    buffer->pts,    buffer->dts,
                            buffer->duration,      buffer->offset, buffer->offset_end,
                            record->extent.address};
   const gsize caps = buffer->caps ? strlen(buffer->caps) : 0;
   for (guint i = 0; i < G_N_ELEMENTS(words); i++)
     dq_put(&at, 8, words[i]);
-  dq_put(&at, 4, record->extent.key);
+  dq_put(&at, 4, record->extent.rkey);
   dq_put(&at, 4, buffer->flags);
   dq_put(&at, 4, caps);
   if (caps)
     at = mempcpy(at, buffer->caps, caps);
-  if (buffer->has_packets) {
+  if (buffer->burst) {
     dq_put(&at, 4, buffer->burst->count);
     for (guint i = 0; i < buffer->burst->count; i++) {
       const DqPacket *packet = &buffer->burst->packets[i];
@@ -56,12 +56,12 @@ static void write_buffer(const DqControlRecord *record, guint8 *at) {
       dq_put(&at, 2, packet->header_length);
       dq_put(&at, 2, packet->flow);
     }
-  } else if (buffer->frame) {
-    dq_put(&at, 8, buffer->frame->index);
-    dq_put(&at, 8, buffer->frame->time);
-    dq_put(&at, 4, buffer->frame->slots);
-    for (gsize i = 0; i < mask_words(buffer->frame->slots); i++)
-      dq_put(&at, 8, buffer->frame->mask[i]);
+  } else if (buffer->frame.info) {
+    dq_put(&at, 8, buffer->frame.info->index);
+    dq_put(&at, 8, buffer->frame.info->time);
+    dq_put(&at, 4, buffer->frame.info->slots);
+    for (gsize i = 0; i < mask_words(buffer->frame.info->slots); i++)
+      dq_put(&at, 8, buffer->frame.info->mask[i]);
   }
 }
 
@@ -71,17 +71,18 @@ void dq_control_record_write(const DqControlRecord *record, GByteArray *out) {
   g_byte_array_set_size(out, start + DQ_CONTROL_RECORD_HEAD + size);
   guint8 *at = out->data + start;
   dq_put(&at, 1, record->type);
-  dq_put(&at, 1, buffer->has_packets ? BURST : buffer->frame ? FRAME : BYTES);
+  dq_put(&at, 1, buffer->burst ? BURST : buffer->frame.info ? FRAME : BYTES);
   dq_put(&at, 2,
          (buffer->discont ? DISCONT : 0) |
-             (buffer->has_packets && buffer->burst->hardware_time ? HARDWARE_TIME : 0));
+             (buffer->burst && buffer->burst->hardware_time ? HARDWARE_TIME : 0) |
+             (buffer->frame.info && buffer->frame.info->is_renumbered ? RENUMBERED : 0));
   dq_put(&at, 4, size);
   if (record->type == DQ_CONTROL_RECORD_BUFFER) {
     write_buffer(record, at);
   } else if (record->type == DQ_CONTROL_RECORD_GRANT) {
     dq_put(&at, 8, record->extent.address);
     dq_put(&at, 8, record->extent.size);
-    dq_put(&at, 4, record->extent.key);
+    dq_put(&at, 4, record->extent.rkey);
   } else if (record->type == DQ_CONTROL_RECORD_STATE) {
     dq_put(&at, 8, record->state.credits);
     dq_put(&at, 8, record->state.landed);
@@ -105,9 +106,9 @@ static const char *read_frame(DqRdmaBuffer *buffer, const guint8 *at, gsize size
   if (size < FRAME_SIZE)
     return "a frame without its description";
   const guint64 index = dq_get(&at, 8), time = dq_get(&at, 8), slots = dq_get(&at, 4);
-  if (slots == 0 || slots > buffer->size || size != FRAME_SIZE + mask_words(slots) * 8)
+  if (slots > buffer->frame.size || size != FRAME_SIZE + mask_words(slots) * 8)
     return "a mask that does not fit its frame";
-  DqFrameInfo *info = buffer->frame = dq_frame_info_new(slots);
+  DqFrameInfo *info = buffer->frame.info = dq_frame_info_new(slots);
   info->index = index;
   info->time = (gint64)time;
   for (gsize i = 0; i < mask_words(slots); i++) {
@@ -122,7 +123,7 @@ static const char *read_burst(DqRdmaBuffer *buffer, const guint8 *at, gsize size
   if (count == 0 || count > DQ_MAX_BURST || size != BURST_SIZE + count * PACKET_SIZE)
     return "a burst with a wrong number of packets";
   buffer->burst = dq_burst_new(count);
-  buffer->has_packets = TRUE;
+
   while (!dq_burst_is_full(buffer->burst)) {
     DqPacket packet = {.time = (gint64)dq_get(&at, 8)};
     packet.length = dq_get(&at, 4);
@@ -132,7 +133,8 @@ static const char *read_burst(DqRdmaBuffer *buffer, const guint8 *at, gsize size
       return "a time out of range";
     dq_burst_add(buffer->burst, packet);
   }
-  return buffer->burst->bytes == buffer->size ? NULL : "packets that do not add up to their burst";
+  return buffer->burst->bytes == buffer->frame.size ? NULL
+                                                    : "packets that do not add up to their burst";
 }
 
 static const char *read_buffer(DqControlRecord *record, guint kind, const guint8 *at, gsize size) {
@@ -144,8 +146,8 @@ static const char *read_buffer(DqControlRecord *record, guint kind, const guint8
     return "a buffer without its description";
   for (guint i = 0; i < G_N_ELEMENTS(words); i++)
     *words[i] = dq_get(&at, 8);
-  buffer->size = record->extent.size;
-  record->extent.key = dq_get(&at, 4);
+  buffer->frame.size = record->extent.size;
+  record->extent.rkey = dq_get(&at, 4);
   buffer->flags = dq_get(&at, 4);
   const gsize caps = dq_get(&at, 4);
   size -= BUFFER_SIZE;
@@ -174,7 +176,7 @@ static const char *read_body(DqControlRecord *record, guint kind, const guint8 *
   } else if (record->type == DQ_CONTROL_RECORD_GRANT && size == GRANT_SIZE) {
     record->extent.address = dq_get(&at, 8);
     record->extent.size = dq_get(&at, 8);
-    record->extent.key = dq_get(&at, 4);
+    record->extent.rkey = dq_get(&at, 4);
   } else if (record->type == DQ_CONTROL_RECORD_STATE && size == STATE_SIZE) {
     record->state.credits = dq_get(&at, 8);
     record->state.landed = dq_get(&at, 8);
@@ -204,6 +206,8 @@ DqStatus dq_control_record_read(const guint8 *at, gsize size, DqControlRecord *r
   record->buffer.discont = (flags & DISCONT) != 0;
   if (record->buffer.burst)
     record->buffer.burst->hardware_time = (flags & HARDWARE_TIME) != 0;
+  if (record->buffer.frame.info)
+    record->buffer.frame.info->is_renumbered = (flags & RENUMBERED) != 0;
   return *problem ? DQ_FAILED : DQ_OK;
 }
 

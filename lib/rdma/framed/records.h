@@ -24,7 +24,7 @@ typedef enum {
 /* Memory at the other end. */
 typedef struct {
   guint64 address, size;
-  guint32 key;
+  guint32 rkey;
 } DqExtent;
 
 /* The receiver's counts since the connection began. */

@@ -11,11 +11,11 @@
 #define LEAST_PACKET 4096
 
 typedef struct {
-  DqSendProtocol wire;
+  DqSendProtocol protocol;
   DqConnection *connection;
   DqMode mode;
   DqControlChannel control;
-  char *caps; /* That the peer has. */
+  char *caps; /* Those that were sent last. */
   gboolean has_sent_end;
 
   GArray *grants;
@@ -23,48 +23,49 @@ typedef struct {
   guint64 first_slot; /* The receives before it, in mode=send. */
 
   guint64 announced;
-  guint64 said_bytes[DQ_WINDOW + 1]; /* Of all records before each buffer. */
+  guint64 record_bytes[DQ_WINDOW + 1]; /* Of all records before each buffer. */
 } Framed;
 
-static gboolean open_protocol(DqSendProtocol *wire, GError **error) {
-  Framed *self = (Framed *)wire;
+static gboolean open_protocol(DqSendProtocol *protocol, GError **error) {
+  Framed *self = (Framed *)protocol;
   g_clear_pointer(&self->caps, g_ref_string_release);
   g_array_set_size(self->grants, 0);
-  self->used = self->first_slot = self->announced = self->said_bytes[0] = 0;
+  self->used = self->first_slot = self->announced = self->record_bytes[0] = 0;
   self->has_sent_end = FALSE;
   return dq_control_channel_open(&self->control, self->connection, TRUE, error);
 }
 
 /* In mode=send records use blocks up too. */
 static void forget_used_grants(Framed *self) {
-  for (; self->grants->len && self->connection->asked >= self->first_slot + DQ_BLOCK_SLOTS;
+  for (; self->grants->len && self->connection->credits_needed >= self->first_slot + DQ_BLOCK_SLOTS;
        self->first_slot += DQ_BLOCK_SLOTS)
     g_array_remove_index(self->grants, 0);
 }
 
-static void on_receive(DqSendProtocol *wire) {
-  Framed *self = (Framed *)wire;
+static void on_receive(DqSendProtocol *protocol) {
+  Framed *self = (Framed *)protocol;
   if (self->mode == DQ_MODE_SEND)
     forget_used_grants(self);
   dq_control_channel_receive_state(&self->control, self->announced, self->grants);
 }
 
-static gboolean check(DqSendProtocol *wire, const DqRdmaBuffer *buffer, GError **error) {
+static gboolean check(DqSendProtocol *protocol, const DqRdmaBuffer *buffer, GError **error) {
   return !buffer->caps || strlen(buffer->caps) <= DQ_MAX_CAPS ||
          dq_refuse(error, "The caps are %zu bytes long, and at most %d can cross. Shorten them.",
                    strlen(buffer->caps), DQ_MAX_CAPS);
 }
 
-static guint64 *said_before(Framed *self, guint64 number) {
-  return &self->said_bytes[number % G_N_ELEMENTS(self->said_bytes)];
+static guint64 *record_bytes_before(Framed *self, guint64 number) {
+  return &self->record_bytes[number % G_N_ELEMENTS(self->record_bytes)];
 }
 
-static gboolean announce(DqSendProtocol *wire, DqPendingSend *send) {
-  Framed *self = (Framed *)wire;
-  const guint64 sent_count = *said_before(self, self->announced), taken = self->control.state.taken;
+static gboolean announce(DqSendProtocol *protocol, DqPendingSend *send) {
+  Framed *self = (Framed *)protocol;
+  const guint64 sent_count = *record_bytes_before(self, self->announced),
+                taken = self->control.state.taken;
   DqControlRecord record = {DQ_CONTROL_RECORD_BUFFER, .buffer = send->buffer};
   if (self->announced - taken >= DQ_WINDOW ||
-      sent_count - *said_before(self, taken) >= DQ_WINDOW_BYTES)
+      sent_count - *record_bytes_before(self, taken) >= DQ_WINDOW_BYTES)
     return FALSE;
   if (!send->buffer.caps || send->buffer.caps == self->caps) {
     record.buffer.caps = NULL;
@@ -72,15 +73,16 @@ static gboolean announce(DqSendProtocol *wire, DqPendingSend *send) {
     g_clear_pointer(&self->caps, g_ref_string_release);
     self->caps = g_ref_string_acquire(send->buffer.caps);
   }
-  if (self->mode == DQ_MODE_READ && send->key)
-    record.extent = (DqExtent){dq_mr_address(send->key, send->buffer.data), 0, send->key->remote};
-  *said_before(self, ++self->announced) =
+  if (self->mode == DQ_MODE_READ && send->mr)
+    record.extent =
+        (DqExtent){dq_mr_address(send->mr, send->buffer.frame.data), 0, send->mr->remote};
+  *record_bytes_before(self, ++self->announced) =
       sent_count + dq_control_channel_send(&self->control, &record);
   return TRUE;
 }
 
-static gboolean flush(DqSendProtocol *wire) {
-  return dq_control_channel_flush(&((Framed *)wire)->control);
+static gboolean flush(DqSendProtocol *protocol) {
+  return dq_control_channel_flush(&((Framed *)protocol)->control);
 }
 
 static const DqExtent *first_grant(Framed *self) {
@@ -92,20 +94,20 @@ static gboolean place_write(Framed *self, DqPendingSend *send) {
   const DqRdmaBuffer *buffer = &send->buffer;
   const DqExtent *grant;
   while ((grant = first_grant(self)) &&
-         dq_allocator_offset(self->used, buffer->size) + buffer->size > grant->size) {
+         dq_allocator_offset(self->used, buffer->frame.size) + buffer->frame.size > grant->size) {
     g_array_remove_index(self->grants, 0);
     self->used = 0;
   }
   if (!grant)
     return FALSE;
-  const gsize offset = dq_allocator_offset(self->used, buffer->size);
-  DqWork work = {.data = buffer->data,
-                 .key = send->key,
+  const gsize offset = dq_allocator_offset(self->used, buffer->frame.size);
+  DqWork work = {.data = buffer->frame.data,
+                 .mr = send->mr,
                  .remote_address = grant->address + offset,
-                 .remote_key = grant->key,
+                 .remote_key = grant->rkey,
                  .immediate = (guint32)send->number};
-  self->used = offset + buffer->size;
-  for (gsize i = 0, left = buffer->size; left > 0; i++) {
+  self->used = offset + buffer->frame.size;
+  for (gsize i = 0, left = buffer->frame.size; left > 0; i++) {
     const gsize size = send->scattered ? buffer->burst->packets[i].length : left;
     work.data = send->scattered ? buffer->burst->packets[i].data : work.data;
     left -= size;
@@ -129,34 +131,35 @@ static gboolean place_send(Framed *self, DqPendingSend *send) {
                           connection->qp->name);
       return FALSE;
     }
-    if (connection->asked < end && send->buffer.size <= (end - connection->asked) * slot) {
+    if (connection->credits_needed < end &&
+        send->buffer.frame.size <= (end - connection->credits_needed) * slot) {
       send->last_work =
           dq_connection_queue_split(connection,
-                                    (DqWork){DQ_OP_SEND_IMMEDIATE, 0, send->buffer.data, send->key,
-                                             .immediate = (guint32)send->number},
-                                    send->buffer.size, slot);
+                                    (DqWork){DQ_OP_SEND_IMMEDIATE, 0, send->buffer.frame.data,
+                                             send->mr, .immediate = (guint32)send->number},
+                                    send->buffer.frame.size, slot);
       return TRUE;
     }
-    while (connection->asked < end)
+    while (connection->credits_needed < end)
       dq_connection_queue(connection, (DqWork){DQ_OP_SEND_IMMEDIATE});
     forget_used_grants(self);
   }
   return FALSE;
 }
 
-static gboolean place(DqSendProtocol *wire, DqPendingSend *send) {
-  Framed *self = (Framed *)wire;
+static gboolean place(DqSendProtocol *protocol, DqPendingSend *send) {
+  Framed *self = (Framed *)protocol;
   send->last_work = self->connection->queued;
-  return send->buffer.size == 0 || self->mode == DQ_MODE_READ ||
+  return send->buffer.frame.size == 0 || self->mode == DQ_MODE_READ ||
          (self->mode == DQ_MODE_WRITE ? place_write : place_send)(self, send);
 }
 
-static gboolean has_landed(DqSendProtocol *wire, const DqPendingSend *send) {
-  return send->number < ((Framed *)wire)->control.state.landed;
+static gboolean has_landed(DqSendProtocol *protocol, const DqPendingSend *send) {
+  return send->number < ((Framed *)protocol)->control.state.landed;
 }
 
-static gboolean end(DqSendProtocol *wire) {
-  Framed *self = (Framed *)wire;
+static gboolean end(DqSendProtocol *protocol) {
+  Framed *self = (Framed *)protocol;
   if (!self->has_sent_end)
     dq_control_channel_send(&self->control,
                             &(DqControlRecord){DQ_CONTROL_RECORD_END, .count = self->announced});
@@ -165,12 +168,12 @@ static gboolean end(DqSendProtocol *wire) {
   return self->control.state.ended;
 }
 
-static guint64 taken(DqSendProtocol *wire) {
-  return ((Framed *)wire)->control.state.taken;
+static guint64 taken(DqSendProtocol *protocol) {
+  return ((Framed *)protocol)->control.state.taken;
 }
 
-static void clear(DqSendProtocol *wire) {
-  Framed *self = (Framed *)wire;
+static void clear(DqSendProtocol *protocol) {
+  Framed *self = (Framed *)protocol;
   dq_control_channel_clear(&self->control);
   g_clear_pointer(&self->caps, g_ref_string_release);
   g_array_unref(self->grants);
@@ -189,5 +192,5 @@ DqSendProtocol *dq_framed_send_new(const DqRdmaSettings *settings, DqConnection 
                connection,
                settings->mode,
                .grants = g_array_new(FALSE, FALSE, sizeof(DqExtent))};
-  return &self->wire;
+  return &self->protocol;
 }

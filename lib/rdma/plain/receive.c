@@ -7,7 +7,7 @@
 #define DEFAULT_MESSAGE DQ_MIB
 
 typedef struct {
-  DqReceiveProtocol wire;
+  DqReceiveProtocol protocol;
   DqConnection connection;
   DqBlocks blocks;
   gsize message, slot;
@@ -23,24 +23,24 @@ static gboolean post_receives(Plain *self, GError **error) {
   while ((status = dq_blocks_add(&self->blocks, connection, DQ_ACCESS_NONE, most, &open, error)) ==
          DQ_OK)
     for (guint i = 0; i < self->slots; i++)
-      dq_connection_receive(connection, open->key, open->block->data + i * self->slot,
+      dq_connection_receive(connection, open->mr, open->block->data + i * self->slot,
                             self->message);
-  self->wire.is_starved = status == DQ_AGAIN;
+  self->protocol.is_starved = status == DQ_AGAIN;
   return status != DQ_FAILED;
 }
 
 static void take_message(Plain *self, DqRdmaBuffer *buffer) {
   DqOpenBlock *open = dq_blocks_first(&self->blocks);
   *buffer = DQ_RDMA_BUFFER_INIT;
-  dq_rdma_buffer_move(buffer, dq_block_ref(open->block),
-                      open->block->data + open->used * self->slot);
-  buffer->size = self->connection.received.length;
+  dq_frame_set_block(&buffer->frame, dq_block_ref(open->block),
+                     open->block->data + open->used * self->slot);
+  buffer->frame.size = self->connection.received.length;
   buffer->arrival = dq_wall_time();
   buffer->discont = self->discont;
   if (++open->used == self->slots)
     dq_blocks_retire_first(&self->blocks);
   dq_blocks_compact(&self->blocks, buffer, self->slot, self->connection.report);
-  self->wire.address = self->connection.manager.address;
+  self->protocol.address = self->connection.manager.address;
   self->has_data = TRUE;
   self->discont = FALSE;
 }
@@ -48,7 +48,7 @@ static void take_message(Plain *self, DqRdmaBuffer *buffer) {
 static DqStatus lose_connection(Plain *self, GError **error) {
   DqConnection *connection = &self->connection;
   dq_blocks_forget(&self->blocks);
-  self->wire.is_starved = FALSE;
+  self->protocol.is_starved = FALSE;
   self->discont = self->has_data;
   if (connection->overflowed) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
@@ -57,7 +57,7 @@ static DqStatus lose_connection(Plain *self, GError **error) {
                 connection->settings->link.uri, self->message);
     return DQ_FAILED;
   }
-  /* A client that only knocks does not end a recording. */
+  /* A client that connects and leaves without sending does not end a recording. */
   if (!connection->was_up ||
       (connection->orderly && !self->has_data && connection->manager.is_server))
     return DQ_AGAIN;
@@ -67,8 +67,8 @@ static DqStatus lose_connection(Plain *self, GError **error) {
                                                                  : DQ_FAILED;
 }
 
-static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **error) {
-  Plain *self = (Plain *)wire;
+static DqStatus next(DqReceiveProtocol *protocol, DqRdmaBuffer *buffer, GError **error) {
+  Plain *self = (Plain *)protocol;
   DqConnection *connection = &self->connection;
   DqStatus status = self->ended ? DQ_END : DQ_AGAIN;
   while (status == DQ_AGAIN) {
@@ -76,7 +76,7 @@ static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **err
       return DQ_FAILED;
     const DqConnectionEvent event = dq_connection_next(connection, TRUE, error);
     if (event == DQ_CONNECTION_IDLE)
-      return dq_receive_protocol_await(wire, dq_connection_deadline(connection));
+      return dq_receive_protocol_again(protocol, dq_connection_deadline(connection));
     if (event == DQ_CONNECTION_RECEIVED && connection->received.is_write)
       dq_connection_break(connection, "it writes, and wire=plain takes only messages");
     else if (event == DQ_CONNECTION_RECEIVED)
@@ -89,9 +89,10 @@ static DqStatus next(DqReceiveProtocol *wire, DqRdmaBuffer *buffer, GError **err
   return status;
 }
 
-/* The sender takes a message for delivered once the device has it. */
-static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
-  Plain *self = (Plain *)wire;
+/* The sender counts a message as delivered once the device has it, so all of those are passed on.
+ */
+static gboolean drain(DqReceiveProtocol *protocol, DqRdmaBuffer *buffer) {
+  Plain *self = (Plain *)protocol;
   DqConnectionEvent event;
   while ((event = dq_connection_next(&self->connection, FALSE, NULL)) == DQ_CONNECTION_SENT)
     ;
@@ -103,8 +104,8 @@ static gboolean drain(DqReceiveProtocol *wire, DqRdmaBuffer *buffer) {
   return has_one;
 }
 
-static void close_protocol(DqReceiveProtocol *wire) {
-  Plain *self = (Plain *)wire;
+static void close_protocol(DqReceiveProtocol *protocol) {
+  Plain *self = (Plain *)protocol;
   dq_connection_clear(&self->connection);
   dq_blocks_forget(&self->blocks);
   dq_allocator_clear(&self->blocks.allocator);
@@ -112,7 +113,7 @@ static void close_protocol(DqReceiveProtocol *wire) {
 }
 
 DqReceiveProtocol *dq_plain_receive_new(const DqRdmaSettings *settings, DqMemory memory,
-                                        DqReport *report, GError **error) {
+                                        DqReport *report, DqWaker *waker, GError **error) {
   Plain *self = g_new(Plain, 1);
   *self = (Plain){{next, close_protocol, drain},
                   .message = settings->message_size ? settings->message_size : DEFAULT_MESSAGE};
@@ -122,10 +123,10 @@ DqReceiveProtocol *dq_plain_receive_new(const DqRdmaSettings *settings, DqMemory
   self->slots = MIN(self->blocks.allocator.block_size / self->slot, DQ_RECEIVE_DEPTH / 4);
   dq_report_label(report, "mode", dq_mode_name(DQ_MODE_SEND));
   if (!dq_connection_init(&self->connection, settings, FALSE, report, error)) {
-    close_protocol(&self->wire);
+    close_protocol(&self->protocol);
     return NULL;
   }
-  self->wire.fd = self->connection.fd;
-  self->wire.port = self->connection.manager.connector->port;
-  return &self->wire;
+  self->protocol.fd = self->connection.fd;
+  self->protocol.port = self->connection.manager.connector->port;
+  return &self->protocol;
 }

@@ -3,7 +3,7 @@
 #include "rdma/send-protocol.h"
 
 typedef struct {
-  DqSendProtocol wire;
+  DqSendProtocol protocol;
   DqConnection *connection;
   gboolean has_split;
 } Plain;
@@ -11,26 +11,26 @@ typedef struct {
 static guint64 send_message(Plain *self, const DqPendingSend *send, const guint8 *data,
                             gsize size) {
   DqConnection *connection = self->connection;
-  const guint asked = connection->settings->message_size, most = connection->qp->max_message;
-  if (size > most && (!asked || asked > most) && !self->has_split) {
+  const guint requested = connection->settings->message_size, most = connection->qp->max_message;
+  if (size > most && (!requested || requested > most) && !self->has_split) {
     self->has_split = TRUE;
     dq_report_notice(connection->report, DQ_NOTICE_INFO,
                      "A buffer of %zu bytes goes as several messages, because %s sends at most %u.",
                      size, connection->qp->name, most);
   }
-  return dq_connection_queue_split(connection, (DqWork){DQ_OP_SEND, 0, data, send->key}, size,
-                                   asked ? MIN(asked, most) : most);
+  return dq_connection_queue_split(connection, (DqWork){DQ_OP_SEND, 0, data, send->mr}, size,
+                                   requested ? MIN(requested, most) : most);
 }
 
-static gboolean place(DqSendProtocol *wire, DqPendingSend *send) {
+static gboolean place(DqSendProtocol *protocol, DqPendingSend *send) {
   const DqRdmaBuffer *buffer = &send->buffer;
-  if (!buffer->has_packets)
-    send->last_work = send_message((Plain *)wire, send, buffer->data, buffer->size);
-  for (gsize i = 0, offset = 0; buffer->has_packets && i < buffer->burst->count; i++) {
+  if (!buffer->burst)
+    send->last_work = send_message((Plain *)protocol, send, buffer->frame.data, buffer->frame.size);
+  for (gsize i = 0, offset = 0; buffer->burst && i < buffer->burst->count; i++) {
     const DqPacket *packet = &buffer->burst->packets[i];
     send->last_work =
-        send_message((Plain *)wire, send, send->scattered ? packet->data : buffer->data + offset,
-                     packet->length);
+        send_message((Plain *)protocol, send,
+                     send->scattered ? packet->data : buffer->frame.data + offset, packet->length);
     offset += packet->length;
   }
   return TRUE;

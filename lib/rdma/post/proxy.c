@@ -29,7 +29,7 @@ struct DqProxy {
   gboolean is_closed;
 
   DqRemote *remote;
-  DqMr *key;
+  DqMr *mr;
   /* Where the device cannot reach the GPU, it uses a pinned copy of the memory. */
   DqRegion *mirror;
   DqStream *stream;
@@ -94,14 +94,13 @@ gboolean dq_proxy_open(DqProxy *self, DqRemote *remote, GError **error) {
   self->handle.scratch = remote->ring.size;
   self->handle.scratch_size = remote->size - remote->ring.size;
   dq_report_label(mr_cache->report, "memory", dq_memory_name(self->memory->memory.kind));
-  const DqStatus status =
-      dq_mr_cache_get(mr_cache, self->memory, DQ_ACCESS_NONE, &self->key, error);
+  const DqStatus status = dq_mr_cache_get(mr_cache, self->memory, DQ_ACCESS_NONE, &self->mr, error);
   if (status != DQ_AGAIN)
     return status == DQ_OK;
   self->mirror = dq_region_new((DqMemory){DQ_MEMORY_PINNED, -1, gpu}, self->memory->size, error);
   self->stream = self->mirror ? dq_stream_new(gpu, error) : NULL;
   return self->stream &&
-         dq_mr_cache_get(mr_cache, self->mirror, DQ_ACCESS_NONE, &self->key, error) == DQ_OK;
+         dq_mr_cache_get(mr_cache, self->mirror, DQ_ACCESS_NONE, &self->mr, error) == DQ_OK;
 }
 
 const GstDaqiriRdmaHandle *dq_proxy_handle(const DqProxy *self) {
@@ -128,8 +127,8 @@ static const char *translate(const DqProxy *self, GstDaqiriRdmaRequest_ request,
     return "its local bytes are not all in the handle's memory";
   *work = (DqWork){opcodes[request.opcode - 1],
                    request.length,
-                   self->key->region->data + local,
-                   self->key,
+                   self->mr->region->data + local,
+                   self->mr,
                    request.remote,
                    .immediate = request.page,
                    request.operand,
@@ -140,8 +139,8 @@ static const char *translate(const DqProxy *self, GstDaqiriRdmaRequest_ request,
 
 /* Makes the mirror and the memory agree on what the requests after @first up to @last send, or on
  * what they fetched. Neighbours go in one copy. */
-static gboolean reflect(DqProxy *self, const Side *side, guint64 first, guint64 last,
-                        gboolean fetched, GError **error) {
+static gboolean sync_mirror(DqProxy *self, const Side *side, guint64 first, guint64 last,
+                            gboolean fetched, GError **error) {
   guint8 *mirror = self->mirror->data, *memory = self->memory->data;
   gsize start = 0, size = 0, total = 0;
   for (guint64 ticket = first + 1; ticket <= last + 1; ticket++) {
@@ -175,7 +174,7 @@ static gboolean take(DqProxy *self, Side *side, GError **error) {
           problem);
     side->taken++;
   }
-  return !self->mirror || reflect(self, side, first, side->taken, FALSE, error);
+  return !self->mirror || sync_mirror(self, side, first, side->taken, FALSE, error);
 }
 
 static void queue(DqProxy *self, Side *side) {
@@ -194,7 +193,7 @@ static gboolean show_results(DqProxy *self, const Side *side, guint64 first, GEr
   DqGpu *gpu = self->memory->memory.gpu;
   gboolean fetched = FALSE;
   if (self->mirror)
-    return reflect(self, side, first, side->settled, TRUE, error);
+    return sync_mirror(self, side, first, side->settled, TRUE, error);
   while (first < side->settled)
     fetched |= pending_at(side, ++first)->work.opcode >= DQ_OP_READ;
   return !fetched || self->memory->memory.kind != DQ_MEMORY_DEVICE ||

@@ -83,7 +83,7 @@ static gboolean can_close(const DqRemote *self, guint page) {
 
 static void write_page(DqRemote *self, const DqWork *work) {
   if (work->length)
-    dq_page_writer_write(&self->page_writer, work->data, work->key, work->remote_address,
+    dq_page_writer_write(&self->page_writer, work->data, work->mr, work->remote_address,
                          work->length);
   if (work->opcode == DQ_OP_WRITE_IMMEDIATE)
     dq_page_writer_close(&self->page_writer, work->immediate, self->ring.frame_size,
@@ -103,7 +103,7 @@ guint64 dq_remote_queue(DqRemote *self, DqWork work) {
   if (self->reliable) {
     const DqExtent *grant = &g_array_index(self->grants, DqExtent, 0);
     work.remote_address += grant->address;
-    work.remote_key = grant->key;
+    work.remote_key = grant->rkey;
     dq_connection_queue_split(connection, work, work.length,
                               MIN(PIECE, connection->qp->max_message));
   } else {

@@ -10,11 +10,11 @@ typedef struct {
   DqRdmaSettings settings;
   DqConnection connection;
   DqRing ring;
-  guint64 size;      /* That requests can reach. */
+  guint64 size;      /* The bytes that requests can reach. */
   gboolean reliable; /* Otherwise it only writes. */
   gboolean has_sent_end;
 
-  /* The rest is its own. */
+  /* The rest is private. */
   DqControlChannel control;
   GArray *grants;
   DqPageWriter page_writer;   /* Where it is not reliable. */
@@ -25,8 +25,8 @@ typedef struct {
 DqRemote *dq_remote_new(const DqRdmaSettings *settings, DqReport *report, GError **error);
 void dq_remote_free(DqRemote *remote);
 
-/* Takes the channel's events, and posts. With DQ_AGAIN nothing happened; if it was @thorough, wait
- * for the channel then. */
+/* Takes the connection's events, and posts. With DQ_AGAIN nothing happened; if it was @thorough,
+ * wait for the connection then. */
 DqStatus dq_remote_step(DqRemote *remote, gboolean thorough, GError **error);
 gboolean dq_remote_is_ready(const DqRemote *remote);
 

@@ -12,7 +12,7 @@ typedef struct {
   GstDaqiriRdmaRing_ sides[DQ_SIDES]; /* Without a GPU the second is zeros. */
   DqGpu *gpu;
   int in_use; /* Atomic: a poster gives completions here. */
-  /* The rest is its own. */
+  /* The rest is private. */
   guint64 given[DQ_SIDES];
   DqRegion *shared, *counter;
 } DqRings;

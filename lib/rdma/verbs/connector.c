@@ -17,12 +17,12 @@ typedef struct {
   DqConnector connector;
   DqRdmaRoute route;
   struct rdma_event_channel *events;
-  struct rdma_cm_id *listener, *caller, *id;
-  struct rdma_conn_param asked; /* By @caller. */
+  struct rdma_cm_id *listener, *request, *id;
+  struct rdma_conn_param requested; /* By @request. */
   DqVerbsQueuePair *queue_pair;
   /* The kernel chooses the GID and the MTU, so a client that overrides them first lets it find a
    * path, and then starts again with that path changed. */
-  gboolean scouting;
+  gboolean probes_path;
   struct ibv_path_data path;
 } Connector;
 
@@ -56,7 +56,7 @@ static gboolean resolve(Connector *self, DqEndpoint *local, GError **error) {
 
 static gboolean start_connecting(DqConnector *connector, GError **error) {
   Connector *self = (Connector *)connector;
-  self->scouting = self->route.link->gid_index >= 0 || self->route.link->mtu;
+  self->probes_path = self->route.link->gid_index >= 0 || self->route.link->mtu;
   return resolve(self, &self->route.local, error);
 }
 
@@ -103,13 +103,13 @@ static gboolean start_again(Connector *self, GError **error) {
   if (local.size && local.any.sa_family != self->route.remote.any.sa_family)
     return dq_refuse(error, "gid-index=%d is for %s, another kind of address than that of %s.",
                      link->gid_index, dq_address_text(&address).text, link->uri);
-  self->scouting = FALSE;
+  self->probes_path = FALSE;
   rdma_destroy_id(g_steal_pointer(&self->id));
   return resolve(self, &local, error);
 }
 
 static gboolean find_path(Connector *self, GError **error) {
-  return (self->path.flags && !self->scouting
+  return (self->path.flags && !self->probes_path
               ? rdma_set_option(self->id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &self->path,
                                 sizeof self->path)
               : rdma_resolve_route(self->id, RESOLVE_MS)) == 0 ||
@@ -121,64 +121,64 @@ static void shorten_stalls(Connector *self) {
                 IBV_QP_MIN_RNR_TIMER);
 }
 
-static DqCmEvent unanswered(DqCmDetails *call, const char *why) {
-  call->why = why;
+static DqCmEvent unanswered(DqCmDetails *details, const char *why) {
+  details->why = why;
   return DQ_CM_UNANSWERED;
 }
 
-static DqCmEvent handle(Connector *self, const struct rdma_cm_event *event, DqCmDetails *call,
+static DqCmEvent handle(Connector *self, const struct rdma_cm_event *event, DqCmDetails *details,
                         GError **error) {
   switch (event->event) {
   case RDMA_CM_EVENT_ADDR_RESOLVED: return find_path(self, error) ? DQ_CM_NONE : DQ_CM_FAILED;
   case RDMA_CM_EVENT_ROUTE_RESOLVED:
-    return !self->scouting ? DQ_CM_ROUTED : start_again(self, error) ? DQ_CM_NONE : DQ_CM_FAILED;
+    return !self->probes_path ? DQ_CM_ROUTED : start_again(self, error) ? DQ_CM_NONE : DQ_CM_FAILED;
   case RDMA_CM_EVENT_CONNECT_REQUEST:
-    self->caller = event->id;
-    self->asked = event->param.conn;
+    self->request = event->id;
+    self->requested = event->param.conn;
     return DQ_CM_REQUEST;
   case RDMA_CM_EVENT_ESTABLISHED: shorten_stalls(self); return DQ_CM_UP;
   case RDMA_CM_EVENT_ADDR_ERROR:
     if (event->status != -ENODEV)
-      return unanswered(call, "the host cannot be reached");
+      return unanswered(details, "the host cannot be reached");
     /* Fall through. */
   case RDMA_CM_EVENT_DEVICE_REMOVAL:
     errno = ENODEV;
     explain(self, "", error);
     return DQ_CM_FAILED;
   case RDMA_CM_EVENT_REJECTED:
-    return unanswered(call, event->status == REJECTED_BY_PROGRAM
-                                ? "the server refused the connection"
-                                : "the connection was refused, as nothing listens there");
+    return unanswered(details, event->status == REJECTED_BY_PROGRAM
+                                   ? "the server refused the connection"
+                                   : "the connection was refused, as nothing listens there");
   case RDMA_CM_EVENT_ROUTE_ERROR:
   case RDMA_CM_EVENT_UNREACHABLE:
-  case RDMA_CM_EVENT_CONNECT_ERROR: return unanswered(call, "no RDMA device answers there");
+  case RDMA_CM_EVENT_CONNECT_ERROR: return unanswered(details, "no RDMA device answers there");
   case RDMA_CM_EVENT_DISCONNECTED: return DQ_CM_DOWN;
   default: return DQ_CM_NONE;
   }
 }
 
-static DqCmEvent next(DqConnector *connector, DqCmDetails *call, GError **error) {
+static DqCmEvent next(DqConnector *connector, DqCmDetails *details, GError **error) {
   Connector *self = (Connector *)connector;
   DqCmEvent result = DQ_CM_NONE;
   struct rdma_cm_event *event;
   while (result == DQ_CM_NONE && rdma_get_cm_event(self->events, &event) == 0) {
     const struct rdma_cm_event copy = *event;
     const DqEndpoint peer = {.storage = event->id->route.addr.dst_storage};
-    *call = (DqCmDetails){dq_endpoint_address(&peer)};
+    *details = (DqCmDetails){dq_endpoint_address(&peer)};
     if (copy.param.conn.private_data)
-      memcpy(call->greeting, copy.param.conn.private_data,
+      memcpy(details->greeting, copy.param.conn.private_data,
              MIN(copy.param.conn.private_data_len, DQ_GREETING_SIZE));
     /* First, or destroying its id would wait for ever. */
     rdma_ack_cm_event(event);
-    result = handle(self, &copy, call, error);
+    result = handle(self, &copy, details, error);
   }
   return result;
 }
 
-static DqQueuePair *open_pair(DqConnector *connector, GError **error) {
+static DqQueuePair *open_queue_pair(DqConnector *connector, GError **error) {
   Connector *self = (Connector *)connector;
-  if (self->caller) {
-    self->id = g_steal_pointer(&self->caller);
+  if (self->request) {
+    self->id = g_steal_pointer(&self->request);
     set_options(self, self->id);
   }
   self->queue_pair = dq_verbs_queue_pair_new(self->id->verbs, self->id->port_num, self->id, error);
@@ -198,8 +198,8 @@ static gboolean proceed(DqConnector *connector, const guint8 *greeting) {
                                    .rnr_retry_count = 7};
   if (!self->listener)
     return rdma_connect(self->id, &wanted) == 0;
-  wanted.responder_resources = MIN(wanted.responder_resources, self->asked.responder_resources);
-  wanted.initiator_depth = MIN(wanted.initiator_depth, self->asked.initiator_depth);
+  wanted.responder_resources = MIN(wanted.responder_resources, self->requested.responder_resources);
+  wanted.initiator_depth = MIN(wanted.initiator_depth, self->requested.initiator_depth);
   if (rdma_accept(self->id, &wanted) != 0)
     return FALSE;
   shorten_stalls(self);
@@ -208,8 +208,8 @@ static gboolean proceed(DqConnector *connector, const guint8 *greeting) {
 
 static void refuse(DqConnector *connector, const guint8 *greeting) {
   Connector *self = (Connector *)connector;
-  rdma_reject(self->caller, greeting, DQ_GREETING_SIZE);
-  rdma_destroy_id(g_steal_pointer(&self->caller));
+  rdma_reject(self->request, greeting, DQ_GREETING_SIZE);
+  rdma_destroy_id(g_steal_pointer(&self->request));
 }
 
 static void hang_up(DqConnector *connector) {
@@ -246,9 +246,10 @@ static gboolean serve(Connector *self, GError **error) {
 
 DqConnector *dq_verbs_new_connector(const DqRdmaRoute *route, GError **error) {
   Connector *self = g_new(Connector, 1);
-  *self = (Connector){{start_connecting, next, open_pair, proceed, refuse, hang_up, free_connector},
-                      *route,
-                      rdma_create_event_channel()};
+  *self = (Connector){
+      {start_connecting, next, open_queue_pair, proceed, refuse, hang_up, free_connector},
+      *route,
+      rdma_create_event_channel()};
   if (self->events) {
     self->connector.fd = self->events->fd;
     g_unix_set_fd_nonblocking(self->events->fd, TRUE, NULL);

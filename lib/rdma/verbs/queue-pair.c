@@ -14,21 +14,21 @@
 
 const DqRdmaDriver DQ_RDMA_DRIVER = {dq_verbs_new_connector, dq_verbs_open_unreliable};
 
-static int register_mr(DqQueuePair *queue_pair, DqMr *key) {
+static int register_mr(DqQueuePair *queue_pair, DqMr *mr) {
   DqVerbsQueuePair *self = (DqVerbsQueuePair *)queue_pair;
-  const int access = (key->access & DQ_ACCESS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
-                     (key->access & DQ_ACCESS_READ ? IBV_ACCESS_REMOTE_READ : 0) |
-                     (key->access & DQ_ACCESS_RELAXED ? IBV_ACCESS_RELAXED_ORDERING : 0) |
-                     (key->access & DQ_ACCESS_ATOMIC && self->limits.atomic_cap != IBV_ATOMIC_NONE
+  const int access = (mr->access & DQ_ACCESS_WRITE ? IBV_ACCESS_REMOTE_WRITE : 0) |
+                     (mr->access & DQ_ACCESS_READ ? IBV_ACCESS_REMOTE_READ : 0) |
+                     (mr->access & DQ_ACCESS_RELAXED ? IBV_ACCESS_RELAXED_ORDERING : 0) |
+                     (mr->access & DQ_ACCESS_ATOMIC && self->limits.atomic_cap != IBV_ATOMIC_NONE
                           ? IBV_ACCESS_REMOTE_ATOMIC
                           : 0);
-  struct ibv_mr *mr = dq_verbs_register_at(self->pd, key->region, key->address, access, &key->way);
-  if (!mr)
+  struct ibv_mr *made = dq_verbs_register_at(self->pd, mr->region, mr->address, access, &mr->way);
+  if (!made)
     return errno ? errno : EFAULT;
-  g_hash_table_add(self->regions, mr);
-  key->handle = mr;
-  key->local = mr->lkey;
-  key->remote = mr->rkey;
+  g_hash_table_add(self->regions, made);
+  mr->handle = made;
+  mr->local = made->lkey;
+  mr->remote = made->rkey;
   return 0;
 }
 
@@ -36,12 +36,12 @@ static void deregister(gpointer mr) {
   ibv_dereg_mr(mr);
 }
 
-static void deregister_mr(DqQueuePair *queue_pair, DqMr *key) {
-  g_hash_table_remove(((DqVerbsQueuePair *)queue_pair)->regions, key->handle);
+static void deregister_mr(DqQueuePair *queue_pair, DqMr *mr) {
+  g_hash_table_remove(((DqVerbsQueuePair *)queue_pair)->regions, mr->handle);
 }
 
-static int receive(DqQueuePair *queue_pair, const DqMr *key, const guint8 *data, guint32 length) {
-  struct ibv_sge piece = {key ? dq_mr_address(key, data) : 0, length, key ? key->local : 0};
+static int receive(DqQueuePair *queue_pair, const DqMr *mr, const guint8 *data, guint32 length) {
+  struct ibv_sge piece = {mr ? dq_mr_address(mr, data) : 0, length, mr ? mr->local : 0};
   struct ibv_recv_wr request = {RECEIVE_ID, NULL, &piece, length > 0}, *bad;
   return ibv_post_recv(((DqVerbsQueuePair *)queue_pair)->qp, &request, &bad);
 }
@@ -57,12 +57,12 @@ static void translate(const DqQueuePair *queue_pair, const DqWork *work,
       [DQ_OP_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
       [DQ_OP_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
   };
-  const DqMr *key = work->key;
+  const DqMr *mr = work->mr;
   const gboolean is_inline =
-      !key || (work->opcode < DQ_OP_READ && work->length <= queue_pair->max_inline &&
-               key->region->memory.kind != DQ_MEMORY_DEVICE);
+      !mr || (work->opcode < DQ_OP_READ && work->length <= queue_pair->max_inline &&
+              mr->region->memory.kind != DQ_MEMORY_DEVICE);
   *piece = is_inline ? (struct ibv_sge){(guintptr)work->data, work->length}
-                     : (struct ibv_sge){dq_mr_address(key, work->data), work->length, key->local};
+                     : (struct ibv_sge){dq_mr_address(mr, work->data), work->length, mr->local};
   *request = (struct ibv_send_wr){
       .wr_id = work->id,
       .next = request + 1,
@@ -148,7 +148,7 @@ static void arm(DqQueuePair *queue_pair) {
   ibv_req_notify_cq(self->cq, 0);
 }
 
-static void close_pair(DqQueuePair *queue_pair) {
+static void close_queue_pair(DqQueuePair *queue_pair) {
   DqVerbsQueuePair *self = (DqVerbsQueuePair *)queue_pair;
   if (self->qp)
     ibv_destroy_qp(self->qp);
@@ -218,10 +218,10 @@ DqVerbsQueuePair *dq_verbs_queue_pair_new(struct ibv_context *context, guint8 po
                                           struct rdma_cm_id *id, GError **error) {
   DqVerbsQueuePair *self = g_new(DqVerbsQueuePair, 1);
   struct ibv_port_attr limits = {0};
-  *self =
-      (DqVerbsQueuePair){{register_mr, receive, deregister_mr, post, poll_queue, arm, close_pair},
-                         context,
-                         .regions = g_hash_table_new_full(NULL, NULL, deregister, NULL)};
+  *self = (DqVerbsQueuePair){
+      {register_mr, receive, deregister_mr, post, poll_queue, arm, close_queue_pair},
+      context,
+      .regions = g_hash_table_new_full(NULL, NULL, deregister, NULL)};
   self->queue_pair.name = g_intern_string(ibv_get_device_name(context->device));
   int result = ibv_query_device(context, &self->limits);
   result = result ? result : ibv_query_port(context, port, &limits);
@@ -233,7 +233,7 @@ DqVerbsQueuePair *dq_verbs_queue_pair_new(struct ibv_context *context, guint8 po
         !id && errno == EOPNOTSUPP
             ? "wire=fpga needs unreliable connections, which not every device has; use uri=udp://"
             : "Check the device with `ibv_devinfo`, and run `ulimit -l unlimited`");
-    close_pair(&self->queue_pair);
+    close_queue_pair(&self->queue_pair);
     return NULL;
   }
   g_unix_set_fd_nonblocking(self->events->fd, TRUE, NULL);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A pair that is brought up by hand, as for an FPGA, which knows no connection manager. */
+/* A queue pair that is brought up by hand, as for an FPGA, which knows no connection manager. */
 #include "rdma/verbs/verbs.h"
 
 #include <errno.h>
@@ -28,7 +28,7 @@ static struct ibv_context *open_device(const DqRdmaRoute *route, struct ibv_gid_
   return context;
 }
 
-static int aim(DqVerbsQueuePair *self, struct ibv_qp_attr *wanted) {
+static int set_destination(DqVerbsQueuePair *self, struct ibv_qp_attr *wanted) {
   int result = ETIMEDOUT;
   for (guint i = 0; i < ARP_TRIES && result == ETIMEDOUT; i++)
     result =
@@ -57,7 +57,7 @@ static int bring_up(DqVerbsQueuePair *self, const DqRdmaRoute *route,
                              IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
   wanted.qp_state = IBV_QPS_RTR;
   if (result == 0)
-    result = aim(self, &wanted);
+    result = set_destination(self, &wanted);
   wanted.qp_state = IBV_QPS_RTS;
   if (result == 0 && !route->only_receives)
     result = ibv_modify_qp(self->qp, &wanted, IBV_QP_STATE | IBV_QP_SQ_PSN);

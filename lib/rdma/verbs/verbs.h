@@ -24,8 +24,8 @@ typedef struct {
   GHashTable *regions;
 } DqVerbsQueuePair;
 
-/* pair.c */
-/* A reliable pair for @id, or without one an unreliable pair in the reset state. */
+/* queue-pair.c */
+/* A reliable queue pair for @id, or without one an unreliable queue pair in the reset state. */
 DqVerbsQueuePair *dq_verbs_queue_pair_new(struct ibv_context *context, guint8 port,
                                           struct rdma_cm_id *id, GError **error);
 /* The RoCE v2 entry for @local: that of gid-index, which must fit, or else the first. Without

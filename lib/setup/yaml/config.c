@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "setup/yaml/mapping.h"
 
-#include "data/burst-allocator.h"
+#include "memory/allocator.h"
 #include "setup/yaml/schema.h"
 
 #define MOST_PARTS 256
@@ -108,7 +108,7 @@ static void map_port(const DqConfig *self, DqPart *part) {
   copy_number(part->item, "header-size", heads, "buf_size");
   if (size)
     dq_item_set(part->item, dq_node_line(region, "num_bufs"), "pool-size", "%lu",
-                CLAMP(size, 4 * DQ_BURST_ALLOCATOR_BLOCK, 1024 * DQ_GIB));
+                CLAMP(size, 4 * DQ_ALLOCATOR_BLOCK, 1024 * DQ_GIB));
   if (dq_node_is(first, "poll_mode", "direct"))
     dq_item_set(part->item, dq_node_line(first, "poll_mode"), "poll", "busy");
 }

@@ -2,7 +2,7 @@
 /* From an interface to its engine and addresses. */
 #include "setup/yaml/mapping.h"
 
-#include "data/burst-allocator.h"
+#include "memory/allocator.h"
 
 typedef struct {
   char *scheme, *host;
@@ -111,7 +111,7 @@ static void map_roce(const DqConfig *config, DqPart *part, const End *local, gbo
     dq_item_set(part->item, local->line, "local-address", "%s", local->host);
   if (part->kind == DQ_PART_SOURCE)
     dq_item_set(part->item, part->node->line, "record-size", "%lu",
-                size ? MIN(size, DQ_BURST_ALLOCATOR_BLOCK) : DQ_BURST_ALLOCATOR_BLOCK);
+                size ? MIN(size, DQ_ALLOCATOR_BLOCK) : DQ_ALLOCATOR_BLOCK);
 }
 
 static void map_socket(const DqConfig *config, DqPart *part) {

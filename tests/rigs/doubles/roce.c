@@ -13,7 +13,7 @@
 typedef struct {
   DqQueuePair qp;
   struct End *end;
-  GHashTable *keys;
+  GHashTable *mrs;
   GQueue receives, completions; /* Of DqWork, and of DqCompletion. */
 } Pair;
 
@@ -35,29 +35,29 @@ static GMutex lock;
 static End *server;
 static guint last_key;
 
-static int register_mr(DqQueuePair *qp, DqMr *key) {
+static int register_mr(DqQueuePair *qp, DqMr *mr) {
   DQ_LOCK(&lock);
-  if (key->region->memory.kind == DQ_MEMORY_DEVICE && !g_getenv("ROCE_DOUBLE_GPU"))
+  if (mr->region->memory.kind == DQ_MEMORY_DEVICE && !g_getenv("ROCE_DOUBLE_GPU"))
     return EFAULT;
-  key->local = key->remote = ++last_key;
-  key->way = "double";
-  g_hash_table_insert(((Pair *)qp)->keys, GUINT_TO_POINTER(last_key), g_memdup2(key, sizeof *key));
+  mr->local = mr->remote = ++last_key;
+  mr->way = "double";
+  g_hash_table_insert(((Pair *)qp)->mrs, GUINT_TO_POINTER(last_key), g_memdup2(mr, sizeof *mr));
   return 0;
 }
 
-static void deregister_mr(DqQueuePair *qp, DqMr *key) {
+static void deregister_mr(DqQueuePair *qp, DqMr *mr) {
   DQ_LOCK(&lock);
-  g_assert_true(g_hash_table_remove(((Pair *)qp)->keys, GUINT_TO_POINTER(key->local)));
+  g_assert_true(g_hash_table_remove(((Pair *)qp)->mrs, GUINT_TO_POINTER(mr->local)));
 }
 
 static guint8 *reach(Pair *qp, guint32 number, guint64 address, gsize length, DqAccess access,
                      DqGpu **gpu) {
-  const DqMr *key = g_hash_table_lookup(qp->keys, GUINT_TO_POINTER(number));
-  g_assert_true(key && (key->access & access) == access);
-  g_assert_true(address >= key->address && address - key->address + length <= key->region->size);
-  if (key->region->memory.kind == DQ_MEMORY_DEVICE)
-    *gpu = key->region->memory.gpu;
-  return key->region->data + (address - key->address);
+  const DqMr *mr = g_hash_table_lookup(qp->mrs, GUINT_TO_POINTER(number));
+  g_assert_true(mr && (mr->access & access) == access);
+  g_assert_true(address >= mr->address && address - mr->address + length <= mr->region->size);
+  if (mr->region->memory.kind == DQ_MEMORY_DEVICE)
+    *gpu = mr->region->memory.gpu;
+  return mr->region->data + (address - mr->address);
 }
 
 static void copy(DqGpu *gpu, void *to, const void *from, gsize size) {
@@ -77,10 +77,10 @@ static void move(Pair *self, Pair *peer, const DqWork *work, const DqWork *recei
                                                        : DQ_ACCESS_WRITE;
   const gsize length = work->length;
   DqGpu *gpu = NULL;
-  g_assert_cmpuint(length, <=, work->key ? self->qp.max_message : self->qp.max_inline);
-  guint8 *local = work->key ? reach(self, work->key->local, dq_mr_address(work->key, work->data),
-                                    length, 0, &gpu)
-                            : (guint8 *)work->data;
+  g_assert_cmpuint(length, <=, work->mr ? self->qp.max_message : self->qp.max_inline);
+  guint8 *local =
+      work->mr ? reach(self, work->mr->local, dq_mr_address(work->mr, work->data), length, 0, &gpu)
+               : (guint8 *)work->data;
   g_assert_true(work->opcode >= DQ_OP_WRITE_IMMEDIATE || length <= receive->length);
   guint8 *remote = work->opcode < DQ_OP_WRITE_IMMEDIATE
                        ? reach(peer, receive->remote_key, receive->remote_address, length, 0, &gpu)
@@ -121,9 +121,9 @@ static int post(DqQueuePair *qp, const DqWork *works, guint count, GError **erro
   return (int)(work - works);
 }
 
-static int receive(DqQueuePair *qp, const DqMr *key, const guint8 *data, guint32 length) {
+static int receive(DqQueuePair *qp, const DqMr *mr, const guint8 *data, guint32 length) {
   DQ_LOCK(&lock);
-  const DqWork place = {.length = length, .remote_address = dq_mr_address(key, data), key->local};
+  const DqWork place = {.length = length, .remote_address = dq_mr_address(mr, data), mr->local};
   g_queue_push_tail(&((Pair *)qp)->receives, g_memdup2(&place, sizeof place));
   return ((Pair *)qp)->receives.length > DQ_RECEIVE_DEPTH ? ENOMEM : 0;
 }
@@ -205,7 +205,7 @@ static void hang_up(DqConnector *connector) {
   }
   if (qp) {
     close(qp->qp.fd);
-    g_hash_table_unref(qp->keys);
+    g_hash_table_unref(qp->mrs);
     g_queue_clear_full(&qp->receives, g_free);
     g_queue_clear_full(&qp->completions, g_free);
   }

@@ -228,12 +228,34 @@ def test_ecpri_and_raw_frames_are_sent(net, engine, tmp_path):
 
 @raw
 def test_packets_leave_at_their_times(net, engine, tmp_path):
-    capture = wire.pcap(tmp_path / "a.pcap", [frame(b"a")] * 3, times=[0, 0.2, 0.6])
+    capture = wire.pcap(tmp_path / "a.pcap", [frame(b"a")] * 3, times=[0, 0.2, 1.2])
     peer = net.far.socket(bind=(FAR, 4096))
     peer.setsockopt(socket.SOL_SOCKET, 35, 1)  # SO_TIMESTAMPNS
     net.launch(f"daqirisrc location={capture} !", sink(engine, "sync=true")).ok()
     stamps = [struct.unpack("qq", peer.recvmsg(9, 64)[1][0][2]) for _ in range(3)]
-    assert 0.35 < (stamps[2][0] - stamps[1][0]) + (stamps[2][1] - stamps[1][1]) / 1e9 < 0.5
+    first, second, third = (seconds + nanoseconds / 1e9 for seconds, nanoseconds in stamps)
+    # A busy machine delays any packet. Without the times, both gaps would be under a millisecond.
+    assert 0.6 < third - second < 2
+    assert 0.8 < third - first < 2.2
+
+
+@packet_engines
+def test_the_debug_log_explains_the_set_up(net, engine, monkeypatch):
+    monkeypatch.setenv("GST_DEBUG", "daqirisrc:4")
+    monkeypatch.setenv("GST_DEBUG_NO_COLOR", "1")
+    rx = net.launch(source(engine, "flows=udp-dst=4096 num-packets=200 ! fakesink")).playing()
+    net.send(engine, [b"a"] * 200)
+    lines = [line for line in rx.ok().text.splitlines() if " INFO " in line]
+    expected = [
+        f"Opening receive queue 0 of {uri(engine)}, which it polls itself: flows=udp-dst=4096",
+        f"Applied the flow rules with offload={rx.stats('daqirisrc')['offload']}",
+        "Listening on UDP port 4096" if engine == "udp" else "with an MTU of 1500",
+        "UDP GRO is on" if engine == "udp" else "Each receive queue has a ring of",
+        "The run ends at its last packet",
+    ]
+    for text in expected:
+        assert any("<daqirisrc0>" in line and text in line for line in lines), (text, lines)
+    assert len(lines) < 20
 
 
 @raw

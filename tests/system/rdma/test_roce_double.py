@@ -1,5 +1,7 @@
 """Reliable connections on the double, for what the guest lacks: a GPU, and the sanitizers."""
 
+import re
+
 import pytest
 import roce
 from launch import BUILD, has, program, run
@@ -79,3 +81,42 @@ def test_ownership_and_stopping(name):
     link = f"{URI} record-size=1008 reconnect=true"
     log = program("check-engine", f"-p=/{name}", link, URI, prefix=double(""))
     assert f"ok 1 /{name}" in log.text
+
+
+@pytest.mark.parametrize(
+    "caps",
+    [
+        "application/x-daqiri-frames,format=u16le,shape=<10,6>",
+        "audio/x-raw,format=S16LE,rate=48000,channels=2,layout=interleaved",
+        "video/x-raw,format=GRAY8,width=10,height=10,framerate=25/1",  # Its rows are padded to 12.
+        "other/tensors,format=static,num_tensors=1,dimensions=(string)6:10,types=uint16",
+    ],
+)
+def test_plain_buffers_keep_their_caps_and_bytes(tmp_path, caps):
+    sent, got = roce.noise(tmp_path / "sent", 120 * 9), tmp_path / "got"
+    result = run(
+        *("filesrc blocksize=120", {"location": sent}, f"! {caps} ! roceasink name=tx {URI}"),
+        *(f"roceasrc name=rx {URI} ! filesink async=false", {"location": got}),
+        prefix=double(""),
+        flags="-mev",
+    )
+    assert got.read_bytes() == sent.read_bytes()
+    seen = dict(re.findall(r":(tx|rx)\.GstPad:\w+: caps = (.*)", result.text))
+    assert seen["rx"] == seen["tx"]
+    assert seen["rx"].startswith(caps.split(",")[0])
+
+
+@pytest.mark.parametrize("io", ["direct", "staged"])
+def test_frames_that_an_application_made(io):
+    prefix = [*double(io), f"LD_PRELOAD={BUILD}/tests/libgpu-double.so"]
+    log = program("check-roce-frames", prefix=prefix)
+    assert len(re.findall(r"^ok \d+ /roce-frames/", log.text, re.M)) == 6
+
+
+def test_the_debug_log_explains_a_connection():
+    prefix = [*double(""), "GST_DEBUG=roceasrc:4,roceasink:4"]
+    text = run(
+        f"fakesrc num-buffers=1 ! roceasink {URI} roceasrc {URI} ! fakesink", prefix=prefix
+    ).text
+    assert text.count("Opened queue pair") == 2
+    assert len(re.findall("Connected to .* as the (?:server|client)", text)) == 2

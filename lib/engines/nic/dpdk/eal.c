@@ -2,6 +2,7 @@
 #include "engines/nic/dpdk/eal.h"
 
 #include "base/lock.h"
+#include "base/log.h"
 #include "base/text.h"
 
 #include <rte_eal.h>
@@ -108,6 +109,7 @@ gboolean dq_eal_start(const char *pci_device, const char *arguments, GError **er
       return FALSE;
     first_arguments = g_strdup(arguments ? arguments : "");
     g_autofree char *line = g_strjoinv(" ", words + 1);
+    dq_log_info(NULL, "Starting DPDK with `%s`", line);
     int number = GPOINTER_TO_INT(g_thread_join(g_thread_new("daqiri-eal", initialise, words)));
     g_autofree char *log = number ? dq_eal_take_log() : NULL;
     if (number)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Finding, starting and closing a port. */
+#include "base/log.h"
 #include "engines/nic/dpdk/dpdk.h"
 #include "engines/nic/dpdk/eal.h"
 
@@ -124,6 +125,12 @@ static gboolean configure(DqDpdk *self, const DqNicPlan *plan, GError **error) {
     config.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
     result = rte_eth_dev_configure(self->port, nic->rx_queues, nic->tx_queues, &config);
   }
+  dq_log_debug(plan->report,
+               "The driver %s offers the offloads 0x%lx to receive and 0x%lx to send, of which "
+               "0x%lx and 0x%lx are used. The port is %s",
+               info->driver_name, info->rx_offload_capa, info->tx_offload_capa,
+               config.rxmode.offloads, config.txmode.offloads,
+               self->isolated ? "isolated" : "not isolated");
   return result == 0 || fail(self, "configure", result, error);
 }
 

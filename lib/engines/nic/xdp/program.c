@@ -2,6 +2,7 @@
 #include "engines/nic/xdp/program.h"
 
 #include "base/embed.h"
+#include "base/log.h"
 #include "engines/nic/xdp-filter.h"
 #include "engines/nic/xdp/table.h"
 
@@ -65,12 +66,23 @@ static gboolean attach(DqXdpProgram *self, guint ifindex, DqReport *report, GErr
   return self->link >= 0 || dq_xdp_fail(self->name, "attach the XDP program", -self->link, error);
 }
 
+G_GNUC_PRINTF(2, 0)
+static int log_for_libbpf(enum libbpf_print_level level, const char *format, va_list arguments) {
+  g_autofree char *text = g_strchomp(g_strdup_vprintf(format, arguments));
+  dq_log_debug(NULL, "%s", text);
+  return 0;
+}
+
+/* libbpf prints to standard error, unless it is given a function. That holds for the whole process,
+ * so the application's is put back. */
 DqXdpProgram *dq_xdp_program_new(const char *name, guint ifindex, gboolean jumbo, DqReport *report,
                                  GError **error) {
   DqXdpProgram *self = g_new(DqXdpProgram, 1);
   *self = (DqXdpProgram){.name = name, .link = -1};
+  const libbpf_print_fn_t print = libbpf_set_print(log_for_libbpf);
   if (!load(self, jumbo, error) || !attach(self, ifindex, report, error))
     g_clear_pointer(&self, dq_xdp_program_free);
+  libbpf_set_print(print);
   return self;
 }
 

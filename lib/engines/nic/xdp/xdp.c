@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The xdp:// driver: an AF_XDP socket on each queue of the interface, since packets may come on
  * any of them. */
+#include "base/log.h"
 #include "engines/nic/xdp/program.h"
 
 #include "base/ethtool.h"
@@ -281,6 +282,8 @@ static gboolean find_zero_copy(Xdp *self, DqReport *report) {
              &(socklen_t){sizeof options});
   const gboolean is_zero_copy = (options.flags & XDP_OPTIONS_ZEROCOPY) != 0;
   dq_report_label(report, "mode", is_zero_copy ? "zero-copy" : "copy");
+  dq_log_info(report, "Bound %u AF_XDP sockets in %s mode", self->count,
+              is_zero_copy ? "zero-copy" : "copy");
   if (!is_zero_copy && self->nic.mtu > LARGEST_PLAIN_MTU)
     dq_report_notice(
         report, DQ_NOTICE_INFO,
