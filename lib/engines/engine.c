@@ -1,12 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "engines/engine.h"
 
-#include "engines/capture/capture.h"
-#include "engines/nic/device.h"
-#include "engines/roce.h"
-#include "engines/tcp/tcp.h"
-#include "engines/udp/udp.h"
-
 const char *const dq_rx_counters[] = {
     "packets",
     "bytes",

@@ -133,11 +133,19 @@ struct DqTx {
   void (*set_rate)(DqTx *tx, double rate);
 };
 
+typedef DqRx *DqRxOpen(const DqRxSettings *settings, const DqRxContext *context, GError **error);
+typedef DqTx *DqTxOpen(const DqTxSettings *settings, DqReport *report, GError **error);
+DqRxOpen dq_udp_open_rx, dq_tcp_open_rx, dq_nic_open_rx, dq_roce_open_rx, dq_capture_open;
+DqTxOpen dq_udp_open_tx, dq_tcp_open_tx, dq_nic_open_tx, dq_roce_open_tx;
+/* Makes a VXLAN tunnel of the queue @socket, which it takes. */
+DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport *report,
+                            GError **error);
+
 typedef struct {
   const char *scheme;
   gboolean live; /* Packets come whether or not they are taken. */
-  DqRx *(*open_rx)(const DqRxSettings *settings, const DqRxContext *context, GError **error);
-  DqTx *(*open_tx)(const DqTxSettings *settings, DqReport *report, GError **error); /* Optional. */
+  DqRxOpen *open_rx;
+  DqTxOpen *open_tx;  /* Optional. */
   gboolean is_socket; /* The system reads and writes the headers. */
 } DqEngine;
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "engines/roce.h"
-
+/* The roce:// engine: a packet is a bare message on a reliable connection, as with wire=plain. */
 #include "engines/dissector.h"
 #include "rdma/receive-protocol.h"
 #include "rdma/sender.h"

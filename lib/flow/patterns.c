@@ -124,7 +124,8 @@ GArray *dq_patterns_new(const DqFlows *flows, DqTests tests, DqOffload *offload)
       for (guint i = 0; i < count; i++)
         priority = MAX(priority, rules_meet(earlier[i].rule, rule) ? earlier[i].priority + 1 : 0);
       earlier[count++] = (DqPattern){rule, priority};
-      /* A NIC may not see all that an earlier rule takes. */
+      /* A drop rule behind another is left to software, since the NIC may lack a test of the
+       * earlier one. */
       gboolean exact = is_exact(rule, tests) && !(rule->drop && priority > 0);
       if (exact || !rule->drop)
         add_rule(patterns, rule, priority);

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "engines/capture/capture.h"
-
+/* The file:// engine, which reads pcap and pcapng files. */
 #include "engines/capture/reader.h"
 #include "engines/dissector.h"
 

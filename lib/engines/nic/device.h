@@ -7,9 +7,6 @@
 
 #include "engines/nic/driver.h"
 
-DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error);
-DqTx *dq_nic_open_tx(const DqTxSettings *settings, DqReport *report, GError **error);
-
 typedef struct {
   char *uri;
   /* Read-locked around any use of @nic but receiving, during which it does not change. It is NULL

@@ -40,6 +40,11 @@ gboolean dq_nic_interface_is_up(DqNic *nic) {
   return !ask(nic->ifindex, SIOCGIFFLAGS, &answer) || answer.ifr_flags & IFF_RUNNING;
 }
 
+gboolean dq_nic_interface_is_promiscuous(const DqNic *nic) {
+  struct ifreq answer = {0};
+  return ask(nic->ifindex, SIOCGIFFLAGS, &answer) && answer.ifr_flags & IFF_PROMISC;
+}
+
 guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most) {
   guint count = CLAMP(size / buffer_size / MAX(nic->rx_queues, 1), LEAST_BUFFERS, 1 << 20);
   nic->ring = 1U << (g_bit_storage(MIN(count / 2, most)) - 1);
@@ -52,4 +57,22 @@ void dq_nic_mention_fragments(DqReport *report) {
       report, DQ_NOTICE_INFO,
       "IP fragments have no ports, so the NIC's rules leave them to the kernel. If the "
       "sender fragments, set offload=off.");
+}
+
+/* The thread may be preempted between two clocks, so the quickest of five readings counts. */
+gboolean dq_nic_sample_clock(gboolean (*read_ticks)(gpointer device, guint64 *ticks),
+                             gpointer device, DqClockSample *sample) {
+  gint64 quickest = DQ_NEVER;
+  for (guint i = 0; i < 5; i++) {
+    const gint64 before = dq_now(), wall = dq_wall_time();
+    guint64 ticks;
+    if (!read_ticks(device, &ticks))
+      return FALSE;
+    const gint64 duration = dq_now() - before;
+    if (duration < quickest)
+      *sample = (DqClockSample){
+          .ticks = ticks, .monotonic = before + duration / 2, .wall = wall + duration / 2};
+    quickest = MIN(quickest, duration);
+  }
+  return TRUE;
 }

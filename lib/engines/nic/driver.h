@@ -123,7 +123,17 @@ void dq_nic_describe(DqNic *nic, guint ifindex);
 /* The same at the start. The interface's MTU holds, whatever the plan's. */
 void dq_nic_follow_interface(DqNic *nic, const DqNicPlan *plan);
 gboolean dq_nic_interface_is_up(DqNic *nic);
+gboolean dq_nic_interface_is_promiscuous(const DqNic *nic);
 /* Sets the sizes of the ring, at most @most, and the spare buffers, and returns their sum. */
 guint dq_nic_divide_buffers(DqNic *nic, gsize size, gsize buffer_size, guint most);
 /* For a NIC that delivers only what its rules match. */
 void dq_nic_mention_fragments(DqReport *report);
+
+/* A NIC's counter and the system's two clocks, at one moment. */
+typedef struct {
+  guint64 ticks;
+  gint64 monotonic, wall;
+} DqClockSample;
+/* Returns FALSE if @read_ticks does, which is given @device. */
+gboolean dq_nic_sample_clock(gboolean (*read_ticks)(gpointer device, guint64 *ticks),
+                             gpointer device, DqClockSample *sample);

@@ -2,7 +2,6 @@
 /* Receiving a stream as records of one size, or in whatever pieces it comes. */
 #include "engines/dissector.h"
 #include "engines/tcp/peers.h"
-#include "engines/tcp/tcp.h"
 
 #include <errno.h>
 #include <sys/epoll.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Sending packets end to end, to every peer, at the pace of the slowest. */
+#include "engines/engine.h"
 #include "engines/tcp/peers.h"
-#include "engines/tcp/tcp.h"
 
 #include <errno.h>
 #include <linux/sockios.h>

@@ -2,7 +2,6 @@
 /* The receive queue of udp://. Messages are read straight into packet memory, split into their
  * datagrams, and given to the flow rules. */
 #include "engines/dissector.h"
-#include "engines/udp/udp.h"
 #include "net/udp-reader.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* VXLAN on a socket: each packet is copied behind the tunnel's header and the frame's. */
 #include "engines/addressing.h"
-#include "engines/udp/udp.h"
+#include "engines/engine.h"
 
 #define BATCH 256
 #define UDP_HEADER 8

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The transmit queue of udp://. */
-#include "engines/udp/udp.h"
+#include "engines/engine.h"
 #include "net/socket-options.h"
 #include "net/udp-writer.h"
 

@@ -6,27 +6,13 @@
 
 #include <rte_mbuf_dyn.h>
 
-#define TRIES 3
 #define FIRST_INTERVAL_US 10000
 
-/* The thread can be preempted between two clocks, so the quickest of several tries counts. */
-static gboolean read_clocks(DqDpdk *self, DqDpdkReading *best) {
-  gint64 least = G_MAXINT64;
-  for (guint i = 0; i < TRIES; i++) {
-    DqDpdkReading reading = {.steady = dq_now()};
-    if (rte_eth_read_clock(self->port, &reading.ticks) != 0)
-      return FALSE;
-    reading.wall = dq_wall_time();
-    const gint64 taken = dq_now() - reading.steady;
-    if (taken < least) {
-      least = taken;
-      *best = reading;
-    }
-  }
-  return TRUE;
+static gboolean read_ticks(gpointer self, guint64 *ticks) {
+  return rte_eth_read_clock(((DqDpdk *)self)->port, ticks) == 0;
 }
 
-static void tell_no_clock(DqDpdk *self, DqReport *report) {
+static void report_no_clock(DqDpdk *self, DqReport *report) {
   dq_report_notice(
       report, DQ_NOTICE_INFO,
       "Packets get the time of the poll, because dpdk://%s cannot read the NIC's "
@@ -42,22 +28,23 @@ gboolean dq_dpdk_find_clock(DqDpdk *self, DqReport *report) {
   DqDpdkClock *clock = &self->clock;
   if (!(self->info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP))
     return FALSE;
-  if (read_clocks(self, &clock->first) &&
+  if (dq_nic_sample_clock(read_ticks, self, &clock->first) &&
       rte_mbuf_dyn_rx_timestamp_register(&clock->offset, &clock->flag) == 0)
     return TRUE;
   /* A virtual device has no NIC. */
   if (self->is_pci)
-    tell_no_clock(self, report);
+    report_no_clock(self, report);
   return FALSE;
 }
 
 void dq_dpdk_start_clock(DqDpdk *self, DqReport *report) {
   DqDpdkClock *clock = &self->clock;
-  const gboolean was_read = read_clocks(self, &clock->first);
+  const gboolean was_read = dq_nic_sample_clock(read_ticks, self, &clock->first);
   g_usleep(FIRST_INTERVAL_US);
-  if (!was_read || !read_clocks(self, &clock->last) || clock->last.ticks == clock->first.ticks) {
+  if (!was_read || !dq_nic_sample_clock(read_ticks, self, &clock->last) ||
+      clock->last.ticks == clock->first.ticks) {
     clock->flag = 0;
-    tell_no_clock(self, report);
+    report_no_clock(self, report);
   }
 }
 
@@ -65,14 +52,15 @@ void dq_dpdk_start_clock(DqDpdk *self, DqReport *report) {
  * applied to a longer time than it was measured over. */
 void dq_dpdk_stamp(DqDpdk *self, struct rte_mbuf *const *buffers, DqNicFrame *frames, guint count) {
   DqDpdkClock *clock = &self->clock;
-  const DqDpdkReading *first = &clock->first, *last = &clock->last;
+  const DqClockSample *first = &clock->first, *last = &clock->last;
   DQ_LOCK(&clock->lock);
   const gint64 now = dq_now();
-  if (now - last->steady > MIN(last->steady - first->steady, DQ_SECOND))
-    read_clocks(self, &clock->last);
-  const double tick = (double)(last->steady - first->steady) / (double)(last->ticks - first->ticks);
-  const double earliest = (double)(first->steady - last->steady - DQ_SECOND);
-  const double latest = (double)(now - last->steady + DQ_SECOND);
+  if (now - last->monotonic > MIN(last->monotonic - first->monotonic, DQ_SECOND))
+    dq_nic_sample_clock(read_ticks, self, &clock->last);
+  const double tick =
+      (double)(last->monotonic - first->monotonic) / (double)(last->ticks - first->ticks);
+  const double earliest = (double)(first->monotonic - last->monotonic - DQ_SECOND);
+  const double latest = (double)(now - last->monotonic + DQ_SECOND);
   for (guint i = 0; i < count; i++) {
     const guint64 ticks = *RTE_MBUF_DYNFIELD(buffers[i], clock->offset, rte_mbuf_timestamp_t *);
     const double since = (double)(gint64)(ticks - last->ticks) * tick;

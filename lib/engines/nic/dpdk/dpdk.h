@@ -27,17 +27,11 @@ typedef struct {
   gint64 last_send;
 } DqDpdkTx;
 
-/* The NIC's clock and the system's two, at one moment. */
-typedef struct {
-  guint64 ticks;
-  gint64 wall, steady;
-} DqDpdkReading;
-
 typedef struct {
   int offset;   /* Of the timestamp in an mbuf. */
   guint64 flag; /* Of an mbuf that has one. 0: packets are not stamped. */
   GMutex lock;  /* Of the readings. */
-  DqDpdkReading first, last;
+  DqClockSample first, last;
 } DqDpdkClock;
 
 /* Frames that were lost before they reached a queue. */

@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "base/log.h"
+#include "base/sysfs.h"
 #include "base/text.h"
 
 #include <rte_eal.h>
@@ -36,14 +37,10 @@ char *dq_eal_take_log(void) {
 }
 
 static gboolean has_huge_pages(void) {
-  static const char *const sizes[] = {"2048", "32768", "524288", "1048576"};
-  for (guint i = 0; i < G_N_ELEMENTS(sizes); i++) {
-    g_autofree char *path =
-        g_strdup_printf("/sys/kernel/mm/hugepages/hugepages-%skB/free_hugepages", sizes[i]);
-    g_autofree char *text = NULL;
-    if (g_file_get_contents(path, &text, NULL, NULL) && g_ascii_strtoull(text, NULL, 10))
+  g_auto(GStrv) sizes = dq_sysfs_find("/sys/kernel/mm/hugepages/hugepages-*");
+  for (GStrv size = sizes; *size; size++)
+    if (dq_sysfs_number(*size, "free_hugepages") > 0)
       return TRUE;
-  }
   return FALSE;
 }
 

@@ -179,7 +179,7 @@ static gboolean tests_ipv6_prefix(const Items *items) {
   return FALSE;
 }
 
-const char *dq_dpdk_give_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean only_asks) {
+const char *dq_dpdk_install_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean validate_only) {
   guint16 queues[DQ_MAX_QUEUES] = {0};
   for (guint i = 0; i < rule->queues; i++)
     queues[i] = (rule->first_queue + i) % self->nic.rx_queues;
@@ -204,9 +204,10 @@ const char *dq_dpdk_give_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean onl
   /* ice_fdir_parse_pattern() accepts such a rule, and then matches any address. */
   if (dq_dpdk_is(self, "net_ice") && tests_ipv6_prefix(&items))
     return "it may ignore an IPv6 prefix";
-  if (only_asks ? rte_flow_validate(self->port, &attributes, items.items, actions, &failure) != 0
-                : !rte_flow_create(self->port, &attributes, items.items, actions, &failure))
+  if (validate_only
+          ? rte_flow_validate(self->port, &attributes, items.items, actions, &failure) != 0
+          : !rte_flow_create(self->port, &attributes, items.items, actions, &failure))
     return failure.message ? failure.message : rte_strerror(rte_errno);
-  self->has_rules |= !only_asks;
+  self->has_rules |= !validate_only;
   return NULL;
 }

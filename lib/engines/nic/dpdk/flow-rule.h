@@ -20,5 +20,5 @@ typedef struct {
   guint first_queue, queues; /* With no queues it drops. */
 } DqDpdkRule;
 
-/* Returns why the NIC refuses it, or NULL. With @only_asks the NIC's rules stay as they are. */
-const char *dq_dpdk_give_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean only_asks);
+/* Returns why the NIC refuses it, or NULL. With @validate_only the NIC's rules stay as they are. */
+const char *dq_dpdk_install_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean validate_only);

@@ -11,7 +11,7 @@
 #define MOST_RULES 4096
 #define KIND(name) (1U << DQ_KIND_##name)
 
-/* It has no tests. */
+/* A rule without tests, which matches every frame. */
 static const DqRule any = {.vlan = {.last = G_MAXUINT32}, .ecpri_type = {.last = G_MAXUINT32}};
 
 static GArray *new_rules(void) {
@@ -82,7 +82,7 @@ static GArray *translate(const DqDpdk *self, const DqFlows *flows, DqTests tests
   GArray *rules = new_rules();
   for (guint i = 0; i < patterns->len && rules->len <= MOST_RULES; i++) {
     DqPattern pattern = g_array_index(patterns, DqPattern, i);
-    /* This one wants a priority for each. Others have only a few. */
+    /* net_tap needs a priority for each rule. NICs have only a few. */
     pattern.priority = dq_dpdk_is(self, "net_tap") ? i : pattern.priority;
     add_pattern(self, rules, pattern, tests);
   }
@@ -96,19 +96,19 @@ static void flush(DqDpdk *self) {
 }
 
 /* This and the functions that call it return why the NIC refuses, or NULL. */
-static const char *give(DqDpdk *self, const GArray *rules, gboolean only_asks) {
+static const char *install(DqDpdk *self, const GArray *rules, gboolean validate_only) {
   const char *refusal = rules->len > MOST_RULES ? "they are too many" : NULL;
-  if (!only_asks)
+  if (!validate_only)
     flush(self);
   for (guint i = 0; i < rules->len && !refusal; i++)
-    refusal = dq_dpdk_give_rule(self, &g_array_index(rules, DqDpdkRule, i), only_asks);
+    refusal = dq_dpdk_install_rule(self, &g_array_index(rules, DqDpdkRule, i), validate_only);
   return refusal;
 }
 
-static const char *give_flows(DqDpdk *self, const DqFlows *flows, DqTests tests, gboolean only_asks,
-                              DqOffload *offload) {
+static const char *install_flows(DqDpdk *self, const DqFlows *flows, DqTests tests,
+                                 gboolean validate_only, DqOffload *offload) {
   g_autoptr(GArray) rules = translate(self, flows, tests, offload);
-  return give(self, rules, only_asks);
+  return install(self, rules, validate_only);
 }
 
 /* The tests that the NIC may lack, and that @flows has. */
@@ -123,28 +123,29 @@ static DqTests list_tests(const DqFlows *flows) {
 }
 
 /* Those of the @wanted tests that the NIC accepts, each tried by itself. */
-static DqTests find_tests(DqDpdk *self, const DqFlows *flows, DqTests wanted, gboolean only_asks) {
+static DqTests find_tests(DqDpdk *self, const DqFlows *flows, DqTests wanted,
+                          gboolean validate_only) {
   DqTests found = DQ_TESTS_BASIC;
   DqOffload offload;
   for (DqTests test = 1; test <= wanted; test <<= 1)
-    if (wanted & test && !give_flows(self, flows, found | test, only_asks, &offload))
+    if (wanted & test && !install_flows(self, flows, found | test, validate_only, &offload))
       found |= test;
   return found;
 }
 
-/* Asking disturbs no traffic, so it comes first. A driver can still refuse what it has agreed to,
- * as mlx5 does if the firmware has no parser for eCPRI. */
-static const char *give_most(DqDpdk *self, const DqFlows *flows, DqOffload *offload) {
+/* Validating disturbs no traffic, so it comes first. A driver can still refuse a rule that it
+ * validated, as mlx5 does if the firmware has no parser for eCPRI. */
+static const char *install_most(DqDpdk *self, const DqFlows *flows, DqOffload *offload) {
   const DqTests agreed = find_tests(self, flows, list_tests(flows), TRUE);
-  const char *refusal = give_flows(self, flows, agreed, FALSE, offload);
+  const char *refusal = install_flows(self, flows, agreed, FALSE, offload);
   if (refusal && agreed)
-    refusal = give_flows(self, flows, find_tests(self, flows, agreed, FALSE), FALSE, offload);
+    refusal = install_flows(self, flows, find_tests(self, flows, agreed, FALSE), FALSE, offload);
   return refusal;
 }
 
 /* The user's patterns, all with one action so that they need no priorities. With 1 for @queues they
  * go to the first queue, and with 0 they are dropped. */
-static const char *give_unordered(DqDpdk *self, const DqFlows *flows, guint queues) {
+static const char *install_unordered(DqDpdk *self, const DqFlows *flows, guint queues) {
   g_autoptr(GArray) ordered = translate(self, flows, DQ_TESTS_BASIC, &(DqOffload){0});
   g_autoptr(GArray) rules = new_rules();
   if (ordered->len > MOST_RULES)
@@ -156,11 +157,11 @@ static const char *give_unordered(DqDpdk *self, const DqFlows *flows, guint queu
     if (!rule.pattern.rule->drop || queues == 0)
       g_array_append_val(rules, rule);
   }
-  return give(self, rules, FALSE);
+  return install(self, rules, FALSE);
 }
 
 /* All packets of the protocols that the user's rules look at go to the first queue. */
-static const char *give_protocols(DqDpdk *self, const DqFlows *flows) {
+static const char *install_protocols(DqDpdk *self, const DqFlows *flows) {
   g_autoptr(GArray) rules = new_rules();
   const DqDpdkRule all = {.pattern.rule = &any, .vlan = DQ_UNTAGGED, .queues = 1};
   guint kinds = 0;
@@ -175,14 +176,15 @@ static const char *give_protocols(DqDpdk *self, const DqFlows *flows) {
       kinds |= rule->kinds;
   }
   add_kinds(rules, all, kinds);
-  return give(self, rules, FALSE);
+  return install(self, rules, FALSE);
 }
 
 static const char *drop_all(DqDpdk *self, const DqFlows *flows) {
   if (self->isolated)
-    return give_unordered(self, flows, 0);
+    return install_unordered(self, flows, 0);
   flush(self);
-  return dq_dpdk_give_rule(self, &(DqDpdkRule){.pattern.rule = &any, .vlan = DQ_UNTAGGED}, FALSE);
+  return dq_dpdk_install_rule(self, &(DqDpdkRule){.pattern.rule = &any, .vlan = DQ_UNTAGGED},
+                              FALSE);
 }
 
 /* Has the NIC deliver all that the rules may take, for software to apply them. */
@@ -192,7 +194,7 @@ static gboolean fall_back(DqDpdk *self, const DqFlows *flows, const char *refusa
   g_autofree char *reason = g_strdup_printf("dpdk://%s refuses them (%s)", self->name, refusal);
   if (!self->isolated)
     flush(self);
-  if (!self->isolated || (self->offload != DQ_OFFLOAD_OFF && !give_unordered(self, flows, 1))) {
+  if (!self->isolated || (self->offload != DQ_OFFLOAD_OFF && !install_unordered(self, flows, 1))) {
     *why = g_steal_pointer(&reason);
     return TRUE;
   }
@@ -200,7 +202,7 @@ static gboolean fall_back(DqDpdk *self, const DqFlows *flows, const char *refusa
                      ". It takes all packets of their protocols from the kernel, and with "
                      "UDP that includes DNS and NTP",
                      NULL);
-  if (!(refusal = give_protocols(self, flows)))
+  if (!(refusal = install_protocols(self, flows)))
     return TRUE;
   g_set_error(
       error, DQ_ERROR, DQ_ERROR_FAILED,
@@ -219,7 +221,7 @@ gboolean dq_dpdk_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, c
     *offload = DQ_OFFLOAD_HARDWARE;
     refusal = drop_all(self, flows);
   } else if (self->offload != DQ_OFFLOAD_OFF && (!flows->trivial || self->isolated)) {
-    refusal = give_most(self, flows, offload);
+    refusal = install_most(self, flows, offload);
   }
   if (!refusal && *offload == DQ_OFFLOAD_MIXED)
     *why = g_strdup_printf("dpdk://%s lacks some of their tests", self->name);

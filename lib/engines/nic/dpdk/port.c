@@ -7,13 +7,10 @@
 #include "base/lock.h"
 #include "base/sysfs.h"
 
-#include <net/if.h>
 #include <rte_flow.h>
 #include <rte_mbuf_dyn.h>
 #include <rte_pci.h>
 #include <rte_version.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #define DEFAULT_MTU 9000
 #define MELLANOX 0x15b3 /* Its PCI vendor id. */
@@ -160,15 +157,6 @@ static gboolean set_up_queues(DqDpdk *self, GError **error) {
   return result == 0 || fail(self, "set up the queues of", result, error);
 }
 
-static gboolean is_promiscuous(guint ifindex) {
-  struct ifreq request = {0};
-  const int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-  const gboolean answered =
-      if_indextoname(ifindex, request.ifr_name) && ioctl(fd, SIOCGIFFLAGS, &request) == 0;
-  close(fd);
-  return answered && request.ifr_flags & IFF_PROMISC;
-}
-
 static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   DqDpdk *self = (DqDpdk *)nic;
   self->offload = plan->offload;
@@ -182,7 +170,7 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
       rte_mbuf_dynflag_register(&(struct rte_mbuf_dynflag){.name = "mlx5_fine_granularity_inline"});
   self->no_copy_flag = bit < 0 ? 0 : RTE_BIT64(bit);
   /* Starting restores DPDK's idea of the mode, which net_af_packet writes to the interface. */
-  if (dq_dpdk_is(self, "net_af_packet") && is_promiscuous(nic->ifindex))
+  if (dq_dpdk_is(self, "net_af_packet") && dq_nic_interface_is_promiscuous(nic))
     rte_eth_promiscuous_enable(self->port);
   int result = rte_eth_dev_start(self->port);
   if (result != 0)

@@ -2,34 +2,20 @@
 #include "engines/nic/verbs/clock.h"
 
 #define SAMPLE_INTERVAL (100 * DQ_MILLISECOND)
-/* Of so many readings the quickest counts, because the thread may be preempted during one. */
-#define READINGS 5
 /* A new sample can put a frame slightly before the last one, and the frame then gets the same
  * time. A larger step back than this means that the system's clock was set. */
 #define MOST_JITTER DQ_MILLISECOND
 
-static gboolean take_sample(struct ibv_context *context, DqClockSample *sample) {
-  gint64 quickest = DQ_NEVER;
-  for (guint i = 0; i < READINGS; i++) {
-    struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
-    const gint64 before = dq_now(), wall = dq_wall_time();
-    if (ibv_query_rt_values_ex(context, &values) != 0)
-      return FALSE;
-    const gint64 duration = dq_now() - before;
-    if (duration >= quickest)
-      continue;
-    quickest = duration;
-    *sample = (DqClockSample){.ticks = (guint64)values.raw_clock.tv_sec * DQ_SECOND +
-                                       (guint64)values.raw_clock.tv_nsec,
-                              .monotonic = before + duration / 2,
-                              .wall = wall + duration / 2};
-  }
-  return TRUE;
+static gboolean read_ticks(gpointer context, guint64 *ticks) {
+  struct ibv_values_ex values = {.comp_mask = IBV_VALUES_MASK_RAW_CLOCK};
+  const int result = ibv_query_rt_values_ex(context, &values);
+  *ticks = (guint64)values.raw_clock.tv_sec * DQ_SECOND + (guint64)values.raw_clock.tv_nsec;
+  return result == 0;
 }
 
 gboolean dq_verbs_clock_init(DqVerbsClock *self, struct ibv_context *context, guint64 kilohertz) {
   *self = (DqVerbsClock){.context = context};
-  if (!kilohertz || !take_sample(context, &self->sample))
+  if (!kilohertz || !dq_nic_sample_clock(read_ticks, context, &self->sample))
     return FALSE;
   self->tick = (double)DQ_MILLISECOND / (double)kilohertz;
   self->first_ticks = self->sample.ticks;
@@ -48,7 +34,7 @@ static gboolean follow(DqVerbsClock *self, guint64 newest) {
     return FALSE;
   if (newest < self->sample.ticks || since_sample(self, newest) < SAMPLE_INTERVAL)
     return TRUE;
-  if (!take_sample(self->context, &sample) || sample.ticks < newest)
+  if (!dq_nic_sample_clock(read_ticks, self->context, &sample) || sample.ticks < newest)
     return FALSE;
   self->tick = (double)(sample.monotonic - self->sample.monotonic) /
                (double)(sample.ticks - self->sample.ticks);

@@ -10,12 +10,6 @@
 
 #include <infiniband/verbs.h>
 
-/* The counter and the system's two clocks at one moment. */
-typedef struct {
-  guint64 ticks;
-  gint64 monotonic, wall;
-} DqClockSample;
-
 /* Each receive queue has its own. */
 typedef struct {
   struct ibv_context *context;

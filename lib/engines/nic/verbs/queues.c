@@ -2,6 +2,8 @@
 /* Making the receive queues: of the best kind that is wanted, and that the NIC accepts. */
 #include "engines/nic/verbs/verbs.h"
 
+#include "base/log.h"
+
 #include <errno.h>
 #include <fcntl.h>
 
@@ -81,6 +83,9 @@ static int make_queues(DqVerbs *self, const DqNicPlan *plan, DqVerbsQueueKind ki
     result = 0;
     for (guint queue = 0; queue < self->nic.rx_queues && result == 0; queue++)
       result = make_queue(self, queue, parts);
+    dq_log_info(plan->report, "Making %s %s timestamps: %s",
+                (const char *[]){"queue pairs", "work queues", "striding queues"}[kind],
+                self->has_times ? "with" : "without", g_strerror(result));
     if (result == 0)
       break;
     dq_verbs_close_queues(self);

@@ -44,8 +44,8 @@ gboolean dq_verbs_refill(DqVerbs *self, DqVerbsRx *rx, GError **error) {
   return TRUE;
 }
 
-/* Of the completion that is being polled. The provider passes the NIC's verdict on only for a queue
- * pair, so for a work queue it is read from the entry, which stays until the poll ends. */
+/* Of the completion that is being polled. The provider passes the NIC's checksum result on only for
+ * a queue pair, so for a work queue it is read from the entry, which stays until the poll ends. */
 static gboolean is_verified(DqVerbsRx *rx) {
   return rx->wq ? dq_cqe_is_verified(dq_cqe_at(&rx->entries, rx->consumed))
                 : (ibv_wc_read_wc_flags(rx->cq) & IBV_WC_IP_CSUM_OK) != 0;
