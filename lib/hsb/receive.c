@@ -150,7 +150,8 @@ static DqRxSettings make_queue_settings(const DqRdmaSettings *settings) {
       .buffer_size = settings->buffer_size,
       .gro = TRUE,
       .verify_checksums = TRUE,
-      .cpu_core = -1};
+      .cpu_core = -1,
+      .releases_at_once = TRUE};
   made.link.mtu = 0; /* The property is RoCE's MTU, and not the link's. */
   return made;
 }

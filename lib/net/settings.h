@@ -43,6 +43,9 @@ typedef struct {
   /* For looking at headers. Truncated packets come as far as they go, and the caller itself looks
    * for merged datagrams. */
   gboolean keeps_truncated;
+  /* Each burst is released before the next is read, so a socket's packets are not moved together.
+   */
+  gboolean releases_at_once;
 } DqRxSettings;
 
 typedef struct {

@@ -13,7 +13,7 @@ typedef struct {
   const DqRxContext *context;
   DqDissector dissector;
   DqUdpReader *reader;
-  gboolean told_unicast;
+  gboolean compacts, told_unicast;
   guint64 reported_checksums;
 
   /* Those from @next to @count are in packet memory, and not yet in a burst. The @ends of each is
@@ -93,7 +93,7 @@ static void split_message(UdpRx *udp, guint index) {
   }
   if (udp->packets->len < udp->count + udp->segments)
     g_array_set_size(udp->packets, udp->count + udp->segments);
-  const gsize near = left;
+  const gsize near = udp->compacts ? left : G_MAXSIZE;
   for (guint i = 0; i < udp->segments; i++, left -= message->first.length) {
     DqPacket packet = message->first;
     const guint8 *datagram = packet.data += (gsize)i * packet.length;
@@ -188,6 +188,7 @@ DqRx *dq_udp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
                         .port = reader->port},
                  .context = context,
                  .reader = reader,
+                 .compacts = !settings->releases_at_once,
                  .packets = g_array_new(FALSE, FALSE, sizeof(DqPacket)),
                  .segments = 1};
   dq_dissector_init(&udp->dissector, DQ_LINK_ETHERNET, context);

@@ -118,5 +118,6 @@ def test_the_debug_log_explains_a_connection():
     text = run(
         f"fakesrc num-buffers=1 ! roceasink {URI} roceasrc {URI} ! fakesink", prefix=prefix
     ).text
-    assert text.count("Opened queue pair") == 2
-    assert len(re.findall("Connected to .* as the (?:server|client)", text)) == 2
+    for element, role in [("roceasrc0", "server"), ("roceasink0", "client")]:
+        assert re.search(f"<{element}>.* Opened queue pair", text)
+        assert re.search(f"<{element}>.* Connected to .* as the {role}", text)
