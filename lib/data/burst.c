@@ -35,10 +35,10 @@ void dq_burst_set_owner(DqBurst *burst, GDestroyNotify release, gpointer owner) 
 }
 
 void dq_burst_set_block(DqBurst *burst, DqBlock *block) {
-  if (burst->owner != block)
-    dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(block));
   burst->memory = block->region->memory;
   burst->region = block->region;
+  if (burst->owner != block)
+    dq_burst_set_owner(burst, (GDestroyNotify)dq_block_unref, dq_block_ref(block));
 }
 
 /* A burst begins where one as large as the last would fit, so that few are cut short. */

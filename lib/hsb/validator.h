@@ -15,8 +15,7 @@ typedef struct {
   gboolean learns; /* The next write gives the queue pair and the key. */
 } DqHsbValidator;
 
-/* Also gives @protocol its ring, queue pair and key. Clear @validator whether or not this succeeds.
- */
+/* Also sets the ring, queue pair and rkey of @protocol. Clear @validator in any case. */
 gboolean dq_hsb_validator_init(DqHsbValidator *validator, DqReceiveProtocol *protocol,
                                const DqRdmaSettings *settings, DqMemory memory, DqReport *report,
                                GError **error);

@@ -9,13 +9,11 @@
 
 typedef enum {
   DQ_CONNECTION_IDLE,
-  DQ_CONNECTION_OPENED, /* There is a queue pair: post the receives that must come before it is up.
-                         */
+  DQ_CONNECTION_OPENED, /* There is a queue pair. Post its first receives now. */
   DQ_CONNECTION_UP,
   DQ_CONNECTION_RECEIVED,
   DQ_CONNECTION_SENT,
-  DQ_CONNECTION_CLOSED, /* The pair and its MRs are gone. @was_up says if it was a connection.
-                         */
+  DQ_CONNECTION_CLOSED, /* The queue pair and its MRs are gone. See also @was_up. */
   DQ_CONNECTION_FAILED,
 } DqConnectionEvent;
 

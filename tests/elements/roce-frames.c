@@ -86,30 +86,25 @@ static void test_crossing(gconstpointer properties) {
   g_assert_cmpint(released, ==, 2);
 }
 
-static void test_unknown_holes_are_a_warning_on_a_ring(void) {
-  GstElement *sender = pipeline_new("appsrc name=in ! roceasink " FPGA);
-  g_autoptr(GstBus) bus = gst_element_get_bus(sender);
-  g_autoptr(GError) warning = NULL;
-  pipeline_set_state(sender, GST_STATE_PLAYING);
-  push(sender, make_frame(SIZE, FALSE));
-  g_autoptr(GstMessage) message =
-      gst_bus_timed_pop_filtered(bus, 60 * GST_SECOND, GST_MESSAGE_WARNING);
-  gst_message_parse_warning(message, &warning, NULL);
-  g_assert_nonnull(strstr(warning->message, "may have holes"));
-  pipeline_free(sender);
-}
-
-static void test_a_failed_fence_is_an_error(void) {
+static void assert_sink_posts(GstBuffer *buffer, GstMessageType type, const char *text) {
   GstElement *sender = pipeline_new("appsrc name=in ! roceasink " FPGA);
   g_autoptr(GstBus) bus = gst_element_get_bus(sender);
   g_autoptr(GError) error = NULL;
   pipeline_set_state(sender, GST_STATE_PLAYING);
-  push(sender, make_frame(SIZE, TRUE));
-  g_autoptr(GstMessage) message =
-      gst_bus_timed_pop_filtered(bus, 60 * GST_SECOND, GST_MESSAGE_ERROR);
-  gst_message_parse_error(message, &error, NULL);
-  g_assert_nonnull(strstr(error->message, "GPU 0"));
+  push(sender, buffer);
+  g_autoptr(GstMessage) message = gst_bus_timed_pop_filtered(bus, 60 * GST_SECOND, type);
+  (type == GST_MESSAGE_ERROR ? gst_message_parse_error : gst_message_parse_warning)(message, &error,
+                                                                                    NULL);
+  g_assert_nonnull(strstr(error->message, text));
   pipeline_free(sender);
+}
+
+static void test_unknown_holes_are_a_warning_on_a_ring(void) {
+  assert_sink_posts(make_frame(SIZE, FALSE), GST_MESSAGE_WARNING, "may have holes");
+}
+
+static void test_a_failed_fence_is_an_error(void) {
+  assert_sink_posts(make_frame(SIZE, TRUE), GST_MESSAGE_ERROR, "GPU 0");
 }
 
 int main(int argc, char **argv) {
