@@ -6,24 +6,6 @@
 
 #include <gst/video/video.h>
 
-typedef struct {
-  GstBuffer *buffer;
-  GstMapInfo map;
-} Mapping;
-
-static void clear_mapping(gpointer data) {
-  Mapping *mapping = data;
-  gst_buffer_unmap(mapping->buffer, &mapping->map);
-  gst_buffer_unref(mapping->buffer);
-}
-
-static void unref_mapping(gpointer mapping) {
-  g_atomic_rc_box_release_full(mapping, clear_mapping);
-}
-
-static const DqOwnerOps mapping_ops = {.ref = g_atomic_rc_box_acquire, .unref = unref_mapping};
-static const DqOwnerOps buffer_ops = {.ref = (gpointer(*)(gpointer))gst_mini_object_ref,
-                                      .unref = (GDestroyNotify)gst_mini_object_unref};
 static const DqOwnerOps heap_ops = {.ref = g_atomic_rc_box_acquire,
                                     .unref = g_atomic_rc_box_release};
 
@@ -33,25 +15,10 @@ void gst_daqiri_frame_reader_set_caps(GstDaqiriFrameReader *reader, GstCaps *cap
   reader->size = 0;
 }
 
-/* GStreamer counts the maps of a memory in 8 bits, and one buffer can come any number of times. So
- * system memory, which does not move, is unmapped at once. */
 static gboolean map_buffer(GstBuffer *buffer, DqFrame *frame, GError **error) {
-  Mapping mapping = {.buffer = buffer};
-  if (!gst_daqiri_buffer_map(buffer, &mapping.map, error))
+  if (!gst_daqiri_buffer_keep_mapped(buffer, frame, error))
     return FALSE;
-  GstMemory *memory = gst_buffer_n_memory(buffer) == 1 ? gst_buffer_peek_memory(buffer, 0) : NULL;
-  frame->data = mapping.map.data;
-  frame->size = mapping.map.size;
-  gst_buffer_ref(buffer);
-  if (memory && memory == mapping.map.memory && gst_memory_is_type(memory, GST_ALLOCATOR_SYSMEM)) {
-    gst_buffer_unmap(buffer, &mapping.map);
-    frame->region = gst_daqiri_memory_peek_region(buffer);
-    frame->owner = buffer;
-    frame->owner_ops = &buffer_ops;
-  } else {
-    frame->owner = g_atomic_rc_box_dup(sizeof mapping, &mapping);
-    frame->owner_ops = &mapping_ops;
-  }
+  frame->region = frame->owner == buffer ? gst_daqiri_memory_peek_region(buffer) : NULL;
   return TRUE;
 }
 

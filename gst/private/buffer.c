@@ -33,7 +33,8 @@ static gboolean transform_meta(GstBuffer *to, GstMeta *meta, GstBuffer *from, GQ
 static const GstMetaInfo *meta_info(void) {
   static const GstMetaInfo *info;
   if (g_once_init_enter(&info)) {
-    /* With a tag that they do not know, converters drop it: they may have moved the samples. */
+    /* Stock converters drop a meta whose tag they do not know. That is right for this one, because
+     * they may have moved the samples that its mask describes. */
     GType api = gst_meta_api_type_register("GstDaqiriMetaAPI", (const char *[]){"daqiri", NULL});
     const GstMetaInfo *made =
         gst_meta_register(api, "GstDaqiriMeta", sizeof(Meta), init_meta, free_meta, transform_meta);
@@ -69,7 +70,7 @@ GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
   return buffer;
 }
 
-void gst_daqiri_buffer_describe_frame(GstBuffer *buffer, DqFrameInfo *info) {
+static void describe_frame(GstBuffer *buffer, DqFrameInfo *info) {
   add_meta(buffer, gst_buffer_get_size(buffer), 0, info);
   GST_BUFFER_OFFSET(buffer) = info->index;
   GST_BUFFER_OFFSET_END(buffer) = info->index + 1;
@@ -86,23 +87,10 @@ GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame) {
   DqFrameInfo *info = g_steal_pointer(&frame->info);
   gst_buffer_append_memory(buffer, gst_daqiri_memory_new_frame(frame));
   if (info) {
-    gst_daqiri_buffer_describe_frame(buffer, info);
+    describe_frame(buffer, info);
     g_atomic_rc_box_release(info);
   }
   return buffer;
-}
-
-DqBytes gst_daqiri_buffer_lend_frame(GstBuffer *buffer, const DqFrame *frame) {
-  DqBytes bytes = {.owner = buffer,
-                   (gpointer(*)(gpointer))gst_mini_object_ref,
-                   (GDestroyNotify)gst_mini_object_unref};
-  if (frame) {
-    bytes.data = frame->data;
-    bytes.size = frame->size;
-    bytes.gpu = frame->gpu;
-    bytes.ready = frame->ready;
-  }
-  return bytes;
 }
 
 const DqFrameInfo *gst_daqiri_buffer_peek_frame_info(GstBuffer *buffer) {
@@ -127,25 +115,39 @@ typedef struct {
   GstMapInfo map;
 } Mapping;
 
-static void free_mapping(gpointer data) {
+static void clear_mapping(gpointer data) {
   Mapping *mapping = data;
   gst_buffer_unmap(mapping->buffer, &mapping->map);
   gst_buffer_unref(mapping->buffer);
-  g_free(mapping);
 }
+
+static void unref_mapping(gpointer mapping) {
+  g_atomic_rc_box_release_full(mapping, clear_mapping);
+}
+
+static const DqOwnerOps mapping_ops = {.ref = g_atomic_rc_box_acquire, .unref = unref_mapping};
+static const DqOwnerOps buffer_ops = {.ref = (gpointer(*)(gpointer))gst_mini_object_ref,
+                                      .unref = (GDestroyNotify)gst_mini_object_unref};
 
 /* GStreamer counts the maps of a memory in 8 bits, and one buffer can come any number of times. So
  * system memory, which does not move, is unmapped at once. */
-static void keep_mapping(DqBurst *burst, Mapping *mapping) {
-  GstBuffer *buffer = gst_buffer_ref(mapping->buffer);
-  if (gst_buffer_n_memory(buffer) == 1 &&
-      gst_buffer_peek_memory(buffer, 0) == mapping->map.memory &&
-      gst_memory_is_type(mapping->map.memory, GST_ALLOCATOR_SYSMEM)) {
-    gst_buffer_unmap(buffer, &mapping->map);
-    dq_burst_set_owner(burst, (GDestroyNotify)gst_mini_object_unref, buffer);
+gboolean gst_daqiri_buffer_keep_mapped(GstBuffer *buffer, DqFrame *frame, GError **error) {
+  Mapping mapping = {.buffer = buffer};
+  if (!gst_daqiri_buffer_map(buffer, &mapping.map, error))
+    return FALSE;
+  GstMemory *memory = gst_buffer_n_memory(buffer) == 1 ? gst_buffer_peek_memory(buffer, 0) : NULL;
+  frame->data = mapping.map.data;
+  frame->size = mapping.map.size;
+  gst_buffer_ref(buffer);
+  if (memory && memory == mapping.map.memory && gst_memory_is_type(memory, GST_ALLOCATOR_SYSMEM)) {
+    gst_buffer_unmap(buffer, &mapping.map);
+    frame->owner = buffer;
+    frame->owner_ops = &buffer_ops;
   } else {
-    dq_burst_set_owner(burst, free_mapping, g_memdup2(mapping, sizeof *mapping));
+    frame->owner = g_atomic_rc_box_dup(sizeof mapping, &mapping);
+    frame->owner_ops = &mapping_ops;
   }
+  return TRUE;
 }
 
 static gint64 guess_time(GstBuffer *buffer, gint64 *epoch) {
@@ -169,22 +171,23 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
   DqBurst *burst = gst_daqiri_memory_peek_burst(buffer);
   if (burst)
     return dq_burst_ref(burst);
-  Mapping mapping = {buffer};
-  if (!gst_daqiri_buffer_map(buffer, &mapping.map, error))
+  DqFrame mapped = {0};
+  if (!gst_daqiri_buffer_keep_mapped(buffer, &mapped, error))
     return NULL;
   const Meta *meta = find_meta(buffer);
-  const guint8 *data = mapping.map.size ? mapping.map.data : (const guint8 *)"";
-  burst = dq_burst_new(meta && meta->packets ? meta->packets : mapping.map.size / DQ_GIB + 1);
+  const guint8 *data = mapped.size ? mapped.data : (const guint8 *)"";
+  burst = dq_burst_new(meta && meta->packets ? meta->packets : mapped.size / DQ_GIB + 1);
   for (guint i = 0; meta && i < meta->packets; i++) {
     DqPacket packet = ((const DqPacket *)meta->table)[i];
     packet.data = data + burst->bytes;
     dq_burst_add(burst, packet);
   }
-  /* In pieces only where its length would not fit a packet's, which matters to a stream. */
+  /* A packet's length has 32 bits, so a larger buffer becomes several. TCP can send those. */
   while (!dq_burst_is_full(burst))
-    dq_burst_add(burst,
-                 (DqPacket){data + burst->bytes, guess_time(buffer, epoch),
-                            MIN(mapping.map.size - burst->bytes, DQ_GIB), DQ_PLAIN_IPV4_HEADERS});
-  keep_mapping(burst, &mapping);
+    dq_burst_add(burst, (DqPacket){.data = data + burst->bytes,
+                                   .time = guess_time(buffer, epoch),
+                                   .length = MIN(mapped.size - burst->bytes, DQ_GIB),
+                                   .header_length = DQ_PLAIN_IPV4_HEADERS});
+  dq_burst_set_owner(burst, mapped.owner_ops->unref, mapped.owner);
   return burst;
 }

@@ -2,16 +2,11 @@
 /* Bursts and frames as buffers. What describes them is in a meta, and so survives a deep copy. */
 #pragma once
 
-#include "data/bytes.h"
 #include "private/memory.h"
 
 /* Both take what they are given. */
 GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst);
 GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame);
-/* Makes a frame of a @buffer that has its bytes. */
-void gst_daqiri_buffer_describe_frame(GstBuffer *buffer, DqFrameInfo *info);
-/* With @buffer as their owner: the bytes of its @frame in device memory, or none yet. */
-DqBytes gst_daqiri_buffer_lend_frame(GstBuffer *buffer, const DqFrame *frame);
 
 /* A reference to the packets of @buffer. Any buffer that is no burst is one packet, whose time is
  * its PTS after @epoch; start that at 0, and it is set by the first such buffer. */
@@ -26,3 +21,5 @@ const DqFrameInfo *gst_daqiri_buffer_peek_frame_info(GstBuffer *buffer);
 
 /* Maps @buffer to be read, or says why not. */
 gboolean gst_daqiri_buffer_map(GstBuffer *buffer, GstMapInfo *map, GError **error);
+/* The same for longer: it gives the empty @frame the bytes, and an owner that keeps them mapped. */
+gboolean gst_daqiri_buffer_keep_mapped(GstBuffer *buffer, DqFrame *frame, GError **error);

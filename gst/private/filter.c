@@ -17,62 +17,9 @@ void gst_daqiri_filter_set_deadline(GstDaqiriFilter *self, gint64 deadline) {
   self->deadline = deadline;
 }
 
-gboolean gst_daqiri_filter_is_live(GstDaqiriFilter *self, GstClockTime *latency) {
-  g_autoptr(GstQuery) query = gst_query_new_latency();
-  gboolean live = FALSE;
-  if (gst_pad_peer_query(self->sinkpad, query))
-    gst_query_parse_latency(query, &live, latency, NULL);
-  return live;
-}
-
-gboolean gst_daqiri_filter_set_latency(GstDaqiriFilter *self, GstClockTime latency) {
-  GST_OBJECT_LOCK(self);
-  const gboolean has_changed = latency != self->latency;
-  self->latency = latency;
-  GST_OBJECT_UNLOCK(self);
-  if (has_changed)
-    GST_DAQIRI_INFO(self, "adding a latency of %" GST_TIME_FORMAT, GST_TIME_ARGS(latency));
-  return has_changed;
-}
-
-static void push_early_events(GstDaqiriFilter *self) {
-  for (GstEvent *event; (event = g_queue_pop_head(&self->early_events));)
-    gst_pad_push_event(self->srcpad, event);
-}
-
-gboolean gst_daqiri_filter_needs_caps(GstDaqiriFilter *self) {
-  return !gst_pad_has_current_caps(self->srcpad) ||
-         (gst_pad_check_reconfigure(self->srcpad) && !gst_daqiri_downstream_agrees(self->srcpad));
-}
-
-void gst_daqiri_filter_set_caps(GstDaqiriFilter *self, GstCaps *caps) {
-  if (gst_pad_peer_query_accept_caps(self->srcpad, caps) || GST_PAD_IS_FLUSHING(self->srcpad)) {
-    GST_DAQIRI_INFO(self, "negotiated %" GST_PTR_FORMAT, caps);
-    gst_pad_set_caps(self->srcpad, caps);
-  } else if (self->flow != GST_FLOW_ERROR) {
-    g_autofree char *text = gst_caps_to_string(caps);
-    GST_ELEMENT_ERROR(self, CORE, NEGOTIATION,
-                      ("Downstream does not accept %s. Change its caps to fit.", text), (NULL));
-    self->flow = GST_FLOW_ERROR;
-  }
-  gst_caps_unref(caps);
-  push_early_events(self);
-}
-
 void gst_daqiri_filter_stamp(GstDaqiriFilter *self, GstBuffer *buffer, gint64 time) {
-  if (self->timed) {
-    self->last_pts = MAX(time + self->pts_offset, (gint64)self->last_pts);
-    GST_BUFFER_PTS(buffer) = GST_BUFFER_DTS(buffer) = self->last_pts;
-  }
-}
-
-void gst_daqiri_filter_push(GstDaqiriFilter *self, gpointer data) {
-  /* Another branch of a tee may be linked by the next push. */
-  if (self->flow != GST_FLOW_OK && self->flow != GST_FLOW_NOT_LINKED) {
-    gst_mini_object_unref(data);
-    return;
-  }
-  self->flow = gst_daqiri_downstream_push(&self->downstream, data);
+  if (self->timed)
+    gst_daqiri_output_stamp(&self->output, buffer, time + self->pts_offset);
 }
 
 static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
@@ -80,14 +27,14 @@ static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
   if (!CLASS(self)->renegotiate)
     return GST_FLOW_NOT_NEGOTIATED;
   CLASS(self)->renegotiate(self, buffer);
-  return self->flow == GST_FLOW_ERROR ? GST_FLOW_ERROR : GST_FLOW_OK;
+  return self->output.flow == GST_FLOW_ERROR ? GST_FLOW_ERROR : GST_FLOW_OK;
 }
 
 static void record_status(GstDaqiriFilter *self, DqStatus status, GError *error) {
   if (status == DQ_OK)
     return;
   self->broken = TRUE;
-  self->flow = gst_daqiri_flow(self, status, error);
+  self->output.flow = gst_daqiri_flow(self, status, error);
 }
 
 static DqStatus take_packets(GstDaqiriFilter *self, GstBuffer *buffer, GError **error) {
@@ -105,19 +52,11 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   GError *error = NULL;
   if (!self->broken) {
     gst_daqiri_changes_apply(&self->changes);
-    const DqStatus status = CLASS(self)->take(self, buffer, &error);
+    const DqStatus status = take_packets(self, buffer, &error);
     record_status(self, status, error);
   }
   gst_buffer_unref(buffer);
-  return self->is_detached && !self->broken ? GST_FLOW_OK : self->flow;
-}
-
-static void take_caps(GstDaqiriFilter *self, GstEvent *event) {
-  GError *error = NULL;
-  GstCaps *caps;
-  gst_event_parse_caps(event, &caps);
-  const DqStatus status = CLASS(self)->take_caps(self, caps, &error);
-  record_status(self, status, error);
+  return self->output.flow;
 }
 
 static void expire(gpointer data) {
@@ -143,23 +82,19 @@ static void drain(GstDaqiriFilter *self, gboolean end) {
   GError *error = NULL;
   if (self->broken || !CLASS(self)->drain)
     return;
-  GstFlowReturn before = self->is_detached ? GST_FLOW_OK : self->flow;
+  const GstFlowReturn told = self->output.flow;
   DqStatus status = CLASS(self)->drain(self, end, &error);
   record_status(self, status, error);
-  /* No buffer follows whose flow could tell upstream of this failure, so it is posted here. */
-  if (end && before == GST_FLOW_OK &&
-      (self->flow == GST_FLOW_NOT_LINKED || self->flow == GST_FLOW_NOT_NEGOTIATED))
-    GST_ELEMENT_FLOW_ERROR(self, self->flow);
+  if (end)
+    gst_daqiri_output_check_end(&self->output, told);
 }
 
 static gboolean start(GstDaqiriFilter *self) {
   GError *error = NULL;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
-  gst_pad_mark_reconfigure(self->srcpad);
-  self->flow = GST_FLOW_OK;
-  self->broken = self->downstream.has_lost = self->timed = self->is_detached = FALSE;
+  self->broken = self->timed = FALSE;
   self->epoch = 0;
-  self->last_pts = 0;
+  gst_daqiri_output_reset(&self->output);
   self->started = !CLASS(self)->start || CLASS(self)->start(self, &error);
   record_status(self, self->started ? DQ_OK : DQ_FAILED, error);
   return self->started;
@@ -170,7 +105,7 @@ static void stop(GstDaqiriFilter *self) {
   if (self->started && CLASS(self)->stop)
     CLASS(self)->stop(self);
   self->started = FALSE;
-  g_queue_clear_full(&self->early_events, (GDestroyNotify)gst_event_unref);
+  gst_daqiri_output_reset(&self->output);
 }
 
 static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
@@ -185,44 +120,24 @@ static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   } else if (GST_EVENT_IS_SERIALIZED(event)) {
     drain(self, type == GST_EVENT_EOS || gst_event_has_name(event, GST_DAQIRI_DRAIN_EVENT));
   }
-  if (type == GST_EVENT_CAPS && CLASS(self)->take_caps && !self->broken)
-    take_caps(self, event);
-  if (type == GST_EVENT_SEGMENT)
-    self->last_pts = 0;
-  if (type == GST_EVENT_STREAM_START && self->flow == GST_FLOW_EOS)
-    self->flow = GST_FLOW_OK;
-
-  gboolean early = type > GST_EVENT_CAPS && !gst_pad_has_current_caps(self->srcpad);
-  if (type == GST_EVENT_EOS) {
-    push_early_events(self);
+  if (type == GST_EVENT_EOS)
     gst_daqiri_stats_post(&self->stats);
-  } else if (type == GST_EVENT_CAPS || (early && type == GST_EVENT_GAP)) {
-    gst_event_unref(event);
-    return TRUE;
-  } else if (early && GST_EVENT_IS_STICKY(event)) {
-    g_queue_push_tail(&self->early_events, event);
-    return TRUE;
-  }
-  return gst_pad_event_default(pad, parent, event);
+  return (GST_EVENT_IS_SERIALIZED(event) && gst_daqiri_output_take_event(&self->output, event)) ||
+         gst_pad_event_default(pad, parent, event);
 }
 
 static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
   GST_OBJECT_LOCK(self);
   DqGpu *gpu = self->gpu;
-  GstClockTime latency = self->latency, least, most;
+
   GST_OBJECT_UNLOCK(self);
   /* Without a GPU the query fails, so that a tee asks its other branches. */
   if (gst_daqiri_answer_memory_query(query, gpu, NULL))
     return gpu != NULL;
   if (!gst_pad_query_default(pad, parent, query))
     return FALSE;
-  if (GST_QUERY_TYPE(query) == GST_QUERY_LATENCY) {
-    gboolean live;
-    gst_query_parse_latency(query, &live, &least, &most);
-    gst_query_set_latency(query, live, least + latency,
-                          GST_CLOCK_TIME_IS_VALID(most) ? most + latency : most);
-  }
+  gst_daqiri_output_add_latency(&self->output, query);
   return TRUE;
 }
 
@@ -262,7 +177,7 @@ static void finalize(GObject *object) {
 static void class_init(gpointer klass, gpointer data) {
   parent_class = g_type_class_peek_parent(klass);
   G_OBJECT_CLASS(klass)->finalize = finalize;
-  ((GstDaqiriFilterClass *)klass)->take = take_packets;
+
   GST_ELEMENT_CLASS(klass)->change_state = change_state;
   gst_daqiri_add_pad_template(klass, GST_PAD_SINK, "ANY");
   gst_daqiri_add_stats(klass, offsetof(GstDaqiriFilter, stats));
@@ -284,7 +199,7 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   self->deadline = DQ_NEVER;
   self->sinkpad = add_pad(self, klass, "sink");
   self->srcpad = add_pad(self, klass, "src");
-  self->downstream = (GstDaqiriDownstream){
+  self->output.downstream = (GstDaqiriDownstream){
       .pad = self->srcpad, .report = &self->stats.report, .renegotiate = renegotiate};
   gst_pad_set_chain_function(self->sinkpad, chain);
   gst_pad_set_event_function(self->sinkpad, handle_event);

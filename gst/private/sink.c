@@ -4,6 +4,7 @@
 #include "private/caps.h"
 #include "private/config.h"
 #include "private/descriptors.h"
+#include "private/frame-pool.h"
 #include "private/workarounds.h"
 
 #define CLASS(self) ((GstDaqiriBaseSinkClass *)G_OBJECT_GET_CLASS(self))
@@ -80,6 +81,12 @@ static gboolean handle_event(GstBaseSink *base, GstEvent *event) {
   return parent_class->event(base, event);
 }
 
+/* The pool's large frames begin on a page, so direct I/O takes them without a copy. */
+static gboolean propose_allocation(GstBaseSink *base, GstQuery *query) {
+  gst_daqiri_frame_pool_propose(query, DQ_HOST_MEMORY);
+  return gst_query_get_n_allocation_pools(query) > 0;
+}
+
 static void class_init(gpointer klass, gpointer data) {
   parent_class = g_type_class_peek_parent(klass);
   GST_ELEMENT_CLASS(klass)->change_state = change_state;
@@ -87,6 +94,7 @@ static void class_init(gpointer klass, gpointer data) {
   GST_BASE_SINK_CLASS(klass)->unlock_stop = unlock_stop;
   GST_BASE_SINK_CLASS(klass)->render = render;
   GST_BASE_SINK_CLASS(klass)->event = handle_event;
+  GST_BASE_SINK_CLASS(klass)->propose_allocation = propose_allocation;
   gst_daqiri_add_pad_template(klass, GST_PAD_SINK, "ANY");
   gst_daqiri_add_stats(klass, offsetof(GstDaqiriBaseSink, stats));
 }

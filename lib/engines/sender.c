@@ -45,13 +45,7 @@ void dq_sender_free(DqSender *sender) {
 }
 
 void dq_sender_set_rate(DqSender *sender, double rate) {
-  const double byte_time = rate ? 8e9 / rate : 0;
-  const gint64 now = dq_now();
-  /* The bytes that the last batch has sent ahead of time are waited for at the new rate. */
-  const double ahead =
-      sender->byte_time ? (double)MAX(sender->deadline - now, 0) / sender->byte_time : 0;
-  sender->deadline = now + (gint64)MIN(ahead * byte_time, 1e18);
-  sender->byte_time = byte_time;
+  dq_pacer_set_rate(&sender->pacer, rate, dq_now());
   dq_report_label(sender->report, "pacer", rate ? "software" : "none");
   if (sender->tx->set_rate)
     sender->tx->set_rate(sender->tx, rate);

@@ -21,6 +21,14 @@ static inline DqPacer dq_pacer_make(double rate, gint64 catch_up) {
                    .catch_up = catch_up};
 }
 
+/* The bytes that the last batch has sent ahead of time are waited for at the new @rate. */
+static inline void dq_pacer_set_rate(DqPacer *pacer, double rate, gint64 now) {
+  const double ahead =
+      pacer->byte_time ? (double)MAX(pacer->deadline - now, 0) / pacer->byte_time : 0;
+  *pacer = dq_pacer_make(rate, pacer->catch_up);
+  pacer->deadline = now + (gint64)MIN(ahead * pacer->byte_time, 1e18);
+}
+
 /* When the next batch may leave. */
 static inline gint64 dq_pacer_deadline(DqPacer *pacer, gint64 now) {
   return pacer->deadline = pacer->deadline ? MAX(pacer->deadline, now - pacer->catch_up) : now;

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "formats/names.h"
 #include "io/reader.h"
-#include "reorder/layout.h"
 
 const char *const dq_replay_counters[] = {"bytes", "frames", "packets", "unlisted-bytes", NULL};
 
@@ -31,9 +30,7 @@ gboolean dq_replay_check(const DqReplaySettings *settings, GError **error) {
   if (settings->packet_size && dq_file_format_is_array(format))
     return dq_refuse(error, "packet-size=%u is for raw files. Leave it out, or set format=raw.",
                      settings->packet_size);
-  return dq_check_range("packet-size", settings->packet_size, 0, DQ_MAX_PAYLOAD, error) &&
-         dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
-         dq_check_range("frame-samples", settings->frame_samples, 1, DQ_GIB, error);
+  return TRUE;
 }
 
 /* A location that names the metadata stands for the samples beside it. */

@@ -48,17 +48,17 @@ static void negotiate(GstCudaReorder *self) {
   self->announced_size = packet_size(self);
   gst_caps_take(&self->caps, gst_daqiri_media_negotiate(self->parent.srcpad, &type, &error));
   if (!self->caps) {
-    self->parent.flow = gst_daqiri_flow(self, DQ_FAILED, error);
+    self->parent.output.flow = gst_daqiri_flow(self, DQ_FAILED, error);
     return;
   }
-  gst_daqiri_filter_set_caps(&self->parent, gst_caps_ref(self->caps));
+  gst_daqiri_output_set_caps(&self->parent.output, gst_caps_ref(self->caps));
   self->is_stock_media =
       !gst_structure_has_name(gst_caps_get_structure(self->caps, 0), GST_DAQIRI_FRAME_CAPS);
   const double seconds = dq_frame_type_duration(&type);
   self->duration = seconds > 0 && seconds < 1e9 ? (GstClockTime)llround(seconds * GST_SECOND)
                                                 : GST_CLOCK_TIME_NONE;
   /* A frame's time is that of its first packet, and it is complete one frame later. */
-  if (gst_daqiri_filter_set_latency(&self->parent,
+  if (gst_daqiri_output_set_latency(&self->parent.output,
                                     seconds > 0 ? MIN(self->duration, LONGEST_LATENCY) : 0))
     gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
 }
@@ -67,7 +67,7 @@ static gboolean deliver(DqFrame *frame, gpointer user_data) {
   GstCudaReorder *self = user_data;
   GstDaqiriFilter *filter = user_data;
   if (self->announced_size != packet_size(self) ||
-      (self->caps && gst_daqiri_filter_needs_caps(filter)))
+      (self->caps && gst_daqiri_output_needs_caps(&filter->output)))
     negotiate(self);
   const gint64 time = frame->info->time;
   GstBuffer *buffer = gst_daqiri_buffer_new_frame(frame);
@@ -75,8 +75,8 @@ static gboolean deliver(DqFrame *frame, gpointer user_data) {
     gst_daqiri_media_mark(buffer, self->caps);
   GST_BUFFER_DURATION(buffer) = self->duration;
   gst_daqiri_filter_stamp(filter, buffer, time);
-  gst_daqiri_filter_push(filter, buffer);
-  return filter->flow != GST_FLOW_FLUSHING;
+  gst_daqiri_output_push(&filter->output, buffer);
+  return filter->output.flow != GST_FLOW_FLUSHING;
 }
 
 static void renegotiate(GstDaqiriFilter *filter, GstBuffer *buffer) {
@@ -154,7 +154,7 @@ static void set_deadline(GstCudaReorder *self, gint64 now) {
 /* A live source sends its first event once it listens, so the first call marks that time. */
 static void query_upstream(GstCudaReorder *self) {
   GstClockTime latency = 0;
-  const gboolean is_live = gst_daqiri_filter_is_live(&self->parent, &latency);
+  const gboolean is_live = gst_daqiri_upstream_is_live(self->parent.sinkpad, &latency);
   if (is_live)
     self->upstream_latency = (gint64)MIN(latency, LONGEST_LATENCY);
   if (self->asked_live)

@@ -30,7 +30,7 @@ G_DEFINE_TYPE(GstDaqiriPack, gst_daqiri_pack, gst_daqiri_filter_get_type())
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstDaqiriPack *self = GST_DAQIRI_PACK(filter);
   DqMemory memory;
-  gst_daqiri_filter_set_latency(filter, self->timeout_us * GST_USECOND);
+  gst_daqiri_output_set_latency(&filter->output, self->timeout_us * GST_USECOND);
   gboolean started = gst_daqiri_choose_memory(&self->memory, filter->srcpad, -1, &memory, error) &&
                      dq_uploader_init(&self->uploader, memory, self->pool_size, DQ_SECOND,
                                       &filter->stats.report, &filter->waker, error);
@@ -65,12 +65,12 @@ static DqStatus send_burst(GstDaqiriFilter *filter, GError **error) {
   dq_report_add(report, BURSTS, 1);
   dq_report_publish(report);
 
-  if (gst_daqiri_filter_needs_caps(filter))
-    gst_daqiri_filter_set_caps(filter, gst_pad_get_pad_template_caps(filter->srcpad));
+  if (gst_daqiri_output_needs_caps(&filter->output))
+    gst_daqiri_output_set_caps(&filter->output, gst_pad_get_pad_template_caps(filter->srcpad));
   gint64 time = self->burst->packets[0].time;
   GstBuffer *buffer = gst_daqiri_buffer_new_burst(g_steal_pointer(&self->burst));
   gst_daqiri_filter_stamp(filter, buffer, time);
-  gst_daqiri_filter_push(filter, buffer);
+  gst_daqiri_output_push(&filter->output, buffer);
   return DQ_OK;
 }
 
@@ -87,7 +87,7 @@ static gboolean apply_timeout(GstElement *element, GError **error) {
   GstDaqiriPack *self = GST_DAQIRI_PACK(element);
   if (self->burst)
     set_deadline(self);
-  if (gst_daqiri_filter_set_latency(&self->parent, self->timeout_us * GST_USECOND))
+  if (gst_daqiri_output_set_latency(&self->parent.output, self->timeout_us * GST_USECOND))
     gst_daqiri_downstream_announce_latency(self->parent.srcpad);
   return TRUE;
 }

@@ -249,7 +249,7 @@ static void set_ranges(gpointer klass) {
   gst_daqiri_set_range(klass, "speed", 0, 1e9);
   gst_daqiri_set_range(klass, "buffer-size", 0, G_MAXINT >> 1);
   gst_daqiri_set_range(klass, "segment-size", 0, G_MAXUINT16);
-  gst_daqiri_set_range(klass, "record-size", 0, DQ_BURST_ALLOCATOR_BLOCK);
+  gst_daqiri_set_range(klass, "record-size", 0, DQ_ALLOCATOR_BLOCK);
 }
 
 static void add_signals(GType type) {

@@ -19,7 +19,7 @@ static void negotiate(GstDaqiriFilter *filter, GstBuffer *refused) {
   GstCaps *caps = gst_pad_peer_query_caps(filter->srcpad, NULL);
   if (gst_caps_is_any(caps) || gst_caps_is_empty(caps))
     gst_caps_take(&caps, gst_caps_new_empty_simple("application/octet-stream"));
-  gst_daqiri_filter_set_caps(filter, gst_caps_fixate(caps));
+  gst_daqiri_output_set_caps(&filter->output, gst_caps_fixate(caps));
 }
 
 static GstBuffer *wrap_packet(GstDaqiriFilter *filter, DqBurst *burst, guint index) {
@@ -36,13 +36,13 @@ static GstBuffer *wrap_packet(GstDaqiriFilter *filter, DqBurst *burst, guint ind
 static void push_packets(GstDaqiriFilter *filter, DqBurst *burst) {
   if (gst_daqiri_downstream_splits_lists(filter->srcpad)) {
     for (guint i = 0; i < burst->count; i++)
-      gst_daqiri_filter_push(filter, wrap_packet(filter, burst, i));
+      gst_daqiri_output_push(&filter->output, wrap_packet(filter, burst, i));
     return;
   }
   GstBufferList *list = gst_buffer_list_new_sized(burst->count);
   for (guint i = 0; i < burst->count; i++)
     gst_buffer_list_add(list, wrap_packet(filter, burst, i));
-  gst_daqiri_filter_push(filter, list);
+  gst_daqiri_output_push(&filter->output, list);
 }
 
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
@@ -50,7 +50,7 @@ static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error)
   g_autoptr(DqBurst) readable = dq_burst_on_host(burst, error);
   if (!readable)
     return DQ_FAILED;
-  if (gst_daqiri_filter_needs_caps(filter))
+  if (gst_daqiri_output_needs_caps(&filter->output))
     negotiate(filter, NULL);
   dq_report_add(report, PACKETS, readable->count);
   dq_report_add(report, BYTES, readable->bytes);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "net/link.h"
 
-#include "data/burst-allocator.h"
 #include "flow/rule.h"
+#include "memory/allocator.h"
 #include "private/properties.h"
 
 #define AT(member) klass, offset + offsetof(DqLinkSettings, member)
@@ -68,7 +68,7 @@ void add_link_properties(gpointer klass, guint offset) {
 void add_pool_size_property(gpointer klass, guint offset) {
   gst_daqiri_add_uint64(klass, offset, "pool-size", DQ_DEFAULT_POOL_SIZE,
                         "The most bytes of packets that downstream may hold");
-  gst_daqiri_set_range(klass, "pool-size", 4 * DQ_BURST_ALLOCATOR_BLOCK, 1024 * DQ_GIB);
+  gst_daqiri_set_range(klass, "pool-size", 4 * DQ_ALLOCATOR_BLOCK, 1024 * DQ_GIB);
 }
 
 void report_unused_property(GstElement *element, const char *name, const char *where,

@@ -44,6 +44,11 @@ void add_roce_properties(gpointer klass, guint offset) {
   gst_daqiri_add_uint(
       AT(rkey), "rkey", 0,
       "wire=fpga: the key of the source's ring. An RDMA device chooses it by PAUSED");
+  gst_daqiri_set_range(klass, "mtu", 0, 4096);
+  gst_daqiri_set_range(klass, "pool-size", DQ_MIB, 1024 * DQ_GIB);
+  gst_daqiri_set_range(klass, "message-size", 0, DQ_GIB);
+  gst_daqiri_set_range(klass, "frame-size", 0, 16 * DQ_GIB);
+  gst_daqiri_set_range(klass, "qp-number", 0, 0xFFFFFF);
 }
 
 static const char *list_unused(const DqRdmaSettings *settings) {

@@ -179,6 +179,7 @@ static void add_properties(GObjectClass *klass) {
   add_roce_properties(AT(settings));
   gst_daqiri_add_enum(AT(settings.mode), "mode", "GstRoceaMode", modes, "How the bytes move");
   gst_daqiri_add_double(AT(settings.rate), "rate", 0, "Bits of payload a second (0: no pacing)");
+  gst_daqiri_set_range(klass, "rate", 0, 1e15);
   gst_daqiri_add_boolean(AT(settings.gso), "gso", TRUE, "udp://: use segmentation offload");
   gst_daqiri_add_port(AT(port));
   g_object_class_install_property(

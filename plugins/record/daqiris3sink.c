@@ -8,6 +8,7 @@
 #include "elements.h"
 
 #include "record/s3/bucket.h"
+#include "record/s3/operations.h"
 #include "record/s3/recover.h"
 
 /* The start waits this long for the store. That is enough to show a wrong setting, and a store that
@@ -120,6 +121,10 @@ static void gst_daqiri_s3_sink_class_init(GstDaqiriS3SinkClass *klass) {
                       "How often a request is repeated (by default, until an outage is over)");
   gst_daqiri_add_uint(AT(s3.timeout_ms), "timeout-ms", DQ_S3_DEFAULT_TIMEOUT_MS,
                       "A request has failed after so long without progress");
+  gst_daqiri_set_range(klass, "part-size", DQ_S3_LEAST_PART, DQ_GIB);
+  gst_daqiri_set_range(klass, "parts-in-flight", 1, 256);
+  gst_daqiri_set_range(klass, "max-parts", 1, DQ_S3_MOST_PARTS);
+  gst_daqiri_set_range(klass, "timeout-ms", 1, G_MAXINT);
   gst_daqiri_add_boolean(AT(s3.recover), "recover", FALSE,
                          "Record nothing, and complete what a run to location left unfinished");
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "S3 recorder", "Sink/Network",

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "private/downstream.h"
 #include "record/replay.h"
+#include "reorder/layout.h"
 
 #define NO_FRAME G_MAXUINT64
 
@@ -248,6 +249,9 @@ static void gst_file_src_gds_class_init(GstFileSrcGdsClass *klass) {
   gst_daqiri_add_uint(AT(burst_size), "burst-size", 1024, "The most packets in a buffer");
   gst_daqiri_add_uint64(AT(frame_samples), "frame-samples", 65536,
                         "Samples a frame, for other people's SigMF and arrays of one axis");
+  gst_daqiri_set_range(klass, "packet-size", 0, DQ_MAX_PAYLOAD);
+  gst_daqiri_set_range(klass, "burst-size", 1, DQ_MAX_BURST);
+  gst_daqiri_set_range(klass, "frame-samples", 1, DQ_GIB);
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, "ANY");
   gst_element_class_set_static_metadata(
       GST_ELEMENT_CLASS(klass), "Player", "Source/File",

@@ -41,11 +41,7 @@ gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s
     return dq_refuse(error, "overwrite=true could leave objects of an earlier series behind this "
                             "one. Choose another location.");
   g_autofree char *bucket = dq_s3_split(settings->location, &key, error);
-  return bucket && dq_endpoint_check(s3->endpoint, error) &&
-         dq_check_range("part-size", s3->part_size, DQ_S3_LEAST_PART, DQ_GIB, error) &&
-         dq_check_range("parts-in-flight", s3->parts_in_flight, 1, 256, error) &&
-         dq_check_range("max-parts", s3->max_parts, 1, DQ_S3_MOST_PARTS, error) &&
-         dq_check_range("timeout-ms", s3->timeout_ms, 1, G_MAXINT, error);
+  return bucket && dq_endpoint_check(s3->endpoint, error);
 }
 
 static void add_line(Object *self, const DqRecord *record) {
