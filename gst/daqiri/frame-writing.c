@@ -272,8 +272,7 @@ GstSample *gst_daqiri_frame_to_sample(GstDaqiriFrame *frame, GstCaps *accepted, 
   g_autoptr(GstCaps) caps = accepted ? gst_daqiri_media_fit(accepted, frame->core.type, error)
                                      : gst_daqiri_frame_get_caps(frame);
   g_autoptr(GstBuffer) buffer = caps ? gst_daqiri_frame_to_buffer(frame, error) : NULL;
-  if (!buffer)
-    return NULL;
-  gst_daqiri_media_mark(buffer, caps);
+  if (!buffer || !gst_daqiri_media_mark(buffer, caps, error))
+    return gst_daqiri_public_result(NULL, error);
   return gst_sample_new(buffer, caps, NULL, NULL);
 }

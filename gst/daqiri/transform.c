@@ -168,7 +168,8 @@ static void propose_pool(GstDaqiriTransform *self, GstQuery *query) {
 
 static gboolean handle_query(GstBaseTransform *base, GstPadDirection direction, GstQuery *query) {
   GstDaqiriTransform *self = GST_DAQIRI_TRANSFORM(base);
-  if (gst_daqiri_stream_context_answer(GST_ELEMENT(self), query))
+  if (gst_daqiri_stream_context_answer(GST_ELEMENT(self), query) ||
+      gst_daqiri_cuda_memory_answer_query(GST_ELEMENT(self), query))
     return TRUE;
   if (GST_QUERY_TYPE(query) == GST_QUERY_ALLOCATION) {
     propose_pool(self, query);
@@ -217,7 +218,7 @@ static void class_init(gpointer klass, gpointer data) {
   base->transform_caps = transform_caps;
   base->query = handle_query;
   gst_daqiri_add_pad_template(klass, GST_PAD_SINK, GST_DAQIRI_MEDIA_CAPS);
-  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_MEDIA_CAPS);
+  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_OUTPUT_CAPS);
   gst_daqiri_add_stats(AT(stats));
   gst_daqiri_add_enum(AT(backend), "backend", "GstDaqiriBackend", backends,
                       "Where frames are processed");

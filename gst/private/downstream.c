@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "private/downstream.h"
 
+#include "private/cuda-memory.h"
+
 #include "private/log.h"
 
 #include <gst/base/gstbasetransform.h>
@@ -102,8 +104,10 @@ static GstFlowReturn renegotiate(GstDaqiriDownstream *self, gpointer *data) {
     return GST_FLOW_OK;
   if (!self->renegotiate)
     return GST_FLOW_NOT_NEGOTIATED;
-  if (!is_list)
+  if (!is_list) {
     *data = gst_buffer_make_writable(*data);
+    gst_daqiri_cuda_memory_restore(*data);
+  }
   return self->renegotiate(GST_PAD_PARENT(self->pad), is_list ? NULL : *data);
 }
 

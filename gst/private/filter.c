@@ -4,6 +4,7 @@
 #include "private/buffer.h"
 #include "private/caps.h"
 #include "private/config.h"
+#include "private/cuda-memory.h"
 #include "private/log.h"
 #include "private/source.h"
 
@@ -135,6 +136,8 @@ static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   /* Without a GPU the query fails, so that a tee asks its other branches. */
   if (gst_daqiri_answer_memory_query(query, gpu, NULL))
     return gpu != NULL;
+  if (gst_daqiri_cuda_memory_answer_query(GST_ELEMENT(self), query))
+    return TRUE;
   if (!gst_pad_query_default(pad, parent, query))
     return FALSE;
   gst_daqiri_output_add_latency(&self->output, query);

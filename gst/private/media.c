@@ -71,6 +71,15 @@ static const char *fit_audio(GstStructure *fields, const DqFrameType *type) {
   return NULL;
 }
 
+/* Left open, these would be fixed at the far end of their ranges. */
+static void fix_picture(GstStructure *fields, const DqFrameType *type) {
+  gst_structure_remove_fields(fields, "colorimetry", "chroma-site", NULL);
+  if (gst_structure_has_field(fields, "pixel-aspect-ratio"))
+    gst_structure_fixate_field_nearest_fraction(fields, "pixel-aspect-ratio", 1, 1);
+  set_string(fields, "interlace-mode", "progressive");
+  set_framerate(fields, type);
+}
+
 static const char *fit_video(GstStructure *fields, const DqFrameType *type) {
   const DqShape *shape = &type->shape;
   const char *wide = type->big_endian ? "GRAY16_BE" : "GRAY16_LE";
@@ -86,12 +95,21 @@ static const char *fit_video(GstStructure *fields, const DqFrameType *type) {
       !set_int(fields, "width", width) ||
       !set_int(fields, "height", dq_shape_samples(shape) / width))
     return "the picture's size is unknown or does not fit. Set shape to HEIGHTxWIDTH";
-  /* Left open, these would be fixed at the far end of their ranges. */
-  gst_structure_remove_fields(fields, "colorimetry", "chroma-site", NULL);
-  if (gst_structure_has_field(fields, "pixel-aspect-ratio"))
-    gst_structure_fixate_field_nearest_fraction(fields, "pixel-aspect-ratio", 1, 1);
-  set_string(fields, "interlace-mode", "progressive");
-  set_framerate(fields, type);
+  fix_picture(fields, type);
+  return NULL;
+}
+
+static const char *fit_cuda_memory(GstStructure *fields, const DqFrameType *type) {
+  const char *why, *format = gst_daqiri_cuda_memory_find_format(type, &why);
+  if (!format)
+    return why;
+  if (!set_string(fields, "format", format) || !set_int(fields, "height", type->shape.lengths[0]) ||
+      !set_int(fields, "width", type->shape.lengths[1]))
+    return "that CUDA element takes another format or size. Add cudaconvertscale";
+  fix_picture(fields, type);
+  /* Grey samples use the whole range, where luma would be taken to run from 16 to 235. */
+  if (format[0] != 'R')
+    set_string(fields, "colorimetry", "1:3:0:0");
   return NULL;
 }
 
@@ -133,9 +151,11 @@ GstCaps *gst_daqiri_media_fit(const GstCaps *wanted, const DqFrameType *type, GE
   for (guint i = 0; i < gst_caps_get_size(wanted); i++) {
     g_autoptr(GstCaps) caps = gst_caps_copy_nth(wanted, i);
     GstStructure *fields = gst_caps_get_structure(caps, 0);
-    const Fit fit = find_fit(fields);
+    const gboolean is_cuda = gst_daqiri_caps_are_cuda_memory(caps);
+    const Fit fit = is_cuda ? fit_cuda_memory : find_fit(fields);
     const char *objection = fit ? fit(fields, type) : NULL;
-    gst_caps_set_features(caps, 0, NULL);
+    if (!is_cuda)
+      gst_caps_set_features(caps, 0, NULL);
     if (fit && !objection && gst_caps_can_intersect(caps, wanted)) {
       gst_daqiri_caps_set_slots(caps, type);
       return gst_caps_fixate(g_steal_pointer(&caps));
@@ -154,32 +174,34 @@ GstCaps *gst_daqiri_media_negotiate(GstPad *srcpad, const DqFrameType *type, GEr
   return gst_daqiri_media_fit(wanted, type, error);
 }
 
-void gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps) {
+gboolean gst_daqiri_media_mark(GstBuffer *buffer, const GstCaps *caps, GError **error) {
   const GstStructure *fields = gst_caps_get_structure(caps, 0);
   const Fit fit = find_fit(fields);
   GstMeta *old_layout = gst_buffer_get_meta(buffer, GST_VIDEO_META_API_TYPE);
   DqFrameType type;
   if (old_layout)
     gst_buffer_remove_meta(buffer, old_layout);
-  GST_BUFFER_DURATION(buffer) = GST_CLOCK_TIME_NONE;
-  if ((!fit && !gst_structure_has_field(fields, "rate")) ||
-      !gst_daqiri_caps_read(caps, gst_buffer_get_size(buffer), &type, NULL))
-    return;
+  const gboolean is_frame = (fit || gst_structure_has_field(fields, "rate")) &&
+                            gst_daqiri_caps_read(caps, gst_buffer_get_size(buffer), &type, NULL);
   /* Our own caps and audio have a sample rate. Video and tensors have a frame rate, or 0. */
-  double duration = dq_frame_type_duration(&type);
+  double duration = is_frame ? dq_frame_type_duration(&type) : 0;
   int frames, seconds;
   if (gst_structure_get_fraction(fields, "framerate", &frames, &seconds) && frames > 0)
     duration = (double)seconds / frames;
-  if (duration > 0 && duration < 1e9)
-    GST_BUFFER_DURATION(buffer) = llround(duration * GST_SECOND);
+  GST_BUFFER_DURATION(buffer) = duration > 0 && duration < 1e9
+                                    ? (GstClockTime)llround(duration * GST_SECOND)
+                                    : GST_CLOCK_TIME_NONE;
+  if (gst_daqiri_caps_are_cuda_memory(caps))
+    return gst_daqiri_cuda_memory_convert(buffer, caps, error);
   /* Without this, rows would be taken to be padded to four bytes. */
-  if (fit == fit_video) {
+  if (is_frame && fit == fit_video) {
     gsize offsets[GST_VIDEO_MAX_PLANES] = {0};
     int strides[GST_VIDEO_MAX_PLANES] = {(int)(type.shape.lengths[1] * type.bits / 8)};
     gst_buffer_add_video_meta_full(
         buffer, 0, gst_video_format_from_string(gst_structure_get_string(fields, "format")),
         type.shape.lengths[1], type.shape.lengths[0], 1, offsets, strides);
   }
+  return TRUE;
 }
 
 static gboolean read_audio(const GstStructure *fields, const char *format, gsize size,

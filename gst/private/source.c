@@ -2,6 +2,7 @@
 #include "private/source.h"
 
 #include "private/caps.h"
+#include "private/cuda-memory.h"
 #include "private/descriptors.h"
 #include "private/log.h"
 
@@ -166,6 +167,8 @@ static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
   const gboolean all = GST_QUERY_TYPE(query) == GST_QUERY_DURATION;
   GstFormat format = GST_FORMAT_UNDEFINED;
+  if (gst_daqiri_cuda_memory_answer_query(GST_ELEMENT(self), query))
+    return TRUE;
   if (all || GST_QUERY_TYPE(query) == GST_QUERY_POSITION)
     (all ? gst_query_parse_duration : gst_query_parse_position)(query, &format, NULL);
   if (format != GST_FORMAT_BYTES || !CLASS(self)->read_progress ||

@@ -77,7 +77,8 @@ GstDaqiriFrame *gst_daqiri_transform_new_frame(GstDaqiriTransform *self, GstDaqi
 }
 
 static gboolean set_caps(GstDaqiriTransformPrivate *priv, GstCaps *caps) {
-  const gboolean is_new = !priv->caps || (caps != priv->caps && !gst_caps_is_equal(caps, priv->caps));
+  const gboolean is_new =
+      !priv->caps || (caps != priv->caps && !gst_caps_is_equal(caps, priv->caps));
   gst_caps_replace(&priv->caps, caps);
   if (is_new)
     gst_daqiri_output_set_caps(&priv->output, gst_caps_ref(caps));
@@ -103,14 +104,21 @@ static gboolean negotiate(GstDaqiriTransform *self) {
   return priv->output.flow != GST_FLOW_ERROR;
 }
 
+static gboolean mark(GstDaqiriTransform *self, GstBuffer *buffer) {
+  GstDaqiriTransformPrivate *priv = gst_daqiri_transform_get_private(self);
+  GError *error = NULL;
+  if (gst_daqiri_media_mark(buffer, priv->caps, &error))
+    return TRUE;
+  priv->output.flow = gst_daqiri_flow(self, DQ_FAILED, error);
+  return FALSE;
+}
+
 GstFlowReturn gst_daqiri_transform_renegotiate(GstElement *element, GstBuffer *buffer) {
   GstDaqiriTransformPrivate *priv = gst_daqiri_transform_get_private(GST_DAQIRI_TRANSFORM(element));
   if (!priv->has_type)
     return GST_FLOW_NOT_NEGOTIATED;
-  if (!negotiate(GST_DAQIRI_TRANSFORM(element)))
-    return GST_FLOW_ERROR;
-  gst_daqiri_media_mark(buffer, priv->caps);
-  return GST_FLOW_OK;
+  GstDaqiriTransform *self = GST_DAQIRI_TRANSFORM(element);
+  return negotiate(self) && mark(self, buffer) ? GST_FLOW_OK : GST_FLOW_ERROR;
 }
 
 static void push_stamped(GstDaqiriTransformPrivate *priv, GstBuffer *buffer) {
@@ -138,8 +146,8 @@ void gst_daqiri_transform_push(GstDaqiriTransform *self, GstDaqiriFrame *taken) 
   if (priv->output.flow == GST_FLOW_ERROR ||
       ((is_new || gst_daqiri_output_needs_caps(&priv->output)) && !negotiate(self)))
     return;
-  gst_daqiri_media_mark(buffer, priv->caps);
-  push_stamped(priv, g_steal_pointer(&buffer));
+  if (mark(self, buffer))
+    push_stamped(priv, g_steal_pointer(&buffer));
 }
 
 void gst_daqiri_transform_push_buffer(GstDaqiriTransform *self, GstBuffer *buffer, GstCaps *caps) {

@@ -111,12 +111,6 @@ guint64 dq_frame_type_find_slot(const DqFrameType *type, guint slot, guint64 *en
   return begin;
 }
 
-guint dq_frame_type_slot_at(const DqFrameType *type, guint lane, guint64 offset) {
-  const guint64 second = find_place(type, 1);
-  const guint place = offset < second ? 0 : 1 + (offset - second) / type->slot_size;
-  return type->planar ? lane * (type->slots / type->lanes) + place : place * type->lanes + lane;
-}
-
 void dq_frame_type_check_channels(const DqFrameType *type, DqReport *report) {
   const guint64 last = type->shape.axes > 1 ? type->shape.lengths[type->shape.axes - 1] : 1;
   if (type->channels == 1 && last > 1 && last < 16)

@@ -74,8 +74,6 @@ double dq_frame_type_duration(const DqFrameType *type);
 gboolean dq_frame_type_has_slots(const DqFrameType *type, guint slots);
 /* The bytes of @slot: from the value returned up to @end. */
 guint64 dq_frame_type_find_slot(const DqFrameType *type, guint slot, guint64 *end);
-/* The slot that holds byte @offset of @lane. */
-guint dq_frame_type_slot_at(const DqFrameType *type, guint lane, guint64 offset);
 
 /* Reads GStreamer's @caps for a frame of @size bytes, or with 0 of the size that they give. */
 typedef gboolean (*DqTypeReader)(const char *caps, gsize size, DqFrameType *type, GError **error);

@@ -22,7 +22,7 @@
   X(cuStreamCreate) X(cuStreamDestroy) X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) \
   X(cuEventSynchronize) X(cuEventElapsedTime) X(cuEventDestroy) X(cuFlushGPUDirectRDMAWrites) \
   X(cuCtxSynchronize) X(cuEventQuery) X(cuPointerSetAttribute) X(cuDeviceGetAttribute) \
-  X(cuDriverGetVersion)
+  X(cuDriverGetVersion) X(cuMemcpy2DAsync) X(cuMemsetD16Async)
 /* clang-format on */
 
 static struct {
@@ -33,7 +33,6 @@ static struct {
 
 typedef struct {
   DqGpu public;
-  CUcontext context;
   GMutex lock;
   GHashTable *modules; /* The CUmodule of each fat binary that has been loaded. */
 } Gpu;
@@ -45,7 +44,7 @@ static const char *describe(int result) {
 }
 
 static void enter(DqGpu *gpu) {
-  cu.cuCtxPushCurrent(((Gpu *)gpu)->context);
+  cu.cuCtxPushCurrent(gpu->context);
 }
 
 static void leave(DqGpu *gpu) {
@@ -123,6 +122,23 @@ static int copy(DqGpu *gpu, gpointer queue, gpointer to, gconstpointer from, gsi
   return IN_CONTEXT(gpu, cu.cuMemcpyAsync((CUdeviceptr)to, (CUdeviceptr)from, size, queue));
 }
 
+static int copy_rows(DqGpu *gpu, gpointer queue, gpointer to, gsize pitch, gconstpointer from,
+                     gsize row_size, gsize rows) {
+  const CUDA_MEMCPY2D job = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                             .srcDevice = (CUdeviceptr)from,
+                             .srcPitch = row_size,
+                             .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                             .dstDevice = (CUdeviceptr)to,
+                             .dstPitch = pitch,
+                             .WidthInBytes = row_size,
+                             .Height = rows};
+  return IN_CONTEXT(gpu, cu.cuMemcpy2DAsync(&job, queue));
+}
+
+static int fill(DqGpu *gpu, gpointer queue, gpointer to, guint16 value, gsize count) {
+  return IN_CONTEXT(gpu, cu.cuMemsetD16Async((CUdeviceptr)to, value, count, queue));
+}
+
 static int find_kernel(DqGpu *gpu, gconstpointer fatbin, const char *name, gpointer *kernel) {
   Gpu *self = (Gpu *)gpu;
   DQ_LOCK(&self->lock);
@@ -183,6 +199,8 @@ static const DqGpuOps ops = {
     .queue_free = queue_free,
     .queue_wait = queue_wait,
     .copy = copy,
+    .copy_rows = copy_rows,
+    .fill = fill,
     .find_kernel = find_kernel,
     .launch = launch,
     .event_record = event_record,
@@ -239,7 +257,7 @@ static gboolean open_gpu(Gpu *gpu, guint ordinal, GError **error) {
                    "GPU %u (%s) cannot load the kernels; they need compute capability 8.0 and a "
                    "driver for CUDA %d",
                    ordinal, gpu->public.name, CUDA_VERSION / 1000);
-  const int result = cu.cuDevicePrimaryCtxRetain(&gpu->context, device);
+  const int result = cu.cuDevicePrimaryCtxRetain((CUcontext *)&gpu->public.context, device);
   return result == CUDA_SUCCESS ||
          dq_fail(error, DQ_ERROR_FAILED, "GPU %u (%s) gives no CUDA context (%s)", ordinal,
                  gpu->public.name, describe(result));

@@ -28,6 +28,10 @@ typedef struct {
   void (*queue_free)(DqGpu *gpu, gpointer queue);
   int (*queue_wait)(DqGpu *gpu, gpointer queue, gpointer event);
   int (*copy)(DqGpu *gpu, gpointer queue, gpointer to, gconstpointer from, gsize size);
+  /* Within device memory: packed rows, to where they are @pitch apart. */
+  int (*copy_rows)(DqGpu *gpu, gpointer queue, gpointer to, gsize pitch, gconstpointer from,
+                   gsize row_size, gsize rows);
+  int (*fill)(DqGpu *gpu, gpointer queue, gpointer to, guint16 value, gsize count);
   /* Loads the fat binary at its first use, and keeps it for the life of the process. */
   int (*find_kernel)(DqGpu *gpu, gconstpointer fatbin, const char *name, gpointer *kernel);
   int (*launch)(DqGpu *gpu, gpointer queue, gpointer kernel, guint blocks, gpointer argument);
@@ -41,6 +45,7 @@ typedef struct {
 
 struct DqGpu {
   const DqGpuOps *ops;
+  gpointer context; /* Its primary CUcontext. */
   guint ordinal;
   int numa_node; /* -1: unknown. */
   char name[128];

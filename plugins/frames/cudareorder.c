@@ -63,6 +63,13 @@ static void negotiate(GstCudaReorder *self) {
     gst_element_post_message(GST_ELEMENT(self), gst_message_new_latency(GST_OBJECT(self)));
 }
 
+static void mark(GstCudaReorder *self, GstBuffer *buffer) {
+  GError *error = NULL;
+  if (self->caps && self->parent.output.flow != GST_FLOW_ERROR &&
+      !gst_daqiri_media_mark(buffer, self->caps, &error))
+    self->parent.output.flow = gst_daqiri_flow(self, DQ_FAILED, error);
+}
+
 static gboolean deliver(DqFrame *frame, gpointer user_data) {
   GstCudaReorder *self = user_data;
   GstDaqiriFilter *filter = user_data;
@@ -71,8 +78,8 @@ static gboolean deliver(DqFrame *frame, gpointer user_data) {
     negotiate(self);
   const gint64 time = frame->info->time;
   GstBuffer *buffer = gst_daqiri_buffer_new_frame(frame);
-  if (self->caps && self->is_stock_media)
-    gst_daqiri_media_mark(buffer, self->caps);
+  if (self->is_stock_media)
+    mark(self, buffer);
   GST_BUFFER_DURATION(buffer) = self->duration;
   gst_daqiri_filter_stamp(filter, buffer, time);
   gst_daqiri_output_push(&filter->output, buffer);
@@ -82,8 +89,7 @@ static gboolean deliver(DqFrame *frame, gpointer user_data) {
 static void renegotiate(GstDaqiriFilter *filter, GstBuffer *buffer) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   negotiate(self);
-  if (self->caps)
-    gst_daqiri_media_mark(buffer, self->caps);
+  mark(self, buffer);
   GST_BUFFER_DURATION(buffer) = self->duration;
 }
 
@@ -386,7 +392,7 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
   gst_daqiri_allow_changes(klass, "timeout-us", apply_timeout);
   gst_daqiri_allow_changes(klass, "frequency", apply_frequency);
   gst_daqiri_allow_changes(klass, "max-gap", NULL);
-  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_MEDIA_CAPS);
+  gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_OUTPUT_CAPS);
   gst_element_class_set_static_metadata(
       GST_ELEMENT_CLASS(klass), "Packet reorderer", "Filter/Network",
       "Puts packets in order as frames and converts their samples, on a GPU or the CPU", AUTHOR);

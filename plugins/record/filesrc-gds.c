@@ -99,19 +99,20 @@ static gboolean update_caps(GstFileSrcGds *self, const DqRecord *record, GError 
 }
 
 /* The caps are set for each buffer, because a flush may have kept them from downstream. */
-static void apply_caps(GstFileSrcGds *self, GstBuffer *buffer, GstClockTime duration) {
+static gboolean apply_caps(GstFileSrcGds *self, GstBuffer *buffer, GstClockTime duration,
+                           GError **error) {
   gst_base_src_set_caps(GST_BASE_SRC(self), self->caps);
-  gst_daqiri_media_mark(buffer, self->caps);
+  if (!gst_daqiri_media_mark(buffer, self->caps, error))
+    return FALSE;
   if (!GST_BUFFER_DURATION_IS_VALID(buffer))
     GST_BUFFER_DURATION(buffer) = duration;
+  return TRUE;
 }
 
 static gboolean renegotiate(GstDaqiriSource *source, GstBuffer *buffer, GError **error) {
   GstFileSrcGds *self = GST_FILE_SRC_GDS(source);
-  if (!choose_caps(self, gst_buffer_get_size(buffer), error))
-    return FALSE;
-  apply_caps(self, buffer, GST_BUFFER_DURATION(buffer));
-  return TRUE;
+  return choose_caps(self, gst_buffer_get_size(buffer), error) &&
+         apply_caps(self, buffer, GST_BUFFER_DURATION(buffer), error);
 }
 
 static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error) {
@@ -131,9 +132,10 @@ static DqStatus next(GstDaqiriSource *source, GstBuffer **buffer, GError **error
   const gboolean has_caps = update_caps(self, &record, error);
   g_autoptr(GstBuffer) made = record.burst ? gst_daqiri_buffer_new_burst(record.burst)
                                            : gst_daqiri_buffer_new_frame(&record.frame);
-  if (!has_caps)
+  const GstClockTime duration =
+      record.duration ? (GstClockTime)record.duration : GST_CLOCK_TIME_NONE;
+  if (!has_caps || !apply_caps(self, made, duration, error))
     return DQ_FAILED;
-  apply_caps(self, made, record.duration ? (GstClockTime)record.duration : GST_CLOCK_TIME_NONE);
   GST_BUFFER_PTS(made) = GST_BUFFER_DTS(made) = record.pts;
   self->next++;
   self->has_jumped = FALSE;
