@@ -132,15 +132,18 @@ gboolean gst_daqiri_frame_record_ready_event(GstDaqiriFrame *frame, gpointer str
                                              GError **error) {
   g_return_val_if_fail(frame->is_writable, FALSE);
   DqFrame *core = &frame->core;
-  return succeeds(!core->gpu || (dq_fence_wait_in_stream(core->ready, stream, error) &&
-                                 record_fence(core, stream, error)),
-                  error);
+  if (core->gpu &&
+      !(dq_fence_wait_in_stream(core->ready, stream, error) && record_fence(core, stream, error)))
+    return succeeds(FALSE, error);
+  frame->has_unfenced_writes = FALSE;
+  return TRUE;
 }
 
 /* DLPack has complex types only for 32-bit and 64-bit floats. Other pairs get a last axis of 2. */
 static void restore_complex(DqFrameType *type, const DqFrameType *like) {
   DqShape pairs = type->shape;
-  if (!like->is_complex || type->is_complex || pairs.axes < 2 || pairs.lengths[--pairs.axes] != 2 ||
+  const gboolean had_pairs = like->is_complex && (like->kind != DQ_SAMPLE_FLOAT || like->bits < 32);
+  if (!had_pairs || type->is_complex || pairs.axes < 2 || pairs.lengths[--pairs.axes] != 2 ||
       !have_same_shape(&pairs, &like->shape))
     return;
   type->shape = pairs;
@@ -171,10 +174,10 @@ static gboolean queue_copy(DqFrame *to, const DqFrame *from, GError **error) {
          record_fence(to, queue, error) && keep_until(from, gpu, to->ready, error);
 }
 
-/* Nothing says which stream writes a frame that has no fence, so this waits for them all. */
+/* Nothing says which stream has the writes that no fence covers, so this waits for them all. */
 static gboolean finish_writing(const GstDaqiriFrame *frame, GError **error) {
   DqGpu *gpu = frame->core.gpu;
-  return !frame->is_writable || !gpu || frame->core.ready ||
+  return !frame->is_writable || !gpu || !frame->has_unfenced_writes ||
          dq_gpu_check(gpu, gpu->ops->finish(gpu), "finish its work", error);
 }
 
@@ -193,12 +196,15 @@ gboolean gst_daqiri_frame_is_writable(GstDaqiriFrame *frame) {
 
 gpointer gst_daqiri_frame_get_writable_address(GstDaqiriFrame *frame) {
   g_return_val_if_fail(frame->is_writable, NULL);
+  frame->has_unfenced_writes = TRUE;
+
   return frame->core.data;
 }
 
 void gst_daqiri_frame_set_index(GstDaqiriFrame *frame, guint64 index) {
   g_return_if_fail(frame->is_writable);
   frame->core.info->index = index;
+  frame->core.info->is_renumbered = FALSE;
 }
 
 void gst_daqiri_frame_set_time(GstDaqiriFrame *frame, gint64 time) {
@@ -252,6 +258,11 @@ gboolean gst_daqiri_frame_set_holes(GstDaqiriFrame *frame, const guint64 *holes,
                       n_numbers)
           : dq_validity_set_holes(&frame->core, (const DqHole *)holes, n_numbers / 2, error),
       error);
+}
+
+void gst_daqiri_frame_set_holes_unknown(GstDaqiriFrame *frame) {
+  g_return_if_fail(frame->is_writable);
+  frame->core.info->slots = frame->core.info->missing = 0;
 }
 
 GstBuffer *gst_daqiri_frame_to_buffer(GstDaqiriFrame *frame, GError **error) {

@@ -57,7 +57,7 @@ GstDaqiriFrame *gst_daqiri_frame_new_like(GstDaqiriFrame *like, const char *form
  * @error: return location for an error
  *
  * Wraps a tensor without a copy, so nothing may change the tensor until its deleter is called.
- * If @like is complex and the tensor has its shape with a last axis of 2, the frame is complex.
+ * If @like is exported with a last axis of 2 for I and Q, a tensor of that shape is complex too.
  *
  * A tensor with strides, such as a transposed one, is copied on the host and refused on a GPU. Its
  * samples are taken to have moved, even if it has the shape of @like.
@@ -102,8 +102,9 @@ gpointer gst_daqiri_frame_get_writable_address(GstDaqiriFrame *frame);
  * @error: return location for an error
  *
  * Says that the frame is complete once the work now queued on @stream has ended. Whatever reads it
- * then waits for that in its own stream. Without this call, making a buffer of a frame on a GPU
- * waits for all work on that GPU. It does nothing to a frame in host memory.
+ * then waits for that in its own stream. If its address was taken after the last such call, making
+ * a buffer of a frame on a GPU waits for all work on that GPU. It does nothing to a frame in host
+ * memory.
  *
  * Returns: FALSE with @error set if CUDA refuses
  */
@@ -188,6 +189,14 @@ gboolean gst_daqiri_frame_set_valid(GstDaqiriFrame *frame, const guint8 *mask, g
  */
 gboolean gst_daqiri_frame_set_holes(GstDaqiriFrame *frame, const guint64 *holes, gsize n_numbers,
                                     GError **error);
+
+/**
+ * gst_daqiri_frame_set_holes_unknown:
+ * @frame: a writable frame
+ *
+ * Removes its mask, for a frame that is computed from one whose holes are unknown.
+ */
+void gst_daqiri_frame_set_holes_unknown(GstDaqiriFrame *frame);
 
 /**
  * gst_daqiri_frame_to_buffer:

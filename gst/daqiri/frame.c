@@ -161,7 +161,10 @@ gboolean gst_daqiri_shape_init(DqShape *shape, const guint64 *lengths, guint n_a
 GBytes *gst_daqiri_frame_get_valid(GstDaqiriFrame *frame, const guint64 *shape, guint n_axes,
                                    GError **error) {
   DqShape checked;
-  guint8 *mask = gst_daqiri_shape_init(&checked, shape, n_axes, error)
+  const gboolean is_known = frame->core.info->slots ||
+                            dq_refuse(error, "The frame's holes are unknown, because it comes from "
+                                             "a stock element or has passed through one.");
+  guint8 *mask = is_known && gst_daqiri_shape_init(&checked, shape, n_axes, error)
                      ? dq_validity_get_mask(&frame->core, &checked, error)
                      : NULL;
   return gst_daqiri_public_result(mask ? g_bytes_new_take(mask, dq_shape_samples(&checked)) : NULL,
@@ -204,5 +207,7 @@ GstDaqiriFrame *gst_daqiri_frame_to_host(GstDaqiriFrame *frame, GError **error) 
 }
 
 gpointer gst_daqiri_frame_to_dlpack(GstDaqiriFrame *frame, gpointer stream, GError **error) {
+  if (frame->is_writable)
+    frame->has_unfenced_writes = TRUE;
   return gst_daqiri_public_result(dq_tensor_export(&frame->core, stream, error), error);
 }

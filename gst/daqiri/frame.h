@@ -226,7 +226,7 @@ guint64 *gst_daqiri_frame_get_holes(GstDaqiriFrame *frame, gsize *n_numbers);
  * 512x1024, a mask of 512x1 has an entry for each row, and one of 512x1024 for each sample.
  *
  * Returns: (transfer full): a byte for each entry, which is 0 if its box touches a hole and
- *   otherwise 1; or NULL with @error set
+ *   otherwise 1; or NULL with @error set, as for a frame whose holes are unknown
  */
 GBytes *gst_daqiri_frame_get_valid(GstDaqiriFrame *frame, const guint64 *shape, guint n_axes,
                                    GError **error);

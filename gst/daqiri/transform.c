@@ -31,7 +31,7 @@ static gboolean check(GstElement *element, GError **error) {
 static void begin_stream(GstDaqiriTransform *self) {
   GstDaqiriTransformPrivate *priv = gst_daqiri_transform_get_private(self);
   priv->has_begun = FALSE;
-  priv->plain_index = priv->epoch = 0;
+  priv->count = priv->epoch = 0;
   gst_daqiri_transform_set_flushing(self, FALSE);
   gst_daqiri_transform_start_subclass(self);
 }

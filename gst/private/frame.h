@@ -9,6 +9,7 @@ struct _GstDaqiriFrame {
   DqFrame core; /* It always has a type and an info. While it is writable, it shares neither. */
   GstClockTime pts;
   gboolean is_writable;
+  gboolean has_unfenced_writes; /* Its address was given out after its fence was recorded. */
 };
 
 /* Reads @buffer by the caps of @reader. Errors here are the core's, and not yet GStreamer's. */

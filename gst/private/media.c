@@ -89,6 +89,8 @@ static const char *fit_video(GstStructure *fields, const DqFrameType *type) {
       !set_string(fields, "format", type->bits == 8 ? "GRAY8" : wide))
     return "video is GRAY16 from u16 samples, or GRAY8 from u8. Set input-format and "
            "output-format, or add videoconvert";
+  if (shape->axes == 3 && (shape->lengths[2] == 3 || shape->lengths[2] == 4))
+    return "the last axis looks like colours, and this video is grey. Set shape to HEIGHTxWIDTH";
   gst_structure_get_int(fields, "width", &asked);
   const guint64 width = shape->axes > 1 ? shape->lengths[shape->axes - 1] : (guint64)MAX(asked, 0);
   if (!width || dq_shape_samples(shape) % width || dq_frame_type_size(type) > G_MAXINT ||

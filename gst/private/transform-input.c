@@ -70,6 +70,8 @@ void gst_daqiri_transform_stop_subclass(GstDaqiriTransform *self) {
   if (priv->is_started && CLASS(self)->stop)
     CLASS(self)->stop(self);
   leave_gpu(priv->gpu);
+  for (guint i = 0; i < G_N_ELEMENTS(priv->was_read); i++)
+    g_clear_pointer(&priv->was_read[i], dq_fence_unref);
   g_clear_pointer(&priv->context, gst_context_unref);
   priv->is_started = priv->has_chosen = FALSE;
   priv->gpu = NULL;
@@ -146,22 +148,30 @@ static gboolean follow_input(GstDaqiriTransform *self, DqGpu *input_gpu, GError 
   return gpu == priv->gpu || open_stream(self, gpu, error);
 }
 
-/* A stock element's buffers are numbered as they come, since their offsets may count samples. */
+/* A stock element's buffers are numbered as they come, since their offsets may count samples. Where
+ * the index skips, as in a shard, the samples do not follow on, so that is marked as a break. */
 static GstDaqiriFrame *read_frame(GstDaqiriTransformPrivate *priv, GstBuffer *buffer,
                                   gboolean follows_gap, GError **error) {
   GstDaqiriFrame *frame = gst_daqiri_frame_read(&priv->reader, buffer, error);
+  if (!frame)
+    return NULL;
   const gboolean is_plain = !gst_daqiri_buffer_peek_frame_info(buffer);
-  if (!frame || !(is_plain || follows_gap))
+  const guint64 index = is_plain ? priv->count : frame->core.info->index;
+  follows_gap |= priv->count++ && index - priv->last_index > 1;
+  priv->last_index = index;
+  if (!is_plain && !follows_gap)
     return frame;
   DqFrameInfo *info = dq_frame_info_copy(frame->core.info);
   info->discont |= follows_gap;
-  if (is_plain) {
-    info->index = priv->plain_index++;
-    info->time = gst_daqiri_buffer_get_time(buffer, &priv->epoch);
-  }
+  info->index = index;
+  info->time = gst_daqiri_buffer_get_time(buffer, &priv->epoch);
   g_atomic_rc_box_release(frame->core.info);
   frame->core.info = info;
   return frame;
+}
+
+static DqFence **find_read_fence(GstDaqiriTransformPrivate *priv) {
+  return &priv->was_read[priv->count % G_N_ELEMENTS(priv->was_read)];
 }
 
 static gboolean process_on_gpu(GstDaqiriTransform *self, GstDaqiriFrame *frame, GError **error) {
@@ -170,8 +180,10 @@ static gboolean process_on_gpu(GstDaqiriTransform *self, GstDaqiriFrame *frame, 
   enter_gpu(priv->gpu);
   const gboolean is_done = CLASS(self)->process_cuda(self, frame, error);
   leave_gpu(priv->gpu);
-  g_autoptr(DqFence) was_read = dq_stream_record_event(priv->stream);
-  dq_stream_release_after(priv->stream, was_read, (GDestroyNotify)gst_daqiri_frame_unref,
+  DqFence **was_read = find_read_fence(priv);
+  dq_fence_unref(*was_read);
+  *was_read = dq_stream_record_event(priv->stream);
+  dq_stream_release_after(priv->stream, *was_read, (GDestroyNotify)gst_daqiri_frame_unref,
                           gst_daqiri_frame_ref(frame));
   return is_done && dq_stream_check(priv->stream, error);
 }
@@ -181,6 +193,9 @@ static gboolean process(GstDaqiriTransform *self, GstBuffer *buffer, gboolean fo
   GstDaqiriTransformPrivate *priv = gst_daqiri_transform_get_private(self);
   g_autoptr(GstDaqiriFrame) input = read_frame(priv, buffer, follows_gap, error);
   if (!input || !follow_input(self, input->core.gpu, error))
+    return FALSE;
+  /* No pool limits the uploaded frames, so they must not run far ahead of the kernels. */
+  if (input->core.gpu != priv->gpu && !dq_fence_wait(*find_read_fence(priv), error))
     return FALSE;
   g_autoptr(GstDaqiriFrame) frame =
       input->core.gpu == priv->gpu

@@ -36,13 +36,14 @@ typedef struct {
    * thread. */
   gboolean is_started, has_failed;
   GstDaqiriFrameReader reader;
-  guint64 plain_index; /* For the next buffer that has none. */
+  guint64 count, last_index; /* Of the frames so far. */
   gint64 epoch;
 
   gboolean has_chosen;
   DqGpu *input_gpu, *gpu; /* Where the frames lie, and where the work is done. NULL: the host. */
   GstContext *context;
-  DqStream *stream; /* The context's. */
+  DqStream *stream;     /* The context's. */
+  DqFence *was_read[4]; /* For each of the last inputs, by its count. */
 
   GstDaqiriOutput output;
   GstCaps *caps;

@@ -15,8 +15,8 @@ typedef struct {
 static void release(gpointer data, gpointer unused) {
   Tensor *self = data;
   if (self->frame.gpu)
-self->frame.gpu->ops->finish(self->frame.gpu);
-dq_frame_clear(&self->frame);
+    self->frame.gpu->ops->finish(self->frame.gpu);
+  dq_frame_clear(&self->frame);
   g_free(self);
 }
 
@@ -164,8 +164,9 @@ gboolean dq_tensor_import(gpointer managed, DqFrame *frame, gboolean *was_stride
     return TRUE;
   }
   if (wrapped.gpu)
-    return dq_refuse(error, "The array's samples do not lie in order in GPU memory. Make it "
-                            "contiguous first, with cupy.ascontiguousarray() or .contiguous().");
+    return dq_refuse(error,
+                     "The array's samples do not lie in order in GPU memory. Make it contiguous "
+                     "first, and give it a mask of valid samples that has moved in the same way.");
   if (!dq_frame_allocate(frame, DQ_HOST_MEMORY, wrapped.size, error))
     return FALSE;
   gather(tensor, 0, wrapped.data, frame->data);

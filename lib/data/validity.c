@@ -36,8 +36,8 @@ static void divide_into_slots(DqFrame *frame, guint64 samples) {
   if (type->lanes == 1 || type->planar || !dq_frame_type_has_slots(type, type->slots)) {
     const guint64 bits = samples * dq_frame_type_sample_bits(type);
     const guint64 lane_size = frame->size / type->lanes;
-    type->slot_size = CLAMP(bits % 8 ? 1 : MIN(bits / 8, lane_size), frame->size / MOST_SLOTS + 1,
-                            LARGEST_SLOT);
+    type->slot_size =
+        CLAMP(bits % 8 ? 1 : MIN(bits / 8, lane_size), frame->size / MOST_SLOTS + 1, LARGEST_SLOT);
     type->slots = (lane_size + type->slot_size - 1) / type->slot_size * type->lanes;
     type->first_size = 0;
   }
@@ -204,6 +204,8 @@ void dq_validity_inherit(DqFrame *frame, const DqFrame *like, gboolean is_sample
     return;
   }
   replace_info(frame, like ? like->info : NULL, 0);
+  /* One frame may give several of another shape, so their index no longer counts samples. */
+  frame->info->is_renumbered |= like && !is_sample_for_sample;
   if (like && !like->info->slots)
     return;
   divide_into_slots(frame, like && is_sample_for_sample ? 1 : samples);

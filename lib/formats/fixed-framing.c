@@ -33,7 +33,7 @@ static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
 
 /* The mask of the frame at @offset. It has no slots if any of the frame's holes are unknown. */
 static DqFrameInfo *make_mask(const FixedFraming *self, const DqFrame *frame, guint64 offset) {
-  const DqHole *holes = (const DqHole *)self->holes->data;
+  const DqFileHole *holes = (const DqFileHole *)self->holes->data;
   const guint count = self->holes->len;
   guint next = 0;
   for (guint high = count; next < high;) {

@@ -21,7 +21,7 @@ typedef struct {
 typedef struct {
   guint64 begin, end;
   gboolean is_unknown;
-} DqHole;
+} DqFileHole;
 
 /* Frames of @type, but for a short one at the end of a run. It takes the arrays, which are in order
  * of their offsets. */

@@ -168,8 +168,8 @@ static DqFrameIndex *list_frames(const DqReplayInput *input, GError **error) {
   /* An array that a sink wrote may have holes, which only its index knew. */
   const gboolean is_own = run.offset == OWN_HEADER;
   GArray *runs = g_array_new(FALSE, FALSE, sizeof(DqRun));
-  GArray *holes = g_array_new(FALSE, FALSE, sizeof(DqHole));
-  g_array_append_vals(holes, &(DqHole){.end = file->size, .is_unknown = TRUE}, is_own);
+  GArray *holes = g_array_new(FALSE, FALSE, sizeof(DqFileHole));
+  g_array_append_vals(holes, &(DqFileHole){.end = file->size, .is_unknown = TRUE}, is_own);
   DqFrameIndex *frame_index = dq_fixed_framing_new(&type, g_array_append_val(runs, run), holes);
   if (present < rows)
     g_set_error(&frame_index->failure, DQ_ERROR, DQ_ERROR_READ,

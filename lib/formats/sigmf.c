@@ -89,9 +89,9 @@ static gboolean has_room(SigmfEncoder *self, guint64 offset) {
 }
 
 /* @offset is that of the frame which has the hole. */
-static void add_hole(SigmfEncoder *self, guint64 offset, DqHole hole) {
-  DqHole *last =
-      self->holes->len ? &g_array_index(self->holes, DqHole, self->holes->len - 1) : NULL;
+static void add_hole(SigmfEncoder *self, guint64 offset, DqFileHole hole) {
+  DqFileHole *last =
+      self->holes->len ? &g_array_index(self->holes, DqFileHole, self->holes->len - 1) : NULL;
   if (last && last->end == hole.begin && last->is_unknown == hole.is_unknown)
     last->end = hole.end;
   else if (has_room(self, offset))
@@ -101,13 +101,13 @@ static void add_hole(SigmfEncoder *self, guint64 offset, DqHole hole) {
 static void add_holes(SigmfEncoder *self, const DqFrame *frame, guint64 offset) {
   if (!frame->info->slots)
     add_hole(self, offset,
-             (DqHole){.begin = offset, .end = offset + frame->size, .is_unknown = TRUE});
+             (DqFileHole){.begin = offset, .end = offset + frame->size, .is_unknown = TRUE});
   for (guint slot = 0, count; (count = dq_frame_info_next_hole(frame->info, &slot));
        slot += count) {
     guint64 end;
     const guint64 begin = dq_frame_type_find_slot(frame->type, slot, &end);
     dq_frame_type_find_slot(frame->type, slot + count - 1, &end);
-    add_hole(self, offset, (DqHole){.begin = offset + begin, .end = offset + end});
+    add_hole(self, offset, (DqFileHole){.begin = offset + begin, .end = offset + end});
   }
 }
 
@@ -127,7 +127,7 @@ static void begin_capture(SigmfEncoder *self, const DqFrame *frame, guint64 offs
 
 static void begin_recording(SigmfEncoder *self, const DqFrame *first) {
   self->captures = g_array_new(FALSE, FALSE, sizeof(Capture));
-  self->holes = g_array_new(FALSE, FALSE, sizeof(DqHole));
+  self->holes = g_array_new(FALSE, FALSE, sizeof(DqFileHole));
   self->frame_size = first->size;
   dq_frame_type_check_channels(first->type, self->encoder.report);
   if (first->type->rate > 0 && first->type->rate < LEAST_RATE)
@@ -154,8 +154,11 @@ static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 of
     self->caps = g_strdup(record->caps);
     self->slots = next->slots;
   }
+  /* The pieces that an application cuts from one frame share its index. */
+  const gboolean is_piece =
+      frame->info->is_renumbered && frame->info->index + 1 == self->next_index;
   if (is_first || next->frequency != last->frequency || record->discont ||
-      frame->info->index != self->next_index)
+      (frame->info->index != self->next_index && !is_piece))
     begin_capture(self, frame, offset);
   self->next_index = frame->info->index + 1;
   add_holes(self, frame, offset);
@@ -223,7 +226,7 @@ static GString *make_meta(const DqEncoder *encoder, guint64 size, gboolean may_g
       add_capture(self, text, &g_array_index(self->captures, Capture, i));
   g_string_append(text, "\n  ],\n  \"annotations\": [");
   for (guint i = 0; self->holes && i < self->holes->len; i++) {
-    const DqHole hole = g_array_index(self->holes, DqHole, i);
+    const DqFileHole hole = g_array_index(self->holes, DqFileHole, i);
     if (hole.begin >= known)
       break;
     const guint64 end = dq_round_up(MIN(hole.end, known), sample_size);
@@ -368,7 +371,7 @@ static const char *read_captures(MetaReader *self, JsonArray *captures) {
 }
 
 static const char *read_annotations(MetaReader *self, JsonArray *annotations) {
-  DqHole last = {0};
+  DqFileHole last = {0};
   for (guint i = 0; self->is_ours && annotations && i < json_array_get_length(annotations); i++) {
     JsonObject *annotation = dq_json_object(json_array_get_element(annotations, i));
     if (check_numbers(self, annotation))
@@ -380,7 +383,7 @@ static const char *read_annotations(MetaReader *self, JsonArray *annotations) {
     if (is_unknown || g_strcmp0(label, MISSING) == 0) {
       if (begin < last.begin)
         return "its annotations are not in order of core:sample_start";
-      last = (DqHole){.begin = begin, .end = MAX(end, last.end), .is_unknown = is_unknown};
+      last = (DqFileHole){.begin = begin, .end = MAX(end, last.end), .is_unknown = is_unknown};
       g_array_append_val(self->holes, last);
     } else if (g_strcmp0(label, UNVERIFIED) == 0 && begin < self->end) {
       dq_report_add(self->input->report, DQ_REPLAY_UNLISTED, self->end - begin);
@@ -496,7 +499,7 @@ static DqFrameIndex *list_frames(const DqReplayInput *input, GError **error) {
   g_autoptr(JsonNode) root = dq_json_parse(text);
   JsonObject *meta = dq_json_object(root);
   g_autoptr(GArray) runs = g_array_new(FALSE, FALSE, sizeof(DqRun));
-  g_autoptr(GArray) holes = g_array_new(FALSE, FALSE, sizeof(DqHole));
+  g_autoptr(GArray) holes = g_array_new(FALSE, FALSE, sizeof(DqFileHole));
   MetaReader self = {.input = input, .end = input->file->size, .runs = runs, .holes = holes};
   const char *why = meta
                         ? read_global(&self, dq_json_object(json_object_get_member(meta, "global")))

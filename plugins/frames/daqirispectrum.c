@@ -36,7 +36,8 @@ struct _GstDaqiriSpectrum {
   DqSpectrogram spectrogram;
   GstCaps *caps;
   guint64 index;
-  GError *failure; /* Of making an output, which happens in a callback. */
+  gboolean has_unknown_holes; /* Some input had no mask, so no later output has one. */
+  GError *failure;            /* Of making an output, which happens in a callback. */
 };
 
 G_DEFINE_TYPE(GstDaqiriSpectrum, gst_daqiri_spectrum, GST_TYPE_DAQIRI_TRANSFORM)
@@ -77,6 +78,8 @@ static GstBuffer *take_frame(GstDaqiriSpectrum *self, GError **error) {
   gst_daqiri_frame_set_frequency(frame, self->frequency);
   if (!gst_daqiri_frame_set_valid(frame, valid, spectrogram->rows, mask_shape, axes, error))
     return NULL;
+  if (self->has_unknown_holes)
+    gst_daqiri_frame_set_holes_unknown(frame);
   if (!self->caps) {
     self->caps = gst_daqiri_frame_get_caps(frame);
     if (self->rate)
@@ -178,6 +181,7 @@ static gboolean begin(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, const DqSp
   self->rate = input->rate;
   self->frequency = gst_daqiri_frame_get_frequency(frame);
   self->index = 0;
+  self->has_unknown_holes = FALSE;
   if (is_picture) {
     self->caps = gst_caps_from_string(PICTURE_CAPS ", framerate=0/1, pixel-aspect-ratio=1/1");
     gst_caps_set_simple(self->caps, "width", G_TYPE_INT, bins, "height", G_TYPE_INT,
@@ -205,23 +209,24 @@ static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError 
     return REFUSE(error, "lane=%u does not exist: the frames have %u, counted from 0.", self->lane,
                   lanes);
   g_autofree guint64 *holes = gst_daqiri_frame_get_holes(frame, &n_numbers);
-  const DqSpectrumInput input = {
-      .data = on_host ? on_host : gst_daqiri_frame_get_device_address(frame),
-      .format = gst_daqiri_frame_get_format(frame),
-      .is_complex = gst_daqiri_frame_is_complex(frame),
-      .samples = gst_daqiri_frame_get_n_samples(frame) / lanes,
-      .lane = self->lane,
-      .lanes = lanes,
-      .run = gst_daqiri_frame_get_lane_run(frame, error),
-      .holes = holes,
-      .n_holes = n_numbers / 2,
-      .rate = gst_daqiri_frame_get_rate(frame),
-      .time = gst_daqiri_frame_get_time(frame),
-      .pts = (gint64)gst_daqiri_frame_get_pts(frame),
-      .discont = gst_daqiri_frame_is_discont(frame)};
+  const DqSpectrumInput input = {.data =
+                                     on_host ? on_host : gst_daqiri_frame_get_device_address(frame),
+                                 .format = gst_daqiri_frame_get_format(frame),
+                                 .is_complex = gst_daqiri_frame_is_complex(frame),
+                                 .samples = gst_daqiri_frame_get_n_samples(frame) / lanes,
+                                 .lane = self->lane,
+                                 .lanes = lanes,
+                                 .run = gst_daqiri_frame_get_lane_run(frame, error),
+                                 .holes = holes,
+                                 .n_holes = n_numbers / 2,
+                                 .rate = gst_daqiri_frame_get_rate(frame),
+                                 .time = gst_daqiri_frame_get_time(frame),
+                                 .pts = (gint64)gst_daqiri_frame_get_pts(frame),
+                                 .discont = gst_daqiri_frame_is_discont(frame)};
   if (!input.run || (self->spectrum && must_begin_anew(self, frame) && !drain(base, error)) ||
       (!self->spectrum && !begin(self, frame, &input, error)))
     return FALSE;
+  self->has_unknown_holes |= gst_daqiri_frame_get_n_slots(frame) == 0;
   return collect(self, dq_spectrum_push(self->spectrum, &input, error), error);
 }
 

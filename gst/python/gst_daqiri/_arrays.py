@@ -19,9 +19,11 @@ def _export(array: Any) -> object:
 
 
 def _numpy_refuses(array: Any) -> bool:
-    """It exports no other byte order, and no read-only array, such as a view of a frame."""
+    """It exports no booleans, scalars, other byte orders or read-only views, as of a frame."""
     is_writable = getattr(getattr(array, "flags", None), "writeable", None)
-    return is_writable is not None and not (is_writable and array.dtype.isnative)
+    if is_writable is None:
+        return False
+    return not (is_writable and array.ndim and array.dtype.isnative and array.dtype.kind != "b")
 
 
 def _set_valid(frame: Any, valid: Any) -> None:
@@ -40,11 +42,14 @@ def _set_valid(frame: Any, valid: Any) -> None:
 
 def make_frame(array: Any, like: Frame | None, valid: Any, copy: bool) -> Any:
     """A writable GstDaqiri.Frame."""
+    if hasattr(array, "filled") and hasattr(array, "mask"):
+        raise TypeError("A masked array would lose its mask. Send its data, with valid=~mask.")
     if _numpy_refuses(array):
         # The copy no longer has the strides that show that its samples may have moved.
         if not array.flags.c_contiguous and valid is None and like and like.missing is not None:
             valid = like.missing == 0
-        array, copy = array.astype(array.dtype.newbyteorder("="), order="C"), False
+        kind = "u1" if array.dtype.kind == "b" else array.dtype.newbyteorder("=")
+        array, copy = array[...].astype(kind, order="C"), False
     with raising():
         if isinstance(array, Frame) and like is None:
             frame = array._frame.copy_to(array._frame.get_gpu())

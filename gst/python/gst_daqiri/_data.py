@@ -35,8 +35,9 @@ def read_packets(sample: Any) -> list[Packet]:
 class Frame:
     """Samples for any library's from_dlpack(). Do not write to them: other branches share them."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: Any, turn: int) -> None:
         self._frame = frame
+        self._turn = turn  # How many frames its appsink gave before it.
         self.format: str = frame.get_format()
         self.is_complex: bool = frame.is_complex()
         self.shape: tuple[int, ...] = tuple(frame.get_shape())
@@ -62,7 +63,8 @@ class Frame:
     @property
     def valid(self) -> memoryview:
         """A boolean for each sample, in the frame's shape. numpy.asarray() takes it."""
-        return memoryview(self._frame.get_valid(self.shape).get_data()).cast("?", self.shape)
+        with raising():
+            return memoryview(self._frame.get_valid(self.shape).get_data()).cast("?", self.shape)
 
     @property
     def device_address(self) -> int | None:
@@ -70,7 +72,7 @@ class Frame:
 
     def to_host(self) -> "Frame":
         with raising():
-            return Frame(self._frame.to_host())
+            return Frame(self._frame.to_host(), self._turn)
 
     def __bytes__(self) -> bytes:
         return bytes(self.to_host()._frame.get_data())
@@ -95,6 +97,6 @@ class Frame:
         return f"<Frame {self.index}: {self.shape} of {self.format}, {self.missing} slots missing>"
 
 
-def read_frame(sample: Any) -> Frame:
+def read_frame(sample: Any, turn: int) -> Frame:
     with raising():
-        return Frame(GstDaqiri.Frame.from_sample(sample))
+        return Frame(GstDaqiri.Frame.from_sample(sample), turn)

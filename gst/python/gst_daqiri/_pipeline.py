@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """Running a pipeline, and ending it so that its recordings are whole."""
 
+import itertools
 import logging
 import math
 import os
@@ -12,10 +13,11 @@ from typing import Any
 from ._arrays import make_frame
 from ._data import Frame, Packet, read_frame, read_packets
 from ._library import Error, GLib, Gst, GstDaqiri, raising
+from ._source import Source
 
 _TICK = 20 * Gst.MSECOND  # How long a wait keeps Ctrl-C and errors from being seen.
 _QUEUED = 4
-_BURSTS = Gst.Caps.from_string("application/x-daqiri-burst")
+
 _TIMEOUT, _TIMEOUT_AFTER_ERROR = 30, 1
 _log = logging.getLogger("gst_daqiri")
 
@@ -66,12 +68,8 @@ class Pipeline:
         self._failure: str | None = None
         for sink in self._all("appsink"):
             sink.props.max_buffers = sink.props.max_buffers or _QUEUED
-        self._given_caps = {source: source.props.caps for source in self._all("appsrc")}
-        self._frames_sent = dict.fromkeys(self._given_caps, 0)
-        for source in self._given_caps:
-            # A stream that can seek is the application's own business.
-            if int(source.props.stream_type) == 0:
-                source.props.format = Gst.Format.TIME
+        self._sources = {element: Source(element) for element in self._all("appsrc")}
+        self._turns = {element: itertools.count() for element in self._all("appsink")}
 
     def _all(self, factory: str) -> list[Any]:
         return [element for element in self._elements if _factory(element) == factory]
@@ -109,7 +107,7 @@ class Pipeline:
             raise Error(self._failure)
 
     def _start_without_preroll(self) -> None:
-        """A sink behind an appsrc would wait for data that the program has yet to get."""
+        """A sink behind an appsrc would hold up the others until the program sends to it."""
         self._pipeline.set_state(Gst.State.READY)
         elements: list[Any] = []
         self._pipeline.iterate_recurse().foreach(elements.append)
@@ -119,7 +117,7 @@ class Pipeline:
 
     def __enter__(self) -> "Pipeline":
         self._is_over, self._failure = False, None
-        if self._all("appsrc") and self._all("appsink"):
+        if self._sources and len(self._sources) + len(self._turns) > 1:
             self._start_without_preroll()
         if self._pipeline.set_state(Gst.State.PLAYING) == Gst.StateChangeReturn.FAILURE:
             self._pipeline.set_state(Gst.State.NULL)
@@ -181,7 +179,8 @@ class Pipeline:
 
     def frames(self, name: str | None = None) -> Iterator[Frame]:
         """Those that reach the appsink, up to the end of the stream."""
-        return map(read_frame, self._samples(self._only("appsink", name)))
+        sink = self._only("appsink", name)
+        return map(read_frame, self._samples(sink), self._turns[sink])
 
     def bursts(self, name: str | None = None) -> Iterator[list[Packet]]:
         """The same for packets."""
@@ -193,7 +192,7 @@ class Pipeline:
         pieces = [memoryview(payload).tobytes() for payload in payloads]
         with raising():
             burst = GstDaqiri.wrap_bytes(GLib.Bytes.new(b"".join(pieces)), list(map(len, pieces)))
-        self._push(source, Gst.Sample.new(burst, self._given_caps[source] or _BURSTS, None, None))
+        self._push(source, self._sources[source].wrap_burst(burst))
 
     def send_frame(
         self,
@@ -201,6 +200,8 @@ class Pipeline:
         like: Frame | None = None,
         *,
         valid: Any = None,
+        index: int | None = None,
+        discont: bool | None = None,
         rate: float | None = None,
         frequency: float | None = None,
         copy: bool = True,
@@ -216,19 +217,15 @@ class Pipeline:
         if not (0 <= (rate or 0) < math.inf and math.isfinite(frequency or 0)):
             raise ValueError(f"rate={rate} or frequency={frequency} is no possible value.")
         frame = make_frame(array, like, valid, copy)
-        if like is None and not isinstance(array, Frame):
-            frame.set_index(self._frames_sent[source])
-            frame.set_discont(self._frames_sent[source] == 0)
-            frame.set_time(time.time_ns())
-        if rate is not None:
-            frame.set_rate(rate)
-        if frequency is not None:
-            frame.set_frequency(frequency)
-        accepted = self._given_caps[source] or source.get_static_pad("src").peer_query_caps()
+        model = like or (array if isinstance(array, Frame) else None)
+        self._sources[source].place_frame(frame, model)
+        given = {"index": index, "discont": discont, "rate": rate, "frequency": frequency}
+        for key, value in given.items():
+            if value is not None:
+                getattr(frame, f"set_{key}")(value)
         with raising():
-            sample = frame.to_sample(accepted)
+            sample = self._sources[source].wrap_frame(frame, model)
         self._push(source, sample)
-        self._frames_sent[source] += 1
 
     def _push(self, source: Any, sample: Any) -> None:
         self._check()

@@ -1,5 +1,6 @@
 python_sources = files(
-  '__init__.py', '_arrays.py', '_capsule.pyi', '_data.py', '_library.py', '_pipeline.py', 'py.typed',
+  '__init__.py', '_arrays.py', '_capsule.pyi', '_data.py', '_library.py', '_pipeline.py', '_source.py',
+  'py.typed',
 )
 
 # Under /usr/local, Debian's Python does not look where Meson would put it.

@@ -1,5 +1,6 @@
 """Arrays as frames. Holes are judged by the samples that a lossy stream really lacks."""
 
+import json
 import logging
 from pathlib import Path
 
@@ -167,6 +168,62 @@ def test_unknown_holes_stay_unknown():
         for frame in pipeline.frames("a"):
             pipeline.send_frame(numpy.ones(3), like=frame)
             assert next(pipeline.frames("b")).missing is None
+            with pytest.raises(daqiri.Error, match="unknown"):
+                numpy.asarray(frame.valid)
+
+
+def test_a_frame_that_is_left_out_makes_a_break():
+    def step(pipeline, frame, a):
+        for _ in range([2, 1, 0, 1, 1][frame.index]):
+            pipeline.send_frame(a, like=frame)
+
+    process(frames(5), step)
+    found = [(index, bool(discont)) for index, _, discont in places("out.npy")]
+    assert found == [(0, True), (0, False), (1, False), (3, True), (4, False)]
+
+
+def test_halves_of_frames_are_one_signal():
+    def step(pipeline, frame, a):
+        for half in a.reshape(2, -1):
+            pipeline.send_frame(half, like=frame, rate=1e3)
+
+    sink = "appsrc ! filesink-gds location=out.sigmf-data"
+    process(f"{frames(5, loss=0)} input-format=s8", step, sink)
+    captures = json.loads(Path("out.sigmf-meta").read_text())["captures"]
+    assert [capture["core:sample_start"] for capture in captures] == [0]
+
+
+@pytest.mark.parametrize(
+    ("step", "kind", "shape"),
+    [
+        (lambda a: abs(a).max(), "f4", (1,)),
+        (lambda a: abs(a) > 1, "u1", (1500,)),
+        (lambda a: numpy.stack([abs(a), numpy.angle(a)], -1), "f4", (1500, 2)),
+    ],
+)
+def test_scalars_booleans_and_real_pairs(step, kind, shape):
+    source = f"{frames(1)} input-format=s8 complex=true output-format=f32"
+    sent = []
+
+    def send(pipeline, frame, a):
+        sent.append(step(a))
+        pipeline.send_frame(sent[0], like=frame)
+
+    process(source, send)
+    [found] = numpy.load("out.npy")
+    assert (found.dtype, found.shape) == (kind, shape)
+    assert (found == sent[0]).all()
+
+
+def test_an_appsrc_keeps_its_caps_and_waits_for_no_other():
+    with daqiri.Pipeline("appsrc name=a ! fakesink name=end appsrc name=b ! fakesink") as pipeline:
+        assert pipeline.element("b").props.caps.to_string() == "application/x-daqiri-burst"
+        pipeline.element("a").props.caps = type(pipeline.element("b").props.caps).from_string("a/b")
+        for _ in range(5):
+            pipeline.send([bytes(300000)], "a")
+        assert (
+            pipeline.element("end").get_static_pad("sink").get_current_caps().to_string() == "a/b"
+        )
 
 
 @pytest.mark.parametrize(
@@ -174,6 +231,7 @@ def test_unknown_holes_stay_unknown():
     [
         ([1, 2], {}, "DLPack"),
         (numpy.zeros((2, 0)), {}, "empty"),
+        (numpy.ma.array([1, 2], mask=[0, 1]), {}, "valid=~mask"),
         (numpy.zeros((1,) * 9), {}, "9 axes"),
         (numpy.zeros(6), {"valid": numpy.ones(4, bool)}, "shape 4 does not fit"),
         (numpy.zeros((2, 3)), {"valid": numpy.ones(2, bool)}, "as many axes"),

@@ -101,6 +101,19 @@ def test_a_hole_spoils_only_its_own_lane(backend, layout):
     assert any(blank)
 
 
+def test_a_lost_mask_is_not_made_up():
+    source = f"{frames(9, loss=0.3)} input-format=s16le sample-rate=8000"
+    analyse("cpu", source, "! audioconvert ! audio/x-raw,format=F32LE", settings="")
+    assert {frame.get("holes_unknown") for frame in read_frames("spectra.npy")} == {True}
+
+
+def test_no_transform_spans_the_frames_that_a_shard_leaves_out():
+    source = f"{frames(8, loss=0)} input-format=s16le shard=0/2"
+    _, found = analyse("cpu", source, settings="fft-size=1000")
+    samples = numpy.frombuffer(expected(source), "<i2").reshape(4, 1500)[:, :1000]
+    numpy.testing.assert_allclose(found, powers(samples.ravel(), 1000), rtol=1e-2, atol=10)
+
+
 def test_stock_audio():
     source = "audiotestsrc freq=3000 volume=0.5 num-buffers=8 ! audio/x-raw,format=F32LE,rate=48000"
     _, found = analyse("cpu", source, settings="average=8")
@@ -145,6 +158,7 @@ def test_a_stalled_preview_does_not_slow_the_recording(backend):
         ("input-format=s8 ! daqirispectrum min-db=3", "max-db"),
         ("input-format=s16le ! video/x-raw", "u16"),
         ("input-format=u16le ! video/x-raw", "shape"),
+        ("input-format=u8 shape=10x100x3 ! video/x-raw", "colours"),
         ("input-format=s16le ! audio/x-raw", "sample-rate"),
         ("input-format=s16be ! other/tensors", "output-format"),
     ],
