@@ -54,7 +54,7 @@ static void test_foreign_device_memory(void) {
   const gsize size = FRAMES * FRAME_SIZE;
   DqGpu *gpu = dq_gpu_get(0, NULL);
   if (!gpu) {
-    g_test_skip("There is no GPU");
+    g_test_skip("there is no GPU");
     return;
   }
   DqRegion *host =

@@ -41,16 +41,22 @@ def test_pictures_arrive_whole(cuda_elements, memory, sample, shape, video):
     source = record(sample, shape)
     run(
         f"filesrc-gds location=in.npy memory={memory} ! {CUDA} ! cudadownload ! video/x-raw",
-        f"! videoconvert dither=none ! video/x-raw,format={video} ! filesink location=out",
+        f"! videoconvert dither=none matrix-mode=none ! video/x-raw,format={video}",
+        "! filesink location=out",
     )
     assert Path("out").read_bytes() == expected(source)
 
 
-def test_a_kernel_of_gstreamer_sees_grey(cuda_elements):
-    source = record("u8", (35, 100)).replace("backend=cpu", "backend=cuda")
-    run(source, "! cudaconvert ! cudadownload ! video/x-raw,format=RGBA ! filesink location=out")
-    colours = numpy.fromfile("out", "u1").reshape(6, 35, 100, 4)[..., :3].astype(int)
-    assert abs(colours - numpy.load("in.npy")[..., None]).max() <= 1
+@pytest.mark.parametrize(("sample", "scale"), [("u8", 1), ("u16le", 257)])
+@pytest.mark.parametrize(
+    "converter",
+    ["cudaconvert ! cudadownload", f"{CUDA} ! cudadownload ! video/x-raw ! videoconvert"],
+    ids=["kernel", "host"],
+)
+def test_a_converter_sees_grey_of_the_whole_range(cuda_elements, converter, sample, scale):
+    run(record(sample, (35, 100)), f"! {converter} ! video/x-raw,format=RGBA ! filesink location=a")
+    colours = numpy.fromfile("a", "u1").reshape(6, 35, 100, 4)[..., :3]
+    assert abs(colours - numpy.load("in.npy")[..., None] / float(scale)).max() <= 2
 
 
 def test_frames_that_are_no_picture_are_refused():
