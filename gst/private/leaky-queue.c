@@ -51,7 +51,10 @@ static void handle_item(gpointer data, gpointer leaky_queue) {
 GstDaqiriLeakyQueue *gst_daqiri_leaky_queue_new(GstDaqiriLeakyFunc read, GDestroyNotify skip,
                                                 gpointer user_data) {
   GstDaqiriLeakyQueue *self = g_new(GstDaqiriLeakyQueue, 1);
-  *self = (GstDaqiriLeakyQueue){.read = read, .skip = skip, .user_data = user_data, .thread = dq_workers_new("daqiri-preview", 1, handle_item, self)};
+  *self = (GstDaqiriLeakyQueue){.read = read,
+                                .skip = skip,
+                                .user_data = user_data,
+                                .thread = dq_workers_new("daqiri-preview", 1, handle_item, self)};
   g_mutex_init(&self->lock);
   g_cond_init(&self->emptied);
   return self;

@@ -140,14 +140,16 @@ void dq_stream_copy(DqStream *stream, gpointer to, gconstpointer from, gsize siz
 
 void dq_stream_launch(DqStream *stream, gpointer kernel, guint blocks, gpointer argument) {
   if (blocks && !failure(stream))
-    keep_failure(stream, stream->gpu->ops->launch(stream->gpu, stream->queue, kernel, blocks, argument));
+    keep_failure(stream,
+                 stream->gpu->ops->launch(stream->gpu, stream->queue, kernel, blocks, argument));
 }
 
 static DqFence *record(DqStream *stream, gboolean timed) {
   DqFence *fence = g_atomic_rc_box_new0(DqFence);
   fence->gpu = stream->gpu;
   if (!failure(stream))
-    keep_failure(stream, stream->gpu->ops->event_record(stream->gpu, stream->queue, timed, &fence->event));
+    keep_failure(stream,
+                 stream->gpu->ops->event_record(stream->gpu, stream->queue, timed, &fence->event));
   fence->result = failure(stream);
   return fence;
 }

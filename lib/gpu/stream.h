@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Ordered GPU work that the caller does not wait for.
  *
-  * Several threads may queue work on a stream. The first failure sticks: later calls do nothing, and
+ * Several threads may queue work on a stream. The first failure sticks: later calls do nothing, and
  * dq_stream_check() and every later fence report it. */
 #pragma once
 

@@ -336,9 +336,9 @@ static gboolean open_staging(DqReorder *self, GError **error) {
   dq_report_notice(report, DQ_NOTICE_INFO,
                    "Packets are copied to pinned memory, because the GPU cannot reach theirs. Set "
                    "memory=pinned upstream to save the copy.");
-  return dq_allocator_init_waiting(&self->staging,
-                                   (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)},
-                                   STAGING_SIZE, DQ_NEVER, report, self->builder.waker, error);
+  return dq_allocator_init_waiting(
+      &self->staging, (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)},
+      STAGING_SIZE, DQ_NEVER, report, self->builder.waker, error);
 }
 
 static DqStatus stage(DqReorder *self, const DqBurst *burst, GError **error) {

@@ -29,6 +29,7 @@ void dq_pool_raise_limit(DqPool *pool, guint limit) {
 
 DqStatus dq_pool_acquire(DqPool *pool, DqWaker *waker, gint64 deadline, DqBlock **block,
                          GError **error) {
+  static DqRegion host = {.memory.kind = DQ_MEMORY_HOST};
   *block = NULL;
   /* No other thread could end a wait. */
   g_assert(pool->left || !deadline);
@@ -37,8 +38,10 @@ DqStatus dq_pool_acquire(DqPool *pool, DqWaker *waker, gint64 deadline, DqBlock 
   free_released(pool);
   pool->left--;
   *block = g_new(DqBlock, 1);
-  **block = (DqBlock){memset(g_malloc(pool->size), UNWRITTEN, pool->size),
-                      .pool = g_rc_box_acquire(pool), .references = 1};
+  **block = (DqBlock){.data = memset(g_malloc(pool->size), UNWRITTEN, pool->size),
+                      .region = &host,
+                      .pool = g_rc_box_acquire(pool),
+                      .references = 1};
   return DQ_OK;
 }
 

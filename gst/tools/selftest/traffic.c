@@ -34,8 +34,8 @@ static gboolean send_stream(Traffic *self, guint32 first, guint count, gboolean 
   for (guint done = 0; done < count;) {
     g_autoptr(DqBurst) burst = dq_burst_new(count - done);
     DqStatus status = DQ_OK;
-    for (guint8 *at; done < count && (status = dq_burst_reserve(burst, &self->uploader.allocator, size,
-                                                                &at, error)) == DQ_OK;
+    for (guint8 *at; done < count && (status = dq_burst_reserve(burst, &self->uploader.allocator,
+                                                                size, &at, error)) == DQ_OK;
          done++) {
       const guint length =
           verifier_write(verifier, at, first + done * verifier->streams, are_probes);

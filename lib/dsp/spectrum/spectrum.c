@@ -45,10 +45,11 @@ gboolean dq_spectrum_check(const DqSpectrumSettings *settings, GError **error) {
 }
 
 guint dq_spectrum_bins(const DqSpectrumSettings *settings, gboolean is_complex) {
-return is_complex ? settings->fft_size : settings->fft_size / 2 + 1;
+  return is_complex ? settings->fft_size : settings->fft_size / 2 + 1;
 }
 
-/* Each window is a sum of cosines. They have the periodic form, which is the usual one for spectra. */
+/* Each window is a sum of cosines. They have the periodic form, which is the usual one for spectra.
+ */
 static float *make_window(DqWindow kind, guint size, double *sum) {
   static const double terms[][5] = {
       [DQ_WINDOW_HANN] = {0.5, -0.5},
@@ -111,7 +112,7 @@ static void end_average(DqSpectrum *self) {
     self->power[i] = (float)(scale * (self->is_complex ? self->sums[i < half ? i + half : i - half]
                                                        : self->sums[i] * (i && i < half ? 2 : 1)));
   self->row.power = self->used ? self->power : NULL;
-  
+
   self->deliver(&self->row, self->user_data);
   memset(self->sums, 0, size * sizeof(double));
   self->taken = self->used = 0;
@@ -119,7 +120,10 @@ static void end_average(DqSpectrum *self) {
 
 static gboolean end_batch(DqSpectrum *self, GError **error) {
   const guint size = self->plan.size, average = self->settings->average;
-  DqSpectrumSum job = {.size = size, .count = self->filled / size, .first = average - self->taken, .average = average,
+  DqSpectrumSum job = {.size = size,
+                       .count = self->filled / size,
+                       .first = average - self->taken,
+                       .average = average,
                        .usable = self->usable};
   self->filled = 0;
   if (job.count == 0)
@@ -134,7 +138,7 @@ static gboolean end_batch(DqSpectrum *self, GError **error) {
       self->row.discont |= self->starts[i].discont;
       self->used += self->usable[i];
       self->counts.transforms += self->usable[i];
- self->counts.spoilt += !self->usable[i];
+      self->counts.spoilt += !self->usable[i];
     }
     for (guint bin = 0; bin < size; bin++)
       self->sums[bin] += power[(gsize)sum * size + bin];

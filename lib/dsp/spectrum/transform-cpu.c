@@ -11,8 +11,7 @@ typedef struct {
   float *part, *power;
 } Cpu;
 
-static gboolean load(DqTransform *transform,  DqSpectrumLoad job,
-                     GError **error) {
+static gboolean load(DqTransform *transform, DqSpectrumLoad job, GError **error) {
   Cpu *self = (Cpu *)transform;
   job.window = self->plan.window;
   job.work = self->work;
@@ -64,8 +63,12 @@ DqTransform *dq_cpu_transform_new(const DqTransformPlan *plan, const DqRealFft *
   const gsize size = plan->size, all = size * plan->batch;
   Cpu *self = g_new(Cpu, 1);
   *self = (Cpu){.transform = {.load = load, .sum = sum, .free = free_cpu},
-  .plan = *plan, .ops = fft, .fft = fft->open(size), .work = g_new(DqComplex, all),
-  .bins = {g_new0(DqComplex, size / 2 + 1), g_new0(DqComplex, size / 2 + 1)},
-  .part = g_new(float, size), .power = g_new(float, all)};
+                .plan = *plan,
+                .ops = fft,
+                .fft = fft->open(size),
+                .work = g_new(DqComplex, all),
+                .bins = {g_new0(DqComplex, size / 2 + 1), g_new0(DqComplex, size / 2 + 1)},
+                .part = g_new(float, size),
+                .power = g_new(float, all)};
   return &self->transform;
 }

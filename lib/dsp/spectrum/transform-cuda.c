@@ -50,12 +50,11 @@ static guint count_blocks(gsize threads) {
   return (threads + DQ_BLOCK_THREADS - 1) / DQ_BLOCK_THREADS;
 }
 
-static gboolean load(DqTransform *transform,  DqSpectrumLoad job,
-                     GError **error) {
+static gboolean load(DqTransform *transform, DqSpectrumLoad job, GError **error) {
   Cuda *self = (Cuda *)transform;
   job.window = (const float *)self->window->data;
   job.work = (DqComplex *)self->work->data;
-  
+
   dq_stream_launch(self->stream, self->load_kernel, count_blocks(job.count), &job);
   return dq_stream_check(self->stream, error);
 }
@@ -126,7 +125,8 @@ DqTransform *dq_cuda_transform_new(const DqTransformPlan *plan, DqSpectrumBacken
   if (!gpu)
     return NULL;
   Cuda *self = g_new(Cuda, 1);
-  *self = (Cuda){.transform = {.load = load, .sum = sum, .free = free_cuda}, .gpu = gpu,
+  *self = (Cuda){.transform = {.load = load, .sum = sum, .free = free_cuda},
+                 .gpu = gpu,
                  .stream = dq_stream_new_borrowed(gpu, backend.stream)};
   if (prepare(self, plan, error))
     return &self->transform;

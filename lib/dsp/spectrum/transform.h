@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Computes the transforms of a spectrum, on the CPU or on a GPU. One thread at a time may use it. */
+/* Computes the transforms of a spectrum, on the CPU or on a GPU. One thread at a time may use it.
+ */
 #pragma once
 
 #include "dsp/spectrum/sample.h"
