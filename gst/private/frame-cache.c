@@ -18,11 +18,11 @@ static Entry entries[MOST_POOLS]; /* The one that was used last comes first. */
 
 /* Sizes that differ by less than an eighth share a pool. */
 static gsize find_block_size(gsize size) {
-  return dq_round_up(size, (gsize)1 << (MAX(g_bit_storage(size), 4) - 4));
+  return MAX(dq_round_up(size, (gsize)1 << (MAX(g_bit_storage(size), 4) - 4)), 1);
 }
 
 static DqStatus acquire(DqMemory memory, gsize block_size, DqBlock **block, GError **error) {
-  g_autoptr(DqPool) evicted = NULL;
+
   DQ_LOCK(&lock);
   guint at = 0;
   while (at < MOST_POOLS - 1 &&
@@ -30,7 +30,7 @@ static DqStatus acquire(DqMemory memory, gsize block_size, DqBlock **block, GErr
     at++;
   Entry entry = entries[at];
   if (entry.gpu != memory.gpu || entry.block_size != block_size) {
-    evicted = entry.pool;
+    g_clear_pointer(&entry.pool, dq_pool_unref);
     entry = (Entry){.gpu = memory.gpu,
                     .block_size = block_size,
                     .pool = dq_pool_new(memory, block_size, MAX(POOL_BUDGET / block_size, 2))};

@@ -145,7 +145,7 @@ static gboolean follow_input(GstDaqiriTransform *self, DqGpu *input_gpu, GError 
   priv->has_chosen = TRUE;
   priv->input_gpu = input_gpu;
   dq_report_label(&priv->stats.report, "backend", gpu ? "cuda" : "cpu");
-  return gpu == priv->gpu || open_stream(self, gpu, error);
+  return !gpu || gpu == priv->gpu || open_stream(self, gpu, error);
 }
 
 /* A stock element's buffers are numbered as they come, since their offsets may count samples. Where
