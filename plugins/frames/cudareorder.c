@@ -349,7 +349,7 @@ static void add_sequencing_properties(gpointer klass) {
   gst_daqiri_add_uint(AT(max_gap), "max-gap", 64, "Frames lost outright that are still filled");
   gst_daqiri_add_uint(AT(resync_after), "resync-after", 0,
                       "So many late or duplicate packets in a row mean that the sender restarted "
-                      "(0: judge by their times and bytes alone)");
+                      "(0: decide by their times and bytes alone)");
   gst_daqiri_add_uint(AT(timeout_us), "timeout-us", 0,
                       "Open frames leave after this much silence in a live stream (0: after a "
                       "second, but for the one that a continuous stream was filling)");
