@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "convert/backend.h"
 #include "convert/scatter-kernel.h"
-#include "memory/pool.h"
 #include "memory/streaming.h"
 
 #define BATCH 32768

@@ -20,9 +20,7 @@ static gboolean parse_input(DqFormat *format, const char *text, GError **error) 
   how->bits = bits;
   how->is_signed = name[0] == 's';
   how->big_endian = !g_str_equal(order, "le");
-  const char *suffix = how->big_endian ? "be" : "le";
-  g_snprintf(format->name, sizeof format->name, "%c%u%s", name[0], how->bits,
-             bits == 8 ? "" : suffix);
+  dq_frame_type_init_as(&format->type, (DqSampleKind)name[0], bits, how->big_endian);
   return TRUE;
 }
 
@@ -34,7 +32,7 @@ static gboolean parse_output(DqFormat *format, const char *text, GError **error)
     if (g_str_equal(name, names[i]))
       how->output = i;
   how->wide = how->output == DQ_OUTPUT_F64 || how->output == DQ_OUTPUT_S32 || how->bits > 24;
-  g_strlcpy(format->name, names[how->output], sizeof format->name);
+  dq_frame_type_init(&format->type, names[how->output]);
   return how->output != DQ_OUTPUT_SAME ||
          dq_refuse(error,
                    "output-format=%s is unknown. Choose f16, bf16, f32, f64, u8, u16, s16 or s32.",
@@ -81,9 +79,6 @@ static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *sett
   if (!dq_text_is_set(settings->input_format))
     return dq_refuse(error, "output-format=%s needs input-format. Set it, to s16be for example.",
                      settings->output_format);
-  if (!dq_check_real("bias", settings->bias, -DQ_MAX_REAL, DQ_MAX_REAL, error) ||
-      !dq_check_real("scale", settings->scale, -DQ_MAX_REAL, DQ_MAX_REAL, error))
-    return FALSE;
   how->bias = settings->bias;
   how->scale = settings->scale;
   how->bias32 = (float)settings->bias;
@@ -92,16 +87,15 @@ static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *sett
 }
 
 gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error) {
-  *format = (DqFormat){.conversion.bits = 8,
-                       .name = "bytes",
-                       .complex_samples = settings->complex_samples,
-                       .channels = MAX(settings->channels, 1),
-                       .sample_rate = settings->sample_rate};
-  return (!dq_text_is_set(settings->input_format) ||
-          parse_input(format, settings->input_format, error)) &&
-         parse_conversion(format, settings, error) &&
-         (!dq_text_is_set(settings->shape) ||
-          dq_shape_parse(&format->shape, settings->shape, error)) &&
-         dq_check_real("sample-rate", settings->sample_rate, 0, DQ_MAX_REAL, error) &&
-         dq_check_real("frequency", settings->frequency, -DQ_MAX_REAL, DQ_MAX_REAL, error);
+  DqFrameType *type = &format->type;
+  format->conversion = (DqConversion){.bits = 8};
+  dq_frame_type_init(type, "bytes");
+  if ((dq_text_is_set(settings->input_format) &&
+       !parse_input(format, settings->input_format, error)) ||
+      !parse_conversion(format, settings, error))
+    return FALSE;
+  type->is_complex = settings->complex_samples;
+  type->channels = MAX(settings->channels, 1);
+  type->rate = settings->sample_rate;
+  return !dq_text_is_set(settings->shape) || dq_shape_parse(&type->shape, settings->shape, error);
 }

@@ -8,11 +8,7 @@
 
 typedef struct {
   DqConversion conversion;
-  char name[8]; /* Of the output: "f32", "s12be", or "bytes" where no format was given. */
-  gboolean complex_samples;
-  guint channels;
-  DqShape shape;      /* It has no axes where none was given. */
-  double sample_rate; /* 0: unknown. */
+  DqFrameType type; /* Of the output, without slots or lanes. Its shape has axes only if given. */
 } DqFormat;
 
 gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error);

@@ -12,20 +12,20 @@ static gboolean check_slots(guint64 places, guint lanes, GError **error) {
              places, places * lanes, DQ_MAX_SLOTS, DQ_MAX_FRAME / DQ_GIB);
 }
 
-gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules, GError **error) {
-  if (!dq_check_range("packets-per-frame", settings->packets_per_frame, 1, G_MAXUINT, error) ||
-      !check_slots(settings->packets_per_frame, rules->lanes, error) ||
-      !dq_check_range("payload-size", settings->payload_size, 0, DQ_MAX_PAYLOAD, error) ||
-      !dq_check_range("frame-size", settings->frame_size, 0, DQ_MAX_FRAME, error))
+gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules,
+                         const DqFormat *format, GError **error) {
+  if (!check_slots(settings->packets_per_frame, rules->lanes, error))
     return FALSE;
   if (settings->first_size > settings->payload_size)
     return dq_refuse(error,
                      "first-size=%u needs a payload-size that is no smaller. Set that to the "
                      "sample bytes of the other packets.",
                      settings->first_size);
-  return settings->frame_size % rules->lanes == 0 ||
-         dq_refuse(error, "frame-size=%lu does not divide among %u lanes. Give the sum of all.",
-                   settings->frame_size, rules->lanes);
+  if (settings->frame_size % rules->lanes)
+    return dq_refuse(error, "frame-size=%lu does not divide among %u lanes. Give the sum of all.",
+                     settings->frame_size, rules->lanes);
+  return !settings->payload_size ||
+         dq_layout_init(&(DqLayout){0}, settings, rules, format, settings->payload_size, error);
 }
 
 guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size,
@@ -101,20 +101,16 @@ static gboolean size_output(DqLayout *layout, const DqConversion *how, GError **
                  layout->places, layout->frame_size, DQ_MAX_FRAME / DQ_GIB);
 }
 
-static gboolean fit_shape(DqLayout *layout, const DqFormat *format, GError **error) {
-  const DqConversion *how = &format->conversion;
-  guint bits = how->output == DQ_OUTPUT_SAME ? how->bits : 8 * dq_output_size(how->output);
-  bits *= format->complex_samples ? 2 : 1;
+static gboolean fit_shape(DqLayout *layout, const DqFrameType *type, GError **error) {
+  const guint bits = dq_frame_type_sample_bits(type), channels = type->channels;
   if (layout->frame_size * 8 % bits)
     return dq_refuse(error,
                      "A frame of %zu bytes is no whole number of %s%s samples. Check "
                      "payload-offset, trailer-size and packets-per-frame.",
-                     layout->frame_size, format->complex_samples ? "complex " : "", format->name);
+                     layout->frame_size, type->is_complex ? "complex " : "", type->format);
   guint64 samples = layout->frame_size * 8 / bits;
-  layout->samples = samples;
-  const guint channels = format->channels;
-  layout->shape = format->shape.axes
-                      ? format->shape
+  layout->shape = type->shape.axes
+                      ? type->shape
                       : (DqShape){channels > 1 ? 2 : 1, {samples / channels, channels}};
   if (channels > 1 && (samples % ((guint64)channels * layout->lanes) ||
                        layout->shape.lengths[layout->shape.axes - 1] != channels))
@@ -127,7 +123,7 @@ static gboolean fit_shape(DqLayout *layout, const DqFormat *format, GError **err
          dq_refuse(error,
                    "shape=%s does not fit a frame, which has %lu samples (%s%s). Correct it, "
                    "input-format or packets-per-frame.",
-                   text, samples, format->complex_samples ? "complex " : "", format->name);
+                   text, samples, type->is_complex ? "complex " : "", type->format);
 }
 
 gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, const DqRules *rules,
@@ -139,17 +135,12 @@ gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, con
     return dq_refuse(error, "A packet has %u sample bytes and the limit is %zu. Send smaller ones.",
                      size, DQ_MAX_PAYLOAD);
   return divide_frame(layout, settings, rules, size, error) &&
-         size_output(layout, &format->conversion, error) && fit_shape(layout, format, error);
+         size_output(layout, &format->conversion, error) && fit_shape(layout, &format->type, error);
 }
 
 DqFrameType dq_layout_type(const DqLayout *layout, const DqFormat *format) {
-  DqFrameType type;
-  dq_frame_type_init(&type, format->name);
-  type.is_complex = format->complex_samples;
+  DqFrameType type = format->type;
   type.shape = layout->shape;
-  type.channels = format->channels;
-  type.rate = format->sample_rate;
-
   type.slots = layout->slots;
   type.slot_size = layout->out_size[DQ_SLOT_FULL];
   type.first_size = layout->first_place < layout->places ? layout->out_size[DQ_SLOT_FIRST] : 0;

@@ -18,7 +18,6 @@ typedef struct {
   gboolean planar;
   guint in_size[DQ_SLOT_KINDS], out_size[DQ_SLOT_KINDS];
   gsize frame_size; /* Output bytes. */
-  guint64 samples;  /* A complex pair is one. */
   DqShape shape;
 
   guint place_slots, lane_slots;
@@ -27,7 +26,8 @@ typedef struct {
 } DqLayout;
 
 /* What can be refused before any packet has come. */
-gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules, GError **error);
+gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules,
+                         const DqFormat *format, GError **error);
 
 /* For packets of @size sample bytes. The error is DQ_ERROR_NO_SPACE for a frame past the limit. */
 gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, const DqRules *rules,

@@ -76,7 +76,7 @@ static gboolean read_settings(DqReorder *self, GError **error) {
   const DqReorderSettings *settings = self->settings;
   return dq_rules_init(&self->rules, settings, error) &&
          dq_format_init(&self->format, settings, error) &&
-         dq_startup_check(settings, &self->rules, &self->format, error);
+         dq_layout_check(settings, &self->rules, &self->format, error);
 }
 
 gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error) {

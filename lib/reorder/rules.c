@@ -218,9 +218,7 @@ gboolean dq_rules_init(DqRules *rules, const DqReorderSettings *settings, GError
                      .trailer_size = settings->trailer_size,
                      .first_offset = settings->payload_offset,
                      .least_length = settings->payload_offset + settings->trailer_size + 1};
-  return dq_check_range("payload-offset", settings->payload_offset, 0, DQ_MAX_OFFSET, error) &&
-         dq_check_range("trailer-size", settings->trailer_size, 0, DQ_MAX_OFFSET, error) &&
-         parse_match(rules, settings->match, error) &&
+  return parse_match(rules, settings->match, error) &&
          parse_sum(rules, "sequence", settings->sequence, &rules->sequence, error) &&
          parse_sum(rules, "time", settings->time, &rules->time, error) &&
          parse_step(rules, settings->sequence_step, error) &&

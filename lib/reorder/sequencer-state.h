@@ -258,8 +258,6 @@ void dq_end_packet_counts(DqSequencer *self);
 
 /* timing.c: the evidence of arrival times. */
 
-/* Nanoseconds a slot, or 0 where the feed has not shown a steady rate. */
-double dq_feed_period(const DqFeed *feed);
 /* Whether its packets came up to the last of the run. */
 gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed);
 /* The longest that it can be without a packet while it is sending. */

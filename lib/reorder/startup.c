@@ -19,16 +19,6 @@ static void open_sequencer(DqStartup *self, DqTimeStep time_step) {
                                      self->rules->learns_step ? &self->rules->step : NULL);
 }
 
-gboolean dq_startup_check(const DqReorderSettings *settings, const DqRules *rules,
-                          const DqFormat *format, GError **error) {
-  return dq_check_range("window", settings->window, 0, DQ_MAX_WINDOW, error) &&
-         dq_check_range("max-gap", settings->max_gap, 0, DQ_MAX_GAP, error) &&
-         dq_check_range("resync-after", settings->resync_after, 0, DQ_MAX_RESYNC_AFTER, error) &&
-         dq_layout_check(settings, rules, error) &&
-         (!settings->payload_size ||
-          dq_layout_init(&(DqLayout){0}, settings, rules, format, settings->payload_size, error));
-}
-
 void dq_startup_init(DqStartup *self) {
   const DqReorderSettings *settings = self->settings;
   self->builder->layout = &self->layout;

@@ -29,10 +29,6 @@ typedef struct {
   guint32 sender; /* Of the last packet that had the layout's size. */
 } DqStartup;
 
-/* What can be refused before any packet has come. */
-gboolean dq_startup_check(const DqReorderSettings *settings, const DqRules *rules,
-                          const DqFormat *format, GError **error);
-
 /* Call it with the first members set, and the settings checked. */
 void dq_startup_init(DqStartup *startup);
 void dq_startup_clear(DqStartup *startup);

@@ -29,7 +29,8 @@ static double period_since(const DqFeed *feed, DqRateSample since) {
              : 0;
 }
 
-double dq_feed_period(const DqFeed *feed) {
+/* Nanoseconds a slot, or 0 where the feed has not shown a steady rate. */
+static double find_period(const DqFeed *feed) {
   const double recent = period_since(feed, feed->rate_samples[1]);
   return recent > 0 ? recent : period_since(feed, feed->rate_samples[0]);
 }
@@ -37,7 +38,7 @@ double dq_feed_period(const DqFeed *feed) {
 /* A sensor with numbered frames rests between them, so there the mean is a better guide than the
  * longest gap. */
 gint64 dq_feed_longest_pause(const DqSequencer *self, const DqFeed *feed) {
-  const double period = self->by_frame ? dq_feed_period(feed) : 0;
+  const double period = self->by_frame ? find_period(feed) : 0;
   const gint64 longest = feed->usual_gap ? feed->usual_gap * 3 / 2 : DQ_MILLISECOND;
   return period > 0 ? MIN(longest, (gint64)(period * (2 + self->disorder))) : longest;
 }
@@ -189,7 +190,7 @@ void dq_learn_gap(DqFeed *feed, gint64 gap, DqGapMeaning meaning) {
 }
 
 gboolean dq_had_time(const DqFeed *feed, gint64 gap, DqWide advance) {
-  const double period = dq_feed_period(feed);
+  const double period = find_period(feed);
   return period > 0 ? advance <= LONGEST_OUTAGE &&
                           2 * (double)(gap + feed->usual_gap) >= (double)advance * period
                     : gap > 4 * feed->usual_gap && advance <= DQ_LONGEST_JUMP;

@@ -112,6 +112,13 @@ static void check_layout(const DqLayout *layout) {
   g_assert_cmpuint(end, ==, layout->frame_size);
 }
 
+/* The element refuses other numbers before the core sees them. */
+static gboolean is_in_range(const DqReorderSettings *settings) {
+  return settings->packets_per_frame >= 1 && settings->packets_per_frame <= DQ_MAX_SLOTS &&
+         settings->payload_offset <= DQ_MAX_OFFSET && settings->trailer_size <= DQ_MAX_OFFSET &&
+         settings->payload_size <= DQ_MAX_PAYLOAD && settings->frame_size <= DQ_MAX_FRAME;
+}
+
 static void try_settings(const char *text) {
   g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
   const DqReorderSettings settings = read_settings(lines);
@@ -119,9 +126,11 @@ static void try_settings(const char *text) {
   DqFormat format;
   DqLayout layout;
   GError *error = NULL;
+  if (!is_in_range(&settings))
+    return;
   if (check_outcome(
           dq_rules_init(&rules, &settings, &error) && dq_format_init(&format, &settings, &error) &&
-              dq_layout_check(&settings, &rules, &error) &&
+              dq_layout_check(&settings, &rules, &format, &error) &&
               dq_layout_init(&layout, &settings, &rules, &format, settings.payload_size, &error),
           &error))
     check_layout(&layout);
