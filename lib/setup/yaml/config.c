@@ -2,7 +2,6 @@
 #include "setup/yaml/mapping.h"
 
 #include "memory/allocator.h"
-#include "setup/yaml/schema.h"
 
 #define MOST_PARTS 256
 

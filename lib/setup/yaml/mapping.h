@@ -1,9 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The parts of the mapping from a checked configuration to properties. Each reports what is wrong
- * between keys. */
+/* The steps from a configuration to properties. Each mapping reports what is wrong between keys. */
 #pragma once
 
 #include "setup/yaml/config.h"
+
+/* Checks each key by itself, and notes those without effect. Returns the configuration's node, of
+ * which nothing is certain if there were errors. */
+const DqNode *dq_schema_check(const DqNode *root, DqDiagnostics *diagnostics);
+/* For the keys that the mapping has not asked for. */
+void dq_schema_note_unused(const DqNode *config, DqDiagnostics *diagnostics);
 
 /* uri, and what else says where a queue's packets come from or go. */
 void dq_map_link(const DqConfig *config, DqPart *part);

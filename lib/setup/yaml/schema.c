@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "setup/yaml/schema.h"
+/* The keys of DAQIRI's configuration, and the values that each can have. */
+#include "setup/yaml/mapping.h"
 
 #include "base/text.h"
 #include "data/burst.h"
