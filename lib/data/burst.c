@@ -142,8 +142,7 @@ DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guin
   return moved;
 }
 
-/* For packets that lie far apart, as in a NIC's ring. */
-static DqBurst *download_each(DqBurst *burst, GError **error) {
+DqBurst *dq_burst_copy_to_host(const DqBurst *burst, GError **error) {
   g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, NULL, NULL);
   gsize size = burst->bytes + 1;
   for (guint i = 0; i < burst->count; i++)
@@ -152,8 +151,10 @@ static DqBurst *download_each(DqBurst *burst, GError **error) {
   dq_burst_set_owner(copy, g_free, next);
   for (DqPacket *packet = copy->packets; packet < copy->packets + copy->count; packet++) {
     gsize kept = dq_burst_kept(burst, packet);
-    if (!dq_gpu_download(burst->memory.gpu, next, packet->data - kept, kept + packet->length,
-                         error))
+    if (burst->memory.kind != DQ_MEMORY_DEVICE)
+      memcpy(next, packet->data - kept, kept + packet->length);
+    else if (!dq_gpu_download(burst->memory.gpu, next, packet->data - kept, kept + packet->length,
+                              error))
       return NULL;
     packet->data = next + kept;
     next += kept + packet->length;
@@ -169,9 +170,10 @@ DqBurst *dq_burst_on_host(DqBurst *burst, GError **error) {
   const guint8 *span = dq_burst_span(burst, &size);
   if (!dq_fence_wait(burst->ready, error))
     return NULL;
-  /* One download takes about as long as copying so many bytes more. */
+  /* Packets may lie far apart, as in a NIC's ring. One download takes about as long as copying so
+   * many bytes more. */
   if (size > burst->bytes + (gsize)burst->count * 65536)
-    return download_each(burst, error);
+    return dq_burst_copy_to_host(burst, error);
   guint8 *bytes = g_malloc(MAX(size, 1));
   g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, span, bytes);
   dq_burst_set_owner(copy, g_free, bytes);

@@ -134,6 +134,8 @@ const guint8 *dq_burst_span(const DqBurst *burst, gsize *size);
 /* A burst without an owner, whose packets lie at @to as @burst's do at @from. */
 DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to);
 
+/* Copies packet by packet. Only device memory can fail, and its fence must have passed. */
+DqBurst *dq_burst_copy_to_host(const DqBurst *burst, GError **error);
 /* A reference to @burst if the CPU can read it, or else a copy that it can. */
 DqBurst *dq_burst_on_host(DqBurst *burst, GError **error);
 /* Writes the payloads end to end into host memory. */

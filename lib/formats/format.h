@@ -54,9 +54,9 @@ struct DqFileFormat {
   /* Changes that capture as the new packets need it, just before the first is written. */
   gboolean (*prepare_append)(const DqFile *file, GError **error);
 
-  /* These two replay a recording that has no index. The first names the file of samples, where that
-   * need not be the @usual one. The second lists the frames in that file once it is open. */
-  char *(*find_samples)(const DqReplayInput *input, const char *usual, GError **error);
+  /* These two replay a recording that has no index. The first changes @path if the samples are not
+   * in that file. The second lists the frames in their file once it is open. */
+  gboolean (*find_samples)(const DqReplayInput *input, char **path, GError **error);
   DqFrameIndex *(*list_frames)(const DqReplayInput *input, GError **error);
 };
 

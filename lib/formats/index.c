@@ -64,16 +64,6 @@ gboolean dq_index_check(const char *path, GError **error) {
   return measure(path, &(Extent){0}, error);
 }
 
-static void end_line(DqIndex *index, guint64 data_end) {
-  const Line line = {.data_end = data_end, .index_end = index->taken + index->text->len};
-  g_array_append_val(index->lines, line);
-  if (line.index_end > index->reserved) {
-    const guint64 from = MAX(index->reserved, index->taken);
-    index->reserved = line.index_end + RESERVE_STEP;
-    dq_file_reserve(&index->file, from, index->reserved);
-  }
-}
-
 static gboolean open_file(DqIndex *index, const char *path, const DqFile *recording,
                           DqReport *report, GError **error) {
   Extent extent;
@@ -154,7 +144,14 @@ void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, gu
 
 void dq_index_add(DqIndex *index, const DqRecord *record, guint64 offset) {
   dq_index_run_add(&index->run, index->text, record, offset);
-  end_line(index, offset + record->frame.size);
+  const Line line = {.data_end = offset + record->frame.size,
+                     .index_end = index->taken + index->text->len};
+  g_array_append_val(index->lines, line);
+  if (line.index_end > index->reserved) {
+    const guint64 from = MAX(index->reserved, index->taken);
+    index->reserved = line.index_end + RESERVE_STEP;
+    dq_file_reserve(&index->file, from, index->reserved);
+  }
 }
 
 guint64 dq_index_advance(DqIndex *index, guint64 written, guint64 *whole_end) {

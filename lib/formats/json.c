@@ -38,7 +38,7 @@ JsonNode *dq_json_parse(const char *text) {
   return is_shallow(text) ? json_from_string(text, NULL) : NULL;
 }
 
-static JsonNode *find(JsonObject *object, const char *name) {
+JsonNode *dq_json_member(JsonObject *object, const char *name) {
   return object ? json_object_get_member(object, name) : NULL;
 }
 
@@ -54,22 +54,22 @@ gint64 dq_json_to_integer(JsonNode *node, gint64 absent) {
 }
 
 gint64 dq_json_integer(JsonObject *object, const char *name, gint64 absent) {
-  return dq_json_to_integer(find(object, name), absent);
+  return dq_json_to_integer(dq_json_member(object, name), absent);
 }
 
 double dq_json_real(JsonObject *object, const char *name, double absent) {
-  JsonNode *node = find(object, name);
+  JsonNode *node = dq_json_member(object, name);
   const gboolean is_number = holds(node, G_TYPE_DOUBLE) || holds(node, G_TYPE_INT64);
   return is_number && isfinite(json_node_get_double(node)) ? json_node_get_double(node) : absent;
 }
 
 const char *dq_json_string(JsonObject *object, const char *name) {
-  JsonNode *node = find(object, name);
+  JsonNode *node = dq_json_member(object, name);
   return holds(node, G_TYPE_STRING) ? json_node_get_string(node) : NULL;
 }
 
 JsonArray *dq_json_array(JsonObject *object, const char *name) {
-  JsonNode *node = find(object, name);
+  JsonNode *node = dq_json_member(object, name);
   return holds(node, JSON_TYPE_ARRAY) ? json_node_get_array(node) : NULL;
 }
 

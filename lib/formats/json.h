@@ -12,6 +12,7 @@ void dq_json_add_real(GString *text, double value);
 JsonNode *dq_json_parse(const char *text);
 
 /* Each gives @absent, or NULL, where @object is NULL or has no such member of that kind. */
+JsonNode *dq_json_member(JsonObject *object, const char *name);
 gint64 dq_json_integer(JsonObject *object, const char *name, gint64 absent);
 double dq_json_real(JsonObject *object, const char *name, double absent);
 const char *dq_json_string(JsonObject *object, const char *name);

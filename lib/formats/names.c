@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/names.h"
 
-#include <glib/gstdio.h>
-
 #define DIGITS 5
 
 gboolean dq_name_ends_in(const char *name, const char *ending) {
@@ -73,6 +71,16 @@ char *dq_names_get(const DqNames *names, guint64 number) {
   return g_strdup_printf("%s%0*lu%s", names->before, (int)names->digits, number, names->after);
 }
 
+gboolean dq_names_match(const DqNames *names, const char *name, guint64 *number) {
+  if (!g_str_has_prefix(name, names->before))
+    return FALSE;
+  g_autofree char *digits = g_strdup(name + strlen(names->before));
+  digits[strlen(digits) - MIN(strlen(digits), strlen(names->after))] = '\0';
+  *number = g_ascii_strtoull(digits, NULL, 10);
+  g_autofree char *own = dq_names_get(names, *number);
+  return *number < G_MAXINT64 && g_str_equal(own, name);
+}
+
 static int compare_numbers(gconstpointer a, gconstpointer b) {
   return (*(const guint64 *)a > *(const guint64 *)b) - (*(const guint64 *)a < *(const guint64 *)b);
 }
@@ -81,18 +89,11 @@ GArray *dq_names_find(const DqNames *names) {
   GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint64));
   g_autofree char *first = dq_names_get(names, 0), *path = g_path_get_dirname(first);
   g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
-  const char *start = last_part(names->before);
+  const int folder_length = (int)(last_part(first) - first);
   for (const char *entry; folder && (entry = g_dir_read_name(folder));) {
-    if (!g_str_has_prefix(entry, start) || !g_str_has_suffix(entry, names->after) ||
-        strlen(entry) <= strlen(start) + strlen(names->after))
-      continue;
-    g_autofree char *digits =
-        g_strndup(entry + strlen(start), strlen(entry) - strlen(start) - strlen(names->after));
-    const guint64 number = g_ascii_strtoull(digits, NULL, 10);
-    g_autofree char *name = dq_names_get(names, number);
-    GStatBuf status;
-    if (number < G_MAXINT64 && g_str_equal(last_part(name), entry) && g_stat(name, &status) == 0 &&
-        status.st_size > 0)
+    g_autofree char *name = g_strdup_printf("%.*s%s", folder_length, first, entry);
+    guint64 number;
+    if (dq_names_match(names, name, &number) && dq_file_has_data(name))
       g_array_append_val(numbers, number);
   }
   g_array_sort(numbers, compare_numbers);

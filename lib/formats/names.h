@@ -27,5 +27,7 @@ void dq_names_clear(DqNames *names);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqNames, dq_names_clear)
 
 char *dq_names_get(const DqNames *names, guint64 number);
+/* Whether @name is one of them, and if so its @number. */
+gboolean dq_names_match(const DqNames *names, const char *name, guint64 *number);
 /* The numbers, as guint64 in order, of the files that exist and hold data. */
 GArray *dq_names_find(const DqNames *names);

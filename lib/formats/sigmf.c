@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* SigMF: a file of samples, and metadata in JSON beside it. Offsets here are bytes of the first. */
 #include "base/text.h"
+#include "data/validity.h"
 #include "formats/fixed-framing.h"
 #include "formats/json.h"
 #include "formats/names.h"
@@ -102,12 +103,11 @@ static void add_holes(SigmfEncoder *self, const DqFrame *frame, guint64 offset) 
   if (!frame->info->slots)
     add_hole(self, offset,
              (DqFileHole){.begin = offset, .end = offset + frame->size, .is_unknown = TRUE});
-  for (guint slot = 0, count; (count = dq_frame_info_next_hole(frame->info, &slot));
-       slot += count) {
-    guint64 end;
-    const guint64 begin = dq_frame_type_find_slot(frame->type, slot, &end);
-    dq_frame_type_find_slot(frame->type, slot + count - 1, &end);
-    add_hole(self, offset, (DqFileHole){.begin = offset + begin, .end = offset + end});
+  g_autoptr(GArray) holes = frame->info->missing ? dq_validity_get_holes(frame) : NULL;
+  for (guint i = 0; holes && i < holes->len; i++) {
+    const DqHole hole = g_array_index(holes, DqHole, i);
+    add_hole(self, offset,
+             (DqFileHole){.begin = offset + hole.offset, .end = offset + hole.offset + hole.size});
   }
 }
 
@@ -420,47 +420,39 @@ static gboolean is_plain_name(const char *name) {
   return name && !strpbrk(name, "/\\") && !g_str_equal(name, ".") && !g_str_equal(name, "..");
 }
 
-/* A recording that was renamed may still have its old name in core:dataset. */
-static char *choose_dataset(const char *meta, const char *name, const char *usual, DqReport *report,
-                            GError **error) {
-  const char *slash = strrchr(meta, '/');
-  g_autofree char *named =
-      g_strdup_printf("%.*s%s", slash ? (int)(slash + 1 - meta) : 0, meta, name);
-  if (g_file_test(named, G_FILE_TEST_EXISTS))
-    return g_steal_pointer(&named);
-  if (!g_file_test(usual, G_FILE_TEST_EXISTS)) {
-    g_set_error(
-        error, DQ_ERROR, DQ_ERROR_NOT_FOUND,
+/* Sets @dataset to the file that core:dataset names, or leaves it NULL if @usual is to be read.
+ * Metadata that cannot be read names nothing, and list_frames() then says what is wrong with it. */
+static gboolean find_dataset(const char *meta, const char *usual, char **dataset, DqReport *report,
+                             GError **error) {
+  g_autofree char *text = read_text(meta, NULL);
+  g_autoptr(JsonNode) root = text ? dq_json_parse(text) : NULL;
+  JsonObject *global = dq_json_object(dq_json_member(dq_json_object(root), "global"));
+  JsonNode *node = dq_json_member(global, "core:dataset");
+  const char *name = dq_json_string(global, "core:dataset"), *slash = strrchr(meta, '/');
+  if (!node || JSON_NODE_HOLDS_NULL(node) || (name && !*name))
+    return TRUE;
+  if (!is_plain_name(name))
+    return dq_fail(
+        error, DQ_ERROR_READ,
+        "Cannot use \"%s\": core:dataset must be the name of a file, in quotes and without a "
+        "folder. Put the samples beside the metadata, and give their plain name.",
+        meta);
+  *dataset = g_strdup_printf("%.*s%s", slash ? (int)(slash + 1 - meta) : 0, meta, name);
+  if (g_file_test(*dataset, G_FILE_TEST_EXISTS))
+    return TRUE;
+  /* A recording that was renamed may still have its old name in core:dataset. */
+  g_clear_pointer(dataset, g_free);
+  if (!g_file_test(usual, G_FILE_TEST_EXISTS))
+    return dq_fail(
+        error, DQ_ERROR_NOT_FOUND,
         "The core:dataset of \"%s\" is \"%s\", which is not there. Put that file beside the "
         "metadata, or correct the name.",
         meta, name);
-    return NULL;
-  }
   dq_report_notice(report, DQ_NOTICE_WARNING,
                    "The core:dataset of \"%s\" is \"%s\", which is not there, so \"%s\" is read. "
                    "Correct that name, or take it out.",
                    meta, name, usual);
-  return g_strdup(usual);
-}
-
-/* The file that core:dataset names, or else @usual. Metadata that cannot be read names nothing, and
- * list_frames() then says what is wrong with it. */
-static char *find_dataset(const char *meta, const char *usual, DqReport *report, GError **error) {
-  g_autofree char *text = read_text(meta, NULL);
-  g_autoptr(JsonNode) root = text ? dq_json_parse(text) : NULL;
-  JsonObject *top = dq_json_object(root);
-  JsonObject *global = top ? dq_json_object(json_object_get_member(top, "global")) : NULL;
-  JsonNode *node = global ? json_object_get_member(global, "core:dataset") : NULL;
-  const char *name = dq_json_string(global, "core:dataset");
-  if (!node || JSON_NODE_HOLDS_NULL(node) || (name && !*name))
-    return g_strdup(usual);
-  if (is_plain_name(name))
-    return choose_dataset(meta, name, usual, report, error);
-  g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-              "Cannot use \"%s\": core:dataset must be the name of a file, in quotes and without a "
-              "folder. Put the samples beside the metadata, and give their plain name.",
-              meta);
-  return NULL;
+  return TRUE;
 }
 
 static char *find_meta(const char *location) {
@@ -469,26 +461,28 @@ static char *find_meta(const char *location) {
              : dq_name_of_meta(&dq_sigmf_format, location);
 }
 
-static char *find_samples(const DqReplayInput *input, const char *usual, GError **error) {
+static gboolean find_samples(const DqReplayInput *input, char **path, GError **error) {
   const char *location = input->settings->location;
-  g_autofree char *meta = find_meta(location);
-  g_autofree char *dataset = find_dataset(meta, usual, input->report, error);
-  if (!dataset || g_str_equal(dataset, usual))
-    return g_steal_pointer(&dataset);
-  if (!g_str_equal(meta, location)) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-                "\"%s\" describes \"%s\" by its core:dataset, and not \"%s\". Set location to the "
-                "metadata, or correct core:dataset.",
-                meta, dataset, usual);
-    return NULL;
-  }
+  g_autofree char *meta = find_meta(location), *dataset = NULL;
+  if (!find_dataset(meta, *path, &dataset, input->report, error))
+    return FALSE;
+  if (!dataset || g_str_equal(dataset, *path))
+    return TRUE;
+  if (!g_str_equal(meta, location))
+    return dq_fail(
+        error, DQ_ERROR_READ,
+        "\"%s\" describes \"%s\" by its core:dataset, and not \"%s\". Set location to the "
+        "metadata, or correct core:dataset.",
+        meta, dataset, *path);
   g_autofree char *index = dq_name_of_index(dataset);
   if (dq_file_has_data(index))
     dq_report_notice(input->report, DQ_NOTICE_WARNING,
                      "\"%s\" is read as \"%s\" describes it, without the holes that \"%s\" may "
                      "list. To have those, set location to the samples.",
                      dataset, meta, index);
-  return g_steal_pointer(&dataset);
+  g_free(*path);
+  *path = g_steal_pointer(&dataset);
+  return TRUE;
 }
 
 static DqFrameIndex *list_frames(const DqReplayInput *input, GError **error) {

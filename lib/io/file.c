@@ -14,7 +14,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-gboolean dq_file_fail(const DqFile *file, const char *action, GError **error) {
+gboolean dq_file_fail(const char *path, const char *action, GError **error) {
   int number = errno;
   DqError code = dq_error_from_errno(number, DQ_ERROR_WRITE);
   const char *remedy =
@@ -25,7 +25,7 @@ gboolean dq_file_fail(const DqFile *file, const char *action, GError **error) {
       : number == EMFILE           ? "Raise `ulimit -n`"
       : number == EPIPE            ? "Keep its reader running"
                                    : "Check location, and the disk";
-  return dq_fail(error, code, "Cannot %s \"%s\": %s. %s.", action, file->path, g_strerror(number),
+  return dq_fail(error, code, "Cannot %s \"%s\": %s. %s.", action, path, g_strerror(number),
                  remedy);
 }
 
@@ -57,10 +57,10 @@ gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError
   struct stat status;
   *file = (DqFile){.path = g_strdup(path), .fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666)};
   if (file->fd < 0 || fstat(file->fd, &status) != 0)
-    return dq_file_fail(file, "open", error);
+    return dq_file_fail(file->path, "open", error);
   file->regular = S_ISREG(status.st_mode);
   if (!file->regular)
-    return fcntl(file->fd, F_SETFL, O_NONBLOCK) == 0 || dq_file_fail(file, "open", error);
+    return fcntl(file->fd, F_SETFL, O_NONBLOCK) == 0 || dq_file_fail(file->path, "open", error);
   if (!lock(file, LOCK_EX, error))
     return FALSE;
   file->size = lseek(file->fd, 0, SEEK_END);
@@ -116,7 +116,7 @@ gboolean dq_file_write(const DqFile *file, const void *data, gsize size, guint64
   for (const guint8 *next = data, *end = next + size; next < end;) {
     gssize written = pwrite(file->fd, next, end - next, (off_t)*offset);
     if (written < 0 && errno != EINTR)
-      return dq_file_fail(file, "write", error);
+      return dq_file_fail(file->path, "write", error);
     next += MAX(written, 0);
     *offset += MAX(written, 0);
   }
@@ -145,7 +145,7 @@ DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsiz
     if (written >= 0) {
       *done += written;
     } else if (errno != EAGAIN && errno != EINTR) {
-      dq_file_fail(file, "write", error);
+      dq_file_fail(file->path, "write", error);
       return DQ_FAILED;
     } else if (dq_waker_wait(waker, file->fd, POLLOUT, DQ_NEVER) == DQ_INTERRUPTED) {
       return DQ_INTERRUPTED;
@@ -155,11 +155,11 @@ DqStatus dq_file_stream(const DqFile *file, const guint8 *data, gsize size, gsiz
 }
 
 gboolean dq_file_cut(const DqFile *file, guint64 size, GError **error) {
-  return ftruncate(file->fd, (off_t)size) == 0 || dq_file_fail(file, "shorten", error);
+  return ftruncate(file->fd, (off_t)size) == 0 || dq_file_fail(file->path, "shorten", error);
 }
 
 gboolean dq_file_sync(const DqFile *file, GError **error) {
-  return fdatasync(file->fd) == 0 || dq_file_fail(file, "sync", error);
+  return fdatasync(file->fd) == 0 || dq_file_fail(file->path, "sync", error);
 }
 
 guint64 dq_file_size(const DqFile *file) {
@@ -222,6 +222,5 @@ void dq_file_sync_folder(const char *path) {
 }
 
 gboolean dq_file_remove(const char *path, GError **error) {
-  return unlink(path) == 0 || errno == ENOENT ||
-         dq_file_fail(&(DqFile){.path = (char *)path}, "remove", error);
+  return unlink(path) == 0 || errno == ENOENT || dq_file_fail(path, "remove", error);
 }

@@ -26,9 +26,6 @@ DqFile dq_file_peek(const char *path);
 void dq_file_close(DqFile *file);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqFile, dq_file_close)
 
-/* Sets @error from errno, and returns FALSE. @action is a verb. */
-gboolean dq_file_fail(const DqFile *file, const char *action, GError **error);
-
 /* All of @size, or it fails. */
 gboolean dq_file_read(const DqFile *file, guint8 *to, gsize size, guint64 offset, GError **error);
 /* Writes through the page cache, and advances @offset by what was written even on failure. */
@@ -59,6 +56,8 @@ void dq_file_release_reserve(const DqFile *file);
 
 /* The remaining functions take the path of a file. */
 
+/* Sets @error from errno, and returns FALSE. @action is a verb. */
+gboolean dq_file_fail(const char *path, const char *action, GError **error);
 /* Whether it is a name such as /dev/stdout, which stands for a file elsewhere. */
 gboolean dq_path_is_descriptor(const char *path);
 /* Refuses a file that is being recorded. */

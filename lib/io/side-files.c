@@ -33,10 +33,11 @@ gboolean dq_file_open_beside(DqFile *file, const char *path, const char *middle,
   const gsize kept = name - path + MIN(strlen(name), NAME_MAX - strlen(middle) - strlen("XXXXXX"));
   *file =
       (DqFile){.path = g_strdup_printf("%.*s%sXXXXXX", (int)kept, path, middle), .regular = TRUE};
-  file->fd = g_mkstemp_full(file->path, O_WRONLY | O_CLOEXEC, like ? OWNER_ONLY : 0666);
+  file->fd =
+      g_mkstemp_full(file->path, O_WRONLY | O_CLOEXEC, like && like->fd >= 0 ? OWNER_ONLY : 0666);
   if (file->fd < 0)
-    return dq_file_fail(&(DqFile){.path = (char *)path}, "write beside", error);
-  if (like)
+    return dq_file_fail(path, "write beside", error);
+  if (like && like->fd >= 0)
     dq_file_copy_permissions(file, like);
   return TRUE;
 }
@@ -60,7 +61,7 @@ gboolean dq_file_replace(const char *path, const void *data, gsize size, const D
   if (!write_beside(&draft, path, DQ_DRAFT, like, data, size, error))
     return FALSE;
   if (rename(draft.path, path) != 0) {
-    dq_file_fail(&(DqFile){.path = (char *)path}, "replace", error);
+    dq_file_fail(path, "replace", error);
     unlink(draft.path);
     return FALSE;
   }
@@ -74,7 +75,7 @@ gboolean dq_file_move_tail(DqFile *file, guint64 end, DqReport *report, GError *
     return TRUE;
   g_autoptr(GMappedFile) mapped = g_mapped_file_new(file->path, FALSE, NULL);
   if (!mapped || g_mapped_file_get_length(mapped) != file->size)
-    return dq_file_fail(file, "read", error);
+    return dq_file_fail(file->path, "read", error);
   if (!write_beside(&tail, file->path, ".tail.", file, g_mapped_file_get_contents(mapped) + end,
                     file->size - end, error))
     return FALSE;
@@ -95,7 +96,7 @@ gboolean dq_file_set_aside(const char *path, DqReport *report, GError **error) {
   if (!dq_file_open_beside(&other, path, ".", NULL, error))
     return FALSE;
   if (rename(path, other.path) != 0)
-    return dq_file_fail(&(DqFile){.path = (char *)path}, "rename", error);
+    return dq_file_fail(path, "rename", error);
   dq_report_notice(report, DQ_NOTICE_INFO,
                    "\"%s\" no longer fits its recording, and is now \"%s\".", path, other.path);
   return TRUE;
@@ -110,7 +111,7 @@ gboolean dq_file_name_draft(const char *draft, const char *path, GError **error)
                    "Another program has made \"%s\" meanwhile, so this recording's data is in "
                    "\"%s\". Choose another location.",
                    path, draft);
-  return rename(draft, path) == 0 || dq_file_fail(&(DqFile){.path = (char *)path}, "create", error);
+  return rename(draft, path) == 0 || dq_file_fail(path, "create", error);
 }
 
 gboolean dq_file_keep_copy(const char *path, const DqFile *like, DqReport *report, GError **error) {

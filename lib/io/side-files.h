@@ -11,7 +11,7 @@
 void dq_file_copy_permissions(const DqFile *file, const DqFile *like);
 
 /* A new, empty file whose name begins with @path, or as much of it as fits, and @middle. @like may
- * be NULL. */
+ * be NULL, or a file that could not be opened. */
 gboolean dq_file_open_beside(DqFile *file, const char *path, const char *middle, const DqFile *like,
                              GError **error);
 

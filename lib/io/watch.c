@@ -43,7 +43,7 @@ static gboolean report_truncation(DqWatch *self, GError **error) {
 gboolean dq_watch_check_length(DqWatch *self, guint64 length, GError **error) {
   struct stat status;
   if (fstat(self->file->fd, &status) != 0)
-    return dq_file_fail(self->file, "go on with", error);
+    return dq_file_fail(self->file->path, "go on with", error);
   if (status.st_nlink == 0 && self->needs_name)
     return report_harm(self, "removed or replaced", error);
   return (guint64)status.st_size >= length || report_truncation(self, error);

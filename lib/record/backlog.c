@@ -73,12 +73,14 @@ static gboolean call_recorder(DqRecorder *recorder, const Entry *entry, GError *
   }
 }
 
-/* Call it with the lock, which it releases while the recorder works. */
+/* Call it with the lock, which it releases while the recorder works. Only this thread sets
+ * @has_failed, and from then on it drops the entries. */
 static void execute(DqBacklog *self, Entry *entry) {
   GError *error = NULL;
   self->open = self->open == entry ? NULL : self->open;
   g_mutex_unlock(&self->lock);
-  const gboolean is_done = call_recorder(self->recorder, entry, &error);
+  const gboolean is_done = self->has_failed || call_recorder(self->recorder, entry, &error);
+  dq_report_publish(self->report);
   dq_record_clear(&entry->record);
   g_free(entry->pack);
   if (!is_done)

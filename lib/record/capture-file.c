@@ -4,7 +4,7 @@
 
 #include "io/side-files.h"
 #include "io/syncer.h"
-#include "record/segments.h"
+#include "record/files.h"
 
 #define WRITE_SIZE (DQ_MIB / 4)
 

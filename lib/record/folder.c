@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "record/folder.h"
-
+/* The destination that is a folder of files. */
 #include "base/log.h"
-#include "record/segments.h"
+#include "record/files.h"
 
 typedef struct {
   DqDestination destination;

@@ -7,7 +7,7 @@
 #include "formats/index.h"
 #include "io/side-files.h"
 #include "io/syncer.h"
-#include "record/segments.h"
+#include "record/files.h"
 #include "record/writer.h"
 
 #include <stdlib.h>
@@ -216,7 +216,7 @@ static gboolean begin(FrameFile *self, const DqRecord *first, GError **error) {
       (self->is_array && !checkpoint_now(self, TRUE, error)) ||
       (!must_stay_hidden(self) && !dq_output_publish(&self->output, error)))
     return FALSE;
-  self->writer = dq_writer_new(&self->output, self->whole_end, self->report);
+  self->writer = dq_writer_new(&self->output, self->whole_end);
   return TRUE;
 }
 

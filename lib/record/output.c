@@ -48,8 +48,7 @@ static gboolean check_readers(const DqOutput *self, GError **error) {
 
 static gboolean open_draft(DqOutput *self, GError **error) {
   g_auto(DqFile) model = dq_file_peek(self->target.model);
-  if (!dq_file_open_beside(&self->file, self->target.path, DQ_DRAFT, model.fd >= 0 ? &model : NULL,
-                           error))
+  if (!dq_file_open_beside(&self->file, self->target.path, DQ_DRAFT, &model, error))
     return FALSE;
   flock(self->file.fd, LOCK_EX | LOCK_NB);
   self->draft = self->file.path;
@@ -155,7 +154,7 @@ static gboolean check_room_for_index(const DqOutput *self, GError **error) {
   g_autofree char *index = dq_name_of_index(self->file.path);
   g_auto(DqFile) trial = {0};
   if (access(index, F_OK) != 0 && errno != ENOENT)
-    return dq_file_fail(&(DqFile){.path = index}, "create", error);
+    return dq_file_fail(index, "create", error);
   return dq_file_open_beside(&trial, index, DQ_DRAFT, NULL, error) &&
          dq_file_remove(trial.path, error);
 }

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "io/side-files.h"
 #include "io/syncer.h"
-#include "record/segments.h"
+#include "record/files.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -35,8 +35,7 @@ static gboolean write_draft(PacketFiles *self, const guint8 *data, gsize size, G
     self->model = dq_file_peek(target.model);
   self->has_begun = TRUE;
   if (!dq_series_begin(self->series, error) ||
-      !dq_file_open_beside(&draft, target.path, DQ_DRAFT, self->model.fd >= 0 ? &self->model : NULL,
-                           error))
+      !dq_file_open_beside(&draft, target.path, DQ_DRAFT, &self->model, error))
     return FALSE;
   if (!dq_file_write(&(DqFile){.path = target.path, .fd = draft.fd}, data, size, &draft.size,
                      error)) {
@@ -76,7 +75,7 @@ static gboolean name_drafts(gpointer data, GError **error) {
   PacketFiles *self = data;
   g_autoptr(GPtrArray) drafts = g_steal_pointer(&self->syncing);
   if (syncfs(self->folder.fd) != 0)
-    return dq_file_fail(&self->folder, "sync", error);
+    return dq_file_fail(self->folder.path, "sync", error);
   for (guint i = 0; i < drafts->len; i += 2)
     if (!dq_file_name_draft(drafts->pdata[i], drafts->pdata[i + 1], error))
       return FALSE;
@@ -164,7 +163,7 @@ DqSegment *dq_packet_files_open(DqSeries *series, const DqRecordSettings *settin
       .syncer = {.sync = name_drafts, .user_data = self},
       .drafts = g_ptr_array_new_with_free_func(g_free)};
   if (self->folder.fd < 0 || access(path, W_OK) != 0)
-    dq_file_fail(&self->folder, "write to", error);
+    dq_file_fail(self->folder.path, "write to", error);
   else if (lock_name(self, error))
     return &self->segment;
   free_files(&self->segment);

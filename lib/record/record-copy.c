@@ -10,30 +10,12 @@ void dq_record_copier_clear(DqRecordCopier *self) {
   g_clear_pointer(&self->pool, dq_pool_unref);
 }
 
-static gsize measure_burst(const DqBurst *burst) {
-  gsize size = burst->bytes;
-  for (guint i = 0; i < burst->count; i++)
-    size += dq_burst_kept(burst, &burst->packets[i]);
-  return size;
-}
-
 gsize dq_record_cost(const DqRecord *record) {
   const DqBurst *burst = record->burst;
-  return OVERHEAD +
-         (burst ? measure_burst(burst) + burst->count * sizeof(DqPacket) : record->frame.size);
-}
-
-static DqBurst *copy_burst(const DqBurst *burst) {
-  DqBurst *copy = dq_burst_new_moved(burst, NULL, NULL);
-  guint8 *next = g_malloc(measure_burst(burst) + 1);
-  dq_burst_set_owner(copy, g_free, next);
-  for (DqPacket *packet = copy->packets; packet < copy->packets + copy->count; packet++) {
-    const gsize kept = dq_burst_kept(burst, packet);
-    memcpy(next, packet->data - kept, kept + packet->length);
-    packet->data = next + kept;
-    next += kept + packet->length;
-  }
-  return copy;
+  gsize cost = OVERHEAD + (burst ? burst->bytes : record->frame.size);
+  for (guint i = 0; burst && i < burst->count; i++)
+    cost += sizeof(DqPacket) + dq_burst_kept(burst, &burst->packets[i]);
+  return cost;
 }
 
 /* Blocks are recycled, and aligned for direct I/O. */
@@ -81,11 +63,11 @@ gboolean dq_record_copy(DqRecordCopier *self, const DqRecord *record, DqRecord *
   if (from->type)
     to.type = g_atomic_rc_box_dup(sizeof *from->type, from->type);
   if (from->info)
-    to.info = g_atomic_rc_box_dup(dq_frame_info_size(from->info->slots), from->info);
+    to.info = dq_frame_info_copy(from->info);
   *copy = *record;
   copy->frame = to;
   copy->caps = g_strdup(record->caps);
-  copy->burst = record->burst ? copy_burst(record->burst) : NULL;
+  copy->burst = record->burst ? dq_burst_copy_to_host(record->burst, NULL) : NULL;
   return TRUE;
 }
 

@@ -10,7 +10,7 @@ struct DqRecorder {
   const DqFileFormat *format;
   DqDestination *destination;
   DqReport *report;
-  gboolean failed, has_begun;
+  gboolean has_begun;
 
   DqSegment *segment; /* NULL between segments. */
   gboolean is_empty;
@@ -36,6 +36,11 @@ static void drop_oldest(DqRecorder *self) {
   dq_record_clear(oldest);
 }
 
+static void count_skipped(DqRecorder *self) {
+  dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
+  self->has_gap = TRUE;
+}
+
 /* Drops the history that is no longer needed, or has no room, once @cost bytes come at @time. */
 static void trim_history(DqRecorder *self, gint64 time, gsize cost) {
   const DqRecordSettings *settings = self->settings;
@@ -52,7 +57,7 @@ static void trim_history(DqRecorder *self, gint64 time, gsize cost) {
                          settings->pre_trigger_size, (time - oldest->time) / DQ_MILLISECOND,
                          settings->pre_trigger_ms);
     }
-    dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
+    count_skipped(self);
   }
 }
 
@@ -187,60 +192,43 @@ static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GErr
   return TRUE;
 }
 
-static gboolean publish_result(DqRecorder *self, gboolean succeeded) {
-  self->failed = !succeeded;
-  dq_report_publish(self->report);
-  return succeeded;
-}
-
 gboolean dq_recorder_write(DqRecorder *self, const DqRecord *record, GError **error) {
-  if (self->failed)
-    return TRUE;
   if (!self->is_stopped)
-    return publish_result(self, write_to_segments(self, record, error));
-  const guint64 *skipped = &self->report->unpublished[DQ_RECORD_SKIPPED];
-  gboolean is_kept = TRUE;
+    return write_to_segments(self, record, error);
   if (self->settings->pre_trigger_ms)
-    is_kept = add_to_history(self, record, error);
-  else
-    dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
-  self->has_gap |= *skipped > 0;
-  return publish_result(self, is_kept);
+    return add_to_history(self, record, error);
+  count_skipped(self);
+  return TRUE;
 }
 
 gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
-  gboolean succeeded = TRUE;
-  if (self->failed || self->is_stopped != start)
+  if (self->is_stopped != start)
     return TRUE;
   self->is_stopped = !start;
   dq_log_info(self->report, "Recording %s, with %u buffers of history", start ? "starts" : "stops",
               self->history.length);
   if (!start && self->segment && self->destination->is_numbered && !self->is_empty)
-    succeeded = rotate(self, FALSE, error);
-  for (; succeeded && self->history.length; drop_oldest(self))
-    succeeded = write_to_segments(self, g_queue_peek_head(&self->history), error);
-  return publish_result(self, succeeded);
+    return rotate(self, FALSE, error);
+  for (; self->history.length; drop_oldest(self))
+    if (!write_to_segments(self, g_queue_peek_head(&self->history), error))
+      return FALSE;
+  return TRUE;
 }
 
 gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   DqSegment *segment = self->segment;
-  if (self->failed)
-    return TRUE;
-  for (; how != DQ_FLUSH_PAUSE && self->history.length; drop_oldest(self)) {
-    dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
-    self->has_gap = TRUE;
-  }
+  for (; how != DQ_FLUSH_PAUSE && self->history.length; drop_oldest(self))
+    count_skipped(self);
   /* A series or a triggered recording without data leaves an earlier one alone. */
   if (how == DQ_FLUSH_END && !self->has_begun &&
       (self->destination->is_numbered || self->settings->wait_for_start))
     how = DQ_FLUSH_CUT;
   if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->closer.is_running)) &&
       !dq_syncer_wait(&self->closer, error))
-    return publish_result(self, FALSE);
+    return FALSE;
   if (segment && !segment->flush(segment, how, error))
-    return publish_result(self, FALSE);
-  return publish_result(self, how == DQ_FLUSH_PAUSE ||
-                                  ((!segment || !segment->sync || segment->sync(segment, error)) &&
-                                   (!self->destination->prune ||
-                                    self->destination->prune(self->destination, error))));
+    return FALSE;
+  return how == DQ_FLUSH_PAUSE ||
+         ((!segment || !segment->sync || segment->sync(segment, error)) &&
+          (!self->destination->prune || self->destination->prune(self->destination, error)));
 }

@@ -56,7 +56,7 @@ struct DqDestination {
   int is_closing;       /* Atomic. The recorder sets it while the last segment is being closed. */
 };
 
-/* After a failure, later calls do nothing. */
+/* Its caller publishes the counters. After a failure, only free it. */
 typedef struct DqRecorder DqRecorder;
 
 /* Opens the first segment. It borrows all three. */

@@ -46,13 +46,11 @@ static DqFrameIndex *open_recording(DqReplay *self, GError **error) {
   const DqReplaySettings *settings = self->settings;
   const DqFileFormat *format = dq_file_format_find(settings->format, settings->location);
   const DqReplayInput input = {.settings = settings, .file = &self->file, .report = self->report};
-  g_autofree char *usual = name_samples(format, settings->location);
-  g_autofree char *index = dq_name_of_index(usual);
+  g_autofree char *path = name_samples(format, settings->location);
+  g_autofree char *index = dq_name_of_index(path);
   const gboolean uses_index = !settings->packet_size && dq_file_has_data(index);
-  g_autofree char *path = !uses_index && format->find_samples
-                              ? format->find_samples(&input, usual, error)
-                              : g_strdup(usual);
-  if (!path || !dq_file_open_to_read(&self->file, path, error))
+  if ((!uses_index && format->find_samples && !format->find_samples(&input, &path, error)) ||
+      !dq_file_open_to_read(&self->file, path, error))
     return NULL;
   dq_log_info(self->report, "Opened \"%s\" as %s, %s an index", path, format->name,
               uses_index ? "with" : "without");

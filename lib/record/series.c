@@ -112,7 +112,7 @@ static gboolean move_aside(DqSeries *self, guint64 number, GError **error) {
     g_autofree char *folder = g_path_get_dirname(paths[0]);
     self->aside = g_build_filename(folder, "earlier-XXXXXX", NULL);
     if (!g_mkdtemp_full(self->aside, 0777))
-      return dq_file_fail(&(DqFile){.path = self->aside}, "create", error);
+      return dq_file_fail(self->aside, "create", error);
     dq_report_notice(self->report, DQ_NOTICE_WARNING,
                      "\"%s\" is in the way, and nothing proves that this series wrote it. Such "
                      "files are moved to \"%s\", and not overwritten.",
@@ -122,7 +122,7 @@ static gboolean move_aside(DqSeries *self, guint64 number, GError **error) {
     g_autofree char *name = g_path_get_basename(paths[i]);
     g_autofree char *moved = g_build_filename(self->aside, name, NULL);
     if (rename(paths[i], moved) != 0 && errno != ENOENT)
-      return dq_file_fail(&(DqFile){.path = paths[i]}, "move", error);
+      return dq_file_fail(paths[i], "move", error);
   }
   return TRUE;
 }

@@ -45,11 +45,11 @@ struct DqWriter {
   guint64 appended, written;
 };
 
-DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report) {
+DqWriter *dq_writer_new(DqOutput *output, guint64 offset) {
   DqWriter *self = g_new(DqWriter, 1);
   *self = (DqWriter){.output = output,
                      .file = &output->file,
-                     .report = report,
+                     .report = output->report,
                      .align = getpagesize(),
                      .appended = offset,
                      .written = offset};

@@ -9,8 +9,8 @@
 
 typedef struct DqWriter DqWriter;
 
-/* @output and @report, which gets the labels that name the path, outlive the writer. */
-DqWriter *dq_writer_new(DqOutput *output, guint64 offset, DqReport *report);
+/* @output outlives the writer, and its report gets the labels that name the path. */
+DqWriter *dq_writer_new(DqOutput *output, guint64 offset);
 /* Waits for what is in flight, which may lie beyond dq_writer_written(). */
 void dq_writer_free(DqWriter *writer);
 

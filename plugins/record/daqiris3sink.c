@@ -9,7 +9,6 @@
 
 #include "record/s3/bucket.h"
 #include "record/s3/operations.h"
-#include "record/s3/recover.h"
 
 /* The start waits this long for the store. That is enough to show a wrong setting, and a store that
  * is only slow holds up the start no longer. */
@@ -41,12 +40,12 @@ static void stop(GstDaqiriBaseSink *sink) {
     gst_daqiri_post_error(self, error);
 }
 
-static gboolean begin(GstDaqiriS3Sink *self, DqReport *report, GError **error) {
+static gboolean begin(GstDaqiriS3Sink *self, GError **error) {
   if (self->s3.recover) {
     dq_recover(self->uploader, &self->parent.settings);
     return TRUE;
   }
-  DqDestination *bucket = dq_bucket_new(&self->parent.settings, &self->s3, self->uploader, report);
+  DqDestination *bucket = dq_bucket_new(&self->parent.settings, self->uploader);
   return gst_daqiri_recording_sink_open(&self->parent, bucket, error);
 }
 
@@ -58,7 +57,7 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
         dq_s3_uploader_new(&self->s3, self->parent.settings.buffer_size, report, error);
   if (!self->uploader)
     return FALSE;
-  if (begin(self, report, error) &&
+  if (begin(self, error) &&
       dq_s3_uploader_await_idle(self->uploader, NULL, dq_now() + START_TIMEOUT, error) != DQ_FAILED)
     return TRUE;
   stop(sink);

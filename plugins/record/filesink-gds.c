@@ -8,7 +8,7 @@
  */
 #include "elements.h"
 
-#include "record/folder.h"
+#include "record/files.h"
 #include "record/pipe.h"
 
 static const char *const counters[] = {DQ_RECORD_COUNTER_NAMES, NULL};

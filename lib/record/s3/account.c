@@ -114,7 +114,7 @@ DqAccount *dq_account_load(const DqS3Settings *settings, GError **error) {
                 "The region \"%s\" is none. Write one like eu-west-1.", self->region);
     return NULL;
   }
-  return dq_endpoint_check(self->endpoint, error) ? g_steal_pointer(&self) : NULL;
+  return dq_s3_check_endpoint(self->endpoint, error) ? g_steal_pointer(&self) : NULL;
 }
 
 static void clear_account(gpointer data) {
@@ -129,7 +129,7 @@ void dq_account_unref(DqAccount *self) {
   g_atomic_rc_box_release_full(self, clear_account);
 }
 
-gboolean dq_endpoint_check(const char *endpoint, GError **error) {
+gboolean dq_s3_check_endpoint(const char *endpoint, GError **error) {
   if (!dq_text_is_set(endpoint))
     return TRUE;
   if (strchr(endpoint, '@'))
@@ -140,27 +140,18 @@ gboolean dq_endpoint_check(const char *endpoint, GError **error) {
                    (int)strcspn(endpoint, "?"), endpoint);
 }
 
-char *dq_s3_split(const char *location, const char **key, GError **error) {
+gboolean dq_s3_check_location(const char *location, GError **error) {
   if (!g_regex_match_simple("(?s)^s3://[A-Za-z0-9][A-Za-z0-9._-]*/.*[^/]\\z", location, G_REGEX_RAW,
-                            0)) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-                "location=%s names no object. Write s3://BUCKET/KEY.",
-                strchr(location, '@') ? "..." : location);
-    return NULL;
-  }
-  const char *bucket = location + strlen("s3://");
-  *key = strchr(bucket, '/') + 1;
+                            0))
+    return dq_refuse(error, "location=%s names no object. Write s3://BUCKET/KEY.",
+                     strchr(location, '@') ? "..." : location);
+  const char *key = strchr(location + strlen("s3://"), '/') + 1;
   /* libcurl would take these for steps in a path, and so write to another key. */
-  if (g_regex_match_simple("/\\.\\.?(/|\\z)", *key - 1, G_REGEX_RAW, 0)) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-                "The key in location has . or .. between slashes. Write it without.");
-    return NULL;
-  }
-  if (strlen(*key) <= LONGEST_KEY && g_utf8_validate(*key, -1, NULL))
-    return g_strndup(bucket, *key - 1 - bucket);
-  g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-              "The key in location is not UTF-8 of up to %d bytes. Choose another.", LONGEST_KEY);
-  return NULL;
+  if (g_regex_match_simple("/\\.\\.?(/|\\z)", key - 1, G_REGEX_RAW, 0))
+    return dq_refuse(error, "The key in location has . or .. between slashes. Write it without.");
+  return (strlen(key) <= LONGEST_KEY && g_utf8_validate(key, -1, NULL)) ||
+         dq_refuse(error, "The key in location is not UTF-8 of up to %d bytes. Choose another.",
+                   LONGEST_KEY);
 }
 
 char *dq_account_url(const DqAccount *self, const char *location) {

@@ -3,7 +3,17 @@
 #pragma once
 
 #include "base/status.h"
-#include "record/s3/settings.h"
+
+/* The default of `retries`: there is no limit, once the store has been reached. */
+#define DQ_S3_UNLIMITED_RETRIES G_MAXUINT
+#define DQ_S3_DEFAULT_TIMEOUT_MS 30000
+
+/* The properties of daqiris3sink that a file has no use for. None is a secret. */
+typedef struct {
+  char *endpoint, *region, *profile, *ca_file;
+  guint part_size, parts_in_flight, max_parts, retries, timeout_ms;
+  gboolean recover;
+} DqS3Settings;
 
 /* An atomic GRcBox. */
 typedef struct {
@@ -16,8 +26,8 @@ DqAccount *dq_account_load(const DqS3Settings *settings, GError **error);
 void dq_account_unref(DqAccount *account);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqAccount, dq_account_unref)
 
-gboolean dq_endpoint_check(const char *endpoint, GError **error);
-/* Splits s3://BUCKET/KEY. The key is text as it stands, and is lent. */
-char *dq_s3_split(const char *location, const char **key, GError **error);
+gboolean dq_s3_check_endpoint(const char *endpoint, GError **error);
+/* It must be s3://BUCKET/KEY, where the key is text as it stands. */
+gboolean dq_s3_check_location(const char *location, GError **error);
 /* The URL of that location, which has been checked, or of s3://BUCKET/. */
 char *dq_account_url(const DqAccount *account, const char *location);

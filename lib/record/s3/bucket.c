@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/s3/bucket.h"
 
-#include "base/text.h"
 #include "formats/index.h"
 #include "formats/names.h"
-#include "record/s3/operations.h"
 
 /* Metadata is always sent whole. Once it is larger than this, checkpoints renew it less often, so
  * that it costs about this many bytes a second. It then says that only the index is up to date. */
@@ -24,7 +22,6 @@ typedef struct {
   const Bucket *bucket;
   DqUpload *upload; /* NULL after its end. */
   gboolean has_data;
-  guint64 index_size;
   guint64 offered_size; /* At the last checkpoint. */
   GBytes *meta;         /* Of that checkpoint. */
   gint64 meta_deadline; /* Until then, later checkpoints use the same. */
@@ -34,23 +31,22 @@ typedef struct {
 } Object;
 
 gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s3, GError **error) {
-  const char *key;
   if (!dq_record_settings_check(settings, error))
     return FALSE;
   if (settings->overwrite && dq_names_are_numbered(settings))
     return dq_refuse(error, "overwrite=true could leave objects of an earlier series behind this "
                             "one. Choose another location.");
-  g_autofree char *bucket = dq_s3_split(settings->location, &key, error);
-  return bucket && dq_endpoint_check(s3->endpoint, error);
+  return dq_s3_check_location(settings->location, error) &&
+         dq_s3_check_endpoint(s3->endpoint, error);
 }
 
 static void add_line(Object *self, const DqRecord *record) {
-  g_autoptr(GString) text = g_string_new(self->index_size ? "" : DQ_INDEX_HEADER);
+  const DqPartStream *index = &self->upload->streams[DQ_STREAM_INDEX];
+  g_autoptr(GString) text = g_string_new(index->size ? "" : DQ_INDEX_HEADER);
   dq_index_run_add(&self->run, text, record, self->segment.size);
   dq_upload_add_index(self->upload, text->str, text->len);
-  self->index_size += text->len;
   /* With tiny frames the index is the larger of the two. */
-  self->segment.is_sealed = self->index_size > self->bucket->destination.largest / 2;
+  self->segment.is_sealed = index->size > self->bucket->destination.largest / 2;
   dq_report_add(self->bucket->report, DQ_RECORD_FRAMES, 1);
 }
 
@@ -70,7 +66,7 @@ static gboolean add_record(Object *self, const DqRecord *record, GError **error)
     return FALSE;
   if (record->frame.info)
     add_line(self, record);
-  dq_upload_add_data(self->upload, data, size);
+  dq_part_stream_append(&self->upload->streams[DQ_STREAM_DATA], data, size);
   dq_report_add(self->bucket->report, DQ_RECORD_PACKETS, record->burst ? record->count : 0);
   segment->size += size;
   self->has_data |= size > 0 || record->frame.info;
@@ -91,7 +87,7 @@ static void offer_checkpoint(Object *self) {
   g_autoptr(GBytes) header = dq_encoder_make_header(self->encoder, self->segment.size);
   if (dq_now() >= self->meta_deadline)
     renew_meta(self);
-  dq_upload_offer_checkpoint(self->upload, header, self->meta);
+  dq_journal_offer(self->upload->journal, header, self->meta);
   self->offered_size = self->segment.size;
 }
 
@@ -163,7 +159,8 @@ static DqSegment *open_next(DqDestination *destination, GError **error) {
                    .run.description = settings->description,
                    .encoder = encoder,
                    .encoded = dq_encoder_begin(encoder, 0)};
-  dq_upload_add_data(self->upload, self->encoded->data, self->encoded->len);
+  dq_part_stream_append(&self->upload->streams[DQ_STREAM_DATA], self->encoded->data,
+                        self->encoded->len);
   self->segment.size = self->encoded->len;
   return &self->segment;
 }
@@ -177,8 +174,8 @@ static void free_bucket(DqDestination *destination) {
   g_free(destination);
 }
 
-DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
-                             DqS3Uploader *uploader, DqReport *report) {
+DqDestination *dq_bucket_new(const DqRecordSettings *settings, DqS3Uploader *uploader) {
+  const DqS3Settings *s3 = uploader->settings;
   Bucket *self = g_new(Bucket, 1);
   *self = (Bucket){.destination = {.open_next = open_next,
                                    .count_buffered = count_buffered,
@@ -187,7 +184,7 @@ DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Setting
                                    .largest = (guint64)s3->part_size * s3->max_parts},
                    .settings = settings,
                    .uploader = uploader,
-                   .report = report};
+                   .report = uploader->report};
   if (self->destination.is_numbered)
     dq_names_init(&self->names, settings, NULL);
   else

@@ -7,6 +7,8 @@
 /* Without opening anything. */
 gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s3, GError **error);
 
-/* It borrows all four. Its segments take host memory. */
-DqDestination *dq_bucket_new(const DqRecordSettings *settings, const DqS3Settings *s3,
-                             DqS3Uploader *uploader, DqReport *report);
+/* It borrows both. Its segments take host memory. */
+DqDestination *dq_bucket_new(const DqRecordSettings *settings, DqS3Uploader *uploader);
+
+/* Starts a job that completes the unfinished objects which @settings name. It borrows @settings. */
+void dq_recover(DqS3Uploader *uploader, const DqRecordSettings *settings);

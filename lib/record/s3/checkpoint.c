@@ -32,7 +32,7 @@ DqCheckpoint *dq_checkpoint_new(guint part_size, GBytes *header, GBytes *meta) {
                          .header = header ? g_bytes_ref(header) : NULL,
                          .meta = meta ? g_bytes_ref(meta) : NULL};
   for (guint i = 0; i < DQ_STREAMS; i++)
-    self->streams[i].unsent = g_ptr_array_new_with_free_func(dq_part_unref);
+    self->streams[i].unsent = g_ptr_array_new_with_free_func(dq_s3_part_unref);
   return self;
 }
 
@@ -56,10 +56,10 @@ static Piece locate_part(const DqCheckpoint *self, guint stream, guint number) {
   return (Piece){.offset = offset, .size = MIN(size - MIN(offset, size), self->part_size)};
 }
 
-void dq_checkpoint_add_unsent(DqCheckpoint *self, guint stream, DqPart *part) {
+void dq_checkpoint_add_unsent(DqCheckpoint *self, guint stream, DqS3Part *part) {
   GPtrArray *unsent = self->streams[stream].unsent;
   for (guint i = 0; i < unsent->len; i++)
-    if (((DqPart *)unsent->pdata[i])->number == part->number)
+    if (((DqS3Part *)unsent->pdata[i])->number == part->number)
       return;
   if (locate_part(self, stream, part->number).size)
     g_ptr_array_add(unsent, g_atomic_rc_box_acquire(part));
@@ -121,7 +121,7 @@ static gboolean put(const Draft *draft, const char *name, const void *bytes, gsi
 }
 
 /* Keeps the pieces of @part that are in the folder, and adds one for the rest. */
-static gboolean write_part(Draft *draft, guint stream, const DqPart *part, GError **error) {
+static gboolean write_part(Draft *draft, guint stream, const DqS3Part *part, GError **error) {
   const GArray *stored = draft->writer->pieces[stream];
   const Piece whole = locate_part(draft->checkpoint, stream, part->number);
   Piece rest = whole;
@@ -267,12 +267,12 @@ static gboolean add_piece(DqCheckpoint *self, guint stream, const char *name, GB
   const guint number = piece.offset / self->part_size + 1;
   const Piece whole = locate_part(self, stream, number);
   if (piece.offset == whole.offset)
-    g_ptr_array_add(unsent, dq_part_new(number, whole.size, total));
-  DqPart *part = unsent->len ? unsent->pdata[unsent->len - 1] : NULL;
+    g_ptr_array_add(unsent, dq_s3_part_new(number, whole.size, total));
+  DqS3Part *part = unsent->len ? unsent->pdata[unsent->len - 1] : NULL;
   if (!part || part->number != number || whole.offset + part->size != piece.offset ||
       part->size + piece.size > whole.size)
     return fail_as_damaged(error);
-  dq_part_append(part, g_bytes_get_data(bytes, NULL), piece.size);
+  dq_s3_part_append(part, g_bytes_get_data(bytes, NULL), piece.size);
   return TRUE;
 }
 
@@ -289,7 +289,7 @@ static gboolean read_pieces(DqCheckpoint *self, guint stream, DqClient *client, 
   }
   const GPtrArray *unsent = self->streams[stream].unsent;
   for (guint i = 0; i < unsent->len; i++) {
-    const DqPart *part = unsent->pdata[i];
+    const DqS3Part *part = unsent->pdata[i];
     if (part->size != locate_part(self, stream, part->number).size)
       return fail_as_damaged(error);
   }

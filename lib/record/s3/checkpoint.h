@@ -7,14 +7,13 @@
  *   checkpoint          The manifest, a key file that names the uploads and the pieces
  *   data-OFFSET-SIZE    Bytes of the recording. A piece lies within one part
  *   index-OFFSET-SIZE   Bytes of its index
- *   meta-NUMBER         the format's metadata
+ *   meta-NUMBER         The format's metadata
  *
  * Pieces are written before the manifest that names them, and deleted after the first one that
  * does not. So the folder is consistent wherever the writer is killed. */
 #pragma once
 
-#include "record/s3/operations.h"
-#include "record/s3/part.h"
+#include "record/s3/part-stream.h"
 
 #define DQ_CHECKPOINT_FOLDER ".unfinished/"
 #define DQ_CHECKPOINT_MANIFEST "checkpoint"
@@ -35,7 +34,7 @@ typedef struct {
   guint part_size;
   DqCheckpointStream streams[DQ_STREAMS];
   GBytes *header; /* What replaces the first bytes of the data, or NULL. */
-  GBytes *meta;   /* the format's metadata, or NULL. */
+  GBytes *meta;   /* The format's metadata, or NULL. */
 } DqCheckpoint;
 
 /* It adds a reference to @header and @meta, which may be NULL. */
@@ -43,7 +42,7 @@ DqCheckpoint *dq_checkpoint_new(guint part_size, GBytes *header, GBytes *meta);
 void dq_checkpoint_unref(gpointer checkpoint);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqCheckpoint, dq_checkpoint_unref)
 /* Adds a reference to @part, unless the stream has one of that number or ends before it. */
-void dq_checkpoint_add_unsent(DqCheckpoint *checkpoint, guint stream, DqPart *part);
+void dq_checkpoint_add_unsent(DqCheckpoint *checkpoint, guint stream, DqS3Part *part);
 
 /* Writes the checkpoints of one run, each after the one before. One thread at a time. */
 typedef struct DqCheckpointWriter DqCheckpointWriter;

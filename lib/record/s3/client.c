@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/s3/client.h"
 
-#include "base/lock.h"
 #include "memory/region.h"
 
 #include <curl/curl.h>
@@ -117,7 +116,7 @@ void dq_client_cancel(DqClient *self) {
   dq_waker_raise(&self->cancel, DQ_WAKE_UNLOCK);
 }
 
-gboolean dq_client_is_cancelled(DqClient *self) {
+static gboolean is_cancelled(DqClient *self) {
   return dq_waker_is_raised(&self->cancel, DQ_WAKE_UNLOCK);
 }
 
@@ -250,8 +249,8 @@ static CURLcode perform(Attempt *self, CURL *easy) {
   int running, left;
   multi = multi ? multi : curl_multi_init();
   curl_multi_add_handle(multi, easy);
-  while (!(may_cancel && dq_client_is_cancelled(client)) &&
-         curl_multi_perform(multi, &running) == CURLM_OK && running && !is_silent(self, easy))
+  while (!(may_cancel && is_cancelled(client)) && curl_multi_perform(multi, &running) == CURLM_OK &&
+         running && !is_silent(self, easy))
     curl_multi_poll(multi, &cancel, may_cancel, 1000, NULL);
   const CURLMsg *message = curl_multi_info_read(multi, &left);
   const CURLcode result = message ? message->data.result : CURLE_ABORTED_BY_CALLBACK;
@@ -355,7 +354,7 @@ static void prepare_retry(DqClient *self, const DqRequest *request, const GError
 
 /* After @retries of a request that was first tried at @start. */
 static gboolean may_retry(DqClient *self, const DqRequest *request, guint retries, gint64 start) {
-  if (request->tries != DQ_TRY_REPEATEDLY || dq_client_is_cancelled(self))
+  if (request->tries != DQ_TRY_REPEATEDLY || is_cancelled(self))
     return FALSE;
   if (doubts_endpoint(self))
     return retries < FIRST_CONTACT_RETRIES && dq_now() - start < FIRST_CONTACT_MS * DQ_MILLISECOND;

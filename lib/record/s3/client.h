@@ -55,7 +55,6 @@ static inline gboolean dq_client_was_refused(const GError *error) {
 }
 /* Makes all requests fail at once, from now on. */
 void dq_client_cancel(DqClient *client);
-gboolean dq_client_is_cancelled(DqClient *client);
 /* Sleeps for so many nanoseconds, or until the client is cancelled. */
 void dq_client_sleep(DqClient *client, gint64 duration);
 /* It changes while requests make progress. Sending the same bytes again is no progress. */

@@ -114,7 +114,7 @@ static gboolean write_checkpoint(DqJournal *self, const DqCheckpoint *checkpoint
 }
 
 /* A checkpoint that fails is not repeated at once, since a newer one may be valid by then. */
-static void run_journal(gpointer journal) {
+void dq_journal_run(gpointer journal, gpointer unused) {
   DqJournal *self = journal;
   for (DqCheckpoint *checkpoint; (checkpoint = await_checkpoint(self));) {
     g_autoptr(GError) error = NULL;
@@ -143,7 +143,7 @@ DqJournal *dq_journal_new(DqPartStream *streams, const char *run) {
       .streams = streams,
       .writer = dq_checkpoint_writer_new(data->uploader->client, data->multipart.location, run),
       .write_time = dq_now()};
-  dq_s3_uploader_push_checkpoints(self->uploader, run_journal, g_atomic_rc_box_acquire(self));
+  dq_workers_push(self->uploader->checkpoint_thread, g_atomic_rc_box_acquire(self));
   return self;
 }
 

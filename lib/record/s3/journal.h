@@ -6,15 +6,17 @@
 #pragma once
 
 #include "record/s3/checkpoint.h"
-#include "record/s3/part-stream.h"
 
 typedef struct DqJournal DqJournal;
 
 /* It borrows the DQ_STREAMS @streams until it is stopped. */
 DqJournal *dq_journal_new(DqPartStream *streams, const char *run);
 void dq_journal_unref(DqJournal *journal);
+/* The work of the uploader's checkpoint thread. */
+void dq_journal_run(gpointer journal, gpointer unused);
 
-/* On the thread that writes to the streams, between two records. It does not wait. */
+/* On the thread that writes to the streams, between two records: with @header and the format's
+ * @meta, what they hold is a whole recording. Either may be NULL. It does not wait. */
 void dq_journal_offer(DqJournal *journal, GBytes *header, GBytes *meta);
 
 /* The rest is for one job, when the streams have ended and send nothing. These calls wait. */

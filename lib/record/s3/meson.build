@@ -5,7 +5,6 @@ s3_sources = files(
   'client.c',
   'journal.c',
   'operations.c',
-  'part.c',
   'part-stream.c',
   'publish.c',
   'recover.c',

@@ -5,15 +5,15 @@
 
 #define NOT_S3 "The answer is not S3's. Check endpoint."
 
-gboolean dq_s3_head(DqClient *client, const char *location, DqKeyState *state, char **mark,
+gboolean dq_s3_head(DqClient *client, const char *location, const char *mark, DqKeyState *state,
                     GError **error) {
   g_auto(DqAnswer) answer = {0};
   g_autoptr(GError) reason = NULL;
   const DqRequest request = {.method = "HEAD", .location = location};
   const gboolean is_found = dq_client_ask(client, &request, &answer, &reason);
   *state = is_found ? DQ_KEY_PRESENT : answer.status == 404 ? DQ_KEY_ABSENT : DQ_KEY_UNKNOWN;
-  if (mark)
-    *mark = g_steal_pointer(&answer.mark);
+  if (mark && g_strcmp0(answer.mark, mark) == 0)
+    *state = DQ_KEY_MARKED;
   if (is_found || answer.status / 100 == 3 || answer.status / 100 == 4)
     return TRUE;
   g_propagate_error(error, g_steal_pointer(&reason));
@@ -30,9 +30,8 @@ GBytes *dq_s3_get(DqClient *client, const char *location, GError **error) {
 
 /* If the answer to a write was lost, the next try fails, but finds the object with its mark. */
 static gboolean has_mark(DqClient *client, const char *location, const char *mark) {
-  g_autofree char *found = NULL;
   DqKeyState state;
-  return mark && dq_s3_head(client, location, &state, &found, NULL) && g_strcmp0(found, mark) == 0;
+  return mark && dq_s3_head(client, location, mark, &state, NULL) && state == DQ_KEY_MARKED;
 }
 
 gboolean dq_s3_put(DqClient *client, DqRequest request, GError **error) {

@@ -12,11 +12,12 @@
 typedef enum {
   DQ_KEY_ABSENT,
   DQ_KEY_PRESENT,
+  DQ_KEY_MARKED,  /* It is present, and has the mark that was asked for. */
   DQ_KEY_UNKNOWN, /* Those who may only write are not told what exists. */
 } DqKeyState;
 
-/* @mark may be NULL. Otherwise it gets a copy of the object's mark, or NULL. */
-gboolean dq_s3_head(DqClient *client, const char *location, DqKeyState *state, char **mark,
+/* @mark may be NULL. */
+gboolean dq_s3_head(DqClient *client, const char *location, const char *mark, DqKeyState *state,
                     GError **error);
 GBytes *dq_s3_get(DqClient *client, const char *location, GError **error);
 /* @request needs no method. */

@@ -24,9 +24,9 @@ gboolean dq_publish_survey(DqClient *client, const char *location, DqOccupancy *
                            GError **error) {
   g_autofree char *index = dq_name_of_index(location), *meta = name_meta(location);
   *found = (DqOccupancy){.meta = DQ_KEY_ABSENT};
-  return dq_s3_head(client, location, &found->data, NULL, error) &&
-         dq_s3_head(client, index, &found->index, NULL, error) &&
-         (!meta || dq_s3_head(client, meta, &found->meta, NULL, error));
+  return dq_s3_head(client, location, NULL, &found->data, error) &&
+         dq_s3_head(client, index, NULL, &found->index, error) &&
+         (!meta || dq_s3_head(client, meta, NULL, &found->meta, error));
 }
 
 static char *mark_placeholder(const Publisher *self) {
@@ -57,12 +57,11 @@ static gboolean is_stale(const Publisher *self, DqKeyState state, gconstpointer 
 
 static gboolean check_ownership(Publisher *self, GError **error) {
   const DqPublication *what = self->what;
-  if (self->found.data == DQ_KEY_PRESENT) {
-    g_autofree char *mark = NULL, *placeholder = mark_placeholder(self);
-    if (!dq_s3_head(self->client, what->data->location, &self->found.data, &mark, error))
-      return FALSE;
-    self->has_placeholder = g_strcmp0(mark, placeholder) == 0;
-  }
+  g_autofree char *mark = mark_placeholder(self);
+  if (self->found.data == DQ_KEY_PRESENT &&
+      !dq_s3_head(self->client, what->data->location, mark, &self->found.data, error))
+    return FALSE;
+  self->has_placeholder = self->found.data == DQ_KEY_MARKED;
   if (what->overwrite || self->has_placeholder)
     return TRUE;
   const gboolean has_sides =

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "record/s3/recover.h"
+/* Completes the objects that a run has left unfinished, each as of its last checkpoint. A recovery
+ * that fails or is killed can be run again. */
+#include "record/s3/bucket.h"
 
 #include "base/log.h"
 #include "formats/names.h"
@@ -26,20 +28,12 @@ static void clear_run(gpointer run) {
   g_free(self->folder);
 }
 
-static gboolean is_in_series(const DqNames *names, const char *location) {
-  if (!g_str_has_prefix(location, names->before))
-    return FALSE;
-  const guint64 number = g_ascii_strtoull(location + strlen(names->before), NULL, 10);
-  g_autofree char *name = dq_names_get(names, number);
-  return g_str_equal(name, location);
-}
-
 /* Adds the run that @key is the manifest of, if it is one. */
 static void add_run(GArray *runs, const char *key, const char *location, const DqNames *names) {
   g_auto(GStrv) parts = g_regex_split_simple(
       "\\" DQ_CHECKPOINT_FOLDER "([^/]+)/" DQ_CHECKPOINT_MANIFEST "\\z", key, G_REGEX_RAW, 0);
   if (g_strv_length(parts) < 2 ||
-      !(g_str_equal(parts[0], location) || is_in_series(names, parts[0])))
+      !(g_str_equal(parts[0], location) || dq_names_match(names, parts[0], &(guint64){0})))
     return;
   const Run run = {.location = g_strdup(parts[0]),
                    .name = g_strdup(parts[1]),
@@ -96,7 +90,7 @@ static gboolean restore_parts(DqClient *client, const Run *run, const DqCheckpoi
     return FALSE;
   }
   for (guint i = 0; i < state->unsent->len; i++) {
-    const DqPart *part = state->unsent->pdata[i];
+    const DqS3Part *part = state->unsent->pdata[i];
     if (stream == DQ_STREAM_DATA && part->number == 1 && checkpoint->header)
       memcpy(part->bytes, g_bytes_get_data(checkpoint->header, NULL),
              g_bytes_get_size(checkpoint->header));
@@ -112,30 +106,24 @@ static gboolean restore_parts(DqClient *client, const Run *run, const DqCheckpoi
                  upload->location);
 }
 
-static gboolean check_published(DqClient *client, const Run *run, const char *location,
-                                gboolean *is_published, GError **error) {
-  g_autofree char *mark = NULL;
-  DqKeyState state;
-  const gboolean is_known = dq_s3_head(client, location, &state, &mark, error);
-  *is_published = g_strcmp0(mark, run->name) == 0;
-  return is_known;
-}
-
 static gboolean publish(const Recovery *self, const Run *run, const DqCheckpoint *checkpoint,
                         GError **error) {
   DqClient *client = self->uploader->client;
   g_autofree char *index_location = dq_name_of_index(run->location);
+  DqKeyState index_state;
+  if (!dq_s3_head(client, index_location, run->name, &index_state, error))
+    return FALSE;
   g_auto(DqMultipart) data = {0}, index = {0};
   dq_multipart_init(&data, run->location);
   dq_multipart_init(&index, index_location);
   DqPublication publication = {.data = &data,
                                .index = checkpoint->streams[DQ_STREAM_INDEX].size ? &index : NULL,
+                               .is_index_complete = index_state == DQ_KEY_MARKED,
                                .meta = checkpoint->meta,
                                .mark = run->name,
                                .overwrite = self->settings->overwrite,
                                .replaces_orphans = TRUE};
-  if (!check_published(client, run, index_location, &publication.is_index_complete, error) ||
-      (publication.index && !publication.is_index_complete &&
+  if ((publication.index && !publication.is_index_complete &&
        !restore_parts(client, run, checkpoint, DQ_STREAM_INDEX, &index, error)) ||
       !restore_parts(client, run, checkpoint, DQ_STREAM_DATA, &data, error))
     return FALSE;
@@ -176,10 +164,10 @@ static gboolean remove_folder(DqClient *client, const Run *run, GError **error) 
 
 static gboolean recover_run(const Recovery *self, const Run *run, GError **error) {
   DqClient *client = self->uploader->client;
-  gboolean is_published;
+  DqKeyState state;
   dq_log_info(self->uploader->report, "Recovering %s from %s", run->location, run->folder);
-  if (!check_published(client, run, run->location, &is_published, error) ||
-      (!is_published && !complete_run(self, run, error)))
+  if (!dq_s3_head(client, run->location, run->name, &state, error) ||
+      (state != DQ_KEY_MARKED && !complete_run(self, run, error)))
     return FALSE;
   if (remove_folder(client, run, error))
     return TRUE;

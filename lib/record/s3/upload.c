@@ -4,22 +4,6 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "formats/names.h"
-#include "record/s3/journal.h"
-#include "record/s3/publish.h"
-
-struct DqUpload {
-  DqS3Uploader *uploader;
-  const char *location; /* The data stream's. */
-  char *run;            /* It names the folder of checkpoints, and marks the objects. */
-  gboolean overwrite;
-  DqPartStream streams[DQ_STREAMS];
-  DqJournal *journal;
-  DqOccupancy found; /* At the start. It is set before the data stream has opened. */
-
-  /* These are set by dq_upload_end(). */
-  DqUploadEnd end;
-  GBytes *header, *meta;
-};
 
 /* The names sort by time. */
 static char *name_run(void) {
@@ -104,19 +88,11 @@ DqUpload *dq_upload_new(DqS3Uploader *uploader, const char *location, gboolean o
   return self;
 }
 
-void dq_upload_add_data(DqUpload *self, const void *bytes, gsize size) {
-  dq_part_stream_append(&self->streams[DQ_STREAM_DATA], bytes, size);
-}
-
 void dq_upload_add_index(DqUpload *self, const char *text, gsize size) {
   DqPartStream *index = &self->streams[DQ_STREAM_INDEX];
   if (index->size == 0 && size)
     dq_s3_uploader_push(self->uploader, open_index, self);
   dq_part_stream_append(index, text, size);
-}
-
-void dq_upload_offer_checkpoint(DqUpload *self, GBytes *header, GBytes *meta) {
-  dq_journal_offer(self->journal, header, meta);
 }
 
 /* Gives whether the store has taken all parts. */

@@ -2,6 +2,7 @@
 #include "record/s3/uploader.h"
 
 #include "base/lock.h"
+#include "record/s3/journal.h"
 
 #include <poll.h>
 
@@ -29,8 +30,6 @@ static void run_job(gpointer data, gpointer uploader) {
   g_autofree Job *job = data;
   DqS3Uploader *self = uploader;
   job->run(job->data);
-  if (!self)
-    return;
   DQ_LOCK(&self->lock);
   self->jobs--;
   dq_waker_raise(&self->progress, DQ_WAKE_UNLOCK);
@@ -48,7 +47,7 @@ DqS3Uploader *dq_s3_uploader_new(const DqS3Settings *settings, guint64 buffer_si
   g_cond_init(&self->changed);
   dq_waker_init(&self->progress);
   self->threads = dq_workers_new("daqiri-s3", settings->parts_in_flight, run_job, self);
-  self->checkpoint_thread = dq_workers_new("daqiri-journal", 1, run_job, NULL);
+  self->checkpoint_thread = dq_workers_new("daqiri-journal", 1, dq_journal_run, NULL);
   return self;
 }
 
@@ -57,11 +56,6 @@ void dq_s3_uploader_push(DqS3Uploader *self, DqJobFunc run, gpointer data) {
   DQ_LOCK(&self->lock);
   self->jobs++;
   dq_workers_push(self->threads, g_memdup2(&job, sizeof job));
-}
-
-void dq_s3_uploader_push_checkpoints(DqS3Uploader *self, DqJobFunc run, gpointer data) {
-  const Job job = {.run = run, .data = data};
-  dq_workers_push(self->checkpoint_thread, g_memdup2(&job, sizeof job));
 }
 
 void dq_s3_uploader_fail(DqS3Uploader *self, const char *action, const char *location,

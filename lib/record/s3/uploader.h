@@ -16,7 +16,9 @@ typedef struct {
   DqClient *client;
   guint64 buffer_size;
   guint64 buffered; /* Atomic. The bytes of all parts in memory. */
-  DqWorkers *threads, *checkpoint_thread;
+  DqWorkers *threads;
+  /* It runs the journals, so that no checkpoint queues behind parts. No wait counts them. */
+  DqWorkers *checkpoint_thread;
   gint64 reminder_time; /* Of the next warning about a wait. It belongs to the thread that waits. */
 
   GMutex lock; /* Also of what the threads share in streams and journals. */
@@ -38,9 +40,6 @@ gboolean dq_s3_uploader_close(DqS3Uploader *uploader, GError **error);
 
 typedef void (*DqJobFunc)(gpointer data);
 void dq_s3_uploader_push(DqS3Uploader *uploader, DqJobFunc run, gpointer data);
-/* Runs the job on a thread of its own, so that no checkpoint queues behind parts. The waits below
- * do not count such a job. */
-void dq_s3_uploader_push_checkpoints(DqS3Uploader *uploader, DqJobFunc run, gpointer data);
 
 /* Keeps the first failure, as "Cannot ACTION LOCATION." and @reason. */
 void dq_s3_uploader_fail(DqS3Uploader *uploader, const char *action, const char *location,
