@@ -56,8 +56,10 @@ static DqFrameIndex *read_index(Input *input, const DqReplayInput *recording, GE
 
 static DqFrameIndex *read_sigmf(Input *input, const DqReplayInput *recording, GError **error) {
   take_file(input, "input.sigmf-meta");
-  g_autofree char *dataset = dq_sigmf_format.find_samples(recording, recording->file->path, error);
-  return dataset ? dq_sigmf_format.list_frames(recording, error) : NULL;
+  g_autofree char *path = g_strdup(recording->file->path);
+  return dq_sigmf_format.find_samples(recording, &path, error)
+             ? dq_sigmf_format.list_frames(recording, error)
+             : NULL;
 }
 
 static DqFrameIndex *read_npy(Input *input, const DqReplayInput *recording, GError **error) {
