@@ -30,6 +30,9 @@ GQuark dq_error_quark(void);
 /* Sets @error and gives FALSE. The text names the value, the reason and the remedy. */
 #define dq_fail(error, code, ...) (g_set_error(error, DQ_ERROR, code, __VA_ARGS__), FALSE)
 #define dq_refuse(error, ...) dq_fail(error, DQ_ERROR_SETTINGS, __VA_ARGS__)
+/* The same for a call that returns a DqStatus. */
+#define dq_fail_status(error, code, ...)                                                           \
+  (g_set_error(error, DQ_ERROR, code, __VA_ARGS__), DQ_FAILED)
 
 /* The code that fits errno value @number, or @otherwise. */
 DqError dq_error_from_errno(int number, DqError otherwise);

@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "engines/check.h"
+#include "engines/engine.h"
 
 #include "engines/addressing.h"
 #include "engines/flow-table.h"
 #include "net/endpoint.h"
-#include "net/socket-options.h"
 
 static gboolean check_link(const DqLinkSettings *link, const DqEngine *engine, GError **error) {
-  if (!dq_check_range("queue", link->queue, 0, DQ_MAX_QUEUES - 1, error))
-    return FALSE;
+
   if (engine->is_socket)
     return dq_endpoint_check_uri(link->uri, error) &&
            dq_socket_apply_options(-1, link->socket_options, error);
@@ -22,7 +20,7 @@ static gboolean check_flows(const DqRxSettings *settings, const DqEngine *engine
   if (!dq_flow_table_join(&table, settings, error))
     return FALSE;
   DqFlows *flows = dq_flow_table_compile(&table);
-  const gboolean fine = !engine->is_socket || dq_socket_check_flows(NULL, flows, NULL, NULL, error);
+  const gboolean fine = dq_engine_check_flows(engine, flows, error);
   g_atomic_rc_box_release(flows);
   dq_flow_table_leave(&table, settings->link.queue);
   return fine;
@@ -31,11 +29,6 @@ static gboolean check_flows(const DqRxSettings *settings, const DqEngine *engine
 gboolean dq_rx_check(const DqRxSettings *settings, GError **error) {
   const DqEngine *engine = dq_engine_find(settings->link.uri, error);
   return engine && check_link(&settings->link, engine, error) &&
-         dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
-         dq_check_range("record-size", settings->record_size, 0, DQ_ALLOCATOR_BLOCK, error) &&
-         dq_check_range("segment-size", settings->segment_size, 0, G_MAXUINT16, error) &&
-         dq_allocator_check_budget(settings->pool_size, error) &&
-         dq_check_real("speed", settings->speed, 0, 1e9, error) &&
          check_flows(settings, engine, error);
 }
 
@@ -81,6 +74,6 @@ gboolean dq_tx_check(const DqTxSettings *settings, GError **error) {
         settings->link.uri);
   return engine && check_link(&settings->link, engine, error) &&
          (settings->rate == 0 || dq_check_real("rate", settings->rate, 1, 1e15, error)) &&
-         dq_check_range("ttl", settings->ttl, 0, 255, error) &&
+
          check_headers(settings, engine, error) && check_addresses(settings, engine, error);
 }

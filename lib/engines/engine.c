@@ -54,9 +54,9 @@ const DqEngine *dq_engine_find(const char *uri, GError **error) {
   return NULL;
 }
 
-gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
-                               GError **error) {
-  for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++)
+gboolean dq_engine_check_flows(const DqEngine *engine, const DqFlows *flows, GError **error) {
+  for (const DqRule *rule = flows->rules; engine->is_socket && rule < flows->rules + flows->count;
+       rule++)
     if (rule->tunnel > DQ_TUNNEL_VXLAN || !dq_span_is_any(rule->vlan) ||
         (!rule->tunnel && (rule->raw || !(rule->kinds >> DQ_KIND_UDP & 1))))
       return dq_refuse(error,

@@ -61,7 +61,7 @@ typedef struct {
   DqWaker *waker;
   guint64 queues; /* Bit q is set if queue q is expected. */
   guint poller;
-  DqRx *first; /* Poll thread 0, for the others. */
+
   gboolean keeps_truncated, verify_checksums;
   guint segment_size;
   DqSharedHolds *shared_holds; /* NULL unless the port is shared. */
@@ -137,9 +137,6 @@ typedef DqRx *DqRxOpen(const DqRxSettings *settings, const DqRxContext *context,
 typedef DqTx *DqTxOpen(const DqTxSettings *settings, DqReport *report, GError **error);
 DqRxOpen dq_udp_open_rx, dq_tcp_open_rx, dq_nic_open_rx, dq_roce_open_rx, dq_capture_open;
 DqTxOpen dq_udp_open_tx, dq_tcp_open_tx, dq_nic_open_tx, dq_roce_open_tx;
-/* Makes a VXLAN tunnel of the queue @socket, which it takes. */
-DqTx *dq_udp_wrap_in_tunnel(DqTx *socket, const DqTxSettings *settings, DqReport *report,
-                            GError **error);
 
 typedef struct {
   const char *scheme;
@@ -153,6 +150,9 @@ typedef struct {
 char *dq_uri_from_text(const char *text);
 const DqEngine *dq_engine_find(const char *uri, GError **error);
 
-/* The DqRx.program of engines on sockets. It refuses rules about what the kernel has taken off. */
-gboolean dq_socket_check_flows(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
-                               GError **error);
+/* These refuse settings that are wrong on any machine, and open nothing. The element has checked
+ * the range of each property. */
+gboolean dq_rx_check(const DqRxSettings *settings, GError **error);
+gboolean dq_tx_check(const DqTxSettings *settings, GError **error);
+/* On a socket, refuses rules about the headers that the kernel has taken off. */
+gboolean dq_engine_check_flows(const DqEngine *engine, const DqFlows *flows, GError **error);

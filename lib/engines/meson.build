@@ -28,7 +28,6 @@ core_sources += files(
   'tcp/rx.c',
   'tcp/tx.c',
   'udp/rx.c',
-  'udp/tunnel.c',
   'udp/tx.c',
   'validator.c',
 )

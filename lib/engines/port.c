@@ -4,10 +4,8 @@
 #include "base/affinity.h"
 #include "base/lock.h"
 #include "base/log.h"
-#include "engines/check.h"
 #include "engines/flow-table.h"
-#include "engines/nic/device.h"
-#include "engines/receiver.h"
+
 #include "engines/software-queue.h"
 
 /* The longest that a port's thread gathers a burst. */
@@ -171,7 +169,7 @@ static gboolean open_pollers(Port *port, const DqRxSettings *given, DqRxContext 
     *poller = (Poller){port, .cpu_core = -1};
     dq_report_init(&poller->report, dq_rx_counters, forward_notice, port);
     context.report = &poller->report;
-    context.first = port->first;
+
     context.poller = port->poller_count++;
     poller->receiver = dq_receiver_new(&settings, &context, port->engine, NULL, error);
     if (!poller->receiver)
@@ -294,8 +292,9 @@ static gboolean apply_rules(Port *port, GError **error) {
     dq_receiver_set_flows(first_queue(port)->receiver, flows);
   for (guint i = 0; i < port->poller_count; i++)
     dq_receiver_set_flows(port->pollers[i].receiver, flows);
-  gboolean applied =
-      !port->first->program || port->first->program(port->first, flows, &offload, &why, error);
+  gboolean applied = port->first->program
+                         ? port->first->program(port->first, flows, &offload, &why, error)
+                         : dq_engine_check_flows(port->engine, flows, error);
   g_atomic_rc_box_release(flows);
   if (!applied)
     return FALSE;
@@ -415,12 +414,8 @@ DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error) {
   return status;
 }
 
-void dq_queue_update(DqQueue *queue, const DqRxSettings *settings) {
-  dq_receiver_update(queue->receiver, settings);
-}
-
-void dq_queue_end_if_idle(DqQueue *queue, gint64 deadline) {
-  dq_receiver_end_if_idle(queue->receiver, deadline);
+DqReceiver *dq_queue_receiver(const DqQueue *queue) {
+  return queue->receiver;
 }
 
 void dq_queue_refresh(DqQueue *queue) {

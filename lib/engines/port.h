@@ -6,7 +6,7 @@
  * packet gets there whichever of its queues the NIC chose, and a slow reader holds up no other. */
 #pragma once
 
-#include "engines/engine.h"
+#include "engines/receiver.h"
 
 /* Says that a queue will be opened, so that its port is set up for it by whichever comes first.
  * NULL for a @uri that cannot be shared. */
@@ -23,11 +23,8 @@ void dq_queue_close(DqQueue *queue);
 
 /* As dq_receiver_next(). */
 DqStatus dq_queue_next(DqQueue *queue, DqBurst **burst, GError **error);
-/* As dq_receiver_update(), on the same thread. */
-void dq_queue_update(DqQueue *queue, const DqRxSettings *settings);
-
-/* Ends the run at @deadline, unless a packet comes first. */
-void dq_queue_end_if_idle(DqQueue *queue, gint64 deadline);
+/* For dq_receiver_update() and dq_receiver_end_if_idle(), on the same thread. */
+DqReceiver *dq_queue_receiver(const DqQueue *queue);
 
 /* The rest work from any thread. */
 

@@ -96,10 +96,9 @@ DqRx *dq_roce_open_rx(const DqRxSettings *settings, const DqRxContext *context, 
     close_rx(&self->rx);
     return NULL;
   }
-  self->rx = (DqRx){receive,
-                    close_rx,
-                    self->protocol->fd,
-                    .program = dq_socket_check_flows,
+  self->rx = (DqRx){.receive = receive,
+                    .close = close_rx,
+                    .fd = self->protocol->fd,
                     .lossless = TRUE,
                     .port = self->protocol->port};
   return &self->rx;

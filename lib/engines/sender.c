@@ -2,7 +2,6 @@
 #include "engines/sender.h"
 
 #include "base/log.h"
-#include "engines/check.h"
 #include "net/pacer.h"
 
 #define CATCH_UP (20 * DQ_MILLISECOND)

@@ -31,42 +31,41 @@ typedef struct {
 } SoftwareQueue;
 
 /* A burst keeps the whole block that it lies in, however few of its packets are for this queue. */
-static gsize charge(const SoftwareQueue *software_queue, const DqBurst *burst) {
-  const Entry *last = software_queue->bursts.tail ? software_queue->bursts.tail->data : NULL;
+static gsize charge(const SoftwareQueue *self, const DqBurst *burst) {
+  const Entry *last = self->bursts.tail ? self->bursts.tail->data : NULL;
   if (burst->release != (GDestroyNotify)dq_block_unref)
     return MAX(burst->bytes + (gsize)burst->count * 128, LEAST_CHARGE);
   return last && last->burst->owner == burst->owner ? 0 : DQ_ALLOCATOR_BLOCK;
 }
 
 gboolean dq_software_queue_put(DqRx *rx, DqBurst *burst, guint packets, gboolean may_drop) {
-  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
-  DQ_LOCK(&software_queue->lock);
-  Entry entry = {burst, charge(software_queue, burst)};
-  if (software_queue->ended)
+  SoftwareQueue *self = (SoftwareQueue *)rx;
+  DQ_LOCK(&self->lock);
+  Entry entry = {burst, charge(self, burst)};
+  if (self->ended)
     return TRUE;
-  if (software_queue->bursts.length &&
-      software_queue->charged + entry.charge > software_queue->limit) {
-    software_queue->dropped += may_drop ? packets : 0;
+  if (self->bursts.length && self->charged + entry.charge > self->limit) {
+    self->dropped += may_drop ? packets : 0;
     return may_drop;
   }
-  software_queue->charged += entry.charge;
+  self->charged += entry.charge;
   dq_burst_ref(burst);
-  g_queue_push_tail(&software_queue->bursts, g_memdup2(&entry, sizeof entry));
-  if (software_queue->bursts.length == 1)
-    dq_waker_raise(&software_queue->filled, DQ_WAKE_UNLOCK);
+  g_queue_push_tail(&self->bursts, g_memdup2(&entry, sizeof entry));
+  if (self->bursts.length == 1)
+    dq_waker_raise(&self->filled, DQ_WAKE_UNLOCK);
   return TRUE;
 }
 
 void dq_software_queue_notify(DqRx *rx, DqNoticeLevel level, const char *text) {
-  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
-  DQ_LOCK(&software_queue->lock);
-  g_queue_push_tail(&software_queue->notices, g_error_new_literal(DQ_ERROR, level, text));
-  dq_waker_raise(&software_queue->filled, DQ_WAKE_UNLOCK);
+  SoftwareQueue *self = (SoftwareQueue *)rx;
+  DQ_LOCK(&self->lock);
+  g_queue_push_tail(&self->notices, g_error_new_literal(DQ_ERROR, level, text));
+  dq_waker_raise(&self->filled, DQ_WAKE_UNLOCK);
 }
 
-static GError *take_notice(SoftwareQueue *software_queue) {
-  DQ_LOCK(&software_queue->lock);
-  return g_queue_pop_head(&software_queue->notices);
+static GError *take_notice(SoftwareQueue *self) {
+  DQ_LOCK(&self->lock);
+  return g_queue_pop_head(&self->notices);
 }
 
 static void free_entry(gpointer entry) {
@@ -75,80 +74,79 @@ static void free_entry(gpointer entry) {
 }
 
 void dq_software_queue_end(DqRx *rx, const GError *error) {
-  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
-  DQ_LOCK(&software_queue->lock);
-  if (error && !software_queue->ended)
-    software_queue->error = g_error_copy(error);
-  software_queue->ended = TRUE;
-  dq_waker_raise(&software_queue->filled, DQ_WAKE_UNLOCK);
+  SoftwareQueue *self = (SoftwareQueue *)rx;
+  DQ_LOCK(&self->lock);
+  if (error && !self->ended)
+    self->error = g_error_copy(error);
+  self->ended = TRUE;
+  dq_waker_raise(&self->filled, DQ_WAKE_UNLOCK);
 }
 
-static DqStatus take_next(SoftwareQueue *software_queue, GError **error) {
-  DQ_LOCK(&software_queue->lock);
-  g_autofree Entry *entry = g_queue_pop_head(&software_queue->bursts);
-  software_queue->position = 0;
+static DqStatus take_next(SoftwareQueue *self, GError **error) {
+  DQ_LOCK(&self->lock);
+  g_autofree Entry *entry = g_queue_pop_head(&self->bursts);
+  self->position = 0;
   if (entry) {
-    software_queue->current = entry->burst;
-    software_queue->charged -= entry->charge;
+    self->current = entry->burst;
+    self->charged -= entry->charge;
     return DQ_OK;
   }
-  if (software_queue->notices.length)
+  if (self->notices.length)
     return DQ_OK;
-  if (software_queue->error) {
-    g_propagate_error(error, g_steal_pointer(&software_queue->error));
+  if (self->error) {
+    g_propagate_error(error, g_steal_pointer(&self->error));
     return DQ_FAILED;
   }
-  dq_waker_lower(&software_queue->filled, DQ_WAKE_UNLOCK);
-  return software_queue->ended ? DQ_END : DQ_AGAIN;
+  dq_waker_lower(&self->filled, DQ_WAKE_UNLOCK);
+  return self->ended ? DQ_END : DQ_AGAIN;
 }
 
 static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
-  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
-  for (GError *notice; (notice = take_notice(software_queue)); g_error_free(notice))
-    dq_report_notice(software_queue->report, notice->code, "%s", notice->message);
-  DqStatus status = software_queue->current ? DQ_OK : take_next(software_queue, error);
-  if (!software_queue->current)
+  SoftwareQueue *self = (SoftwareQueue *)rx;
+  for (GError *notice; (notice = take_notice(self)); g_error_free(notice))
+    dq_report_notice(self->report, notice->code, "%s", notice->message);
+  DqStatus status = self->current ? DQ_OK : take_next(self, error);
+  if (!self->current)
     return status;
-  DqBurst *whole = software_queue->current;
-  for (; software_queue->position < whole->count && !dq_burst_is_full(burst);
-       software_queue->position++)
-    if (whole->packets[software_queue->position].queue == software_queue->queue)
-      dq_burst_add_from(burst, whole, software_queue->position);
-  if (software_queue->position == whole->count)
-    g_clear_pointer(&software_queue->current, dq_burst_unref);
+  DqBurst *whole = self->current;
+  for (; self->position < whole->count && !dq_burst_is_full(burst); self->position++)
+    if (whole->packets[self->position].queue == self->queue)
+      dq_burst_add_from(burst, whole, self->position);
+  if (self->position == whole->count)
+    g_clear_pointer(&self->current, dq_burst_unref);
   return burst->count ? DQ_FULL : DQ_OK;
 }
 
 static guint64 overflows(DqRx *rx) {
-  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
-  DQ_LOCK(&software_queue->lock);
-  return software_queue->dropped;
+  SoftwareQueue *self = (SoftwareQueue *)rx;
+  DQ_LOCK(&self->lock);
+  return self->dropped;
 }
 
 static void close_software_queue(DqRx *rx) {
-  SoftwareQueue *software_queue = (SoftwareQueue *)rx;
-  g_clear_pointer(&software_queue->current, dq_burst_unref);
-  g_queue_clear_full(&software_queue->bursts, free_entry);
-  g_queue_clear_full(&software_queue->notices, (GDestroyNotify)g_error_free);
-  g_clear_error(&software_queue->error);
-  dq_waker_clear(&software_queue->filled);
-  g_mutex_clear(&software_queue->lock);
-  g_free(software_queue);
+  SoftwareQueue *self = (SoftwareQueue *)rx;
+  g_clear_pointer(&self->current, dq_burst_unref);
+  g_queue_clear_full(&self->bursts, free_entry);
+  g_queue_clear_full(&self->notices, (GDestroyNotify)g_error_free);
+  g_clear_error(&self->error);
+  dq_waker_clear(&self->filled);
+  g_mutex_clear(&self->lock);
+  g_free(self);
 }
 
 DqRx *dq_software_queue_new(guint queue, gsize limit, DqReport *report) {
-  SoftwareQueue *software_queue = g_new0(SoftwareQueue, 1);
-  g_mutex_init(&software_queue->lock);
-  dq_waker_init(&software_queue->filled);
-  software_queue->rx = (DqRx){receive,
-                              close_software_queue,
-                              software_queue->filled.fd,
-                              DQ_NEVER,
-                              overflows,
-                              DQ_RX_DROPPED_QUEUE,
-                              .lag = LAG};
-  software_queue->queue = queue;
-  software_queue->limit = MAX(limit, 2 * DQ_ALLOCATOR_BLOCK);
-  software_queue->report = report;
-  return &software_queue->rx;
+  SoftwareQueue *self = g_new0(SoftwareQueue, 1);
+  g_mutex_init(&self->lock);
+  dq_waker_init(&self->filled);
+  self->rx = (DqRx){.receive = receive,
+                    .close = close_software_queue,
+                    .fd = self->filled.fd,
+                    .deadline = DQ_NEVER,
+                    .overflows = overflows,
+                    .overflow_counter = DQ_RX_DROPPED_QUEUE,
+                    .lag = LAG};
+  self->queue = queue;
+  self->limit = MAX(limit, 2 * DQ_ALLOCATOR_BLOCK);
+  self->report = report;
+  return &self->rx;
 }

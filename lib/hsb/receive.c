@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* wire=fpga from an engine's queue. Each packet of a burst is validated, and copied into its frame.
  */
-#include "engines/check.h"
 #include "engines/port.h"
 #include "hsb/hsb.h"
 #include "hsb/validator.h"
@@ -85,7 +84,7 @@ static DqStatus read_burst(Receiver *self) {
   self->activity = self->protocol.activity;
   self->next = 0;
   dq_report_publish(self->validator.report);
-  dq_queue_end_if_idle(self->queue, self->idle_ends);
+  dq_receiver_end_if_idle(dq_queue_receiver(self->queue), self->idle_ends);
   const DqStatus status = dq_queue_next(self->queue, &self->burst, &self->failure);
   count_damaged(self);
   if (status != DQ_END && status != DQ_FAILED)

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "memory/allocator.h"
 
-#include "base/text.h"
-
 /* The size of every block is a multiple of this. */
 #define UNIT ((gsize)256 * 1024)
 
@@ -29,10 +27,6 @@ void dq_allocator_init(DqAllocator *self, DqMemory memory, guint64 budget, DqRep
   replace_pool(self, MIN(DQ_ALLOCATOR_BLOCK, budget / 4));
 }
 
-gboolean dq_allocator_check_budget(guint64 budget, GError **error) {
-  return dq_check_range("pool-size", budget, 4 * DQ_ALLOCATOR_BLOCK, 1024 * DQ_GIB, error);
-}
-
 gboolean dq_allocator_init_waiting(DqAllocator *self, DqMemory memory, guint64 budget,
                                    gint64 timeout, DqReport *report, DqWaker *waker,
                                    GError **error) {
@@ -42,8 +36,7 @@ gboolean dq_allocator_init_waiting(DqAllocator *self, DqMemory memory, guint64 b
                         .waits = TRUE,
                         .waker = waker,
                         .timeout = timeout};
-  if (!dq_allocator_check_budget(budget, error))
-    return FALSE;
+
   replace_pool(self, DQ_ALLOCATOR_BLOCK);
   /* Huge pages are scarce, so a lack of them must show before the acquisition begins. */
   return dq_pool_grow(self->pool, memory.kind == DQ_MEMORY_HUGE ? self->limit : 4, error);

@@ -35,13 +35,11 @@ typedef struct {
 
 /* Its calls return DQ_AGAIN while there is no memory. @report may be NULL. */
 void dq_allocator_init(DqAllocator *allocator, DqMemory memory, guint64 budget, DqReport *report);
-/* Its calls wait for memory until @waker is raised, and warn after @timeout. @budget is the
- * pool-size property. Clear @allocator whether or not this succeeds. */
+/* Its calls wait for memory until @waker is raised, and warn after @timeout. @budget holds at
+ * least four blocks. Clear @allocator whether or not this succeeds. */
 gboolean dq_allocator_init_waiting(DqAllocator *allocator, DqMemory memory, guint64 budget,
                                    gint64 timeout, DqReport *report, DqWaker *waker,
                                    GError **error);
-/* Whether that function accepts @budget. */
-gboolean dq_allocator_check_budget(guint64 budget, GError **error);
 void dq_allocator_clear(DqAllocator *allocator);
 
 /* Makes later blocks hold at least @size bytes. */

@@ -46,3 +46,6 @@ static inline gboolean dq_endpoint_is_ipv6(const DqEndpoint *endpoint) {
 static inline gboolean dq_socket_set(int fd, int level, int option, int value) {
   return setsockopt(fd, level, option, &value, sizeof value) == 0;
 }
+
+/* Applies the socket-options property. @text may be NULL. With an @fd of -1 it is only checked. */
+gboolean dq_socket_apply_options(int fd, const char *text, GError **error);

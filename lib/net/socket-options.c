@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "net/socket-options.h"
-
-#include "base/status.h"
-#include "base/text.h"
+/* The socket-options property. */
+#include "net/endpoint.h"
 
 #include <errno.h>
 #include <netinet/in.h>

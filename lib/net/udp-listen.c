@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "net/udp-listen.h"
+/* Opening the sockets that receive on a udp:// URI. */
 #include "base/log.h"
 #include "net/memberships.h"
-#include "net/socket-options.h"
+#include "net/udp-reader.h"
 #include "net/udp-sharing.h"
 
 #include <errno.h>
@@ -131,8 +131,7 @@ gboolean dq_udp_listen(const DqRxSettings *settings, DqReport *report, GArray *s
   Listener self = {.settings = settings, .report = report};
   const char *uri = settings->link.uri;
   guint interface = 0;
-  if (!dq_check_range("buffer-size", settings->buffer_size, 0, G_MAXINT / 2, error) ||
-      !dq_endpoint_from_uri(&self.local, uri, error) ||
+  if (!dq_endpoint_from_uri(&self.local, uri, error) ||
       !find_memberships(&self, memberships, &interface, error))
     return FALSE;
   dq_memberships_deduplicate(memberships);

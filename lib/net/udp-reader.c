@@ -7,13 +7,11 @@
 #include "base/lock.h"
 #include "base/log.h"
 #include "net/memberships.h"
-#include "net/udp-listen.h"
 
 #include <errno.h>
 #include <linux/sock_diag.h>
 #include <netinet/udp.h>
 #include <sys/epoll.h>
-#include <unistd.h>
 
 #define CONTROL_SIZE 128
 

@@ -37,3 +37,9 @@ void dq_udp_reader_free(DqUdpReader *reader);
 int dq_udp_reader_read(DqUdpReader *reader, guint8 *slots, guint count);
 /* From any thread: all datagrams that the kernel has dropped. */
 DqUdpDropReasons dq_udp_reader_count_drops(DqUdpReader *reader);
+
+/* Appends sockets that are set up and bound as @settings say to @sockets: one, or as many as the
+ * groups need. With `multicast-groups`, @markers gets descriptors that must stay open until those
+ * are closed. Both arrays are from dq_sockets_new(). */
+gboolean dq_udp_listen(const DqRxSettings *settings, DqReport *report, GArray *sockets,
+                       GArray *markers, guint *port, GError **error);

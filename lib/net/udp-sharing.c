@@ -2,7 +2,6 @@
 #include "net/udp-sharing.h"
 
 #include <errno.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>

@@ -2,7 +2,8 @@
 /* The Internet checksum. Sums are kept in the byte order of the wire. */
 #pragma once
 
-#include <glib.h>
+#include "packet/parse.h"
+
 #include <netinet/in.h>
 
 #define DQ_CHECKSUM_BLOCK 64
@@ -68,9 +69,14 @@ static inline gboolean dq_checksum_ipv4_is_right(const guint8 *ip) {
   return dq_checksum_finish(dq_checksum_add(0, ip, (gsize)(ip[0] & 15) * 4)) == 0;
 }
 
-/* Fills in the checksum of an IPv4 header. */
-static inline void dq_checksum_ipv4(guint8 *ip) {
-  ip[10] = ip[11] = 0;
-  guint16 checksum = dq_checksum_finish(dq_checksum_add(0, ip, (gsize)(ip[0] & 15) * 4));
-  memcpy(ip + 10, &checksum, sizeof checksum);
+/* Sets the @length, counted with the IP header, of an IPv4 or IPv6 packet, and IPv4's checksum. */
+static inline void dq_ip_set_length(guint8 *ip, guint length) {
+  if (ip[0] >> 4 == 4) {
+    dq_write_be16(ip + 2, MIN(length, G_MAXUINT16));
+    dq_write_be16(ip + 10, 0);
+    const guint16 checksum = dq_checksum_finish(dq_checksum_add(0, ip, (gsize)(ip[0] & 15) * 4));
+    memcpy(ip + 10, &checksum, sizeof checksum);
+  } else {
+    dq_write_be16(ip + 4, MIN(length - DQ_IPV6_HEADER, G_MAXUINT16));
+  }
 }

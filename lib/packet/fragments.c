@@ -207,24 +207,16 @@ static void add_piece(DqFragments *fragments, Datagram *datagram, const Piece *p
   }
 }
 
-static void mend_ipv4(guint8 *ip, guint length) {
-  dq_write_be16(ip + 2, length);
-  dq_write_be16(ip + 6, 0);
-  dq_checksum_ipv4(ip);
-}
-
 /* Makes the headers those of a datagram that was never cut up. */
 static const guint8 *finish(Datagram *datagram, guint *size) {
   const DqParsed *head = &datagram->head;
   guint8 *frame = datagram->bytes + HEADROOM - header_size(head);
   *size = header_size(head) + datagram->total;
-  guint length = *size - head->network;
-  if (head->ethertype == DQ_ETHERTYPE_IPV4) {
-    mend_ipv4(frame + head->network, MIN(length, G_MAXUINT16));
-  } else {
+  if (head->ethertype == DQ_ETHERTYPE_IPV4)
+    dq_write_be16(frame + head->network + 6, 0);
+  else
     frame[head->fragment.protocol_at] = head->fragment.protocol;
-    dq_write_be16(frame + head->network + 4, MIN(length - DQ_IPV6_HEADER, G_MAXUINT16));
-  }
+  dq_ip_set_length(frame + head->network, *size - head->network);
   return frame;
 }
 

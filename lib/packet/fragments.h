@@ -11,7 +11,6 @@ typedef struct DqFragments DqFragments;
  * checksum is wrong, and the caller drops it. */
 DqFragments *dq_fragments_new(gboolean caller_verifies);
 void dq_fragments_free(DqFragments *fragments);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(DqFragments, dq_fragments_free)
 
 /* Gives up on datagrams whose id may be in use again. Call it for every packet, with its time. */
 void dq_fragments_tick(DqFragments *fragments, gint64 time);

@@ -3,99 +3,85 @@
 
 #include "packet/checksum.h"
 
-#define UDP_HEADER 8
-
-static guint add(DqHeaderTemplate *header_template, const void *bytes, guint size) {
-  guint at = header_template->size;
-  memcpy(header_template->bytes + at, bytes, size);
-  header_template->size += size;
+static guint add(DqHeaderTemplate *self, const void *bytes, guint size) {
+  guint at = self->size;
+  memcpy(self->bytes + at, bytes, size);
+  self->size += size;
   return at;
 }
 
-static guint add_be16(DqHeaderTemplate *header_template, guint value) {
-  return add(header_template, (guint8[]){value >> 8, value & 0xFF}, 2);
+static guint add_be16(DqHeaderTemplate *self, guint value) {
+  return add(self, (guint8[]){value >> 8, value & 0xFF}, 2);
 }
 
-static void add_be32(DqHeaderTemplate *header_template, guint32 value) {
-  add_be16(header_template, value >> 16);
-  add_be16(header_template, value & 0xFFFF);
+static void add_be32(DqHeaderTemplate *self, guint32 value) {
+  add_be16(self, value >> 16);
+  add_be16(self, value & 0xFFFF);
 }
 
-static void add_address(DqHeaderTemplate *header_template, const DqAddress *address) {
+static void add_address(DqHeaderTemplate *self, const DqAddress *address) {
   guint skip = dq_address_is_ipv4(address) ? 12 : 0;
-  add(header_template, address->bytes + skip, sizeof address->bytes - skip);
+  add(self, address->bytes + skip, sizeof address->bytes - skip);
 }
 
 static guint ethertype_of(const DqRoute *route) {
   return dq_address_is_ipv4(&route->destination) ? DQ_ETHERTYPE_IPV4 : DQ_ETHERTYPE_IPV6;
 }
 
-static void add_ethernet(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan,
+static void add_ethernet(DqHeaderTemplate *self, const DqHeaderTemplatePlan *plan,
                          const DqRoute *route, guint ethertype) {
-  gboolean outermost = header_template->size == 0;
-  add(header_template, route->destination_mac, DQ_MAC_SIZE);
-  add(header_template, route->source_mac, DQ_MAC_SIZE);
+  gboolean outermost = self->size == 0;
+  add(self, route->destination_mac, DQ_MAC_SIZE);
+  add(self, route->source_mac, DQ_MAC_SIZE);
   if (outermost && plan->tag_type)
-    add_be32(header_template, (guint32)plan->tag_type << 16 | plan->tag);
-  add_be16(header_template, ethertype);
+    add_be32(self, (guint32)plan->tag_type << 16 | plan->tag);
+  add_be16(self, ethertype);
   if (outermost)
-    header_template->link_size = header_template->size;
+    self->link_size = self->size;
 }
 
 /* IPv4 packets are never fragmented, so they need no id. */
-static guint add_ip(DqHeaderTemplate *header_template, const DqRoute *route, guint8 protocol,
-                    guint8 ttl) {
+static guint add_ip(DqHeaderTemplate *self, const DqRoute *route, guint8 protocol, guint8 ttl) {
   guint at = dq_address_is_ipv4(&route->destination)
-                 ? add(header_template, (guint8[12]){0x45, [6] = 0x40, [8] = ttl, protocol}, 12)
-                 : add(header_template, (guint8[8]){0x60, [6] = protocol, ttl}, 8);
-  add_address(header_template, &route->source);
-  add_address(header_template, &route->destination);
+                 ? add(self, (guint8[12]){0x45, [6] = 0x40, [8] = ttl, protocol}, 12)
+                 : add(self, (guint8[8]){0x60, [6] = protocol, ttl}, 8);
+  add_address(self, &route->source);
+  add_address(self, &route->destination);
   return at;
 }
 
-static guint add_udp(DqHeaderTemplate *header_template, const DqRoute *route) {
-  guint at = add_be16(header_template, route->source_port);
-  add_be16(header_template, route->destination_port);
-  add_be32(header_template, 0);
+static guint add_udp(DqHeaderTemplate *self, const DqRoute *route) {
+  guint at = add_be16(self, route->source_port);
+  add_be16(self, route->destination_port);
+  add_be32(self, 0);
   return at;
 }
 
-static void add_tunnel(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan,
-                       guint ethertype) {
+static void add_tunnel(DqHeaderTemplate *self, const DqHeaderTemplatePlan *plan, guint ethertype) {
   gboolean vxlan = plan->tunnel == DQ_TUNNEL_VXLAN, gre = plan->tunnel == DQ_TUNNEL_GRE;
-  add_ethernet(header_template, plan, &plan->outer, ethertype_of(&plan->outer));
-  header_template->outer_ip =
-      add_ip(header_template, &plan->outer, vxlan ? IPPROTO_UDP : IPPROTO_GRE, plan->ttl);
+  add_ethernet(self, plan, &plan->outer, ethertype_of(&plan->outer));
+  self->outer_ip = add_ip(self, &plan->outer, vxlan ? IPPROTO_UDP : IPPROTO_GRE, plan->ttl);
   if (vxlan) {
-    header_template->outer_udp = add_udp(header_template, &plan->outer);
-    add_be32(header_template, 0x08000000);
+    self->outer_udp = add_udp(self, &plan->outer);
+    add_be32(self, 0x08000000);
   } else {
-    add_be16(header_template, !gre || plan->has_key ? 0x2000 : 0);
-    add_be16(header_template, gre ? ethertype : DQ_ETHERTYPE_BRIDGED);
+    add_be16(self, !gre || plan->has_key ? 0x2000 : 0);
+    add_be16(self, gre ? ethertype : DQ_ETHERTYPE_BRIDGED);
   }
   if (!gre || plan->has_key)
-    add_be32(header_template, gre ? plan->tunnel_id : plan->tunnel_id << 8);
+    add_be32(self, gre ? plan->tunnel_id : plan->tunnel_id << 8);
 }
 
-void dq_header_template_init(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan) {
+void dq_header_template_init(DqHeaderTemplate *self, const DqHeaderTemplatePlan *plan) {
   guint ethertype = plan->ethertype ? plan->ethertype : ethertype_of(&plan->inner);
-  *header_template = (DqHeaderTemplate){0};
+  *self = (DqHeaderTemplate){0};
   if (plan->tunnel)
-    add_tunnel(header_template, plan, ethertype);
+    add_tunnel(self, plan, ethertype);
   if (plan->tunnel != DQ_TUNNEL_GRE)
-    add_ethernet(header_template, plan, &plan->inner, ethertype);
+    add_ethernet(self, plan, &plan->inner, ethertype);
   if (!plan->ethertype) {
-    header_template->ip = add_ip(header_template, &plan->inner, IPPROTO_UDP, plan->ttl);
-    header_template->udp = add_udp(header_template, &plan->inner);
-  }
-}
-
-static void patch_ip(guint8 *ip, guint length) {
-  if (ip[0] >> 4 == 4) {
-    dq_write_be16(ip + 2, length);
-    dq_checksum_ipv4(ip);
-  } else {
-    dq_write_be16(ip + 4, length - DQ_IPV6_HEADER);
+    self->ip = add_ip(self, &plan->inner, IPPROTO_UDP, plan->ttl);
+    self->udp = add_udp(self, &plan->inner);
   }
 }
 
@@ -110,23 +96,20 @@ static void patch_udp(const guint8 *ip, guint8 *udp, guint headers, guint size,
   memcpy(udp + 6, &checksum, sizeof checksum);
 }
 
-void dq_header_template_write(const DqHeaderTemplate *header_template, guint8 *head,
-                              const guint8 *payload, guint size) {
-  const guint end = header_template->size;
-  const guint64 sum = payload && (header_template->udp || header_template->outer_udp)
-                          ? dq_checksum_add(0, payload, size)
-                          : 0;
-  memcpy(head, header_template->bytes, end);
-  if (header_template->ip) {
-    patch_ip(head + header_template->ip, end - header_template->ip + size);
-    patch_udp(head + header_template->ip, head + header_template->udp, UDP_HEADER, size,
-              payload ? &sum : NULL);
+void dq_header_template_write(const DqHeaderTemplate *self, guint8 *head, const guint8 *payload,
+                              guint size) {
+  const guint end = self->size;
+  const guint64 sum =
+      payload && (self->udp || self->outer_udp) ? dq_checksum_add(0, payload, size) : 0;
+  memcpy(head, self->bytes, end);
+  if (self->ip) {
+    dq_ip_set_length(head + self->ip, end - self->ip + size);
+    patch_udp(head + self->ip, head + self->udp, DQ_UDP_HEADER, size, payload ? &sum : NULL);
   }
-  if (header_template->outer_ip)
-    patch_ip(head + header_template->outer_ip, end - header_template->outer_ip + size);
-  if (header_template->outer_udp)
-    patch_udp(head + header_template->outer_ip, head + header_template->outer_udp,
-              end - header_template->outer_udp, size, &sum);
+  if (self->outer_ip)
+    dq_ip_set_length(head + self->outer_ip, end - self->outer_ip + size);
+  if (self->outer_udp)
+    patch_udp(head + self->outer_ip, head + self->outer_udp, end - self->outer_udp, size, &sum);
 }
 
 gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZE]) {
@@ -143,17 +126,17 @@ gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZ
 }
 
 /* With the router alert option. IGMPv3 allows a source of 0.0.0.0; MLDv2 wants a link-local one. */
-static guint add_report_ip(DqHeaderTemplate *header_template, DqRoute *route, gboolean ipv4) {
+static guint add_report_ip(DqHeaderTemplate *self, DqRoute *route, gboolean ipv4) {
   const guint8 *mac = route->source_mac;
   route->source = ipv4 ? dq_address_from_ipv4((guint8[4]){0})
                        : (DqAddress){{0xFE, 0x80, [8] = mac[0] ^ 2, mac[1], mac[2], 0xFF, 0xFE,
                                       mac[3], mac[4], mac[5]}};
-  guint at = add_ip(header_template, route, ipv4 ? IPPROTO_IGMP : IPPROTO_HOPOPTS, 1);
+  guint at = add_ip(self, route, ipv4 ? IPPROTO_IGMP : IPPROTO_HOPOPTS, 1);
   if (ipv4) {
-    header_template->bytes[at] = 0x46;
-    add_be32(header_template, 0x94040000);
+    self->bytes[at] = 0x46;
+    add_be32(self, 0x94040000);
   } else {
-    add(header_template, (guint8[]){IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0}, 8);
+    add(self, (guint8[]){IPPROTO_ICMPV6, 0, 5, 2, 0, 0, 1, 0}, 8);
   }
   return at;
 }
@@ -180,7 +163,7 @@ guint dq_membership_write(guint8 frame[DQ_MAX_REPORT], const guint8 mac[DQ_MAC_S
   guint64 sum = ipv4 ? 0 : dq_checksum_add(htons(IPPROTO_ICMPV6) + htons(size), ip + 8, 32);
   guint16 checksum = dq_checksum_finish(dq_checksum_add(sum, message, size));
   memcpy(message + 2, &checksum, sizeof checksum);
-  patch_ip(ip, report.bytes + report.size - ip);
+  dq_ip_set_length(ip, report.bytes + report.size - ip);
   memcpy(frame, report.bytes, report.size);
   return report.size;
 }

@@ -119,12 +119,7 @@ void dq_merged_write_segment(GByteArray *segment, const guint8 *frame, const DqP
   memcpy(mempcpy(segment->data, frame, parsed->payload), frame + parsed->payload + offset, length);
   guint8 *ip = segment->data + parsed->network;
   guint8 *udp = segment->data + parsed->payload - DQ_UDP_HEADER;
-  if (parsed->ethertype == DQ_ETHERTYPE_IPV4) {
-    dq_write_be16(ip + 2, segment->len - parsed->network);
-    dq_checksum_ipv4(ip);
-  } else {
-    dq_write_be16(ip + 4, segment->len - parsed->network - DQ_IPV6_HEADER);
-  }
+  dq_ip_set_length(ip, segment->len - parsed->network);
   dq_write_be16(udp + 4, DQ_UDP_HEADER + length);
   dq_write_be16(udp + 6, 0);
   guint16 checksum = dq_checksum_udp(ip, udp, DQ_UDP_HEADER + length);

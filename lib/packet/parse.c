@@ -3,7 +3,6 @@
 
 #include <arpa/inet.h>
 
-#define UDP_HEADER 8
 #define MAX_TAGS 8
 #define MAX_HEADERS 4096
 #define LEAST_FRAME 60 /* Ethernet pads up to here. */
@@ -47,19 +46,19 @@ DqTunnelKind dq_tunnel_from_name(const char *name) {
 /* @end is where the IP header says that the packet ends. */
 static DqParseResult parse_udp(Cursor in, guint at, guint end) {
   DqTuple *tuple = &in.parsed->tuple;
-  if (at + UDP_HEADER > end || at > MAX_HEADERS)
+  if (at + DQ_UDP_HEADER > end || at > MAX_HEADERS)
     return DQ_PARSED_MALFORMED;
-  if (at + UDP_HEADER > in.size)
+  if (at + DQ_UDP_HEADER > in.size)
     return DQ_PARSED_SHORT;
   guint length = dq_read_be16(in.frame + at + 4);
-  if (length < UDP_HEADER || at + length > end)
+  if (length < DQ_UDP_HEADER || at + length > end)
     return DQ_PARSED_MALFORMED;
 
   tuple->kind = DQ_KIND_UDP;
   tuple->source_port = dq_read_be16(in.frame + at);
   tuple->destination_port = dq_read_be16(in.frame + at + 2);
-  tuple->length = length - UDP_HEADER;
-  in.parsed->payload = at + UDP_HEADER;
+  tuple->length = length - DQ_UDP_HEADER;
+  in.parsed->payload = at + DQ_UDP_HEADER;
   return at + length > in.size ? DQ_PARSED_SHORT : DQ_PARSED_PAYLOAD;
 }
 

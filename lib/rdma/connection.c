@@ -190,13 +190,8 @@ static DqConnectionEvent on_connected(DqConnection *self) {
 
 static DqConnectionEvent take_cm_event(DqConnection *self, GError **error) {
   DqQueuePair *qp = NULL;
-  if (!self->manager.connector) {
-    const gboolean first = !self->announced;
-    self->announced = TRUE;
-    return first                   ? DQ_CONNECTION_OPENED
-           : self->qp && !self->up ? on_connected(self)
-                                   : DQ_CONNECTION_IDLE;
-  }
+  if (!self->manager.connector)
+    return self->qp && !self->up ? on_connected(self) : DQ_CONNECTION_IDLE;
   switch (dq_connection_manager_next(&self->manager, &qp, error)) {
   case DQ_CM_ROUTED: adopt(self, qp); return DQ_CONNECTION_OPENED;
   case DQ_CM_UP: return on_connected(self);

@@ -9,7 +9,7 @@
 
 typedef enum {
   DQ_CONNECTION_IDLE,
-  DQ_CONNECTION_OPENED, /* There is a queue pair. Post its first receives now. */
+  DQ_CONNECTION_OPENED, /* There is a reliable queue pair. Post its first receives now. */
   DQ_CONNECTION_UP,
   DQ_CONNECTION_RECEIVED,
   DQ_CONNECTION_SENT,
@@ -43,7 +43,7 @@ typedef struct {
   guint64 credits_used;
   DqCompletion completions[32];
   guint next, count;
-  gboolean sends, announced, hung_up, probing, warned;
+  gboolean sends, hung_up, probing, warned;
   gint64 last_response, retry_deadline;
   DqPacer pacer;
 } DqConnection;

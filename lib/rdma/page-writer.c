@@ -2,16 +2,33 @@
 #include "rdma/page-writer.h"
 
 #include "rdma/packet.h"
-#include "rdma/socket-queue-pair.h"
 
 #define EXTRAS (2 * (gsize)DQ_RING_UNIT)
 
+static gboolean open_connection(DqPageWriter *self, const DqRdmaSettings *settings,
+                                DqReport *report, GError **error) {
+  DqRdmaRoute route;
+  if (!dq_route_init(&route, &settings->link, FALSE, error))
+    return FALSE;
+  route.remote_number = settings->qp_number;
+  DqQueuePair *qp = dq_rdma_uses_socket(settings)
+                        ? dq_route_open_socket(&route, settings, report, error)
+                        : dq_route_open_unreliable(&route, error);
+  if (!dq_connection_init_with(self->connection, settings, TRUE, report, qp))
+    return FALSE;
+  self->write_size = settings->message_size ? settings->message_size : qp->mtu;
+  return (self->write_size % DQ_RING_UNIT == 0 && self->write_size <= qp->max_message) ||
+         dq_refuse(error,
+                   "%s=%u must be a multiple of %d, up to the %u bytes that the way to %s carries.",
+                   settings->message_size ? "message-size" : "mtu", self->write_size, DQ_RING_UNIT,
+                   qp->max_message, settings->link.uri);
+}
+
 gboolean dq_page_writer_init(DqPageWriter *self, DqConnection *connection,
                              const DqRdmaSettings *settings, DqReport *report, GError **error) {
-  *self = (DqPageWriter){connection};
+  *self = (DqPageWriter){.connection = connection};
   return dq_ring_init(&self->ring, settings, error) &&
-         dq_connection_init_with(connection, settings, TRUE, report,
-                                 dq_open_writer(settings, report, &self->write_size, error)) &&
+         open_connection(self, settings, report, error) &&
          dq_mr_cache_make(&connection->mr_cache, DQ_HOST_MEMORY, DQ_PAGE_WRITER_DEPTH * EXTRAS,
                           DQ_ACCESS_NONE, NULL, &self->extras, error) == DQ_OK;
 }

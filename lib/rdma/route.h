@@ -4,6 +4,7 @@
 
 #include "flow/rule.h"
 #include "rdma/queue-pair.h"
+#include "rdma/settings.h"
 
 #define DQ_ROCE_PORT 4791
 
@@ -21,3 +22,6 @@ gboolean dq_peers_allow(const GArray *allowed, const DqAddress *peer);
 const DqRdmaDriver *dq_rdma_driver(const DqLinkSettings *link, GError **error);
 /* Completes @route, and opens an unreliable queue pair on an RDMA device. */
 DqQueuePair *dq_route_open_unreliable(DqRdmaRoute *route, GError **error);
+/* The same on a UDP socket, which can only write. */
+DqQueuePair *dq_route_open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings,
+                                  DqReport *report, GError **error);

@@ -28,14 +28,13 @@ struct DqSendProtocol {
   gboolean (*announce)(DqSendProtocol *protocol, DqPendingSend *send);
   /* Whether all announcements are queued. */
   gboolean (*flush)(DqSendProtocol *protocol);
-  /* Whether the peer has what it needs of the memory, once the requests have completed. */
-  gboolean (*has_landed)(DqSendProtocol *protocol, const DqPendingSend *send);
   /* Once all is placed: sends the end, and returns whether the peer has confirmed it. */
   gboolean (*end)(DqSendProtocol *protocol);
-  /* How many buffers the peer has confirmed on this connection. */
-  guint64 (*taken)(DqSendProtocol *protocol);
   void (*clear)(DqSendProtocol *protocol);
 
+  /* The peer's counts on this connection: of the buffers whose memory it no longer needs, where
+   * completions do not show that, and of those that it has confirmed. */
+  const guint64 *landed, *taken;
   DqAccess access;    /* The access to the buffers that the peer needs. */
   gsize least_packet; /* A scattered burst is copied if its packets are smaller on average. */
 };

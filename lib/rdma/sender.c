@@ -73,7 +73,7 @@ static void release_done(DqRdmaSender *self) {
   while (self->released < self->placed) {
     const DqPendingSend *send = send_at(self, self->released);
     if (send->last_work > self->connection.completed ||
-        (self->protocol->has_landed && !self->protocol->has_landed(self->protocol, send)))
+        (self->protocol->landed && send->number >= *self->protocol->landed))
       break;
     dq_report_add(self->report, DQ_RDMA_BUFFERS, 1);
     dq_report_add(self->report, DQ_RDMA_BYTES, send->buffer.frame.size);
@@ -92,9 +92,8 @@ static void lose_connection(DqRdmaSender *self) {
   for (guint64 i = self->released; i < self->put; i++)
     send_at(self, i)->mr = NULL;
   release_done(self);
-  guint64 lost = self->announced - (self->protocol->taken
-                                        ? self->first_number + self->protocol->taken(self->protocol)
-                                        : self->released);
+  const guint64 *taken = self->protocol->taken;
+  guint64 lost = self->announced - (taken ? self->first_number + *taken : self->released);
   while (self->released < self->announced)
     release(self);
   self->placed = self->first_number = self->announced;
@@ -301,12 +300,11 @@ DqStatus dq_rdma_sender_put(DqRdmaSender *self, DqRdmaBuffer *buffer, GError **e
   DqPendingSend send = {0};
   if (self->failure)
     return return_failure(self, error);
-  if (self->finishing) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_WRITE,
-                "The stream to %s has ended, so no more can be sent. Go to READY and start again.",
-                self->settings.link.uri);
-    return DQ_FAILED;
-  }
+  if (self->finishing)
+    return dq_fail_status(
+        error, DQ_ERROR_WRITE,
+        "The stream to %s has ended, so no more can be sent. Go to READY and start again.",
+        self->settings.link.uri);
   if (self->protocol->check && !self->protocol->check(self->protocol, buffer, error))
     return DQ_FAILED;
   if (!self->connection.up || is_full(self))

@@ -2,7 +2,6 @@
 #include "rdma/settings.h"
 
 #include "base/text.h"
-#include "memory/region.h"
 
 #define SHARED_COUNTERS                                                                            \
   "buffers", "bytes", "packets", "copied", "disconnects", "refused", "registrations",              \
@@ -33,12 +32,10 @@ const char *dq_mode_name(DqMode mode) {
   return names[mode];
 }
 
-static gboolean check_path(const DqLinkSettings *link, GError **error) {
-  if (link->mtu && (link->mtu < 256 || link->mtu > 4096 || link->mtu & (link->mtu - 1)))
-    return dq_refuse(error, "mtu=%u is no RoCE MTU. Give 256, 512, 1024, 2048 or 4096.", link->mtu);
-  return (link->gid_index == -1 || dq_check_range("gid-index", link->gid_index, 0, 255, error)) &&
-         (link->traffic_class == -1 ||
-          dq_check_range("traffic-class", link->traffic_class, 0, 255, error));
+static gboolean check_mtu(const DqLinkSettings *link, GError **error) {
+  const guint mtu = link->mtu;
+  return !mtu || (mtu >= 256 && mtu <= 4096 && (mtu & (mtu - 1)) == 0) ||
+         dq_refuse(error, "mtu=%u is no RoCE MTU. Give 256, 512, 1024, 2048 or 4096.", mtu);
 }
 
 static gboolean check_wire(const DqRdmaSettings *settings, GError **error) {
@@ -72,9 +69,6 @@ gboolean dq_rdma_settle(DqRdmaSettings *settings, GError **error) {
     settings->rate = 0;
   if (settings->wire == DQ_WIRE_AUTO)
     settings->wire = dq_rdma_uses_device(settings) ? DQ_WIRE_FRAMED : DQ_WIRE_FPGA;
-  return check_wire(settings, error) && check_path(&settings->link, error) &&
-         dq_check_range("pool-size", settings->pool_size, DQ_MIB, 1024 * DQ_GIB, error) &&
-         dq_check_range("message-size", settings->message_size, 0, DQ_GIB, error) &&
-         dq_check_range("qp-number", settings->qp_number, 0, 0xFFFFFF, error) &&
+  return check_wire(settings, error) && check_mtu(&settings->link, error) &&
          (settings->rate == 0 || dq_check_real("rate", settings->rate, 1, 1e15, error));
 }

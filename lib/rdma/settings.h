@@ -49,7 +49,7 @@ typedef enum {
 } DqRdmaCounter;
 extern const char *const dq_rdma_source_counters[], *const dq_rdma_sink_counters[];
 
-/* Checks @settings, and settles wire=auto. */
+/* Checks what the ranges of the properties cannot, and settles wire=auto. */
 gboolean dq_rdma_settle(DqRdmaSettings *settings, GError **error);
 
 static inline gboolean dq_rdma_uses_device(const DqRdmaSettings *settings) {

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "rdma/socket-queue-pair.h"
+/* A UDP socket as an unreliable queue pair that only writes, a packet a request. */
+#include "rdma/route.h"
 
 #include "net/udp-writer.h"
 #include "rdma/packet.h"
-#include "rdma/ring.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -105,8 +105,8 @@ static gboolean set_up(Socket *self, DqRdmaRoute *route) {
   return TRUE;
 }
 
-static DqQueuePair *open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings,
-                                DqReport *report, GError **error) {
+DqQueuePair *dq_route_open_socket(DqRdmaRoute *route, const DqRdmaSettings *settings,
+                                  DqReport *report, GError **error) {
   guint ip_mtu;
   if (!dq_route_complete(route, &ip_mtu, error))
     return NULL;
@@ -140,26 +140,5 @@ static DqQueuePair *open_socket(DqRdmaRoute *route, const DqRdmaSettings *settin
               "Cannot make a socket for %s: %s. Check local-address.", self->writer.uri,
               g_strerror(errno));
   close_socket(&self->qp);
-  return NULL;
-}
-
-DqQueuePair *dq_open_writer(const DqRdmaSettings *settings, DqReport *report, guint *write_size,
-                            GError **error) {
-  DqRdmaRoute route;
-  if (!dq_route_init(&route, &settings->link, FALSE, error))
-    return NULL;
-  route.remote_number = settings->qp_number;
-  DqQueuePair *qp = dq_rdma_uses_socket(settings) ? open_socket(&route, settings, report, error)
-                                                  : dq_route_open_unreliable(&route, error);
-  if (!qp)
-    return NULL;
-  *write_size = settings->message_size ? settings->message_size : qp->mtu;
-  if (*write_size % DQ_RING_UNIT == 0 && *write_size <= qp->max_message)
-    return qp;
-  g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
-              "%s=%u must be a multiple of %d, up to the %u bytes that the way to %s carries.",
-              settings->message_size ? "message-size" : "mtu", *write_size, DQ_RING_UNIT,
-              qp->max_message, settings->link.uri);
-  qp->close(qp);
   return NULL;
 }

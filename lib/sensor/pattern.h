@@ -13,3 +13,7 @@ void dq_pattern_write(guint8 *packet, guint32 sequence, guint size);
 
 gboolean dq_pattern_holds_samples(const guint8 *samples, guint32 sequence, guint size);
 gboolean dq_pattern_holds_packet(const guint8 *packet, guint length);
+
+/* Writes the @size bytes of samples that packet @sequence has with pattern=radio, as I/Q pairs of
+ * s16le. @size is a multiple of 4. */
+void dq_radio_write(guint8 *samples, guint32 sequence, guint size);

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "sensor/radio.h"
+/* A signal for a spectrum display: noise, a steady carrier, one that is switched on and off, one
+ * that hops, and a sweep. Each sample depends only on its position in the stream. */
+#include "sensor/pattern.h"
 
 #include <math.h>
 

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "data/uploader.h"
 #include "sensor/pattern.h"
-#include "sensor/radio.h"
 
 #define MAX_LOOP_SIZE (16 * DQ_GIB)
 
@@ -42,14 +41,9 @@ gboolean dq_sensor_check(const DqSensorSettings *settings, GError **error) {
                      settings->loop, settings->restart_after);
   if (settings->pattern == DQ_PATTERN_RADIO && settings->payload_size % 4)
     return dq_refuse(error, "pattern=radio has samples of 4 bytes. Make payload-size a multiple.");
-  return dq_check_range("payload-size", settings->payload_size, 1, DQ_PATTERN_MAX_SAMPLES, error) &&
-         dq_check_range("padding", settings->padding, 0, 1024, error) &&
-         dq_check_range("burst-size", settings->burst_size, 1, DQ_MAX_BURST, error) &&
-         dq_check_range("disorder", settings->disorder, 0, 1 << 24, error) &&
-         dq_check_range("loop", settings->loop, 0,
+  return dq_check_range("loop", settings->loop, 0,
                         MAX_LOOP_SIZE / (settings->payload_size + settings->padding + 64), error) &&
-         dq_check_real("loss", settings->loss, 0, settings->num_packets ? 1 : 0.999, error) &&
-         dq_check_real("duplicate", settings->duplicate, 0, 1, error);
+         dq_check_real("loss", settings->loss, 0, settings->num_packets ? 1 : 0.999, error);
 }
 
 static gboolean happens(DqSensor *self, double chance) {

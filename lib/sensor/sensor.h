@@ -33,6 +33,7 @@ typedef struct {
 
 typedef struct DqSensor DqSensor;
 
+/* Checks how the settings combine. The element has checked the range of each. */
 gboolean dq_sensor_check(const DqSensorSettings *settings, GError **error);
 /* @report counts by dq_sensor_counters. It and @waker outlive the sensor. */
 DqSensor *dq_sensor_new(const DqSensorSettings *settings, DqMemory memory, DqReport *report,

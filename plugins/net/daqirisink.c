@@ -5,7 +5,7 @@
  */
 #include "elements.h"
 
-#include "engines/check.h"
+#include "engines/engine.h"
 #include "engines/sender.h"
 #include "net/link.h"
 #include "net/uri.h"

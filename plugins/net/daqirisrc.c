@@ -8,7 +8,7 @@
 
 #include "base/lock.h"
 #include "base/text.h"
-#include "engines/check.h"
+#include "engines/engine.h"
 #include "engines/port.h"
 #include "net/link.h"
 #include "net/uri.h"
@@ -165,7 +165,7 @@ static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
 
 static gboolean update_queue(GstElement *element, GError **error) {
   GstDaqiriSrc *self = GST_DAQIRI_SRC(element);
-  dq_queue_update(self->queue, &self->settings);
+  dq_receiver_update(dq_queue_receiver(self->queue), &self->settings);
   return TRUE;
 }
 

@@ -206,6 +206,7 @@ static void add_properties(GObjectClass *klass) {
                       "End the stream after this much silence, once data has come (0: never)");
   gst_daqiri_add_uint(AT(settings.buffer_size), "buffer-size", 64 * DQ_MIB,
                       "udp://: bytes of socket buffer to ask for (0: the system's default)");
+  gst_daqiri_set_range(klass, "buffer-size", 0, G_MAXINT >> 1);
   gst_daqiri_add_boolean(AT(settings.check_icrc), "check-icrc", TRUE,
                          "Without an RDMA device: drop packets whose invariant CRC is wrong");
   gst_daqiri_add_enum(AT(settings.link.poll), "poll", "GstDaqiriPoll", polls,

@@ -3,7 +3,7 @@
  * order and records them, and the recording is then checked byte for byte and drawn. */
 #include "base/clock.h"
 #include "elements/support/pipeline.h"
-#include "sensor/radio.h"
+#include "sensor/pattern.h"
 
 #include <json-glib/json-glib.h>
 #include <stdio.h>

@@ -214,12 +214,10 @@ static DqStatus read_bytes(gpointer user_data, guint8 *to, gsize size, gsize *co
   if (!capture->is_regular && dq_waker_wait(NULL, capture->fd, POLLIN, 0) != DQ_OK)
     return dq_waker_heed_finish(capture->context->waker) ? DQ_END : DQ_AGAIN;
   const gssize result = TEMP_FAILURE_RETRY(read(capture->fd, to, size));
-  if (result < 0) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-                "Cannot read the capture \"%s\": %s. Check location, and the disk.", capture->path,
-                g_strerror(errno));
-    return DQ_FAILED;
-  }
+  if (result < 0)
+    return dq_fail_status(error, DQ_ERROR_READ,
+                          "Cannot read the capture \"%s\": %s. Check location, and the disk.",
+                          capture->path, g_strerror(errno));
   *count = result;
   __atomic_add_fetch(&capture->rx.position, result, __ATOMIC_RELAXED);
   return result ? DQ_OK : DQ_END;

@@ -7,11 +7,11 @@ DqStatus dq_capture_reader_fail(const DqCaptureReader *reader, GError **error, c
   va_start(arguments, format);
   g_autofree char *clause = g_strdup_vprintf(format, arguments);
   va_end(arguments);
-  g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-              "Cannot read \"%s\" past record %lu, at byte %lu: %s. If the file is damaged, copy "
-              "it again or try pcapfix.",
-              reader->path, reader->records, reader->input->offset, clause);
-  return DQ_FAILED;
+  return dq_fail_status(
+      error, DQ_ERROR_READ,
+      "Cannot read \"%s\" past record %lu, at byte %lu: %s. If the file is damaged, copy "
+      "it again or try pcapfix.",
+      reader->path, reader->records, reader->input->offset, clause);
 }
 
 /* The program that unpacks the input, or NULL. */
@@ -65,6 +65,5 @@ DqStatus dq_capture_reader_open(DqCaptureInput *input, const char *path, DqCaptu
     return DQ_OK;
   }
   g_autofree char *reason = explain_refusal(input);
-  g_set_error(error, DQ_ERROR, DQ_ERROR_READ, "Cannot read \"%s\" as a capture: %s.", path, reason);
-  return DQ_FAILED;
+  return dq_fail_status(error, DQ_ERROR_READ, "Cannot read \"%s\" as a capture: %s.", path, reason);
 }

@@ -70,12 +70,6 @@ DqDevice *dq_device_get(const DqLinkSettings *settings, GError **error) {
   return device;
 }
 
-DqDevice *dq_device_ref(DqDevice *device) {
-  DQ_LOCK(&registry_lock);
-  device->users++;
-  return device;
-}
-
 void dq_device_unref(DqDevice *device) {
   DQ_LOCK(&registry_lock);
   if (--device->users == 0) {

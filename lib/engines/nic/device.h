@@ -29,7 +29,7 @@ typedef struct {
 } DqDevice;
 
 DqDevice *dq_device_get(const DqLinkSettings *settings, GError **error);
-DqDevice *dq_device_ref(DqDevice *device);
+
 void dq_device_unref(DqDevice *device);
 
 /* To receive, it starts afresh. To send, only if it has not started. */

@@ -383,9 +383,8 @@ static gboolean open_queues(NicRx *self, GError **error) {
 }
 
 DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, GError **error) {
-  DqDevice *device = context->first ? dq_device_ref(((NicRx *)context->first)->device)
-                                    : dq_device_get(&settings->link, error);
-  if (device && !context->first && !start_device(device, settings, context, error))
+  DqDevice *device = dq_device_get(&settings->link, error);
+  if (device && context->poller == 0 && !start_device(device, settings, context, error))
     g_clear_pointer(&device, dq_device_unref);
   if (!device)
     return NULL;
@@ -396,9 +395,9 @@ DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
                          .close = close_rx,
                          .fd = -1,
                          .deadline = DQ_NEVER,
-                         .overflows = context->first ? NULL : overflows,
+                         .overflows = context->poller > 0 ? NULL : overflows,
                          .overflow_counter = DQ_RX_DROPPED_NIC,
-                         .review = nic->ops->review && !context->first ? review : NULL,
+                         .review = nic->ops->review && context->poller == 0 ? review : NULL,
                          .seal = seal,
                          .program = program,
                          .pollers = pollers,
@@ -417,8 +416,8 @@ DqRx *dq_nic_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
   self->dissector.holds = TRUE;
   self->dissector.learns = !nic->split && self->can_lend;
   self->rx.has_deep_buffer = nic->ring >= DEEP_RING;
-  self->groups = context->first ? NULL : dq_groups_new(device, settings, error);
-  if ((context->first || self->groups) && open_queues(self, error))
+  self->groups = context->poller > 0 ? NULL : dq_groups_new(device, settings, error);
+  if ((context->poller > 0 || self->groups) && open_queues(self, error))
     return &self->rx;
   close_rx(&self->rx);
   return NULL;

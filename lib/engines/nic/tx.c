@@ -77,11 +77,11 @@ static DqStatus await_nic(NicTx *self, gboolean progressed, GError **error) {
   /* A private link is only ever held up by its reader. */
   if (now - self->stuck_since < TIMEOUT || self->device->nic->is_private)
     return DQ_AGAIN;
-  g_set_error(error, DQ_ERROR, DQ_ERROR_WRITE,
-              "%s has sent nothing for %ld s. Check the cable, and that the link is up (`ip link "
-              "set NAME up`).",
-              self->device->uri, TIMEOUT / DQ_SECOND);
-  return DQ_FAILED;
+  return dq_fail_status(
+      error, DQ_ERROR_WRITE,
+      "%s has sent nothing for %ld s. Check the cable, and that the link is up (`ip link "
+      "set NAME up`).",
+      self->device->uri, TIMEOUT / DQ_SECOND);
 }
 
 /* A NIC's rate limit holds for a whole queue, so it is lifted once a second sink uses that. */

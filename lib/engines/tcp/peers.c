@@ -2,7 +2,6 @@
 #include "engines/tcp/peers.h"
 
 #include "base/log.h"
-#include "net/socket-options.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -31,12 +31,10 @@ static DqStatus lose(TcpRx *tcp, DqPeer *peer, int number, GError **error) {
   /* A client that connects and leaves without sending does not end a recording. */
   gboolean last =
       !peers->connected->len && !peers->reconnect && (tcp->has_data || !peers->is_server);
-  if (last && number) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-                "The connection of %s broke: %s. Set reconnect=true to wait for another.",
-                peers->uri, g_strerror(number));
-    return DQ_FAILED;
-  }
+  if (last && number)
+    return dq_fail_status(error, DQ_ERROR_READ,
+                          "The connection of %s broke: %s. Set reconnect=true to wait for another.",
+                          peers->uri, g_strerror(number));
   if (!last && tcp->has_data && dq_report_first(report, DQ_RX_DISCONNECTS))
     dq_report_notice(report, DQ_NOTICE_WARNING, "A peer of %s went away: %s. Receiving goes on.",
                      peers->uri, number ? g_strerror(number) : "it closed the connection");
@@ -131,9 +129,11 @@ DqRx *dq_tcp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
     close_rx(&tcp->rx);
     return NULL;
   }
-  tcp->rx = (DqRx){receive,          close_rx,
-                   tcp->peers.epoll, .program = dq_socket_check_flows,
-                   .lossless = TRUE, .port = tcp->peers.port};
+  tcp->rx = (DqRx){.receive = receive,
+                   .close = close_rx,
+                   .fd = tcp->peers.epoll,
+                   .lossless = TRUE,
+                   .port = tcp->peers.port};
   tcp->context = context;
   tcp->record_size = settings->record_size;
   dq_dissector_init(&tcp->dissector, DQ_LINK_ETHERNET, context);

@@ -151,12 +151,11 @@ static DqStatus receive(DqRx *rx, DqBurst *burst, GError **error) {
   const int received = dq_udp_reader_read(udp->reader, at, wanted);
   if (received < 0 && (errno == EAGAIN || errno == EINTR))
     return DQ_AGAIN;
-  if (received < 0) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-                "Cannot receive on UDP port %u: %s. Check the interface with `ip address`.",
-                rx->port, g_strerror(errno));
-    return DQ_FAILED;
-  }
+  if (received < 0)
+    return dq_fail_status(
+        error, DQ_ERROR_READ,
+        "Cannot receive on UDP port %u: %s. Check the interface with `ip address`.", rx->port,
+        g_strerror(errno));
   split_messages(udp, at, received);
   hand_out(udp, burst);
   return udp->reader->is_drained && udp->next == udp->count ? DQ_AGAIN : DQ_OK;
@@ -182,7 +181,7 @@ DqRx *dq_udp_open_rx(const DqRxSettings *settings, const DqRxContext *context, G
                         .overflows = overflows,
                         .overflow_counter = DQ_RX_DROPPED_KERNEL,
                         .review = review,
-                        .program = dq_socket_check_flows,
+
                         .dissector = &udp->dissector,
                         .has_deep_buffer = reader->buffer_size >= DEEP_BUFFER,
                         .port = reader->port},

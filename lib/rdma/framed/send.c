@@ -154,10 +154,6 @@ static gboolean place(DqSendProtocol *protocol, DqPendingSend *send) {
          (self->mode == DQ_MODE_WRITE ? place_write : place_send)(self, send);
 }
 
-static gboolean has_landed(DqSendProtocol *protocol, const DqPendingSend *send) {
-  return send->number < ((Framed *)protocol)->control.state.landed;
-}
-
 static gboolean end(DqSendProtocol *protocol) {
   Framed *self = (Framed *)protocol;
   if (!self->has_sent_end)
@@ -166,10 +162,6 @@ static gboolean end(DqSendProtocol *protocol) {
   self->has_sent_end = TRUE;
   dq_control_channel_flush(&self->control);
   return self->control.state.ended;
-}
-
-static guint64 taken(DqSendProtocol *protocol) {
-  return ((Framed *)protocol)->control.state.taken;
 }
 
 static void clear(DqSendProtocol *protocol) {
@@ -185,12 +177,21 @@ DqSendProtocol *dq_framed_send_new(const DqRdmaSettings *settings, DqConnection 
   if (!dq_connection_init(connection, settings, TRUE, report, error))
     return NULL;
   Framed *self = g_new(Framed, 1);
-  *self =
-      (Framed){{place, open_protocol, on_receive, check, announce, flush, reads ? has_landed : NULL,
-                end, taken, clear, reads ? DQ_ACCESS_READ : DQ_ACCESS_NONE,
-                settings->mode == DQ_MODE_WRITE ? LEAST_PACKET : G_MAXSIZE},
-               connection,
-               settings->mode,
-               .grants = g_array_new(FALSE, FALSE, sizeof(DqExtent))};
+  *self = (Framed){
+      .protocol = {.place = place,
+                   .open = open_protocol,
+                   .on_receive = on_receive,
+                   .check = check,
+                   .announce = announce,
+                   .flush = flush,
+                   .end = end,
+                   .clear = clear,
+                   .landed = reads ? &self->control.state.landed : NULL,
+                   .taken = &self->control.state.taken,
+                   .access = reads ? DQ_ACCESS_READ : DQ_ACCESS_NONE,
+                   .least_packet = settings->mode == DQ_MODE_WRITE ? LEAST_PACKET : G_MAXSIZE},
+      .connection = connection,
+      .mode = settings->mode,
+      .grants = g_array_new(FALSE, FALSE, sizeof(DqExtent))};
   return &self->protocol;
 }

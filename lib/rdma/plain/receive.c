@@ -50,13 +50,12 @@ static DqStatus lose_connection(Plain *self, GError **error) {
   dq_blocks_forget(&self->blocks);
   self->protocol.is_starved = FALSE;
   self->discont = self->has_data;
-  if (connection->overflowed) {
-    g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-                "The peer of %s sent a message of more than %zu bytes, which ended the connection. "
-                "Raise message-size on roceasrc, or record-size on daqirisrc.",
-                connection->settings->link.uri, self->message);
-    return DQ_FAILED;
-  }
+  if (connection->overflowed)
+    return dq_fail_status(
+        error, DQ_ERROR_READ,
+        "The peer of %s sent a message of more than %zu bytes, which ended the connection. "
+        "Raise message-size on roceasrc, or record-size on daqirisrc.",
+        connection->settings->link.uri, self->message);
   /* A client that connects and leaves without sending does not end a recording. */
   if (!connection->was_up ||
       (connection->orderly && !self->has_data && connection->manager.is_server))

@@ -75,6 +75,13 @@ static inline gboolean dq_dpdk_is_mlx5(const DqDpdk *self) {
   return g_str_has_prefix(self->info.driver_name, "mlx5_");
 }
 
+/* eal.c */
+/* The first call starts DPDK, for @pci_device if that is not NULL. A failure is final. */
+gboolean dq_eal_start(const char *pci_device, const char *arguments, GError **error);
+
+/* DPDK's last few complaints, to free, and forgets them. */
+char *dq_eal_take_log(void);
+
 /* attach.c */
 /* Whether the device can use addresses of this process, and so any memory but DPDK's own. */
 gboolean dq_dpdk_takes_addresses(const DqDpdk *self);
@@ -106,6 +113,27 @@ int dq_dpdk_send(DqNic *nic, guint queue, const DqNicTxBatch *batch, GError **er
 gboolean dq_dpdk_reaches(DqNic *nic, guint queue, DqBurst *burst, guint size);
 void dq_dpdk_end_loan(DqDpdkTx *tx);
 gboolean dq_dpdk_is_idle(DqNic *nic, guint queue);
+
+/* flow-rule.c */
+/* What comes right before eCPRI's EtherType. */
+typedef enum {
+  DQ_FRAMING_PLAIN,   /* The last header that the pattern names. */
+  DQ_FRAMING_TAGGED,  /* An Ethernet header with any tag. */
+  DQ_FRAMING_BRIDGED, /* An Ethernet header inside GRE. */
+} DqFraming;
+
+/* One rule of the NIC. A pattern can need several. */
+typedef struct {
+  DqPattern pattern;
+  DqTests tests;      /* Those of the pattern's rule that the NIC is given. */
+  guint16 vlan;       /* DQ_UNTAGGED: it is not tested. */
+  guint8 ip_protocol; /* If not 0, it takes all of this protocol, fragments too. */
+  DqFraming framing;
+  guint first_queue, queues; /* With no queues it drops. */
+} DqDpdkRule;
+
+/* Returns why the NIC refuses it, or NULL. With @validate_only the NIC's rules stay as they are. */
+const char *dq_dpdk_install_rule(DqDpdk *self, const DqDpdkRule *rule, gboolean validate_only);
 
 /* flow.c */
 gboolean dq_dpdk_program(DqNic *nic, const DqFlows *flows, DqOffload *offload, char **why,

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "engines/nic/dpdk/eal.h"
+/* DPDK's environment, which a process can start only once. */
+#include "engines/nic/dpdk/dpdk.h"
 
 #include "base/lock.h"
 #include "base/log.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* One rule in the terms of rte_flow. */
-#include "engines/nic/dpdk/flow-rule.h"
+#include "engines/nic/dpdk/dpdk.h"
 
 #include <rte_flow.h>
 

@@ -3,7 +3,7 @@
  *
  * An isolated port gets only what its rules match, and the kernel gets the rest. So there the rules
  * must cover all that the user's do, and must not cover ARP or TCP unless the user's do. */
-#include "engines/nic/dpdk/flow-rule.h"
+#include "engines/nic/dpdk/dpdk.h"
 
 #include <netinet/in.h>
 #include <rte_flow.h>

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Pools of buffers, in DPDK's memory or attached from outside. */
 #include "engines/nic/dpdk/dpdk.h"
-#include "engines/nic/dpdk/eal.h"
 
 #include <rte_errno.h>
 

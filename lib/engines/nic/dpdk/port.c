@@ -2,7 +2,6 @@
 /* Finding, starting and closing a port. */
 #include "base/log.h"
 #include "engines/nic/dpdk/dpdk.h"
-#include "engines/nic/dpdk/eal.h"
 
 #include "base/lock.h"
 #include "base/sysfs.h"

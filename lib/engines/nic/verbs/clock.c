@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "engines/nic/verbs/clock.h"
+/* Turns the NIC's timestamps into the system's Unix time.
+ *
+ * What libibverbs calls a wall clock is the NIC's PTP clock, which drifts or runs on TAI, and whose
+ * format depends on the firmware. So packets are stamped with the NIC's free-running counter, and
+ * that is compared with the system's clock ten times a second while packets come. */
+#include "engines/nic/verbs/verbs.h"
 
 #define SAMPLE_INTERVAL (100 * DQ_MILLISECOND)
 /* A new sample can put a frame slightly before the last one, and the frame then gets the same

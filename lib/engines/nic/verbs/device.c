@@ -159,10 +159,8 @@ static void free_verbs(DqNic *nic) {
 
 /* By its own name, its PCI address or its interface. */
 static gboolean is_called(struct ibv_device *device, const char *name) {
-  g_autofree char *link = g_build_filename(device->ibdev_path, "device", NULL);
-  g_autofree char *interface = g_build_filename(link, "net", name, NULL);
-  g_autofree char *target = g_file_read_link(link, NULL);
-  g_autofree char *address = target ? g_path_get_basename(target) : NULL;
+  g_autofree char *interface = g_build_filename(device->ibdev_path, "device", "net", name, NULL);
+  g_autofree char *address = dq_sysfs_link(device->ibdev_path, "device");
   return g_str_equal(ibv_get_device_name(device), name) || g_strcmp0(address, name) == 0 ||
          (*name && g_file_test(interface, G_FILE_TEST_IS_DIR));
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Polling a receive queue. Unless it is a striding one, each buffer is a slot for one frame, whose
  * handle is the slot's number, plus one. */
-#include "engines/nic/verbs/cqe.h"
 #include "engines/nic/verbs/verbs.h"
 
 static guint8 *slot_at(const DqVerbs *self, gsize slot) {

@@ -7,7 +7,6 @@
  *
  * A frame's handle is its buffer's number, plus one. A buffer is posted again only when the NIC has
  * left it and all its frames have been released. */
-#include "engines/nic/verbs/cqe.h"
 #include "engines/nic/verbs/verbs.h"
 
 #include <errno.h>

@@ -2,7 +2,7 @@
 /* The verbs:// driver: raw packet queue pairs. */
 #pragma once
 
-#include "engines/nic/verbs/clock.h"
+#include "engines/nic/driver.h"
 #include "net/verbs/mlx5.h"
 
 #include <errno.h>
@@ -23,6 +23,16 @@ typedef enum {
   DQ_VERBS_WORK_QUEUES, /* RSS can spread frames only over these and the next. */
   DQ_VERBS_STRIDING,
 } DqVerbsQueueKind;
+
+/* Each receive queue has its own. */
+typedef struct {
+  struct ibv_context *context;
+  DqClockSample sample; /* The latest. */
+  guint64 first_ticks;
+  double tick;      /* In nanoseconds. */
+  gint64 last_time; /* That a frame was given. */
+  int has_failed;   /* Atomic. The timestamps turned out not to be the counter's. */
+} DqVerbsClock;
 
 typedef struct DqStriding DqStriding;
 typedef struct DqVerbsDiscards DqVerbsDiscards;
@@ -103,6 +113,26 @@ static inline int dq_verbs_errno(void) {
   const int number = errno;
   return number > 0 ? number : EINVAL;
 }
+
+/* The entry of an mlx5 completion queue with that number, counted from its start. Where entries
+ * have 128 bytes, the completion is the second half. */
+static inline struct mlx5_cqe64 *dq_cqe_at(const struct mlx5dv_cq *cq, guint32 number) {
+  const gsize index = number & (cq->cqe_cnt - 1);
+  return (struct mlx5_cqe64 *)((guint8 *)cq->buf + (index + 1) * cq->cqe_size) - 1;
+}
+
+/* Whether the NIC found the IPv4 and UDP checksums right. */
+static inline gboolean dq_cqe_is_verified(const struct mlx5_cqe64 *cqe) {
+  const guint both = MLX5_CQE_L3_OK | MLX5_CQE_L4_OK, network = cqe->l4_hdr_type_etc >> 2 & 3;
+  return (cqe->hds_ip_ext & both) == both && network == MLX5_CQE_L3_HDR_TYPE_IPV4;
+}
+
+/* clock.c */
+/* Returns FALSE if the counter cannot be read. @kilohertz is its nominal frequency. */
+gboolean dq_verbs_clock_init(DqVerbsClock *clock, struct ibv_context *context, guint64 kilohertz);
+/* Replaces the counter's value in each frame's time with Unix time, or with 0 once it has failed.
+ * @count is at least 1. */
+void dq_verbs_clock_convert(DqVerbsClock *clock, DqNicFrame *frames, guint count);
 
 /* drops.c */
 void dq_verbs_watch_drops(DqVerbs *self);

@@ -10,7 +10,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <net/if.h>
-#include <unistd.h>
 #include <xdp/xsk.h>
 
 #ifndef XDP_USE_SG
