@@ -13,7 +13,7 @@ const guint8 dq_rss_key[DQ_RSS_KEY_SIZE] = {
 /* The size of a NIC's indirection table. */
 #define BUCKETS 512
 
-/* What each value of each byte adds to the hash. */
+/* The hash is the XOR of one term for each input byte, found by its position and its value. */
 static guint32 terms[HASHED][256];
 
 static gpointer prepare_hash(gpointer unused) {

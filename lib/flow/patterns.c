@@ -3,15 +3,14 @@
 
 #include "packet/parse.h"
 
-/* Many NICs take only whole ports, so a short range is spelt out. */
+/* Many NICs cannot mask a port, so a short range gets a pattern for each of its ports. */
 #define SHORT_RANGE 16
 
 static gboolean is_simple(DqSpan span, gboolean supported) {
   return dq_span_is_any(span) || (supported && dq_span_is_one(span));
 }
 
-/* A ConnectX ignores the id of other messages than IQ data, real-time control and delay
- * measurement. */
+/* A ConnectX tests the eCPRI id only in IQ data, real-time control and delay measurement. */
 static gboolean has_testable_id(DqSpan type) {
   return dq_span_is_one(type) && (type.first == 0 || type.first == 2 || type.first == 5);
 }
@@ -28,13 +27,14 @@ static gboolean is_exact(const DqRule *rule, DqTests tests) {
          is_simple(rule->tunnel_id, rule->tunnel == DQ_TUNNEL_VXLAN);
 }
 
-/* Takes the next block of ports off the front of @span. */
-static gboolean next_ports(DqSpan *span, gboolean spelt, DqMasked *ports) {
+/* Takes the next ports off the front of @span: a single port if @singly, or else the largest block
+ * that one mask covers. */
+static gboolean next_ports(DqSpan *span, gboolean singly, DqMasked *ports) {
   guint size = 1;
   span->last = MIN(span->last, G_MAXUINT16);
   if (span->first > span->last)
     return FALSE;
-  while (!spelt && span->first % (2 * size) == 0 && span->first + 2 * size - 1 <= span->last)
+  while (!singly && span->first % (2 * size) == 0 && span->first + 2 * size - 1 <= span->last)
     size *= 2;
   *ports = (DqMasked){span->first, ~(size - 1)};
   span->first += size;
@@ -89,24 +89,25 @@ static void add_rule(GArray *patterns, const DqRule *rule, guint priority) {
   }
 }
 
-static gboolean spans_meet(DqSpan a, DqSpan b) {
+static gboolean spans_overlap(DqSpan a, DqSpan b) {
   return a.first <= b.last && b.first <= a.last;
 }
 
-static gboolean prefixes_meet(const DqPrefix *a, const DqPrefix *b) {
+static gboolean prefixes_overlap(const DqPrefix *a, const DqPrefix *b) {
   DqPrefix both = {
       a->address,
       {.words = {a->mask.words[0] & b->mask.words[0], a->mask.words[1] & b->mask.words[1]}}};
   return dq_prefix_holds(&both, &b->address);
 }
 
-/* Whether a packet may match the patterns of both. */
-static gboolean rules_meet(const DqRule *a, const DqRule *b) {
+/* Whether one packet could match the patterns of both rules. */
+static gboolean rules_overlap(const DqRule *a, const DqRule *b) {
   if (a->tunnel != b->tunnel)
     return TRUE;
-  return a->kinds & b->kinds && spans_meet(a->source_port, b->source_port) &&
-         spans_meet(a->destination_port, b->destination_port) &&
-         prefixes_meet(&a->source, &b->source) && prefixes_meet(&a->destination, &b->destination);
+  return a->kinds & b->kinds && spans_overlap(a->source_port, b->source_port) &&
+         spans_overlap(a->destination_port, b->destination_port) &&
+         prefixes_overlap(&a->source, &b->source) &&
+         prefixes_overlap(&a->destination, &b->destination);
 }
 
 GArray *dq_patterns_new(const DqFlows *flows, DqTests tests, DqOffload *offload) {
@@ -119,13 +120,14 @@ GArray *dq_patterns_new(const DqFlows *flows, DqTests tests, DqOffload *offload)
     for (const DqRule *rule = flows->rules; rule < flows->rules + flows->count; rule++) {
       if ((rule->tunnel == DQ_TUNNEL_NONE) != bare)
         continue;
-      /* NICs have few priorities, so rules that never meet share one. */
+      /* NICs have few priorities, so rules that do not overlap share one. */
       guint priority = 0;
       for (guint i = 0; i < count; i++)
-        priority = MAX(priority, rules_meet(earlier[i].rule, rule) ? earlier[i].priority + 1 : 0);
+        priority =
+            MAX(priority, rules_overlap(earlier[i].rule, rule) ? earlier[i].priority + 1 : 0);
       earlier[count++] = (DqPattern){rule, priority};
-      /* A drop rule behind another is left to software, since the NIC may lack a test of the
-       * earlier one. */
+      /* A rule that drops is left to software if an earlier rule overlaps it. The NIC may lack one
+       * of the earlier rule's tests, and would then not apply the two as written. */
       gboolean exact = is_exact(rule, tests) && !(rule->drop && priority > 0);
       if (exact || !rule->drop)
         add_rule(patterns, rule, priority);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Flow rules in the terms of a NIC: one protocol, and values under masks.
  *
- * A pattern may take more than its rule does, since software looks again. One that drops never
- * does. */
+ * A pattern may match more packets than its rule does, since software applies the rules again. A
+ * pattern that drops is always exact, since software never sees those packets. */
 #pragma once
 
 #include "flow/flows.h"

@@ -22,11 +22,12 @@ typedef struct {
 typedef struct {
   DqPrefix source, destination;
   DqSpan source_port, destination_port, ip_length, length, ecpri_type, ecpri_id;
-  /* @word_size bytes of the payload, as they lie in memory. */
+  /* A test of @word_size bytes of the payload. The value and the mask have the byte order of the
+   * packet. */
   uint64_t word_value, word_mask;
   uint32_t word_offset, word_size;
 
-  /* These are about the frame on the wire. With a tunnel, those above are about the one inside. */
+  /* These test the outermost frame. With a tunnel, the members above test the frame inside it. */
   DqPrefix outer_source, outer_destination;
   DqSpan vlan, tunnel_id;
   uint16_t tunnel_port;
@@ -36,7 +37,8 @@ typedef struct {
   uint16_t id;
   uint8_t first_queue, queues;
   bool drop, raw, pop_vlan;
-  /* The user did not write it, so it should not take what a local program waits for. */
+  /* It is a default rule, so it leaves to the kernel the packets that a local program listens for.
+   * */
   bool spares_listeners;
 } DqRule;
 
@@ -53,7 +55,7 @@ static inline bool dq_prefix_holds(const DqPrefix *prefix, const DqAddress *addr
           ((prefix->address.words[1] ^ address->words[1]) & prefix->mask.words[1])) == 0;
 }
 
-/* Whether @rule looks at frames that come as @outer does: in @tunnel, or if that is none, bare. */
+/* Whether @rule accepts the VLAN and the addresses of @outer, and its @tunnel or lack of one. */
 static inline bool dq_rule_opens(const DqRule *rule, const DqTuple *outer, const DqTunnel *tunnel) {
   /* NVGRE is GRE too, and splits the key into an id and a byte for hashing. */
   bool as_gre = rule->tunnel == DQ_TUNNEL_GRE && tunnel->kind == DQ_TUNNEL_NVGRE;
@@ -65,7 +67,7 @@ static inline bool dq_rule_opens(const DqRule *rule, const DqTuple *outer, const
          dq_prefix_holds(&rule->outer_destination, &outer->destination);
 }
 
-/* All other tests but the word's. */
+/* Whether @tuple passes the rule's other tests, except that of a field in the payload. */
 static inline bool dq_rule_holds(const DqRule *rule, const DqTuple *tuple) {
   return (rule->kinds >> tuple->kind & 1) &&
          dq_span_holds(rule->destination_port, tuple->destination_port) &&

@@ -5,10 +5,10 @@
 #include "base/status.h"
 #include "flow/rule.h"
 
-/* Takes every UDP and eCPRI packet to @queue. */
+/* Returns a rule that sends every UDP and eCPRI packet to @queue. */
 DqRule dq_rule_for_all(guint id, guint queue);
 
-/* An address, or ADDRESS/BITS, into a zeroed @prefix. Returns what is wrong, to free, or NULL. */
+/* Parses ADDRESS or ADDRESS/BITS into a zeroed @prefix. Returns what is wrong, to free, or NULL. */
 char *dq_prefix_parse(const char *text, DqPrefix *prefix);
 
 /* Appends the rules of @text, which may be NULL, to an array of DqRule. Unless they say otherwise,

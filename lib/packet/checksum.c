@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "packet/checksum.h"
 
-/* The low halves of 64-bit lanes need no sum of their own. It is what remains of the sum of whole
- * lanes without the high halves, so a vector costs one shift and two additions. */
+/* This adds up 32-bit words in 64-bit lanes. It keeps the sum of the whole lanes and that of their
+ * high halves, from which the low halves follow. So a vector costs one shift and two additions. */
 #define DEFINE_SUM(name, bytes)                                                                    \
   static guint64 name(const guint8 *data, gsize size) {                                            \
     typedef guint64 Lanes __attribute__((vector_size(bytes)));                                     \

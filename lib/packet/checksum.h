@@ -8,7 +8,7 @@
 
 #define DQ_CHECKSUM_BLOCK 64
 
-/* With vector instructions. @size is a multiple of DQ_CHECKSUM_BLOCK. */
+/* Sums with vector instructions. @size is a multiple of DQ_CHECKSUM_BLOCK. */
 guint64 dq_checksum_sum_blocks(const guint8 *data, gsize size);
 
 /* Only the last part of a sum may have an odd @size. */
@@ -28,7 +28,7 @@ static inline guint64 dq_checksum_add(guint64 sum, const guint8 *data, gsize siz
   return sum + word;
 }
 
-/* What to store, as it is. 0 over data that holds its right checksum. */
+/* Gives the checksum, ready to store. Over data that includes a right checksum, it gives 0. */
 static inline guint16 dq_checksum_finish(guint64 sum) {
   while (sum >> 16)
     sum = (sum & 0xFFFF) + (sum >> 16);
@@ -42,11 +42,11 @@ static inline guint64 dq_checksum_pseudo(const guint8 *ip, guint udp_length) {
 }
 
 typedef enum {
-  DQ_CHECKSUM_NONE, /* There is none, or it shows nothing. */
+  DQ_CHECKSUM_NONE, /* The packet has no checksum, or one that proves nothing. */
   DQ_CHECKSUM_RIGHT,
   DQ_CHECKSUM_WRONG,
   DQ_CHECKSUM_UNFILLED, /* It holds only the sum of the pseudo-header, for a NIC to complete. */
-  DQ_CHECKSUM_MISSING,  /* There is none, on IPv6. */
+  DQ_CHECKSUM_MISSING,  /* The packet has no checksum, though IPv6 requires one. */
 } DqChecksumResult;
 
 /* The checksum in a UDP header, as it is stored. */

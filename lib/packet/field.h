@@ -23,7 +23,7 @@ typedef struct {
 /* Returns what is wrong with @text, or NULL. */
 const char *dq_field_parse(const char *text, DqField *field);
 
-/* A packet as fields see it. */
+/* The bytes of a packet that fields can be read from. */
 typedef struct {
   const uint8_t *base; /* Where offsets count from. */
   uint32_t first, end; /* The offsets that can be read. */
@@ -37,7 +37,7 @@ DQ_SHARED bool dq_field_is_in(DqField field, DqFieldView view) {
   return field.offset >= view.first && field.offset + field.bytes <= view.end;
 }
 
-/* 0 where the packet lacks the field. */
+/* Gives 0 if the field lies outside those bytes. */
 DQ_SHARED uint64_t dq_field_read(DqField field, DqFieldView view) {
   uint64_t word = 0;
   if (!dq_field_is_in(field, view))

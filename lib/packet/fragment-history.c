@@ -4,11 +4,11 @@
 #define DATAGRAMS 2048
 #define FRAGMENTS 8192
 #define SENDERS 256
-/* A running mean moves by this fraction of each difference. */
+/* Each new value moves a running mean by one eighth of their difference. */
 #define WEIGHT 8
 
 typedef struct {
-  DqFragmentKey key; /* Of the datagram that was last in doubt. */
+  DqFragmentKey key; /* The key of the sender's last datagram that was in doubt. */
   DqJoinState *doubt;
   gboolean reverses;
 } Sender;
@@ -57,8 +57,8 @@ DqPastDatagram *dq_fragment_history_find(DqFragmentHistory *history, const DqFra
   return past->generation && memcmp(&past->key, key, sizeof *key) == 0 ? past : NULL;
 }
 
-/* A pause counts as two periods at most, so that the means soon hold again after it. */
-static void follow_pace(DqPastDatagram *past, gint64 period, gint64 span) {
+/* A pause counts as two periods at most, so that the means are soon right again after it. */
+static void update_means(DqPastDatagram *past, gint64 period, gint64 span) {
   if (past->period <= 0) {
     past->period = period;
     past->jitter = period / 2;
@@ -75,7 +75,7 @@ DqPastDatagram *dq_fragment_history_add(DqFragmentHistory *history, const DqFrag
                                         gint64 time, guint64 packet, gint64 span) {
   DqPastDatagram *past = slot_of(history, key);
   if (dq_fragment_history_find(history, key))
-    follow_pace(past, CLAMP(time - past->time, 0, G_MAXINT64 / 8), span);
+    update_means(past, CLAMP(time - past->time, 0, G_MAXINT64 / 8), span);
   else
     *past = (DqPastDatagram){.key = *key};
   past->generation++;
@@ -89,15 +89,16 @@ gboolean dq_past_datagram_is_outlasted(const DqPastDatagram *past, gint64 span) 
   return is_steady && span - past->span > past->period * 2 / 3;
 }
 
-/* Of a fragment of the last finished datagram with that key, or of one so many @later. */
+/* Identifies a fragment. With a @later of 0 it belongs to the last finished datagram with that key,
+ * and with 1 to the datagram that is being joined. */
 static guint64 fingerprint(DqFragmentHistory *history, const DqFragmentKey *key, guint64 digest,
                            guint later) {
   const DqPastDatagram *past = dq_fragment_history_find(history, key);
   return mix(mix(mix(hash_sender(key), key->id), digest), (past ? past->generation : 0) + later);
 }
 
-void dq_fragment_history_note(DqFragmentHistory *history, const DqFragmentKey *key,
-                              guint64 digest) {
+void dq_fragment_history_record(DqFragmentHistory *history, const DqFragmentKey *key,
+                                guint64 digest) {
   const guint64 print = fingerprint(history, key, digest, 1);
   history->fingerprints[print % FRAGMENTS] = print;
 }
@@ -122,7 +123,8 @@ DqJoinState *dq_fragment_history_doubt(DqFragmentHistory *history, const DqFragm
   return g_rc_box_acquire(sender->doubt);
 }
 
-/* A further piece under the same id is the one that really belonged to the first fragment. */
+/* If the next fragment has the same id and is not a first fragment, it is the one that really
+ * belonged to the datagram in doubt. That datagram was then spliced from two. */
 void dq_fragment_history_settle(DqFragmentHistory *history, const DqFragmentKey *key,
                                 gboolean is_first) {
   Sender *sender = &history->senders[hash_sender(key) % SENDERS];

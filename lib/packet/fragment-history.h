@@ -17,9 +17,9 @@ typedef struct {
 typedef struct {
   DqFragmentKey key;
   guint64 generation; /* How many datagrams have had the key. */
-  gint64 time;        /* Of its first fragment, like @packet. */
+  gint64 time;        /* When its first fragment came. @packet counts the packets until then. */
   guint64 packet;
-  gboolean was_right; /* These three are of the last one that was joined. */
+  gboolean was_right; /* These three describe the last datagram that was joined. */
   gboolean was_in_order, had_copies;
 
   /* Running means, in nanoseconds, over the datagrams with this key. */
@@ -39,23 +39,25 @@ void dq_fragment_history_free(DqFragmentHistory *history);
 
 /* NULL if the key is not remembered. */
 DqPastDatagram *dq_fragment_history_find(DqFragmentHistory *history, const DqFragmentKey *key);
-/* Notes that a datagram is finished, which began at that @time and @packet and took @span. */
+/* Records a finished datagram, which began at that @time and @packet and took @span. */
 DqPastDatagram *dq_fragment_history_add(DqFragmentHistory *history, const DqFragmentKey *key,
                                         gint64 time, guint64 packet, gint64 span);
-/* Whether a steady sender's next datagram would have been under way after @span. */
+/* Whether the sender keeps a steady pace, and would have begun its next datagram within @span. */
 gboolean dq_past_datagram_is_outlasted(const DqPastDatagram *past, gint64 span);
 
-/* Notes a fragment of the datagram that now waits under @key. @digest stands for its offset, length
- * and data. */
-void dq_fragment_history_note(DqFragmentHistory *history, const DqFragmentKey *key, guint64 digest);
+/* Records a fragment of the datagram that is being joined under @key. @digest is a hash of its
+ * offset, length and data. */
+void dq_fragment_history_record(DqFragmentHistory *history, const DqFragmentKey *key,
+                                guint64 digest);
 /* Whether the last finished datagram with that key had the same fragment. */
 gboolean dq_fragment_history_is_copy(DqFragmentHistory *history, const DqFragmentKey *key,
                                      guint64 digest);
 
-/* A reference to a state that the sender's next fragment settles. It is NULL where the datagram
- * @is_reversed, and the sender is known to send its first fragments last. */
+/* Puts a joined datagram in doubt, and returns a reference to the state that the sender's next
+ * fragment will settle. If its first fragment came last (@is_reversed), and the sender is known to
+ * send in that order, there is no doubt and it returns NULL. */
 DqJoinState *dq_fragment_history_doubt(DqFragmentHistory *history, const DqFragmentKey *key,
                                        gboolean is_reversed);
-/* Call it for each fragment that is no copy. */
+/* Settles the sender's doubt, if it has one. Call it for each fragment that is not a copy. */
 void dq_fragment_history_settle(DqFragmentHistory *history, const DqFragmentKey *key,
                                 gboolean is_first);

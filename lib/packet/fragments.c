@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Fragments belong together by their addresses and IP id, and many instruments use one id again and
- * again. After a loss, pieces of two datagrams then fit each other. A right UDP checksum rules that
- * out. Without one, the order and the times of the fragments must. */
+ * again. After a loss, fragments of two datagrams then fit each other, and joining them would
+ * splice the two. A right UDP checksum rules that out. Without one, their order and times must. */
 #include "packet/fragments.h"
 
 #include "base/clock.h"
@@ -27,19 +27,20 @@ typedef struct {
   Key key;
   gint64 born;
   guint64 born_packet;
-  gint64 noticed; /* By dq_fragments_review(), or 0. */
+  gint64 noticed; /* When dq_fragments_review() first saw it, or 0. */
 
   guint fragments;
-  guint copies; /* Those of them that the last datagram with this key had too. */
-  /* The fragments of the sender's datagrams that were joined since its own last one, and the most
-   * that this has been. */
+  guint copies; /* How many of those the last datagram with this key had too. */
+  /* How many fragments of the sender's other datagrams have been joined since this one last got a
+   * fragment, and the largest value that this has had. */
   guint distance, most_distance;
   gboolean is_disordered, is_suspect;
-  gboolean is_contested; /* It began by contradicting another, whose rest may be what follows. */
+  gboolean is_contested; /* Its first piece contradicted another datagram, whose rest may yet come.
+                          * */
 
   guint received, reach;
   guint total;   /* 0 until the last fragment has come. */
-  DqParsed head; /* Of the first fragment, whose headers end where the data begins. */
+  DqParsed head; /* The first fragment, whose headers lie directly before the data. */
   guint8 present[UNITS];
   guint8 bytes[HEADROOM + UNITS * UNIT];
 } Datagram;
@@ -51,7 +52,7 @@ struct DqFragments {
   guint64 packets;
   guint lost;
   gboolean caller_verifies;
-  DqFragmentHistory *history; /* From the first fragment on. */
+  DqFragmentHistory *history; /* It is NULL until the first fragment comes. */
 };
 
 /* One fragment. */
@@ -189,7 +190,7 @@ static void add_piece(DqFragments *fragments, Datagram *datagram, const Piece *p
   const guint8 *frame = piece->frame;
   const DqParsed *parsed = piece->parsed;
   guint start = parsed->fragment.offset, length = parsed->tuple.length;
-  dq_fragment_history_note(fragments->history, &piece->key, piece->digest);
+  dq_fragment_history_record(fragments->history, &piece->key, piece->digest);
   datagram->fragments++;
   datagram->copies += piece->is_copy;
   datagram->distance = 0;
@@ -207,7 +208,7 @@ static void add_piece(DqFragments *fragments, Datagram *datagram, const Piece *p
   }
 }
 
-/* Makes the headers those of a datagram that was never cut up. */
+/* Rewrites the headers as those of a datagram that was never fragmented. */
 static const guint8 *finish(Datagram *datagram, guint *size) {
   const DqParsed *head = &datagram->head;
   guint8 *frame = datagram->bytes + HEADROOM - header_size(head);
@@ -272,7 +273,8 @@ static void add_distance(DqFragments *fragments, const Datagram *joined) {
   }
 }
 
-/* The piece that completed a false datagram is most likely the start of a true one. */
+/* Discards a datagram that may be spliced. The piece that completed it most likely belongs to the
+ * next datagram, so it begins a new one. */
 static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboolean is_reused) {
   if (piece.is_copy && !has_only_copies(datagram)) {
     remove_piece(datagram, &piece);
@@ -286,9 +288,9 @@ static void refuse(DqFragments *fragments, Datagram *datagram, Piece piece, gboo
   add_piece(fragments, begin(fragments, &piece.key), &piece);
 }
 
-/* If @doubted turns out to be spliced, a part of it still begins the true datagram: the first
- * fragment if that came last, or else all but the last. It counts as copies, so that it is no loss
- * if nothing more comes. */
+/* If @doubted turns out to be spliced, a part of it belongs to the next datagram, and is kept for
+ * that: the first fragment if that came last, or else all but the last. The part is marked as
+ * copies, so that no loss is counted if nothing more comes. */
 static void keep_true_part(DqFragments *fragments, const Datagram *doubted, Piece last) {
   Datagram *part = begin(fragments, &last.key);
   if (last.parsed->fragment.offset == 0) {
@@ -325,7 +327,8 @@ static void complete(DqFragments *fragments, Datagram *datagram, Piece piece,
   joined->frame = finish(datagram, &joined->size);
 }
 
-/* Whether the datagram is only the late copy of an end, which a new datagram must not take up. */
+/* Whether the datagram holds only late copies of the last one's final fragments. A new datagram
+ * must not be joined to those. */
 static gboolean is_leftover(DqFragments *fragments, const Datagram *datagram, const Piece *piece) {
   const DqPastDatagram *past = find_past(fragments, &piece->key);
   return !piece->is_copy && has_only_copies(datagram) && datagram->is_disordered && past &&
@@ -352,7 +355,7 @@ static Datagram *choose_datagram(DqFragments *fragments, const Piece *piece) {
   return datagram;
 }
 
-/* It depends on the order of the blocks, so that equal data at other places is not taken for it. */
+/* Hashes a fragment. Unlike a checksum, the hash changes when blocks of the data change places. */
 static guint64 digest(const guint8 *data, const DqParsed *parsed) {
   const guint length = parsed->tuple.length, block = 8 * DQ_CHECKSUM_BLOCK;
   guint64 digest = (guint64)parsed->fragment.offset << 32 | length;

@@ -7,8 +7,8 @@
 
 typedef struct DqFragments DqFragments;
 
-/* With @caller_verifies, a datagram whose fragments look like its own is returned also if its
- * checksum is wrong, and the caller drops it. */
+/* With @caller_verifies, a datagram with a wrong checksum is returned if its fragments seem to
+ * belong together. The caller then decides whether to drop it. */
 DqFragments *dq_fragments_new(gboolean caller_verifies);
 void dq_fragments_free(DqFragments *fragments);
 
@@ -23,8 +23,8 @@ typedef struct {
   const guint8 *frame; /* Of the same link type, and valid until the next call. */
   guint size;
   gboolean is_right;       /* It has a UDP checksum, and that is right. */
-  gboolean is_unprotected; /* It has none, and its IP id was in use shortly before. */
-  gboolean is_suspect;     /* One of its fragments was. */
+  gboolean is_unprotected; /* It has no checksum, and its IP id was in use shortly before. */
+  gboolean is_suspect;     /* One of its fragments was added with @is_suspect. */
   /* If this is not NULL, the sender's next fragment may show that it is spliced. A reference. */
   DqJoinState *doubt;
 } DqJoined;
@@ -39,5 +39,5 @@ void dq_fragments_flush(DqFragments *fragments);
 
 /* The datagrams given up since the last call. */
 guint dq_fragments_take_lost(DqFragments *fragments);
-/* Whether any datagram waits for more of them. */
+/* Whether any datagram is waiting for more fragments. */
 gboolean dq_fragments_wait(const DqFragments *fragments);

@@ -85,9 +85,10 @@ void dq_header_template_init(DqHeaderTemplate *self, const DqHeaderTemplatePlan 
   }
 }
 
-/* @sum is that of what follows the @headers bytes at @udp. */
-static void patch_udp(const guint8 *ip, guint8 *udp, guint headers, guint size,
-                      const guint64 *sum) {
+/* @sum covers the @size bytes that follow the @headers bytes at @udp. If it is NULL, the checksum
+ * is left for a NIC to complete. */
+static void complete_udp(const guint8 *ip, guint8 *udp, guint headers, guint size,
+                         const guint64 *sum) {
   guint64 pseudo = dq_checksum_pseudo(ip, headers + size);
   dq_write_be16(udp + 4, headers + size);
   guint16 checksum = sum ? dq_checksum_finish(dq_checksum_add(pseudo + *sum, udp, headers))
@@ -104,12 +105,12 @@ void dq_header_template_write(const DqHeaderTemplate *self, guint8 *head, const 
   memcpy(head, self->bytes, end);
   if (self->ip) {
     dq_ip_set_length(head + self->ip, end - self->ip + size);
-    patch_udp(head + self->ip, head + self->udp, DQ_UDP_HEADER, size, payload ? &sum : NULL);
+    complete_udp(head + self->ip, head + self->udp, DQ_UDP_HEADER, size, payload ? &sum : NULL);
   }
   if (self->outer_ip)
     dq_ip_set_length(head + self->outer_ip, end - self->outer_ip + size);
   if (self->outer_udp)
-    patch_udp(head + self->outer_ip, head + self->outer_udp, end - self->outer_udp, size, &sum);
+    complete_udp(head + self->outer_ip, head + self->outer_udp, end - self->outer_udp, size, &sum);
 }
 
 gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZE]) {
@@ -125,7 +126,8 @@ gboolean dq_address_to_group_mac(const DqAddress *address, guint8 mac[DQ_MAC_SIZ
   return TRUE;
 }
 
-/* With the router alert option. IGMPv3 allows a source of 0.0.0.0; MLDv2 wants a link-local one. */
+/* Adds the IP header of a membership report, with the router alert option. IGMPv3 allows a source
+ * of 0.0.0.0, and MLDv2 needs a link-local one. */
 static guint add_report_ip(DqHeaderTemplate *self, DqRoute *route, gboolean ipv4) {
   const guint8 *mac = route->source_mac;
   route->source = ipv4 ? dq_address_from_ipv4((guint8[4]){0})

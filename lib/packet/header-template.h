@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The headers that go before each payload on a raw link: prepared once, and patched for a packet.
- */
+/* The headers that precede each payload. They are prepared once, and completed for each packet. */
 #pragma once
 
 #include "packet/parse.h"
@@ -34,8 +33,8 @@ typedef struct {
 
 void dq_header_template_init(DqHeaderTemplate *header_template, const DqHeaderTemplatePlan *plan);
 
-/* Writes the headers for @size bytes of @payload to @head. Without @payload, the UDP checksum is
- * left for a NIC to complete, which there must be no tunnel for. */
+/* Writes the headers for @size bytes of @payload to @head. If @payload is NULL, the UDP checksum is
+ * left for a NIC to complete, which works only without a tunnel. */
 void dq_header_template_write(const DqHeaderTemplate *header_template, guint8 *head,
                               const guint8 *payload, guint size);
 

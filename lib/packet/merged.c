@@ -3,12 +3,12 @@
 
 #include "packet/checksum.h"
 
-/* What repeats at a shorter distance is a ramp of samples, or records within one datagram. */
+/* A counter that repeats at a shorter distance is a ramp of samples, or records in one datagram. */
 #define LEAST_SEGMENT 32
 #define MOST_SEGMENT 9000
 #define HEADER_BYTES 16
 #define ENOUGH_EVIDENCE 6
-/* The count starts again when much longer packets come, which may be the first merged ones. */
+/* The limit for one flow. It starts again when much longer packets come, which may be merged. */
 #define MOST_SEARCHES 16
 
 static guint16 read_counter(const guint8 *datagram, const DqRepetition *how) {
@@ -41,7 +41,8 @@ static gboolean repeats_header(const DqMergeDetector *self, const guint8 *payloa
   return constant < 2 || 2 * repeated >= constant;
 }
 
-/* The steps that confirm @how, beyond the first, which any two numbers have. */
+/* Counts the steps of the counter that confirm @how. Any two numbers differ by some step, so the
+ * first step counts only if the counter also goes on from the packet before. */
 static guint count_steps(const DqMergeDetector *self, const guint8 *payload, guint length,
                          const DqRepetition *how) {
   guint steps = 0;
@@ -58,7 +59,7 @@ static guint count_steps(const DqMergeDetector *self, const guint8 *payload, gui
   return confirming && repeats_header(self, payload, length, how) ? confirming : 0;
 }
 
-/* Returns the steps of the @best repetition. Among equals, one that divides the packet wins. */
+/* Finds the @best repetition, and returns its steps. In a tie, a size that divides @length wins. */
 static guint search(const DqMergeDetector *self, const guint8 *payload, guint length,
                     DqRepetition *best) {
   guint best_score = 1;
@@ -85,7 +86,7 @@ static void gather_evidence(DqMergeDetector *self, const guint8 *payload, guint 
     self->evidence += steps;
     return;
   }
-  /* A datagram that came alone says nothing against the others. */
+  /* A packet with only one datagram is no evidence that the others were not merged. */
   if (self->evidence && length <= self->candidate.size)
     return;
   self->evidence = 0;

@@ -7,7 +7,7 @@
 
 #include "packet/parse.h"
 
-/* With an MTU of 1500. */
+/* The largest UDP payload with an MTU of 1500. */
 #define DQ_LARGEST_PLAIN_PAYLOAD 1472
 /* Counters are sought in so many bytes at the start of a datagram. */
 #define DQ_MERGED_REACH 64
@@ -19,14 +19,14 @@ typedef struct {
   guint16 step;
 } DqRepetition;
 
-/* Of one flow. It starts as zeros. */
+/* The state of one flow. It starts as zeros. */
 typedef struct {
   guint8 last_head[DQ_MERGED_REACH];
   guint last_length;
   DqRepetition candidate;
   guint evidence; /* The steps of its counter that were seen. */
   guint searches, longest;
-  guint segment_size; /* Once it is certain. */
+  guint segment_size; /* It is 0 until the evidence is enough. */
 } DqMergeDetector;
 
 /* Takes the flow's next payload, and returns the size of its datagrams if they are found to be

@@ -5,7 +5,7 @@
 
 #define MAX_TAGS 8
 #define MAX_HEADERS 4096
-#define LEAST_FRAME 60 /* Ethernet pads up to here. */
+#define LEAST_FRAME 60 /* Ethernet pads shorter frames to this size. */
 
 typedef struct {
   const guint8 *frame;
@@ -163,7 +163,7 @@ static DqParseResult parse_ecpri(Cursor in, guint at) {
   }
   if (end > in.size)
     return DQ_PARSED_SHORT;
-  /* Some radios understate the size, so it only serves to find padding. */
+  /* Some radios understate a message's size, so it is only used to cut off Ethernet's padding. */
   gboolean may_be_padded = in.size - at <= LEAST_FRAME - DQ_ETHERNET_HEADER;
   in.parsed->payload = at;
   in.parsed->tuple.length = (may_be_padded ? end : in.size) - at;

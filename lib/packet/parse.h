@@ -42,7 +42,7 @@ typedef enum {
 
 /* Offsets count from the frame's first byte. */
 typedef struct {
-  DqTuple tuple; /* Of a fragment: the addresses, and the length of its data. */
+  DqTuple tuple; /* For a fragment, it has only the addresses and the length of its data. */
   guint16 ethertype;
   guint network; /* Where the IP or eCPRI header starts. */
   guint payload; /* Where the payload, or a fragment's data, starts. */

@@ -62,7 +62,7 @@ static inline uint32_t dq_read_be32(const uint8_t *at) {
 #define DQ_TUNNEL_PEEK 12
 
 /* Reads the first DQ_TUNNEL_PEEK bytes of a payload of @kind as a tunnel's header. Any UDP payload
- * may pass for VXLAN: a rule's port decides. */
+ * may look like VXLAN, so the caller must also compare the port with a rule's. */
 static inline DqTunnel dq_tunnel_read(unsigned kind, const uint8_t *at) {
   const unsigned checksum = 0x80, routing = 0x40, key = 0x20, sequence = 0x10;
   if (kind == DQ_KIND_UDP && at[0] & 8)

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "sensor/pattern.h"
 
-/* Samples are a window into fixed noise, which moves with the sequence number. A prime number of
- * windows keeps them from repeating with any frame size. */
+/* A packet's samples are a slice of a fixed array of noise, at an offset that follows its sequence
+ * number. The number of offsets is prime, so that frames of any size differ from each other. */
 #define WINDOWS 65521
 #define TAG 0x64717473U /* "dqts" */
-/* The samples open with the number too, so that no two packets are equal. */
+/* The samples begin with the sequence number too, so that no two packets have the same. */
 #define STAMP 4U
 
 static const guint8 *window(guint32 sequence) {

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The packets of the simulated sensor: a u32be sequence number, a tag, and samples that can be
- * told from that number alone. */
+/* The packets of the simulated sensor: a u32be sequence number, a tag, and samples that depend only
+ * on that number, so that a receiver can verify them. */
 #pragma once
 
 #include <glib.h>

@@ -7,10 +7,10 @@
 
 #define TABLE_BITS 12
 #define TABLE (1 << TABLE_BITS)
-/* The picture repeats after so many samples, as a power of two. */
+/* The spectrogram repeats after 2 to the power of this many samples. */
 #define CYCLE_BITS 25
 
-/* The phase at sample @n of a tone of @cycles a sample, where 2^64 is a turn. */
+/* The phase at sample @n of a tone with @cycles in each sample. A full turn is 2^64. */
 #define TONE(n, cycles) ((n) * (guint64)(gint64)((cycles)*0x1p64))
 
 static const gint16 *cosines(void) {

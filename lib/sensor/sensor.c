@@ -11,9 +11,9 @@
 const char *const dq_sensor_counters[] = {"packets",    "bytes",    "bursts", "lost",
                                           "duplicated", "restarts", NULL};
 
-/* A burst, and what happened on the way to it. */
+/* A burst, and what it adds to the counters. */
 typedef struct {
-  DqBurst *burst; /* NULL where only losses remain. */
+  DqBurst *burst; /* It is NULL if all of the last packets were lost. */
   guint64 counts[DQ_SENSOR_COUNTERS];
 } Batch;
 
@@ -23,10 +23,10 @@ struct DqSensor {
   GRand *random;
   DqUploader uploader;
 
-  guint64 left;     /* Sequence numbers still to draw in this pass. */
+  guint64 left;     /* How many sequence numbers are still to be drawn. */
   guint64 sequence; /* The next of them. */
-  GArray *drawn;    /* Of guint32: those that survived, shuffled. */
-  guint sent;       /* Of @drawn. */
+  GArray *drawn;    /* Of guint32: the numbers of the current group that were not lost, shuffled. */
+  guint sent;       /* How many of @drawn are in bursts. */
   gint64 time;
   Batch batch; /* Being made. */
 
@@ -50,7 +50,8 @@ static gboolean happens(DqSensor *self, double chance) {
   return chance > 0 && g_rand_double(self->random) < chance;
 }
 
-/* The next group of packets that may change places. No group spans a restart. */
+/* Draws the next group of packets, loses or duplicates some, and shuffles the rest. No group spans
+ * a restart. */
 static void draw(DqSensor *self) {
   const DqSensorSettings *settings = &self->settings;
   GArray *drawn = self->drawn;
@@ -97,7 +98,7 @@ static DqStatus add_packet(DqSensor *self, DqBurst *burst, GError **error) {
   return DQ_OK;
 }
 
-/* Completes self->batch, and goes on with it after DQ_INTERRUPTED. */
+/* Completes self->batch. After DQ_INTERRUPTED, the next call goes on with the same batch. */
 static DqStatus make_batch(DqSensor *self, GError **error) {
   Batch *batch = &self->batch;
   DqStatus status = DQ_OK;
@@ -127,7 +128,8 @@ static void clear_batch(gpointer batch) {
   g_clear_pointer(&((Batch *)batch)->burst, dq_burst_unref);
 }
 
-/* What is left over after whole turns is made as it is needed. */
+/* Makes the bursts of one turn of the loop, which are then sent again and again. If num-packets is
+ * no multiple of loop, the packets after the last whole turn are made as they are needed. */
 static gboolean prepare_loop(DqSensor *self, GError **error) {
   const DqSensorSettings *settings = &self->settings;
   DqStatus status = DQ_OK;
@@ -144,8 +146,8 @@ static gboolean prepare_loop(DqSensor *self, GError **error) {
   return status == DQ_END;
 }
 
-/* The size is a limit, and memory is only taken as it is used. It allows for every packet of a
- * loop twice, alone in its burst, in blocks that are half empty. */
+/* The size is only a limit, since memory is allocated as it is used. It covers the worst case of a
+ * loop: every packet is duplicated and alone in its burst, and the blocks are half empty. */
 static gboolean open_memory(DqSensor *self, DqMemory memory, DqWaker *waker, GError **error) {
   const DqSensorSettings *settings = &self->settings;
   guint64 size =
