@@ -235,3 +235,20 @@ def test_a_stalled_trickle_does_not_pin_a_shared_port(port):
             send(port, [b"a"] + [bytes(60000)] * 30)
             time.sleep(0.03)
         rx.await_text("packets=(guint64)1200,")
+
+
+def test_a_tunnel_on_a_socket_counts_only_payloads(port, tmp_path):
+    uri, sent, out = f"uri=udp://127.0.0.1:{port}", tmp_path / "sent", tmp_path / "out"
+    sink = f"! daqirisink {uri} tunnel=vxlan destination=192.0.2.2:4096 source=192.0.2.1"
+    sensor = "daqiritestsrc num-packets=600 burst-size=600 payload-size=24"
+    # VXLAN, Ethernet, IPv4 and UDP add 50 bytes to a datagram of at most 65,507.
+    large = "fakesrc num-buffers=1 sizetype=fixed filltype=zero sizemax={}"
+    source = f"daqirisrc {uri} flows=decap=vxlan,tunnel-port={port} num-packets=601"
+    run(sensor, f"! filesink location={sent}")
+    with Launch(source, f"! filesink location={out}") as rx:
+        rx.playing()
+        has(run(sensor, sink).stats("daqirisink"), packets=600, bytes=600 * 32)
+        has(run(large.format(65458), sink).stats("daqirisink"), packets=0, dropped_oversize=1)
+        has(run(large.format(65457), sink).stats("daqirisink"), packets=1, bytes=65457)
+        rx.ok()
+    assert out.read_bytes() == sent.read_bytes() + bytes(65457)
