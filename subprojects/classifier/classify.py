@@ -30,11 +30,11 @@ def load_model(name: str, has_weights: bool, device: str) -> Callable[[list[Any]
     import torch
 
     model = timm.create_model(name, pretrained=has_weights).eval().to(device)
+    model.requires_grad_(False)
     config = timm.data.resolve_model_data_config(model)
     mean, std = (torch.tensor(config[key], device=device).view(3, 1, 1) for key in ("mean", "std"))
     size = config["input_size"][1:]
 
-    @torch.inference_mode()
     def classify(frames: list[gst_daqiri.Frame]) -> Any:
         images = torch.stack([torch.from_dlpack(frame).to(device).float() for frame in frames])
         images = images[:, None] if images.ndim == 3 else images.permute(0, 3, 1, 2)
