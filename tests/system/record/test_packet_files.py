@@ -100,7 +100,14 @@ def test_a_killed_capture_opens(name):
     sensor = "daqiritestsrc payload-size=99 burst-size=7"
     with Launch(sensor, f"! identity sleep-time=1000 ! filesink-gds location={name}"):
         wait_until(lambda: Path(name).exists() and Path(name).stat().st_size > 50000)
-    counters = [int.from_bytes(payload[:4], "big") for payload in payloads(name)]
+    try:
+        kept = payloads(name)
+    except subprocess.CalledProcessError as torn:
+        # The kill can fall inside a write. tshark then prints the whole packets, and says so.
+        if "cut short in the middle of a packet" not in torn.stderr:
+            raise
+        kept = [bytes.fromhex(line) for line in torn.stdout.splitlines()]
+    counters = [int.from_bytes(payload[:4], "big") for payload in kept]
     assert counters == list(range(max(len(counters), 200)))
 
 
