@@ -50,9 +50,11 @@ def test_stock_elements_read_a_replay_of_odd_width():
 
 
 def test_a_raw_file_has_the_bytes_as_they_came():
-    source = video("GRAY8", 33)
-    run(source, "! filesink-gds location=a.raw")
-    assert Path("a.raw").read_bytes() == expected(source) == expected("filesrc-gds location=a.raw")
+    # videotestsrc leaves the padding of its rows unset, so both sinks need the same buffers.
+    came = expected(
+        video("GRAY8", 33), "! tee name=t ! queue ! filesink-gds location=a.raw t. ! queue"
+    )
+    assert Path("a.raw").read_bytes() == came == expected("filesrc-gds location=a.raw")
     run("filesrc-gds location=a.raw ! filesink-gds location=b.npy")
     assert numpy.array_equal(numpy.load("b.npy"), pictures("GRAY8", 33))
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import struct
@@ -73,11 +74,23 @@ class Log:
         return {name: int(value) if kind == "guint64" else value for name, kind, value in fields}
 
 
+def with_plugin(plugin):
+    """A prefix that adds a plugin as a user would, from a folder made in the current one.
+
+    `--gst-plugin-load` would be shorter, but GStreamer leaks what it loads that way.
+    """
+    folder = Path(tempfile.mkdtemp(dir=".")).resolve()
+    (folder / plugin.name).symlink_to(plugin)
+    registry = shutil.copy(os.environ["GST_REGISTRY"], folder)
+    path = f"{folder}:{os.environ['GST_PLUGIN_PATH']}"
+    return ["env", f"GST_PLUGIN_PATH={path}", f"GST_REGISTRY={registry}"]
+
+
 class Launch(Log):
     def __init__(self, *parts, prefix=(), flags="-me", plugin=None):
         self.log = tempfile.TemporaryFile()  # noqa: SIM115
-        options = [flags, "--no-position", *([f"--gst-plugin-load={plugin}"] if plugin else [])]
-        command = [*prefix, *PRELOAD, "gst-launch-1.0", *options, *words(*parts)]
+        prefix = [*prefix, *(with_plugin(plugin) if plugin else []), *PRELOAD]
+        command = [*prefix, "gst-launch-1.0", flags, "--no-position", *words(*parts)]
         self.process = subprocess.Popen(command, stdout=self.log, stderr=self.log)
 
     def __enter__(self):
