@@ -251,6 +251,7 @@ pipeline.set_state(Gst.State.NULL)
 """
 
 
+@pytest.mark.needs("python")
 @pytest.mark.unsanitized
 def test_a_flush_does_not_end_a_quiet_pipe():
     Path("in").write_bytes(blocks([b"a", b"bb"]))
