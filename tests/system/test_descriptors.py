@@ -80,7 +80,9 @@ def test_every_limit_from_the_start(least, name):
         assert Path("out.npy").read_bytes().endswith(Path("in.raw").read_bytes())
 
 
-@pytest.mark.parametrize("options", [[], ["--metrics", "127.0.0.1:0"]])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["--metrics", "127.0.0.1:0"], marks=pytest.mark.needs("metrics"))]
+)
 def test_every_limit_of_the_command(least, options):
     def attempt(prefix):
         with Tool("run", saved(LINES["record"]), *options, prefix=prefix) as tool:
