@@ -77,8 +77,13 @@ static void audit(Soak *soak, guint64 made) {
   g_assert_cmpuint(pipeline_counter(receiver, "reorder", "packets"), ==, counted);
   g_assert_cmpuint(dropped + counted, ==, sent);
   g_assert_cmpuint(pipeline_counter(receiver, "sink", "packets"), ==, placed);
-  g_assert_cmpuint(pipeline_counter(receiver, "sink", "missing"), ==, missing);
-  g_assert_cmpuint(pipeline_counter(receiver, "reorder", "frames") * SLOTS, ==, placed + missing);
+  const guint64 holes = pipeline_counter(receiver, "sink", "missing");
+  g_assert_cmpuint(pipeline_counter(receiver, "reorder", "frames") * SLOTS, ==, placed + holes);
+  /* When the socket overflows, an outage past max-gap is missing too, but gets no frames. Only
+   * packets that really did not arrive may be counted so. */
+  const guint64 absent = dropped ? dropped + pipeline_counter(sender, "sensor", "lost") : 0;
+  g_assert_cmpuint(missing, >=, holes);
+  g_assert_cmpuint(missing - holes, <=, absent);
   g_assert_cmpuint(placed, >, counted / 10 * 9);
   soak->sent += sent;
   soak->dropped += dropped;
