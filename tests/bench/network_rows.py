@@ -192,7 +192,7 @@ def quiet():
         line = f"daqirisrc uri=udp://127.0.0.1:{(port := free_port())} ! cudareorder backend=cpu"
         job = pipeline(f"{line} packets-per-frame=1 ! filesink-gds location=/dev/null", seconds=2)
         job.ready()
-        # One packet alone is held for a second, since it may be an odd one before the stream.
+        # A single packet would be held for a second, because it may not belong to the stream.
         send(port, range(8))
         result = job.result()
         return max(rate(result, "cpu"), 0) * 100, (result["first-buffer"] - job.began) * 1000

@@ -79,8 +79,9 @@ static void audit(Soak *soak, guint64 made) {
   g_assert_cmpuint(pipeline_counter(receiver, "sink", "packets"), ==, placed);
   const guint64 holes = pipeline_counter(receiver, "sink", "missing");
   g_assert_cmpuint(pipeline_counter(receiver, "reorder", "frames") * SLOTS, ==, placed + holes);
-  /* When the socket overflows, an outage past max-gap is missing too, but gets no frames. Only
-   * packets that really did not arrive may be counted so. */
+  /* A socket that overflows can drop more than max-gap frames in a row. cudareorder counts that gap
+   * as missing but makes no frames for it, so the sink sees fewer holes. The difference must not
+   * exceed the packets that never arrived. */
   const guint64 absent = dropped ? dropped + pipeline_counter(sender, "sensor", "lost") : 0;
   g_assert_cmpuint(missing, >=, holes);
   g_assert_cmpuint(missing - holes, <=, absent);

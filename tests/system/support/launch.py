@@ -75,8 +75,9 @@ class Log:
 
 
 def with_plugin(plugin):
-    """A prefix that adds a plugin as a user would, from a folder made in the current one.
+    """A command prefix that makes GStreamer find the plugin, as it would find a user's own.
 
+    The plugin is linked into a new folder in the working directory, beside a copy of the registry.
     `--gst-plugin-load` would be shorter, but GStreamer leaks what it loads that way.
     """
     folder = Path(tempfile.mkdtemp(dir=".")).resolve()
