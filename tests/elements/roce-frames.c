@@ -6,10 +6,11 @@
 
 #define SIZE 70001
 #define FRAMED "uri=roce://127.0.0.1:5000"
-#define FPGA "uri=udp://127.0.0.1:4791 frame-size=70001"
 
 static guint8 samples[SIZE];
 static int released;
+/* The properties for wire=fpga. Its socket is real, so DAQIRI_TEST_PORT must name a free port. */
+static char fpga[64];
 
 static void free_tensor(gpointer tensor) {
   dq_region_unref(*(DqRegion **)tensor);
@@ -68,7 +69,7 @@ static void check_frame(GstElement *receiver, gsize size, gboolean is_framed) {
 static void test_crossing(gconstpointer properties) {
   const gboolean is_framed = g_str_has_prefix(properties, FRAMED);
   GstElement *receiver =
-      pipeline_new("roceasrc %s ! appsink name=sink sync=false", is_framed ? FRAMED : FPGA);
+      pipeline_new("roceasrc %s ! appsink name=sink sync=false", is_framed ? FRAMED : fpga);
   GstElement *sender = pipeline_new("appsrc name=in ! roceasink name=out %s", (char *)properties);
   GstFlowReturn flow;
   released = 0;
@@ -87,7 +88,7 @@ static void test_crossing(gconstpointer properties) {
 }
 
 static void assert_sink_posts(GstBuffer *buffer, GstMessageType type, const char *text) {
-  GstElement *sender = pipeline_new("appsrc name=in ! roceasink " FPGA);
+  GstElement *sender = pipeline_new("appsrc name=in ! roceasink %s", fpga);
   g_autoptr(GstBus) bus = gst_element_get_bus(sender);
   g_autoptr(GError) error = NULL;
   pipeline_set_state(sender, GST_STATE_PLAYING);
@@ -110,12 +111,14 @@ static void test_a_failed_fence_is_an_error(void) {
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   gst_init(&argc, &argv);
+  g_snprintf(fpga, sizeof fpga, "uri=udp://127.0.0.1:%lu frame-size=%d", test_setting("PORT", 4791),
+             SIZE);
   for (guint i = 0; i < SIZE; i++)
     samples[i] = g_test_rand_int();
   g_test_add_data_func("/roce-frames/write", FRAMED " mode=write", test_crossing);
   g_test_add_data_func("/roce-frames/send", FRAMED " mode=send", test_crossing);
   g_test_add_data_func("/roce-frames/read", FRAMED " mode=read", test_crossing);
-  g_test_add_data_func("/roce-frames/fpga", FPGA, test_crossing);
+  g_test_add_data_func("/roce-frames/fpga", fpga, test_crossing);
   g_test_add_func("/roce-frames/unknown-holes", test_unknown_holes_are_a_warning_on_a_ring);
   g_test_add_func("/roce-frames/failed-fence", test_a_failed_fence_is_an_error);
   return run_tests();

@@ -4,7 +4,7 @@ import re
 
 import pytest
 import roce
-from launch import BUILD, has, program, run
+from launch import BUILD, free_port, has, program, run
 
 URI = "uri=roce://127.0.0.1:5000"
 
@@ -109,7 +109,7 @@ def test_plain_buffers_keep_their_caps_and_bytes(tmp_path, caps):
 @pytest.mark.parametrize("io", ["direct", "staged"])
 def test_frames_that_an_application_made(io):
     prefix = [*double(io), f"LD_PRELOAD={BUILD}/tests/libgpu-double.so"]
-    log = program("check-roce-frames", prefix=prefix)
+    log = program("check-roce-frames", prefix=[*prefix, f"DAQIRI_TEST_PORT={free_port()}"])
     assert len(re.findall(r"^ok \d+ /roce-frames/", log.text, re.M)) == 6
 
 
