@@ -25,7 +25,12 @@
 static struct {
 #define DECLARE(name) __typeof__(name) *(name);
   CALLS(DECLARE)
+  const char *offload; /* NULL until the driver is open. */
 } library;
+
+/* Every call but a read or a write is made under this lock. cuFile 1.15 corrupts the heap if two
+ * threads set files up at once, because its settings are shared without a lock. */
+static GMutex setup_lock;
 
 typedef struct {
   DqIo io;
@@ -47,18 +52,21 @@ static gboolean check(CUfileError_t status, const char *what, GError **error) {
 
 /* The driver stays open: closing it at exit crashes. */
 static gboolean open_driver(GError **error) {
-  static GMutex lock;
-  static gboolean opened;
-  DQ_LOCK(&lock);
-  if (opened)
+  CUfileDrvProps_t driver = {0};
+  if (library.offload)
     return TRUE;
   GModule *module = g_module_open("libcufile.so.0", G_MODULE_BIND_LOCAL);
 #define FIND(name) &&g_module_symbol(module, #name, (gpointer *)&library.name)
   if (!(module CALLS(FIND)))
     return dq_fail(error, DQ_ERROR_NOT_FOUND, "cuFile is not installed (%s)", g_module_error());
   g_module_make_resident(module);
-  opened = check(library.cuFileDriverOpen(), "does not start", error);
-  return opened;
+  if (!check(library.cuFileDriverOpen(), "does not start", error))
+    return FALSE;
+  library.cuFileDriverGetProperties(&driver);
+  library.offload = driver.nvfs.dstatusflags >> NVME_P2P_BIT & 1 ? "p2pdma"
+                    : driver.nvfs.major_version                  ? "nvidia-fs"
+                                                                 : "none";
+  return TRUE;
 }
 
 /* Why a read or a write gave @result, which is not above 0. */
@@ -130,6 +138,7 @@ static void free_cufile(DqIo *io) {
   CuFile *self = (CuFile *)io;
   DqGpu *gpu = self->gpu;
   g_clear_pointer(&self->threads, dq_workers_free);
+  DQ_LOCK(&setup_lock);
   gpu->ops->enter(gpu);
   for (guint i = 0; i < DQ_IO_DEPTH; i++)
     if (self->registered[i])
@@ -144,21 +153,18 @@ static void free_cufile(DqIo *io) {
 
 static DqIo *register_file(int fd, DqGpu *gpu, const DqRegion *chunks, GError **error) {
   CUfileDescr_t description = {.type = CU_FILE_HANDLE_TYPE_OPAQUE_FD, .handle.fd = fd};
-  CUfileDrvProps_t driver = {0};
   CUfileHandle_t handle;
+  DQ_LOCK(&setup_lock);
   if (!open_driver(error) ||
       !check(library.cuFileHandleRegister(&handle, &description), "refuses the file", error))
     return NULL;
-  library.cuFileDriverGetProperties(&driver);
   CuFile *self = g_new(CuFile, 1);
   *self = (CuFile){.io = {.submit = submit,
                           .poll = poll_write,
                           .read = read_all,
                           .free = free_cufile,
                           .name = "cufile",
-                          .offload = driver.nvfs.dstatusflags >> NVME_P2P_BIT & 1 ? "p2pdma"
-                                     : driver.nvfs.major_version                  ? "nvidia-fs"
-                                                                                  : "none"},
+                          .offload = library.offload},
                    .fd = fd,
                    .gpu = gpu,
                    .handle = handle,

@@ -32,11 +32,22 @@ def test_frames_of_any_size(backend, out, tmp_path, count, size, slots):
     )
 
 
-@pytest.mark.parametrize(("count", "size", "slots"), [(40, 1024, 1024), (6, 8001, 1100)])
-def test_cufile_writes_and_reads(gpu, out, tmp_path, count, size, slots):
+@pytest.fixture
+def cufile(gpu):
     """The other tests also pass where cuFile refuses the file."""
     if not os.path.exists("/run/udev/data"):
         pytest.skip("cuFile needs udev, and /run/udev/data is absent")
+
+
+def test_many_recorders_start_cufile_at_once(cufile, tmp_path):
+    source = frames(8, 1024, 64, "cuda")
+    result = run(*(f"{source} ! filesink-gds location={tmp_path}/{i}" for i in range(16)))
+    has(result.stats("filesinkgds"), io="cufile")
+    assert {(tmp_path / str(i)).read_bytes() for i in range(16)} == {expected(frames(8, 1024, 64))}
+
+
+@pytest.mark.parametrize(("count", "size", "slots"), [(40, 1024, 1024), (6, 8001, 1100)])
+def test_cufile_writes_and_reads(cufile, out, tmp_path, count, size, slots):
     written = run(frames(count, size, slots, "cuda"), f"! filesink-gds location={out}")
     has(written.stats("filesinkgds"), io="cufile")
     read = run(f"filesrc-gds location={out} memory=device ! filesink-gds location={tmp_path}/copy")

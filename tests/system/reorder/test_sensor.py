@@ -125,7 +125,7 @@ def test_memory_is_flat(path, tmp_path):
         with Launch(
             *(f"daqiritestsrc num-packets={packets} payload-size=80 {FAULTS}", memory),
             *(REORDER, backend, "packets-per-frame=128 window=8"),
-            f"! filesink-gds location={tmp_path}/out overwrite=true",
+            f"! filesink-gds location={tmp_path}/out overwrite=true buffer-size=4194304",
         ) as launch:
             _, status, usage = os.wait4(launch.process.pid, 0)
         assert status == 0
