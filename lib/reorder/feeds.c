@@ -108,3 +108,16 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
   feed->front = at->slot - 1;
   dq_feed_set_state(feed, DQ_FEED_MEMBER);
 }
+
+void dq_feeds_pair(DqSequencer *self, const DqFeed *first, const DqFeed *second) {
+  if (g_hash_table_size(self->paths) >= 2 * self->rules->lanes + EXTRA_FEEDS)
+    g_hash_table_remove_all(self->paths);
+  g_hash_table_insert(self->paths, GUINT_TO_POINTER(first->sender),
+                      GUINT_TO_POINTER(DQ_PATH_FIRST));
+  g_hash_table_insert(self->paths, GUINT_TO_POINTER(second->sender),
+                      GUINT_TO_POINTER(DQ_PATH_SECOND));
+}
+
+DqPath dq_feed_path(const DqSequencer *self, const DqFeed *feed) {
+  return GPOINTER_TO_UINT(g_hash_table_lookup(self->paths, GUINT_TO_POINTER(feed->sender)));
+}

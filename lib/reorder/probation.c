@@ -53,9 +53,7 @@ static void release(DqSequencer *self, DqFeed *feed, const GArray *packets) {
   self->is_releasing = was_releasing;
 }
 
-/* The packets on probation were not the stream's own progress, so any silence before them is
- * evidence about the packets after them. */
-static void restore_times(DqFeed *feed) {
+void dq_probation_restore_times(DqFeed *feed) {
   feed->time = feed->probation.time_before;
   feed->usual_gap = feed->probation.usual_gap_before;
   feed->longest_gap = feed->probation.longest_gap_before;
@@ -67,7 +65,8 @@ void dq_probation_resolve(DqSequencer *self, DqFeed *feed, DqVerdict verdict) {
   if (verdict == DQ_VERDICT_BELONGS) {
     release(self, feed, packets);
   } else if (verdict == DQ_VERDICT_STRAY) {
-    restore_times(feed);
+    /* Any silence before the strays is evidence about the packets after them. */
+    dq_probation_restore_times(feed);
     dq_set_strays_aside(self, feed, packets);
   } else {
     if (feed->state == DQ_FEED_NEW) {
@@ -193,7 +192,7 @@ static gboolean follows_outage(const DqSequencer *self, const DqFeed *feed, cons
       (probation->silence && (found[DQ_FOUND_COPY] || probation->packets->len >= DQ_SLACK)))
     return FALSE;
   DqFeed before = *feed;
-  restore_times(&before);
+  dq_probation_restore_times(&before);
   DqPosition at = dq_locate_held(self, packet);
   return dq_explain_gap(self, &before, packet->arrival.time - before.time, &packet->arrival, &at) >
              DQ_GAP_OUTAGE ||
@@ -206,7 +205,7 @@ static DqTrigger find_trigger(const DqSequencer *self, DqFeed *feed, const DqHel
   if (only_interrupts(self, feed, packet, at))
     return DQ_ON_GOING_ON;
   if (follows_outage(self, feed, packet)) {
-    restore_times(feed);
+    dq_probation_restore_times(feed);
     return DQ_ON_GOING_ON;
   }
   if (!follows(self, feed, packet, at, gap)) {

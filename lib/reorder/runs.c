@@ -133,6 +133,8 @@ void dq_run_admit(DqSequencer *self, DqFeed *feed) {
   g_autoptr(GPtrArray) one = g_ptr_array_new();
   const DqHeld *first = dq_held_at(feed->probation.packets, 0);
   const DqPosition at = dq_locate_held(self, first);
+  /* An outage among these packets must not count as a usual gap when they are sequenced again. */
+  dq_probation_restore_times(feed);
   dq_feed_admit(self, feed, &at, first->arrival.time);
   feed->time = first->arrival.time;
   /* A redundant feed may lag, and so has the phase of an earlier time. */
@@ -194,17 +196,24 @@ static void jump(DqSequencer *self, DqFeed *leader, gboolean is_alone) {
     dq_advance(self, NULL, high);
 }
 
-static gboolean is_staying(const DqSequencer *self, const DqFeed *feed) {
+static gboolean is_with_run(const DqFeed *feed) {
   if (dq_feed_is_held(feed) && feed->probation.gap == DQ_GAP_CATCHES_UP)
     return FALSE;
   return (feed->state == DQ_FEED_MEMBER || (feed->state == DQ_FEED_NEW && dq_feed_is_held(feed))) &&
-         !dq_verdict_departs(feed->probation.verdict) && dq_feed_is_current(self, feed);
+         !dq_verdict_departs(feed->probation.verdict);
+}
+
+/* Whether it has sent after @since, and has at most rested since then, as between two images. */
+static gboolean went_on(const DqSequencer *self, const DqFeed *feed, gint64 since) {
+  return is_with_run(feed) && feed->time > since &&
+         (dq_feed_is_current(self, feed) || self->now - feed->time <= 4 * feed->longest_gap);
 }
 
 /* The search goes on from the last one found, so that it costs little with many lanes. */
 static gboolean any_feed_stays(DqSequencer *self) {
   for (guint i = 0; i < self->feeds->len; i++) {
-    if (is_staying(self, self->feeds->pdata[self->last_staying]))
+    const DqFeed *feed = self->feeds->pdata[self->last_staying];
+    if (is_with_run(feed) && dq_feed_is_current(self, feed))
       return TRUE;
     self->last_staying = (self->last_staying + 1) % self->feeds->len;
   }
@@ -279,7 +288,7 @@ static gboolean majority_departs(DqSequencer *self, gint64 since) {
     if (dq_feed_is_held(feed) && dq_verdict_departs(dq_classify(self, feed, DQ_ON_OVERDUE)))
       balance++;
     else if (!dq_feed_is_held(feed) || !follows_restart(self, feed))
-      balance -= is_staying(self, feed) && feed->time > since;
+      balance -= went_on(self, feed, since);
   }
   return balance > 0;
 }

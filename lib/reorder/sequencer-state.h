@@ -131,6 +131,9 @@ typedef struct {
   gint64 first_time;
 } DqLane;
 
+/* Which of two senders with the same bytes this is. */
+typedef enum { DQ_PATH_SINGLE, DQ_PATH_FIRST, DQ_PATH_SECOND } DqPath;
+
 /* What the field of packet-count has shown in one lane. */
 typedef struct {
   guint64 seen; /* A bit for the highest count, and for each of those before it. */
@@ -155,11 +158,11 @@ struct DqSequencer {
 
   /* What the stream has shown of itself. It is kept from run to run. */
   guint64 packets, placed;
-  guint disorder; /* Slots by which a packet may be behind its feed's front without suspicion. */
-  guint reach;    /* Frames by which a packet may be ahead of the newest frame. */
-  DqWide jitter;  /* The most by which the phase changes from packet to packet. */
-  gint64 now;     /* The time of the last packet. */
-  guint32 redundant[2]; /* The last two senders that were found to send the same bytes. */
+  guint disorder;    /* Slots by which a packet may be behind its feed's front without suspicion. */
+  guint reach;       /* Frames by which a packet may be ahead of the newest frame. */
+  DqWide jitter;     /* The most by which the phase changes from packet to packet. */
+  gint64 now;        /* The time of the last packet. */
+  GHashTable *paths; /* The DqPath of each sender that was found to have a redundant one. */
 
   /* The run. */
   gboolean is_running, joined_midstream, was_flushed;
@@ -249,6 +252,9 @@ void dq_feeds_forget(DqSequencer *self);
 /* Makes it a member, whose first packet lies @at. */
 void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64 time);
 void dq_feed_set_state(DqFeed *feed, DqFeedState state);
+/* Notes that the two feeds' senders are redundant. That is remembered from run to run. */
+void dq_feeds_pair(DqSequencer *self, const DqFeed *first, const DqFeed *second);
+DqPath dq_feed_path(const DqSequencer *self, const DqFeed *feed);
 
 /* packet-count.c */
 
@@ -291,6 +297,8 @@ void dq_probation_open(DqSequencer *self, DqFeed *feed, const DqHeld *packet, Dq
 /* Returns FALSE if the probation has ended without @packet, which is then still to be dealt with.
  */
 gboolean dq_probation_extend(DqSequencer *self, DqFeed *feed, const DqHeld *packet, gint64 gap);
+/* Takes back what the feed has learned from the arrival times of its held packets. */
+void dq_probation_restore_times(DqFeed *feed);
 /* Ends it, and gives the caller its packets. */
 GArray *dq_probation_close(DqSequencer *self, DqFeed *feed);
 /* Carries out a verdict that does not depart. */

@@ -30,6 +30,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .lanes = g_new0(DqLane, rules->lanes),
       .feeds = g_ptr_array_new(),
       .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
+      .paths = g_hash_table_new(NULL, NULL),
       .early = dq_held_array_new(),
       .replay = dq_held_array_new(),
   };
@@ -41,6 +42,7 @@ void dq_sequencer_free(DqSequencer *self) {
   dq_feeds_forget(self);
   g_ptr_array_unref(self->feeds);
   g_hash_table_unref(self->feeds_by_key);
+  g_hash_table_unref(self->paths);
   g_array_unref(self->early);
   g_array_unref(self->replay);
   g_free(self->lanes);
@@ -156,7 +158,7 @@ void dq_accept(DqSequencer *self, DqFeed *feed, const DqArrival *arrival, DqPosi
     separate_senders(self, feed);
   /* A redundant feed that lags begins with copies of packets that came before the listening did. */
   if (lookup != DQ_FOUND_TOO_FAR && self->joined_midstream && at.slot < self->first &&
-      feed->sender == self->redundant[1] && feed->sender)
+      dq_feed_path(self, feed) == DQ_PATH_SECOND)
     lookup = DQ_FOUND_COPY;
   dq_count_unplaced(self, feed, lookup, at.frame);
   if (lookup != DQ_FOUND_TOO_FAR && feed->state == DQ_FEED_MEMBER) {
@@ -409,6 +411,13 @@ void dq_sequencer_keep(DqSequencer *self, DqCopier *copier) {
     probation->copied = probation->packets->len;
   }
   dq_copier_keep(copier, self->early, 0);
+}
+
+gboolean dq_sequencer_precedes(const DqSequencer *self, const DqArrival *one,
+                               const DqArrival *other) {
+  const DqWide ahead = dq_nearest_turn(other->counter - one->counter, self->modulus);
+  const DqWide steps = self->by_frame ? ahead : dq_step_round(self->rules->step, ahead);
+  return steps > 0 && steps <= DQ_MAX_DISORDER;
 }
 
 guint64 dq_sequencer_packets(const DqSequencer *self) {

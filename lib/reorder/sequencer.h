@@ -57,6 +57,9 @@ void dq_sequencer_idle(DqSequencer *sequencer, DqIdle idle);
 /* All frames leave, and no packet stays held. @was_cut says that packets came up to the end of the
  * capture or of the listening. The next packet starts a new run. */
 void dq_sequencer_end(DqSequencer *sequencer, gboolean was_cut);
+/* Whether @one was sent a little before @other, going by their counters. */
+gboolean dq_sequencer_precedes(const DqSequencer *self, const DqArrival *one,
+                               const DqArrival *other);
 
 /* All that it has taken, and those of them that it holds. */
 guint64 dq_sequencer_packets(const DqSequencer *sequencer);

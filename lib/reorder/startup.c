@@ -321,8 +321,11 @@ static void interrupt_probe(DqStartup *self, const DqArrival *arrival) {
   if (counts[DQ_REORDER_DUPLICATE] + counts[DQ_REORDER_LATE] > behind)
     return;
   self->unbroken = self->probe->len;
-  /* Other lanes may lag, and change their size later. */
-  self->interruptions += arrival->lane == dq_held_at(self->probe, 0)->arrival.lane ? LEAD : 1;
+  /* Other lanes may lag, and change their size later. So may the packets of a shuffled stream. */
+  const DqArrival *first = &dq_held_at(self->probe, 0)->arrival;
+  const gboolean may_lag =
+      arrival->lane != first->lane || dq_sequencer_precedes(self->sequencer, arrival, first);
+  self->interruptions += may_lag ? 1 : LEAD;
   if (self->interruptions < LEAD * LEAD)
     return;
   self->side_traffic++;

@@ -268,8 +268,7 @@ static DqVerdict classify_second_sender(DqSequencer *self, DqFeed *feed, const D
   if (found[DQ_FOUND_CONFLICT] && !differs_only_in_headers(self, probation))
     return DQ_VERDICT_RIVAL;
   if (found[DQ_FOUND_COPY] >= (is_final ? 1 : TRUSTED_COPIES)) {
-    self->redundant[0] = primary->sender;
-    self->redundant[1] = feed->sender;
+    dq_feeds_pair(self, primary, feed);
     return DQ_VERDICT_BELONGS;
   }
   if (found[DQ_FOUND_TOO_FAR] + found[DQ_FOUND_TOO_OLD])
@@ -326,10 +325,8 @@ static gboolean runs_beside(const DqSequencer *self, const DqFeed *feed, const D
 
 /* A redundant feed can lag by more than a short run lasts. */
 static gboolean is_known_copy(const DqSequencer *self, const DqFeed *feed, const DqFeed *primary) {
-  const guint32 *pair = self->redundant;
   return !count_differing(&feed->probation) && feed->probation.silence < DQ_QUIET_TIMEOUT &&
-         ((pair[0] == primary->sender && pair[1] == feed->sender) ||
-          (pair[1] == primary->sender && pair[0] == feed->sender));
+         dq_feed_path(self, primary) && dq_feed_path(self, feed);
 }
 
 DqVerdict dq_classify(DqSequencer *self, DqFeed *feed, DqTrigger trigger) {

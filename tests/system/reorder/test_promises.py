@@ -14,6 +14,8 @@ pytestmark = pytest.mark.usefixtures("here")
 FIRST = int(os.environ.get("DAQIRI_TEST_FIRST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("DAQIRI_TEST_SEEDS", "200")))
 TOGETHER = 20
+# These bring combinations of events that the first seeds do not.
+RARE = [6251, 7236, 7612, 11463]
 
 
 def recorded(it, frames):
@@ -81,9 +83,13 @@ def chain(seed, it, path):
     return "daqirisrc {} ! cudareorder {} ! filesink-gds location={}.raw".format(*words, seed)
 
 
-@pytest.mark.parametrize("first", SEEDS[::TOGETHER])
-def test_the_promises_hold(path, first):
-    scenes = {seed: simulate(seed) for seed in range(first, min(first + TOGETHER, SEEDS.stop))}
+@pytest.mark.parametrize(
+    "seeds",
+    [*(SEEDS[i : i + TOGETHER] for i in range(0, len(SEEDS), TOGETHER)), RARE],
+    ids=lambda seeds: "rare" if seeds is RARE else seeds[0],
+)
+def test_the_promises_hold(path, seeds):
+    scenes = {seed: simulate(seed) for seed in seeds}
     lines = {seed: chain(seed, it, path) for seed, it in scenes.items()}
     tool = start(saved("\n".join(lines.values()))).exits()
     broken = []
