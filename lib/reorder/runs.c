@@ -134,7 +134,8 @@ void dq_run_admit(DqSequencer *self, DqFeed *feed) {
   const DqHeld *first = dq_held_at(feed->probation.packets, 0);
   const DqPosition at = dq_locate_held(self, first);
   /* An outage among these packets must not count as a usual gap when they are sequenced again. */
-  dq_probation_restore_times(feed);
+  if (feed->longest_gap > 16 * feed->usual_gap)
+    dq_probation_restore_times(feed);
   dq_feed_admit(self, feed, &at, first->arrival.time);
   feed->time = first->arrival.time;
   /* A redundant feed may lag, and so has the phase of an earlier time. */
@@ -245,6 +246,10 @@ static gboolean may_jump_alone(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
   const DqWindow *window = self->window;
   const DqWide top = dq_frame_of(self, probation->top);
+  /* A silence of the whole stream that fits no outage needs a break, which all feeds make together.
+   */
+  if (probation->gap == DQ_GAP_UNEXPLAINED && self->time <= probation->began)
+    return FALSE;
   return !self->lanes[feed->lane].primary || top < window->newest + self->reach ||
          (probation->had_time && self->time > probation->began - DQ_SILENCE &&
           probation->gap <= DQ_GAP_OUTAGE && top - window->next < window->limit &&
@@ -280,16 +285,20 @@ static gboolean is_overdue(const DqSequencer *self, const DqFeed *feed) {
   return self->now - feed->probation.began > dq_feed_timeout(feed);
 }
 
-/* Whether the feeds that depart outnumber those that have gone on sending after @since. */
+/* Whether the lanes that depart outnumber those that have gone on sending after @since. A lane goes
+ * with most of its feeds, so one that has many senders counts no more than the others. */
 static gboolean majority_departs(DqSequencer *self, gint64 since) {
+  g_autofree int *votes = g_new0(int, self->rules->lanes);
   int balance = 0;
   for (guint i = 0; i < self->feeds->len; i++) {
     DqFeed *feed = self->feeds->pdata[i];
     if (dq_feed_is_held(feed) && dq_verdict_departs(dq_classify(self, feed, DQ_ON_OVERDUE)))
-      balance++;
+      votes[feed->lane]++;
     else if (!dq_feed_is_held(feed) || !follows_restart(self, feed))
-      balance -= went_on(self, feed, since);
+      votes[feed->lane] -= went_on(self, feed, since);
   }
+  for (guint lane = 0; lane < self->rules->lanes; lane++)
+    balance += CLAMP(votes[lane], -1, 1);
   return balance > 0;
 }
 

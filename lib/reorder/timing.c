@@ -71,7 +71,9 @@ static Fit fit_gap(const DqSequencer *self, const DqFeed *feed, DqRateSample sin
   if (period == 0 ||
       ((!is_proven || gap <= 2 * feed->longest_gap) && fabs(advance - 1) <= self->disorder))
     return (Fit){0};
-  const double jitter = MAX((double)feed->usual_gap - period, 0) + period / 4;
+  /* In a shuffled stream, the two packets that give the rate may each be early or late. */
+  const double jitter =
+      MAX((double)feed->usual_gap - period, period * self->disorder / 2) + period / 4;
   const double expected = (double)gap / period;
   const double error = 2 * jitter / (double)elapsed + CLOCK_ERROR;
   const double slack = 2 * jitter / period + expected * error + self->disorder;

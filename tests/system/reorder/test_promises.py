@@ -15,7 +15,7 @@ FIRST = int(os.environ.get("DAQIRI_TEST_FIRST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("DAQIRI_TEST_SEEDS", "200")))
 TOGETHER = 20
 # These bring combinations of events that the first seeds do not.
-RARE = [6251, 7236, 7612, 11463]
+RARE = [2024, 3158, 4199, 6251, 7236, 7612, 9275, 11463]
 
 
 def recorded(it, frames):
