@@ -75,7 +75,7 @@ static void describe_frame(GstBuffer *buffer, DqFrameInfo *info) {
   GST_BUFFER_OFFSET(buffer) = info->index;
   GST_BUFFER_OFFSET_END(buffer) = info->index + 1;
   GST_BUFFER_FLAG_SET(buffer, info->discont ? GST_BUFFER_FLAG_DISCONT : 0);
-  if (info->sensor_time) {
+  if (info->sensor_time != DQ_NO_SENSOR_TIME) {
     static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-ptp");
     g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
     gst_buffer_add_reference_timestamp_meta(buffer, caps, info->sensor_time, GST_CLOCK_TIME_NONE);

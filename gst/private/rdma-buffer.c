@@ -65,7 +65,7 @@ static GstBuffer *new_frame(DqRdmaBuffer *rdma_buffer) {
     return gst_daqiri_buffer_new_frame(&rdma_buffer->frame);
   /* An empty buffer is no frame, so only the sensor's time is kept of its info. */
   GstBuffer *buffer = gst_buffer_new();
-  if (info && info->sensor_time) {
+  if (info && info->sensor_time != DQ_NO_SENSOR_TIME) {
     g_autoptr(GstCaps) clock = gst_caps_new_empty_simple("timestamp/x-ptp");
     gst_buffer_add_reference_timestamp_meta(buffer, clock, info->sensor_time, GST_CLOCK_TIME_NONE);
   }

@@ -110,6 +110,13 @@ DQ_SHARED void dq_sample_convert(const DqConversion *how, const uint8_t *from, u
   }
 }
 
+/* The fewest input bytes that hold a whole number of samples, and can be converted by themselves.
+ */
+DQ_SHARED uint32_t dq_conversion_group_size(const DqConversion *how) {
+  const uint32_t shared = how->bits & -how->bits;
+  return how->bits / (shared < 8 ? shared : 8);
+}
+
 /* The output bytes for @size bytes of whole input samples. */
 DQ_SHARED uint64_t dq_conversion_size(const DqConversion *how, uint64_t size) {
   return how->output == DQ_OUTPUT_SAME ? size : size * 8 / how->bits * dq_output_size(how->output);

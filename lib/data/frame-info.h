@@ -5,31 +5,58 @@
 
 #include <glib.h>
 
-/* An atomic GRcBox. It is read-only once its frame has been passed on. */
+#define DQ_NO_SENSOR_TIME (-1)
+#define DQ_MAX_KEPT_FIELDS 8
+#define DQ_MAX_FIELD_NAME 63
+#define DQ_MAX_RETUNES 1024
+
+/* From one sample on, the sensor has this centre frequency and sample rate. 0: unknown. */
+typedef struct {
+  /* Counted in one lane from the frame's first sample. It is negative if the sensor told of the
+   * change only after an earlier frame had left. */
+  gint64 sample;
+  double frequency, rate;
+} DqRetune;
+
+/* An atomic GRcBox without pointers, so that dq_frame_info_size() bytes are a whole copy. It is
+ * read-only once its frame has been passed on. */
 typedef struct {
   guint64 index;
-  gint64 time;          /* When its first packet arrived, in nanoseconds since 1970. 0: unknown. */
-  gint64 sensor_time;   /* The same by the sensor's own clock. 0: unknown. */
-  guint slots, missing; /* With 0 slots it has no mask, and its holes are unknown. */
-  gboolean discont;     /* It does not follow on from the frame before. */
+  gint64 time; /* When its first packet arrived, in nanoseconds since 1970. 0: unknown. */
+  /* That of its first sample by the sensor's own clock, as UTC, or DQ_NO_SENSOR_TIME. */
+  gint64 sensor_time;
+  guint slots, missing;   /* With 0 slots it has no mask, and its holes are unknown. */
+  gboolean discont;       /* It does not follow on from the frame before. */
   gboolean is_renumbered; /* Its index does not tell its place in the sender's stream. */
-  guint64 mask[];         /* Bit i % 64 of word i / 64 is set if slot i is valid. */
+  /* Header values and retunes lie after the mask. Each named field has a value for each lane. */
+  guint fields, field_lanes, retunes;
+  guint64 mask[]; /* Bit i % 64 of word i / 64 is set if slot i is valid. */
 } DqFrameInfo;
 
-static inline gsize dq_frame_info_size(guint slots) {
-  return sizeof(DqFrameInfo) + (slots + 63) / 64 * sizeof(guint64);
-}
+gsize dq_frame_info_size(const DqFrameInfo *info);
 
-/* With every slot missing. */
-static inline DqFrameInfo *dq_frame_info_new(guint slots) {
-  DqFrameInfo *info = g_atomic_rc_box_alloc0(dq_frame_info_size(slots));
-  info->slots = info->missing = slots;
-  return info;
-}
+/* Both have every slot missing. The second has all else as @model has. */
+DqFrameInfo *dq_frame_info_new(guint slots);
+DqFrameInfo *dq_frame_info_new_like(const DqFrameInfo *model, guint slots);
 
 static inline DqFrameInfo *dq_frame_info_copy(const DqFrameInfo *info) {
-  return (DqFrameInfo *)g_atomic_rc_box_dup(dq_frame_info_size(info->slots), info);
+  return (DqFrameInfo *)g_atomic_rc_box_dup(dq_frame_info_size(info), info);
 }
+
+/* Whether @name may name a field: a letter, and then letters, digits, - and _, in ASCII. */
+gboolean dq_field_name_is_valid(const char *name);
+
+/* These two take @info, and return it at a new address with other fields or retunes. The names are
+ * valid, and the fields have no values yet. The retunes are in order. */
+DqFrameInfo *dq_frame_info_set_fields(DqFrameInfo *info, const char *const *names, guint fields,
+                                      guint lanes);
+DqFrameInfo *dq_frame_info_set_retunes(DqFrameInfo *info, const DqRetune *retunes, guint count);
+
+const char *dq_frame_info_field_name(const DqFrameInfo *info, guint field);
+/* FALSE if no packet of that lane came. */
+gboolean dq_frame_info_get_value(const DqFrameInfo *info, guint field, guint lane, guint64 *value);
+void dq_frame_info_set_value(DqFrameInfo *info, guint field, guint lane, guint64 value);
+const DqRetune *dq_frame_info_retunes(const DqFrameInfo *info);
 
 static inline gboolean dq_frame_info_has(const DqFrameInfo *info, guint slot) {
   return (info->mask[slot / 64] >> (slot % 64) & 1) != 0;

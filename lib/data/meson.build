@@ -1,5 +1,6 @@
 core_sources += files(
   'burst.c',
+  'frame-info.c',
   'frame.c',
   'tensor.c',
   'type.c',

@@ -20,10 +20,7 @@ GArray *dq_validity_get_holes(const DqFrame *frame) {
 }
 
 static void replace_info(DqFrame *frame, const DqFrameInfo *model, guint slots) {
-  DqFrameInfo *info = dq_frame_info_new(slots);
-  if (model)
-    *info = *model;
-  info->slots = slots;
+  DqFrameInfo *info = model ? dq_frame_info_new_like(model, slots) : dq_frame_info_new(slots);
   dq_frame_info_set_all(info);
   g_clear_pointer(&frame->info, g_atomic_rc_box_release);
   frame->info = info;

@@ -90,7 +90,7 @@ gboolean dq_frame_numbering_finish(DqFrameNumbering *self, DqRdmaBuffer *buffer,
                    self->index);
   info->index = self->index;
   info->time = buffer->arrival;
-  info->sensor_time = trailer ? trailer->time : 0;
+  info->sensor_time = trailer && trailer->time > 0 ? trailer->time : DQ_NO_SENSOR_TIME;
   buffer->offset = self->index;
   buffer->offset_end = self->index + 1;
 

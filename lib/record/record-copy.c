@@ -96,7 +96,7 @@ static gsize pad(gsize size) {
 static gsize measure_item(const DqRecord *record) {
   return sizeof(Item) + sizeof(DqFrameType) + pad(record->frame.size) +
          pad(strlen(record->caps) + 1) +
-         (record->frame.info ? dq_frame_info_size(record->frame.info->slots) : 0);
+         (record->frame.info ? pad(dq_frame_info_size(record->frame.info)) : 0);
 }
 
 gboolean dq_record_is_small(const DqRecord *record) {
@@ -129,7 +129,7 @@ gboolean dq_record_pack_add(DqRecordPack *self, const DqRecord *record) {
   if (frame->type)
     copy->type = append(self, frame->type, sizeof *frame->type);
   if (frame->info)
-    copy->info = append(self, frame->info, dq_frame_info_size(frame->info->slots));
+    copy->info = append(self, frame->info, dq_frame_info_size(frame->info));
   item->end = self->used;
   return TRUE;
 }
