@@ -85,8 +85,8 @@ gboolean dq_converter_use_avx512(DqConverter *converter) {
       [DQ_OUTPUT_U8] = u8,   [DQ_OUTPUT_U16] = u16,   [DQ_OUTPUT_S16] = s16,
   };
   const DqConversion *how = &converter->how;
-  if (how->wide || !__builtin_cpu_supports("avx512vbmi") || !__builtin_cpu_supports("avx512bw") ||
-      !__builtin_cpu_supports("avx512vl"))
+  if (how->input != DQ_INPUT_INTEGER || how->wide || !__builtin_cpu_supports("avx512vbmi") ||
+      !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl"))
     return FALSE;
   for (guint lane = 0; lane < 16; lane++)
     dq_converter_set_lane(converter, lane, lane * how->bits);

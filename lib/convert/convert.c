@@ -7,9 +7,14 @@ static void copy(const DqConverter *converter, const guint8 *from, guint8 *to, g
 
 static void convert(const DqConverter *converter, const guint8 *from, guint8 *to, guint size) {
   const DqConversion how = converter->how;
-  guint samples = size * 8 / how.bits;
-  for (guint i = 0; i < samples; i++)
-    dq_sample_convert(&how, from, to, i);
+  const guint samples = dq_conversion_samples(&how, size);
+  if (how.input == DQ_INPUT_INTEGER) {
+    for (guint i = 0; i < samples; i++)
+      dq_sample_convert_integer(&how, from, to, i);
+  } else {
+    for (guint i = 0; i < samples; i++)
+      dq_sample_convert_encoded(&how, from, to, i);
+  }
 }
 
 gboolean dq_converter_set_lane(DqConverter *converter, guint lane, guint bit) {

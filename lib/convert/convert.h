@@ -8,7 +8,8 @@
 
 typedef struct DqConverter DqConverter;
 
-/* Converts a packet of @size bytes. It reads and writes nothing outside the packet and its slot. */
+/* Converts a packet of @size bytes, which is a multiple of dq_conversion_group_size() and less than
+ * 512 MiB. It reads and writes nothing outside the packet and its slot. */
 typedef void (*DqConvertFunc)(const DqConverter *converter, const guint8 *from, guint8 *to,
                               guint size);
 

@@ -35,6 +35,9 @@ __device__ __forceinline__ Chunk find_chunk(const DqMoveLaunch &launch, uint32_t
   return chunk;
 }
 
+/* A kernel needs as many registers as the functions that it calls. The fast kernels take only
+ * integers, so they call a version without the code for @encoded inputs. */
+template <bool encoded>
 __device__ __noinline__ void make_slowly(const DqMoveLaunch &launch, uint32_t number) {
   const Chunk chunk = find_chunk(launch, number);
   const int begin = max(chunk.begin, 0), end = min(chunk.begin + 16, (int)launch.out_size);
@@ -44,8 +47,12 @@ __device__ __noinline__ void make_slowly(const DqMoveLaunch &launch, uint32_t nu
     return;
   }
   const int unit = (int)dq_output_size(launch.how.output);
-  for (int i = begin / unit; i < end / unit; i++)
-    dq_sample_convert(&launch.how, chunk.from, chunk.to, i);
+  for (int i = begin / unit; i < end / unit; i++) {
+    if constexpr (encoded)
+      dq_sample_convert_encoded(&launch.how, chunk.from, chunk.to, i);
+    else
+      dq_sample_convert_integer(&launch.how, chunk.from, chunk.to, i);
+  }
 }
 
 struct Copier {
@@ -216,7 +223,7 @@ template <typename Maker> __device__ __forceinline__ void run(const DqMoveLaunch
       partial |= 1U << i;
   }
   for (; partial; partial &= partial - 1)
-    make_slowly(launch, chunk_number(__ffs(partial) - 1));
+    make_slowly<false>(launch, chunk_number(__ffs(partial) - 1));
 }
 
 } // namespace
@@ -246,8 +253,12 @@ CONVERT(3, DQ_OUTPUT_F32, 4, 4, double)
 CONVERT(4, DQ_OUTPUT_F64, 2, 2, double)
 CONVERT(8, DQ_OUTPUT_S32, 4, 4, double)
 
-/* For outputs narrower than their input. */
+/* For outputs narrower than their input, and for inputs other than plain integers. */
 DQ_KERNEL(dq_convert_any, DqMoveLaunch) {
-  for (int i = 0; i < DQ_THREAD_CHUNKS; i++)
-    make_slowly(launch, chunk_number(i));
+  for (int i = 0; i < DQ_THREAD_CHUNKS; i++) {
+    if (launch.how.input == DQ_INPUT_INTEGER)
+      make_slowly<false>(launch, chunk_number(i));
+    else
+      make_slowly<true>(launch, chunk_number(i));
+  }
 }

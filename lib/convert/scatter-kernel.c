@@ -10,7 +10,7 @@ static char *name_kernel(const DqConversion *how) {
   guint words = (16 / dq_output_size(how->output) * how->bits + 31) / 32;
   if (how->output == DQ_OUTPUT_SAME)
     return g_strdup("dq_copy");
-  if (words > 4)
+  if (words > 4 || how->input != DQ_INPUT_INTEGER)
     return g_strdup("dq_convert_any");
   if (how->wide)
     words = how->output == DQ_OUTPUT_F64 ? 2 : 4;

@@ -4,24 +4,48 @@
 #include "base/status.h"
 #include "base/text.h"
 
-static gboolean parse_input(DqFormat *format, const char *text, GError **error) {
+/* Reads a name such as s12be or f32le, which is also a type of frame. */
+static gboolean parse_number(DqFormat *format, const char *name) {
   DqConversion *how = &format->conversion;
-  g_autofree char *name = g_strstrip(g_ascii_strdown(text, -1));
-  char *order = name;
-  guint64 bits = 0;
-  if ((name[0] == 's' || name[0] == 'u') && g_ascii_isdigit(name[1]))
-    bits = g_ascii_strtoull(name + 1, &order, 10);
-  if (bits < 1 || bits > 32 ||
-      !(g_str_equal(order, "be") || g_str_equal(order, "le") || (!*order && bits <= 8)))
-    return dq_refuse(error,
-                     "input-format=%s is no sample format. Write s or u, 1 to 32 bits, and above 8 "
-                     "bits be or le: s8, u2le, s12be.",
-                     text);
+  if (!name[0] || !strchr("suf", name[0]) || !g_ascii_isdigit(name[1]))
+    return FALSE;
+  char *order;
+  const guint64 bits = g_ascii_strtoull(name + 1, &order, 10);
+  const gboolean is_float = name[0] == 'f';
+  if (is_float ? bits != 16 && bits != 32 && bits != 64 : bits < 1 || bits > 32)
+    return FALSE;
+  if (!g_str_equal(order, "be") && !g_str_equal(order, "le") && (*order || bits > 8))
+    return FALSE;
+  if (is_float)
+    how->input = bits == 16 ? DQ_INPUT_F16 : bits == 32 ? DQ_INPUT_F32 : DQ_INPUT_F64;
   how->bits = bits;
   how->is_signed = name[0] == 's';
   how->big_endian = !g_str_equal(order, "le");
-  dq_frame_type_init_as(&format->type, (DqSampleKind)name[0], bits, how->big_endian);
+  return dq_frame_type_init_as(&format->type, (DqSampleKind)name[0], bits, how->big_endian);
+}
+
+/* Reads the name of a format that no frame can hold, so that it must be converted. */
+static gboolean parse_packing(DqConversion *how, const char *name) {
+  guint64 bits;
+  if (g_str_equal(name, "u12packed"))
+    *how = (DqConversion){.input = DQ_INPUT_U12_PACKED, .bits = 12};
+  else if (g_str_has_prefix(name, "bfp") &&
+           g_ascii_string_to_unsigned(name + strlen("bfp"), 10, 8, 16, &bits, NULL))
+    *how =
+        (DqConversion){.input = DQ_INPUT_BFP, .bits = bits, .is_signed = true, .big_endian = true};
+  else
+    return FALSE;
   return TRUE;
+}
+
+static gboolean parse_input(DqFormat *format, const char *text, GError **error) {
+  g_autofree char *name = g_strstrip(g_ascii_strdown(text, -1));
+  return parse_packing(&format->conversion, name) || parse_number(format, name) ||
+         dq_refuse(error,
+                   "input-format=%s is no sample format. Write s or u, 1 to 32 bits, and above 8 "
+                   "bits be or le: s8, u2le, s12be. The others are f16, f32 and f64 with be or le, "
+                   "u12packed, and bfp8 to bfp16.",
+                   text);
 }
 
 static gboolean parse_output(DqFormat *format, const char *text, GError **error) {
@@ -66,7 +90,18 @@ static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *sett
                                  GError **error) {
   DqConversion *how = &format->conversion;
   gboolean has_levels = dq_text_is_set(settings->levels);
+  if (has_levels && how->input != DQ_INPUT_INTEGER)
+    return dq_refuse(
+        error,
+        "levels=%s needs integer codes of up to 4 bits, which input-format=%s does not "
+        "have. Use bias and scale.",
+        settings->levels, settings->input_format);
   if (!dq_text_is_set(settings->output_format)) {
+    if (how->input == DQ_INPUT_U12_PACKED || how->input == DQ_INPUT_BFP)
+      return dq_refuse(error,
+                       "input-format=%s needs output-format. Set it, to %s for example, or leave "
+                       "out input-format to keep the bytes as they are.",
+                       settings->input_format, how->input == DQ_INPUT_BFP ? "f32" : "u16");
     if (has_levels)
       return dq_refuse(error, "levels=%s needs output-format. Set it, to f32 for example.",
                        settings->levels);
@@ -79,9 +114,10 @@ static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *sett
   if (!dq_text_is_set(settings->input_format))
     return dq_refuse(error, "output-format=%s needs input-format. Set it, to s16be for example.",
                      settings->output_format);
-  how->bias = settings->bias;
+  /* Adding +0 would turn a float's -0 into +0. Adding -0 changes no value. */
+  how->bias = settings->bias == 0 && how->input != DQ_INPUT_INTEGER ? -0.0 : settings->bias;
   how->scale = settings->scale;
-  how->bias32 = (float)settings->bias;
+  how->bias32 = (float)how->bias;
   how->scale32 = (float)settings->scale;
   return !has_levels || parse_levels(how, settings->levels, error);
 }
