@@ -16,6 +16,7 @@ plugin_settings = {
 plugin = shared_library('gstdaqiri',
   files(
     'frames/cudareorder.c',
+    'frames/reorder-properties.c',
     'frames/daqirispectrum.c',
     'frames/daqiritestsink.c',
     'net/daqiridemux.c',

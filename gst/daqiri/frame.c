@@ -89,13 +89,15 @@ guint gst_daqiri_frame_get_n_lanes(GstDaqiriFrame *frame) {
 
 guint64 gst_daqiri_frame_get_lane_run(GstDaqiriFrame *frame, GError **error) {
   const DqFrameType *type = frame->core.type;
-  const guint64 slot_bits = (guint64)type->slot_size * 8, bits = dq_frame_type_sample_bits(type);
+  const guint64 run = type->run_size ? type->run_size : type->slot_size;
+  const guint64 slot_bits = run * 8, bits = dq_frame_type_sample_bits(type);
   if (type->lanes == 1 && type->channels > 1)
     return 1;
   if (type->channels == 1 && (type->lanes == 1 || type->planar))
     return dq_shape_samples(&type->shape) / type->lanes;
   if (type->channels == 1 && slot_bits % bits == 0 &&
-      (guint64)type->slot_size * type->slots == frame->core.size)
+      (guint64)type->slot_size * type->slots == frame->core.size &&
+      frame->core.size % (run * type->lanes) == 0)
     return slot_bits / bits;
   g_set_error(error, GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_SETTINGS, "%s",
               type->channels > 1 ? "The frames have both lanes and channels. Keep one lane, with "

@@ -18,6 +18,8 @@ void gst_daqiri_caps_set_slots(GstCaps *caps, const DqFrameType *type) {
   /* clang-format on */
   if (type->first_size)
     gst_caps_set_simple(caps, "first-size", G_TYPE_INT, (int)type->first_size, NULL);
+  if (type->run_size)
+    gst_caps_set_simple(caps, "run-size", G_TYPE_INT, (int)type->run_size, NULL);
 }
 
 GstCaps *gst_daqiri_caps_new_frames(const DqFrameType *type) {
@@ -75,6 +77,7 @@ gboolean gst_daqiri_caps_read(const GstCaps *caps, gsize size, DqFrameType *type
     type->slots = read_count(fields, "slots", 0);
     type->slot_size = read_count(fields, "slot-size", 0);
     type->first_size = read_count(fields, "first-size", 0);
+    type->run_size = read_count(fields, "run-size", 0);
     type->lanes = read_count(fields, "lanes", 1);
     type->planar = g_strcmp0(gst_structure_get_string(fields, "lane-layout"), "planar") == 0;
     const guint64 own_size = dq_frame_type_size(type);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-#include "private/filter.h"
+#include "private/filter-inputs.h"
 
 #include "private/buffer.h"
 #include "private/caps.h"
@@ -8,7 +8,7 @@
 #include "private/log.h"
 #include "private/source.h"
 
-#define CLASS(self) ((GstDaqiriFilterClass *)G_OBJECT_GET_CLASS(self))
+#define CLASS(self) GST_DAQIRI_FILTER_CLASS_OF(self)
 
 static GstElementClass *parent_class;
 
@@ -31,39 +31,69 @@ static GstFlowReturn renegotiate(GstElement *element, GstBuffer *buffer) {
   return self->output.flow == GST_FLOW_ERROR ? GST_FLOW_ERROR : GST_FLOW_OK;
 }
 
-static void record_status(GstDaqiriFilter *self, DqStatus status, GError *error) {
-  if (status == DQ_OK)
+static void send_eos(GstDaqiriFilter *self, GstEvent *eos) {
+  if (self->has_sent_eos) {
+    gst_event_unref(eos);
     return;
-  self->broken = TRUE;
-  self->output.flow = gst_daqiri_flow(self, status, error);
+  }
+  self->has_sent_eos = TRUE;
+  gst_daqiri_stats_post(&self->stats);
+  gst_daqiri_output_take_event(&self->output, eos);
+  gst_pad_push_event(self->srcpad, eos);
 }
 
-static DqStatus take_packets(GstDaqiriFilter *self, GstBuffer *buffer, GError **error) {
-  g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &self->epoch, error);
-  if (burst && GST_BUFFER_DTS_OR_PTS(buffer) <= G_MAXINT64 / 2) {
+/* A subclass that has all it wants ends the stream itself, because an input may be silent by then.
+ */
+static void record_status(GstDaqiriFilter *self, DqStatus status, GError *error) {
+  if (status != DQ_OK) {
+    self->broken = TRUE;
+    self->output.flow = status == DQ_END && self->output.flow < GST_FLOW_EOS
+                            ? self->output.flow
+                            : gst_daqiri_flow(self, status, error);
+  }
+  if (status == DQ_END)
+    send_eos(self, gst_event_new_eos());
+  gst_daqiri_filter_review_room(self);
+}
+
+static DqStatus take_packets(GstDaqiriFilter *self, GstDaqiriInput *input, GstBuffer *buffer,
+                             GError **error) {
+  g_autoptr(DqBurst) burst = gst_daqiri_buffer_get_burst(buffer, &input->epoch, error);
+  if (burst && GST_BUFFER_DTS_OR_PTS(buffer) <= G_MAXINT64 / 2 &&
+      (!self->timed || input->number <= self->timed_input)) {
     self->timed = TRUE;
+    self->timed_input = input->number;
     self->pts_offset = (gint64)GST_BUFFER_DTS_OR_PTS(buffer) - burst->packets[0].time;
   }
+  self->input = input->number;
   self->follows_gap = GST_BUFFER_IS_DISCONT(buffer);
   return burst ? CLASS(self)->process(self, burst, error) : DQ_FAILED;
 }
 
 static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
+  GstDaqiriInput *input = (GstDaqiriInput *)pad;
   GError *error = NULL;
+  g_rec_mutex_lock(&self->lock);
   if (!self->broken) {
     gst_daqiri_changes_apply(&self->changes);
-    const DqStatus status = take_packets(self, buffer, &error);
+    gst_daqiri_filter_update_inputs(self);
+    const DqStatus status = take_packets(self, input, buffer, &error);
     record_status(self, status, error);
   }
+  const GstFlowReturn flow = self->output.flow;
+  const gboolean may_be_full = self->inputs->len > 1;
+  g_rec_mutex_unlock(&self->lock);
   gst_buffer_unref(buffer);
-  return self->output.flow;
+  if (may_be_full)
+    gst_daqiri_filter_wait_for_room(self, input);
+  return flow;
 }
 
 static void expire(gpointer data) {
   GstDaqiriFilter *self = data;
   GError *error = NULL;
-  GST_PAD_STREAM_LOCK(self->sinkpad);
+  GST_DAQIRI_FILTER_LOCK(self);
   if (self->started && !self->broken)
     gst_daqiri_changes_apply(&self->changes);
   if (self->started && !self->broken && gst_daqiri_filter_now(self) >= self->deadline) {
@@ -71,7 +101,6 @@ static void expire(gpointer data) {
     DqStatus status = CLASS(self)->expire(self, &error);
     record_status(self, status, error);
   }
-  GST_PAD_STREAM_UNLOCK(self->sinkpad);
 }
 
 /* No buffer may come for a long time, so the timer's thread applies a changed property. */
@@ -93,8 +122,7 @@ static void drain(GstDaqiriFilter *self, gboolean end) {
 static gboolean start(GstDaqiriFilter *self) {
   GError *error = NULL;
   dq_waker_lower(&self->waker, DQ_WAKE_UNLOCK);
-  self->broken = self->timed = FALSE;
-  self->epoch = 0;
+  self->broken = self->timed = self->has_sent_eos = FALSE;
   gst_daqiri_output_reset(&self->output);
   self->started = !CLASS(self)->start || CLASS(self)->start(self, &error);
   record_status(self, self->started ? DQ_OK : DQ_FAILED, error);
@@ -106,24 +134,96 @@ static void stop(GstDaqiriFilter *self) {
   if (self->started && CLASS(self)->stop)
     CLASS(self)->stop(self);
   self->started = FALSE;
+  gst_daqiri_filter_reset_inputs(self);
   gst_daqiri_output_reset(&self->output);
+}
+
+/* One input stops while others go on. */
+static void drain_input(GstDaqiriFilter *self, const GstDaqiriInput *input) {
+  GError *error = NULL;
+  const DqStatus status =
+      self->broken ? DQ_OK : CLASS(self)->end_input(self, input->number, &error);
+  record_status(self, status, error);
+}
+
+static gboolean any_has_ended(const GstDaqiriFilter *self) {
+  for (guint i = 0; i < self->inputs->len; i++)
+    if (((GstDaqiriInput *)self->inputs->pdata[i])->has_ended)
+      return TRUE;
+  return FALSE;
+}
+
+void gst_daqiri_filter_end_input(GstDaqiriFilter *self, GstDaqiriInput *input, GstEvent *eos) {
+  g_autoptr(GstEvent) event = eos;
+  /* An application that releases its only pad may go on to link another. */
+  const gboolean goes_on =
+      gst_daqiri_filter_has_other_inputs(self, input) || (!eos && !any_has_ended(self));
+  input->has_ended = TRUE;
+  if (goes_on) {
+    drain_input(self, input);
+    return;
+  }
+  drain(self, TRUE);
+  if (!self->broken && CLASS(self)->conclude)
+    CLASS(self)->conclude(self);
+  send_eos(self, eos ? g_steal_pointer(&event) : gst_event_new_eos());
+}
+
+/* The first input's flush begins one, and the last input's ends it. Returns whether @event is that.
+ */
+static gboolean follow_flush(GstDaqiriFilter *self, GstDaqiriInput *input, GstEvent *event) {
+  if (GST_EVENT_TYPE(event) == GST_EVENT_FLUSH_START) {
+    gst_daqiri_filter_unlock(self);
+    return g_atomic_int_compare_and_exchange(&input->is_flushing, FALSE, TRUE) &&
+           g_atomic_int_add(&self->flushing, 1) == 0;
+  }
+  if (g_atomic_int_compare_and_exchange(&input->is_flushing, TRUE, FALSE))
+    g_atomic_int_add(&self->flushing, -1);
+  if (g_atomic_int_get(&self->flushing))
+    return FALSE;
+  GST_DAQIRI_FILTER_LOCK(self);
+  GST_DAQIRI_INFO(self, "starting afresh after a flush");
+  stop(self);
+  start(self);
+  return TRUE;
+}
+
+/* Returns whether @event is to go downstream. Of several inputs, only the first that speaks is
+ * heard. */
+static gboolean follow_stream(GstDaqiriFilter *self, GstDaqiriInput *input, GstEvent *event) {
+  const gboolean is_drain = gst_event_has_name(event, GST_DAQIRI_DRAIN_EVENT);
+  if (GST_EVENT_TYPE(event) == GST_EVENT_STREAM_START) {
+    input->has_ended = FALSE;
+    self->has_sent_eos &= self->broken;
+  }
+  gst_daqiri_filter_update_inputs(self);
+  drain(self, is_drain);
+  if (!self->leader || !gst_pad_is_linked(GST_PAD(self->leader)))
+    self->leader = input;
+  return !self->has_sent_eos && (self->leader == input || !GST_EVENT_IS_STICKY(event));
 }
 
 static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
-  GstEventType type = GST_EVENT_TYPE(event);
-  if (type == GST_EVENT_FLUSH_START) {
-    dq_waker_raise(&self->waker, DQ_WAKE_UNLOCK);
-  } else if (type == GST_EVENT_FLUSH_STOP) {
-    GST_DAQIRI_INFO(self, "starting afresh after a flush");
-    stop(self);
-    start(self);
-  } else if (GST_EVENT_IS_SERIALIZED(event)) {
-    drain(self, type == GST_EVENT_EOS || gst_event_has_name(event, GST_DAQIRI_DRAIN_EVENT));
+  GstDaqiriInput *input = (GstDaqiriInput *)pad;
+  const GstEventType type = GST_EVENT_TYPE(event);
+  const gboolean is_flush = type == GST_EVENT_FLUSH_START || type == GST_EVENT_FLUSH_STOP;
+  if (is_flush && !follow_flush(self, input, event)) {
+    gst_event_unref(event);
+    return TRUE;
   }
-  if (type == GST_EVENT_EOS)
-    gst_daqiri_stats_post(&self->stats);
-  return (GST_EVENT_IS_SERIALIZED(event) && gst_daqiri_output_take_event(&self->output, event)) ||
+  if (!GST_EVENT_IS_SERIALIZED(event))
+    return gst_pad_event_default(pad, parent, event);
+  GST_DAQIRI_FILTER_LOCK(self);
+  if (type == GST_EVENT_EOS) {
+    gst_daqiri_filter_end_input(self, input, event);
+    return TRUE;
+  }
+  if (!is_flush && !follow_stream(self, input, event)) {
+    gst_event_unref(event);
+    return TRUE;
+  }
+  return gst_daqiri_output_take_event(&self->output, event) ||
          gst_pad_event_default(pad, parent, event);
 }
 
@@ -144,6 +244,12 @@ static gboolean handle_query(GstPad *pad, GstObject *parent, GstQuery *query) {
   return TRUE;
 }
 
+static gboolean forget_flush(GstElement *element, GstPad *pad, gpointer unused) {
+  g_atomic_int_set(&((GstDaqiriInput *)pad)->is_flushing, FALSE);
+  g_atomic_int_set(&((GstDaqiriFilter *)element)->flushing, 0);
+  return TRUE;
+}
+
 static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)element;
   GstStateChangeReturn result = GST_STATE_CHANGE_FAILURE;
@@ -159,7 +265,7 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
     gst_daqiri_stats_start(&self->stats);
     gst_daqiri_timer_start_for(&self->timer, element);
   } else if (change == GST_STATE_CHANGE_PAUSED_TO_READY) {
-    dq_waker_raise(&self->waker, DQ_WAKE_UNLOCK);
+    gst_daqiri_filter_unlock(self);
   }
   if (change != GST_STATE_CHANGE_READY_TO_PAUSED || start(self))
     result = parent_class->change_state(element, change);
@@ -167,13 +273,20 @@ static GstStateChangeReturn change_state(GstElement *element, GstStateChange cha
       (change == GST_STATE_CHANGE_READY_TO_PAUSED && result == GST_STATE_CHANGE_FAILURE)) {
     gst_daqiri_timer_stop(&self->timer);
     gst_daqiri_stats_stop(&self->stats);
+    gst_element_foreach_sink_pad(element, forget_flush, NULL);
+    GST_DAQIRI_FILTER_LOCK(self);
     stop(self);
   }
   return result;
 }
 
 static void finalize(GObject *object) {
-  gst_daqiri_timer_clear(&((GstDaqiriFilter *)object)->timer);
+  GstDaqiriFilter *self = (GstDaqiriFilter *)object;
+  gst_daqiri_timer_clear(&self->timer);
+  g_ptr_array_unref(self->inputs);
+  g_cond_clear(&self->room.cond);
+  g_mutex_clear(&self->room.lock);
+  g_rec_mutex_clear(&self->lock);
   G_OBJECT_CLASS(parent_class)->finalize(object);
 }
 
@@ -186,11 +299,10 @@ static void class_init(gpointer klass, gpointer data) {
   gst_daqiri_add_stats(klass, offsetof(GstDaqiriFilter, stats));
 }
 
-static GstPad *add_pad(GstDaqiriFilter *self, gpointer klass, const char *name) {
-  GstPad *pad = gst_pad_new_from_template(gst_element_class_get_pad_template(klass, name), name);
+void gst_daqiri_filter_prepare_input(GstPad *pad) {
   gst_pad_set_query_function(pad, handle_query);
-  gst_element_add_pad(GST_ELEMENT(self), pad);
-  return pad;
+  gst_pad_set_chain_function(pad, chain);
+  gst_pad_set_event_function(pad, handle_event);
 }
 
 static void instance_init(GTypeInstance *instance, gpointer klass) {
@@ -200,12 +312,17 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   gst_daqiri_changes_init(&self->changes, self, wake_for_changes);
   gst_daqiri_timer_init(&self->timer, expire, self);
   self->deadline = DQ_NEVER;
-  self->sinkpad = add_pad(self, klass, "sink");
-  self->srcpad = add_pad(self, klass, "src");
+  self->inputs = g_ptr_array_new_with_free_func(gst_object_unref);
+  g_rec_mutex_init(&self->lock);
+  g_mutex_init(&self->room.lock);
+  g_cond_init(&self->room.cond);
+  self->sinkpad = gst_daqiri_filter_new_input(
+      self, gst_element_class_get_pad_template(klass, "sink"), "sink", 0);
+  self->srcpad = gst_pad_new_from_template(gst_element_class_get_pad_template(klass, "src"), "src");
+  gst_pad_set_query_function(self->srcpad, handle_query);
+  gst_element_add_pad(GST_ELEMENT(self), self->srcpad);
   self->output.downstream = (GstDaqiriDownstream){
       .pad = self->srcpad, .report = &self->stats.report, .renegotiate = renegotiate};
-  gst_pad_set_chain_function(self->sinkpad, chain);
-  gst_pad_set_event_function(self->sinkpad, handle_event);
   gst_pad_use_fixed_caps(self->srcpad);
 }
 

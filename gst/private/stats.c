@@ -70,6 +70,14 @@ void gst_daqiri_stats_stop(GstDaqiriStats *stats) {
   gst_daqiri_timer_stop(&stats->timer);
 }
 
+static void add_lane_loss(const DqLaneLoss *loss, gpointer array) {
+  GValue value = G_VALUE_INIT;
+  g_value_take_boxed(g_value_init(&value, GST_TYPE_STRUCTURE),
+                     gst_structure_new("loss", "lane", G_TYPE_STRING, loss->name, "lost",
+                                       G_TYPE_UINT64, loss->lost, NULL));
+  gst_value_array_append_and_take_value(array, &value);
+}
+
 GstStructure *gst_daqiri_stats_read(GstDaqiriStats *stats) {
   if (stats->refresh)
     stats->refresh(stats->element);
@@ -86,6 +94,10 @@ GstStructure *gst_daqiri_stats_read(GstDaqiriStats *stats) {
   }
   for (guint i = 0; i < DQ_MAX_LABELS && seen.labels[i].key; i++)
     gst_structure_set(structure, seen.labels[i].key, G_TYPE_STRING, seen.labels[i].value, NULL);
+  g_auto(GValue) losses = G_VALUE_INIT;
+  dq_report_visit_lane_losses(&stats->report, add_lane_loss, g_value_init(&losses, GST_TYPE_ARRAY));
+  if (gst_value_array_get_size(&losses))
+    gst_structure_set_value(structure, "lane-loss", &losses);
   return structure;
 }
 

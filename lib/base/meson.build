@@ -1,6 +1,7 @@
 core_sources += files(
   'affinity.c',
   'diagnostics.c',
+  'leap-seconds.c',
   'log.c',
   'module.c',
   'report.c',

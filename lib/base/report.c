@@ -18,6 +18,7 @@ void dq_report_init(DqReport *report, const char *const *names, DqNoticeFunc not
 }
 
 void dq_report_clear(DqReport *report) {
+  g_clear_pointer(&report->lane_losses, g_tree_unref);
   g_mutex_clear(&report->lock);
 }
 
@@ -26,6 +27,7 @@ void dq_report_reset(DqReport *report) {
   memset(report->unpublished, 0, sizeof report->unpublished);
   report->warned = 0;
   report->published = (DqSnapshot){0};
+  g_clear_pointer(&report->lane_losses, g_tree_unref);
 }
 
 void dq_report_publish(DqReport *report) {
@@ -65,6 +67,41 @@ void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format,
 DqSnapshot dq_report_read(DqReport *report) {
   DQ_LOCK(&report->lock);
   return report->published;
+}
+
+static gint compare_lanes(gconstpointer a, gconstpointer b, gpointer unused) {
+  return (a > b) - (a < b);
+}
+
+static void free_lane_loss(gpointer loss) {
+  g_free(((DqLaneLoss *)loss)->name);
+  g_free(loss);
+}
+
+gboolean dq_report_add_lane_loss(DqReport *report, guint lane, char *name, guint64 lost) {
+  DQ_LOCK(&report->lock);
+  if (!report->lane_losses)
+    report->lane_losses = g_tree_new_full(compare_lanes, NULL, NULL, free_lane_loss);
+  DqLaneLoss *loss = g_tree_lookup(report->lane_losses, GUINT_TO_POINTER(lane));
+  if (name)
+    g_tree_insert(report->lane_losses, GUINT_TO_POINTER(lane),
+                  g_memdup2(&(DqLaneLoss){.lane = lane, .name = name, .lost = lost}, sizeof *loss));
+  else if (loss)
+    loss->lost += lost;
+  return name || loss;
+}
+
+void dq_report_visit_lane_losses(DqReport *report,
+                                 void (*visit)(const DqLaneLoss *loss, gpointer data),
+                                 gpointer data) {
+  DQ_LOCK(&report->lock);
+  GTreeNode *node = report->lane_losses ? g_tree_node_first(report->lane_losses) : NULL;
+  for (guint count = 0; node && count < DQ_MAX_LANE_LOSSES; node = g_tree_node_next(node)) {
+    const DqLaneLoss *loss = g_tree_node_value(node);
+    count += loss->lost > 0;
+    if (loss->lost)
+      visit(loss, data);
+  }
 }
 
 void dq_report_forward(DqNoticeLevel level, const char *text, gpointer report) {

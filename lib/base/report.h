@@ -9,6 +9,7 @@
 
 #define DQ_MAX_COUNTERS 24
 #define DQ_MAX_LABELS 12
+#define DQ_MAX_LANE_LOSSES 1024
 
 typedef enum { DQ_NOTICE_INFO, DQ_NOTICE_WARNING } DqNoticeLevel;
 typedef void (*DqNoticeFunc)(DqNoticeLevel level, const char *text, gpointer user_data);
@@ -20,6 +21,13 @@ typedef struct {
   } labels[DQ_MAX_LABELS];
 } DqSnapshot;
 
+/* The packets that one lane has lost. */
+typedef struct {
+  guint lane;
+  char *name;
+  guint64 lost;
+} DqLaneLoss;
+
 typedef struct {
   const char *const *names; /* Of the counters, NULL-terminated. */
   DqNoticeFunc notice;
@@ -30,6 +38,7 @@ typedef struct {
 
   GMutex lock;
   DqSnapshot published;
+  GTree *lane_losses; /* Of DqLaneLoss, by lane. NULL until a lane has lost something. */
 } DqReport;
 
 void dq_report_init(DqReport *report, const char *const *names, DqNoticeFunc notice,
@@ -67,6 +76,14 @@ void dq_report_notice(DqReport *report, DqNoticeLevel level, const char *format,
 /* A DqNoticeFunc that passes notices on to another @report. */
 void dq_report_forward(DqNoticeLevel level, const char *text, gpointer report);
 DqSnapshot dq_report_read(DqReport *report);
+
+/* Adds @lost, modulo 2^64. It takes @name, which is needed only the first time for a @lane: without
+ * it that call adds nothing, and returns FALSE. */
+gboolean dq_report_add_lane_loss(DqReport *report, guint lane, char *name, guint64 lost);
+/* Calls @visit, under the lock, for the first DQ_MAX_LANE_LOSSES lanes that have lost packets. */
+void dq_report_visit_lane_losses(DqReport *report,
+                                 void (*visit)(const DqLaneLoss *loss, gpointer data),
+                                 gpointer data);
 
 /* A notice runs the application's code, which may read counters or change rules. So a block that
  * can give notices while it holds a lock that those need begins with this, before it takes the

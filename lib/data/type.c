@@ -68,7 +68,7 @@ gboolean dq_frame_type_equal(const DqFrameType *one, const DqFrameType *other) {
   return g_str_equal(one->format, other->format) && SAME(is_complex) && SAME(shape.axes) &&
          memcmp(one->shape.lengths, other->shape.lengths, one->shape.axes * sizeof(guint64)) == 0 &&
          SAME(channels) && SAME(rate) && SAME(frequency) && SAME(slots) && SAME(slot_size) &&
-         SAME(first_size) && SAME(lanes) && SAME(planar);
+         SAME(first_size) && SAME(lanes) && SAME(planar) && SAME(run_size);
 }
 
 guint64 dq_frame_type_size(const DqFrameType *type) {

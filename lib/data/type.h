@@ -42,6 +42,8 @@ typedef struct {
   guint first_size;       /* Of each lane's first slot, or 0 where that is full. */
   guint lanes;
   gboolean planar;
+  guint
+      run_size; /* The bytes after which interleaved lanes take turns, or 0 where that is a slot. */
 } DqFrameType;
 
 /* One lane and one channel, without a shape. FALSE if @format is no format. */

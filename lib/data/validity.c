@@ -62,6 +62,10 @@ static void mark_bytes(DqFrame *frame, guint64 first, guint64 end) {
     dq_frame_info_unset(frame->info, slot);
 }
 
+void dq_validity_mark(DqFrame *frame, DqHole hole) {
+  mark_bytes(frame, hole.offset, hole.offset + hole.size);
+}
+
 static void mark_samples(DqFrame *frame, guint64 first, guint64 end) {
   const guint bits = dq_frame_type_sample_bits(frame->type);
   mark_bytes(frame, first * bits / 8, (end * bits + 7) / 8);
@@ -176,12 +180,14 @@ static gboolean scale_size(guint *size, guint64 from, guint64 to) {
 /* Gives @type the lanes and slots of @like, if each slot can hold the same samples in both. */
 static gboolean inherit_slots(DqFrameType *type, const DqFrameType *like) {
   const guint from = dq_frame_type_sample_bits(like), to = dq_frame_type_sample_bits(type);
-  guint slot_size = like->slot_size, first_size = like->first_size;
-  const gboolean is_exact = scale_size(&slot_size, from, to) && scale_size(&first_size, from, to);
+  guint slot_size = like->slot_size, first_size = like->first_size, run_size = like->run_size;
+  const gboolean is_exact = scale_size(&slot_size, from, to) && scale_size(&first_size, from, to) &&
+                            scale_size(&run_size, from, to);
   if (is_exact) {
     type->slots = like->slots;
     type->slot_size = slot_size;
     type->first_size = first_size;
+    type->run_size = run_size;
   }
   if (like->lanes == 1 ||
       ((is_exact || like->planar) && dq_frame_type_size(type) % like->lanes == 0)) {

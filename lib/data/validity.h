@@ -18,6 +18,9 @@ GArray *dq_validity_get_holes(const DqFrame *frame);
 /* Makes these the frame's only holes. They may be in any order, and may overlap. */
 gboolean dq_validity_set_holes(DqFrame *frame, const DqHole *holes, gsize count, GError **error);
 
+/* Adds a @hole to the mask as it is, which has slots. */
+void dq_validity_mark(DqFrame *frame, DqHole hole);
+
 /* A mask has a byte for each entry, which is 0 for a box of samples that is missing. Its @shape has
  * as many axes as the frame, and each of its lengths divides the frame's. */
 guint8 *dq_validity_get_mask(const DqFrame *frame, const DqShape *shape, GError **error);

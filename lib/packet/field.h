@@ -11,7 +11,7 @@
 #define DQ_SHARED static inline
 #endif
 
-#define DQ_MAX_FIELDS 24
+#define DQ_MAX_FIELDS 64
 #define DQ_MAX_OFFSET (1U << 20)
 
 typedef struct {

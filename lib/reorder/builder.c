@@ -32,8 +32,17 @@ void dq_builder_init(DqBuilder *builder, guint window) {
   builder->frames = dq_pool_new(memory, layout->frame_size, builder->frame_limit);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
     builder->moves[kind] = g_new(DqMove, builder->backend->batch);
-  builder->finished = g_array_new(FALSE, FALSE, sizeof(DqFrame));
-  g_array_set_clear_func(builder->finished, (GDestroyNotify)dq_frame_clear);
+  DqFrameType type = dq_layout_type(layout, builder->format);
+  const guint usual = layout->in_size[DQ_SLOT_FULL];
+  builder->type = g_atomic_rc_box_dup(sizeof type, &type);
+  builder->has_fine_mask = FALSE;
+  builder->pieces =
+      (DqPieces){.group = layout->group, .out_group = layout->out_group, .usual = usual};
+  builder->raw_pieces = (DqPieces){.group = 1, .out_group = 1, .usual = usual};
+  if (layout->by_bytes && builder->format->conversion.output != DQ_OUTPUT_SAME)
+    builder->raw_frames = dq_pool_new(memory, layout->lane_size * layout->lanes, G_MAXUINT);
+  builder->finished = g_array_new(FALSE, FALSE, sizeof(DqDraft));
+  g_array_set_clear_func(builder->finished, (GDestroyNotify)dq_draft_clear);
   dq_report_label(builder->report, "memory", dq_memory_name(memory.kind));
   builder->next_hole_warning = MAX(HOLE_WARNING_SIZE, HOLE_WARNING_FACTOR * layout->frame_size);
   check_window(builder, window);
@@ -43,6 +52,10 @@ void dq_builder_clear(DqBuilder *builder) {
   g_array_unref(builder->finished);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
     g_free(builder->moves[kind]);
+  dq_pieces_clear(&builder->pieces);
+  dq_pieces_clear(&builder->raw_pieces);
+  g_clear_pointer(&builder->type, g_atomic_rc_box_release);
+  g_clear_pointer(&builder->raw_frames, dq_pool_unref);
   dq_pool_unref(builder->frames);
 }
 
@@ -50,18 +63,17 @@ void dq_builder_widen(DqBuilder *builder, guint frames) {
   dq_pool_raise_limit(builder->frames, builder->frame_limit + frames);
 }
 
-static void deliver(DqBuilder *builder, DqFrame *frame, DqFence *ready) {
-  if (frame->info->missing && builder->drop_incomplete) {
+static void deliver(DqBuilder *builder, DqDraft *draft, DqFence *ready) {
+  DqFrame frame = dq_frame_steal(&draft->frame);
+  if (draft->is_incomplete && builder->drop_incomplete) {
     builder->discont = TRUE;
+    dq_frame_clear(&frame);
     return;
   }
-  frame->info->discont |= builder->discont;
+  frame.info->discont |= builder->discont;
   builder->discont = FALSE;
-  frame->ready = dq_fence_ref(ready);
-  dq_report_add(builder->report, DQ_REORDER_FRAMES, 1);
-  const guint packets = frame->info->slots - frame->info->missing;
-  builder->undelivered += builder->deliver(frame, builder->user_data) ? 0 : packets;
-  *frame = (DqFrame){0};
+  frame.ready = dq_fence_ref(ready);
+  builder->deliver(&frame, draft->packets, builder->user_data);
 }
 
 void dq_builder_flush(DqBuilder *builder) {
@@ -73,6 +85,9 @@ void dq_builder_flush(DqBuilder *builder) {
                     builder->layout->in_size[kind]);
     builder->counts[kind] = 0;
   }
+  /* A frame's samples must have gathered before they are converted. */
+  dq_pieces_flush(&builder->raw_pieces, backend, builder->status == DQ_OK ? backend->copy : NULL);
+  dq_pieces_flush(&builder->pieces, backend, builder->status == DQ_OK ? backend->move : NULL);
   g_autoptr(DqFence) ready =
       backend->stream && finished->len ? dq_stream_record_event(backend->stream) : NULL;
   if (builder->status == DQ_OK && backend->stream &&
@@ -81,16 +96,14 @@ void dq_builder_flush(DqBuilder *builder) {
   if (builder->status != DQ_OK)
     builder->undelivered = dq_builder_finished_packets(builder);
   for (guint i = 0; i < finished->len && builder->status == DQ_OK; i++)
-    deliver(builder, &g_array_index(finished, DqFrame, i), ready);
+    deliver(builder, &g_array_index(finished, DqDraft, i), ready);
   g_array_set_size(finished, 0);
 }
 
 guint64 dq_builder_finished_packets(const DqBuilder *builder) {
   guint64 packets = builder->undelivered;
-  for (guint i = 0; i < builder->finished->len; i++) {
-    const DqFrameInfo *info = g_array_index(builder->finished, DqFrame, i).info;
-    packets += info->slots - info->missing;
-  }
+  for (guint i = 0; i < builder->finished->len; i++)
+    packets += g_array_index(builder->finished, DqDraft, i).packets;
   return packets;
 }
 
@@ -105,7 +118,8 @@ static DqStatus acquire(DqBuilder *builder, gint64 deadline, DqFrame *frame) {
   return status;
 }
 
-void dq_builder_open(DqBuilder *builder, DqFrame *frame) {
+void dq_builder_open(DqBuilder *builder, DqDraft *draft) {
+  DqFrame *frame = &draft->frame;
   /* A long gap finishes many frames, and they must not all wait for the burst's end. */
   if (builder->finished->len * builder->layout->frame_size >= FRAME_BUDGET / 4)
     dq_builder_flush(builder);
@@ -121,26 +135,110 @@ void dq_builder_open(DqBuilder *builder, DqFrame *frame) {
                      "Release buffers sooner, or limit queues and appsinks.");
     status = acquire(builder, DQ_NEVER, frame);
   }
+  if (status == DQ_OK && builder->raw_frames)
+    status = dq_pool_acquire(builder->raw_frames, NULL, 0, &draft->raw, &builder->error);
   builder->status = status;
   frame->size = builder->layout->frame_size;
 }
 
-static void fill_holes(DqBuilder *builder, DqFrame *frame) {
+static void add_pieces(DqBuilder *builder, DqPieces *pieces, DqMove move, guint64 size) {
+  for (guint64 done; size && builder->status == DQ_OK; size -= done) {
+    done = dq_pieces_add(pieces, move, size);
+    move.from = move.from ? move.from + done : NULL;
+    move.to += done / pieces->group * pieces->out_group;
+    if (pieces->count == builder->backend->batch)
+      dq_builder_flush(builder);
+  }
+}
+
+void dq_builder_move_bytes(DqBuilder *builder, const DqDraft *draft, guint lane, guint64 offset,
+                           const guint8 *from, guint size) {
+  guint8 *frame = draft->raw ? draft->raw->data : draft->frame.data;
+  if (frame)
+    add_pieces(builder, draft->raw ? &builder->raw_pieces : &builder->pieces,
+               (DqMove){.from = from, .to = frame + lane * builder->layout->lane_size + offset},
+               size);
+}
+
+DqHole dq_builder_move_short(DqBuilder *builder, const DqDraft *draft, guint place,
+                             const DqArrival *arrival) {
+  const DqLayout *layout = builder->layout;
+  const gsize offset = dq_layout_offset(layout, place, arrival->lane);
+  const guint64 groups = arrival->size / layout->group, filled = groups * layout->out_group;
+  if (draft->frame.data)
+    add_pieces(builder, &builder->pieces,
+               (DqMove){.from = arrival->data, .to = draft->frame.data + offset},
+               groups * layout->group);
+  return (DqHole){.offset = offset + filled,
+                  .size = layout->out_size[dq_layout_kind(layout, place)] - filled};
+}
+
+static void fill_slots(DqBuilder *builder, const DqFrame *frame) {
   const DqLayout *layout = builder->layout;
   const guint fast = layout->planar ? layout->places : layout->lanes;
-  if (!frame->data)
-    dq_builder_open(builder, frame);
   for (guint slot = 0, count; frame->data && (count = dq_frame_info_next_hole(frame->info, &slot));)
     for (; count > 0; count--, slot++)
       dq_builder_move(builder, frame, layout->planar ? slot % fast : slot / fast,
                       layout->planar ? slot / fast : slot % fast, NULL);
 }
 
+/* Zeroes the holes, and converts what has gathered between them. */
+static void fill_bytes(DqBuilder *builder, const DqDraft *draft, const GArray *holes) {
+  const guint64 group = builder->layout->group, out_group = builder->layout->out_group;
+  guint8 *data = draft->frame.data;
+  for (guint64 i = 0, at = 0; data && i <= holes->len; i++) {
+    const DqHole hole =
+        i < holes->len ? g_array_index(holes, DqHole, i) : (DqHole){.offset = draft->frame.size};
+    if (draft->raw)
+      add_pieces(builder, &builder->pieces,
+                 (DqMove){.from = draft->raw->data + at / out_group * group, .to = data + at},
+                 (hole.offset - at) / out_group * group);
+    add_pieces(builder, &builder->pieces, (DqMove){.to = data + hole.offset},
+               hole.size / out_group * group);
+    at = hole.offset + hole.size;
+  }
+}
+
+/* Makes the mask's slots divide @size output bytes, unless they would become too many. */
+static void refine_mask(DqBuilder *builder, guint64 size) {
+  const DqLayout *layout = builder->layout;
+  DqFrameType type = *builder->type;
+  const guint64 lane_size = layout->frame_size / layout->lanes;
+  guint64 slot_size = dq_common_factor(dq_common_factor(type.slot_size, size), lane_size);
+  if (layout->by_bytes && !builder->has_fine_mask)
+    slot_size = MAX(slot_size, layout->frame_size / DQ_MAX_FINE_SLOTS + 1);
+  else if (size % type.slot_size == 0 || layout->frame_size / slot_size > DQ_MAX_FINE_SLOTS)
+    return;
+  type.slot_size = slot_size;
+  type.slots = (lane_size + slot_size - 1) / slot_size * layout->lanes;
+  type.run_size = layout->planar || layout->lanes == 1 ? 0 : layout->out_size[DQ_SLOT_FULL];
+  g_atomic_rc_box_release(builder->type);
+  builder->type = g_atomic_rc_box_dup(sizeof type, &type);
+  builder->has_fine_mask = TRUE;
+}
+
+void dq_builder_refine_mask(DqBuilder *builder, guint64 size) {
+  const DqLayout *layout = builder->layout;
+  refine_mask(builder, (size % layout->group ? 1 : size / layout->group) * layout->out_group);
+}
+
+static void make_mask(DqBuilder *builder, DqFrame *frame, const GArray *holes) {
+  const DqHole *list = (const DqHole *)holes->data;
+  for (guint i = 0; i < holes->len; i++)
+    refine_mask(builder, dq_common_factor(list[i].offset, list[i].size));
+  DqFrameInfo *info = dq_frame_info_new_like(frame->info, builder->type->slots);
+  g_atomic_rc_box_release(frame->info);
+  frame->info = info;
+  frame->type = g_atomic_rc_box_acquire(builder->type);
+  dq_frame_info_set_all(info);
+  for (guint i = 0; i < holes->len; i++)
+    dq_validity_mark(frame, list[i]);
+}
+
 /* Two packets can make max-gap frames of zeros, long after the one warning about loss. */
 static void warn_if_mostly_holes(DqBuilder *builder, const DqFrameInfo *info) {
   const gint64 excess = 2 * (gint64)info->missing - info->slots;
-  const gint64 slot_size = (gint64)builder->layout->out_size[DQ_SLOT_FULL];
-  builder->excess_holes = MAX(builder->excess_holes + excess * slot_size, 0);
+  builder->excess_holes = MAX(builder->excess_holes + excess * builder->type->slot_size, 0);
   if ((guint64)builder->excess_holes < builder->next_hole_warning)
     return;
   dq_report_notice(builder->report, DQ_NOTICE_WARNING,
@@ -151,31 +249,49 @@ static void warn_if_mostly_holes(DqBuilder *builder, const DqFrameInfo *info) {
   builder->next_hole_warning *= HOLE_WARNING_FACTOR;
 }
 
-void dq_builder_skip(DqBuilder *builder, DqFrame *frame) {
-  builder->skipped_discont |= frame->info->discont;
-  dq_frame_clear(frame);
+void dq_builder_skip(DqBuilder *builder, DqDraft *draft) {
+  builder->skipped_discont |= draft->frame.info->discont;
+  dq_draft_clear(draft);
 }
 
-void dq_builder_finish(DqBuilder *builder, DqFrame *frame) {
-  DqFrameInfo *info = frame->info;
+static void fill(DqBuilder *builder, DqDraft *draft, const GArray *holes) {
+  if (!draft->frame.data)
+    dq_builder_open(builder, draft);
+  if (holes)
+    fill_bytes(builder, draft, holes);
+  else if (draft->frame.info->missing)
+    fill_slots(builder, &draft->frame);
+}
+
+void dq_builder_finish(DqBuilder *builder, DqDraft *draft, const GArray *holes) {
+  DqFrame *frame = &draft->frame;
   /* Filling a long gap can take hours without a single wait, so a stop is looked for here. */
   if (!frame->data && builder->status == DQ_OK && builder->waker &&
       dq_waker_is_raised(builder->waker, DQ_WAKE_UNLOCK))
     builder->status = DQ_INTERRUPTED;
-  if (!builder->drop_incomplete && !builder->is_sparse && builder->status == DQ_OK)
-    warn_if_mostly_holes(builder, info);
-  if (info->missing && !builder->drop_incomplete)
-    fill_holes(builder, frame);
-  info->discont |= builder->skipped_discont;
+  if (holes)
+    make_mask(builder, frame, holes);
+  else
+    frame->type = g_atomic_rc_box_acquire(builder->type);
+  if (!builder->drop_incomplete && !builder->is_sparse && builder->status == DQ_OK &&
+      (draft->is_incomplete || !holes))
+    warn_if_mostly_holes(builder, frame->info);
+  if (!draft->is_incomplete || !builder->drop_incomplete)
+    fill(builder, draft, holes);
+  frame->info->discont |= builder->skipped_discont;
   builder->skipped_discont = FALSE;
   /* A dropped frame waits too: moves into it may not be queued yet. */
   if (frame->data)
-    g_array_append_val(builder->finished, *frame);
+    g_array_append_val(builder->finished, *draft);
   else if (builder->finished->len)
     dq_builder_flush(builder);
   if (!frame->data) {
     builder->discont = TRUE;
-    dq_frame_clear(frame);
+    dq_draft_clear(draft);
   }
-  *frame = (DqFrame){0};
+  *draft = (DqDraft){0};
+  if (++builder->finished_frames != builder->most_frames)
+    return;
+  dq_builder_flush(builder);
+  builder->status = builder->status == DQ_OK ? DQ_END : builder->status;
 }

@@ -7,30 +7,52 @@
 #pragma once
 
 #include "convert/backend.h"
-#include "data/frame.h"
+#include "data/validity.h"
 #include "reorder/layout.h"
+#include "reorder/pieces.h"
 #include "reorder/placement.h"
 
-/* Takes what @frame holds. FALSE: the stream is being stopped, and the frame was thrown away. */
-typedef gboolean (*DqDeliverFunc)(DqFrame *frame, gpointer user_data);
+/* Takes what @frame holds, which has a type and the samples of so many @packets. */
+typedef void (*DqTakeFrameFunc)(DqFrame *frame, guint packets, gpointer user_data);
+
+/* A frame, with what it needs until it is delivered. */
+typedef struct {
+  DqFrame frame;
+  DqBlock
+      *raw; /* Where samples may straddle packets, they gather here before they are converted. */
+  guint packets;          /* That were placed in it. */
+  gboolean is_incomplete; /* It lacks packets. The rest of a short packet's slot does not count. */
+} DqDraft;
+
+static inline void dq_draft_clear(DqDraft *draft) {
+  dq_frame_clear(&draft->frame);
+  g_clear_pointer(&draft->raw, dq_block_unref);
+  *draft = (DqDraft){0};
+}
 
 typedef struct {
   const DqLayout *layout;
+  const DqFormat *format;
   DqBackend *backend;
   DqReport *report;
   DqWaker *waker;
-  DqDeliverFunc deliver;
+  DqTakeFrameFunc deliver;
   gpointer user_data;
   gboolean drop_incomplete, is_sparse;
+  guint64 most_frames;                    /* After so many the status is DQ_END. 0: no limit. */
+  guint64 opened_frames, finished_frames; /* So far. The window counts the first. */
   DqStatus status;
   GError *error; /* Its owner frees it. */
 
   /* The rest is the builder's own. */
-  DqPool *frames;
+  DqFrameType *type;      /* An atomic GRcBox, for the frames that finish next. */
+  gboolean has_fine_mask; /* Its slots are not those of the packets. */
+  DqPool *frames, *raw_frames;
   guint frame_limit;
   DqMove *moves[DQ_SLOT_KINDS];
   guint counts[DQ_SLOT_KINDS];
-  GArray *finished;
+  DqPieces pieces, raw_pieces;
+  GArray *finished;    /* Of DqDraft. */
   guint64 undelivered; /* The packets in finished frames that a stop has overtaken. */
   gint64 excess_holes; /* Bytes by which holes have lately exceeded data. */
   guint64 next_hole_warning;
@@ -43,12 +65,24 @@ void dq_builder_clear(DqBuilder *builder);
 /* Allows so many more @frames to be open. */
 void dq_builder_widen(DqBuilder *builder, guint frames);
 
-/* Gives @frame its memory. It may deliver other frames, and wait for downstream to return one. */
-void dq_builder_open(DqBuilder *builder, DqFrame *frame);
-/* Takes @frame, which need not have memory, and fills its holes. */
-void dq_builder_finish(DqBuilder *builder, DqFrame *frame);
-/* Takes a @frame of another shard. */
-void dq_builder_skip(DqBuilder *builder, DqFrame *frame);
+/* From now on, a mask can show holes that begin and end at any multiple of @size input bytes. */
+void dq_builder_refine_mask(DqBuilder *builder, guint64 size);
+
+/* Gives @draft its memory. It may deliver other frames, and wait for downstream to return one. */
+void dq_builder_open(DqBuilder *builder, DqDraft *draft);
+/* Takes @draft, which need not have memory, and fills its holes. These are the slots that its mask
+ * lacks, or else the DqHoles in @holes, in order, from which it makes the mask. */
+void dq_builder_finish(DqBuilder *builder, DqDraft *draft, const GArray *holes);
+/* Takes a @draft of another shard. */
+void dq_builder_skip(DqBuilder *builder, DqDraft *draft);
+
+/* Moves @size bytes to @offset in a lane of a frame that is cut by bytes. */
+void dq_builder_move_bytes(DqBuilder *builder, const DqDraft *draft, guint lane, guint64 offset,
+                           const guint8 *from, guint size);
+/* Moves the whole samples of a packet that is shorter than its slot. Returns the rest of the slot.
+ */
+DqHole dq_builder_move_short(DqBuilder *builder, const DqDraft *draft, guint place,
+                             const DqArrival *arrival);
 
 /* Queues the moves, and delivers the frames that are finished. */
 void dq_builder_flush(DqBuilder *builder);

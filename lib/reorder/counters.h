@@ -22,7 +22,9 @@ typedef enum {
   DQ_REORDER_NEW_RUNS,  /* Of the resyncs: those that are no loss. */
   DQ_REORDER_UNMATCHED, /* Of the filtered: what the data's sender sent in place of data. */
   DQ_REORDER_UNSEEN,    /* Packets that packet-count shows to have been sent, and never came. */
-  DQ_REORDER_HELD,      /* A level, not a sum: packets whose fate later ones decide. */
+  DQ_REORDER_MALFORMED_CONTEXT, /* Context packets whose values could not be used. */
+  DQ_REORDER_ABSENT_FRAMES,     /* By which the stream fell short of num-frames. */
+  DQ_REORDER_HELD,              /* A level, not a sum: packets whose fate later ones decide. */
 } DqReorderCounter;
 
 extern const char *const dq_reorder_counters[];

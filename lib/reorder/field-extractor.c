@@ -19,7 +19,7 @@ DqFieldExtractor *dq_field_extractor_new(DqGpu *gpu, const DqRules *rules, GErro
   DqStream *stream = dq_stream_new(gpu, error);
   if (!stream)
     return NULL;
-  gsize row = sizeof(DqPacketView) + rules->field_count * sizeof(guint64) + sizeof(guint32);
+  gsize row = sizeof(DqPacketView) + rules->fields.count * sizeof(guint64) + sizeof(guint32);
   DqPool *tables =
       dq_pool_new((DqMemory){DQ_MEMORY_PINNED, -1, gpu}, DQ_MAX_BURST * row, G_MAXUINT);
   return g_memdup2(&(DqFieldExtractor){rules, stream, kernel, tables}, sizeof(DqFieldExtractor));
@@ -46,12 +46,13 @@ write_views(DqPacketView *views, const DqBurst *burst, gboolean from_link) {
   }
 }
 
-gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, DqScan *scan,
-                                GError **error) {
+gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, gpointer input,
+                                DqScan *scan, GError **error) {
   if (!scan->bursts) {
     if (dq_pool_acquire(extractor->tables, NULL, 0, &scan->block, error) != DQ_OK)
       return FALSE;
     scan->bursts = g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
+    scan->inputs = g_ptr_array_sized_new(16);
   }
   DqPacketView *views = (DqPacketView *)scan->block->data + scan->count;
   if (extractor->rules->from_link)
@@ -61,6 +62,7 @@ gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, DqS
   dq_streaming_finish();
   scan->count += burst->count;
   g_ptr_array_add(scan->bursts, dq_burst_ref(burst));
+  g_ptr_array_add(scan->inputs, input);
   dq_stream_wait_event(extractor->stream, burst->ready);
   return TRUE;
 }
@@ -72,14 +74,14 @@ void dq_field_extractor_start(DqFieldExtractor *extractor, DqScan *scan) {
   scan->columns =
       (DqColumns){.values = values,
                   .stride = scan->count,
-                  .fingerprints = (guint32 *)(values + (gsize)rules->field_count * scan->count)};
+                  .fingerprints = (guint32 *)(values + (gsize)rules->fields.count * scan->count)};
   DqFieldLaunch launch = {.views = views,
                           .columns = values,
                           .fingerprints = scan->columns.fingerprints,
                           .count = scan->count,
-                          .field_count = rules->field_count,
+                          .field_count = rules->fields.count,
                           .margins = {rules->payload_offset, rules->trailer_size}};
-  memcpy(launch.fields, rules->fields, sizeof launch.fields);
+  memcpy(launch.fields, rules->fields.list, sizeof launch.fields);
   dq_stream_launch(extractor->stream, extractor->kernel,
                    (scan->count + DQ_BLOCK_THREADS - 1) / DQ_BLOCK_THREADS, &launch);
   scan->done = dq_stream_record_event(extractor->stream);
@@ -90,5 +92,6 @@ void dq_scan_clear(DqScan *scan) {
   g_clear_pointer(&scan->done, dq_fence_unref);
   g_clear_pointer(&scan->block, dq_block_unref);
   g_clear_pointer(&scan->bursts, g_ptr_array_unref);
+  g_clear_pointer(&scan->inputs, g_ptr_array_unref);
   scan->count = 0;
 }

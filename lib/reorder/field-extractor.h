@@ -9,6 +9,7 @@ typedef struct DqFieldExtractor DqFieldExtractor;
 
 typedef struct {
   GPtrArray *bursts; /* NULL while there is none. */
+  GPtrArray *inputs; /* For each burst, what its caller gave with it. */
   guint count;       /* Of their packets: at most DQ_MAX_BURST. */
   DqColumns columns; /* For all of them in turn. Valid after @done. */
   DqFence *done;
@@ -20,8 +21,8 @@ DqFieldExtractor *dq_field_extractor_new(DqGpu *gpu, const DqRules *rules, GErro
 void dq_field_extractor_free(DqFieldExtractor *extractor);
 
 /* @scan, which is empty or not started, gets a reference to @burst. */
-gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, DqScan *scan,
-                                GError **error);
+gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, gpointer input,
+                                DqScan *scan, GError **error);
 /* Does not wait for the GPU. */
 void dq_field_extractor_start(DqFieldExtractor *extractor, DqScan *scan);
 /* Waits for the GPU, if the caller has not. */

@@ -12,7 +12,7 @@
 #define ENOUGH_TO_LEARN 8
 
 DqWide dq_phase_change(const DqSequencer *self, DqWide phase, DqWide before) {
-  const DqWide range = self->rules->time.range;
+  const DqWide range = self->rules->clock.ticks.range;
   if (!self->time_step.step)
     return phase - before;
   /* Only the low 64 bits of the field are kept. */
@@ -23,7 +23,7 @@ DqWide dq_phase_change(const DqSequencer *self, DqWide phase, DqWide before) {
 
 /* A stream whose timestamps have been exact for a while is held to that. */
 static DqWide tolerance(const DqSequencer *self) {
-  const DqStep step = self->rules->step;
+  const DqStep step = self->rules->counter.step;
   if (self->time_step.step)
     return 2 * self->jitter;
   const DqWide tick = step.divisor > 1 || step.advance >= JITTER_SHARE ? step.divisor : 0;
@@ -34,7 +34,7 @@ static DqWide tolerance(const DqSequencer *self) {
 
 /* A step that is slightly wrong makes the phase creep, until two packets would meet in one slot. */
 static gboolean has_drifted(const DqSequencer *self, const DqFeed *feed, DqWide phase) {
-  const DqWide step = self->rules->step.advance;
+  const DqWide step = self->rules->counter.step.advance;
   return !self->time_step.step && 3 * ABS(phase - feed->first_phase) > step &&
          16 * self->jitter < step;
 }
@@ -52,18 +52,25 @@ gboolean dq_keeps_phase(const DqSequencer *self, const DqFeed *feed, DqWide phas
   return ABS(change) <= MIN(tolerance(self), ABS(shift) / 4);
 }
 
+gboolean dq_has_grid(const DqSequencer *self) {
+  const DqStep step = self->rules->counter.step;
+  return self->time_step.step ||
+         (step.advance > step.divisor && (self->by_frame || !self->by_bytes));
+}
+
 static void set_step(DqSequencer *self, DqStep step) {
   dq_log_debug(self->report, "the step is now %lu/%lu", step.advance, step.divisor);
   *self->learned_step = step;
-  self->has_grid = self->time_step.step || step.advance > step.divisor;
+  self->has_grid = dq_has_grid(self);
   self->fast_frames = dq_fast_frames(self);
 }
 
 /* A learned step is never exact. Once that shows, it is measured again over the whole run, and the
  * grid is moved onto the packet @at. */
 static void refine_step(DqSequencer *self, const DqFeed *feed, const DqPosition *at) {
-  const DqStep old = self->rules->step;
-  const DqWide slots = at->slot - self->start_slot, moved = at->phase - feed->first_phase;
+  const DqStep old = self->rules->counter.step;
+  const DqWide counted = self->by_frame ? at->frame : at->slot;
+  const DqWide slots = counted - self->start_slot, moved = at->phase - feed->first_phase;
   const DqWide first_phase = feed->first_phase / (DqWide)old.divisor;
   if (slots < ENOUGH_TO_LEARN || old.advance / old.divisor > G_MAXINT64 / 4 / DQ_FINEST_STEP)
     return;
@@ -71,7 +78,7 @@ static void refine_step(DqSequencer *self, const DqFeed *feed, const DqPosition 
   set_step(self, (DqStep){.advance = (ticks * DQ_FINEST_STEP + slots / 2) / slots,
                           .divisor = DQ_FINEST_STEP});
   self->first_counter = at->counter - first_phase;
-  self->first_slot = at->slot;
+  self->first_slot = counted;
   self->jitter = self->jitter * DQ_FINEST_STEP / old.divisor;
   for (guint i = 0; i < self->feeds->len; i++) {
     DqFeed *each = self->feeds->pdata[i];
@@ -83,7 +90,7 @@ static void refine_step(DqSequencer *self, const DqFeed *feed, const DqPosition 
 /* One outlier must not blind the check for good, so the jitter grows a little at a time. */
 void dq_learn_phase(DqSequencer *self, DqFeed *feed, const DqPosition *at) {
   const DqWide change = dq_phase_change(self, at->phase, feed->phase),
-               step = self->rules->step.advance;
+               step = self->rules->counter.step.advance;
   if (G_UNLIKELY(ABS(change) > self->jitter))
     self->jitter = MIN(ABS(change), tolerance(self) + 1);
   if (ABS(change) > 2 * self->jitter)
@@ -95,13 +102,28 @@ void dq_learn_phase(DqSequencer *self, DqFeed *feed, const DqPosition *at) {
     refine_step(self, feed, at);
 }
 
+void dq_learn_frame_step(DqSequencer *self, DqWide distance) {
+  const DqStep old = self->rules->counter.step;
+  const DqWide step = ABS(distance), scaled = step * old.divisor;
+  if (!self->by_frame || !self->learned_step || !step || step > G_MAXINT64 / DQ_FINEST_STEP)
+    return;
+  const DqWide multiple = (old.advance + scaled / 2) / scaled;
+  if (!self->lacks_step &&
+      (multiple < 2 || JITTER_SHARE * ABS(old.advance - multiple * scaled) > old.advance))
+    return;
+  self->lacks_step = FALSE;
+  self->jitter = 0;
+  set_step(self, (DqStep){.advance = step, .divisor = 1});
+  dq_report_notice(self->report, DQ_NOTICE_INFO, "The stream shows frame-step=%lu.", (guint64)step);
+}
+
 /* A sensor that is started again may have been set to another rate. */
 void dq_relearn_steps(DqSequencer *self) {
-  const DqStep old = self->rules->step;
+  const DqStep old = self->rules->counter.step;
   DqStep step;
   if (self->replay->len < ENOUGH_TO_LEARN || self->by_frame)
     return;
-  if (self->learned_step && dq_learn_step(self->rules, self->replay, &step)) {
+  if (self->learned_step && dq_learn_step(self->rules, self->replay, FALSE, &step)) {
     const double ratio =
         (double)step.advance * (double)old.divisor / ((double)old.advance * (double)step.divisor);
     if (ratio < 0.95 || ratio > 1.05) {

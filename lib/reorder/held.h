@@ -11,13 +11,15 @@
 
 typedef struct {
   DqArrival arrival;
-  DqBlock *copy;  /* That holds its samples, or NULL while its burst does. A reference. */
-  DqWide counter; /* Unwrapped. The sequencer sets this and @serial. */
-  guint64 serial; /* It rises in the order of arrival. */
+  DqBlock *copy;          /* That holds its samples, or NULL while its burst does. A reference. */
+  DqHeaderValues *values; /* A GRcBox with those of the arrival, or NULL while they are borrowed. */
+  DqWide counter;         /* Unwrapped. The sequencer sets this and @serial. */
+  guint64 serial;         /* It rises in the order of arrival. */
 } DqHeld;
 
 static inline void dq_held_clear(DqHeld *held) {
   g_clear_pointer(&held->copy, dq_block_unref);
+  g_clear_pointer(&held->values, g_rc_box_release);
 }
 
 /* An array of DqHeld, which owns their copies. */
@@ -28,9 +30,14 @@ void dq_held_sort_newest_first(GArray *array, guint first);
 
 /* Appends @held with a reference of its own. */
 static inline void dq_held_append(GArray *array, const DqHeld *held) {
-  if (held->copy)
-    dq_block_ref(held->copy);
-  g_array_append_vals(array, held, 1);
+  DqHeld own = *held;
+  if (own.copy)
+    dq_block_ref(own.copy);
+  if (own.arrival.values)
+    own.arrival.values = own.values =
+        own.values ? g_rc_box_acquire(own.values)
+                   : (DqHeaderValues *)g_rc_box_dup(sizeof *own.values, own.arrival.values);
+  g_array_append_val(array, own);
 }
 
 static inline DqHeld *dq_held_at(const GArray *array, guint index) {

@@ -24,20 +24,62 @@ gboolean dq_layout_check(const DqReorderSettings *settings, const DqRules *rules
   if (settings->frame_size % rules->lanes)
     return dq_refuse(error, "frame-size=%lu does not divide among %u lanes. Give the sum of all.",
                      settings->frame_size, rules->lanes);
-  return !settings->payload_size ||
-         dq_layout_init(&(DqLayout){0}, settings, rules, format, settings->payload_size, error);
+  /* A frame that is cut by bytes does not depend on the packets, if its size is given. */
+  const gboolean is_given = rules->by_bytes && (settings->frame_size || format->type.shape.axes);
+  const guint size = is_given && !settings->payload_size ? DQ_MAX_PAYLOAD : settings->payload_size;
+  return !size || dq_layout_init(&(DqLayout){0}, settings, rules, format, size, error);
 }
 
-guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size,
-                           guint64 byte_offset) {
-  guint64 lane_size = settings->frame_size / rules->lanes, places = settings->packets_per_frame;
-  gboolean by_offset = rules->byte_offset != DQ_NO_FIELD;
-  if (by_offset ? byte_offset == 0 || byte_offset + size != lane_size : lane_size <= places * size)
+guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size) {
+  const guint64 lane_size = settings->frame_size / rules->lanes,
+                places = settings->packets_per_frame;
+  if (rules->by_bytes || lane_size <= places * size)
     return size;
-  guint64 before = lane_size - size;
+  const guint64 before = lane_size - size;
   if (places > 1 && before % (places - 1) == 0 && before / (places - 1) >= size)
     return MIN(before / (places - 1), G_MAXUINT);
-  return by_offset ? 0 : size;
+  return size;
+}
+
+/* The input bytes of a frame with the shape that was given. */
+static DqWide size_of_shape(const DqFormat *format) {
+  const DqConversion *how = &format->conversion;
+  const DqWide bits =
+      (DqWide)dq_shape_samples(&format->type.shape) * dq_frame_type_sample_bits(&format->type);
+  const guint group = dq_conversion_group_size(how);
+  return MAX(bits / 8 * group / dq_conversion_size(how, group), 1);
+}
+
+static gboolean divide_by_bytes(DqLayout *layout, const DqReorderSettings *settings,
+                                const DqRules *rules, const DqFormat *format, guint size,
+                                GError **error) {
+  const DqWide frame = settings->frame_size ? settings->frame_size
+                       : format->type.shape.axes
+                           ? size_of_shape(format)
+                           : (DqWide)settings->packets_per_frame * size * rules->lanes;
+  const guint group = dq_conversion_group_size(&format->conversion);
+  if (frame > DQ_MAX_FRAME)
+    return dq_fail(error, DQ_ERROR_NO_SPACE,
+                   "shape or packets-per-frame makes a frame too large: the limit is %zu GiB. Use "
+                   "smaller frames.",
+                   DQ_MAX_FRAME / DQ_GIB);
+  if (frame % ((DqWide)rules->lanes * group))
+    return dq_refuse(
+        error,
+        "A frame of %lu bytes does not give each of its %u lanes a whole number of input-format's "
+        "samples, which come in groups of %u bytes. Correct frame-size or shape.",
+        (guint64)frame, rules->lanes, group);
+  const guint64 lane_size = frame / rules->lanes, places = (lane_size + size - 1) / size;
+  *layout = (DqLayout){.places = places,
+                       .lanes = rules->lanes,
+                       .slots = places * rules->lanes,
+                       .short_place = places,
+                       .first_place = places,
+                       .planar = TRUE,
+                       .by_bytes = TRUE,
+                       .lane_size = lane_size,
+                       .in_size = {size, size, size}};
+  return check_slots(places, rules->lanes, error);
 }
 
 static gboolean divide_frame(DqLayout *layout, const DqReorderSettings *settings,
@@ -48,7 +90,7 @@ static gboolean divide_frame(DqLayout *layout, const DqReorderSettings *settings
   lane_size += lane_size ? size - first : 0;
   if (lane_size == 0)
     lane_size = places * size;
-  else if (rules->byte_offset != DQ_NO_FIELD)
+  else if (rules->by_offset)
     places = (lane_size + size - 1) / size;
   if (lane_size > places * size || lane_size <= (places - 1) * size)
     return dq_refuse(error,
@@ -69,23 +111,28 @@ static gboolean divide_frame(DqLayout *layout, const DqReorderSettings *settings
                        .short_place = last == size ? places : places - 1,
                        .first_place = first == size ? places : 0,
                        .planar = settings->lane_layout == DQ_LANES_PLANAR,
+                       .keeps_short = settings->short_packets == DQ_SHORT_KEEP,
+                       .lane_size = lane_size - (size - first),
                        .in_size = {size, last, first}};
   return TRUE;
 }
 
 static gboolean size_output(DqLayout *layout, const DqConversion *how, GError **error) {
-  /* Untouched samples may straddle packets. */
+  /* Untouched samples may straddle packets, and so may those of a frame that is cut by bytes. */
+  layout->group = how->output == DQ_OUTPUT_SAME ? 1 : dq_conversion_group_size(how);
+  layout->out_group = dq_conversion_size(how, layout->group);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++) {
-    if (how->output != DQ_OUTPUT_SAME && layout->in_size[kind] * 8 % how->bits)
+    if (!layout->by_bytes && layout->in_size[kind] % layout->group)
       return dq_refuse(error,
                        "A packet's %u sample bytes are no whole number of input-format's %u-bit "
-                       "samples. Check payload-offset, trailer-size and payload-size.",
-                       layout->in_size[kind], how->bits);
-    layout->out_size[kind] = dq_conversion_size(how, layout->in_size[kind]);
+                       "samples, which come in groups of %u bytes. Check payload-offset, "
+                       "trailer-size and payload-size.",
+                       layout->in_size[kind], how->bits, layout->group);
+    layout->out_size[kind] = layout->in_size[kind] / layout->group * layout->out_group;
   }
-  gsize full = layout->out_size[DQ_SLOT_FULL], last = layout->out_size[DQ_SLOT_SHORT];
+  gsize full = layout->out_size[DQ_SLOT_FULL];
   gsize first = layout->out_size[DQ_SLOT_FIRST];
-  gsize lane_size = (layout->places - 1) * full + last - (full - first);
+  gsize lane_size = layout->lane_size / layout->group * layout->out_group;
   layout->frame_size = lane_size * layout->lanes;
   layout->place_slots = layout->planar ? 1 : layout->lanes;
   layout->lane_slots = layout->planar ? layout->places : 1;
@@ -128,13 +175,11 @@ static gboolean fit_shape(DqLayout *layout, const DqFrameType *type, GError **er
 
 gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, const DqRules *rules,
                         const DqFormat *format, guint size, GError **error) {
-  if (size == 0)
-    return dq_refuse(error, "A frame's last packet does not tell how long the others are. Set "
-                            "payload-size.");
   if (size > DQ_MAX_PAYLOAD)
     return dq_refuse(error, "A packet has %u sample bytes and the limit is %zu. Send smaller ones.",
                      size, DQ_MAX_PAYLOAD);
-  return divide_frame(layout, settings, rules, size, error) &&
+  return (rules->by_bytes ? divide_by_bytes(layout, settings, rules, format, size, error)
+                          : divide_frame(layout, settings, rules, size, error)) &&
          size_output(layout, &format->conversion, error) && fit_shape(layout, &format->type, error);
 }
 

@@ -9,6 +9,9 @@
 #define DQ_MAX_FRAME (16 * DQ_GIB)
 #define DQ_MAX_PAYLOAD (2 * DQ_MIB)
 
+/* The most entries that a mask gets where it is finer than the packets. */
+#define DQ_MAX_FINE_SLOTS (1U << 26)
+
 /* Each lane has @places slots. Only the last and the first of them can be short. */
 typedef enum { DQ_SLOT_FULL, DQ_SLOT_SHORT, DQ_SLOT_FIRST, DQ_SLOT_KINDS } DqSlotKind;
 
@@ -16,6 +19,12 @@ typedef struct {
   guint places, lanes, slots;
   guint short_place, first_place; /* Of those kinds, or @places where there is none. */
   gboolean planar;
+  /* With @by_bytes, a packet goes to any offset in its lane. The slots are then only a measure for
+   * the sequencer, and each is about as large as the usual packet. */
+  gboolean by_bytes, keeps_short;
+  guint64 lane_size; /* Input bytes. */
+  guint group,
+      out_group; /* The fewest bytes that can be converted by themselves, and their output. */
   guint in_size[DQ_SLOT_KINDS], out_size[DQ_SLOT_KINDS];
   gsize frame_size; /* Output bytes. */
   DqShape shape;
@@ -36,10 +45,18 @@ gboolean dq_layout_init(DqLayout *layout, const DqReorderSettings *settings, con
 DqFrameType dq_layout_type(const DqLayout *layout, const DqFormat *format);
 
 /* The size of a full packet, estimated from one of @size bytes that may be a frame's short last
- * one.
- * @byte_offset is that packet's, if there is such a field. 0: it cannot be told. */
-guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size,
-                           guint64 byte_offset);
+ * one. */
+guint dq_layout_guess_size(const DqReorderSettings *settings, const DqRules *rules, guint size);
+
+/* A position within a lane counts bytes with @by_bytes, and otherwise slots. This is a lane's
+ * length. */
+static inline guint64 dq_layout_extent(const DqLayout *layout) {
+  return layout->by_bytes ? layout->lane_size : layout->places;
+}
+
+static inline guint dq_layout_place_of(const DqLayout *layout, guint64 within) {
+  return layout->by_bytes ? within * layout->places / layout->lane_size : within;
+}
 
 static inline DqSlotKind dq_layout_kind(const DqLayout *layout, guint place) {
   return place == layout->short_place   ? DQ_SLOT_SHORT
@@ -50,7 +67,9 @@ static inline DqSlotKind dq_layout_kind(const DqLayout *layout, guint place) {
 /* Whether any slot is for a packet of @size sample bytes. */
 static inline gboolean dq_layout_takes(const DqLayout *layout, guint size) {
   return size == layout->in_size[DQ_SLOT_FULL] || size == layout->in_size[DQ_SLOT_SHORT] ||
-         size == layout->in_size[DQ_SLOT_FIRST];
+         size == layout->in_size[DQ_SLOT_FIRST] ||
+         (layout->by_bytes ? size <= DQ_MAX_PAYLOAD
+                           : layout->keeps_short && size < layout->in_size[DQ_SLOT_FULL]);
 }
 
 static inline guint dq_layout_slot(const DqLayout *layout, guint place, guint lane) {

@@ -5,74 +5,94 @@
 /* Unless the user sets the window, a frame waits this long for stragglers. */
 #define STRAGGLER_TIMEOUT (100 * DQ_MILLISECOND)
 
-/* The first slot of @lane whose absence is loss. A continuous stream has no frames of its own, so
- * it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined. */
-static DqWide first_expected(const DqSequencer *self, const DqLane *lane) {
-  const gboolean is_prompt =
-      lane->primary && lane->first_time - self->began <= dq_feed_longest_pause(self, lane->primary);
-  if (self->joined_midstream)
-    return is_prompt ? lane->first : self->first;
-  return self->by_frame ? self->window->next * self->layout->places : self->first;
+/* Here a position counts from the start of frame 0, in the units of dq_layout_extent(). */
+
+static DqWide lowest_position(const DqSequencer *self) {
+  DqWide lowest =
+      self->by_bytes ? (self->window->newest + 1) * self->layout->lane_size : self->first;
+  for (guint i = 0; self->by_bytes && i < self->rules->lanes; i++)
+    lowest = self->lanes[i].has_bytes ? MIN(lowest, self->lanes[i].first_byte) : lowest;
+  return lowest;
 }
 
-static guint count_edge_before(const DqSequencer *self, DqWide frame) {
-  const guint places = self->layout->places;
-  guint edge = 0;
+/* The first position of @lane whose absence is loss. A continuous stream has no frames of its own,
+ * so it can begin anywhere in one. Otherwise, a lane's first holes are loss unless it was joined.
+ */
+static DqWide first_expected(const DqSequencer *self, const DqLane *lane, DqWide lowest) {
+  const gboolean is_prompt =
+      lane->primary && lane->has_bytes == self->by_bytes &&
+      lane->first_time - self->began <= dq_feed_longest_pause(self, lane->primary);
+  if (self->joined_midstream && is_prompt)
+    return self->by_bytes ? lane->first_byte : lane->first;
+  return self->by_frame && !self->joined_midstream
+             ? self->window->next * dq_layout_extent(self->layout)
+             : lowest;
+}
+
+/* The first open frame leaves. @ends is NULL, or has the position in each lane from which on holes
+ * are no loss. */
+static void leave_next(DqSequencer *self, const DqWide *ends) {
+  DqWindow *window = self->window;
+  const DqWide extent = dq_layout_extent(self->layout), start = window->next * extent,
+               lowest = lowest_position(self);
   for (guint i = 0; i < self->rules->lanes; i++) {
-    const DqWide before = first_expected(self, &self->lanes[i]) - frame * places;
-    edge += CLAMP(before, 0, places);
+    const DqWide before = first_expected(self, &self->lanes[i], lowest) - start;
+    window->edges[i] =
+        CLAMP(before, 0, extent) + (ends ? CLAMP(start + extent - ends[i], 0, extent) : 0);
   }
-  return edge;
+  dq_window_leave(window, TRUE);
 }
 
 void dq_leave_before(DqSequencer *self, DqWide frame) {
-  DqWindow *window = self->window;
-  while (window->next < frame)
-    dq_window_leave(window, count_edge_before(self, window->next));
-  dq_window_leave_complete(window);
+  while (self->window->next < frame)
+    leave_next(self, NULL);
+  dq_window_leave_complete(self->window);
 }
 
-/* For each lane, the slot from which on its holes are no loss. */
+/* The position after the last that @feed has reached. */
+static DqWide end_of(const DqSequencer *self, const DqFeed *feed) {
+  const DqLane *lane = &self->lanes[feed->lane];
+  return !self->by_bytes   ? feed->front + 1
+         : lane->has_bytes ? lane->end_byte
+                           : self->window->next * self->layout->lane_size;
+}
+
 static DqWide *find_ends(const DqSequencer *self, gboolean was_cut) {
-  const guint lanes = self->rules->lanes;
-  DqWide *ends = g_new(DqWide, lanes), end = self->first;
+  const guint lanes = self->rules->lanes,
+              packet = self->by_bytes ? self->layout->in_size[DQ_SLOT_FULL] : 1;
+  DqWide *ends = g_new(DqWide, lanes), end = lowest_position(self);
   for (guint i = 0; i < lanes; i++)
-    ends[i] = self->first;
+    ends[i] = end;
   for (guint i = 0; i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
     if (feed->state != DQ_FEED_NEW)
-      ends[feed->lane] = MAX(ends[feed->lane], feed->front + 1);
+      ends[feed->lane] = MAX(ends[feed->lane], end_of(self, feed));
     end = MAX(end, ends[feed->lane]);
   }
   for (guint i = 0; i < lanes; i++) {
     const DqFeed *primary = self->lanes[i].primary;
     if (!was_cut && self->by_frame)
-      ends[i] = (self->window->newest + 1) * self->layout->places;
+      ends[i] = (self->window->newest + 1) * dq_layout_extent(self->layout);
     else if (!primary || !dq_feed_was_sending(self, primary))
       ends[i] = end;
     else if (!was_cut)
-      ends[i] = MAX(ends[i], end - 1);
+      ends[i] = MAX(ends[i], end - packet);
   }
   return ends;
 }
 
 void dq_leave_run(DqSequencer *self, gboolean was_cut) {
   DqWindow *window = self->window;
-  const guint places = self->layout->places, lanes = self->rules->lanes;
+  const DqWide extent = dq_layout_extent(self->layout);
   g_autofree DqWide *ends = find_ends(self, was_cut);
-  DqWide from = window->next;
-  for (guint i = 0; i < lanes; i++)
-    from = MIN(from, MAX(dq_frame_of(self, ends[i]), window->oldest));
-  /* Some of these frames have left already, because the stream was quiet. */
-  for (DqWide frame = from; frame <= window->newest; frame++) {
-    guint edge = 0;
-    for (guint i = 0; i < lanes; i++)
-      edge += CLAMP((frame + 1) * places - ends[i], 0, places);
-    if (frame == window->next)
-      dq_window_leave(window, edge + count_edge_before(self, frame));
-    else if (dq_window_owns(window, frame) && !self->settings->sparse)
-      dq_report_add(self->report, DQ_REORDER_EDGE, edge);
-  }
+  /* Some of the last frames may have left already, because the stream was quiet. */
+  for (guint i = 0; i < self->rules->lanes; i++)
+    for (DqWide frame = MAX(dq_floor_divide(ends[i], extent), window->oldest); frame < window->next;
+         frame++)
+      if (dq_window_owns(window, frame))
+        dq_window_excuse(window, i, MIN((frame + 1) * extent - ends[i], extent));
+  while (window->next <= window->newest)
+    leave_next(self, ends);
 }
 
 void dq_leave_finished(DqSequencer *self) {
@@ -80,7 +100,7 @@ void dq_leave_finished(DqSequencer *self) {
   for (guint i = 0; !self->by_frame && i < self->feeds->len; i++) {
     const DqFeed *feed = self->feeds->pdata[i];
     if (dq_feed_was_sending(self, feed))
-      frame = MIN(frame, dq_frame_of(self, feed->front + 1));
+      frame = MIN(frame, dq_floor_divide(end_of(self, feed), dq_layout_extent(self->layout)));
   }
   self->was_flushed |= self->by_frame && self->window->next < frame;
   dq_leave_before(self, frame);
@@ -117,7 +137,7 @@ static Lag find_lag(const DqSequencer *self, DqWide slot) {
 static gboolean is_awaited(DqSequencer *self) {
   const DqWindow *window = self->window;
   const guint places = self->layout->places;
-  const DqFrameInfo *info = dq_window_at(window, window->next)->frame.info;
+  const DqFrameInfo *info = dq_window_at(window, window->next)->draft.frame.info;
   const gint64 age = time_since(self, info ? info->time : window->left_time);
   const DqWide behind = (window->newest - window->next - 1) * places;
   /* At first, a lane or a redundant feed that lags has not been heard from at all. */

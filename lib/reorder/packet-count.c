@@ -10,7 +10,7 @@
 
 void dq_count_packet(DqSequencer *self, const DqFeed *feed, const DqArrival *arrival) {
   DqPacketCount *count = &self->packet_counts[feed->lane];
-  const guint range = 1U << MIN(self->rules->fields[self->rules->packet_count].width, 16);
+  const guint range = 1U << MIN(self->rules->fields.list[self->rules->packet_count].width, 16);
   const guint advance = (arrival->packet_count - count->top - 1) % range + 1,
               back = range - advance;
   if (count->steps < STEPS_TO_TRUST) {

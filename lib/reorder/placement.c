@@ -17,7 +17,7 @@ gboolean dq_placement_check(const DqRules *rules, const DqBurst *burst, GError *
 }
 
 gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst) {
-  return rules->field_count == 0 || (burst->heads && burst->head_size == G_MAXUINT);
+  return rules->fields.count == 0 || (burst->heads && burst->head_size == G_MAXUINT);
 }
 
 static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint first, guint count,
@@ -44,12 +44,12 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
   const gboolean has_counter = dq_rules_have_counter(rules);
   if (has_counter)
     read_fingerprints(rules, burst, first, count, columns.fingerprints);
-  for (guint f = 0; f < rules->field_count; f++) {
-    const DqField field = rules->fields[f];
+  for (guint f = 0; f < rules->fields.count; f++) {
+    const DqField field = rules->fields.list[f];
     const guint shift = field.low + (field.big_endian ? 64 - 8 * field.bytes : 0);
     const guint64 mask = dq_field_max(field);
     guint64 *values = columns.values + f * columns.stride;
-    for (guint i = 0; i < count; i++) {
+    for (guint i = 0; field.bytes && i < count; i++) {
       DqFieldView view = dq_placement_view(rules, burst, &burst->packets[first + i]);
       guint64 word;
       if (f == 0 && !has_counter && first + i + AHEAD < burst->count && !burst->heads)
@@ -66,67 +66,51 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
   }
 }
 
-static inline guint64 cell(DqColumns row, int field) {
-  return row.values[field * row.stride];
-}
-
-/* A test on a field that the packet lacks decides nothing: the packet is malformed. */
-static inline gboolean fails_match(const DqRules *rules, DqColumns row, DqFieldView view,
-                                   guint length) {
-  for (guint i = 0; i < rules->test_count; i++) {
-    int field = rules->tests[i].field;
-    if (field == DQ_NO_FIELD ? length != rules->tests[i].value
-                             : dq_field_is_in(rules->fields[field], view) &&
-                                   cell(row, field) != rules->tests[i].value)
-      return TRUE;
+static inline gboolean find_lane(const DqLaneAxes *axes, DqColumns row, guint16 *lane) {
+  guint number = 0;
+  for (const DqLaneAxis *axis = axes->axes; axis < axes->axes + axes->count; axis++) {
+    const int index = dq_lane_axis_find(axis, dq_columns_get(row, axis->field));
+    if (index < 0)
+      return FALSE;
+    number = number * axis->length + index;
   }
-  return FALSE;
+  *lane = number;
+  return TRUE;
 }
 
-static inline gboolean find_lane(const DqRules *rules, guint64 value, guint16 *lane) {
-  *lane = 0;
-  for (guint i = 0; i < rules->lane_values->len; i++) {
-    DqRange range = g_array_index(rules->lane_values, DqRange, i);
-    if (dq_range_holds(range, value)) {
-      *lane += value - range.first;
-      return TRUE;
-    }
-    *lane += range.last - range.first + 1;
-  }
-  return FALSE;
+static inline DqWide read_counting(const DqCounting *counting, DqColumns row) {
+  return dq_wrap(dq_placement_sum(&counting->sum, row) - counting->base, counting->modulus);
 }
 
-static inline DqWide read_sum(const DqSum *sum, DqColumns row) {
-  DqWide value = 0;
-  for (guint i = 0; i < sum->count; i++)
-    value += (DqWide)((unsigned __int128)cell(row, sum->terms[i].field) * sum->terms[i].factor);
-  return value;
-}
-
-static inline DqWide read_sequence(const DqRules *rules, DqColumns row) {
-  DqWide sum = read_sum(&rules->sequence, row) - rules->base;
-  if (G_UNLIKELY(rules->modulus && (sum < 0 || sum >= rules->modulus)))
-    sum -= dq_floor_divide(sum, rules->modulus) * rules->modulus;
-  return sum;
-}
-
+/* A place whose step is learned is left as it came, for the startup to round. */
 static inline void read_position(const DqRules *rules, DqColumns row, DqArrival *arrival) {
-  arrival->counter = read_sequence(rules, row);
-  arrival->timestamp = (guint64)read_sum(&rules->time, row);
-  arrival->packet_count = rules->packet_count == DQ_NO_FIELD ? 0 : cell(row, rules->packet_count);
-  if (rules->frame == DQ_NO_FIELD)
+  arrival->counter = read_counting(&rules->counter, row);
+  arrival->packet_count =
+      rules->packet_count == DQ_NO_FIELD ? 0 : dq_columns_get(row, rules->packet_count);
+  if (!rules->by_frame) {
+    arrival->timestamp = (guint64)dq_placement_sum(&rules->clock.ticks, row);
     return;
-  DqWide place = rules->byte_offset != DQ_NO_FIELD ? cell(row, rules->byte_offset)
-                                                   : dq_step_round(rules->step, arrival->counter);
+  }
+  DqWide place = read_counting(&rules->place, row);
+  place = rules->place.learns_step ? place : dq_step_round(rules->place.step, place);
   arrival->place = place < 0 || place > G_MAXUINT64 ? G_MAXUINT64 : (guint64)place;
-  arrival->counter = cell(row, rules->frame);
+}
+
+static inline const DqHeaderValues *read_values(const DqRules *rules, DqColumns row,
+                                                DqHeaderValues *values) {
+  if (!dq_rules_have_values(rules))
+    return NULL;
+  values->clock = dq_placement_clock(&rules->clock, row);
+  for (guint i = 0; i < rules->kept; i++)
+    values->kept[i] = dq_columns_get(row, rules->kept_fields[i]);
+  return values;
 }
 
 /* FALSE if that leaves no samples. */
 static inline gboolean skip_header(const DqRules *rules, DqColumns row, DqArrival *arrival,
                                    DqReport *report) {
   const DqTerm term = rules->header_length;
-  const guint64 length = MIN(cell(row, term.field), G_MAXUINT32) * term.factor;
+  const guint64 length = MIN(dq_columns_get(row, term.field), G_MAXUINT32) * term.factor;
   if (length >= arrival->size) {
     dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
                    "A packet is malformed: header-length gives %lu bytes, and it has %u. Check "
@@ -144,7 +128,7 @@ static guint decode_plain(const DqRules *rules, const DqPacket *packets, guint c
                           DqColumns columns, DqArrival *arrivals) {
   const guint least = rules->least_length, offset = rules->payload_offset;
   const guint overhead = offset + rules->trailer_size;
-  const guint64 largest = rules->modulus - 1;
+  const guint64 largest = rules->counter.modulus - 1;
   guint i = 0;
   for (; i < count && packets[i].length >= least && columns.values[i] <= largest; i++)
     arrivals[i] = (DqArrival){.counter = columns.values[i],
@@ -157,31 +141,30 @@ static guint decode_plain(const DqRules *rules, const DqPacket *packets, guint c
 }
 
 DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                              DqColumns columns, DqArrival *arrivals, DqReport *report) {
-  const guint plain = dq_rules_are_plain(rules)
-                          ? decode_plain(rules, burst->packets + first, count, columns, arrivals)
-                          : 0;
+                              DqColumns columns, DqArrival *arrivals, DqHeaderValues *values,
+                              DqReport *report) {
+  const guint plain =
+      rules->is_plain ? decode_plain(rules, burst->packets + first, count, columns, arrivals) : 0;
   DqArrival *arrival = arrivals + plain;
   DqDecoded decoded = {.end = plain};
   for (guint i = plain; i < count; i++) {
     const DqPacket *packet = &burst->packets[first + i];
     DqFieldView view = dq_placement_view(rules, burst, packet);
     const DqColumns row = dq_columns_from(columns, i);
-    gboolean wanted = !fails_match(rules, row, view, packet->length);
-    arrival->lane = 0;
+    gboolean wanted = !dq_placement_fails(rules, &rules->match, row, view, packet->length);
     if (G_UNLIKELY(wanted && view.end < rules->least_length)) {
       dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
                      "A packet of %u bytes is malformed: the fields, payload-offset and "
                      "trailer-size need %u. Correct them, or leave such packets out with match.",
                      view.end, rules->least_length);
-    } else if (!wanted || (rules->lane != DQ_NO_FIELD &&
-                           !find_lane(rules, cell(row, rules->lane), &arrival->lane))) {
+    } else if (!wanted || !find_lane(&rules->axes, row, &arrival->lane)) {
       dq_report_add(report, DQ_REORDER_FILTERED, 1);
     } else {
       read_position(rules, row, arrival);
       arrival->data = view.base + rules->payload_offset;
       arrival->size = view.end - rules->payload_offset - rules->trailer_size;
       arrival->time = packet->time;
+      arrival->values = read_values(rules, row, &values[i]);
       arrival->fingerprint = *row.fingerprints;
       arrival->sender = packet->sender;
       if (G_UNLIKELY(i != decoded.end) && decoded.end)

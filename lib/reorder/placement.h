@@ -7,9 +7,15 @@
 #include "reorder/counters.h"
 #include "reorder/rules.h"
 
+/* What a header has for its frame, beside the packet's place. */
+typedef struct {
+  DqClockReading clock;
+  guint64 kept[DQ_MAX_KEPT_FIELDS];
+} DqHeaderValues;
+
 /* A data packet. */
 typedef struct {
-  DqWide counter;     /* The frame field if there is one, or else the sequence; not unwrapped. */
+  DqWide counter;     /* The value of the rules' counter, not unwrapped. */
   const guint8 *data; /* The samples. */
   gint64 time;        /* Of its arrival. */
   union {
@@ -18,6 +24,7 @@ typedef struct {
   };
   guint32 size, sender, fingerprint;
   guint16 lane, packet_count;
+  const DqHeaderValues *values; /* NULL if the rules have none. */
 } DqArrival;
 
 /* Field f of packet i is values[f * stride + i]. */
@@ -57,6 +64,45 @@ typedef struct {
   guint longest_gap; /* The most other packets between two of them. */
 } DqDecoded;
 
-/* Makes arrivals of the data packets. The others are counted. */
+/* Makes arrivals of the data packets. The others are counted. @arrivals point into @values, and
+ * both have room for @count. */
 DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                              DqColumns columns, DqArrival *arrivals, DqReport *report);
+                              DqColumns columns, DqArrival *arrivals, DqHeaderValues *values,
+                              DqReport *report);
+
+/* These read the first @row of some columns. */
+
+static inline guint64 dq_columns_get(DqColumns row, int field) {
+  return row.values[field * row.stride];
+}
+
+static inline DqWide dq_placement_sum(const DqSum *sum, DqColumns row) {
+  DqWide value = sum->constant;
+  for (guint i = 0; i < sum->count; i++)
+    value += (DqWide)((unsigned __int128)dq_columns_get(row, sum->terms[i].field) *
+                      sum->terms[i].factor);
+  return value;
+}
+
+static inline DqClockReading dq_placement_clock(const DqSensorClock *clock, DqColumns row) {
+  return (DqClockReading){
+      .ticks = dq_placement_sum(&clock->ticks, row),
+      .epoch = clock->months.field == DQ_NO_FIELD ? 0 : dq_columns_get(row, clock->months.field)};
+}
+
+static inline gboolean dq_placement_has(const DqRules *rules, int field, DqFieldView view) {
+  return !rules->fields.list[field].bytes || dq_field_is_in(rules->fields.list[field], view);
+}
+
+/* A test on a field that the packet lacks decides nothing. */
+static inline gboolean dq_placement_fails(const DqRules *rules, const DqMatch *match, DqColumns row,
+                                          DqFieldView view, guint length) {
+  for (guint i = 0; i < match->count; i++) {
+    const int field = match->tests[i].field;
+    if (!dq_range_holds(match->tests[i].range,
+                        field == DQ_NO_FIELD ? length : dq_columns_get(row, field)) &&
+        (field == DQ_NO_FIELD || dq_placement_has(rules, field, view)))
+      return TRUE;
+  }
+  return FALSE;
+}

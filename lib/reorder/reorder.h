@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Bursts in, frames out: all of cudareorder that is not GStreamer. One thread at a time.
  *
- * Frames are delivered from inside the calls. After DQ_INTERRUPTED or DQ_FAILED, only free it. */
+ * Frames are delivered from inside the calls. After DQ_INTERRUPTED, DQ_FAILED, or DQ_END for
+ * num-frames, only free it. */
 #pragma once
 
+#include "reorder/context.h"
 #include "reorder/startup.h"
 
 typedef struct DqReorder DqReorder;
 
-/* All that can be refused without a GPU or a packet. */
-gboolean dq_reorder_check(const DqReorderSettings *settings, GError **error);
+/* All that can be refused without a GPU or a packet, for @count inputs with these @numbers. */
+gboolean dq_reorder_check(const DqReorderSettings *settings, const guint *numbers, guint count,
+                          GError **error);
 
 /* @settings, @report and @waker outlive it. @report counts by dq_reorder_counters. Between calls,
  * the caller may change the timeout, the frequency and max_gap in @settings. */
@@ -24,14 +27,24 @@ DqGpu *dq_reorder_gpu(const DqReorder *reorder);
 
 /* NULL until the size of a packet is known. It changes if that size does. */
 const DqLayout *dq_reorder_layout(const DqReorder *reorder);
-/* Call it only once there is a layout. */
-DqFrameType dq_reorder_frame_type(const DqReorder *reorder);
 
 /* Says that the source is live, and listens from now on. */
 void dq_reorder_listen(DqReorder *reorder);
 
+/* Announces an input before its first burst, so that the others wait for it. If it @can_wait,
+ * holding it back loses nothing. An input that was never announced cannot wait. */
+void dq_reorder_add_input(DqReorder *reorder, guint input, gboolean can_wait);
 /* @burst is not empty. */
-DqStatus dq_reorder_push(DqReorder *reorder, DqBurst *burst, GError **error);
+DqStatus dq_reorder_push(DqReorder *reorder, guint input, DqBurst *burst, GError **error);
+/* Whether @input is ahead of the others, and should give no burst until that changes. */
+gboolean dq_reorder_is_full(const DqReorder *reorder, guint input);
+/* The others no longer wait for @input, unless it gives a burst again. */
+DqStatus dq_reorder_end_input(DqReorder *reorder, guint input, GError **error);
+/* Whether packets wait for an input that has none. @progress changes whenever such packets move on.
+ */
+gboolean dq_reorder_is_starved(const DqReorder *reorder, guint64 *progress);
+/* They have waited for too long, and go on without that input. */
+DqStatus dq_reorder_skip_silent(DqReorder *reorder, GError **error);
 
 /* A burst in device memory waits for the next, while the GPU reads its headers. */
 gboolean dq_reorder_is_behind(const DqReorder *reorder);
@@ -44,3 +57,6 @@ gint64 dq_reorder_last_data(const DqReorder *reorder);
 DqStatus dq_reorder_idle(DqReorder *reorder, DqIdle idle, GError **error);
 /* All frames leave, and the run ends. */
 DqStatus dq_reorder_end(DqReorder *reorder, GError **error);
+/* After that, says that no more will come, so a stream that fell short of num-frames is reported.
+ */
+void dq_reorder_conclude(DqReorder *reorder);

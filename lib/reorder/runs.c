@@ -12,7 +12,8 @@
 #define MAX_OUTLIERS 16
 
 void dq_run_start(DqSequencer *self, const DqArrival *first) {
-  const DqStep step = self->rules->step;
+  const DqStep step =
+      self->by_bytes && !self->by_frame ? (DqStep){1, 1} : self->rules->counter.step;
   const gboolean from_first = self->settings->origin == DQ_ORIGIN_FIRST;
   /* A counter that advances by a fraction has been rounded down, by less than one. */
   const DqWide lost = step.advance > step.divisor ? step.divisor - 1 : 0;
@@ -25,8 +26,12 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
   self->began = self->time = first->time;
   self->is_running = TRUE;
   self->was_flushed = FALSE;
-  const DqWide frame = self->by_frame ? first->counter : dq_frame_of(self, self->first_slot);
-  dq_window_start(self->window, frame, from_first ? 0 : frame, first->time);
+  const DqWide frame = self->by_frame
+                           ? self->first_slot
+                           : dq_floor_divide(self->first_slot, dq_layout_extent(self->layout));
+  dq_window_start(self->window, frame, first->time);
+  dq_stamper_restart(&self->window->stamper,
+                     self->cause == DQ_VERDICT_OFF_GRID || self->cause == DQ_VERDICT_SPLIT);
   if (self->cause && !self->by_frame && (from_first || self->cause != DQ_VERDICT_WENT_BACK))
     self->window->is_renumbered = TRUE;
   self->first = dq_locate(self, first, first->counter).slot;
@@ -69,7 +74,8 @@ static void count_slots_before_phase(DqSequencer *self, const DqFeed *feed) {
       (lost > DQ_LONGEST_JUMP &&
        !dq_had_time(feed, probation->began - probation->time_before, lost)))
     return;
-  dq_window_count_missing(self->window, lost / self->rules->shards, 0);
+  const DqWide units = lost * dq_layout_extent(self->layout) / self->layout->places;
+  dq_window_count_missing(self->window, feed->lane, units / self->rules->shards, 0);
 }
 
 static gboolean is_near(const DqSequencer *self, const DqFeed *feed, const DqFeed *other) {
@@ -106,8 +112,11 @@ static void restart(DqSequencer *self, const DqFeed *leader) {
     g_ptr_array_add(followers, feed);
   }
   self->is_releasing = FALSE;
+  const DqWide advance = dq_held_at(leader->probation.packets, 0)->counter - self->top.unwrapped;
   queue_replay(self, followers);
   end_run(self, FALSE);
+  if (advance > 0)
+    dq_learn_frame_step(self, advance);
   self->joined_midstream = FALSE;
   if (self->cause != DQ_VERDICT_OFF_GRID)
     dq_end_packet_counts(self);

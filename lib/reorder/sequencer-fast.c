@@ -23,32 +23,40 @@ typedef struct {
   guint64 offset;
 } Range;
 
-typedef enum { BY_FRAME, BY_COUNTER, BY_TIMESTAMP } Addressing;
+/* What the counter counts, and whether it does so by steps other than 1. */
+typedef enum { BY_FRAME, BY_FRAME_TIMESTAMP, BY_COUNTER, BY_TIMESTAMP } Addressing;
+
+static inline gboolean has_steps(Addressing addressing) {
+  return addressing == BY_FRAME_TIMESTAMP || addressing == BY_TIMESTAMP;
+}
 
 static Addressing addressing_of(const DqSequencer *self) {
-  const DqStep step = self->rules->step;
-  return self->by_frame ? BY_FRAME : step.advance == step.divisor ? BY_COUNTER : BY_TIMESTAMP;
+  const DqStep step = self->rules->counter.step;
+  if (step.advance == step.divisor)
+    return self->by_frame ? BY_FRAME : BY_COUNTER;
+  return self->by_frame ? BY_FRAME_TIMESTAMP : BY_TIMESTAMP;
 }
 
 /* A range stays within half a turn, so that a counter in it unwraps in one way
  * only, and its numbers fit 63 bits. */
 guint dq_fast_frames(const DqSequencer *self) {
   const DqRules *rules = self->rules;
-  const DqStep step = self->by_frame ? (DqStep){1, 1} : rules->step;
+  const DqStep step = rules->counter.step;
   const DqWide places = self->layout->places, frame = (self->by_frame ? 1 : places) * step.advance;
-  if (self->packet_counts || step.advance < step.divisor ||
+  if (self->packet_counts || self->by_bytes || step.advance < step.divisor ||
       (self->time_step.step && addressing_of(self) == BY_TIMESTAMP) ||
-      (rules->byte_offset == DQ_NO_FIELD && !rules->sequence.count))
+      !(self->by_frame ? rules->place : rules->counter).sum.count)
     return 0;
   const DqWide most = MIN(G_MAXINT32 / places, G_MAXINT64 / 4 / frame);
   return self->modulus ? MIN(most, (self->modulus / 2 - (step.divisor > 1)) * step.divisor / frame)
                        : most;
 }
 
-/* Gives @range the counters that round to its @slots. */
-static void span_timestamps(const DqSequencer *self, Range *range, guint64 slots) {
-  const DqWide advance = self->rules->step.advance, divisor = self->rules->step.divisor;
-  const DqWide steps = range->frame * self->layout->places - self->first_slot;
+/* Gives @range the counters that round to its @slots, the first of which is so many @steps after
+ * the run's first. */
+static void span_timestamps(const DqSequencer *self, Range *range, DqWide steps, guint64 slots) {
+  const DqWide advance = self->rules->counter.step.advance,
+               divisor = self->rules->counter.step.divisor;
   const DqWide edge = (2 * steps - 1) * advance, ticks = -dq_floor_divide(-edge, 2 * divisor);
   range->counter = self->first_counter + ticks;
   range->offset = 2 * ticks * divisor - edge;
@@ -60,17 +68,17 @@ static void span_timestamps(const DqSequencer *self, Range *range, guint64 slots
 static guint find_range(const DqSequencer *self, Range *range, guint count) {
   const DqWindow *window = self->window;
   const DqBuilder *builder = window->builder;
-  const guint64 places = self->layout->places;
+  const guint64 counts = self->by_frame ? 1 : self->layout->places;
   if (!self->is_running || self->early->len || builder->status != DQ_OK ||
       window->next > window->newest)
     return 0;
   const guint64 frames = MIN(window->newest - window->next + 1, self->fast_frames);
   range->frame = window->newest + 1 - frames;
-  range->counter = self->by_frame ? range->frame
-                                  : range->frame * places - self->first_slot + self->first_counter;
-  range->span = self->by_frame ? frames : frames * places;
-  if (addressing_of(self) == BY_TIMESTAMP)
-    span_timestamps(self, range, frames * places);
+  const DqWide steps = range->frame * counts - self->first_slot;
+  range->counter = self->first_counter + steps;
+  range->span = frames * counts;
+  if (has_steps(addressing_of(self)))
+    span_timestamps(self, range, steps, frames * counts);
   const DqWide span = range->span, top = self->top.unwrapped - range->counter;
   const DqWide base = self->top.wrapped - top + (self->top.wrapped < top ? self->modulus : 0);
   range->base = base;
@@ -115,9 +123,9 @@ static inline guint64 place_at(const DqLayout *layout, guint64 byte_offset) {
 }
 
 static inline gboolean fill(DqWindowFrame *entry, guint64 slot, guint32 fingerprint) {
-  if (!entry->frame.info || entry->fingerprints[slot])
+  if (!entry->draft.frame.info || entry->fingerprints[slot])
     return FALSE;
-  entry->frame.info->missing--;
+  entry->draft.frame.info->missing--;
   entry->fingerprints[slot] = fingerprint;
   return TRUE;
 }
@@ -129,17 +137,17 @@ typedef struct {
 
 INLINE Target find_target(const DqSequencer *self, const DqLayout *layout, const Range *range,
                           const DqArrival *arrival, guint64 distance, Addressing addressing) {
-  Target target = {.frame = distance, .place = arrival->place};
-  if (addressing == BY_FRAME) {
-    target.place =
-        self->rules->byte_offset != DQ_NO_FIELD ? place_at(layout, arrival->place) : target.place;
-    return target;
-  }
-  if (addressing == BY_TIMESTAMP) {
-    const DqStep step = self->rules->step;
+  Target target = {0};
+  if (has_steps(addressing)) {
+    const DqStep step = self->rules->counter.step;
     const guint64 halves = 2 * distance * step.divisor + range->offset;
     distance = halves / (2 * step.advance);
     target.phase = (gint64)(halves % (2 * step.advance) - step.advance) / 2;
+  }
+  if (addressing == BY_FRAME || addressing == BY_FRAME_TIMESTAMP) {
+    target.frame = distance;
+    target.place = self->rules->by_offset ? place_at(layout, arrival->place) : arrival->place;
+    return target;
   }
   target.frame = (unsigned __int128)(distance + 1) * self->reciprocal >> 64;
   target.place = distance - target.frame * layout->places;
@@ -149,9 +157,9 @@ INLINE Target find_target(const DqSequencer *self, const DqLayout *layout, const
 /* Whether the timestamp has the phase that is expected. @slot has the low 64 bits. */
 INLINE gboolean is_in_phase(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
                             guint64 slot, gint64 phase, Addressing addressing) {
-  if (addressing == BY_TIMESTAMP)
+  if (has_steps(addressing))
     return ABS(phase - (gint64)feed->phase) <= (gint64)self->jitter &&
-           (guint64)ABS(phase - (gint64)feed->first_phase) <= self->rules->step.advance / 8;
+           (guint64)ABS(phase - (gint64)feed->first_phase) <= self->rules->counter.step.advance / 8;
   return addressing == BY_FRAME || !self->time_step.step ||
          !dq_phase_change(
              self, arrival->timestamp - (slot - (guint64)self->first_slot) * self->time_step.step,
@@ -185,13 +193,15 @@ INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals
         !fill(entry, dq_layout_slot(&layout, target.place, arrival->lane), arrival->fingerprint))
       break;
     feed->front += MAX(advance, 0);
-    if (addressing == BY_TIMESTAMP)
+    if (has_steps(addressing))
       feed->phase = target.phase;
+    if (G_UNLIKELY(entry->values))
+      dq_lane_values_note(&entry->values[arrival->lane], (gint64)target.place, arrival->values);
     range->time = feed->time = arrival->time;
     range->top = MAX(range->top, distance);
-    if (entry->frame.data)
+    if (entry->draft.frame.data)
       *move++ = (DqMove){.from = arrival->data,
-                         .to = entry->frame.data +
+                         .to = entry->draft.frame.data +
                                dq_layout_offset(&layout, target.place, arrival->lane)};
   }
   return finish(self, range, arrival - arrivals, move - moves);
@@ -202,7 +212,8 @@ static gboolean is_plain(const DqSequencer *self) {
   const DqLayout *layout = self->layout;
   return layout->lanes == 1 && layout->short_place == layout->places &&
          layout->first_place == layout->places && self->rules->shards == 1 && !self->by_frame &&
-         !self->has_grid && self->modulus && self->modulus <= (DqWide)G_MAXUINT64 + 1;
+         !self->has_grid && !dq_rules_have_values(self->rules) && self->modulus &&
+         self->modulus <= (DqWide)G_MAXUINT64 + 1;
 }
 
 /* What the loop for a plain feed needs. It keeps to one frame or two, which end with the newest,
@@ -220,12 +231,12 @@ static gboolean prepare_plain(const DqSequencer *self, const Range *range, const
   const DqWindow *window = self->window;
   const guint64 places = self->layout->places;
   if (!is_plain(self) || !feed || !feed->is_ordinary ||
-      !dq_window_at(window, window->newest)->frame.info)
+      !dq_window_at(window, window->newest)->draft.frame.info)
     return FALSE;
   const DqWide unreduced = range->base + range->span - places;
   const DqWide newest = unreduced - (unreduced >= self->modulus ? self->modulus : 0);
   const guint back = range->span > places && newest >= places &&
-                     dq_window_at(window, window->newest - 1)->frame.info;
+                     dq_window_at(window, window->newest - 1)->draft.frame.info;
   plain->frame = window->newest - back;
   plain->counter = (guint64)newest - back * places;
   /* The counter may wrap within the newest frame. */
@@ -233,7 +244,7 @@ static gboolean prepare_plain(const DqSequencer *self, const Range *range, const
   for (guint i = 0; i <= back; i++) {
     const DqWindowFrame *entry = dq_window_at(window, plain->frame + i);
     plain->fingerprints[i] = (guintptr)entry->fingerprints - i * places * sizeof(guint32);
-    plain->data[i] = (guintptr)entry->frame.data - i * places * self->layout->place_stride;
+    plain->data[i] = (guintptr)entry->draft.frame.data - i * places * self->layout->place_stride;
   }
   const DqWide origin = plain->frame * places;
   plain->front = (gint64)(feed->front - origin);
@@ -310,8 +321,8 @@ static __attribute__((noinline)) guint fill_from_packets(const DqSequencer *self
 static guint finish_plain(DqSequencer *self, Range *range, DqFeed *feed, const Plain *plain,
                           guint count) {
   const guint places = self->layout->places;
-  dq_window_at(self->window, plain->frame)->frame.info->missing -= count - plain->second;
-  dq_window_at(self->window, self->window->newest)->frame.info->missing -= plain->second;
+  dq_window_at(self->window, plain->frame)->draft.frame.info->missing -= count - plain->second;
+  dq_window_at(self->window, self->window->newest)->draft.frame.info->missing -= plain->second;
   feed->front = plain->frame * places + plain->front;
   range->time = feed->time = plain->time;
   range->top = MAX((DqWide)range->top, feed->front - range->frame * places);
@@ -325,8 +336,10 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
   count = find_range(self, &range, count);
   if (count == 0)
     return 0;
-  if (self->by_frame)
+  if (addressing_of(self) == BY_FRAME)
     return take_any(self, &range, arrivals, count, BY_FRAME);
+  if (addressing_of(self) == BY_FRAME_TIMESTAMP)
+    return take_any(self, &range, arrivals, count, BY_FRAME_TIMESTAMP);
   if (addressing_of(self) == BY_TIMESTAMP)
     return take_any(self, &range, arrivals, count, BY_TIMESTAMP);
   const guint placed = prepare_plain(self, &range, feed, &plain) &&

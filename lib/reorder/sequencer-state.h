@@ -26,6 +26,7 @@ typedef struct {
   DqWide frame, slot;
   DqWide phase; /* How far its timestamp lies from that of its slot. */
   guint place;
+  guint64 within; /* Its position in the lane, as dq_layout_extent() counts them. */
 } DqPosition;
 
 typedef struct {
@@ -129,6 +130,8 @@ typedef struct {
   DqFeed *recent;  /* That of the lane's last packet, or NULL. */
   DqWide first;    /* The lowest slot of its members. */
   gint64 first_time;
+  DqWide first_byte, end_byte; /* Where frames are cut by bytes: what its packets span. */
+  gboolean has_bytes;
 } DqLane;
 
 /* Which of two senders with the same bytes this is. */
@@ -148,11 +151,12 @@ struct DqSequencer {
   DqWindow *window;
   DqReport *report;
   DqSenders *senders;
-  gboolean by_frame, by_arrival, has_grid;
+  gboolean by_frame, by_arrival, by_bytes, has_grid;
   guint fast_frames;
   DqWide modulus;     /* Of the counter. */
   guint64 reciprocal; /* (2^64 - 1) / places, with which the fast path divides. */
   DqTimeStep time_step;
+  gboolean lacks_step; /* The step of the frame numbers is to be learned, and one frame has come. */
   DqStep *learned_step;         /* That of the rules, with sequence-step=auto. */
   DqPacketCount *packet_counts; /* For each lane, or NULL. They outlast a gap. */
 
@@ -169,7 +173,8 @@ struct DqSequencer {
   DqVerdict cause;         /* Of its start. */
   gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
-  DqWide first_counter, first_slot; /* They tie the counter to the slots. */
+  DqWide first_counter,
+      first_slot; /* They tie the counter to what it counts: slots, frames or bytes. */
   DqWide start_counter, start_slot; /* Their values at its start. A learned step moves them. */
   DqWide first;                     /* The lowest slot of any lane. */
   gint64 began, time;               /* Of its first and its last packet. */
@@ -227,7 +232,7 @@ static inline DqPosition dq_locate_held(const DqSequencer *self, const DqHeld *p
 
 static inline DqLookup dq_look_up(const DqSequencer *self, const DqArrival *arrival,
                                   const DqPosition *at) {
-  return dq_window_look_up(self->window, at->frame, at->place, arrival, self->reach);
+  return dq_window_look_up(self->window, at->frame, at->within, arrival, self->reach);
 }
 
 /* Places a member's packet if its slot is empty, and otherwise counts it. */
@@ -281,6 +286,11 @@ gboolean dq_is_off_grid(const DqSequencer *self, const DqFeed *feed, DqWide phas
 /* Whether a packet has the new phase that the feed's probation began with. */
 gboolean dq_keeps_phase(const DqSequencer *self, const DqFeed *feed, DqWide phase);
 void dq_learn_phase(DqSequencer *self, DqFeed *feed, const DqPosition *at);
+/* A frame number has come that lies @distance from another. It sets a step that is being learned,
+ * if that is still unknown or turns out to be a multiple of the true one. */
+void dq_learn_frame_step(DqSequencer *self, DqWide distance);
+/* Whether the counter has a step, or there is a time, that packets must keep to. */
+gboolean dq_has_grid(const DqSequencer *self);
 /* Learns the steps again from the packets that wait in @replay, which begin a new run. */
 void dq_relearn_steps(DqSequencer *self);
 
@@ -344,6 +354,7 @@ void dq_warn_of_rival(DqSequencer *self, const DqFeed *rival);
 void dq_warn_of_lost_sync(DqSequencer *self, const DqFeed *feed);
 /* Logs an @event with the evidence of the feed's probation. @why is a sentence. */
 void dq_log_probation(DqSequencer *self, const DqFeed *feed, const char *event, const char *why);
+void dq_log_outage(DqSequencer *self, const DqFeed *feed, gint64 gap, DqWide slot);
 void dq_report_lag(DqSequencer *self, const DqFeed *feed);
 void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause);
 void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets);

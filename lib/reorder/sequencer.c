@@ -5,7 +5,7 @@
 DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep time_step,
                               DqStep *learned_step) {
   const DqRules *rules = window->rules;
-  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
+  const gboolean by_frame = rules->by_frame;
   DqSequencer *self = g_new(DqSequencer, 1);
   *self = (DqSequencer){
       .settings = window->settings,
@@ -16,12 +16,12 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .senders = senders,
       .by_frame = by_frame,
       .by_arrival = !dq_rules_have_counter(rules),
-      .has_grid = time_step.step || (!by_frame && rules->step.advance > rules->step.divisor),
+      .by_bytes = rules->by_bytes,
       .packet_counts = rules->packet_count != DQ_NO_FIELD && window->settings->sparse
                            ? g_new0(DqPacketCount, rules->lanes)
                            : NULL,
-      .learned_step = by_frame ? NULL : learned_step,
-      .modulus = by_frame ? (DqWide)1 << rules->fields[rules->frame].width : rules->modulus,
+      .learned_step = learned_step,
+      .modulus = rules->counter.modulus,
       .reciprocal = G_MAXUINT64 / window->layout->places,
       .time_step = time_step,
       .reach = window->least,
@@ -34,6 +34,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .early = dq_held_array_new(),
       .replay = dq_held_array_new(),
   };
+  self->has_grid = dq_has_grid(self);
   self->fast_frames = dq_fast_frames(self);
   return self;
 }
@@ -50,31 +51,41 @@ void dq_sequencer_free(DqSequencer *self) {
   g_free(self);
 }
 
+void dq_sequencer_await_step(DqSequencer *self) {
+  self->lacks_step = TRUE;
+}
+
 void dq_sequencer_saw_start(DqSequencer *self) {
   self->joined_midstream = FALSE;
 }
 
+/* @at has its frame. */
+static inline DqPosition locate_within(const DqSequencer *self, DqPosition at, guint64 within) {
+  at.within = within;
+  at.place = dq_layout_place_of(self->layout, within);
+  at.slot = at.frame * self->layout->places + at.place;
+  return at;
+}
+
 DqPosition dq_locate(const DqSequencer *self, const DqArrival *arrival, DqWide counter) {
-  const guint places = self->layout->places;
-  DqPosition at = {.counter = counter, .frame = counter};
-  if (self->by_frame) {
-    at.place = arrival->place == DQ_NEXT_FREE
-                   ? dq_window_next_place(self->window, counter, arrival->lane)
-                   : arrival->place;
-    at.slot = counter * places + at.place;
-    return at;
-  }
-  const DqStep step = self->rules->step;
-  const DqWide distance = counter - self->first_counter, steps = dq_step_round(step, distance);
-  at.slot = self->first_slot + steps;
+  const DqLayout *layout = self->layout;
+  const DqWide distance = counter - self->first_counter, extent = dq_layout_extent(layout);
+  const DqStep step =
+      self->by_bytes && !self->by_frame ? (DqStep){1, 1} : self->rules->counter.step;
+  const DqWide steps = dq_step_round(step, distance), counted = self->first_slot + steps;
+  DqPosition at = {.counter = counter, .frame = counted};
   at.phase = self->time_step.step ? arrival->timestamp - (guint64)steps * self->time_step.step
                                   : distance * step.divisor - steps * step.advance;
-  const DqWide from_newest = at.slot - self->window->newest * places;
+  if (self->by_frame)
+    return locate_within(self, at,
+                         arrival->place == DQ_NEXT_FREE && !self->by_bytes
+                             ? dq_window_next_place(self->window, counted, arrival->lane)
+                             : arrival->place);
+  const DqWide from_newest = counted - self->window->newest * extent;
   const DqWide frames =
-      from_newest >= 0 && from_newest < places ? 0 : dq_floor_divide(from_newest, places);
+      from_newest >= 0 && from_newest < extent ? 0 : dq_floor_divide(from_newest, extent);
   at.frame = self->window->newest + frames;
-  at.place = (guint)(from_newest - frames * places);
-  return at;
+  return locate_within(self, at, (guint64)(from_newest - frames * extent));
 }
 
 static void refuse_size(DqSequencer *self, const DqArrival *arrival, DqSlotKind kind) {
@@ -86,7 +97,8 @@ static void refuse_size(DqSequencer *self, const DqArrival *arrival, DqSlotKind 
 
 static inline gboolean fits_place(DqSequencer *self, const DqArrival *arrival, guint place) {
   const DqSlotKind kind = dq_layout_kind(self->layout, place);
-  if (G_LIKELY(arrival->size == self->layout->in_size[kind]))
+  if (G_LIKELY(arrival->size == self->layout->in_size[kind]) || self->by_bytes ||
+      (self->layout->keeps_short && arrival->size < self->layout->in_size[kind]))
     return TRUE;
   refuse_size(self, arrival, kind);
   return FALSE;
@@ -99,6 +111,31 @@ static inline void follow(DqSequencer *self, DqFeed *feed, const DqArrival *arri
     self->time = arrival->time;
   feed->front = MAX(feed->front, at->slot);
   dq_raise_top(self, arrival, at);
+}
+
+/* A packet may straddle frames. Opening the next one can release held packets, which may then have
+ * taken its bytes there. */
+static void place_bytes(DqSequencer *self, const DqFeed *feed, const DqArrival *arrival,
+                        const DqPosition *at) {
+  DqWindow *window = self->window;
+  DqLane *lane = &self->lanes[feed->lane];
+  const DqWide first = at->frame * self->layout->lane_size + at->within;
+  lane->first_byte = lane->has_bytes ? MIN(lane->first_byte, first) : first;
+  lane->end_byte =
+      lane->has_bytes ? MAX(lane->end_byte, first + arrival->size) : first + arrival->size;
+  lane->has_bytes = TRUE;
+  guint done = dq_window_place_bytes(window, at->frame, at->within, arrival, 0);
+  for (DqWide frame = at->frame + 1; done < arrival->size; frame++) {
+    DqArrival rest = *arrival;
+    rest.size -= done;
+    if (frame > window->newest)
+      dq_advance(self, NULL, frame);
+    if (dq_window_look_up(window, frame, 0, &rest, self->reach) != DQ_FOUND_HOLE) {
+      dq_report_add(self->report, DQ_REORDER_DISCARDED, 1);
+      return;
+    }
+    done += dq_window_place_bytes(window, frame, 0, arrival, done);
+  }
 }
 
 static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arrival,
@@ -115,7 +152,10 @@ static inline void place(DqSequencer *self, DqFeed *feed, const DqArrival *arriv
   if (G_UNLIKELY(self->packet_counts))
     dq_count_packet(self, feed, arrival);
   self->placed++;
-  dq_window_place(self->window, at->frame, at->place, arrival);
+  if (G_UNLIKELY(self->by_bytes))
+    place_bytes(self, feed, arrival, at);
+  else
+    dq_window_place(self->window, at->frame, at->place, arrival);
 }
 
 /* Two senders in one lane have sent different bytes. The one that is not primary is excluded. */
@@ -173,8 +213,9 @@ static gboolean stays_excluded(DqSequencer *self, DqFeed *feed, const DqArrival 
                                const DqPosition *at) {
   const DqWindow *window = self->window;
   const gboolean is_rival = feed->state == DQ_FEED_RIVAL;
-  const DqWide step = dq_step_round(
-      self->rules->step, dq_nearest_turn(arrival->counter - feed->last_counter, self->modulus));
+  const DqWide step =
+      dq_step_round(self->rules->counter.step,
+                    dq_nearest_turn(arrival->counter - feed->last_counter, self->modulus));
   const DqWide usual = self->by_frame ? self->reach : self->disorder + DQ_SLACK;
   feed->last_counter = arrival->counter;
   if (!is_rival && at->slot > feed->front && at->frame >= window->next &&
@@ -196,11 +237,13 @@ static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
   if (lookup == DQ_FOUND_TOO_FAR ||
       (self->has_grid && lookup != DQ_FOUND_COPY && dq_is_off_grid(self, feed, at->phase)))
     return FALSE;
+  /* Short packets can share a slot. */
+  const gboolean is_ahead = at->slot > feed->front ||
+                            (self->by_bytes && at->slot == feed->front && lookup == DQ_FOUND_HOLE);
   /* After a silence, a shuffled stream may show only with its next packets that it began anew. */
-  if (is_silent && (self->disorder || at->slot <= feed->front))
+  if (is_silent && (self->disorder || !is_ahead))
     return FALSE;
-  return at->slot > feed->front ||
-         (lookup == DQ_FOUND_HOLE && feed->front - at->slot <= self->disorder);
+  return is_ahead || (lookup == DQ_FOUND_HOLE && feed->front - at->slot <= self->disorder);
 }
 
 /* Without a header nothing is late: a lane goes on in the first frame that is open. */
@@ -251,10 +294,7 @@ static void take_from_feed(DqSequencer *self, DqFeed *feed, const DqHeld *packet
   if (G_UNLIKELY(gap > feed->usual_gap))
     dq_learn_gap(feed, gap, meaning);
   if (G_UNLIKELY(meaning == DQ_GAP_OUTAGE))
-    dq_log_info(self->report,
-                "outage in lane %lu: a gap of %.3f ms fits going from slot %.0f to %.0f",
-                dq_rules_lane_value(self->rules, feed->lane), (double)gap / 1e6,
-                (double)feed->front, (double)at.slot);
+    dq_log_outage(self, feed, gap, at.slot);
   const gboolean opens_frame = at.frame > self->window->newest;
   if (G_LIKELY(lookup == DQ_FOUND_HOLE && !opens_frame)) {
     if (fits_place(self, arrival, at.place))
@@ -312,6 +352,9 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   if (G_UNLIKELY(!self->is_running))
     dq_run_start(self, arrival);
   packet->counter = dq_unwrap(self, self->top, arrival);
+  /* Another lane's distance may be that of a wrong clock. */
+  if (G_UNLIKELY(self->lacks_step) && self->lanes[arrival->lane].primary)
+    dq_learn_frame_step(self, packet->counter - self->first_counter);
   if (G_UNLIKELY(!may_be_sequenced(self, packet))) {
     if (!self->lanes_seen) {
       dq_window_extend(self->window, self->window->next - 1, self->now);
@@ -337,6 +380,7 @@ void dq_replay(DqSequencer *self) {
   while (self->replay->len) {
     DqHeld *last = dq_held_at(self->replay, self->replay->len - 1), packet = *last;
     last->copy = NULL;
+    last->values = NULL;
     g_array_set_size(self->replay, self->replay->len - 1);
     sequence(self, &packet);
     dq_held_clear(&packet);
@@ -349,11 +393,20 @@ void dq_replay(DqSequencer *self) {
 static inline gboolean find_place(DqSequencer *self, DqArrival *arrival) {
   const DqLayout *layout = self->layout;
   const guint full = layout->in_size[DQ_SLOT_FULL];
-  if (self->rules->byte_offset != DQ_NO_FIELD) {
+  if (self->by_bytes) {
+    if (arrival->place < layout->lane_size && arrival->size <= layout->lane_size - arrival->place)
+      return TRUE;
+    dq_report_loss(self->report, DQ_REORDER_MALFORMED, 1,
+                   "A packet is malformed: its %u bytes at offset %lu do not lie within the %lu of "
+                   "a frame's lane. Check byte-offset and frame-size.",
+                   arrival->size, arrival->place, layout->lane_size);
+    return FALSE;
+  }
+  if (self->rules->by_offset) {
     const guint64 offset = MIN(arrival->place, DQ_MAX_FRAME) +
                            (arrival->place ? full - layout->in_size[DQ_SLOT_FIRST] : 0);
     arrival->place = offset % full ? G_MAXUINT64 : offset / full;
-  } else if (!self->rules->sequence.count) {
+  } else if (!self->rules->place.sum.count) {
     arrival->place = DQ_NEXT_FREE;
     return TRUE;
   }
@@ -397,8 +450,7 @@ void dq_sequencer_take_held(DqSequencer *self, const GArray *held) {
     if (prepare(self, &packet))
       dq_held_append(prepared, &packet);
   }
-  dq_learn_disorder(
-      self, dq_measure_disorder(self->rules, self->modulus, self->layout->places, prepared), TRUE);
+  dq_learn_disorder(self, dq_measure_disorder(self->rules, self->layout, prepared), TRUE);
   for (guint i = prepared->len; i > 0; i--)
     dq_held_append(self->replay, dq_held_at(prepared, i - 1));
   dq_replay(self);
@@ -416,7 +468,7 @@ void dq_sequencer_keep(DqSequencer *self, DqCopier *copier) {
 gboolean dq_sequencer_precedes(const DqSequencer *self, const DqArrival *one,
                                const DqArrival *other) {
   const DqWide ahead = dq_nearest_turn(other->counter - one->counter, self->modulus);
-  const DqWide steps = self->by_frame ? ahead : dq_step_round(self->rules->step, ahead);
+  const DqWide steps = dq_step_round(self->rules->counter.step, ahead);
   return steps > 0 && steps <= DQ_MAX_DISORDER;
 }
 

@@ -30,6 +30,9 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
                               DqStep *learned_step);
 void dq_sequencer_free(DqSequencer *sequencer);
 
+/* Says that the first packets have shown no step of the frame numbers, so the next frame will. */
+void dq_sequencer_await_step(DqSequencer *sequencer);
+
 /* Says that the first packet came well after the listening began, so that it joined no stream. */
 void dq_sequencer_saw_start(DqSequencer *sequencer);
 

@@ -15,17 +15,23 @@ typedef enum { DQ_ORIGIN_ZERO, DQ_ORIGIN_FIRST } DqOrigin;
 typedef enum { DQ_LANES_INTERLEAVED, DQ_LANES_PLANAR } DqLaneLayout;
 typedef enum { DQ_OFFSETS_PAYLOAD, DQ_OFFSETS_LINK } DqOffsetBase;
 typedef enum { DQ_INCOMPLETE_FILL, DQ_INCOMPLETE_DROP } DqIncomplete;
+typedef enum { DQ_SHORT_MALFORMED, DQ_SHORT_KEEP } DqShortPackets;
+typedef enum { DQ_TIME_UTC, DQ_TIME_TAI, DQ_TIME_GPS, DQ_TIME_ELAPSED } DqTimeScale;
 typedef enum { DQ_BACKEND_AUTO, DQ_BACKEND_CUDA, DQ_BACKEND_CPU } DqBackendChoice;
 
 typedef struct {
-  char *match, *sequence, *sequence_step, *frame, *byte_offset, *lane, *lanes, *header_length,
-      *shard, *time, *packet_count;
-  guint64 sequence_modulus, sequence_base;
+  char *match, *sequence, *sequence_step, *frame, *frame_step, *byte_offset, *lane, *lanes,
+      *header_length, *shard, *packet_count;
+  guint64 sequence_modulus, sequence_base, frame_modulus, frame_base;
   DqOrigin origin;
   DqLaneLayout lane_layout;
   DqOffsetBase offset_base;
   guint packets_per_frame, payload_offset, trailer_size, payload_size, first_size;
-  guint64 frame_size;
+  guint64 frame_size, num_frames;
+  DqShortPackets short_packets;
+
+  char *time, *time_unit, *time_epoch, *keep, *context_match, *frequency_from, *sample_rate_from;
+  DqTimeScale time_scale;
 
   char *input_format, *output_format, *levels, *shape;
   double bias, scale, sample_rate, frequency;

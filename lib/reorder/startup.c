@@ -15,8 +15,12 @@
 
 static void open_sequencer(DqStartup *self, DqTimeStep time_step) {
   dq_window_init(&self->window, self->settings, self->rules, self->builder);
-  self->sequencer = dq_sequencer_new(&self->window, self->senders, time_step,
-                                     self->rules->learns_step ? &self->rules->step : NULL);
+  self->sequencer =
+      dq_sequencer_new(&self->window, self->senders, time_step,
+                       self->rules->counter.learns_step ? &self->rules->counter.step : NULL);
+  if (self->awaits_step)
+    dq_sequencer_await_step(self->sequencer);
+  self->awaits_step = FALSE;
 }
 
 void dq_startup_init(DqStartup *self) {
@@ -24,12 +28,12 @@ void dq_startup_init(DqStartup *self) {
   self->builder->layout = &self->layout;
   self->copier.builder = self->builder;
   self->probe = dq_held_array_new();
-  self->has_step = !self->rules->learns_step;
-  if (!settings->payload_size)
+  self->has_step = !self->rules->counter.learns_step && !self->rules->place.learns_step;
+  if (!settings->payload_size || self->rules->by_bytes)
     return;
   dq_layout_init(&self->layout, settings, self->rules, self->format, settings->payload_size, NULL);
   /* With an automatic window it still probes, to find the first frame of a shuffled stream. */
-  if (settings->window && self->has_step && !self->rules->time.count)
+  if (settings->window && self->has_step && !dq_rules_check_time(self->rules))
     open_sequencer(self, (DqTimeStep){0});
 }
 
@@ -88,10 +92,9 @@ static Vote count_votes(const DqStartup *self) {
   Vote vote = {0};
   for (guint i = 0; i < self->probe->len; i++) {
     const DqArrival *arrival = &dq_held_at(self->probe, i)->arrival;
-    const guint64 size =
-        self->settings->payload_size
-            ? self->settings->payload_size
-            : dq_layout_guess_size(self->settings, self->rules, arrival->size, arrival->place);
+    const guint64 size = self->settings->payload_size
+                             ? self->settings->payload_size
+                             : dq_layout_guess_size(self->settings, self->rules, arrival->size);
     g_array_append_val(sizes, size);
   }
   const guint64 *sorted = dq_sort_numbers(sizes);
@@ -99,44 +102,83 @@ static Vote count_votes(const DqStartup *self) {
     const guint size = sorted[i];
     if (i + 1 < sizes->len && sorted[i + 1] == size)
       continue;
-    if (packets >= vote.packets || !vote.size)
+    /* Where short packets are kept, the largest size wins unless it is rare. */
+    if (self->settings->short_packets == DQ_SHORT_KEEP && packets * LAYOUT_TRIES >= sizes->len)
+      vote = (Vote){.size = size, .packets = i + 1};
+    else if (packets >= vote.packets || !vote.size)
       vote = (Vote){.size = size, .packets = packets, .runner_up = vote.packets};
     else
       vote.runner_up = MAX(vote.runner_up, packets);
     packets = 0;
   }
-  return vote;
+  /* Packets of any length all count alike. */
+  return self->rules->by_bytes ? (Vote){.size = vote.size, .packets = sizes->len} : vote;
 }
 
-/* Returns FALSE if the packets do not show the step. A stream of one packet needs none. */
-static gboolean learn_step(DqStartup *self, GArray *packets, gboolean is_last_chance) {
-  DqStep *step = &self->rules->step;
-  if (!dq_learn_step(self->rules, packets, step))
-    return is_last_chance;
+static gboolean learn_step(DqStartup *self, const GArray *packets, DqCounting *counting,
+                           const char *name) {
+  DqStep *step = &counting->step;
+  if (!counting->learns_step)
+    return TRUE;
+  if (!dq_learn_step(self->rules, packets, counting == &self->rules->place, step))
+    return FALSE;
   char number[G_ASCII_DTOSTR_BUF_SIZE];
   g_autofree char *text =
       step->divisor == 1 ? g_strdup_printf("%lu", step->advance)
                          : g_strdup(g_ascii_formatd(number, sizeof number, "%.15g",
                                                     (double)step->advance / (double)step->divisor));
-  dq_report_notice(self->builder->report, DQ_NOTICE_INFO,
-                   "The first %u packets show sequence-step=%s.", packets->len, text);
-  for (guint i = 0; self->rules->frame != DQ_NO_FIELD && i < packets->len; i++) {
-    DqArrival *arrival = &dq_held_at(packets, i)->arrival;
-    const DqWide place = dq_step_round(*step, arrival->place);
-    arrival->place = MIN(place, G_MAXUINT64);
-  }
+  dq_report_notice(self->builder->report, DQ_NOTICE_INFO, "The first %u packets show %s-step=%s.",
+                   packets->len, name, text);
+  return TRUE;
+}
+
+static void round_place(const DqStartup *self, DqArrival *arrival) {
+  const DqWide place = dq_step_round(self->rules->place.step, arrival->place);
+  arrival->place = arrival->place == G_MAXUINT64 ? G_MAXUINT64 : MIN(place, G_MAXUINT64);
+}
+
+/* Returns FALSE if the packets do not show the steps yet. A stream of one packet needs none. The
+ * step of the frame numbers is waited for only while packets keep coming, because the sequencer can
+ * learn it too. */
+static gboolean learn_steps(DqStartup *self, GArray *packets, gboolean is_last_chance,
+                            gboolean is_sending) {
+  DqRules *rules = self->rules;
+  if (!rules->by_frame)
+    return learn_step(self, packets, &rules->counter, "sequence") || is_last_chance;
+  if (!is_last_chance && is_sending && rules->counter.learns_step &&
+      dq_count_changes(packets) < FEW)
+    return FALSE;
+  if (!learn_step(self, packets, &rules->place, "sequence") && !is_last_chance)
+    return FALSE;
+  self->awaits_step = !learn_step(self, packets, &rules->counter, "frame");
+  for (guint i = 0; rules->place.learns_step && i < packets->len; i++)
+    round_place(self, &dq_held_at(packets, i)->arrival);
   return TRUE;
 }
 
 static DqTimeStep learn_time_step(DqStartup *self, const GArray *packets) {
-  const DqTimeStep found =
-      self->rules->time.count ? dq_learn_time_step(self->rules, packets) : (DqTimeStep){0};
-  if (self->rules->time.count && !found.step)
+  if (!dq_rules_check_time(self->rules))
+    return (DqTimeStep){0};
+  const DqTimeStep found = dq_learn_time_step(self->rules, packets);
+  if (!found.step)
     dq_report_notice(self->builder->report, DQ_NOTICE_INFO,
                      "time=%s does not advance evenly in the first %u packets, so it is not used "
                      "to find samples that the sender left out.",
                      self->settings->time, packets->len);
   return found;
+}
+
+/* The largest number of bytes of which all these packets' lengths and offsets are multiples. */
+static guint64 find_grain(const DqStartup *self, const GArray *packets) {
+  const gboolean has_offsets = self->rules->by_frame || self->settings->origin == DQ_ORIGIN_ZERO;
+  guint64 grain = self->layout.lane_size;
+  for (guint i = 0; i < packets->len; i++) {
+    const DqArrival *arrival = &dq_held_at(packets, i)->arrival;
+    const guint64 offset =
+        self->rules->by_frame ? arrival->place : arrival->counter % self->layout.lane_size;
+    grain = dq_common_factor(dq_common_factor(grain, arrival->size), has_offsets ? offset : 0);
+  }
+  return grain;
 }
 
 /* Whether the layout rests on fewer than @packets packets, none of which has left. */
@@ -170,13 +212,17 @@ static void end_old_size(DqStartup *self, guint size) {
                  size, old);
 }
 
+/* How pressing it is to end the probe. The last three are in the order of DqIdle. */
+typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Urgency;
+
 /* Makes the probe's packets the first of a stream with @layout. */
-static void start(DqStartup *self, const DqLayout *layout, gboolean is_last_chance) {
+static void start(DqStartup *self, const DqLayout *layout, Urgency urgency) {
   g_autoptr(GArray) fitting = dq_held_array_new();
   for (guint i = 0; i < self->probe->len; i++)
     if (dq_layout_takes(layout, dq_held_at(self->probe, i)->arrival.size))
       dq_held_append(fitting, dq_held_at(self->probe, i));
-  if (!self->has_step && !(self->has_step = learn_step(self, fitting, is_last_chance)))
+  if (!self->has_step &&
+      !(self->has_step = learn_steps(self, fitting, urgency == AT_ONCE, urgency < IN_A_LULL)))
     return;
   dq_log_info(self->builder->report,
               "%s: %u of the %u probed packets fit %u sample bytes a slot, so a frame has %u slots "
@@ -188,16 +234,18 @@ static void start(DqStartup *self, const DqLayout *layout, gboolean is_last_chan
   else if (self->sequencer)
     end_old_size(self, layout->in_size[DQ_SLOT_FULL]);
   self->layout = *layout;
+  /* The sequencer measures an endless stream of bytes in slots, as it does any other. */
+  if (layout->by_bytes && !self->rules->by_frame)
+    self->rules->counter.step = (DqStep){.advance = layout->lane_size, .divisor = layout->places};
   open_sequencer(self, learn_time_step(self, fitting));
+  if (layout->by_bytes)
+    dq_builder_refine_mask(self->builder, find_grain(self, fitting));
   if (self->saw_start)
     dq_sequencer_saw_start(self->sequencer);
   dismiss_probe(self, layout);
   self->sender = fitting->len ? dq_held_at(fitting, fitting->len - 1)->arrival.sender : 0;
   dq_sequencer_take_held(self->sequencer, fitting);
 }
-
-/* How pressing it is to end the probe. The last three are in the order of DqIdle. */
-typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Urgency;
 
 static gboolean is_full(const DqStartup *self, guint packets) {
   return self->probe->len >= packets || self->probe_bytes >= DQ_MAX_HELD_BYTES;
@@ -206,14 +254,16 @@ static gboolean is_full(const DqStartup *self, guint packets) {
 /* Whether waiting for more packets would keep a frame from leaving. */
 static gboolean keeps_frame(const DqStartup *self, const DqLayout *layout, Vote vote,
                             Urgency urgency) {
-  const gboolean learns_steps = self->rules->time.count || !self->has_step;
+  const DqRules *rules = self->rules;
+  const gboolean learns_steps = dq_rules_check_time(rules) ||
+                                (!self->has_step && (!rules->by_frame || rules->place.learns_step));
   if (urgency == AFTER_A_WHILE)
     return self->has_step && vote.packets >= MAX(layout->slots, vote.runner_up + FEW);
   if (urgency == IN_A_LULL)
     return vote.packets >= MAX(layout->slots, vote.runner_up + (learns_steps ? FEW : 2));
   guint enough = learns_steps ? FEW : 1;
   /* A numbered frame leaves when the stream is quiet, and could then not be taken back. */
-  if (self->rules->frame != DQ_NO_FIELD)
+  if (self->rules->by_frame)
     enough = 2;
   return urgency == WHEN_QUIET && vote.packets >= MIN(layout->slots, enough);
 }
@@ -229,7 +279,7 @@ static void decide_first(DqStartup *self, Urgency urgency) {
   DqLayout layout;
   if (dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size, &error)) {
     if (is_clear || keeps_frame(self, &layout, vote, urgency))
-      start(self, &layout, is_forced);
+      start(self, &layout, is_forced ? AT_ONCE : urgency);
   } else if (is_clear || (urgency != WHILE_SENDING &&
                           (vote.packets >= LAYOUT_TRIES || error->code == DQ_ERROR_NO_SPACE))) {
     fail(self, error);
@@ -253,7 +303,7 @@ static void decide_change(DqStartup *self) {
     dismiss_probe(self, NULL);
   } else if (!fixed && dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size,
                                       &error)) {
-    start(self, &layout, TRUE);
+    start(self, &layout, AT_ONCE);
   } else {
     g_autofree char *reason = fixed ? g_strdup_printf("That does not fit payload-size=%u.", fixed)
                                     : g_strdup(error->message);
@@ -288,7 +338,7 @@ static void refuse_oversized(DqStartup *self, gboolean is_last_chance) {
 }
 
 static void probe(DqStartup *self, const DqArrival *arrival) {
-  const gboolean is_fixed = self->settings->payload_size != 0;
+  const gboolean is_fixed = self->settings->payload_size && !self->rules->by_bytes;
   if (arrival->size > DQ_MAX_PAYLOAD ||
       (is_fixed && !self->sequencer && !dq_layout_takes(&self->layout, arrival->size))) {
     refuse_size(self, arrival->size);
@@ -338,8 +388,12 @@ void dq_startup_saw_start(DqStartup *self) {
     dq_sequencer_saw_start(self->sequencer);
 }
 
-void dq_startup_take(DqStartup *self, const DqArrival *arrivals, guint count) {
+void dq_startup_take(DqStartup *self, DqArrival *arrivals, guint count) {
+  gboolean has_places = !self->rules->place.learns_step;
   for (guint i = 0; i < count && self->builder->status == DQ_OK;) {
+    for (guint later = i; !has_places && self->has_step && later < count; later++)
+      round_place(self, &arrivals[later]);
+    has_places |= self->has_step;
     if (!self->sequencer || !dq_layout_takes(&self->layout, arrivals[i].size)) {
       probe(self, &arrivals[i++]);
       continue;

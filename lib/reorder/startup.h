@@ -25,7 +25,9 @@ typedef struct {
   guint unbroken;      /* The index in the probe of its first packet after the last of those. */
   guint side_traffic;  /* How often packets of another size have come amid the data. */
   guint oversized, oversized_size;
-  gboolean has_step, saw_start;
+  gboolean has_step;    /* The steps that are set to auto have been learned. */
+  gboolean awaits_step; /* But for that of the frame numbers, of which one has come. */
+  gboolean saw_start;
   guint32 sender; /* Of the last packet that had the layout's size. */
 } DqStartup;
 
@@ -35,7 +37,8 @@ void dq_startup_clear(DqStartup *startup);
 
 /* As dq_sequencer_saw_start(). */
 void dq_startup_saw_start(DqStartup *startup);
-void dq_startup_take(DqStartup *startup, const DqArrival *arrivals, guint count);
+/* It may change @arrivals. */
+void dq_startup_take(DqStartup *startup, DqArrival *arrivals, guint count);
 /* Flushes the builder, and copies the packets that are held, so that their burst can go. */
 void dq_startup_flush(DqStartup *startup);
 

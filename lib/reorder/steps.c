@@ -31,15 +31,15 @@ const guint64 *dq_sort_numbers(GArray *numbers) {
   return (const guint64 *)numbers->data;
 }
 
-static GArray *sort_samples(const DqRules *rules, const GArray *packets) {
+static GArray *sort_samples(const DqRules *rules, const GArray *packets, gboolean by_place) {
   GArray *samples = g_array_new(FALSE, FALSE, sizeof(Sample));
   DqWide counter = 0;
   for (guint i = 0; i < packets->len; i++) {
     const DqArrival *arrival = &dq_held_at(packets, i)->arrival;
     const DqArrival *before = &dq_held_at(packets, i ? i - 1 : 0)->arrival;
-    counter += dq_nearest_turn(arrival->counter - before->counter, rules->modulus);
+    counter += dq_nearest_turn(arrival->counter - before->counter, rules->counter.modulus);
     const Sample sample = {.lane = arrival->lane,
-                           .counter = rules->frame == DQ_NO_FIELD ? counter : arrival->place,
+                           .counter = by_place ? arrival->place : counter,
                            .timestamp = arrival->timestamp};
     g_array_append_val(samples, sample);
   }
@@ -74,8 +74,9 @@ static DqStep simplest_near(double value, double error) {
 
 /* Lost packets make some advances multiples of the step, and jitter makes none exact. So a small
  * one gives a first guess, and all that are near a multiple of it give the step. */
-gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step) {
-  g_autoptr(GArray) samples = sort_samples(rules, packets);
+gboolean dq_learn_step(const DqRules *rules, const GArray *packets, gboolean of_place,
+                       DqStep *step) {
+  g_autoptr(GArray) samples = sort_samples(rules, packets, of_place);
   g_autoptr(GArray) advances = g_array_new(FALSE, FALSE, sizeof(guint64));
   for (guint i = 1; i < samples->len; i++)
     if (advance_at(samples, i))
@@ -98,13 +99,26 @@ gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step
   return TRUE;
 }
 
+guint dq_count_changes(const GArray *packets) {
+  guint changes = 0;
+  const DqArrival *last = packets->len ? &dq_held_at(packets, 0)->arrival : NULL;
+  for (guint i = 1; i < packets->len; i++) {
+    const DqArrival *arrival = &dq_held_at(packets, i)->arrival;
+    if (arrival->lane != last->lane)
+      continue;
+    changes += arrival->counter != last->counter;
+    last = arrival;
+  }
+  return changes;
+}
+
 DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets) {
-  g_autoptr(GArray) samples = sort_samples(rules, packets);
+  g_autoptr(GArray) samples = sort_samples(rules, packets, FALSE);
   g_autoptr(GArray) steps = g_array_new(FALSE, FALSE, sizeof(guint64));
-  const DqWide range = rules->time.range;
+  const DqWide range = rules->clock.ticks.range;
   for (guint i = 1; i < samples->len; i++) {
     const Sample *sample = &g_array_index(samples, Sample, i), *before = sample - 1;
-    const guint64 slots = dq_step_round(rules->step, advance_at(samples, i));
+    const guint64 slots = dq_step_round(rules->counter.step, advance_at(samples, i));
     guint64 ticks = sample->timestamp - before->timestamp;
     ticks += sample->timestamp < before->timestamp ? (guint64)range : 0;
     if (slots)
@@ -136,19 +150,19 @@ static const DqArrival *find_predecessor(const GArray *packets, guint index) {
 
 /* It goes by the median of the backward steps, so that strays and restarts do not count. In a
  * shuffled stream the longest step is a few times the median. */
-guint64 dq_measure_disorder(const DqRules *rules, DqWide modulus, guint places,
-                            const GArray *packets) {
+guint64 dq_measure_disorder(const DqRules *rules, const DqLayout *layout, const GArray *packets) {
   g_autoptr(GArray) descents = g_array_new(FALSE, FALSE, sizeof(guint64));
-  const gboolean by_frame = rules->frame != DQ_NO_FIELD;
   const guint count = MIN(packets->len, SEARCHED);
   for (guint i = 1; i < count; i++) {
     const DqArrival *arrival = &dq_held_at(packets, i)->arrival,
                     *before = find_predecessor(packets, i);
     if (!before || arrival->time - before->time >= DQ_SILENCE)
       continue;
-    const DqWide back = dq_nearest_turn(before->counter - arrival->counter, modulus);
-    const DqWide slots = by_frame ? back * places + before->place - arrival->place
-                                  : dq_step_round(rules->step, back);
+    const DqWide back = dq_nearest_turn(before->counter - arrival->counter, rules->counter.modulus);
+    DqWide slots = dq_step_round(rules->counter.step, back);
+    if (rules->by_frame)
+      slots = slots * layout->places + dq_layout_place_of(layout, before->place) -
+              dq_layout_place_of(layout, arrival->place);
     if (slots > 0 && slots <= G_MAXINT32)
       g_array_append_val(descents, (guint64){slots});
   }

@@ -13,11 +13,14 @@ const guint64 *dq_sort_numbers(GArray *numbers);
 
 /* In the rest, @packets is an array of DqHeld. */
 
-/* For sequence-step=auto. FALSE if no two packets of a lane differ in their sequence. */
-gboolean dq_learn_step(const DqRules *rules, const GArray *packets, DqStep *step);
+/* For a step that is set to auto: the counter's, or that @of_place in a numbered frame. FALSE if no
+ * two packets of a lane differ in that. */
+gboolean dq_learn_step(const DqRules *rules, const GArray *packets, gboolean of_place,
+                       DqStep *step);
+/* How often the counter changes from one packet to the next, in the first packet's lane. */
+guint dq_count_changes(const GArray *packets);
 /* For the time property, once the sequence's step is known. The step is 0 if there is none. */
 DqTimeStep dq_learn_time_step(const DqRules *rules, const GArray *packets);
 /* The slots by which packets are out of order, or 0 unless many are. Those of numbered frames must
  * have their places. */
-guint64 dq_measure_disorder(const DqRules *rules, DqWide modulus, guint places,
-                            const GArray *packets);
+guint64 dq_measure_disorder(const DqRules *rules, const DqLayout *layout, const GArray *packets);

@@ -50,9 +50,9 @@ gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed) {
 
 /* The slots in one turn of the counter, or 0. */
 static double slots_per_wrap(const DqSequencer *self) {
-  const DqStep step = self->rules->step;
-  return (double)self->modulus * (self->by_frame ? (double)self->layout->places
-                                                 : (double)step.divisor / (double)step.advance);
+  const DqStep step = self->rules->counter.step;
+  return (double)self->modulus * (self->by_frame ? self->layout->places : 1) *
+         (double)step.divisor / (double)step.advance;
 }
 
 typedef struct {

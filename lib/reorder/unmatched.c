@@ -32,7 +32,8 @@ static void report_loss(DqUnmatched *self) {
   dq_report_notice(self->report, DQ_NOTICE_WARNING,
                    "The data's sender (%s) goes on, but its packets no longer pass %s, so they are "
                    "lost. Check what has changed in their headers.",
-                   dq_senders_name(self->senders, self->sender), rules);
+                   dq_senders_name(self->senders, dq_sender_on_input(self->sender, self->input)),
+                   rules);
 }
 
 void dq_unmatched_see_others(DqUnmatched *self, const DqPacket *packets, guint count) {

@@ -10,6 +10,7 @@ typedef struct {
   const DqReorderSettings *settings;
   DqReport *report;
   DqSenders *senders;
+  int input;
 
   /* The rest is its own. */
   gboolean has_data, has_warned;

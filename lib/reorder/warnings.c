@@ -20,8 +20,9 @@ static void notify(DqSequencer *self, DqNoticeLevel level, const DqFeed *feed, c
                    const char *rest, ...) {
   g_autoptr(GString) text = g_string_new(subject);
   va_list arguments;
-  if (self->rules->lane != DQ_NO_FIELD)
-    g_string_append_printf(text, " in lane %lu", dq_rules_lane_value(self->rules, feed->lane));
+  g_autofree char *lane = dq_rules_name_lane(self->rules, feed->lane);
+  if (self->rules->axes.count)
+    g_string_append_printf(text, " in lane %s", lane);
   if (feed->sender)
     g_string_append_printf(text, " from %s", dq_senders_name(self->senders, feed->sender));
   va_start(arguments, rest);
@@ -102,15 +103,21 @@ void dq_report_lag(DqSequencer *self, const DqFeed *feed) {
 void dq_log_probation(DqSequencer *self, const DqFeed *feed, const char *event, const char *why) {
   const DqProbation *held = &feed->probation;
   const guint *found = held->found;
+  g_autofree char *lane = dq_rules_name_lane(self->rules, feed->lane);
   dq_log_info(self->report,
-              "%s in lane %lu from %s: %s After slot %.0f and a gap of %.3f ms (usually %.3f) came "
+              "%s in lane %s from %s: %s After slot %.0f and a gap of %.3f ms (usually %.3f) came "
               "slots %.0f to %.0f: %u for holes, %u copies, %u conflicts, %u late, %u far ahead",
-              event, dq_rules_lane_value(self->rules, feed->lane),
-              dq_senders_name(self->senders, feed->sender), why, (double)feed->front,
+              event, lane, dq_senders_name(self->senders, feed->sender), why, (double)feed->front,
               (double)(held->began - held->time_before) / 1e6, (double)held->usual_gap_before / 1e6,
               (double)held->low, (double)held->top, found[DQ_FOUND_HOLE], found[DQ_FOUND_COPY],
               found[DQ_FOUND_CONFLICT], found[DQ_FOUND_LATE] + found[DQ_FOUND_TOO_OLD],
               found[DQ_FOUND_TOO_FAR]);
+}
+
+void dq_log_outage(DqSequencer *self, const DqFeed *feed, gint64 gap, DqWide slot) {
+  g_autofree char *lane = dq_rules_name_lane(self->rules, feed->lane);
+  dq_log_info(self->report, "outage in lane %s: a gap of %.3f ms fits going from slot %.0f to %.0f",
+              lane, (double)gap / 1e6, (double)feed->front, (double)slot);
 }
 
 static const char *explain_break(const DqFeed *feed, DqVerdict cause) {
@@ -123,7 +130,8 @@ static const char *explain_break(const DqFeed *feed, DqVerdict cause) {
   case DQ_VERDICT_WENT_BACK: return "its counter went back, and the old run did not go on.";
   case DQ_VERDICT_OFF_GRID:
     return "its timestamps have left their grid, so samples are missing. If that happens often, "
-           "check sequence-step, or set sparse=true for a sensor that leaves samples out.";
+           "check sequence-step or frame-step, or set sparse=true for a sensor that leaves samples "
+           "out.";
   case DQ_VERDICT_UNCOUNTABLE:
     return "it was silent for so long that the wraps of its counter cannot be counted.";
   case DQ_VERDICT_SPLIT:

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/window.h"
 
-#include <wchar.h>
+#include "reorder/extents.h"
 
 /* A window that the user has not set grows up to the first of these limits that it meets. */
 #define GROWTH_BYTES (256 * DQ_MIB)
@@ -10,6 +10,8 @@
 /* A copy is recognised up to so many slots after its original, and for at least two frames. */
 #define HISTORY_SLOTS (1U << 18)
 #define HISTORY_FRAMES 32768
+/* A lane that is cut by bytes takes so many packets for each one of the usual size. */
+#define EXTENTS_A_SLOT 256
 
 void dq_window_init(DqWindow *self, const DqReorderSettings *settings, const DqRules *rules,
                     DqBuilder *builder) {
@@ -26,6 +28,12 @@ void dq_window_init(DqWindow *self, const DqReorderSettings *settings, const DqR
           settings->window ? settings->window : CLAMP(fitting, DQ_DEFAULT_WINDOW, GROWTH_FRAMES),
       .history = CLAMP(remembered, 2, HISTORY_FRAMES),
       .newest = -1,
+      .stamper = {.rules = rules,
+                  .layout = layout,
+                  .format = builder->format,
+                  .report = builder->report},
+      .lane_holes = g_new0(DqLaneHoles, layout->lanes),
+      .edges = g_new(guint64, layout->lanes),
   };
   self->ring = g_new0(DqWindowFrame, 1);
   dq_builder_init(builder, self->least);
@@ -38,14 +46,26 @@ static void forget_before(DqWindow *self, DqWide frame) {
       g_free(self->spare);
       self->spare = g_steal_pointer(&entry->fingerprints);
     }
+    for (guint lane = 0; entry->extents && lane < self->layout->lanes; lane++)
+      g_clear_pointer(&entry->extents[lane], g_array_unref);
+    g_clear_pointer(&entry->extents, g_free);
     g_clear_pointer(&entry->taken, g_free);
     self->has_forgotten = TRUE;
   }
 }
 
+static void close_frame(DqWindowFrame *entry) {
+  g_clear_pointer(&entry->rests, g_array_unref);
+  g_clear_pointer(&entry->values, g_free);
+}
+
 void dq_window_clear(DqWindow *self) {
-  for (DqWide frame = self->next; frame <= self->newest; frame++)
-    dq_frame_clear(&dq_window_at(self, frame)->frame);
+  for (DqWide frame = self->next; frame <= self->newest; frame++) {
+    dq_draft_clear(&dq_window_at(self, frame)->draft);
+    close_frame(dq_window_at(self, frame));
+  }
+  g_free(self->lane_holes);
+  g_free(self->edges);
   forget_before(self, self->newest + 1);
   g_free(self->spare);
   g_free(self->ring);
@@ -59,9 +79,9 @@ static void begin_at(DqWindow *self, DqWide frame, gint64 time) {
   self->any_left = self->has_forgotten = FALSE;
 }
 
-void dq_window_start(DqWindow *self, DqWide frame, DqWide index, gint64 time) {
+void dq_window_start(DqWindow *self, DqWide frame, gint64 time) {
   begin_at(self, frame, time);
-  self->shard_shift = self->index_shift = index - frame;
+  self->index_shift = 0;
   self->has_skipped = self->is_renumbered = FALSE;
   self->compared = G_MAXUINT32;
 }
@@ -106,12 +126,14 @@ void dq_window_open_earlier(DqWindow *self, DqWide frame) {
 
 gboolean dq_window_owns(const DqWindow *self, DqWide frame) {
   const DqRules *rules = self->rules;
-  return rules->shards == 1 || (frame + self->shard_shift - rules->shard) % rules->shards == 0;
+  return rules->shards == 1 || (frame - rules->shard) % rules->shards == 0;
 }
 
 static const DqWindowFrame *find_remembered(const DqWindow *self, DqWide frame) {
   const DqWindowFrame *entry = dq_window_at(self, frame);
-  return frame >= self->oldest && frame <= self->newest && entry->fingerprints ? entry : NULL;
+  return frame >= self->oldest && frame <= self->newest && (entry->fingerprints || entry->extents)
+             ? entry
+             : NULL;
 }
 
 guint dq_window_next_place(const DqWindow *self, DqWide frame, guint lane) {
@@ -129,20 +151,43 @@ static gboolean is_in_lane(const DqWindow *self, const DqWindowFrame *entry,
   return FALSE;
 }
 
-DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint place,
+/* A packet may reach into later frames. It finds @otherwise if it meets nothing in any of them. */
+static DqLookup look_up_bytes(const DqWindow *self, DqWide frame, guint64 offset,
+                              const DqArrival *arrival, DqLookup otherwise) {
+  const DqLayout *layout = self->layout;
+  for (guint64 left = arrival->size, size; left && frame <= self->newest;
+       left -= size, frame++, offset = 0) {
+    const DqWindowFrame *entry = find_remembered(self, frame);
+    const GArray *extents = entry ? entry->extents[arrival->lane] : NULL;
+    size = MIN(left, layout->lane_size - offset);
+    const DqFilledExtent *met = dq_extents_find(extents, offset, size);
+    if (met)
+      return met->offset == offset && !((met->fingerprint ^ arrival->fingerprint) & self->compared)
+                 ? DQ_FOUND_COPY
+                 : DQ_FOUND_CONFLICT;
+    if (extents && extents->len / EXTENTS_A_SLOT >= layout->places)
+      return DQ_FOUND_CONFLICT;
+  }
+  return otherwise;
+}
+
+DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint64 within,
                            const DqArrival *arrival, guint reach) {
   if (frame > self->newest)
     return frame - self->newest < reach ? DQ_FOUND_HOLE : DQ_FOUND_TOO_FAR;
-  if (frame < self->oldest) {
-    if (self->has_forgotten || self->oldest - frame > reach)
-      return DQ_FOUND_TOO_OLD;
-    return can_open_earlier(self, frame) ? DQ_FOUND_HOLE : DQ_FOUND_LATE;
-  }
+  if (frame < self->oldest && (self->has_forgotten || self->oldest - frame > reach))
+    return DQ_FOUND_TOO_OLD;
+  const DqLookup empty =
+      frame >= self->next || (frame < self->oldest && can_open_earlier(self, frame))
+          ? DQ_FOUND_HOLE
+          : DQ_FOUND_LATE;
+  if (G_UNLIKELY(self->layout->by_bytes))
+    return look_up_bytes(self, frame, within, arrival, empty);
   const DqWindowFrame *entry = find_remembered(self, frame);
   const guint32 known =
-      entry ? entry->fingerprints[dq_layout_slot(self->layout, place, arrival->lane)] : 0;
+      entry ? entry->fingerprints[dq_layout_slot(self->layout, within, arrival->lane)] : 0;
   if (!known)
-    return frame < self->next ? DQ_FOUND_LATE : DQ_FOUND_HOLE;
+    return empty;
   return !((known ^ arrival->fingerprint) & self->compared) ||
                  (entry->taken && is_in_lane(self, entry, arrival))
              ? DQ_FOUND_COPY
@@ -152,35 +197,80 @@ DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint place,
 static void open_frame(DqWindow *self, DqWide frame, const DqArrival *first) {
   const DqLayout *layout = self->layout;
   DqWindowFrame *entry = dq_window_at(self, frame);
-  entry->frame.info = dq_frame_info_new(layout->slots);
-  entry->frame.info->time = first->time;
-  entry->fingerprints =
-      self->spare ? memset(g_steal_pointer(&self->spare), 0, layout->slots * sizeof(guint32))
-                  : g_new0(guint32, layout->slots);
-  if (self->rules->frame != DQ_NO_FIELD && first->place == DQ_NEXT_FREE)
+  entry->draft.frame.info = dq_frame_info_new(layout->slots);
+  entry->draft.frame.info->time = first->time;
+  entry->unfilled = layout->lane_size * layout->lanes;
+  if (layout->by_bytes)
+    entry->extents = g_new0(GArray *, layout->lanes);
+  else
+    entry->fingerprints =
+        self->spare ? memset(g_steal_pointer(&self->spare), 0, layout->slots * sizeof(guint32))
+                    : g_new0(guint32, layout->slots);
+  if (self->rules->by_frame && first->place == DQ_NEXT_FREE && !layout->by_bytes)
     entry->taken = g_new0(guint, layout->lanes);
+  if (first->values)
+    entry->values = g_new0(DqLaneValues, layout->lanes);
   entry->is_own = dq_window_owns(self, frame);
+  self->builder->opened_frames++;
   if (self->newest - self->next >= self->least)
     dq_builder_widen(self->builder, self->newest - self->next + 1 - self->least);
   if (entry->is_own)
-    dq_builder_open(self->builder, &entry->frame);
+    dq_builder_open(self->builder, &entry->draft);
 }
 
-void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival *arrival) {
+static inline DqWindowFrame *enter_frame(DqWindow *self, DqWide frame, gint64 within,
+                                         const DqArrival *arrival) {
   if (G_UNLIKELY(frame < self->next))
     dq_window_open_earlier(self, frame);
   DqWindowFrame *entry = dq_window_at(self, frame);
-  if (G_UNLIKELY(!entry->frame.info))
+  if (G_UNLIKELY(!entry->draft.frame.info))
     open_frame(self, frame, arrival);
+  if (G_UNLIKELY(entry->values))
+    dq_lane_values_note(&entry->values[arrival->lane], within, arrival->values);
+  if (within >= 0)
+    dq_report_add(self->builder->report, entry->is_own ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED,
+                  1);
+  return entry;
+}
+
+static void place_short(DqWindow *self, DqWindowFrame *entry, guint place,
+                        const DqArrival *arrival) {
+  const DqHole rest = dq_builder_move_short(self->builder, &entry->draft, place, arrival);
+  if (!entry->rests)
+    entry->rests = g_array_new(FALSE, FALSE, sizeof rest);
+  g_array_append_val(entry->rests, rest);
+}
+
+void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival *arrival) {
+  const DqLayout *layout = self->layout;
+  DqWindowFrame *entry = enter_frame(self, frame, place, arrival);
   if (G_UNLIKELY(entry->taken))
     entry->taken[arrival->lane]++;
-  DqFrameInfo *info = entry->frame.info;
-  const guint slot = dq_layout_slot(self->layout, place, arrival->lane);
-  entry->fingerprints[slot] = arrival->fingerprint;
-  dq_report_add(self->builder->report, entry->is_own ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED, 1);
-  dq_builder_move(self->builder, &entry->frame, place, arrival->lane, arrival->data);
-  if (G_UNLIKELY(--info->missing == 0))
+  entry->fingerprints[dq_layout_slot(layout, place, arrival->lane)] = arrival->fingerprint;
+  if (G_UNLIKELY(arrival->size < layout->in_size[dq_layout_kind(layout, place)]))
+    place_short(self, entry, place, arrival);
+  else
+    dq_builder_move(self->builder, &entry->draft.frame, place, arrival->lane, arrival->data);
+  if (G_UNLIKELY(--entry->draft.frame.info->missing == 0))
     dq_window_leave_complete(self);
+}
+
+guint dq_window_place_bytes(DqWindow *self, DqWide frame, guint64 offset, const DqArrival *arrival,
+                            guint done) {
+  const guint size = MIN(arrival->size - done, self->layout->lane_size - offset);
+  DqWindowFrame *entry = enter_frame(self, frame, (gint64)offset - done, arrival);
+  dq_extents_add(
+      &entry->extents[arrival->lane],
+      (DqFilledExtent){.offset = offset, .size = size, .fingerprint = arrival->fingerprint});
+  dq_builder_move_bytes(self->builder, &entry->draft, arrival->lane, offset, arrival->data + done,
+                        size);
+  entry->draft.packets += !done;
+  entry->unfilled -= size;
+  if (!entry->unfilled) {
+    entry->draft.frame.info->missing = 0;
+    dq_window_leave_complete(self);
+  }
+  return size;
 }
 
 /* A run that opens just after a wrap can reach back before frame 0. Its indices are lifted by a
@@ -194,118 +284,60 @@ static void lift_indices(DqWindow *self) {
     self->index_shift -= first;
 }
 
-void dq_window_count_missing(const DqWindow *self, guint64 slots, guint64 edge) {
-  DqReport *report = self->builder->report;
-  dq_report_add(report, DQ_REORDER_MISSING, slots);
-  if (self->settings->sparse)
-    dq_report_add(report, DQ_REORDER_SPARSE, slots);
-  else
-    dq_report_add(report, DQ_REORDER_EDGE, edge);
-}
-
 /* This waits until the first frame after the break leaves, because a lane that lags can open some
  * of the frames that were skipped. */
-static void count_skipped(const DqWindow *self) {
+static void count_skipped(DqWindow *self) {
   const DqRules *rules = self->rules;
-  const DqWide shift = self->shard_shift - rules->shard - 1;
+  const DqWide shift = -(DqWide)rules->shard - 1;
   const DqWide frames = dq_floor_divide(self->next + shift, rules->shards) -
                         dq_floor_divide(self->skipped_from + shift, rules->shards);
-  dq_window_count_missing(self, (guint64)frames * self->layout->slots, 0);
+  for (guint lane = 0; lane < rules->lanes; lane++)
+    dq_window_count_missing(self, lane, (guint64)frames * dq_layout_extent(self->layout), 0);
 }
 
-/* The lane that has all of a frame's holes, or -1. */
-static int find_lone_lane(const DqLayout *layout, const DqFrameInfo *info) {
-  int lone = -1;
-  for (guint slot = 0; (slot = dq_frame_info_find(info, slot, FALSE)) < info->slots; slot++) {
-    const int lane = (int)(layout->planar ? slot / layout->places : slot % layout->lanes);
-    if (lone >= 0 && lane != lone)
-      return -1;
-    lone = lane;
-  }
-  return layout->lanes > 1 ? lone : -1;
+static guint count_packets(const DqWindow *self, const DqWindowFrame *entry) {
+  return self->layout->by_bytes ? entry->draft.packets
+                                : self->layout->slots - entry->draft.frame.info->missing;
 }
 
-/* Joining or leaving a stream must not use up the warning about loss. */
-static void warn_of_holes(const DqWindow *self, const DqFrameInfo *info, guint edge) {
-  const DqReorderSettings *settings = self->settings;
-  DqReport *report = self->builder->report;
-  const gboolean is_edge = edge == info->missing;
-  if (!dq_report_first(report, is_edge ? DQ_REORDER_EDGE : DQ_REORDER_MISSING))
-    return;
-  const int lane = find_lone_lane(self->layout, info);
-  g_autofree char *where =
-      lane < 0 ? g_strdup("")
-               : g_strdup_printf(", all in lane %lu", dq_rules_lane_value(self->rules, lane));
-  const char *advice =
-      !is_edge && settings->window ? "They were lost or late: see the source's counters, or raise "
-                                     "window. If the sensor leaves them out, set sparse=true."
-      : !is_edge ? "They were lost: see the source's counters. If the sensor leaves them out, set "
-                   "sparse=true."
-      : !info->discont ? "The stream ends inside it."
-      : settings->origin == DQ_ORIGIN_ZERO && self->rules->frame == DQ_NO_FIELD &&
-              !dq_frame_info_has(info, 0)
-          ? "The stream starts inside it: origin=first would begin a frame there."
-          : "The stream starts or ends inside it.";
-  dq_report_notice(
-      report, DQ_NOTICE_WARNING, "Frame %lu is missing %u of its %u packets%s, so %s. %s",
-      info->index, info->missing, info->slots, where,
-      self->builder->drop_incomplete ? "it is dropped" : "their slots are zero", advice);
-}
-
-static void count_holes(const DqWindow *self, const DqFrameInfo *info, guint edge) {
-  dq_window_count_missing(self, info->missing, edge);
-  dq_report_add(self->builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
-  if (!self->settings->sparse)
-    warn_of_holes(self, info, edge);
-}
-
-/* While a frame is open, its fingerprints tell which slots are filled. A zero is a hole. */
-static void write_mask(DqFrameInfo *info, const guint32 *fingerprints) {
-  G_STATIC_ASSERT(sizeof(wchar_t) == sizeof *fingerprints);
-  const wchar_t *const slots = (const wchar_t *)fingerprints, *hole = slots;
-  const guint holes = info->missing;
-  dq_frame_info_set_all(info);
-  for (guint i = 0; i < holes; i++, hole++) {
-    hole = *hole ? wmemchr(hole, 0, slots + info->slots - hole) : hole;
-    dq_frame_info_unset(info, hole - slots);
-  }
-}
-
-void dq_window_leave(DqWindow *self, guint edge) {
-  DqFrame *frame = &dq_window_at(self, self->next)->frame;
+void dq_window_leave(DqWindow *self, gboolean has_edges) {
+  DqWindowFrame *entry = dq_window_at(self, self->next);
+  DqFrame *frame = &entry->draft.frame;
   if (!self->any_left && self->has_skipped)
     count_skipped(self);
   else if (!self->any_left)
     lift_indices(self);
-  if (frame->info) {
-    write_mask(frame->info, dq_window_at(self, self->next)->fingerprints);
-  } else {
+  if (!frame->info) {
     frame->info = dq_frame_info_new(self->layout->slots);
     frame->info->time = self->left_time + (gint64)((self->newest_time - self->left_time) /
                                                    (self->newest - self->next + 1));
   }
+  if (G_UNLIKELY(dq_rules_have_values(self->rules)))
+    frame->info = dq_stamper_stamp(&self->stamper, self->next, entry->values, frame->info);
   DqFrameInfo *info = frame->info;
   info->index = (guint64)(self->next + self->index_shift);
   info->discont = !self->any_left;
   info->is_renumbered = self->is_renumbered;
+  entry->draft.packets = count_packets(self, entry);
+  entry->draft.is_incomplete = info->missing > 0;
   self->left_time = info->time;
   self->any_left = TRUE;
-  if (!dq_window_owns(self, self->next)) {
-    dq_builder_skip(self->builder, frame);
+  if (!dq_window_owns(self, self->next) || self->builder->status == DQ_END) {
+    dq_builder_skip(self->builder, &entry->draft);
   } else {
-    if (info->missing)
-      count_holes(self, info, MIN(edge, info->missing));
-    dq_builder_finish(self->builder, frame);
+    g_autoptr(GArray) holes = dq_window_settle_holes(self, entry, has_edges);
+    dq_builder_finish(self->builder, &entry->draft, holes);
   }
+  close_frame(entry);
   forget_before(self, ++self->next - self->history);
 }
 
 void dq_window_leave_complete(DqWindow *self) {
   while (self->next <= self->newest && (self->any_left || !self->holds_first)) {
-    const DqFrameInfo *info = dq_window_at(self, self->next)->frame.info;
+    const DqFrameInfo *info = dq_window_at(self, self->next)->draft.frame.info;
     if (!info || info->missing)
       break;
-    dq_window_leave(self, 0);
+    dq_window_leave(self, FALSE);
   }
 }
 
@@ -313,8 +345,8 @@ guint64 dq_window_open_packets(const DqWindow *self) {
   guint64 packets = 0;
   for (DqWide frame = self->next; frame <= self->newest; frame++) {
     const DqWindowFrame *entry = dq_window_at(self, frame);
-    if (entry->frame.info && entry->is_own)
-      packets += self->layout->slots - entry->frame.info->missing;
+    if (entry->draft.frame.info && entry->is_own)
+      packets += count_packets(self, entry);
   }
   return packets;
 }

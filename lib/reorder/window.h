@@ -7,6 +7,7 @@
 #pragma once
 
 #include "reorder/builder.h"
+#include "reorder/stamper.h"
 
 /* Frames that are open at once, unless the user sets a number or the window has to grow. */
 #define DQ_DEFAULT_WINDOW 4
@@ -25,12 +26,24 @@ typedef enum {
 } DqLookup;
 
 typedef struct {
-  /* It has no info until a packet comes, and none after it has left. Its mask is written then. */
-  DqFrame frame;
-  guint32 *fingerprints; /* Of each slot, or 0. They stay for a while after the frame has left. */
-  guint *taken;          /* For DQ_NEXT_FREE: the places of each lane. */
-  gboolean is_own;       /* The packets of another shard's frame are tracked, and not moved. */
+  /* Its frame has no info until a packet comes, and none after it has left. The mask is written
+   * then. Until that, the info's count of missing slots is 0 only once the frame is complete. */
+  DqDraft draft;
+  /* What filled it: a fingerprint or 0 for each slot, or else each lane's extents. That stays for a
+   * while after the frame has left. */
+  guint32 *fingerprints;
+  GArray **extents;
+  guint64 unfilled;     /* Bytes, where it has extents. */
+  GArray *rests;        /* Of DqHole: what short packets have left of their slots. Or NULL. */
+  guint *taken;         /* For DQ_NEXT_FREE: the places of each lane. */
+  DqLaneValues *values; /* For each lane, or NULL. */
+  gboolean is_own;      /* The packets of another shard's frame are tracked, and not moved. */
 } DqWindowFrame;
+
+/* The holes of one lane so far, in the units of dq_layout_extent(). */
+typedef struct {
+  guint64 lost, edge;
+} DqLaneHoles;
 
 typedef struct {
   const DqReorderSettings *settings;
@@ -52,12 +65,16 @@ typedef struct {
   gboolean is_renumbered; /* The caller sets it if indices no longer follow the sender's count. */
   guint32 compared;       /* The bits of a fingerprint that a copy has to match. */
 
+  guint64 *edges; /* For each lane. The caller fills these in before a frame with holes leaves. */
+  DqStamper stamper;
+
   /* The rest is private. */
-  DqWide index_shift, shard_shift;
+  DqWide index_shift;
   gboolean has_forgotten;
   DqWindowFrame *ring; /* Frame f is at f & ring_mask. */
   guint ring_mask;
   guint32 *spare;
+  DqLaneHoles *lane_holes;
 } DqWindow;
 
 /* All pointers outlive the window. This initialises @builder, and clearing clears it. */
@@ -69,9 +86,9 @@ static inline DqWindowFrame *dq_window_at(const DqWindow *window, DqWide frame) 
   return &window->ring[(guint)frame & window->ring_mask];
 }
 
-/* These two make a break, after all frames have left. The first begins a run with @frame, whose
- * index is @index. The second goes on in the same run, and counts the frames between as missing. */
-void dq_window_start(DqWindow *window, DqWide frame, DqWide index, gint64 time);
+/* These two make a break, after all frames have left. The first begins a run with @frame. The
+ * second goes on in the same run, and counts the frames between as missing. */
+void dq_window_start(DqWindow *window, DqWide frame, gint64 time);
 void dq_window_skip(DqWindow *window, DqWide frame, gint64 time);
 
 /* Makes @frame the newest. Frames must then leave until no more than the limit are open. */
@@ -81,19 +98,33 @@ void dq_window_open_earlier(DqWindow *window, DqWide frame);
 
 /* The place that a packet without one takes, which is the last where its lane is full. */
 guint dq_window_next_place(const DqWindow *window, DqWide frame, guint lane);
-/* Frames count as near if they are fewer than @reach from the open ones. */
-DqLookup dq_window_look_up(const DqWindow *window, DqWide frame, guint place,
+/* Frames count as near if they are fewer than @reach from the open ones. @within is a position in
+ * the lane, as dq_layout_extent() counts them. */
+DqLookup dq_window_look_up(const DqWindow *window, DqWide frame, guint64 within,
                            const DqArrival *arrival, guint reach);
-/* For a packet that finds a hole, in a frame that is no later than the newest. */
+/* These two are for a packet that finds a hole, in a frame that is no later than the newest. */
 void dq_window_place(DqWindow *window, DqWide frame, guint place, const DqArrival *arrival);
+/* Places as much as fits in the frame, of a packet of which @done bytes lie in earlier frames.
+ * Returns how many bytes that is. */
+guint dq_window_place_bytes(DqWindow *window, DqWide frame, guint64 offset,
+                            const DqArrival *arrival, guint done);
 
-/* The first open frame leaves. @edge of its holes lie outside the stream, and are no loss. */
-void dq_window_leave(DqWindow *window, guint edge);
+/* The first open frame leaves. With @has_edges, so many of each lane's holes as the window's edges
+ * say lie outside the stream, and are no loss. */
+void dq_window_leave(DqWindow *window, gboolean has_edges);
 void dq_window_leave_complete(DqWindow *window);
 
-/* Counts missing @slots, of which @edge lie outside the stream. */
-void dq_window_count_missing(const DqWindow *window, guint64 slots, guint64 edge);
 /* Whether @frame belongs to this shard. */
 gboolean dq_window_owns(const DqWindow *window, DqWide frame);
 /* The packets in frames that have not left. */
 guint64 dq_window_open_packets(const DqWindow *window);
+
+/* holes.c. Amounts are in the units of dq_layout_extent(). */
+
+/* Counts the holes of a frame that leaves, and warns of the first. It writes the frame's mask, or
+ * returns its DqHoles where the mask is finer than the packets. */
+GArray *dq_window_settle_holes(DqWindow *window, DqWindowFrame *entry, gboolean has_edges);
+/* Counts holes in a lane, of which @edge lie outside the stream. */
+void dq_window_count_missing(DqWindow *window, guint lane, guint64 missing, guint64 edge);
+/* Holes that were counted as loss turn out to lie outside the stream. */
+void dq_window_excuse(DqWindow *window, guint lane, guint64 edge);

@@ -7,6 +7,7 @@
  */
 #include "elements.h"
 
+#include "frames/reorder-properties.h"
 #include "reorder/reorder.h"
 
 #include <math.h>
@@ -15,6 +16,9 @@
 #define CATCH_UP (200 * DQ_MICROSECOND)
 /* If a timeout is handled this late, the process has stood still, and the stream may not have. */
 #define STALL (100 * DQ_MILLISECOND)
+/* The packets of several inputs wait this long for one that is silent. A file may just be slow. */
+#define LIVE_INPUT_TIMEOUT (500 * DQ_MILLISECOND)
+#define INPUT_TIMEOUT (5 * DQ_SECOND)
 #define LONGEST_LATENCY (3600 * GST_SECOND)
 
 struct _GstCudaReorder {
@@ -24,7 +28,7 @@ struct _GstCudaReorder {
 
   DqReorder *reorder;
   GstCaps *caps;
-  guint announced_size;    /* The packet size that the caps are for. 0: they must be negotiated. */
+  DqFrameType *type;       /* That the caps are for. An atomic GRcBox, or NULL. */
   gboolean is_stock_media; /* The caps are audio, video or tensors. */
   GstClockTime duration;   /* Of a frame, where the sample rate is known. */
 
@@ -33,19 +37,16 @@ struct _GstCudaReorder {
   gint64 seen_data; /* The value of dq_reorder_last_data() that @idle_since goes by. */
   /* These two are on the clock of the timeouts. */
   gint64 last_burst;
-  gint64 idle_since;  /* The last data, or the end of a pause after it. DQ_NEVER before any data. */
-  guint idle_handled; /* A bit for each DqIdle that has been acted on since then. */
+  gint64 idle_since; /* The last data, or the end of a pause after it. DQ_NEVER before any data. */
+  gint64 starved_since; /* When packets began to wait for a silent input, or DQ_NEVER. */
+  guint64 progress;     /* What dq_reorder_is_starved() said then. */
+  guint idle_handled;   /* A bit for each DqIdle that has been acted on since then. */
 };
 G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
 
-static guint packet_size(const GstCudaReorder *self) {
-  return dq_reorder_layout(self->reorder)->in_size[DQ_SLOT_FULL];
-}
-
 static void negotiate(GstCudaReorder *self) {
-  const DqFrameType type = dq_reorder_frame_type(self->reorder);
+  const DqFrameType type = *self->type;
   GError *error = NULL;
-  self->announced_size = packet_size(self);
   gst_caps_take(&self->caps, gst_daqiri_media_negotiate(self->parent.srcpad, &type, &error));
   if (!self->caps) {
     self->parent.output.flow = gst_daqiri_flow(self, DQ_FAILED, error);
@@ -73,8 +74,10 @@ static void mark(GstCudaReorder *self, GstBuffer *buffer) {
 static gboolean deliver(DqFrame *frame, gpointer user_data) {
   GstCudaReorder *self = user_data;
   GstDaqiriFilter *filter = user_data;
-  if (self->announced_size != packet_size(self) ||
-      (self->caps && gst_daqiri_output_needs_caps(&filter->output)))
+  const gboolean is_new = frame->type != self->type;
+  g_clear_pointer(&self->type, g_atomic_rc_box_release);
+  self->type = g_steal_pointer(&frame->type);
+  if (is_new || (self->caps && gst_daqiri_output_needs_caps(&filter->output)))
     negotiate(self);
   const gint64 time = frame->info->time;
   GstBuffer *buffer = gst_daqiri_buffer_new_frame(frame);
@@ -93,12 +96,20 @@ static void renegotiate(GstDaqiriFilter *filter, GstBuffer *buffer) {
   GST_BUFFER_DURATION(buffer) = self->duration;
 }
 
+static gboolean check(GstElement *element, GError **error) {
+  g_autoptr(GArray) inputs = gst_daqiri_filter_list_inputs((GstDaqiriFilter *)element, error);
+  return inputs && dq_reorder_check(&GST_CUDA_REORDER(element)->settings,
+                                    (const guint *)inputs->data, inputs->len, error);
+}
+
 static gboolean start(GstDaqiriFilter *filter, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  if (!check(GST_ELEMENT(self), error))
+    return FALSE;
   self->asked_live = self->is_live = FALSE;
-  self->announced_size = self->idle_handled = 0;
+  self->idle_handled = 0;
   self->upstream_latency = self->seen_data = 0;
-  self->idle_since = DQ_NEVER;
+  self->idle_since = self->starved_since = DQ_NEVER;
   self->reorder =
       dq_reorder_new(&self->settings, &filter->stats.report, &filter->waker, deliver, self, error);
   GST_OBJECT_LOCK(self);
@@ -109,6 +120,7 @@ static gboolean start(GstDaqiriFilter *filter, GError **error) {
 
 static void stop(GstDaqiriFilter *filter) {
   g_clear_pointer(&GST_CUDA_REORDER(filter)->reorder, dq_reorder_free);
+  g_clear_pointer(&GST_CUDA_REORDER(filter)->type, g_atomic_rc_box_release);
   gst_clear_caps(&GST_CUDA_REORDER(filter)->caps);
 }
 
@@ -147,20 +159,38 @@ static void restart_idle_time(GstCudaReorder *self, gint64 now) {
   self->idle_handled = 0;
 }
 
+static gint64 input_deadline(const GstCudaReorder *self) {
+  return self->starved_since == DQ_NEVER
+             ? DQ_NEVER
+             : self->starved_since + (self->is_live ? LIVE_INPUT_TIMEOUT : INPUT_TIMEOUT);
+}
+
 static void set_deadline(GstCudaReorder *self, gint64 now) {
+  const guint64 progress = self->progress;
+  if (!dq_reorder_is_starved(self->reorder, &self->progress))
+    self->starved_since = DQ_NEVER;
+  else if (self->starved_since == DQ_NEVER || self->progress != progress)
+    self->starved_since = now;
   if (dq_reorder_last_data(self->reorder) != self->seen_data) {
     self->seen_data = dq_reorder_last_data(self->reorder);
     restart_idle_time(self, now);
   }
-  gst_daqiri_filter_set_deadline(&self->parent, dq_reorder_is_behind(self->reorder)
-                                                    ? self->last_burst + CATCH_UP
-                                                    : idle_deadline(self));
+  gst_daqiri_filter_set_deadline(&self->parent,
+                                 dq_reorder_is_behind(self->reorder)
+                                     ? self->last_burst + CATCH_UP
+                                     : MIN(idle_deadline(self), input_deadline(self)));
 }
 
 /* A live source sends its first event once it listens, so the first call marks that time. */
 static void query_upstream(GstCudaReorder *self) {
   GstClockTime latency = 0;
-  const gboolean is_live = gst_daqiri_upstream_is_live(self->parent.sinkpad, &latency);
+  gboolean is_live = FALSE;
+  for (guint i = 0; i < self->parent.inputs->len; i++) {
+    GstClockTime own = 0;
+    const gboolean is_own_live = gst_daqiri_upstream_is_live(self->parent.inputs->pdata[i], &own);
+    latency = is_own_live ? MAX(latency, own) : latency;
+    is_live |= is_own_live;
+  }
   if (is_live)
     self->upstream_latency = (gint64)MIN(latency, LONGEST_LATENCY);
   if (self->asked_live)
@@ -174,12 +204,40 @@ static void query_upstream(GstCudaReorder *self) {
     dq_reorder_listen(self->reorder);
 }
 
+/* A file or a TCP connection loses nothing while it waits. */
+static void add_input(GstDaqiriFilter *filter, GstDaqiriInput *input) {
+  g_autoptr(GstQuery) query = gst_query_new_uri();
+  g_autofree char *uri = NULL;
+  if (gst_pad_peer_query(GST_PAD(input), query))
+    gst_query_parse_uri(query, &uri);
+  const gboolean can_wait =
+      (uri && g_str_has_prefix(uri, "tcp")) || !gst_daqiri_upstream_is_live(GST_PAD(input), NULL);
+  GST_DAQIRI_DEBUG(filter, "input %u %s", input->number,
+                   can_wait ? "can be held back" : "cannot wait");
+  dq_reorder_add_input(GST_CUDA_REORDER(filter)->reorder, input->number, can_wait);
+}
+
+static DqStatus end_input(GstDaqiriFilter *filter, guint input, GError **error) {
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  const DqStatus status = dq_reorder_end_input(self->reorder, input, error);
+  set_deadline(self, gst_daqiri_filter_now(filter));
+  return status;
+}
+
+static gboolean is_full(GstDaqiriFilter *filter, guint input) {
+  return dq_reorder_is_full(GST_CUDA_REORDER(filter)->reorder, input);
+}
+
+static void conclude(GstDaqiriFilter *filter) {
+  dq_reorder_conclude(GST_CUDA_REORDER(filter)->reorder);
+}
+
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   if (!self->asked_live)
     query_upstream(self);
   self->was_paused = FALSE;
-  const DqStatus status = dq_reorder_push(self->reorder, burst, error);
+  const DqStatus status = dq_reorder_push(self->reorder, filter->input, burst, error);
   self->last_burst = gst_daqiri_filter_now(filter);
   set_deadline(self, self->last_burst);
   return status;
@@ -210,6 +268,13 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   GST_OBJECT_UNLOCK(self);
   if (dq_reorder_is_behind(self->reorder)) {
     status = dq_reorder_catch_up(self->reorder, error);
+  } else if (now >= input_deadline(self)) {
+    const gboolean stood_still =
+        self->was_paused || was_paused || now - input_deadline(self) > STALL;
+    self->starved_since = now;
+    status = stood_still ? DQ_OK : dq_reorder_skip_silent(self->reorder, error);
+    if (self->idle_since != DQ_NEVER)
+      restart_idle_time(self, now);
   } else if (now >= deadline && idle != DQ_IDLE_LULL &&
              (self->was_paused || was_paused || now - deadline > STALL)) {
     /* Packets may be waiting in the socket, so this was no silence of the stream. */
@@ -237,141 +302,14 @@ static gboolean apply_timeout(GstElement *element, GError **error) {
 /* The next frame that leaves gets the new caps, unless downstream would refuse them. */
 static gboolean apply_frequency(GstElement *element, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(element);
+  if (dq_text_is_set(self->settings.frequency_from))
+    return dq_refuse(error, "The frequency comes from the stream, because frequency-from is set.");
   if (!self->caps)
     return TRUE;
-  const DqFrameType type = dq_reorder_frame_type(self->reorder);
+  DqFrameType type = *self->type;
+  type.frequency = self->settings.frequency;
   g_autoptr(GstCaps) caps = gst_daqiri_media_negotiate(self->parent.srcpad, &type, error);
-  if (caps)
-    self->announced_size = 0;
   return caps != NULL;
-}
-
-static gboolean check(GstElement *element, GError **error) {
-  return dq_reorder_check(&GST_CUDA_REORDER(element)->settings, error);
-}
-
-#define AT(member) klass, offsetof(GstCudaReorder, settings.member)
-
-static void add_header_properties(gpointer klass) {
-  static const GEnumValue origins[] = {
-      {DQ_ORIGIN_ZERO, "Frame k holds slots kN to kN+N-1", "zero"},
-      {DQ_ORIGIN_FIRST, "The first packet is slot 0", "first"},
-      {0},
-  };
-  static const GEnumValue bases[] = {
-      {DQ_OFFSETS_PAYLOAD, "From the payload", "payload"},
-      {DQ_OFFSETS_LINK, "From the Ethernet header", "link"},
-      {0},
-  };
-  gst_daqiri_add_string(AT(match), "match", NULL,
-                        "Tests that a data packet passes, separated by commas: FIELD=N, length=N. "
-                        "A field is uBITS[be|le]@BYTE[.LOW-HIGH]");
-  gst_daqiri_add_string(
-      AT(sequence), "sequence", NULL,
-      "The counter or timestamp: a field, or FIELD*K+FIELD (none: arrival order)");
-  gst_daqiri_add_string(AT(sequence_step), "sequence-step", "1",
-                        "Its advance from slot to slot: an exact decimal, A/B, or auto");
-  gst_daqiri_add_uint64(AT(sequence_modulus), "sequence-modulus", 0,
-                        "Where it wraps (0: at the width of a single field)");
-  gst_daqiri_add_uint64(AT(sequence_base), "sequence-base", 0, "Its value at slot 0");
-  gst_daqiri_add_enum(AT(origin), "origin", "GstCudaReorderOrigin", origins, "Where frames begin");
-  gst_daqiri_add_string(AT(frame), "frame", NULL,
-                        "A field that numbers frames; sequence is then the place within one");
-  gst_daqiri_add_string(AT(byte_offset), "byte-offset", NULL,
-                        "With frame: a field that gives the place in bytes");
-  gst_daqiri_add_string(
-      AT(time), "time", NULL,
-      "A timestamp beside the counter, which shows samples that the sender left out");
-  gst_daqiri_add_string(
-      AT(packet_count), "packet-count", NULL,
-      "With sparse: a field that counts each lane's packets, and so shows their loss");
-  gst_daqiri_add_string(AT(lane), "lane", NULL, "A field that tells channels apart");
-  gst_daqiri_add_string(AT(lanes), "lanes", NULL, "Its values, in order: 0-7, or 12,20,140");
-  gst_daqiri_add_uint(AT(payload_offset), "payload-offset", 0, "Bytes before the samples");
-  gst_daqiri_add_string(AT(header_length), "header-length", NULL,
-                        "FIELD or FIELD*K: more bytes before the samples, as each packet says");
-  gst_daqiri_add_uint(AT(trailer_size), "trailer-size", 0, "Bytes after the samples");
-  gst_daqiri_add_enum(AT(offset_base), "offset-base", "GstCudaReorderOffsetBase", bases,
-                      "Where fields and payload-offset count from");
-}
-
-static void add_frame_properties(gpointer klass) {
-  static const GEnumValue layouts[] = {
-      {DQ_LANES_INTERLEAVED, "The lane varies fastest", "interleaved"},
-      {DQ_LANES_PLANAR, "The lane varies slowest", "planar"},
-      {0},
-  };
-  gst_daqiri_add_uint(AT(packets_per_frame), "packets-per-frame", 1024, "Slots a frame and lane");
-  gst_daqiri_add_enum(AT(lane_layout), "lane-layout", "GstCudaReorderLaneLayout", layouts,
-                      "The order of a frame's slots");
-  gst_daqiri_add_uint(AT(payload_size), "payload-size", 0,
-                      "Sample bytes a slot (0: as in most of the first packets)");
-  gst_daqiri_add_uint(AT(first_size), "first-size", 0,
-                      "Sample bytes of a frame's first packet, where that is shorter");
-  gst_daqiri_add_uint64(AT(frame_size), "frame-size", 0,
-                        "Input sample bytes a frame, where its last packet is shorter");
-  gst_daqiri_add_string(AT(input_format), "input-format", NULL,
-                        "s or u, 1 to 32 bits, and above 8 bits be or le");
-  gst_daqiri_add_string(AT(output_format), "output-format", NULL,
-                        "f16, bf16, f32, f64, u8, u16, s16 or s32 (none: bytes are untouched)");
-  gst_daqiri_add_double(AT(bias), "bias", 0, "A sample becomes (value + bias) x scale");
-  gst_daqiri_add_double(AT(scale), "scale", 1, "A sample becomes (value + bias) x scale");
-  gst_daqiri_add_string(AT(levels), "levels", NULL,
-                        "The value of each code of up to 4 bits, separated by commas");
-  gst_daqiri_add_boolean(AT(complex_samples), "complex", FALSE, "Samples are I/Q pairs");
-  gst_daqiri_add_uint(AT(channels), "channels", 1,
-                      "Signals that alternate sample by sample, as in audio");
-  gst_daqiri_add_string(AT(shape), "shape", NULL, "A frame's axes, slowest first: 512x1024");
-  gst_daqiri_add_double(AT(sample_rate), "sample-rate", 0,
-                        "Samples a second and lane (0: unknown)");
-  gst_daqiri_add_double(AT(frequency), "frequency", 0, "The centre frequency in Hz (0: unknown)");
-}
-
-static void add_sequencing_properties(gpointer klass) {
-  static const GEnumValue policies[] = {
-      {DQ_INCOMPLETE_FILL, "Its holes are zero", "fill"},
-      {DQ_INCOMPLETE_DROP, "It is left out", "drop"},
-      {0},
-  };
-  static const GEnumValue backends[] = {
-      {DQ_BACKEND_AUTO, "The GPU if there is one", "auto"},
-      {DQ_BACKEND_CUDA, "The GPU, or an error", "cuda"},
-      {DQ_BACKEND_CPU, "The CPU", "cpu"},
-      {0},
-  };
-  gst_daqiri_add_string(AT(shard), "shard", NULL,
-                        "K/N: keep only the frames whose number leaves K when divided by N");
-  gst_daqiri_add_uint(AT(window), "window", 0, "Frames open at once (0: four, and more as needed)");
-  gst_daqiri_add_boolean(AT(sparse), "sparse", FALSE,
-                         "The sensor leaves slots out on purpose, so holes are no loss");
-  gst_daqiri_add_enum(AT(incomplete), "incomplete", "GstCudaReorderIncomplete", policies,
-                      "What becomes of a frame with missing packets");
-  gst_daqiri_add_uint(AT(max_gap), "max-gap", 64, "Frames lost outright that are still filled");
-  gst_daqiri_add_uint(AT(resync_after), "resync-after", 0,
-                      "So many late or duplicate packets in a row mean that the sender restarted "
-                      "(0: decide by their times and bytes alone)");
-  gst_daqiri_add_uint(AT(timeout_us), "timeout-us", 0,
-                      "Open frames leave after this much silence in a live stream (0: after a "
-                      "second, but for the one that a continuous stream was filling)");
-  gst_daqiri_add_enum(AT(backend), "backend", "GstCudaReorderBackend", backends,
-                      "Where frames are built; the bytes are the same");
-  gst_daqiri_add_uint(AT(gpu), "gpu", 0, "The CUDA device");
-}
-
-static void set_ranges(gpointer klass) {
-  gst_daqiri_set_range(klass, "payload-offset", 0, DQ_MAX_OFFSET);
-  gst_daqiri_set_range(klass, "trailer-size", 0, DQ_MAX_OFFSET);
-  gst_daqiri_set_range(klass, "packets-per-frame", 1, DQ_MAX_SLOTS);
-  gst_daqiri_set_range(klass, "payload-size", 0, DQ_MAX_PAYLOAD);
-  gst_daqiri_set_range(klass, "first-size", 0, DQ_MAX_PAYLOAD);
-  gst_daqiri_set_range(klass, "frame-size", 0, DQ_MAX_FRAME);
-  gst_daqiri_set_range(klass, "bias", -DQ_MAX_REAL, DQ_MAX_REAL);
-  gst_daqiri_set_range(klass, "scale", -DQ_MAX_REAL, DQ_MAX_REAL);
-  gst_daqiri_set_range(klass, "sample-rate", 0, DQ_MAX_REAL);
-  gst_daqiri_set_range(klass, "frequency", -DQ_MAX_REAL, DQ_MAX_REAL);
-  gst_daqiri_set_range(klass, "window", 0, DQ_MAX_WINDOW);
-  gst_daqiri_set_range(klass, "max-gap", 0, DQ_MAX_GAP);
-  gst_daqiri_set_range(klass, "resync-after", 0, DQ_MAX_RESYNC_AFTER);
 }
 
 static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
@@ -383,12 +321,14 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
   filter->drain = drain;
   filter->expire = expire;
   filter->renegotiate = renegotiate;
+  filter->conclude = conclude;
+  filter->add_input = add_input;
+  filter->end_input = end_input;
+  filter->is_full = is_full;
+  gst_daqiri_filter_allow_inputs(filter);
   gst_daqiri_set_check(klass, check);
   gst_daqiri_add_config(klass, offsetof(GstCudaReorder, config), DQ_PART_REORDER);
-  add_header_properties(klass);
-  add_frame_properties(klass);
-  add_sequencing_properties(klass);
-  set_ranges(klass);
+  add_reorder_properties(klass, offsetof(GstCudaReorder, settings));
   gst_daqiri_allow_changes(klass, "timeout-us", apply_timeout);
   gst_daqiri_allow_changes(klass, "frequency", apply_frequency);
   gst_daqiri_allow_changes(klass, "max-gap", NULL);

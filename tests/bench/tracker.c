@@ -23,9 +23,8 @@ static void check_moves(DqBackend *backend, const DqMove *moves, guint count, gu
                   ((guintptr)moves[i].to - (guintptr)moves[i].from) % ((gsize)SLOTS * SIZE) == 0);
 }
 
-static gboolean drop_frame(DqFrame *frame, gpointer data) {
+static void drop_frame(DqFrame *frame, guint packets, gpointer data) {
   dq_frame_clear(frame);
-  return TRUE;
 }
 
 static void ignore(DqNoticeLevel level, const char *text, gpointer data) {
@@ -60,7 +59,7 @@ int main(void) {
   DqLayout layout;
   DqReport report;
   DqBackend backend = {check_moves, .batch = 1024, DQ_HOST_MEMORY};
-  DqBuilder builder = {&layout, &backend, &report, .deliver = drop_frame};
+  DqBuilder builder = {&layout, &format, &backend, &report, .deliver = drop_frame};
   dq_report_init(&report, dq_reorder_counters, ignore, NULL);
   g_assert_true(dq_rules_init(&rules, &settings, NULL) &&
                 dq_format_init(&format, &settings, NULL) &&

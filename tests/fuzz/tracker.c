@@ -161,7 +161,7 @@ static void conclude(Run *run, DqStatus status, GError **error) {
 static void push(Run *run) {
   GError *error = NULL;
   if (!run->has_failed && run->burst->count)
-    conclude(run, dq_reorder_push(run->reorder, run->burst, &error), &error);
+    conclude(run, dq_reorder_push(run->reorder, 0, run->burst, &error), &error);
   while (run->burst->count)
     g_free((gpointer)run->burst->packets[--run->burst->count].data);
 }

@@ -163,12 +163,22 @@ static guint count_screen_lines(const Display *self, const char *text) {
   return lines;
 }
 
+static JsonObject *lane_losses_to_json(const GstStructure *stats) {
+  JsonObject *object = json_object_new();
+  for (guint i = 0; lane_loss_at(stats, i); i++)
+    json_object_set_int_member(object, gst_structure_get_string(lane_loss_at(stats, i), "lane"),
+                               (gint64)counter_of(lane_loss_at(stats, i), "lost"));
+  return object;
+}
+
 static JsonObject *to_json(const GstStructure *structure) {
   JsonObject *object = json_object_new();
   for (int i = 0; i < gst_structure_n_fields(structure); i++) {
     const char *name = gst_structure_nth_field_name(structure, i);
     if (gst_structure_has_field_typed(structure, name, G_TYPE_STRING))
       json_object_set_string_member(object, name, gst_structure_get_string(structure, name));
+    else if (g_str_equal(name, LANE_LOSS))
+      json_object_set_object_member(object, name, lane_losses_to_json(structure));
     else
       json_object_set_int_member(object, name, (gint64)counter_of(structure, name));
   }

@@ -10,7 +10,7 @@ static const char *const losses[] = {
     "dropped-fragments", "dropped-malformed", "dropped-oversize", "dropped-disconnect",
     "dropped-checksum",  "dropped-late",      "lost-frames",      "stray",
     "malformed",         "unmatched",         "unseen",           "discarded",
-    "unlisted-bytes",
+    "unlisted-bytes",    "malformed-context", "absent-frames",
 };
 static const char *const others[] = {
     "dropped-protocol", "dropped-unmatched",
@@ -24,6 +24,13 @@ guint64 counter_of(const GstStructure *stats, const char *name) {
   guint64 value = 0;
   gst_structure_get_uint64(stats, name, &value);
   return value;
+}
+
+const GstStructure *lane_loss_at(const GstStructure *stats, guint index) {
+  const GValue *losses = gst_structure_get_value(stats, LANE_LOSS);
+  return losses && index < gst_value_array_get_size(losses)
+             ? gst_value_get_structure(gst_value_array_get_value(losses, index))
+             : NULL;
 }
 
 gboolean has_property(GstElement *element, const char *name, GType type) {

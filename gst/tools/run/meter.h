@@ -37,6 +37,9 @@ GstStructure *read_stats(GstElement *element);
 gint64 find_free_space(const Row *row);
 /* 0 where there is none. */
 guint64 counter_of(const GstStructure *stats, const char *name);
+/* The field that lists the lanes with loss, and one of those, with "lane" and "lost", or NULL. */
+#define LANE_LOSS "lane-loss"
+const GstStructure *lane_loss_at(const GstStructure *stats, guint index);
 
 /* The body has each as `row`. */
 #define EACH_ROW(meter)                                                                            \

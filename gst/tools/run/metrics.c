@@ -113,8 +113,14 @@ static void add_row(Page *self, const Row *row) {
     const char *name = gst_structure_nth_field_name(stats, i);
     if (gst_structure_has_field_typed(stats, name, G_TYPE_STRING))
       add_label(paths, name, gst_structure_get_string(stats, name));
-    else
+    else if (!g_str_equal(name, LANE_LOSS))
       add_counter(self, kind.group, name, labels, counter_of(stats, name));
+  }
+  for (guint i = 0; lane_loss_at(stats, i); i++) {
+    g_autoptr(GString) with_lane = g_string_new(labels->str);
+    add_label(with_lane, "lane", gst_structure_get_string(lane_loss_at(stats, i), "lane"));
+    add_sample(self, kind.group, "lane-lost", TRUE, with_lane,
+               counter_of(lane_loss_at(stats, i), "lost"));
   }
   /* As in DAQIRI, an RDMA message counts as a packet. */
   if (kind.link && !g_str_equal(kind.link, kind.group)) {

@@ -82,9 +82,11 @@ def test_places_count_from_the_base(reorder):
     has(result.counters, malformed=2)
 
 
-def test_byte_offsets(reorder):
+def test_byte_offsets_of_slots(reorder):
     stream = [b"\0\3def", b"\0\1???", b"\0\6g", b"\0\x09???", b"\0\0abc", b"\1\6???", b"\1\6n"]
-    result = reorder(stream, "frame=u8@0 byte-offset=u8@1 payload-offset=2 frame-size=7")
+    result = reorder(
+        stream, "frame=u8@0 byte-offset=u8@1 payload-offset=2 frame-size=7 payload-size=3"
+    )
     assert result.data == b"abcdefg" + b"\0" * 6 + b"n"
     has(result.counters, malformed=3)
 

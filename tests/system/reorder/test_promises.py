@@ -1,12 +1,14 @@
 """Simulated instruments through cudareorder with its defaults, judged only by its four promises."""
 
 import os
+import random
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 
 import pytest
 import wire
-from instruments import HEADER, TRUTH, Imager, simulate
+from instruments import HEADER, SIZE, TRUTH, WAYS, Imager, simulate
 from launch import read_frames
 from tool import saved, start
 
@@ -35,6 +37,34 @@ def recorded(it, frames):
                 stretches[-1].append((number * it.places + place, lane, samples))
         number += 1
     return stretches
+
+
+def recorded_bytes(it, frames):
+    """The same for frames that are cut by bytes. Whatever lies between two holes must be packets."""
+    stretches = []
+    for frame in frames:
+        if frame.get("discont"):
+            stretches.append([[] for _ in range(it.lanes)])
+        grain, size = frame["size"] // frame["slots"], frame["size"] // it.lanes
+        for offset, byte in enumerate(frame["data"]):
+            is_hole = offset // grain in frame["empty"]
+            assert not (is_hole and byte)
+            stretches[-1][offset // size].append(None if is_hole else byte)
+    return [[*split_lanes(lanes)] for lanes in stretches]
+
+
+def split_lanes(lanes):
+    phases = set()
+    for lane, samples in enumerate(lanes):
+        offset = 0
+        for is_hole, group in groupby(samples, lambda byte: byte is None):
+            run = [*group]
+            for first in range(0, 0 if is_hole else len(run), SIZE):
+                assert len(run) % SIZE == 0, "a packet is recorded in part"
+                phases.add(offset % SIZE)
+                yield (offset + first) // SIZE, lane, bytes(run[first : first + SIZE])
+            offset += len(run)
+    assert len(phases) <= 1, "packets lie off their offsets"
 
 
 def check_places(it, stretches):
@@ -71,32 +101,33 @@ def check_verdict(it, stats):
         assert stats["loss"].get("missing", 0) == lost
 
 
+def to_words(properties):
+    return " ".join(f"{name}={value}" for name, value in properties.items())
+
+
 def chain(seed, it, path):
     backend, memory = path
-    arrivals = it.arrivals()
-    frames = [wire.frame(it.payload(packet), source=1000 + packet.sender) for packet in arrivals]
-    wire.pcap(Path(f"{seed}.pcap"), frames, times=[10 + packet.time / 1e6 for packet in arrivals])
-    source = memory | {"location": f"{seed}.pcap", "burst-size": it.rng.choice([7, 300, 1024])}
-    source |= {"pool-size": 16 << 20}
     reorder = backend | it.properties() | {"name": f"reorder{seed}"}
-    words = [" ".join(f"{k}={v}" for k, v in each.items()) for each in (source, reorder)]
-    return "daqirisrc {} ! cudareorder {} ! filesink-gds location={}.raw".format(*words, seed)
+    lines = [f"cudareorder {to_words(reorder)} ! filesink-gds location={seed}.raw"]
+    for number in range(it.inputs):
+        arrivals = [packet for packet in it.arrivals() if packet.lane % it.inputs == number]
+        frames = [wire.frame(it.payload(each), source=1000 + each.sender) for each in arrivals]
+        times = [10 + packet.time / 1e6 for packet in arrivals]
+        source = {"location": wire.pcap(Path(f"{seed}-{number}.pcap"), frames, times=times)}
+        source |= memory | {"burst-size": it.rng.choice([7, 300, 1024]), "pool-size": 16 << 20}
+        lines.append(f"daqirisrc {to_words(source)} ! reorder{seed}.sink_{number}")
+    return "  ".join(lines)
 
 
-@pytest.mark.parametrize(
-    "seeds",
-    [*(SEEDS[i : i + TOGETHER] for i in range(0, len(SEEDS), TOGETHER)), RARE],
-    ids=lambda seeds: "rare" if seeds is RARE else seeds[0],
-)
-def test_the_promises_hold(path, seeds):
-    scenes = {seed: simulate(seed) for seed in seeds}
+def judge(scenes, path):
     lines = {seed: chain(seed, it, path) for seed, it in scenes.items()}
     tool = start(saved("\n".join(lines.values()))).exits()
     broken = []
     for seed, it in scenes.items():
         stats = tool.stats(f"reorder{seed}")
-        stretches = recorded(it, read_frames(f"{seed}.raw"))
+        read = recorded_bytes if "byte-offset" in it.settings else recorded
         try:
+            stretches = read(it, read_frames(f"{seed}.raw"))
             assert stats["packets"] == len(it.packets)
             check_places(it, stretches)
             check_accounts(it, Counter(each[2] for part in stretches for each in part), stats)
@@ -107,3 +138,24 @@ def test_the_promises_hold(path, seeds):
         pytest.fail("\n".join(broken), pytrace=False)
     for file in Path().iterdir():
         file.unlink()
+
+
+def groups(size):
+    return [SEEDS[i : i + size] for i in range(0, len(SEEDS), size)]
+
+
+@pytest.mark.parametrize(
+    "seeds", [*groups(TOGETHER), RARE], ids=lambda seeds: "rare" if seeds is RARE else seeds[0]
+)
+def test_the_promises_hold(path, seeds):
+    judge({seed: simulate(seed) for seed in seeds}, path)
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("seeds", groups(2 * TOGETHER), ids=lambda seeds: seeds[0])
+def test_they_hold_for_other_ways_of_placing(path, way, seeds):
+    scenes = {seed: simulate(seed) for seed in seeds}
+    scenes = {seed: it for seed, it in scenes.items() if WAYS[way](it, random.Random(seed))}
+    assert scenes or len(seeds) < TOGETHER
+    if scenes:
+        judge(scenes, path)

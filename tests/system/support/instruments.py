@@ -13,6 +13,7 @@ HEADER = struct.Struct("<QHBB")
 # The sensor, its run, the lane, the place in the run, and the samples lost between packets so far.
 TRUTH = struct.Struct("<BBBxII")
 SECOND = 10**6
+SIZE = 24
 
 
 @dataclass
@@ -25,7 +26,7 @@ class Packet:
     sender: int = 1
     slip: int = 0
     counter_error: int = 0
-    size: int = 24
+    size: int = SIZE
     matches: bool = True
     is_owed: bool = True  # A recorder can be expected to keep it.
 
@@ -43,6 +44,7 @@ class Instrument:
         self.may_be_called_loss = False
         self.can_count_loss = True
         self.last_sender = 1
+        self.inputs = 1  # A packet goes to the input that its lane leaves when divided by this.
 
     def new_sender(self):
         self.last_sender += 1
@@ -113,6 +115,7 @@ class Imager(Instrument):
         self.period = rng.choice([2, 20])
         self.rest = rng.choice([500, 10_000, 200_000])
         self.unevenness = rng.choice([0, 2]) * self.rest
+        self.step = 1
         self.length = max(rng.randrange(400, 900) // self.places, 12) * self.places
         self.settings = {"frame": f"u64le@0.0-{self.bits - 1}", "sequence": "u16le@8"}
         self.bases[0] = rng.choice([0, 1, 5000])
@@ -128,7 +131,8 @@ class Imager(Instrument):
 
     def counters(self, packet):
         frame, place = divmod(packet.slot, self.places)
-        return (self.bases[packet.run] + frame + packet.counter_error) % 2**self.bits, place
+        ticks = int((frame + packet.counter_error) * self.step)
+        return (self.bases[packet.run] + ticks) % 2**self.bits, place
 
 
 # What the sensor does.
@@ -353,6 +357,43 @@ AMBIGUOUS = [
     {handover, shared},
     {stops_matching, straggler},
 ]
+
+
+# Other ways to receive the same instrument. Each returns whether it suits that instrument.
+
+
+def by_inputs(it, rng):
+    """Each lane, or each of a few groups of lanes, has a capture of its own."""
+    it.inputs = rng.choice([2, it.lanes])
+    if it.inputs == it.lanes and rng.random() < 0.5:
+        it.settings["lane"] = "pad"
+    return it.lanes > 1 and "odd_first" not in it.events
+
+
+def by_bytes(it, rng):
+    """The header gives a place in bytes, and a sampler's packets straddle its frames."""
+    if {"size_change", "odd_first"} & set(it.events) or it.step != 1:
+        return False
+    it.settings["byte-offset"] = it.settings.pop("sequence") + f"*{SIZE}"
+    size = it.places * SIZE
+    size += rng.choice([0, 1, 10, 100]) * isinstance(it, Sampler)
+    it.settings["frame-size"] = size * it.lanes
+    return True
+
+
+def by_steps(it, rng):
+    """A timestamp numbers the images."""
+    if not isinstance(it, Imager) or it.bits < 32:
+        return False
+    it.step = rng.choice([7, 1501.5]) if it.bits == 64 or "wrong_clock" not in it.events else 7
+    it.settings["frame-step"] = it.step
+    if it.step == 7 and "strays" not in it.events:
+        it.settings["frame-step"] = rng.choice([7, "auto"])
+    it.bases = {run: base + 2**32 - 5000 for run, base in it.bases.items()}
+    return True
+
+
+WAYS = {"inputs": by_inputs, "bytes": by_bytes, "steps": by_steps}
 
 
 def simulate(seed):

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/merger.h"
+
+#include <math.h>
+
+#define BATCH 256
+#define MOST_QUEUED_BYTES (8 * DQ_MIB)
+#define MOST_QUEUED_PACKETS 16384
+/* An input may lead by a frame, and in a continuous stream by at least so many slots. */
+#define LEAST_LEAD 64
+/* An input that leads by more than so many counts has a wrong clock, and is not held back. */
+#define LONGEST_LEAD 65536
+/* Inputs that begin further apart than this are taken to have different clocks. */
+#define SAME_CLOCK (20 * DQ_MILLISECOND)
+
+#define EACH_INPUT(self, input)                                                                    \
+  for (DqReorderInput **link = (DqReorderInput **)(self)->inputs->pdata, *input;                   \
+       link < (DqReorderInput **)(self)->inputs->pdata + (self)->inputs->len && (input = *link);   \
+       link++)
+
+void dq_merger_clear(DqMerger *self) {
+  dq_copier_clear(&self->copier);
+}
+
+/* Its next packet, or NULL. */
+static const DqHeld *head_of(const DqReorderInput *input) {
+  return input->head < input->queue->len ? dq_held_at(input->queue, input->head) : NULL;
+}
+
+static gint64 head_time(const DqReorderInput *input) {
+  return head_of(input)->arrival.time + input->shift;
+}
+
+static gboolean is_awaited(const DqReorderInput *input) {
+  return input->can_wait && !input->has_ended && !input->is_skipped && !head_of(input);
+}
+
+void dq_merger_add(DqMerger *self, DqReorderInput *input, const DqArrival *arrivals, guint count) {
+  const gboolean has_counter = dq_rules_have_counter(self->startup->rules);
+  if (input->is_skipped && count && !self->is_live)
+    input->shift = MAX(input->shift, self->time - arrivals->time);
+  input->is_skipped &= !count;
+  for (guint i = 0; i < count; i++, input->queued++) {
+    dq_held_append(input->queue,
+                   &(DqHeld){.arrival = arrivals[i],
+                             .counter = has_counter ? arrivals[i].counter : input->queued});
+    input->bytes += arrivals[i].size;
+  }
+}
+
+/* By how many counts @one is ahead of @other: numbered frames, or else slots. */
+static double distance(const DqMerger *self, const DqHeld *one, const DqHeld *other) {
+  const DqRules *rules = self->startup->rules;
+  const DqStep step = rules->counter.step;
+  const double ticks =
+      (double)dq_nearest_turn(one->counter - other->counter, rules->counter.modulus);
+  if (rules->by_bytes && !rules->by_frame && !self->startup->sequencer)
+    return ticks / one->arrival.size;
+  return step.advance == step.divisor ? ticks
+                                      : round(ticks * (double)step.divisor / (double)step.advance);
+}
+
+static double allowed_lead(const DqMerger *self) {
+  const DqStartup *startup = self->startup;
+  const guint window = startup->settings->window;
+  const double frame = startup->rules->by_frame ? 1
+                       : startup->sequencer     ? startup->layout.places
+                                                : LEAST_LEAD;
+  const double usual = startup->rules->by_frame ? 1 : MAX(frame, LEAST_LEAD);
+  return window ? MIN(usual, frame * (window - 1)) : usual;
+}
+
+/* Whether its next packet goes on from its last. Otherwise it may be of another run, or a stray. */
+static gboolean goes_on(const DqMerger *self, const DqReorderInput *input) {
+  const DqHeld *head = head_of(input), *last = &input->last;
+  if (!head || !input->has_last)
+    return TRUE;
+  const double advance = distance(self, head, last);
+  if (advance == 0 && self->startup->rules->by_frame)
+    return head->arrival.place > last->arrival.place || head->arrival.lane != last->arrival.lane ||
+           !self->startup->rules->place.sum.count;
+  return advance >= 0 && advance <= (self->startup->rules->by_frame ? 2 : LEAST_LEAD);
+}
+
+/* The input that @leader must wait for, or NULL. */
+static DqReorderInput *find_laggard(const DqMerger *self, const DqReorderInput *leader) {
+  const DqHeld *at = head_of(leader);
+  double longest = allowed_lead(self);
+  DqReorderInput *laggard = NULL;
+  if (!goes_on(self, leader) && distance(self, at, &leader->last) > 0)
+    at = &leader->last;
+  EACH_INPUT (self, input) {
+    const DqHeld *other = head_of(input)    ? head_of(input)
+                          : input->has_last ? &input->last
+                                            : &self->first;
+    const double lead = head_of(input) || is_awaited(input) ? distance(self, at, other) : 0;
+    if (lead > longest && lead <= LONGEST_LEAD + allowed_lead(self) && goes_on(self, input)) {
+      longest = lead;
+      laggard = input;
+    }
+  }
+  return laggard;
+}
+
+/* Lets all inputs begin at the time of the one that is furthest behind. */
+static void align_clocks(DqMerger *self, const DqReorderInput *first) {
+  EACH_INPUT (self, input) {
+    const double lead = head_of(input) ? distance(self, head_of(input), head_of(first)) : 0;
+    const gint64 shift = head_of(input) ? head_time(first) - head_time(input) : 0;
+    if (fabs(lead) > LONGEST_LEAD || ABS(shift) <= SAME_CLOCK)
+      continue;
+    input->shift = shift;
+    if (lead <= allowed_lead(self) && ABS(shift) > DQ_SECOND)
+      dq_report_notice(self->startup->builder->report, DQ_NOTICE_WARNING,
+                       "Input %u begins %.3f s %s input %u with the same counter, so their clocks "
+                       "are taken to differ. Check that both are of the same acquisition.",
+                       input->number, (double)ABS(shift) / DQ_SECOND,
+                       shift < 0 ? "after" : "before", first->number);
+  }
+}
+
+static void start(DqMerger *self, const DqReorderInput *earliest) {
+  const DqReorderInput *first = earliest;
+  gboolean saw_start = TRUE;
+  EACH_INPUT (self, input) {
+    const double lead = head_of(input) ? distance(self, head_of(input), head_of(first)) : 0;
+    first = lead < 0 && lead >= -LONGEST_LEAD ? input : first;
+    saw_start &= !head_of(input) || input->came_after_start;
+  }
+  self->has_started = TRUE;
+  self->first = *head_of(first);
+  if (saw_start)
+    dq_startup_saw_start(self->startup);
+  if (!self->is_live)
+    align_clocks(self, first);
+}
+
+static DqReorderInput *find_earliest(const DqMerger *self) {
+  DqReorderInput *earliest = NULL;
+  EACH_INPUT (self, input) {
+    if (!self->is_live && is_awaited(input))
+      return NULL;
+    if (head_of(input) && (!earliest || head_time(input) < head_time(earliest)))
+      earliest = input;
+  }
+  return earliest;
+}
+
+static void hold_back(DqMerger *self, DqReorderInput *leader, const DqReorderInput *laggard) {
+  if (!leader->was_held)
+    dq_report_notice(self->startup->builder->report, DQ_NOTICE_INFO,
+                     "Input %u is ahead of input %u, so it is held back. That loses nothing.",
+                     leader->number, laggard->number);
+  leader->was_held = TRUE;
+  if (!self->is_live)
+    leader->shift += head_time(laggard) - head_time(leader) + 1;
+}
+
+/* The input whose packet comes next, or NULL if that is not known yet. */
+static DqReorderInput *choose(DqMerger *self) {
+  DqReorderInput *next = find_earliest(self), *laggard;
+  if (next && !self->has_started) {
+    start(self, next);
+    next = find_earliest(self);
+  }
+  for (guint i = 0; next && i < self->inputs->len && (laggard = find_laggard(self, next)); i++) {
+    hold_back(self, next, laggard);
+    next = !self->is_live ? find_earliest(self) : head_of(laggard) ? laggard : NULL;
+  }
+  return next;
+}
+
+static void pass_on(DqMerger *self, DqArrival *arrivals, guint count) {
+  DqBuilder *builder = self->startup->builder;
+  dq_startup_take(self->startup, arrivals, count);
+  self->passed += count;
+  EACH_INPUT (self, input) {
+    if (input->has_taken)
+      dq_input_see_data(input, builder->opened_frames);
+    input->has_taken = FALSE;
+  }
+  dq_inputs_watch(self->inputs, builder->opened_frames, self->is_live ? dq_now() : self->time,
+                  builder->report);
+}
+
+void dq_merger_run(DqMerger *self) {
+  DqArrival arrivals[BATCH];
+  guint count = 0;
+  for (DqReorderInput *input; self->startup->builder->status == DQ_OK && (input = choose(self));) {
+    self->time = MAX(self->time, head_time(input));
+    input->last = *head_of(input);
+    input->has_last = input->has_taken = TRUE;
+    input->bytes -= input->last.arrival.size;
+    input->head++;
+    arrivals[count] = input->last.arrival;
+    arrivals[count++].time = self->time;
+    if (count == BATCH || !head_of(input)) {
+      pass_on(self, arrivals, count);
+      count = 0;
+    }
+  }
+  if (count)
+    pass_on(self, arrivals, count);
+}
+
+void dq_merger_keep(DqMerger *self) {
+  self->copier.builder = self->startup->builder;
+  EACH_INPUT (self, input) {
+    dq_copier_keep(&self->copier, input->queue, MAX(input->head, input->copied));
+    /* Moving the rest to the front pays only once it is the smaller part. */
+    if (input->head && input->head >= input->queue->len - input->head) {
+      g_array_remove_range(input->queue, 0, input->head);
+      input->head = 0;
+    }
+    input->copied = input->queue->len;
+  }
+}
+
+guint dq_merger_held(const DqMerger *self) {
+  guint held = 0;
+  EACH_INPUT (self, input)
+    held += input->queue->len - input->head;
+  return held;
+}
+
+gboolean dq_merger_is_full(const DqReorderInput *input) {
+  return input->bytes > MOST_QUEUED_BYTES || input->queue->len - input->head > MOST_QUEUED_PACKETS;
+}
+
+void dq_merger_skip_silent(DqMerger *self) {
+  EACH_INPUT (self, input)
+    if (is_awaited(input)) {
+      input->is_skipped = TRUE;
+      dq_input_name(input, input->unmatched.has_data ? "has fallen silent" : "has given no data",
+                    self->startup->builder->report);
+    }
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The sensor's clock: the settings from time to time-scale, and how its ticks become UTC. */
+#pragma once
+
+#include "base/leap-seconds.h"
+#include "base/report.h"
+#include "reorder/fields.h"
+#include "reorder/settings.h"
+
+typedef struct {
+  DqSum ticks;   /* Empty where time is not set. */
+  DqStep tick;   /* In nanoseconds. It is 0 without time-unit, and frames then get no time. */
+  gint64 epoch;  /* In nanoseconds since 1970. */
+  DqTerm months; /* That a header adds to the epoch, or DQ_NO_FIELD. */
+  DqTimeScale scale;
+  DqLeapSeconds *leap_seconds;
+} DqSensorClock;
+
+/* Start @clock as zeros, and clear it whether or not this succeeds. */
+gboolean dq_sensor_clock_init(DqSensorClock *clock, DqFields *fields,
+                              const DqReorderSettings *settings, GError **error);
+void dq_sensor_clock_clear(DqSensorClock *clock);
+
+/* What a header says of the time. */
+typedef struct {
+  DqWide ticks;
+  guint64 epoch; /* The value of the field in time-epoch. */
+} DqClockReading;
+
+/* Nanoseconds since 1970 in UTC, @later ticks after @reading. It is DQ_NO_SENSOR_TIME for a time
+ * that cannot be given. */
+gint64 dq_sensor_clock_to_utc(const DqSensorClock *clock, DqClockReading reading, double later);
+/* Says once what is doubtful about such a @time, and sets @has_warned. */
+void dq_sensor_clock_review(const DqSensorClock *clock, gint64 time, gboolean *has_warned,
+                            DqReport *report);

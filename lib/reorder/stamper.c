@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "reorder/stamper.h"
+
+#include "base/clock.h"
+
+void dq_stamper_restart(DqStamper *self, gboolean clock_goes_on) {
+  self->has_anchor = FALSE;
+  self->has_ticks &= clock_goes_on;
+  self->has_slope &= clock_goes_on;
+}
+
+static gboolean time_is_counter(const DqStamper *self) {
+  return dq_sum_equal(&self->rules->clock.ticks, &self->rules->counter.sum);
+}
+
+static double counter_step(const DqStamper *self) {
+  return (double)self->rules->counter.step.advance / (double)self->rules->counter.step.divisor;
+}
+
+/* The positions from the anchor to the start of @frame, in a continuous stream. */
+static double distance_to(const DqStamper *self, DqWide frame) {
+  return (double)((frame - self->anchor_frame) * dq_layout_extent(self->layout) -
+                  self->anchor_within);
+}
+
+/* The ticks from the anchor to the start of @frame. FALSE if nothing tells. */
+static gboolean predict(const DqStamper *self, DqWide frame, double *ticks) {
+  if (!self->has_anchor)
+    return FALSE;
+  if (self->rules->by_frame && frame != self->anchor_frame) {
+    *ticks = (double)(frame - self->anchor_frame) * counter_step(self);
+    return time_is_counter(self);
+  }
+  *ticks = distance_to(self, frame) * self->slope;
+  return self->has_slope || distance_to(self, frame) == 0;
+}
+
+/* @ticks, give or take whole turns of their field, as near to @near as they can be. */
+static DqWide unwrap(const DqStamper *self, DqWide ticks, DqWide near) {
+  const DqRules *rules = self->rules;
+  const DqWide range = time_is_counter(self) ? rules->counter.modulus : rules->clock.ticks.range;
+  return near + dq_nearest_turn(dq_wrap(ticks - near, range), range);
+}
+
+/* The best source of it that there is: the counter's step, two packets, or the sample rate. */
+static void update_slope(DqStamper *self, DqWide frame, const DqLaneValues *lane, DqWide ticks) {
+  const DqRules *rules = self->rules;
+  const DqFrameType type = dq_layout_type(self->layout, self->format);
+  if (time_is_counter(self))
+    self->slope = rules->by_frame ? 0 : rules->by_offset ? 1 : counter_step(self);
+  else if (lane->last_within > lane->first_within)
+    self->slope = (double)(unwrap(self, lane->last_ticks, ticks) - ticks) /
+                  (double)(lane->last_within - lane->first_within);
+  else if (!rules->by_frame && self->has_anchor &&
+           distance_to(self, frame) + (double)lane->first_within > 0)
+    self->slope = (double)(ticks - self->anchor.ticks) /
+                  (distance_to(self, frame) + (double)lane->first_within);
+  else if (!rules->by_frame && !self->has_slope && type.rate > 0)
+    self->slope = dq_frame_type_duration(&type) * DQ_SECOND /
+                  (double)dq_layout_extent(self->layout) * (double)rules->clock.tick.divisor /
+                  (double)rules->clock.tick.advance;
+  else
+    return;
+  self->has_slope = TRUE;
+}
+
+/* The lanes' clocks may differ, so the earliest packet counts, and among those the first lane. */
+static void move_anchor(DqStamper *self, DqWide frame, const DqLaneValues *lanes) {
+  const DqLaneValues *best = lanes;
+  for (const DqLaneValues *lane = lanes; lane < lanes + self->layout->lanes; lane++)
+    if (lane->is_seen && (!best->is_seen || lane->first_within < best->first_within))
+      best = lane;
+  DqClockReading reading = best->first.clock;
+  double ahead = 0;
+  if (!predict(self, frame, &ahead) || !(ABS(ahead) < 0x1p92))
+    ahead = 0;
+  if (self->has_ticks && reading.epoch == self->anchor.epoch)
+    reading.ticks = unwrap(self, reading.ticks, self->anchor.ticks + (DqWide)ahead);
+  update_slope(self, frame, best, reading.ticks);
+  self->anchor = reading;
+  self->anchor_frame = frame;
+  self->anchor_within = best->first_within;
+  self->has_anchor = self->has_ticks = TRUE;
+}
+
+DqFrameInfo *dq_stamper_stamp(DqStamper *self, DqWide frame, const DqLaneValues *lanes,
+                              DqFrameInfo *info) {
+  const DqRules *rules = self->rules;
+  double ticks;
+  if (rules->clock.tick.advance && lanes)
+    move_anchor(self, frame, lanes);
+  if (predict(self, frame, &ticks)) {
+    info->sensor_time = dq_sensor_clock_to_utc(&rules->clock, self->anchor, ticks);
+    dq_sensor_clock_review(&rules->clock, info->sensor_time, &self->has_warned, self->report);
+  }
+  if (!rules->kept)
+    return info;
+  info = dq_frame_info_set_fields(info, (const char *const *)rules->kept_names, rules->kept,
+                                  rules->lanes);
+  for (guint lane = 0; lanes && lane < rules->lanes; lane++)
+    for (guint field = 0; lanes[lane].is_seen && field < rules->kept; field++)
+      dq_frame_info_set_value(info, field, lane, lanes[lane].first.kept[field]);
+  return info;
+}
