@@ -11,6 +11,7 @@ gst_dependencies = [
 library = shared_library('gstdaqiri-1.0',
   files(
     'daqiri/burst.c',
+    'daqiri/frame-fields.c',
     'daqiri/frame-writing.c',
     'daqiri/frame.c',
     'daqiri/pipeline.c',

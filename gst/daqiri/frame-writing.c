@@ -213,7 +213,7 @@ void gst_daqiri_frame_set_time(GstDaqiriFrame *frame, gint64 time) {
 }
 
 void gst_daqiri_frame_set_sensor_time(GstDaqiriFrame *frame, gint64 time) {
-  g_return_if_fail(frame->is_writable && time >= 0);
+  g_return_if_fail(frame->is_writable && time >= GST_DAQIRI_NO_SENSOR_TIME);
   frame->core.info->sensor_time = time;
 }
 
@@ -227,14 +227,21 @@ void gst_daqiri_frame_set_discont(GstDaqiriFrame *frame, gboolean is_discont) {
   frame->core.info->discont = is_discont != FALSE;
 }
 
+/* The retunes tell of the sensor's rate and frequency, so they go once a program sets others. */
+static void set_tuning(GstDaqiriFrame *frame, double *member, double value) {
+  if (*member != value && frame->core.info->retunes)
+    frame->core.info = dq_frame_info_set_retunes(frame->core.info, NULL, 0);
+  *member = value;
+}
+
 void gst_daqiri_frame_set_rate(GstDaqiriFrame *frame, double rate) {
   g_return_if_fail(frame->is_writable && rate >= 0 && isfinite(rate));
-  frame->core.type->rate = rate;
+  set_tuning(frame, &frame->core.type->rate, rate);
 }
 
 void gst_daqiri_frame_set_frequency(GstDaqiriFrame *frame, double frequency) {
   g_return_if_fail(frame->is_writable && isfinite(frequency));
-  frame->core.type->frequency = frequency;
+  set_tuning(frame, &frame->core.type->frequency, frequency);
 }
 
 gboolean gst_daqiri_frame_set_valid(GstDaqiriFrame *frame, const guint8 *mask, gsize size,
@@ -262,7 +269,9 @@ gboolean gst_daqiri_frame_set_holes(GstDaqiriFrame *frame, const guint64 *holes,
 
 void gst_daqiri_frame_set_holes_unknown(GstDaqiriFrame *frame) {
   g_return_if_fail(frame->is_writable);
-  frame->core.info->slots = frame->core.info->missing = 0;
+  DqFrameInfo *info = dq_frame_info_new_like(frame->core.info, 0);
+  g_atomic_rc_box_release(frame->core.info);
+  frame->core.info = info;
 }
 
 GstBuffer *gst_daqiri_frame_to_buffer(GstDaqiriFrame *frame, GError **error) {

@@ -128,9 +128,25 @@ void gst_daqiri_frame_set_time(GstDaqiriFrame *frame, gint64 time);
 /**
  * gst_daqiri_frame_set_sensor_time:
  * @frame: a writable frame
- * @time: that of its first sample by the sensor's clock, in nanoseconds since 1970, or 0
+ * @time: that of its first sample by the sensor's clock, in nanoseconds since 1970 (UTC), or
+ *   GST_DAQIRI_NO_SENSOR_TIME
  */
 void gst_daqiri_frame_set_sensor_time(GstDaqiriFrame *frame, gint64 time);
+
+/**
+ * gst_daqiri_frame_set_fields:
+ * @frame: a writable frame
+ * @fields: (nullable): header values, as gst_daqiri_frame_get_fields() gives them. A floating
+ *   reference is taken.
+ * @error: return location for an error
+ *
+ * Replaces all its header values. There are up to 8 names, each with the same number of lanes. A
+ * name is a letter, and then up to 62 letters, digits, - and _. One value for two lanes is
+ * `g_variant_new_parsed("{'bunch': [just %t, nothing]}", bunch)`.
+ *
+ * Returns: FALSE with @error set if @fields breaks these rules
+ */
+gboolean gst_daqiri_frame_set_fields(GstDaqiriFrame *frame, GVariant *fields, GError **error);
 
 /**
  * gst_daqiri_frame_set_pts:
@@ -150,6 +166,8 @@ void gst_daqiri_frame_set_discont(GstDaqiriFrame *frame, gboolean is_discont);
  * gst_daqiri_frame_set_rate:
  * @frame: a writable frame
  * @rate: the samples a second in each lane, or 0
+ *
+ * A rate other than the frame had removes its retunes.
  */
 void gst_daqiri_frame_set_rate(GstDaqiriFrame *frame, double rate);
 
@@ -157,6 +175,8 @@ void gst_daqiri_frame_set_rate(GstDaqiriFrame *frame, double rate);
  * gst_daqiri_frame_set_frequency:
  * @frame: a writable frame
  * @frequency: the centre frequency in Hz, or 0
+ *
+ * A frequency other than the frame had removes its retunes.
  */
 void gst_daqiri_frame_set_frequency(GstDaqiriFrame *frame, double frequency);
 

@@ -9,6 +9,7 @@
 
 /* The mask's words are given out as bytes, and holes as pairs of numbers. */
 G_STATIC_ASSERT(G_BYTE_ORDER == G_LITTLE_ENDIAN && sizeof(DqHole) == 2 * sizeof(guint64));
+G_STATIC_ASSERT(GST_DAQIRI_NO_SENSOR_TIME + 1 == 0 && DQ_NO_SENSOR_TIME + 1 == 0);
 
 G_DEFINE_BOXED_TYPE(GstDaqiriFrame, gst_daqiri_frame, gst_daqiri_frame_ref, gst_daqiri_frame_unref)
 
@@ -121,6 +122,17 @@ gint64 gst_daqiri_frame_get_time(GstDaqiriFrame *frame) {
 
 gint64 gst_daqiri_frame_get_sensor_time(GstDaqiriFrame *frame) {
   return frame->core.info->sensor_time;
+}
+
+gboolean gst_daqiri_frame_get_retune(GstDaqiriFrame *frame, guint number, gint64 *sample,
+                                     double *frequency, double *rate) {
+  const DqFrameInfo *info = frame->core.info;
+  const DqRetune retune =
+      number < info->retunes ? dq_frame_info_retunes(info)[number] : (DqRetune){0};
+  *sample = retune.sample;
+  *frequency = retune.frequency;
+  *rate = retune.rate;
+  return number < info->retunes;
 }
 
 GstClockTime gst_daqiri_frame_get_pts(GstDaqiriFrame *frame) {

@@ -154,13 +154,55 @@ guint64 gst_daqiri_frame_get_index(GstDaqiriFrame *frame);
 gint64 gst_daqiri_frame_get_time(GstDaqiriFrame *frame);
 
 /**
+ * GST_DAQIRI_NO_SENSOR_TIME:
+ *
+ * The sensor time of a frame that has none. 0 is a time like any other.
+ */
+#define GST_DAQIRI_NO_SENSOR_TIME (-1)
+
+/**
  * gst_daqiri_frame_get_sensor_time:
  * @frame: a frame
  *
- * Returns: the time of its first sample by the sensor's clock, in nanoseconds since 1970, or 0 if
- *   that is not known
+ * Returns: the time of its first sample by the sensor's clock, in nanoseconds since 1970 (UTC),
+ *   or GST_DAQIRI_NO_SENSOR_TIME
  */
 gint64 gst_daqiri_frame_get_sensor_time(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_field:
+ * @frame: a frame
+ * @name: the name of a header value, as in cudareorder's `keep`
+ * @lane: a lane of the reordered stream, counted from 0
+ * @value: (out): return location for the value
+ *
+ * Returns: FALSE if the frame has no such name or lane, or no packet of that lane came
+ */
+gboolean gst_daqiri_frame_get_field(GstDaqiriFrame *frame, const char *name, guint lane,
+                                    guint64 *value);
+
+/**
+ * gst_daqiri_frame_get_fields:
+ * @frame: a frame
+ *
+ * Returns: (transfer full) (nullable): all its header values, or NULL if it has none. The type is
+ *   `a{samt}`: for each name, a 64-bit number or nothing for each lane.
+ */
+GVariant *gst_daqiri_frame_get_fields(GstDaqiriFrame *frame);
+
+/**
+ * gst_daqiri_frame_get_retune:
+ * @frame: a frame
+ * @number: counts the changes of frequency or rate that the sensor announced for it, from 0
+ * @sample: (out): the first sample of a lane that has the new values. A negative one lies in an
+ *   earlier frame.
+ * @frequency: (out): in Hz, or 0 if it is not known
+ * @rate: (out): in samples a second, or 0 if it is not known
+ *
+ * Returns: FALSE if the frame has no more than @number retunes
+ */
+gboolean gst_daqiri_frame_get_retune(GstDaqiriFrame *frame, guint number, gint64 *sample,
+                                     double *frequency, double *rate);
 
 /**
  * gst_daqiri_frame_get_pts:

@@ -55,17 +55,19 @@ static const Meta *find_meta(GstBuffer *buffer) {
   return meta && meta->size == gst_buffer_get_size(buffer) ? meta : NULL;
 }
 
+void gst_daqiri_buffer_add_unix_time(GstBuffer *buffer, gint64 time) {
+  static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-unix");
+  g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
+  gst_buffer_add_reference_timestamp_meta(buffer, caps, time, GST_CLOCK_TIME_NONE);
+}
+
 GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
   GstBuffer *buffer = gst_buffer_new();
   add_meta(buffer, burst->bytes, burst->count, burst->packets);
   if (burst->discont)
     GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
-  if (burst->hardware_time) {
-    static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-unix");
-    g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
-    gst_buffer_add_reference_timestamp_meta(buffer, caps, burst->packets[0].time,
-                                            GST_CLOCK_TIME_NONE);
-  }
+  if (burst->hardware_time)
+    gst_daqiri_buffer_add_unix_time(buffer, burst->packets[0].time);
   gst_buffer_append_memory(buffer, gst_daqiri_memory_new_burst(burst));
   return buffer;
 }
@@ -75,11 +77,8 @@ static void describe_frame(GstBuffer *buffer, DqFrameInfo *info) {
   GST_BUFFER_OFFSET(buffer) = info->index;
   GST_BUFFER_OFFSET_END(buffer) = info->index + 1;
   GST_BUFFER_FLAG_SET(buffer, info->discont ? GST_BUFFER_FLAG_DISCONT : 0);
-  if (info->sensor_time != DQ_NO_SENSOR_TIME) {
-    static GstStaticCaps clock = GST_STATIC_CAPS("timestamp/x-ptp");
-    g_autoptr(GstCaps) caps = gst_static_caps_get(&clock);
-    gst_buffer_add_reference_timestamp_meta(buffer, caps, info->sensor_time, GST_CLOCK_TIME_NONE);
-  }
+  if (info->sensor_time != DQ_NO_SENSOR_TIME)
+    gst_daqiri_buffer_add_unix_time(buffer, info->sensor_time);
 }
 
 GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame) {

@@ -8,6 +8,9 @@
 GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst);
 GstBuffer *gst_daqiri_buffer_new_frame(DqFrame *frame);
 
+/* Adds a reference timestamp, in nanoseconds since 1970. */
+void gst_daqiri_buffer_add_unix_time(GstBuffer *buffer, gint64 time);
+
 /* A reference to the packets of @buffer. Any buffer that is no burst is one packet, whose time is
  * its PTS after @epoch; start that at 0, and it is set by the first such buffer. */
 DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **error);

@@ -65,15 +65,20 @@ static GstBuffer *new_frame(DqRdmaBuffer *rdma_buffer) {
     return gst_daqiri_buffer_new_frame(&rdma_buffer->frame);
   /* An empty buffer is no frame, so only the sensor's time is kept of its info. */
   GstBuffer *buffer = gst_buffer_new();
-  if (info && info->sensor_time != DQ_NO_SENSOR_TIME) {
-    g_autoptr(GstCaps) clock = gst_caps_new_empty_simple("timestamp/x-ptp");
-    gst_buffer_add_reference_timestamp_meta(buffer, clock, info->sensor_time, GST_CLOCK_TIME_NONE);
-  }
+  if (info && info->sensor_time != DQ_NO_SENSOR_TIME)
+    gst_daqiri_buffer_add_unix_time(buffer, info->sensor_time);
   return buffer;
 }
 
 GstBuffer *gst_daqiri_rdma_buffer_to_buffer(DqRdmaBuffer *rdma_buffer) {
+  const DqFrameInfo *info = rdma_buffer->frame.info;
+  const gint64 sensor_time = info ? info->sensor_time : DQ_NO_SENSOR_TIME;
   GstBuffer *buffer = rdma_buffer->burst ? new_burst(rdma_buffer) : new_frame(rdma_buffer);
+  /* Of the protocols without a PTS, only the Sensor Bridge's has a time, and its clock is PTP's. */
+  if (rdma_buffer->arrival && sensor_time != DQ_NO_SENSOR_TIME) {
+    g_autoptr(GstCaps) clock = gst_caps_new_empty_simple("timestamp/x-ptp");
+    gst_buffer_add_reference_timestamp_meta(buffer, clock, sensor_time, GST_CLOCK_TIME_NONE);
+  }
   GST_BUFFER_PTS(buffer) = rdma_buffer->pts;
   GST_BUFFER_DTS(buffer) = rdma_buffer->dts;
   GST_BUFFER_DURATION(buffer) = rdma_buffer->duration;

@@ -3,6 +3,8 @@
  * says whether it is known. */
 #include "data/frame-info.h"
 
+#include <math.h>
+
 #define NAME_SIZE (DQ_MAX_FIELD_NAME + 1)
 
 static gsize retunes_at(const DqFrameInfo *info) {
@@ -48,6 +50,24 @@ DqFrameInfo *dq_frame_info_new_like(const DqFrameInfo *model, guint slots) {
 gboolean dq_field_name_is_valid(const char *name) {
   return g_ascii_isalpha(*name) && strlen(name) <= DQ_MAX_FIELD_NAME &&
          !name[strspn(name, G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "-_")];
+}
+
+gboolean dq_field_names_are_valid(const char *const *names, guint count) {
+  gboolean are_valid = count <= DQ_MAX_KEPT_FIELDS;
+  for (guint i = 0; are_valid && i < count; i++) {
+    are_valid = dq_field_name_is_valid(names[i]);
+    for (guint k = 0; are_valid && k < i; k++)
+      are_valid = !g_str_equal(names[i], names[k]);
+  }
+  return are_valid;
+}
+
+gboolean dq_retunes_are_valid(const DqRetune *retunes, guint count) {
+  gboolean are_valid = count <= DQ_MAX_RETUNES;
+  for (guint i = 0; are_valid && i < count; i++)
+    are_valid = isfinite(retunes[i].frequency) && isfinite(retunes[i].rate) &&
+                retunes[i].rate >= 0 && (i == 0 || retunes[i - 1].sample <= retunes[i].sample);
+  return are_valid;
 }
 
 DqFrameInfo *dq_frame_info_set_fields(DqFrameInfo *old, const char *const *names, guint fields,

@@ -8,6 +8,7 @@
 #define DQ_NO_SENSOR_TIME (-1)
 #define DQ_MAX_KEPT_FIELDS 8
 #define DQ_MAX_FIELD_NAME 63
+#define DQ_MAX_FIELD_LANES 65536
 #define DQ_MAX_RETUNES 1024
 
 /* From one sample on, the sensor has this centre frequency and sample rate. 0: unknown. */
@@ -45,6 +46,11 @@ static inline DqFrameInfo *dq_frame_info_copy(const DqFrameInfo *info) {
 
 /* Whether @name may name a field: a letter, and then letters, digits, - and _, in ASCII. */
 gboolean dq_field_name_is_valid(const char *name);
+
+/* Whether these may be the names of one frame's fields: few enough, valid, and all different. */
+gboolean dq_field_names_are_valid(const char *const *names, guint count);
+/* Whether they are few enough and in order, with finite values and no negative rate. */
+gboolean dq_retunes_are_valid(const DqRetune *retunes, guint count);
 
 /* These two take @info, and return it at a new address with other fields or retunes. The names are
  * valid, and the fields have no values yet. The retunes are in order. */

@@ -3,6 +3,7 @@ core_sources += files(
   'frame-info.c',
   'frame.c',
   'tensor.c',
+  'timing.c',
   'type.c',
   'uploader.c',
   'validity.c',

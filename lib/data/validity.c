@@ -207,6 +207,10 @@ void dq_validity_inherit(DqFrame *frame, const DqFrame *like, gboolean is_sample
     return;
   }
   replace_info(frame, like ? like->info : NULL, 0);
+  /* A retune counts the samples of a lane, so it holds only where those are the same. */
+  if (like && like->info->retunes &&
+      (!is_sample_for_sample || frame->type->lanes != like->type->lanes))
+    frame->info = dq_frame_info_set_retunes(frame->info, NULL, 0);
   /* One frame may give several of another shape, so their index no longer counts samples. */
   frame->info->is_renumbered |= like && !is_sample_for_sample;
   if (like && !like->info->slots)

@@ -27,8 +27,9 @@ guint8 *dq_validity_get_mask(const DqFrame *frame, const DqShape *shape, GError 
 gboolean dq_validity_set_mask(DqFrame *frame, const guint8 *mask, const DqShape *shape,
                               GError **error);
 
-/* Gives @frame, which has only a type, the index, times and validity of @like. With
+/* Gives @frame, which has only a type, the index, times, header values and validity of @like. With
  * @is_sample_for_sample, each of its samples stands for the one at the same place in @like, and it
- * gets the lanes, rate and frequency too. Otherwise any hole makes all of it missing. With NULL for
+ * gets the lanes, rate, frequency and retunes too. Otherwise any hole makes all of it missing. With
+ * NULL for
  * @like it is whole. */
 void dq_validity_inherit(DqFrame *frame, const DqFrame *like, gboolean is_sample_for_sample);

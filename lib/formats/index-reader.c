@@ -3,7 +3,7 @@
 
 #include "formats/frame-index.h"
 #include "formats/index.h"
-#include "formats/json.h"
+#include "formats/sensor-json.h"
 #include "reorder/layout.h"
 
 /* Parsing takes many times a line's size in memory, so lines are limited. The limit grows with the
@@ -35,7 +35,7 @@ static DqStatus read_line(DqIndexReader *self, JsonNode **node) {
   g_autofree char *line = g_strndup(start, length);
   if (*start && !*g_strchomp(line))
     return DQ_OK;
-  *node = dq_json_parse(line);
+  *node = dq_json_parse_unsigned(line);
   return dq_json_object(*node) ? DQ_OK : end ? DQ_FAILED : DQ_END;
 }
 
@@ -120,7 +120,8 @@ static gboolean read_frame(DqIndexReader *self, JsonObject *line, DqRecord *reco
       slots > MIN(size, DQ_MAX_SLOTS) || time < 0 || pts > G_MAXINT64 / 2 || duration < 0)
     return FALSE;
   DqFrameInfo *info = dq_frame_info_new_whole(has_mask ? slots : 0);
-  info->index = dq_json_integer(line, "index", 0);
+  if (!dq_json_to_unsigned(dq_json_member(line, "index"), &info->index))
+    info->index = dq_json_integer(line, "index", 0);
   info->time = time;
   info->discont = read_flag(line, "discont");
   info->is_renumbered = read_flag(line, "renumbered");
@@ -131,7 +132,7 @@ static gboolean read_frame(DqIndexReader *self, JsonObject *line, DqRecord *reco
                        .discont = info->discont};
   if (!duration && record->frame.type)
     record->duration = dq_duration_of(record->frame.type);
-  if (has_mask && !read_holes(holes, info))
+  if ((has_mask && !read_holes(holes, info)) || !dq_sensor_json_read(line, &record->frame.info))
     dq_frame_clear(&record->frame);
   return record->frame.info != NULL;
 }

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "formats/index-reader.h"
-#include "formats/json.h"
+#include "formats/sensor-json.h"
 #include "io/side-files.h"
 #include "io/watch.h"
 
@@ -122,6 +122,7 @@ void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, gu
   g_string_append_printf(text,
                          "{\"index\":%lu,\"offset\":%lu,\"size\":%zu,\"slots\":%u,\"time\":%ld,",
                          info->index, offset, record->frame.size, MAX(info->slots, 1), info->time);
+  dq_sensor_json_add(text, info);
   if (record->pts >= 0)
     g_string_append_printf(text, "\"pts\":%ld,", record->pts);
   if (record->duration > 0)

@@ -38,6 +38,23 @@ JsonNode *dq_json_parse(const char *text) {
   return is_shallow(text) ? json_from_string(text, NULL) : NULL;
 }
 
+/* Integers above 2^63 - 1 are put in quotes. */
+JsonNode *dq_json_parse_unsigned(const char *text) {
+  g_autoptr(GString) quoted = g_string_sized_new(strlen(text));
+  gboolean is_quoted = FALSE;
+  for (gsize length; *text; text += length) {
+    const gsize number = is_quoted ? 0 : strspn(text, G_CSET_DIGITS "+-.eE");
+    const gboolean is_large = number >= 19 && strspn(text, G_CSET_DIGITS) == number &&
+                              g_ascii_strtoull(text, NULL, 10) > G_MAXINT64;
+    length = number ? number : *text == '\\' && text[1] ? 2 : 1;
+    is_quoted ^= *text == '"';
+    g_string_append_len(quoted, "\"", is_large);
+    g_string_append_len(quoted, text, (gssize)length);
+    g_string_append_len(quoted, "\"", is_large);
+  }
+  return dq_json_parse(quoted->str);
+}
+
 JsonNode *dq_json_member(JsonObject *object, const char *name) {
   return object ? json_object_get_member(object, name) : NULL;
 }
@@ -51,6 +68,14 @@ gint64 dq_json_to_integer(JsonNode *node, gint64 absent) {
   if (holds(node, G_TYPE_INT64))
     return json_node_get_int(node);
   return real >= 0 && real < 0x1p53 && real == (double)(gint64)real ? (gint64)real : absent;
+}
+
+gboolean dq_json_to_unsigned(JsonNode *node, guint64 *value) {
+  if (holds(node, G_TYPE_STRING))
+    return g_ascii_string_to_unsigned(json_node_get_string(node), 10, (guint64)G_MAXINT64 + 1,
+                                      G_MAXUINT64, value, NULL);
+  *value = dq_json_to_integer(node, -1);
+  return *value <= G_MAXINT64;
 }
 
 gint64 dq_json_integer(JsonObject *object, const char *name, gint64 absent) {

@@ -11,6 +11,12 @@ void dq_json_add_real(GString *text, double value);
 /* NULL if @text is no JSON. */
 JsonNode *dq_json_parse(const char *text);
 
+/* The same for a text whose integers may need all 64 bits, which JSON-GLib cannot hold. Read them
+ * with dq_json_to_unsigned(). */
+JsonNode *dq_json_parse_unsigned(const char *text);
+/* FALSE if @node is no integer from 0 to 2^64 - 1. */
+gboolean dq_json_to_unsigned(JsonNode *node, guint64 *value);
+
 /* Each gives @absent, or NULL, where @object is NULL or has no such member of that kind. */
 JsonNode *dq_json_member(JsonObject *object, const char *name);
 gint64 dq_json_integer(JsonObject *object, const char *name, gint64 absent);

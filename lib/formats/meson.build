@@ -12,5 +12,6 @@ core_sources += files(
   'pcapng.c',
   'raw.c',
   'record.c',
+  'sensor-json.c',
   'sigmf.c',
 )

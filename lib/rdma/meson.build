@@ -6,6 +6,7 @@ core_sources += files(
   'framed/receive.c',
   'framed/records.c',
   'framed/send.c',
+  'framed/sensor-part.c',
   'mr-cache.c',
   'packet.c',
   'page-writer.c',

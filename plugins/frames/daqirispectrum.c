@@ -57,7 +57,13 @@ static GstBuffer *take_picture(GstDaqiriSpectrum *self) {
   const gsize size = dq_spectrogram_size(&self->spectrogram);
   guint8 *pixels = g_malloc(size);
   dq_spectrogram_take(&self->spectrogram, pixels, NULL);
-  return gst_buffer_new_wrapped(pixels, size);
+  GstBuffer *buffer = gst_buffer_new_wrapped(pixels, size);
+  const gint64 time = self->spectrogram.first.sensor_time;
+  if (time != GST_DAQIRI_NO_SENSOR_TIME) {
+    g_autoptr(GstCaps) clock = gst_caps_new_empty_simple("timestamp/x-unix");
+    gst_buffer_add_reference_timestamp_meta(buffer, clock, time, GST_CLOCK_TIME_NONE);
+  }
+  return buffer;
 }
 
 /* Its mask has an entry for each row. The first frame also gives the caps. */
@@ -76,7 +82,10 @@ static GstBuffer *take_frame(GstDaqiriSpectrum *self, GError **error) {
   gst_daqiri_frame_set_index(frame, self->index++);
   gst_daqiri_frame_set_time(frame, MAX(spectrogram->first.time, 0));
   gst_daqiri_frame_set_frequency(frame, self->frequency);
-  if (!gst_daqiri_frame_set_valid(frame, valid, spectrogram->rows, mask_shape, axes, error))
+  gst_daqiri_frame_set_sensor_time(frame, spectrogram->first.sensor_time);
+  if (!gst_daqiri_frame_set_valid(frame, valid, spectrogram->rows, mask_shape, axes, error) ||
+      (spectrogram->first.fields &&
+       !gst_daqiri_frame_set_fields(frame, spectrogram->first.fields, error)))
     return NULL;
   if (self->has_unknown_holes)
     gst_daqiri_frame_set_holes_unknown(frame);
@@ -197,6 +206,16 @@ static gboolean begin(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, const DqSp
   return self->spectrum != NULL;
 }
 
+/* How many samples come before the frame's rate changes. */
+static guint64 count_steady_samples(GstDaqiriFrame *frame) {
+  gint64 sample;
+  double frequency, rate;
+  for (guint i = 0; gst_daqiri_frame_get_retune(frame, i, &sample, &frequency, &rate); i++)
+    if (sample > 0 && rate && rate != gst_daqiri_frame_get_rate(frame))
+      return sample;
+  return G_MAXUINT64;
+}
+
 static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError **error) {
   GstDaqiriSpectrum *self = GST_DAQIRI_SPECTRUM(base);
   const guint lanes = gst_daqiri_frame_get_n_lanes(frame);
@@ -209,6 +228,7 @@ static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError 
     return REFUSE(error, "lane=%u does not exist: the frames have %u, counted from 0.", self->lane,
                   lanes);
   g_autofree guint64 *holes = gst_daqiri_frame_get_holes(frame, &n_numbers);
+  g_autoptr(GVariant) fields = gst_daqiri_frame_get_fields(frame);
   const DqSpectrumInput input = {.data =
                                      on_host ? on_host : gst_daqiri_frame_get_device_address(frame),
                                  .format = gst_daqiri_frame_get_format(frame),
@@ -222,6 +242,9 @@ static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError 
                                  .rate = gst_daqiri_frame_get_rate(frame),
                                  .time = gst_daqiri_frame_get_time(frame),
                                  .pts = (gint64)gst_daqiri_frame_get_pts(frame),
+                                 .sensor_time = gst_daqiri_frame_get_sensor_time(frame),
+                                 .steady_samples = count_steady_samples(frame),
+                                 .fields = fields,
                                  .discont = gst_daqiri_frame_is_discont(frame)};
   if (!input.run || (self->spectrum && must_begin_anew(self, frame) && !drain(base, error)) ||
       (!self->spectrum && !begin(self, frame, &input, error)))

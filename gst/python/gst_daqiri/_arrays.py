@@ -1,10 +1,12 @@
 """Making a frame of any library's array."""
 
+import operator
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from . import _capsule
 from ._data import Frame
-from ._library import GstDaqiri, raising
+from ._library import GLib, GstDaqiri, raising
 
 _CUDA_DEVICES = 2, 13  # DLPack's kinds of device for CUDA's own and for managed memory.
 _DEFAULT_STREAM = 1  # As DLPack names it.
@@ -38,6 +40,20 @@ def _set_valid(frame: Any, valid: Any) -> None:
     if mask.itemsize != 1:
         raise TypeError("valid must be an array of booleans. Convert it with .astype(bool).")
     frame.set_valid(mask.tobytes(), list(mask.shape or [1] * len(shape)))
+
+
+def set_fields(frame: Any, fields: Mapping[str, Iterable[int | None]]) -> None:
+    checked = {}
+    for name, values in fields.items():
+        try:
+            lanes = [None if value is None else operator.index(value) for value in values]
+        except TypeError:
+            raise TypeError(f"The field {name} must list an int or None for each lane.") from None
+        if not all(0 <= (value or 0) < 2**64 for value in lanes):
+            raise ValueError(f"The field {name} has a value outside 0 to 2**64 - 1.")
+        checked[name] = lanes
+    with raising():
+        frame.set_fields(GLib.Variant("a{samt}", checked))
 
 
 def make_frame(array: Any, like: Frame | None, valid: Any, copy: bool) -> Any:

@@ -18,6 +18,14 @@ class Packet(NamedTuple):
     time: int  # Of arrival, in nanoseconds since 1970.
 
 
+class Retune(NamedTuple):
+    """A change that the sensor announced. A value of 0 is unknown."""
+
+    sample: int  # Counted in one lane. A negative one lies in an earlier frame.
+    frequency: float
+    rate: float
+
+
 def read_packets(sample: Any) -> list[Packet]:
     with raising():
         burst = GstDaqiri.Burst.from_buffer(sample.get_buffer()).to_host()
@@ -43,10 +51,24 @@ class Frame:
         self.shape: tuple[int, ...] = tuple(frame.get_shape())
         self.index: int = frame.get_index()
         self.time: int = frame.get_time()  # In nanoseconds since 1970.
-        self.sensor_time: int | None = frame.get_sensor_time() or None
+        sensor_time = frame.get_sensor_time()  # Of its first sample, by the sensor's clock.
+        self.sensor_time: int | None = None if sensor_time < 0 else sensor_time
         self.discont: bool = frame.is_discont()  # It does not follow on from the frame before.
         self.missing: int | None = frame.get_n_missing() if frame.get_n_slots() else None
         self.gpu: int | None = frame.get_gpu() if frame.get_gpu() >= 0 else None
+
+    @property
+    def fields(self) -> dict[str, list[int | None]]:
+        """Each header value by its name, for each lane. None where no packet of the lane came."""
+        fields = self._frame.get_fields()
+        return {} if fields is None else dict(fields.unpack())
+
+    @property
+    def retunes(self) -> list[Retune]:
+        found: list[Retune] = []
+        while (retune := self._frame.get_retune(len(found)))[0]:
+            found.append(Retune(*retune[1:]))
+        return found
 
     @property
     def mask(self) -> list[bool]:

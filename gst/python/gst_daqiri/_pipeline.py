@@ -7,10 +7,10 @@ import math
 import os
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ._arrays import make_frame
+from ._arrays import make_frame, set_fields
 from ._data import Frame, Packet, read_frame, read_packets
 from ._library import Error, GLib, Gst, GstDaqiri, raising
 from ._source import Source
@@ -204,23 +204,30 @@ class Pipeline:
         discont: bool | None = None,
         rate: float | None = None,
         frequency: float | None = None,
+        sensor_time: int | None = None,
+        fields: Mapping[str, Iterable[int | None]] | None = None,
         copy: bool = True,
         name: str | None = None,
     ) -> None:
         """Gives the appsrc an array with DLPack as a frame, once it has room.
 
-        The frame has the index, times and holes of `like`. If its shape is another, any hole makes
-        all of it missing, unless `valid` says where the holes are: as booleans, each of which
-        covers a box of samples. With copy=False, nothing may change the array afterwards.
+        The frame has the index, times, header values and holes of `like`. If its shape is another,
+        any hole makes all of it missing, unless `valid` says where the holes are: as booleans, each
+        of which covers a box of samples. `fields` replaces all header values. With copy=False,
+        nothing may change the array afterwards.
         """
         source = self._only("appsrc", name)
         if not (0 <= (rate or 0) < math.inf and math.isfinite(frequency or 0)):
             raise ValueError(f"rate={rate} or frequency={frequency} is no possible value.")
+        if not 0 <= (sensor_time or 0) < 2**63:
+            raise ValueError(f"sensor_time={sensor_time} is no count of nanoseconds since 1970.")
         frame = make_frame(array, like, valid, copy)
+        if fields is not None:
+            set_fields(frame, fields)
         model = like or (array if isinstance(array, Frame) else None)
         self._sources[source].place_frame(frame, model)
         given = {"index": index, "discont": discont, "rate": rate, "frequency": frequency}
-        for key, value in given.items():
+        for key, value in {**given, "sensor_time": sensor_time}.items():
             if value is not None:
                 getattr(frame, f"set_{key}")(value)
         with raising():

@@ -25,6 +25,7 @@ gboolean dq_spectrogram_init(DqSpectrogram *self, const DqSpectrogramSettings *s
 
 void dq_spectrogram_clear(DqSpectrogram *self) {
   g_clear_pointer(&self->values, g_free);
+  dq_row_assign(&self->first, &(DqRow){0});
 }
 
 static float *find_row(const DqSpectrogram *self, guint64 number) {
@@ -35,7 +36,8 @@ gboolean dq_spectrogram_add(DqSpectrogram *self, const DqRow *row) {
   float *to = find_row(self, self->added++);
   const gboolean is_logarithmic = self->is_picture || self->settings->decibels;
   if (self->fresh++ == 0)
-    self->first = (DqRow){.time = row->time, .pts = row->pts};
+    dq_row_assign(&self->first, row);
+  self->first.power = NULL;
   self->first.discont |= row->discont;
   for (guint i = 0; row->power && i < self->bins; i++)
     to[i] = is_logarithmic ? 10 * log10f(MAX(FLOOR, row->power[i])) : row->power[i];

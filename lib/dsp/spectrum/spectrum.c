@@ -2,7 +2,7 @@
 #include "dsp/spectrum/spectrum.h"
 
 #include "base/clock.h"
-#include "data/type.h"
+#include "data/timing.h"
 #include "dsp/spectrum/transform.h"
 
 /* Samples that are transformed at once. The CPU's stay in its cache. */
@@ -83,7 +83,7 @@ DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqSpectrum
       .is_complex = first->is_complex,
       .plan = {.size = size, .batch = batch, .window = make_window(settings->window, size, &sum)},
       .usable = g_malloc(batch),
-      .starts = g_new(DqRow, batch),
+      .starts = g_new0(DqRow, batch),
       .sums = g_new0(double, size),
       .power = g_new(float, size)};
   self->gain = sum * sum;
@@ -97,6 +97,9 @@ DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqSpectrum
 void dq_spectrum_free(DqSpectrum *self) {
   gpointer memory[] = {(gpointer)self->plan.window, self->usable, self->starts, self->sums,
                        self->power};
+  for (guint i = 0; i < self->plan.batch; i++)
+    dq_row_assign(&self->starts[i], &(DqRow){0});
+  dq_row_assign(&self->row, &(DqRow){0});
   if (self->transform)
     self->transform->free(self->transform);
   for (guint i = 0; i < G_N_ELEMENTS(memory); i++)
@@ -134,7 +137,7 @@ static gboolean end_batch(DqSpectrum *self, GError **error) {
     for (guint i = dq_spectrum_sum_start(&job, sum); i < dq_spectrum_sum_start(&job, sum + 1);
          i++) {
       if (self->taken++ == 0)
-        self->row = self->starts[i];
+        dq_row_assign(&self->row, &self->starts[i]);
       self->row.discont |= self->starts[i].discont;
       self->used += self->usable[i];
       self->counts.transforms += self->usable[i];
@@ -194,9 +197,14 @@ static void describe_transforms(DqSpectrum *self, const DqSpectrumInput *input,
     next = MIN(end, (at / size + 1) * size);
     if (at % size == 0) {
       self->usable[at / size] = TRUE;
-      self->starts[at / size] = (DqRow){.time = input->time ? input->time + delay : 0,
-                                        .pts = input->pts < 0 ? -1 : input->pts + delay,
-                                        .discont = self->discont};
+      const gboolean is_timed = input->sensor_time >= 0 &&
+                                (first == 0 || (input->rate && first <= input->steady_samples));
+      const DqRow start = {.time = input->time ? input->time + delay : 0,
+                           .pts = input->pts < 0 ? -1 : input->pts + delay,
+                           .sensor_time = is_timed ? dq_time_add(input->sensor_time, delay) : -1,
+                           .fields = input->fields,
+                           .discont = self->discont};
+      dq_row_assign(&self->starts[at / size], &start);
       self->discont = FALSE;
     }
     self->usable[at / size] &= !touches_hole(input, &job->how, next_hole, first, first + next - at);

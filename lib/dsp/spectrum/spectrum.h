@@ -48,16 +48,30 @@ typedef struct {
   guint64 run;
   const guint64 *holes; /* The byte offset and size of each of the frame's holes, in order. */
   gsize n_holes;
-  double rate;      /* 0 if it is not known. */
-  gint64 time, pts; /* Of its first sample. @pts is negative where there is none. */
+  double rate;            /* 0 if it is not known. */
+  gint64 time, pts;       /* Of its first sample. @pts is negative where there is none. */
+  gint64 sensor_time;     /* Likewise, and negative where there is none. */
+  guint64 steady_samples; /* So many have @rate. The times of later ones are not known. */
+  GVariant *fields;       /* The frame's header values, or NULL. */
   gboolean discont;
 } DqSpectrumInput;
 
 typedef struct {
   const float *power; /* Lowest frequency first. NULL where every transform was left out. */
-  gint64 time, pts;   /* As those of the input, for its first sample. */
+  gint64 time, pts, sensor_time; /* As those of the input, for its first sample. */
+  GVariant *fields;              /* Of the frame with that sample, or NULL. Owned. */
   gboolean discont;
 } DqRow;
+
+/* Makes @row a copy of @other. An empty @other frees what @row owns. */
+static inline void dq_row_assign(DqRow *row, const DqRow *other) {
+  GVariant *old = row->fields;
+  *row = *other;
+  if (row->fields)
+    g_variant_ref(row->fields);
+  if (old)
+    g_variant_unref(old);
+}
 
 typedef void (*DqRowFunc)(const DqRow *row, gpointer user_data);
 

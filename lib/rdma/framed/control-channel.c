@@ -96,13 +96,16 @@ void dq_control_channel_receive_state(DqControlChannel *self, guint64 announced,
   dq_control_channel_receive(self);
   for (DqControlRecord record; dq_control_channel_next(self, &record);
        dq_control_record_clear(&record)) {
-    if (record.type == DQ_CONTROL_RECORD_STATE && follows(&record.state, &self->state, announced))
+    if (record.type == DQ_CONTROL_RECORD_STATE && follows(&record.state, &self->state, announced)) {
       self->state = record.state;
-    else if (record.type == DQ_CONTROL_RECORD_GRANT && is_block(&record.extent) &&
-             grants->len < MOST_GRANTS)
+      self->has_state = TRUE;
+      self->takes_sensor_part = record.has_sensor_part;
+    } else if (record.type == DQ_CONTROL_RECORD_GRANT && is_block(&record.extent) &&
+               grants->len < MOST_GRANTS) {
       g_array_append_val(grants, record.extent);
-    else
+    } else {
       dq_control_channel_reject(self, "a record that does not follow from those before");
+    }
   }
   self->connection->credits = self->state.credits;
 }

@@ -15,6 +15,8 @@ typedef struct {
   DqConnection *connection;
   guint64 receives; /* Posted so far. */
   DqState state;    /* The last that was received or sent. */
+  /* At the end that sends: whether a STATE has come, and what it said of the receiver. */
+  gboolean has_state, takes_sensor_part;
 
   /* The rest is private. */
   DqMr *receive_mr, *send_mr;

@@ -26,8 +26,9 @@ static void send_state(Framed *self) {
   const DqReceiveWindow *window = &self->window;
   self->control.state =
       (DqState){self->control.receives, window->landed, window->taken, self->ended};
-  dq_control_channel_send(
-      &self->control, &(DqControlRecord){DQ_CONTROL_RECORD_STATE, .state = self->control.state});
+  dq_control_channel_send(&self->control,
+                          &(DqControlRecord){DQ_CONTROL_RECORD_STATE, .state = self->control.state,
+                                             .has_sensor_part = TRUE});
   self->unreported_bytes = 0;
   self->state_deadline = DQ_NEVER;
 }

@@ -2,6 +2,7 @@
 #include "rdma/framed/records.h"
 
 #include "base/big-endian.h"
+#include "rdma/framed/sensor-part.h"
 
 #define BUFFER_SIZE 68
 #define FRAME_SIZE 20
@@ -13,10 +14,16 @@
 #define MAX_TEXT 1024
 
 enum { BYTES, FRAME, BURST };
-enum { DISCONT = 1, HARDWARE_TIME = 2, RENUMBERED = 4 };
+enum { DISCONT = 1, HARDWARE_TIME = 2, RENUMBERED = 4, SENSOR_PART = 8 };
 
 static gsize mask_words(guint64 slots) {
   return (slots + 63) / 64;
+}
+
+static gsize frame_size(const DqControlRecord *record) {
+  const DqFrameInfo *info = record->buffer.frame.info;
+  return FRAME_SIZE + mask_words(info->slots) * 8 +
+         (record->has_sensor_part ? dq_sensor_part_size(info) : 0);
 }
 
 static gsize body_size(const DqControlRecord *record) {
@@ -25,7 +32,7 @@ static gsize body_size(const DqControlRecord *record) {
   case DQ_CONTROL_RECORD_BUFFER:
     return BUFFER_SIZE + (buffer->caps ? strlen(buffer->caps) : 0) +
            (buffer->burst        ? BURST_SIZE + (gsize)buffer->burst->count * PACKET_SIZE
-            : buffer->frame.info ? FRAME_SIZE + mask_words(buffer->frame.info->slots) * 8
+            : buffer->frame.info ? frame_size(record)
                                  : 0);
   case DQ_CONTROL_RECORD_GRANT: return GRANT_SIZE;
   case DQ_CONTROL_RECORD_STATE: return STATE_SIZE;
@@ -62,6 +69,8 @@ static void write_buffer(const DqControlRecord *record, guint8 *at) {
     dq_put(&at, 4, buffer->frame.info->slots);
     for (gsize i = 0; i < mask_words(buffer->frame.info->slots); i++)
       dq_put(&at, 8, buffer->frame.info->mask[i]);
+    if (record->has_sensor_part)
+      dq_sensor_part_write(buffer->frame.info, at);
   }
 }
 
@@ -73,7 +82,7 @@ void dq_control_record_write(const DqControlRecord *record, GByteArray *out) {
   dq_put(&at, 1, record->type);
   dq_put(&at, 1, buffer->burst ? BURST : buffer->frame.info ? FRAME : BYTES);
   dq_put(&at, 2,
-         (buffer->discont ? DISCONT : 0) |
+         (buffer->discont ? DISCONT : 0) | (record->has_sensor_part ? SENSOR_PART : 0) |
              (buffer->burst && buffer->burst->hardware_time ? HARDWARE_TIME : 0) |
              (buffer->frame.info && buffer->frame.info->is_renumbered ? RENUMBERED : 0));
   dq_put(&at, 4, size);
@@ -102,11 +111,13 @@ static gboolean is_time(guint64 time) {
   return time <= G_MAXINT64 / 2;
 }
 
-static const char *read_frame(DqRdmaBuffer *buffer, const guint8 *at, gsize size) {
+static const char *read_frame(DqControlRecord *record, const guint8 *at, gsize size) {
+  DqRdmaBuffer *buffer = &record->buffer;
   if (size < FRAME_SIZE)
     return "a frame without its description";
   const guint64 index = dq_get(&at, 8), time = dq_get(&at, 8), slots = dq_get(&at, 4);
-  if (slots > buffer->frame.size || size != FRAME_SIZE + mask_words(slots) * 8)
+  const gsize used = FRAME_SIZE + mask_words(slots) * 8;
+  if (slots > buffer->frame.size || size < used || (size > used && !record->has_sensor_part))
     return "a mask that does not fit its frame";
   DqFrameInfo *info = buffer->frame.info = dq_frame_info_new(slots);
   info->index = index;
@@ -115,7 +126,9 @@ static const char *read_frame(DqRdmaBuffer *buffer, const guint8 *at, gsize size
     info->mask[i] = dq_get(&at, 8) & (slots - i * 64 < 64 ? (1UL << slots % 64) - 1 : G_MAXUINT64);
     info->missing -= __builtin_popcountl(info->mask[i]);
   }
-  return is_time(time) ? NULL : "a time out of range";
+  if (!is_time(time))
+    return "a time out of range";
+  return record->has_sensor_part ? dq_sensor_part_read(&buffer->frame.info, at, size - used) : NULL;
 }
 
 static const char *read_burst(DqRdmaBuffer *buffer, const guint8 *at, gsize size) {
@@ -154,7 +167,7 @@ static const char *read_buffer(DqControlRecord *record, guint kind, const guint8
   if (caps > MIN(size, DQ_MAX_CAPS) || !g_utf8_validate_len((const char *)at, caps, NULL))
     return "caps that are too long, or no text";
   buffer->caps = caps ? g_ref_string_new_len((const char *)at, (gssize)caps) : NULL;
-  return kind == FRAME                   ? read_frame(buffer, at + caps, size - caps)
+  return kind == FRAME                   ? read_frame(record, at + caps, size - caps)
          : kind == BURST                 ? read_burst(buffer, at + caps, size - caps)
          : kind == BYTES && size == caps ? NULL
                                          : "a buffer of an unknown kind";
@@ -198,6 +211,7 @@ DqStatus dq_control_record_read(const guint8 *at, gsize size, DqControlRecord *r
   record->type = dq_get(&at, 1);
   const guint kind = dq_get(&at, 1), flags = dq_get(&at, 2);
   const gsize body = dq_get(&at, 4);
+  record->has_sensor_part = (flags & SENSOR_PART) != 0;
   record->length = DQ_CONTROL_RECORD_HEAD + body;
   if (record->length <= DQ_MAX_RECORD && record->length > size)
     return DQ_AGAIN;

@@ -39,6 +39,8 @@ typedef struct {
   DqRdmaBuffer buffer; /* BUFFER. Its packets have no addresses. */
   DqExtent extent;     /* GRANT, and BUFFER in mode=read. */
   DqState state;
+  /* BUFFER: the frame's sensor time, header values and retunes cross too. STATE: they may. */
+  gboolean has_sensor_part;
   guint64 count; /* END: of all buffers. */
   char *text;    /* ERROR: a clause. */
 } DqControlRecord;

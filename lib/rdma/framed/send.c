@@ -3,6 +3,7 @@
  * receiver has granted, or are read by the receiver. */
 #include "memory/allocator.h"
 #include "rdma/framed/control-channel.h"
+#include "rdma/framed/sensor-part.h"
 #include "rdma/send-protocol.h"
 
 /* Small enough for completions to keep coming on a slow link. */
@@ -16,7 +17,7 @@ typedef struct {
   DqMode mode;
   DqControlChannel control;
   char *caps; /* Those that were sent last. */
-  gboolean has_sent_end;
+  gboolean has_sent_end, has_warned;
 
   GArray *grants;
   gsize used;         /* Of the first grant, in mode=write. */
@@ -59,6 +60,17 @@ static guint64 *record_bytes_before(Framed *self, guint64 number) {
   return &self->record_bytes[number % G_N_ELEMENTS(self->record_bytes)];
 }
 
+/* An earlier release refuses a record with the sensor's part, so that is left out for it. */
+static gboolean may_send_sensor_part(Framed *self) {
+  if (!self->control.takes_sensor_part && !self->has_warned) {
+    self->has_warned = TRUE;
+    dq_report_notice(self->connection->report, DQ_NOTICE_WARNING,
+                     "The receiver is of an earlier release, so the frames cross without their "
+                     "sensor times, header values and retunes. Update gst-daqiri there.");
+  }
+  return self->control.takes_sensor_part;
+}
+
 static gboolean announce(DqSendProtocol *protocol, DqPendingSend *send) {
   Framed *self = (Framed *)protocol;
   const guint64 sent_count = *record_bytes_before(self, self->announced),
@@ -67,6 +79,12 @@ static gboolean announce(DqSendProtocol *protocol, DqPendingSend *send) {
   if (self->announced - taken >= DQ_WINDOW ||
       sent_count - *record_bytes_before(self, taken) >= DQ_WINDOW_BYTES)
     return FALSE;
+  if (dq_sensor_part_is_needed(send->buffer.frame.info)) {
+    /* Nothing can be sent before the first STATE anyway, because that brings the first credits. */
+    if (!self->control.has_state)
+      return FALSE;
+    record.has_sensor_part = may_send_sensor_part(self);
+  }
   if (!send->buffer.caps || send->buffer.caps == self->caps) {
     record.buffer.caps = NULL;
   } else {
