@@ -43,6 +43,8 @@ gboolean gst_daqiri_recording_sink_prepare(GstDaqiriRecordingSink *self, GError 
   if (!gst_daqiri_recording_sink_check(self, error))
     return FALSE;
   self->has_checked_ending = self->has_waited = self->has_lost_masks = FALSE;
+  self->has_taken = self->has_left_out = FALSE;
+  dq_time_span_init(&self->span, &self->settings);
   self->next_index = 0;
   self->format = dq_file_format_to_record(&self->settings);
   return TRUE;
@@ -150,7 +152,16 @@ static void stop(GstDaqiriBaseSink *sink) {
 
 /* The recorder's thread posts its own failure. */
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
-  flush((GstDaqiriRecordingSink *)sink, DQ_FLUSH_END);
+  GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
+  if (self->has_left_out && !self->has_taken)
+    dq_report_notice(&sink->stats.report, DQ_NOTICE_WARNING,
+                     "Nothing was recorded, because the stream %s. Times without a zone are UTC, "
+                     "and this stream went by %s.",
+                     self->span.has_passed ? "had nothing from start-at up to stop-at"
+                                           : "ended before start-at",
+                     self->span.has_lead ? "the sensor's clock" : "its times of arrival");
+  self->has_left_out = FALSE;
+  flush(self, DQ_FLUSH_END);
   return DQ_OK;
 }
 
@@ -260,6 +271,7 @@ DqStatus gst_daqiri_recording_sink_write(GstDaqiriRecordingSink *self, GstBuffer
                      .duration = duration <= G_MAXINT64 / 2 ? (gint64)duration : 0,
                      .discont =
                          frame.info && (frame.info->discont || GST_BUFFER_IS_DISCONT(buffer))};
+  dq_time_span_set_sensor_time(&self->span, &record);
   if (!may_keep) {
     record.frame.owner = NULL;
     record.frame.owner_ops = NULL;
@@ -295,17 +307,46 @@ static DqStatus wait_for_room(GstDaqiriRecordingSink *self, const DqRecord *reco
   return dq_backlog_wait(self->backlog, record, waker, DQ_NEVER);
 }
 
-DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record, gsize *progress,
-                                           GError **error) {
-  GstDaqiriRecordingSink *self = sink;
-  const DqStatus status = wait_for_room(self, record);
-  if (status != DQ_OK)
-    return status;
+/* With the lock. Queues what lies between start-at and stop-at. */
+static gboolean enqueue_span(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
+  DqRecord part = *record;
+  gboolean is_taken = !record->burst && dq_time_span_takes_frame(&self->span, record);
+  if (is_taken && !dq_backlog_write(self->backlog, record, error))
+    return FALSE;
+  for (; part.burst && (part.count = dq_time_span_next_packets(&self->span, part.burst, &part.first));
+       part.first += part.count) {
+    is_taken = TRUE;
+    if (!dq_backlog_write(self->backlog, &part, error))
+      return FALSE;
+  }
+  if (!is_taken)
+    dq_backlog_skip(self->backlog, record);
+  self->has_taken |= is_taken;
+  self->has_left_out |= !is_taken;
+  return TRUE;
+}
+
+static gboolean enqueue(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
   DQ_LOCK(&self->lock);
   review_stop(self, record);
   apply_triggers(self, record, FALSE);
   self->busy_time = dq_wall_time();
-  return dq_backlog_write(self->backlog, record, error) ? DQ_OK : DQ_FAILED;
+  return enqueue_span(self, record, error);
+}
+
+DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record, gsize *progress,
+                                           GError **error) {
+  GstDaqiriRecordingSink *self = sink;
+  const DqStatus status = self->span.has_passed ? DQ_END : wait_for_room(self, record);
+  if (status != DQ_OK)
+    return status;
+  if (!enqueue(self, record, error))
+    return DQ_FAILED;
+  if (!self->span.has_passed)
+    return DQ_OK;
+  dq_log_info(&self->parent.stats.report, "Ending the stream, because it has passed stop-at");
+  finish(&self->parent, error);
+  return DQ_END;
 }
 
 static void finalize(GObject *object) {
@@ -345,7 +386,12 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
   gst_daqiri_add_uint64(AT(max_file_size), "max-file-size", 0,
                         "Begin the next file before one passes so many bytes (0: never)");
   gst_daqiri_add_uint64(AT(max_file_duration), "max-file-duration", 0,
-                        "Begin the next file after so many nanoseconds of arrivals (0: never)");
+                        "Begin the next file after so many nanoseconds of the stream (0: never)");
+  gst_daqiri_add_string(
+      AT(start_at), "start-at", NULL,
+      "Record nothing before this ISO 8601 time, by the sensor's clock or else by arrival");
+  gst_daqiri_add_string(AT(stop_at), "stop-at", NULL,
+                        "End the recording and the stream at this time");
   gst_daqiri_add_boolean(AT(wait_for_start), "wait-for-start", FALSE,
                          "Record nothing until the signal start-recording");
   gst_daqiri_add_uint(AT(pre_trigger_ms), "pre-trigger-ms", 0,

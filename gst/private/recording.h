@@ -5,6 +5,7 @@
 #include "private/buffer-frame.h"
 #include "private/sink.h"
 #include "record/backlog.h"
+#include "record/time-span.h"
 
 typedef struct {
   GstDaqiriBaseSink parent;
@@ -16,6 +17,8 @@ typedef struct {
   char *caps;
   guint64 next_index; /* For frames that bring no index of their own. */
   gboolean is_stock_media, expects_masks, has_lost_masks, has_checked_ending, has_waited;
+  DqTimeSpan span;
+  gboolean has_taken, has_left_out; /* Whether any data was in the span, and any outside it. */
   GAsyncQueue *triggers; /* Starts and stops, which any thread may add without waiting. */
   DqDestination *destination;
   GstDaqiriTimer timer;
@@ -48,7 +51,8 @@ typedef DqStatus (*GstDaqiriWriteRecord)(gpointer sink, const DqRecord *record, 
 DqStatus gst_daqiri_recording_sink_write(GstDaqiriRecordingSink *sink, GstBuffer *buffer,
                                          gboolean may_use_gpu, GstDaqiriWriteRecord write,
                                          gsize *progress, GError **error);
-/* The GstDaqiriWriteRecord that queues a record for the recorder. It waits while that is full. */
+/* The GstDaqiriWriteRecord that queues a record for the recorder. It waits while that is full. Once
+ * the stream has passed stop-at, it completes the recording and returns DQ_END. */
 DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record, gsize *progress,
                                            GError **error);
 

@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/fixed-framing.h"
 
+#include "data/timing.h"
+
 typedef struct {
   DqFrameIndex frame_index;
   DqFrameType type;
   gboolean has_frames;
   guint64 frame_size;
-  double period; /* In nanoseconds. */
+  double period; /* Of the frames that have no rate, in nanoseconds. */
   GArray *runs, *holes;
 } FixedFraming;
 
-static gint64 to_time(const FixedFraming *self, double frames) {
-  return llround(MIN(frames * self->period, DQ_LONGEST_TIME));
+static gint64 to_time(double nanoseconds) {
+  return llround(MIN(nanoseconds, DQ_LONGEST_TIME));
 }
 
 static const DqRun *find_run(const FixedFraming *self, guint64 number) {
@@ -27,7 +29,7 @@ static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
   const DqRun *run = find_run(self, number);
   const gboolean is_last = run == &g_array_index(self->runs, DqRun, self->runs->len - 1);
   /* Both terms are rounded and capped, so their sum could otherwise pass the next run. */
-  return MIN(run->pts + to_time(self, (double)(number - run->number)),
+  return MIN(run->pts + to_time((double)(number - run->number) * run->period),
              is_last ? frame_index->end_pts : run[1].pts);
 }
 
@@ -81,6 +83,7 @@ static gboolean get(DqFrameIndex *frame_index, guint64 number, DqRecord *record,
 
   DqFrameType *type = frame->type = g_atomic_rc_box_dup(sizeof self->type, &self->type);
   type->frequency = run->frequency;
+  type->rate = run->rate;
   if (frame->size < self->frame_size) {
     dq_fixed_framing_choose_shape(type, frame->size * 8 / dq_frame_type_sample_bits(type) /
                                             type->channels);
@@ -91,7 +94,12 @@ static gboolean get(DqFrameIndex *frame_index, guint64 number, DqRecord *record,
   frame->info->index = run->index + place;
   frame->info->time =
       run->time ? run->time + (type->rate ? record->pts - run->pts : 0) : record->pts;
-  frame->info->discont = place == 0;
+  if (run->has_sensor_time && (place == 0 || type->rate))
+    frame->info->sensor_time = dq_time_add(run->sensor_time, to_time((double)place * run->period));
+  if (place == 0 && run->is_retune)
+    frame->info = dq_frame_info_set_retunes(
+        frame->info, &(DqRetune){.frequency = run->frequency, .rate = run->rate}, 1);
+  frame->info->discont = place == 0 && !run->follows_on;
   frame->info->is_renumbered = !run->is_aligned || frame->size < self->frame_size;
   return TRUE;
 }
@@ -106,25 +114,28 @@ static void free_framing(DqFrameIndex *frame_index) {
 static DqFrameIndex *lay_out(FixedFraming framing) {
   FixedFraming *self = g_memdup2(&framing, sizeof framing);
   DqFrameIndex *frame_index = &self->frame_index;
-  double frames = 0;
+  DqFrameType type = self->type;
+  double end = 0;
   *frame_index = (DqFrameIndex){.get = get, .find_pts = find_pts, .free = free_framing};
   for (guint i = 0; i < self->runs->len; i++) {
     DqRun *run = &g_array_index(self->runs, DqRun, i);
     run->number = frame_index->count;
     run->pts = frame_index->end_pts;
-    frames += (double)run->size / (double)self->frame_size;
+    type.rate = run->rate;
+    run->period =
+        run->rate ? MIN(dq_frame_type_duration(&type) * DQ_SECOND, DQ_LONGEST_TIME) : self->period;
+    end += (double)run->size / (double)self->frame_size * run->period;
     frame_index->count += (run->size + self->frame_size - 1) / self->frame_size;
-    frame_index->end_pts = to_time(self, frames);
+    frame_index->end_pts = to_time(end);
   }
   return frame_index;
 }
 
 DqFrameIndex *dq_fixed_framing_new(const DqFrameType *type, GArray *runs, GArray *holes) {
-  const double period = type->rate ? dq_frame_type_duration(type) * DQ_SECOND : DQ_UNTIMED_PERIOD;
   FixedFraming framing = {.type = *type,
                           .has_frames = TRUE,
                           .frame_size = dq_frame_type_size(type),
-                          .period = period,
+                          .period = DQ_UNTIMED_PERIOD,
                           .runs = runs,
                           .holes = holes};
   if (!dq_frame_type_has_slots(type, type->slots) || type->lanes > 1)

@@ -9,12 +9,17 @@ typedef struct {
   guint64 offset, size; /* In the file. */
   guint64 index;        /* Of its first frame. */
   gint64 time;          /* Of its first frame, or 0 if that is not known. */
-  double frequency;
+  gint64 sensor_time;   /* Of its first sample, with @has_sensor_time. */
+  double frequency, rate;
+  gboolean has_sensor_time;
+  gboolean is_retune;  /* Its first frame announces its frequency and rate. */
+  gboolean follows_on; /* Nothing but a retune parts it from the run before. */
   gboolean is_aligned; /* It begins where a frame of the sender's stream began. */
 
   /* The framing fills these in, for its first frame. */
   guint64 number;
   gint64 pts;
+  double period; /* Of a whole frame, in nanoseconds. */
 } DqRun;
 
 /* Bytes of the file that did not arrive, or with @is_unknown, that may not have. */

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The interface of a file format, through which files, pipes and S3 objects are all written.
  *
- * A format is one source file that defines a DqFileFormat, and one entry in dq_file_formats. It
- * says which bytes a recording has. Storing them, in an order that is safe, is left to lib/record.
+ * A format is one source file or folder that defines a DqFileFormat, and one entry in
+ * dq_file_formats. It says which bytes a recording has. Storing them, in an order that is safe, is
+ * left to lib/record.
  */
 #pragma once
 
@@ -41,6 +42,11 @@ struct DqFileFormat {
   /* An array holds frames of one type, end to end. This refuses a frame that the format cannot
    * hold. Otherwise it takes note of the frame, whose samples will lie at @offset. */
   gboolean (*add_frame)(DqEncoder *encoder, const DqRecord *record, guint64 offset, GError **error);
+  /* In a series: whether @frame is better kept in a new file, although this one could hold it. */
+  gboolean (*needs_next_file)(const DqEncoder *encoder, const DqFrame *frame);
+  /* The recording ends with @size bytes, and @record goes into the next. This takes note of what
+   * that frame tells of the samples before it. */
+  void (*look_ahead)(DqEncoder *encoder, const DqRecord *record, guint64 size);
   /* Whether the header is one that add_header() wrote, so that the offsets in an index hold. */
   gboolean (*has_own_header)(const DqFile *file);
 

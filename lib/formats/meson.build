@@ -13,5 +13,8 @@ core_sources += files(
   'raw.c',
   'record.c',
   'sensor-json.c',
-  'sigmf.c',
+  'sigmf/annotations.c',
+  'sigmf/captures.c',
+  'sigmf/reader.c',
+  'sigmf/writer.c',
 )

@@ -31,7 +31,7 @@ static GStrv split(const char *name) {
 
 gboolean dq_names_are_numbered(const DqRecordSettings *settings) {
   g_auto(GStrv) parts = split(settings->location);
-  return settings->max_file_size || settings->max_file_duration ||
+  return dq_names_are_timed(settings) || settings->max_file_size || settings->max_file_duration ||
          dq_file_format_to_record(settings)->has_file_per_packet ||
          (settings->wait_for_start && g_strv_length(parts) > 1);
 }
@@ -98,4 +98,46 @@ GArray *dq_names_find(const DqNames *names) {
   }
   g_array_sort(numbers, compare_numbers);
   return numbers;
+}
+
+struct DqTimedNames {
+  const char *location;
+  DqNames numbered; /* Empty if location has no place for a number. */
+  GHashTable *uses; /* How often each name has been asked for, as a guint. */
+};
+
+DqTimedNames *dq_timed_names_new(const DqRecordSettings *settings) {
+  g_auto(GStrv) parts = split(settings->location);
+  DqTimedNames *self = g_new(DqTimedNames, 1);
+  *self = (DqTimedNames){.location = settings->location,
+                         .uses = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free)};
+  if (g_strv_length(parts) > 1)
+    dq_names_init(&self->numbered, settings, NULL);
+  return self;
+}
+
+void dq_timed_names_free(DqTimedNames *self) {
+  dq_names_clear(&self->numbered);
+  g_hash_table_unref(self->uses);
+  g_free(self);
+}
+
+static char *fill_in_time(const DqTimedNames *self, guint64 number, const char *time) {
+  g_autofree char *numbered = self->numbered.before ? dq_names_get(&self->numbered, number) : NULL;
+  GString *name = g_string_new(numbered ? numbered : self->location);
+  g_string_replace(name, DQ_TIME_PLACE, time, 0);
+  return g_string_free(name, FALSE);
+}
+
+char *dq_timed_names_next(DqTimedNames *self, guint64 number, gint64 time) {
+  g_autoptr(GDateTime) date = g_date_time_new_from_unix_utc(MAX(time, 0) / DQ_SECOND);
+  g_autofree char *text = g_date_time_format(date, "%Y%m%dT%H%M%SZ");
+  g_autofree char *name = fill_in_time(self, number, text);
+  guint *uses = g_hash_table_lookup(self->uses, name);
+  if (!uses) {
+    g_hash_table_insert(self->uses, g_strdup(name), g_new0(guint, 1));
+    return g_steal_pointer(&name);
+  }
+  g_autofree char *counted = g_strdup_printf("%s_%04u", text, ++*uses);
+  return fill_in_time(self, number, counted);
 }

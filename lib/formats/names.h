@@ -11,6 +11,13 @@ gboolean dq_name_ends_in(const char *name, const char *ending);
 char *dq_name_of_index(const char *name);
 char *dq_name_of_meta(const DqFileFormat *format, const char *name);
 
+/* In location, the place for the time of each file's first data. */
+#define DQ_TIME_PLACE "{time}"
+
+static inline gboolean dq_names_are_timed(const DqRecordSettings *settings) {
+  return strstr(settings->location, DQ_TIME_PLACE) != NULL;
+}
+
 /* Whether location stands for a series. Otherwise it is one name, even if it holds a %d. */
 gboolean dq_names_are_numbered(const DqRecordSettings *settings);
 
@@ -31,3 +38,13 @@ char *dq_names_get(const DqNames *names, guint64 number);
 gboolean dq_names_match(const DqNames *names, const char *name, guint64 *number);
 /* The numbers, as guint64 in order, of the files that exist and hold data. */
 GArray *dq_names_find(const DqNames *names);
+
+/* The names of a series whose location has a place for the time. */
+typedef struct DqTimedNames DqTimedNames;
+
+/* It borrows @settings, which have been checked. */
+DqTimedNames *dq_timed_names_new(const DqRecordSettings *settings);
+void dq_timed_names_free(DqTimedNames *names);
+/* The name for the file of that @number, whose first data has that @time. It never gives a name
+ * twice: after 20260301T120000Z come 20260301T120000Z_0001 and so on. */
+char *dq_timed_names_next(DqTimedNames *names, guint64 number, gint64 time);

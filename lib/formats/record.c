@@ -18,12 +18,48 @@ static gboolean check_format(const DqRecordSettings *settings, GError **error) {
                           "max-file-duration and max-files.");
 }
 
+static gboolean check_time_in_name(const DqRecordSettings *settings, GError **error) {
+  const char *place = strstr(settings->location, DQ_TIME_PLACE);
+  if (place && strchr(place, '/'))
+    return dq_refuse(
+        error, "location=%s has " DQ_TIME_PLACE " in a folder's name. Put it after the last slash.",
+        settings->location);
+  return !place || !dq_file_format_to_record(settings)->has_file_per_packet ||
+         dq_refuse(error,
+                   "format=packets numbers its files. Take " DQ_TIME_PLACE " out of location.");
+}
+
+gboolean dq_record_settings_are_selective(const DqRecordSettings *settings) {
+  return settings->wait_for_start || dq_text_is_set(settings->start_at) ||
+         dq_text_is_set(settings->stop_at);
+}
+
+static gboolean read_time(const char *name, const char *text, gint64 *time, GError **error) {
+  return !dq_text_is_set(text) || dq_text_to_time(text, time) ||
+         dq_refuse(error,
+                   "%s=%s is no ISO 8601 time from the year 1678 to 2261. Write it as "
+                   "2026-03-01T12:00:00Z.",
+                   name, text);
+}
+
+gboolean dq_record_settings_read_span(const DqRecordSettings *settings, gint64 *start, gint64 *stop,
+                                      GError **error) {
+  *start = G_MININT64;
+  *stop = G_MAXINT64;
+  return read_time("start-at", settings->start_at, start, error) &&
+         read_time("stop-at", settings->stop_at, stop, error) &&
+         (*start < *stop ||
+          dq_refuse(error, "stop-at=%s is not after start-at=%s, so nothing would be recorded.",
+                    settings->stop_at, settings->start_at));
+}
+
 gboolean dq_record_settings_check(const DqRecordSettings *settings, GError **error) {
   if (!dq_text_is_set(settings->location))
     return dq_refuse(error, "location is not set. Name what to record to.");
   if (settings->overwrite && settings->append)
     return dq_refuse(error, "overwrite=true and append=true contradict each other. Keep one.");
-  if (!check_format(settings, error))
+  if (!check_format(settings, error) || !check_time_in_name(settings, error) ||
+      !dq_record_settings_read_span(settings, &(gint64){0}, &(gint64){0}, error))
     return FALSE;
   if (settings->max_files && !dq_names_are_numbered(settings))
     return dq_refuse(error,

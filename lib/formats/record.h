@@ -8,7 +8,10 @@
 /* One buffer, or some of its packets. A function that takes a `const DqRecord *` borrows all that
  * it points to. */
 typedef struct {
-  gint64 time; /* Since 1970. It decides when files rotate, and what a trigger reaches back to. */
+  gint64 time; /* Of its arrival, since 1970. */
+  /* The frame's own, or where that has none, an estimate from the last frame that had one. */
+  gint64 sensor_time;
+  gboolean has_sensor_time;
 
   /* The formats that hold packets get @count of them from @first on, in host memory. */
   DqBurst *burst;
@@ -23,12 +26,20 @@ typedef struct {
   gboolean discont;
 } DqRecord;
 
+/* The time that files rotate by and are named after, and that a trigger reaches back from. */
+static inline gint64 dq_record_time(const DqRecord *record) {
+  return record->burst             ? record->burst->packets[record->first].time
+         : record->has_sensor_time ? record->sensor_time
+                                   : record->time;
+}
+
 /* The properties of filesink-gds and daqiris3sink. */
 typedef struct {
   char *location, *description;
   guint format; /* Its number in dq_file_formats, or 0 to go by the ending of @location. */
   gboolean overwrite;
   guint64 max_file_size, max_file_duration;
+  char *start_at, *stop_at;
   gboolean wait_for_start;
   guint pre_trigger_ms;
   guint64 pre_trigger_size;
@@ -41,6 +52,13 @@ typedef struct {
 
   DqTypeReader read_type; /* This is no property. */
 } DqRecordSettings;
+
+/* Whether a run may well record nothing, and then leaves all files alone. */
+gboolean dq_record_settings_are_selective(const DqRecordSettings *settings);
+
+/* Reads start-at and stop-at. One that is not set gives the earliest or the latest time. */
+gboolean dq_record_settings_read_span(const DqRecordSettings *settings, gint64 *start, gint64 *stop,
+                                      GError **error);
 
 /* Refuses settings that contradict each other. It opens nothing. */
 gboolean dq_record_settings_check(const DqRecordSettings *settings, GError **error);

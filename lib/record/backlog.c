@@ -15,7 +15,7 @@
 #define BATCH DQ_RECORD_PACK_SIZE
 #define NAP (5 * DQ_MILLISECOND)
 
-typedef enum { WRITE, WRITE_PACK, TRIGGER, FLUSH } Action;
+typedef enum { WRITE, WRITE_PACK, SKIP, TRIGGER, FLUSH } Action;
 
 typedef struct {
   GList link;
@@ -23,7 +23,7 @@ typedef struct {
   DqRecord record;
   DqRecordPack *pack;
   gsize cost;
-  gboolean is_start;
+  gboolean is_start, had_retunes;
   DqFlush how;
 } Entry;
 
@@ -68,6 +68,7 @@ static gboolean call_recorder(DqRecorder *recorder, const Entry *entry, GError *
   switch (entry->action) {
   case WRITE: return dq_recorder_write(recorder, &entry->record, error);
   case WRITE_PACK: return write_pack(recorder, entry->pack, error);
+  case SKIP: dq_recorder_skip(recorder, entry->had_retunes); return TRUE;
   case TRIGGER: return dq_recorder_trigger(recorder, entry->is_start, error);
   default: return dq_recorder_flush(recorder, entry->how, error);
   }
@@ -246,6 +247,11 @@ gboolean dq_backlog_write(DqBacklog *self, const DqRecord *record, GError **erro
   }
   add(self, &entry, dq_record_cost(record), is_borrowed);
   return TRUE;
+}
+
+void dq_backlog_skip(DqBacklog *self, const DqRecord *record) {
+  const DqFrameInfo *info = record->frame.info;
+  add(self, &(Entry){.action = SKIP, .had_retunes = info && info->retunes}, sizeof(Entry), FALSE);
 }
 
 void dq_backlog_trigger(DqBacklog *self, gboolean start) {

@@ -27,8 +27,9 @@ void dq_backlog_free(DqBacklog *backlog);
 DqStatus dq_backlog_wait(DqBacklog *backlog, const DqRecord *record, DqWaker *waker,
                          gint64 deadline);
 
-/* These two never wait. The recorder gets them in order. */
+/* These three never wait. The recorder gets them in order. */
 gboolean dq_backlog_write(DqBacklog *backlog, const DqRecord *record, GError **error);
+void dq_backlog_skip(DqBacklog *backlog, const DqRecord *record);
 void dq_backlog_trigger(DqBacklog *backlog, gboolean start);
 
 /* Returns when the recorder has dealt with this, and so with all before it. */

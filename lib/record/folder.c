@@ -16,7 +16,7 @@ static gboolean prune(DqDestination *destination, GError **error) {
   return dq_series_prune(((Folder *)destination)->series, error);
 }
 
-static DqSegment *open_next(DqDestination *destination, GError **error) {
+static DqSegment *open_next(DqDestination *destination, gint64 time, GError **error) {
   Folder *self = (Folder *)destination;
   g_auto(DqTarget) target = {0};
   const DqFileFormat *format = dq_file_format_to_record(&self->each);
@@ -24,7 +24,7 @@ static DqSegment *open_next(DqDestination *destination, GError **error) {
     return dq_packet_files_open(self->series, &self->each, self->report, error);
   if (!self->series)
     target.path = g_strdup(self->each.location);
-  else if (!dq_series_next(self->series, &target, error))
+  else if (!dq_series_next(self->series, time, &target, error))
     return NULL;
   target.is_closing = &destination->is_closing;
   g_autofree char *path = g_strdup(target.path);
@@ -32,7 +32,8 @@ static DqSegment *open_next(DqDestination *destination, GError **error) {
                             ? dq_capture_file_open
                             : dq_frame_file_open)(&target, &self->each, self->report, error);
   g_clear_pointer(&self->first, g_free);
-  if (segment && !self->has_opened && (self->series || self->each.wait_for_start))
+  if (segment && !self->has_opened &&
+      (self->series || dq_record_settings_are_selective(&self->each)))
     self->first = g_steal_pointer(&path);
   self->has_opened = TRUE;
   return segment;

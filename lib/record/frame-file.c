@@ -350,6 +350,7 @@ DqSegment *dq_frame_file_open(DqTarget *target, const DqRecordSettings *settings
       .encoder = dq_encoder_new(settings, report),
       .all_frames = TRUE,
       .syncer = {.sync = commit_checkpoint, .user_data = self}};
+  self->segment.encoder = self->encoder;
   if (open_files(self, target, error))
     return &self->segment;
   free_file(&self->segment);

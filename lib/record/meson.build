@@ -10,6 +10,7 @@ core_sources += files(
   'recorder.c',
   'replay.c',
   'series.c',
+  'time-span.c',
   'writer.c',
 )
 subdir('s3')

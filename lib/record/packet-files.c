@@ -29,7 +29,7 @@ typedef struct {
 static gboolean write_draft(PacketFiles *self, const guint8 *data, gsize size, GError **error) {
   g_auto(DqTarget) target = {0};
   g_auto(DqFile) draft = {0};
-  if (!dq_series_next(self->series, &target, error))
+  if (!dq_series_next(self->series, 0, &target, error))
     return FALSE;
   if (!self->has_begun)
     self->model = dq_file_peek(target.model);

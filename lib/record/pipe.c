@@ -21,7 +21,7 @@ gboolean dq_is_pipe(const char *path) {
 
 DqPipe *dq_pipe_new(const DqRecordSettings *settings, DqReport *report, GError **error) {
   if (dq_file_format_is_array(dq_file_format_to_record(settings)) ||
-      dq_names_are_numbered(settings) || settings->wait_for_start) {
+      dq_names_are_numbered(settings) || dq_record_settings_are_selective(settings)) {
     g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
                 "location=%s is a pipe or a device, which takes one unbroken stream of raw bytes, "
                 "pcap or pcapng. Record to a file.",

@@ -2,6 +2,8 @@
 #include "record/recorder.h"
 
 #include "base/log.h"
+#include "data/timing.h"
+#include "formats/names.h"
 #include "io/syncer.h"
 #include "record/record-copy.h"
 
@@ -22,6 +24,8 @@ struct DqRecorder {
   DqSegment *closing;
 
   gboolean is_stopped, has_gap;
+  gboolean has_skipped_retune; /* In that gap. */
+  gboolean is_on_sensor_clock;
 
   /* While it is stopped, the latest records are kept for pre-trigger-ms. They are copies, because
    * upstream's pools are far smaller. */
@@ -36,9 +40,14 @@ static void drop_oldest(DqRecorder *self) {
   dq_record_clear(oldest);
 }
 
-static void count_skipped(DqRecorder *self) {
+void dq_recorder_skip(DqRecorder *self, gboolean had_retunes) {
   dq_report_add(self->report, DQ_RECORD_SKIPPED, 1);
   self->has_gap = TRUE;
+  self->has_skipped_retune |= had_retunes;
+}
+
+static void count_skipped(DqRecorder *self, const DqRecord *record) {
+  dq_recorder_skip(self, record->frame.info && record->frame.info->retunes);
 }
 
 /* Drops the history that is no longer needed, or has no room, once @cost bytes come at @time. */
@@ -47,24 +56,25 @@ static void trim_history(DqRecorder *self, gint64 time, gsize cost) {
   for (const DqRecord *oldest; (oldest = g_queue_peek_head(&self->history)); drop_oldest(self)) {
     const DqRecord *next = g_queue_peek_nth(&self->history, 1);
     /* The oldest record is needed until the one after it is pre-trigger-ms old. */
-    const gint64 span = time - (next ? next->time : time);
+    const gint64 span = time - (next ? dq_record_time(next) : time);
     if (ABS(span) < settings->pre_trigger_ms * DQ_MILLISECOND) {
       if (self->history_cost + cost <= settings->pre_trigger_size)
         return;
       if (dq_report_first(self->report, DQ_RECORD_SKIPPED))
         dq_report_notice(self->report, DQ_NOTICE_WARNING,
                          "pre-trigger-size=%lu holds only %ld ms of pre-trigger-ms=%u. Raise it.",
-                         settings->pre_trigger_size, (time - oldest->time) / DQ_MILLISECOND,
+                         settings->pre_trigger_size,
+                         (time - dq_record_time(oldest)) / DQ_MILLISECOND,
                          settings->pre_trigger_ms);
     }
-    count_skipped(self);
+    count_skipped(self, oldest);
   }
 }
 
 static gboolean add_to_history(DqRecorder *self, const DqRecord *record, GError **error) {
   const gsize cost = dq_record_cost(record);
   DqRecord copy;
-  trim_history(self, record->time, cost);
+  trim_history(self, dq_record_time(record), cost);
   if (!dq_record_copy(&self->copier, record, &copy, error))
     return FALSE;
   self->history_cost += cost;
@@ -83,19 +93,30 @@ static gboolean close_segment(gpointer data, GError **error) {
          (!self->destination->prune || self->destination->prune(self->destination, error));
 }
 
-/* Ends the segment, if there is one, and with @go_on opens the next. */
-static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
+/* Whether the format wants @record in a new segment, and there is a series to give it one. */
+static gboolean needs_next_file(const DqRecorder *self, const DqRecord *record) {
+  return self->destination->is_numbered && self->format->needs_next_file && record->frame.type &&
+         self->format->needs_next_file(self->segment->encoder, &record->frame);
+}
+
+/* Ends the segment, if there is one, and opens one for the record @next, if there is one. */
+static gboolean rotate(DqRecorder *self, const DqRecord *next, GError **error) {
+  const gboolean go_on = next != NULL;
+  if (next && next->frame.type && self->segment && self->format->look_ahead)
+    self->format->look_ahead(self->segment->encoder, next, self->segment->size);
   if (!dq_syncer_wait(&self->closer, error) ||
       (self->segment && !self->segment->flush(self->segment, DQ_FLUSH_END, error)))
     return FALSE;
   if (self->segment)
     dq_log_info(self->report, "Rotating after %lu bytes, because %s", self->segment->size,
-                !go_on ? "recording was stopped"
-                : self->segment->is_sealed
-                    ? "the segment takes no more"
+                !go_on                     ? "recording was stopped"
+                : self->segment->is_sealed ? "the segment takes no more"
+                : needs_next_file(self, next)
+                    ? "the sample rate has changed"
                     : "the next data would pass a limit of size or duration");
   self->closing = self->segment;
-  self->segment = go_on ? self->destination->open_next(self->destination, error) : NULL;
+  self->segment =
+      go_on ? self->destination->open_next(self->destination, dq_record_time(next), error) : NULL;
   self->is_empty = TRUE;
 
   g_atomic_int_set(&self->destination->is_closing, TRUE);
@@ -105,8 +126,8 @@ static gboolean rotate(DqRecorder *self, gboolean go_on, GError **error) {
 
 DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *destination,
                             DqReport *report, GError **error) {
-  DqSegment *segment = destination->open_next(destination, error);
-  if (!segment)
+  DqSegment *segment = NULL;
+  if (!dq_names_are_timed(settings) && !(segment = destination->open_next(destination, 0, error)))
     return NULL;
   DqRecorder *self = g_new(DqRecorder, 1);
   *self = (DqRecorder){
@@ -150,9 +171,10 @@ static guint count_fitting(DqRecorder *self, const DqRecord *record) {
   guint64 size = self->segment->size;
   guint count = 0;
   if (self->is_empty)
-    self->first_time = burst ? burst->packets[record->first].time : record->time;
+    self->first_time = dq_record_time(record);
   if (!burst)
-    return self->is_empty || fits(self, size + record->frame.size, record->time);
+    return self->is_empty || (fits(self, size + record->frame.size, dq_record_time(record)) &&
+                              !needs_next_file(self, record));
   for (; count < record->count; count++) {
     size += self->format->measure_packet(burst, record->first + count);
     if (!fits(self, size, burst->packets[record->first + count].time))
@@ -173,10 +195,26 @@ static void warn_of_ending(DqRecorder *self, const DqRecord *first) {
         self->settings->location);
 }
 
+/* The frame after a gap announces the retunes in that gap, so that a format expects its rate. */
+static DqFrameInfo *announce_tuning(const DqFrame *frame) {
+  const DqFrameInfo *info = frame->info;
+  if (!info || !frame->type || info->retunes == DQ_MAX_RETUNES ||
+      (info->retunes && dq_frame_info_retunes(info)->sample <= 0))
+    return NULL;
+  g_autofree DqRetune *retunes = g_new(DqRetune, info->retunes + 1);
+  retunes[0] = (DqRetune){.frequency = frame->type->frequency, .rate = frame->type->rate};
+  memcpy(retunes + 1, dq_frame_info_retunes(info), info->retunes * sizeof *retunes);
+  return dq_frame_info_set_retunes(dq_frame_info_copy(info), retunes, info->retunes + 1);
+}
+
 static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GError **error) {
   DqRecord rest = *record;
   rest.discont |= self->has_gap;
-  self->has_gap = FALSE;
+  g_auto(DqFrame) announced = {.info =
+                                   self->has_skipped_retune ? announce_tuning(&rest.frame) : NULL};
+  if (announced.info)
+    rest.frame.info = announced.info;
+  self->has_gap = self->has_skipped_retune = FALSE;
   self->has_begun = TRUE;
   for (guint left = record->burst ? record->count : 1; left; left -= rest.count) {
     rest.count = left;
@@ -184,7 +222,7 @@ static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GErr
     if (rest.count && self->is_empty && !rest.burst)
       warn_of_ending(self, &rest);
     if (!(rest.count ? self->segment->write(self->segment, &rest, error)
-                     : rotate(self, TRUE, error)))
+                     : rotate(self, &rest, error)))
       return FALSE;
     self->is_empty &= rest.count == 0;
     rest.first += rest.count;
@@ -192,12 +230,27 @@ static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GErr
   return TRUE;
 }
 
+/* @record is the first with a sensor time. The arrival times that durations are measured from move
+ * to its clock, so that the step between the clocks does not count as time that has passed. */
+static void change_clock(DqRecorder *self, const DqRecord *record) {
+  const gint64 lead = record->sensor_time - record->time;
+  self->is_on_sensor_clock = TRUE;
+  self->first_time = dq_time_add(self->first_time, lead);
+  for (GList *link = self->history.head; link; link = link->next) {
+    DqRecord *kept = link->data;
+    kept->has_sensor_time = TRUE;
+    kept->sensor_time = dq_time_add(kept->time, lead);
+  }
+}
+
 gboolean dq_recorder_write(DqRecorder *self, const DqRecord *record, GError **error) {
+  if (record->has_sensor_time && !self->is_on_sensor_clock)
+    change_clock(self, record);
   if (!self->is_stopped)
     return write_to_segments(self, record, error);
   if (self->settings->pre_trigger_ms)
     return add_to_history(self, record, error);
-  count_skipped(self);
+  count_skipped(self, record);
   return TRUE;
 }
 
@@ -208,7 +261,7 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
   dq_log_info(self->report, "Recording %s, with %u buffers of history", start ? "starts" : "stops",
               self->history.length);
   if (!start && self->segment && self->destination->is_numbered && !self->is_empty)
-    return rotate(self, FALSE, error);
+    return rotate(self, NULL, error);
   for (; self->history.length; drop_oldest(self))
     if (!write_to_segments(self, g_queue_peek_head(&self->history), error))
       return FALSE;
@@ -218,10 +271,10 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
 gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   DqSegment *segment = self->segment;
   for (; how != DQ_FLUSH_PAUSE && self->history.length; drop_oldest(self))
-    count_skipped(self);
+    count_skipped(self, g_queue_peek_head(&self->history));
   /* A series or a triggered recording without data leaves an earlier one alone. */
   if (how == DQ_FLUSH_END && !self->has_begun &&
-      (self->destination->is_numbered || self->settings->wait_for_start))
+      (self->destination->is_numbered || dq_record_settings_are_selective(self->settings)))
     how = DQ_FLUSH_CUT;
   if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->closer.is_running)) &&
       !dq_syncer_wait(&self->closer, error))

@@ -37,6 +37,7 @@ struct DqSegment {
    * thread, so they must not count anything. */
   gboolean (*sync)(DqSegment *segment, GError **error);
   void (*free)(DqSegment *segment);
+  DqEncoder *encoder; /* Borrowed, from a segment that may hold frames. Otherwise NULL. */
   guint64 size;       /* With all that it has taken, whether or not that is stored yet. */
   gboolean is_sealed; /* It takes no more, so the next record begins a new segment. */
 };
@@ -44,7 +45,8 @@ struct DqSegment {
 /* Where the segments of a recording are kept: a folder, or a bucket. */
 typedef struct DqDestination DqDestination;
 struct DqDestination {
-  DqSegment *(*open_next)(DqDestination *destination, GError **error);
+  /* @time is that of the first record, if the location has a place for it. */
+  DqSegment *(*open_next)(DqDestination *destination, gint64 time, GError **error);
   /* Optional: removes the segments beyond max-files. It may be called on another thread, but never
    * at the same time as open_next(). */
   gboolean (*prune)(DqDestination *destination, GError **error);
@@ -59,12 +61,15 @@ struct DqDestination {
 /* Its caller publishes the counters. After a failure, only free it. */
 typedef struct DqRecorder DqRecorder;
 
-/* Opens the first segment. It borrows all three. */
+/* Opens the first segment, unless its name has to wait for the time of its data. It borrows all
+ * three. */
 DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *destination,
                             DqReport *report, GError **error);
 void dq_recorder_free(DqRecorder *recorder);
 
 gboolean dq_recorder_write(DqRecorder *recorder, const DqRecord *record, GError **error);
+/* Counts a buffer that was left out on its way here, and whether that listed a retune. */
+void dq_recorder_skip(DqRecorder *recorder, gboolean had_retunes);
 /* Starts or stops recording. A start first writes the buffers that pre-trigger-ms has kept. */
 gboolean dq_recorder_trigger(DqRecorder *recorder, gboolean start, GError **error);
 /* Hands on all that was taken. Unless @how is DQ_FLUSH_PAUSE, it waits until the disk has it. */

@@ -2,6 +2,7 @@
 #include "record/series.h"
 
 #include "base/log.h"
+#include "io/side-files.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -19,9 +20,11 @@ struct DqSeries {
   const DqRecordSettings *settings;
   DqReport *report;
   DqNames names;
-  guint64 first, next; /* The numbers of this run's first file, and of its next. */
-  GArray *earlier;     /* The numbers that existed at the start, until the first data. */
-  GArray *ring;        /* The numbers that max-files counts, oldest first. */
+  DqTimedNames *timed_names; /* NULL unless location has a place for the time. */
+  GPtrArray *timed_paths;    /* Then these are the files' paths, by their numbers. */
+  guint64 first, next;       /* The numbers of this run's first file, and of its next. */
+  GArray *earlier;           /* The numbers that existed at the start, until the first data. */
+  GArray *ring;              /* The numbers that max-files counts, oldest first. */
   char *model;
   char *aside; /* The folder for files that were in the way, once there is one. */
   gboolean has_warned;
@@ -55,10 +58,15 @@ void dq_target_clear(DqTarget *target) {
   g_clear_pointer(&target->model, g_free);
 }
 
+static char *find_path(const DqSeries *self, guint64 number) {
+  return self->timed_names ? g_strdup(self->timed_paths->pdata[number])
+                           : dq_names_get(&self->names, number);
+}
+
 /* A file and those beside it. The data comes first, so that it is never there without its index. */
 static GStrv list_files(const DqSeries *self, guint64 number) {
   GStrv paths = g_new0(char *, 4);
-  paths[0] = dq_names_get(&self->names, number);
+  paths[0] = find_path(self, number);
   paths[1] = dq_name_of_index(paths[0]);
   paths[2] = dq_name_of_meta(dq_file_format_to_record(self->settings), paths[0]);
   return paths;
@@ -128,7 +136,7 @@ static gboolean move_aside(DqSeries *self, guint64 number, GError **error) {
 }
 
 static void leave_alone(DqSeries *self, guint64 number) {
-  g_autofree char *path = dq_names_get(&self->names, number);
+  g_autofree char *path = find_path(self, number);
   if (self->has_warned || !dq_file_has_data(path))
     return;
   self->has_warned = TRUE;
@@ -176,17 +184,29 @@ static gboolean look_at_earlier(DqSeries *self, GError **error) {
   return TRUE;
 }
 
+/* The first file has no name until its data comes, so a trial shows that it can be made. */
+static gboolean begin_timed(DqSeries *self, GError **error) {
+  g_auto(DqFile) trial = {0};
+  self->timed_names = dq_timed_names_new(self->settings);
+  self->timed_paths = g_ptr_array_new_with_free_func(g_free);
+  return dq_file_open_beside(&trial, self->settings->location, DQ_DRAFT, NULL, error) &&
+         dq_file_remove(trial.path, error);
+}
+
 DqSeries *dq_series_new(const DqRecordSettings *settings, DqReport *report, GError **error) {
   DqSeries *self = g_new(DqSeries, 1);
   *self = (DqSeries){
       .settings = settings, .report = report, .ring = g_array_new(FALSE, FALSE, sizeof(guint64))};
-  if (!dq_names_init(&self->names, settings, error) || !look_at_earlier(self, error))
+  if (!dq_names_init(&self->names, settings, error) ||
+      !(dq_names_are_timed(settings) ? begin_timed : look_at_earlier)(self, error))
     g_clear_pointer(&self, dq_series_free);
   return self;
 }
 
 void dq_series_free(DqSeries *self) {
   dq_names_clear(&self->names);
+  g_clear_pointer(&self->timed_names, dq_timed_names_free);
+  g_clear_pointer(&self->timed_paths, g_ptr_array_unref);
   g_clear_pointer(&self->earlier, g_array_unref);
   g_array_unref(self->ring);
   g_free(self->model);
@@ -194,7 +214,25 @@ void dq_series_free(DqSeries *self) {
   g_free(self);
 }
 
-gboolean dq_series_next(DqSeries *self, DqTarget *target, GError **error) {
+static char *choose_timed_path(DqSeries *self, gint64 time) {
+  char *path = dq_timed_names_next(self->timed_names, self->next, time);
+  g_autofree char *wanted = g_strdup(path);
+  while (!self->settings->overwrite && dq_file_has_data(path)) {
+    g_free(path);
+    path = dq_timed_names_next(self->timed_names, self->next, time);
+  }
+  if (!g_str_equal(path, wanted) && !self->has_warned) {
+    self->has_warned = TRUE;
+    dq_report_notice(self->report, DQ_NOTICE_WARNING,
+                     "\"%s\" exists, so the recording goes to \"%s\". With overwrite=true it would "
+                     "be replaced.",
+                     wanted, path);
+  }
+  g_ptr_array_add(self->timed_paths, g_strdup(path));
+  return path;
+}
+
+static char *choose_numbered_path(DqSeries *self, GError **error) {
   g_autofree char *path = dq_names_get(&self->names, self->next);
   while (!self->settings->overwrite && dq_file_has_data(path)) {
     leave_alone(self, self->next++);
@@ -202,6 +240,14 @@ gboolean dq_series_next(DqSeries *self, DqTarget *target, GError **error) {
     path = dq_names_get(&self->names, self->next);
   }
   if (!self->earlier && dq_file_has_data(path) && !move_aside(self, self->next, error))
+    return NULL;
+  return g_steal_pointer(&path);
+}
+
+gboolean dq_series_next(DqSeries *self, gint64 time, DqTarget *target, GError **error) {
+  g_autofree char *path =
+      self->timed_names ? choose_timed_path(self, time) : choose_numbered_path(self, error);
+  if (!path)
     return FALSE;
   if (self->settings->max_files)
     g_array_append_val(self->ring, self->next);

@@ -3,7 +3,9 @@
  *
  * A name proves nothing: run.20261227.npy fits run.%05d.npy. So each file gets a mark, which is an
  * extended attribute with the series' pattern, the file's number and its modification
- * time. Only files with a mark that still fits are ever removed. */
+ * time. Only files with a mark that still fits are ever removed.
+ *
+ * A series that is named by time knows only the files of the current run. */
 #pragma once
 
 #include "formats/names.h"
@@ -25,7 +27,8 @@ typedef struct {
   gboolean has_data;     /* Its first record is in hand. */
 } DqTarget;
 
-gboolean dq_series_next(DqSeries *series, DqTarget *target, GError **error);
+/* @time is that of its first data, for a location that has a place for it. */
+gboolean dq_series_next(DqSeries *series, gint64 time, DqTarget *target, GError **error);
 void dq_target_clear(DqTarget *target);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(DqTarget, dq_target_clear)
 /* Marks @file as that of @target, or else as in no series. */

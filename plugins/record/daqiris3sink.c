@@ -100,8 +100,9 @@ static void gst_daqiri_s3_sink_class_init(GstDaqiriS3SinkClass *klass) {
   sink->finish = finish;
   sink->write = write_buffer;
   gst_daqiri_set_check(klass, check);
-  gst_daqiri_add_string(AT(parent.settings.location), "location", NULL,
-                        "s3://BUCKET/KEY. In a series, %05d is the place for its number");
+  gst_daqiri_add_string(
+      AT(parent.settings.location), "location", NULL,
+      "s3://BUCKET/KEY. %05d is the place for its number in a series, and {time} for its time");
   gst_daqiri_add_recording_format(AT(parent.settings.format), "GstDaqiriS3SinkFormat",
                                   fits_an_object);
   gst_daqiri_add_string(AT(s3.endpoint), "endpoint", NULL,

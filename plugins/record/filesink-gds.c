@@ -82,7 +82,8 @@ static void gst_file_sink_gds_class_init(GstFileSinkGdsClass *klass) {
   sink->write = write_buffer;
   gst_daqiri_set_check(klass, check);
   gst_daqiri_add_string(AT(location), "location", NULL,
-                        "The file to record to. In a series, %05d is the place for its number");
+                        "The file to record to. %05d is the place for its number in a series, and "
+                        "{time} for its time");
   gst_daqiri_add_recording_format(AT(format), "GstFileSinkGdsFormat", NULL);
   gst_daqiri_add_boolean(AT(append), "append", FALSE, "Add to a file or a series that exists");
   gst_daqiri_add_uint(AT(max_files), "max-files", 0,

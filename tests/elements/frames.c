@@ -93,6 +93,27 @@ static void test_a_frame_survives_its_buffer(void) {
   assert_holes(frame, (guint64[]){4, 4}, 2);
 }
 
+static void test_header_values_outlast_the_mask(void) {
+  g_autoptr(GstDaqiriFrame) made = gst_daqiri_frame_new("u8", FALSE, (guint64[]){4}, 1, -1, NULL);
+  guint64 value;
+  g_assert_cmpint(gst_daqiri_frame_get_sensor_time(made), ==, GST_DAQIRI_NO_SENSOR_TIME);
+  g_assert_null(gst_daqiri_frame_get_fields(made));
+  g_assert_true(gst_daqiri_frame_set_fields(
+      made, g_variant_new_parsed("{'bunch': [just %t, nothing]}", G_MAXUINT64), NULL));
+  g_assert_false(gst_daqiri_frame_set_fields(made, g_variant_new_int32(1), NULL));
+  gst_daqiri_frame_set_holes_unknown(made);
+
+  g_autoptr(GstDaqiriFrame) frame =
+      gst_daqiri_frame_new_like(made, "f32", FALSE, (guint64[]){9}, 1, NULL);
+  g_assert_true(gst_daqiri_frame_get_field(frame, "bunch", 0, &value));
+  g_assert_cmpuint(value, ==, G_MAXUINT64);
+  g_assert_false(gst_daqiri_frame_get_field(frame, "bunch", 1, &value));
+  g_assert_false(gst_daqiri_frame_get_field(frame, "bunch", 2, &value));
+  g_assert_false(gst_daqiri_frame_get_field(frame, "other", 0, &value));
+  g_assert_true(gst_daqiri_frame_set_fields(frame, NULL, NULL));
+  g_assert_null(gst_daqiri_frame_get_fields(frame));
+}
+
 static void count_deletion(DLManagedTensor *tensor) {
   ++*(int *)tensor->manager_ctx;
 }

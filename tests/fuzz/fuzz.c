@@ -97,6 +97,10 @@ void check_mask(const DqFrameInfo *info) {
     filled += __builtin_popcountl(info->mask[word]);
   g_assert_cmpuint(filled + info->missing, ==, info->slots);
   g_assert(info->slots % 64 == 0 || info->mask[info->slots / 64] >> info->slots % 64 == 0);
+  g_assert_cmpint(info->sensor_time, >=, DQ_NO_SENSOR_TIME);
+  g_assert(dq_retunes_are_valid(dq_frame_info_retunes(info), info->retunes));
+  for (guint field = 0; field < info->fields; field++)
+    g_assert(dq_field_name_is_valid(dq_frame_info_field_name(info, field)));
 }
 
 void start_gstreamer(void) {

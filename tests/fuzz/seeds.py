@@ -124,10 +124,12 @@ def yaml():
 
 
 def roce():
-    def record(kind, body, cargo=0):
-        return struct.pack(">BBHI", kind, cargo, 1, len(body)) + body
+    def record(kind, body, cargo=0, flags=1):
+        return struct.pack(">BBHI", kind, cargo, flags, len(body)) + body
 
     buffer = struct.pack(">7Q3I", 700, *range(6), 1, 0, 3) + b"a/b"
+    sensor_part = struct.pack(">QHHIqddqdd", 9, 2, 1, 2, -4, 1e9, 0, 4, 2e9, 1e6)
+    sensor_part += struct.pack(">64sBQBQ", b"bunch", 1, 7, 0, 0)
     records = [
         record(1, buffer),
         record(1, buffer + struct.pack(">QQIQQ", 1, 2, 70, 5, 1), cargo=1),
@@ -135,6 +137,7 @@ def roce():
             1, buffer + struct.pack(">I" + "QIHH" * 2, 2, 5, 300, 42, 0, 6, 400, 42, 1), cargo=2
         ),
         record(2, bytes(8)) + record(3, bytes(20)) + record(4, bytes(25)) + record(5, b"full"),
+        record(1, buffer + struct.pack(">QQIQ", 1, 2, 7, 5) + sensor_part, cargo=1, flags=8),
     ]
     for end, sent in enumerate(records):
         yield bytes([end]) + struct.pack(">4s4BIQ", b"GDQR", 1, end < 2, 2, 0, 4, 512) + sent
@@ -163,6 +166,15 @@ def recordings():
       "core:dataset":"input.sigmf-data",
       "core:num_channels":2,"core:trailing_bytes":3},"captures":[{"core:sample_start":5},
       {"core:sample_start":99,"core:header_bytes":4,"core:datetime":"2020-01-01T00:00:00.5Z"}]}"""
+    yield b"""\1\4\0{"global":{"core:datatype":"ci8","core:sample_rate":1e3},"captures":[
+      {"core:sample_start":0,"core:datetime":"1970-01-01T00:00:00Z","daqiri:clock":"sensor"},
+      {"core:sample_start":9,"core:frequency":1e9,"daqiri:sample_rate":2,"daqiri:retune":true}]}"""
+    yield (
+        b'\0\0\0{"format":"gst-daqiri-index","version":1}\n'
+        b'{"index":0,"offset":0,"size":32,"slots":4,"time":1,"holes":[],"sensor-time":0,'
+        b'"fields":{"a":[7,null],"b":[18446744073709551615,0]},"retunes":['
+        b'{"sample":-3,"frequency":1e9,"rate":0},{"sample":3,"frequency":0,"rate":1.5}]}\n'
+    )
     for caps in (
         "audio/x-raw,format=S16LE,rate=8,channels=2,layout=interleaved",
         "video/x-raw,format=GRAY8,width=8,height=4,framerate=1/1",
@@ -182,7 +194,7 @@ TARGETS = {
     yaml: ["lib/setup/yaml/*.c"],
     roce: [],
     fpga: [],
-    recordings: ["lib/formats/frame-index-*.c", "lib/formats/index-reader.c", "gst/private/caps.c"],
+    recordings: ["lib/formats/sigmf/*.[ch]", "lib/formats/index-reader.c", "lib/formats/sensor-json.c", "gst/private/caps.c"],
 }
 EDGES = [str(2**bits - less) for bits in (16, 31, 32, 53, 63, 64) for less in (0, 1)]
 

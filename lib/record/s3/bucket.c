@@ -14,6 +14,7 @@ typedef struct {
   DqS3Uploader *uploader;
   DqReport *report;
   DqNames names;
+  DqTimedNames *timed_names; /* NULL unless location has a place for the time. */
   guint64 next;
 } Bucket;
 
@@ -36,6 +37,10 @@ gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s
   if (settings->overwrite && dq_names_are_numbered(settings))
     return dq_refuse(error, "overwrite=true could leave objects of an earlier series behind this "
                             "one. Choose another location.");
+  if (s3->recover && dq_names_are_timed(settings))
+    return dq_refuse(
+        error, "recover=true needs the name of the object, with the time in place of " DQ_TIME_PLACE
+               ". The folder of its checkpoints begins with that name.");
   return dq_s3_check_location(settings->location, error) &&
          dq_s3_check_endpoint(s3->endpoint, error);
 }
@@ -133,8 +138,10 @@ static void free_object(DqSegment *segment) {
   g_free(self);
 }
 
-static char *name_next(Bucket *self) {
+static char *name_next(Bucket *self, gint64 time) {
   const guint64 number = self->next++;
+  if (self->timed_names)
+    return dq_timed_names_next(self->timed_names, number, time);
   if (!self->destination.is_numbered && number == 0)
     return g_strdup(self->settings->location);
   char *name = dq_names_get(&self->names, number);
@@ -146,19 +153,20 @@ static char *name_next(Bucket *self) {
   return name;
 }
 
-static DqSegment *open_next(DqDestination *destination, GError **error) {
+static DqSegment *open_next(DqDestination *destination, gint64 time, GError **error) {
   Bucket *bucket = (Bucket *)destination;
   const DqRecordSettings *settings = bucket->settings;
   DqEncoder *encoder = dq_encoder_new(settings, bucket->report);
-  g_autofree char *location = name_next(bucket);
+  g_autofree char *location = name_next(bucket, time);
   Object *self = g_new(Object, 1);
-  *self = (Object){.segment = {.write = write_record, .flush = flush, .free = free_object},
-                   .bucket = bucket,
-                   .upload = dq_upload_new(bucket->uploader, location, settings->overwrite,
-                                           encoder->format->header_size > 0),
-                   .run.description = settings->description,
-                   .encoder = encoder,
-                   .encoded = dq_encoder_begin(encoder, 0)};
+  *self = (Object){
+      .segment = {.write = write_record, .flush = flush, .free = free_object, .encoder = encoder},
+      .bucket = bucket,
+      .upload = dq_upload_new(bucket->uploader, location, settings->overwrite,
+                              encoder->format->header_size > 0),
+      .run.description = settings->description,
+      .encoder = encoder,
+      .encoded = dq_encoder_begin(encoder, 0)};
   dq_part_stream_append(&self->upload->streams[DQ_STREAM_DATA], self->encoded->data,
                         self->encoded->len);
   self->segment.size = self->encoded->len;
@@ -171,6 +179,7 @@ static guint64 count_buffered(DqDestination *destination) {
 
 static void free_bucket(DqDestination *destination) {
   dq_names_clear(&((Bucket *)destination)->names);
+  g_clear_pointer(&((Bucket *)destination)->timed_names, dq_timed_names_free);
   g_free(destination);
 }
 
@@ -185,6 +194,13 @@ DqDestination *dq_bucket_new(const DqRecordSettings *settings, DqS3Uploader *upl
                    .settings = settings,
                    .uploader = uploader,
                    .report = uploader->report};
+  if (dq_names_are_timed(settings)) {
+    self->timed_names = dq_timed_names_new(settings);
+    /* The first object has no name until its data comes, so a trial shows that the store takes it.
+     */
+    dq_upload_end(dq_upload_new(uploader, settings->location, FALSE, FALSE), DQ_UPLOAD_DISCARD,
+                  NULL, NULL);
+  }
   if (self->destination.is_numbered)
     dq_names_init(&self->names, settings, NULL);
   else

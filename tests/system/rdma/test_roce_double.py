@@ -4,7 +4,8 @@ import re
 
 import pytest
 import roce
-from launch import BUILD, free_port, has, program, run
+from launch import BUILD, free_port, has, program, read_frames, run
+from recordings import TOLD, told, written
 
 URI = "uri=roce://127.0.0.1:5000"
 
@@ -121,3 +122,24 @@ def test_the_debug_log_explains_a_connection():
     for element, role in [("roceasrc0", "server"), ("roceasink0", "client")]:
         assert re.search(f"<{element}>.* Opened queue pair", text)
         assert re.search(f"<{element}>.* Connected to .* as the {role}", text)
+
+
+def cross(mode, *environment):
+    return run(
+        *(written(TOLD), f"! roceasink {URI} mode={mode}"),
+        f"roceasrc {URI} ! filesink-gds location=got.raw",
+        prefix=[*double("staged"), *environment],
+    )
+
+
+@pytest.mark.parametrize("mode", ["write", "send", "read"])
+def test_what_the_sensor_told_crosses(here, mode):
+    assert not cross(mode).warnings()
+    assert told(read_frames("got.raw")) == told(TOLD)
+    assert roce.described("got.raw") == roce.described("in.raw")
+
+
+def test_an_earlier_receiver_gets_the_frames_alone(here):
+    assert len(cross("write", "ROCE_DOUBLE_EARLIER=1").warnings("earlier release")) == 1
+    assert told(read_frames("got.raw")) == told([{}] * len(TOLD))
+    assert roce.described("got.raw") == roce.described("in.raw")

@@ -9,18 +9,10 @@ from pathlib import Path
 import numpy
 import pytest
 from launch import Launch, read_frames, read_index, run, wait_until
-from recordings import AWKWARD, REORDER, expected, frames, quoted
+from recordings import AWKWARD, REORDER, expected, frames, quoted, validated
 
 pytestmark = pytest.mark.usefixtures("here")
 RADIO = "input-format=s16le complex=true sample-rate=2.5e6 frequency=1420405751.75"
-
-
-def validated(name):
-    from sigmf import sigmffile
-
-    meta = Path(name).with_suffix(".sigmf-meta")
-    subprocess.run([sys.executable, "-m", "sigmf.validate", meta], check=True)
-    return sigmffile.fromfile(str(meta), autoscale=False)
 
 
 def marked(recording, label):

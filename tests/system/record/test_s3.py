@@ -26,7 +26,7 @@ from launch import (
     wait_until,
 )
 from network import tshark
-from recordings import AWKWARD, expected, frames, pictures, quoted, video
+from recordings import AWKWARD, expected, frames, pictures, quoted, timed, told, video, written
 from s3 import KEY_ID, MINIO, SECRET, Bucket, Store, proxy, refusal
 
 pytestmark = [
@@ -587,3 +587,19 @@ def test_a_store_that_takes_long_to_join_the_parts(store, bucket):
     with proxy(store, meddle) as endpoint:
         result = run(frames(2), bucket.sink("a.raw"), endpoint, "timeout-ms=4000")
     has(result.stats("daqiris3sink"), retries=0, files=1)
+
+
+def test_objects_by_the_sensors_time(bucket):
+    span = "start-at=2026-03-01T12:00:00.5 stop-at=2026-03-01T12:00:02 max-file-duration=500000000"
+    assert not run(written(timed(30)), bucket.sink("{time}.raw"), span).warnings()
+    download(bucket)
+    names = [f"20260301T12000{end}.raw" for end in ("0Z", "1Z", "1Z_0001")]
+    assert sorted(bucket.keys()) == sorted([*names, *(f"{name}.index.jsonl" for name in names)])
+    assert told(frame for name in names for frame in read_frames(name)) == told(timed(20)[5:])
+    assert not bucket.open_uploads("{time}.raw")
+    assert "exists" in Launch(written(timed(3)), bucket.sink("{time}.raw")).error
+
+
+def test_a_name_by_time_still_tries_the_bucket_at_the_start(bucket):
+    sink = "! daqiris3sink location=s3://no-such-bucket/{time}.raw"
+    assert "no-such-bucket" in Launch("fakesrc num-buffers=0", sink).error
