@@ -313,7 +313,8 @@ static gboolean enqueue_span(GstDaqiriRecordingSink *self, const DqRecord *recor
   gboolean is_taken = !record->burst && dq_time_span_takes_frame(&self->span, record);
   if (is_taken && !dq_backlog_write(self->backlog, record, error))
     return FALSE;
-  for (; part.burst && (part.count = dq_time_span_next_packets(&self->span, part.burst, &part.first));
+  for (;
+       part.burst && (part.count = dq_time_span_next_packets(&self->span, part.burst, &part.first));
        part.first += part.count) {
     is_taken = TRUE;
     if (!dq_backlog_write(self->backlog, &part, error))

@@ -141,3 +141,16 @@ char *dq_timed_names_next(DqTimedNames *self, guint64 number, gint64 time) {
   g_autofree char *counted = g_strdup_printf("%s_%04u", text, ++*uses);
   return fill_in_time(self, number, counted);
 }
+
+gboolean dq_timed_names_match(const char *location, const char *name) {
+  g_autofree char *escaped = g_regex_escape_string(last_part(location), -1);
+  g_auto(GStrv) parts = split(escaped);
+  g_autoptr(GString) pattern = g_string_new("^");
+  for (guint i = 0; parts[i]; i++)
+    g_string_append(pattern, i % 2 ? "[0-9]+" : parts[i]);
+  g_string_replace(g_string_append_c(pattern, '$'), "\\{time\\}", "[0-9]{8}T[0-9]{6}Z(_[0-9]+)?",
+                   0);
+  const gsize folder = last_part(location) - location;
+  return strncmp(location, name, folder) == 0 &&
+         g_regex_match_simple(pattern->str, name + folder, G_REGEX_RAW, 0);
+}

@@ -48,3 +48,5 @@ void dq_timed_names_free(DqTimedNames *names);
 /* The name for the file of that @number, whose first data has that @time. It never gives a name
  * twice: after 20260301T120000Z come 20260301T120000Z_0001 and so on. */
 char *dq_timed_names_next(DqTimedNames *names, guint64 number, gint64 time);
+/* Whether @name is one that such a series could give. */
+gboolean dq_timed_names_match(const char *location, const char *name);

@@ -180,6 +180,7 @@ int main(int argc, char **argv) {
   g_test_add_func("/frames/refusals", test_refusals);
   g_test_add_func("/frames/holes-follow-their-samples", test_holes_follow_their_samples);
   g_test_add_func("/frames/a-frame-survives-its-buffer", test_a_frame_survives_its_buffer);
+  g_test_add_func("/frames/header-values-outlast-the-mask", test_header_values_outlast_the_mask);
   g_test_add_func("/frames/a-tensor-is-deleted-once", test_a_tensor_is_deleted_once);
   g_test_add_func("/frames/a-pool-waits-for-copies-too", test_a_pool_waits_for_copies_too);
   return run_tests();

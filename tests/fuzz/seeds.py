@@ -194,7 +194,12 @@ TARGETS = {
     yaml: ["lib/setup/yaml/*.c"],
     roce: [],
     fpga: [],
-    recordings: ["lib/formats/sigmf/*.[ch]", "lib/formats/index-reader.c", "lib/formats/sensor-json.c", "gst/private/caps.c"],
+    recordings: [
+        "lib/formats/sigmf/*.[ch]",
+        "lib/formats/index-reader.c",
+        "lib/formats/sensor-json.c",
+        "gst/private/caps.c",
+    ],
 }
 EDGES = [str(2**bits - less) for bits in (16, 31, 32, 53, 63, 64) for less in (0, 1)]
 

@@ -89,9 +89,41 @@ static void test_layout(void) {
   /* clang-format on */
 }
 
+static void test_sensor_part(void) {
+  g_auto(DqControlRecord) record = {DQ_CONTROL_RECORD_BUFFER, .buffer = DQ_RDMA_BUFFER_INIT,
+                                    .has_sensor_part = TRUE};
+  g_autoptr(GByteArray) bytes = g_byte_array_new();
+  DqFrameInfo *info = dq_frame_info_set_fields(dq_frame_info_new(0), (const char *[]){"n"}, 1, 2);
+  info = dq_frame_info_set_retunes(info, &(DqRetune){.sample = -1, .frequency = 2, .rate = 1}, 1);
+  dq_frame_info_set_value(info, 0, 1, 7);
+  info->sensor_time = 9;
+  record.buffer.frame.info = info;
+  dq_control_record_write(&record, bytes);
+  g_autoptr(GString) hex = g_string_new(NULL);
+  for (guint i = 0; i < bytes->len; i++)
+    g_string_append_printf(hex, "%02x", bytes->data[i]);
+  g_assert_true(g_str_has_prefix(hex->str, "01010008000000d2"));
+  /* clang-format off */
+  g_assert_true(g_str_has_suffix(hex->str,
+      WORD("09") "0001" "0001" "00000002" NONE "4000000000000000" "3ff0000000000000"
+      "6e00000000000000" WORD("00") WORD("00") WORD("00") WORD("00") WORD("00") WORD("00") WORD("00")
+      "00" WORD("00") "01" WORD("07")));
+  /* clang-format on */
+
+  /* A negative time, a wrong count, a negative rate, a bad name, and a name without an end. */
+  static const guint places[] = {0, 9, 32, 40, 103};
+  for (guint i = 0; i < G_N_ELEMENTS(places); i++) {
+    g_auto(DqControlRecord) read = {0};
+    bytes->data[96 + places[i]] ^= 0x80;
+    g_assert_cmpint(read_copy(bytes->data, bytes->len, &read), ==, DQ_FAILED);
+    bytes->data[96 + places[i]] ^= 0x80;
+  }
+}
+
 int main(int argc, char **argv) {
   g_test_init(&argc, &argv, NULL);
   g_test_add_func("/records/layout", test_layout);
+  g_test_add_func("/records/sensor-part", test_sensor_part);
   g_test_add_data_func("/records/damaged-frame", NULL, test_damage);
   g_test_add_data_func("/records/damaged-burst", "", test_damage);
   return g_test_run();

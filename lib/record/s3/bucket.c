@@ -37,10 +37,6 @@ gboolean dq_bucket_check(const DqRecordSettings *settings, const DqS3Settings *s
   if (settings->overwrite && dq_names_are_numbered(settings))
     return dq_refuse(error, "overwrite=true could leave objects of an earlier series behind this "
                             "one. Choose another location.");
-  if (s3->recover && dq_names_are_timed(settings))
-    return dq_refuse(
-        error, "recover=true needs the name of the object, with the time in place of " DQ_TIME_PLACE
-               ". The folder of its checkpoints begins with that name.");
   return dq_s3_check_location(settings->location, error) &&
          dq_s3_check_endpoint(s3->endpoint, error);
 }

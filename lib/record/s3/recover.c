@@ -33,7 +33,8 @@ static void add_run(GArray *runs, const char *key, const char *location, const D
   g_auto(GStrv) parts = g_regex_split_simple(
       "\\" DQ_CHECKPOINT_FOLDER "([^/]+)/" DQ_CHECKPOINT_MANIFEST "\\z", key, G_REGEX_RAW, 0);
   if (g_strv_length(parts) < 2 ||
-      !(g_str_equal(parts[0], location) || dq_names_match(names, parts[0], &(guint64){0})))
+      !(g_str_equal(parts[0], location) || dq_names_match(names, parts[0], &(guint64){0}) ||
+        (strstr(location, DQ_TIME_PLACE) && dq_timed_names_match(location, parts[0]))))
     return;
   const Run run = {.location = g_strdup(parts[0]),
                    .name = g_strdup(parts[1]),
@@ -48,7 +49,10 @@ static GArray *find_runs(const Recovery *self, GError **error) {
   /* A place for a number stands for the series, whether or not max-file-size is given again. */
   if (!dq_names_init(&names, self->settings, NULL))
     dq_names_init_plain(&names, location);
-  g_autoptr(GPtrArray) keys = dq_s3_list(self->uploader->client, names.before, error);
+  const char *time = strstr(names.before, DQ_TIME_PLACE);
+  g_autofree char *prefix =
+      time ? g_strndup(names.before, time - names.before) : g_strdup(names.before);
+  g_autoptr(GPtrArray) keys = dq_s3_list(self->uploader->client, prefix, error);
   if (!keys)
     return NULL;
   GArray *runs = g_array_new(FALSE, FALSE, sizeof(Run));

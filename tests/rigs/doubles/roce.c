@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A stand-in for the roce module, for machines that have a GPU and no RDMA device. It joins two
  * elements of one process, and refuses a wrong key, right or bound. With ROCE_DOUBLE_GPU set it
- * reaches device memory, by CUDA's copies. It says nothing of a NIC. */
+ * reaches device memory, by CUDA's copies. With ROCE_DOUBLE_EARLIER set, a receiver seems to be of
+ * a release whose STATE has no flags. It says nothing of a NIC. */
 #include "base/lock.h"
 #include "gpu/stream.h"
+#include "rdma/framed/records.h"
 #include "rdma/queue-pair.h"
 
 #include <errno.h>
@@ -71,6 +73,14 @@ static void copy(DqGpu *gpu, void *to, const void *from, gsize size) {
   g_assert_true(dq_stream_finish(stream, NULL));
 }
 
+/* A receiver's records are whole in each message, and shorter than 256 bytes. */
+static void clear_state_flags(guint8 *message, gsize length) {
+  for (gsize at = 0;
+       at + DQ_CONTROL_RECORD_HEAD <= length && message[at] >= DQ_CONTROL_RECORD_GRANT;
+       at += DQ_CONTROL_RECORD_HEAD + message[at + 7])
+    message[at + 3] = 0;
+}
+
 static void move(Pair *self, Pair *peer, const DqWork *work, const DqWork *receive) {
   const DqAccess access = work->opcode > DQ_OP_READ    ? DQ_ACCESS_ATOMIC
                           : work->opcode == DQ_OP_READ ? DQ_ACCESS_READ
@@ -88,6 +98,8 @@ static void move(Pair *self, Pair *peer, const DqWork *work, const DqWork *recei
   guint64 word = 0;
   copy(gpu, work->opcode < DQ_OP_READ ? remote : local, work->opcode < DQ_OP_READ ? local : remote,
        length);
+  if (work->opcode == DQ_OP_SEND && !gpu && g_getenv("ROCE_DOUBLE_EARLIER"))
+    clear_state_flags(remote, length);
   if (access != DQ_ACCESS_ATOMIC)
     return;
   copy(gpu, &word, remote, sizeof word);

@@ -603,3 +603,12 @@ def test_objects_by_the_sensors_time(bucket):
 def test_a_name_by_time_still_tries_the_bucket_at_the_start(bucket):
     sink = "! daqiris3sink location=s3://no-such-bucket/{time}.raw"
     assert "no-such-bucket" in Launch("fakesrc num-buffers=0", sink).error
+
+
+def test_recovery_finds_an_object_that_is_named_by_time(bucket):
+    key = "a-20260301T120000Z-00.raw"
+    with Launch(without_end(written(timed(3))), bucket.sink("a-{time}-%02d.raw")):
+        wait_until(lambda: bucket.saved_size(key) == 1200)
+    recover(bucket, "a-{time}-%02d.raw").ok()
+    download(bucket)
+    assert told(read_frames(key)) == told(timed(3))

@@ -17,7 +17,9 @@ def captures(name="a"):
     found = []
     for capture in validated(f"{name}.sigmf-data").get_captures():
         time = int(numpy.datetime64(capture["core:datetime"][:-1], "ns").astype("i8"))
-        found.append((capture["core:sample_start"], (time - NOON) / MS, capture.get("core:frequency")))
+        found.append(
+            (capture["core:sample_start"], (time - NOON) / MS, capture.get("core:frequency"))
+        )
     return found
 
 
@@ -119,7 +121,10 @@ def test_a_new_rate_is_marked_in_a_single_file(sample):
     assert rates() == (1000, [None, 2000])
     last = replay_alone()[-1]
     assert last["sensor-time"] == NOON + change * MS + (last["offset"] // 4 - change) * MS // 2
-    assert "rate=(double)2000" in [line for line in read_index("out.raw") if "caps" in line][-1]["caps"]
+    assert (
+        "rate=(double)2000"
+        in [line for line in read_index("out.raw") if "caps" in line][-1]["caps"]
+    )
     run("filesrc-gds location=a.sigmf-data ! filesink-gds location=b.sigmf-data")
     assert rates("b")[0] == 1000
     assert rates("b")[1][-1] == 2000

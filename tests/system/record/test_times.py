@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import wire
 from launch import Launch, free_port, has, numbered, read_frames, run
-from recordings import NOON, SECOND, send, timed, written
+from recordings import SECOND, send, timed, written
 from tool import Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -78,11 +78,11 @@ def test_without_a_sensors_time_the_span_goes_by_arrival():
 
 def test_packets_go_by_their_own_arrival():
     seconds = [1, 2, 3, 1, 4, 5, 4]
-    packets = [wire.frame(numbered(i)) for i in range(len(seconds))]
-    wire.pcap(Path("in.pcap"), packets, times=[NOON // SECOND + second for second in seconds])
-    span = "start-at=2026-03-01T12:00:02 stop-at=2026-03-01T12:00:05"
+    packets = [wire.frame(numbered(i, bytes(60))) for i in range(len(seconds))]
+    wire.pcap(Path("in.pcap"), packets, times=seconds)  # After 2023-11-14T22:13:20.
+    span = "start-at=2023-11-14T22:13:22 stop-at=2023-11-14T22:13:25"
     run("daqirisrc location=in.pcap ! filesink-gds location={time}.pcap", span)
-    records = Path("20260301T120002Z.pcap").read_bytes()[24:]
+    records = Path("20231114T221322Z.pcap").read_bytes()[24:]
     found = struct.iter_unpack(f"16x{len(packets[0])}s", records)
     assert [packet for (packet,) in found] == [packets[i] for i in (1, 2, 4)]
 
@@ -163,7 +163,11 @@ def test_an_earlier_run_is_replaced_only_with_overwrite():
 def test_max_files_keeps_the_last_of_the_run():
     Path("a-20260301T115959Z.raw").write_text("earlier")
     run(written(timed(40)), NAMED, "max-file-duration=1000000000 max-files=2")
-    assert sorted(path.name[11:17] for path in Path().glob("a*.raw")) == ["115959", "120002", "120003"]
+    assert sorted(path.name[11:17] for path in Path().glob("a*.raw")) == [
+        "115959",
+        "120002",
+        "120003",
+    ]
 
 
 def test_a_missing_folder_is_an_error_before_any_data():

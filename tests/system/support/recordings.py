@@ -97,7 +97,9 @@ def written(lines, location="in.raw", rate=1000, frequency=1e9):
             f"application/x-daqiri-frames, format=s16le, complex=true, shape=(string){SAMPLES}, "
             f"slots={kind['slots']}, slot-size={size // kind['slots']}, lanes=1"
         )
-        text += "".join(f", {key}=(double){kind[key]}" for key in ("rate", "frequency") if kind[key])
+        text += "".join(
+            f", {key}=(double){kind[key]}" for key in ("rate", "frequency") if kind[key]
+        )
         index += [{"caps": text, "offset": i * size}] * (text != caps)
         caps = text
         line = {"index": i, "offset": i * size, "size": size, "slots": kind["slots"], "holes": []}
