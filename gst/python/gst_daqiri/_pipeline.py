@@ -227,7 +227,8 @@ class Pipeline:
         model = like or (array if isinstance(array, Frame) else None)
         self._sources[source].place_frame(frame, model)
         given = {"index": index, "discont": discont, "rate": rate, "frequency": frequency}
-        for key, value in {**given, "sensor_time": sensor_time}.items():
+        given["sensor_time"] = sensor_time
+        for key, value in given.items():
             if value is not None:
                 getattr(frame, f"set_{key}")(value)
         with raising():
