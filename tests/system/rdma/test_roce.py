@@ -261,3 +261,22 @@ def test_no_device(pipeline):
     if any(Path("/sys/class/infiniband").glob("*")):
         pytest.skip("there is an RDMA device")
     assert "rdma link add" in Launch(pipeline.format("uri=roce://127.0.0.1:4791")).error
+
+
+def test_the_trailers_time_is_the_sensors_and_a_ptp_timestamp():
+    daqiri = pytest.importorskip("gst_daqiri", reason="this build has no python")
+    from gi.repository import Gst
+
+    to = "127.0.0.1", free_port()
+    line = f"roceasrc uri=udp://{to[0]}:{to[1]} frame-size={SIZE} ! appsink name=app async=false"
+    with (
+        daqiri.Pipeline(line) as pipeline,
+        socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as peer,
+    ):
+        peer.connect(to)
+        for packet in (packet for frame in frames_of(Board(SIZE), 3) for packet in frame):
+            peer.send(packet + roce.icrc(packet, peer.getsockname(), to))
+        buffer = pipeline.element("app").emit("try-pull-sample", 20 * Gst.SECOND).get_buffer()
+        for clock in ("timestamp/x-ptp", "timestamp/x-unix"):
+            meta = buffer.get_reference_timestamp_meta(Gst.Caps.from_string(clock))
+            assert meta.timestamp == 1700000000 * Gst.SECOND
