@@ -59,7 +59,8 @@ static void release_pad(GstElement *element, GstPad *pad) {
     GST_DAQIRI_FILTER_LOCK(self);
     if (self->started && input->is_known && !input->has_ended)
       gst_daqiri_filter_end_input(self, input, NULL);
-    self->leader = self->leader == input ? NULL : self->leader;
+    for (guint i = 0; i < G_N_ELEMENTS(self->leaders); i++)
+      self->leaders[i] = self->leaders[i] == input ? NULL : self->leaders[i];
     g_ptr_array_remove(self->inputs, input);
   }
   g_mutex_lock(&self->room.lock);
@@ -134,7 +135,7 @@ void gst_daqiri_filter_reset_inputs(GstDaqiriFilter *self) {
   gst_daqiri_filter_review_room(self);
   gst_element_foreach_sink_pad(GST_ELEMENT(self), reset_input, NULL);
   g_ptr_array_set_size(self->inputs, 0);
-  self->leader = NULL;
+  memset(self->leaders, 0, sizeof self->leaders);
   see_link(self);
 }
 

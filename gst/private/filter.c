@@ -193,14 +193,20 @@ static gboolean follow_flush(GstDaqiriFilter *self, GstDaqiriInput *input, GstEv
 static gboolean follow_stream(GstDaqiriFilter *self, GstDaqiriInput *input, GstEvent *event) {
   const gboolean is_drain = gst_event_has_name(event, GST_DAQIRI_DRAIN_EVENT);
   if (GST_EVENT_TYPE(event) == GST_EVENT_STREAM_START) {
-    input->has_ended = FALSE;
+    /* Its source may not have been running when another input made it known. */
+    input->has_ended = input->is_known = FALSE;
+    g_atomic_int_set(&self->has_new_links, TRUE);
     self->has_sent_eos &= self->broken;
   }
   gst_daqiri_filter_update_inputs(self);
   drain(self, is_drain);
-  if (!self->leader || !gst_pad_is_linked(GST_PAD(self->leader)))
-    self->leader = input;
-  return !self->has_sent_eos && (self->leader == input || !GST_EVENT_IS_STICKY(event));
+  /* A source sends its segment only with its first data, and may never have any. */
+  GstDaqiriInput **leader = &self->leaders[GST_EVENT_TYPE(event) == GST_EVENT_STREAM_START ? 0
+                                           : GST_EVENT_TYPE(event) == GST_EVENT_SEGMENT    ? 1
+                                                                                           : 2];
+  if (!*leader || !gst_pad_is_linked(GST_PAD(*leader)))
+    *leader = input;
+  return !self->has_sent_eos && (*leader == input || !GST_EVENT_IS_STICKY(event));
 }
 
 static gboolean handle_event(GstPad *pad, GstObject *parent, GstEvent *event) {

@@ -40,10 +40,11 @@ typedef struct {
   /* The rest is the base's own. */
   GRecMutex lock;
   gboolean started, broken, has_sent_eos;
-  GPtrArray *inputs;      /* Of GstDaqiriInput: those that are linked. */
-  int has_new_links;      /* Atomic. */
-  GstDaqiriInput *leader; /* Whose events go downstream, or NULL. */
-  int flushing;           /* Atomic: how many inputs are. */
+  GPtrArray *inputs; /* Of GstDaqiriInput: those that are linked. */
+  int has_new_links; /* Atomic. */
+  /* The inputs whose stream start, segments and other sticky events go downstream, or NULL. */
+  GstDaqiriInput *leaders[3];
+  int flushing; /* Atomic: how many inputs are. */
   struct {
     GMutex lock;
     GCond cond;

@@ -111,3 +111,9 @@ gboolean gst_daqiri_upstream_is_live(GstPad *sinkpad, GstClockTime *latency) {
     gst_query_parse_latency(query, &is_live, latency, NULL);
   return is_live;
 }
+
+gboolean gst_daqiri_upstream_can_wait(GstPad *sinkpad) {
+  g_autoptr(GstQuery) query =
+      gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(GST_DAQIRI_CAN_WAIT_QUERY));
+  return !gst_daqiri_upstream_is_live(sinkpad, NULL) || gst_pad_peer_query(sinkpad, query);
+}

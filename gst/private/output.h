@@ -42,3 +42,7 @@ void gst_daqiri_output_add_latency(GstDaqiriOutput *output, GstQuery *query);
 
 /* Whether what arrives at @sinkpad is live. It gives the @latency of upstream too. */
 gboolean gst_daqiri_upstream_is_live(GstPad *sinkpad, GstClockTime *latency);
+
+/* A live source answers a custom query of this name if it loses nothing while it is held back. */
+#define GST_DAQIRI_CAN_WAIT_QUERY "daqiri-can-wait"
+gboolean gst_daqiri_upstream_can_wait(GstPad *sinkpad);

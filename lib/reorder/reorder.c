@@ -214,7 +214,7 @@ static DqReorderInput *get_input(DqReorder *self, guint number) {
 
 void dq_reorder_add_input(DqReorder *self, guint number, gboolean can_wait) {
   DqReorderInput *input = get_input(self, number);
-  input->can_wait |= can_wait;
+  input->can_wait = can_wait || input->head < input->queue->len;
   input->has_ended = FALSE;
 }
 

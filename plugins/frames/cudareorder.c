@@ -204,17 +204,13 @@ static void query_upstream(GstCudaReorder *self) {
     dq_reorder_listen(self->reorder);
 }
 
-/* A file or a TCP connection loses nothing while it waits. */
 static void add_input(GstDaqiriFilter *filter, GstDaqiriInput *input) {
-  g_autoptr(GstQuery) query = gst_query_new_uri();
-  g_autofree char *uri = NULL;
-  if (gst_pad_peer_query(GST_PAD(input), query))
-    gst_query_parse_uri(query, &uri);
-  const gboolean can_wait =
-      (uri && g_str_has_prefix(uri, "tcp")) || !gst_daqiri_upstream_is_live(GST_PAD(input), NULL);
+  GstCudaReorder *self = GST_CUDA_REORDER(filter);
+  const gboolean can_wait = gst_daqiri_upstream_can_wait(GST_PAD(input));
+  self->asked_live &= self->is_live || !gst_daqiri_upstream_is_live(GST_PAD(input), NULL);
   GST_DAQIRI_DEBUG(filter, "input %u %s", input->number,
                    can_wait ? "can be held back" : "cannot wait");
-  dq_reorder_add_input(GST_CUDA_REORDER(filter)->reorder, input->number, can_wait);
+  dq_reorder_add_input(self->reorder, input->number, can_wait);
 }
 
 static DqStatus end_input(GstDaqiriFilter *filter, guint input, GError **error) {

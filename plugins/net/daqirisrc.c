@@ -153,6 +153,12 @@ static gboolean handle_query(GstBaseSrc *base, GstQuery *query) {
   /* GStreamer makes a stream's id from this URI, and the queues of one port need different ids. */
   if (GST_QUERY_TYPE(query) == GST_QUERY_URI && GST_DAQIRI_SRC(base)->settings.link.queue != 0)
     return FALSE;
+  if (GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM &&
+      gst_structure_has_name(gst_query_get_structure(query), GST_DAQIRI_CAN_WAIT_QUERY)) {
+    g_autofree char *uri = NULL;
+    g_object_get(base, "uri", &uri, NULL);
+    return uri && gst_uri_is_valid(uri) && gst_uri_has_protocol(uri, "tcp");
+  }
   if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY || !gst_base_src_is_live(base))
     return GST_BASE_SRC_CLASS(gst_daqiri_src_parent_class)->query(base, query);
   /* A burst has the time of its first packet, and leaves at the latest one timeout after that. */
