@@ -1,4 +1,9 @@
 core_sources += files(
+  'description/description.c',
+  'description/expression.c',
+  'description/recognize.c',
+  'description/summary.c',
+  'description/value.c',
   'items.c',
   'reader.c',
   'variables.c',
