@@ -4,6 +4,7 @@
 
 #include "daqiri/pipeline.h"
 #include "private/descriptors.h"
+#include "setup/description/description.h"
 #include "setup/variables.h"
 #include "setup/yaml/config.h"
 
@@ -22,6 +23,7 @@
   "  convert FILE.yaml           print the equal .pipeline file\n"                                 \
   "  inspect CAPTURE|URI         show the flows and their counters, and a pipeline for each\n"     \
   "    --seconds N                 how long to listen to a URI (3)\n"                              \
+  "  inspect RECORDING           show its frames, runs, holes and times\n"                         \
   "  doctor                      check this host, and say how to mend it\n"                        \
   "  selftest SEND-URI RECEIVE-URI\n"                                                              \
   "                              send from one port to another, and check every byte\n"            \
@@ -53,11 +55,28 @@ static int run(char **words, const Options *options) {
   return pipeline ? run_pipeline(pipeline, options) : EXIT_FAILURE;
 }
 
+/* To `run`, a description is only comments. A pipe cannot be read a second time. */
+static gboolean check_description(const char *path) {
+  g_auto(DqDiagnostics) diagnostics = {0};
+  g_auto(DqDescribed) described = {0};
+  g_autoptr(GError) error = NULL;
+  if (dq_config_is_named_so(path) || !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+    return TRUE;
+  dq_diagnostics_init(&diagnostics, path);
+  g_autofree char *text = dq_diagnostics_read_file(&diagnostics);
+  if (text)
+    dq_described_init(&described, text, &diagnostics);
+  if (!dq_diagnostics_pass(&diagnostics, &error))
+    fprintf(stderr, "%s\n", error->message);
+  return !error;
+}
+
 static int check(char **words, const Options *options) {
   g_autoptr(GstElement) pipeline = load(words[0], words + 1);
-  if (pipeline)
-    printf("%s: ok\n", words[0]);
-  return pipeline ? EXIT_SUCCESS : EXIT_FAILURE;
+  if (!pipeline || !check_description(words[0]))
+    return EXIT_FAILURE;
+  printf("%s: ok\n", words[0]);
+  return EXIT_SUCCESS;
 }
 
 static int convert(char **words, const Options *options) {

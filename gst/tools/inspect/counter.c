@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/inspect/counter.h"
 
+#include "setup/description/summary.h"
+
 #include <math.h>
 
 #define YEAR_2000 946684800
@@ -142,17 +144,6 @@ static guint find_distances(Counter *counter, gint64 *values, guint count) {
   return distances;
 }
 
-/* The number with the fewest digits that is within @doubt of @value. */
-static double simplify(double value, double doubt) {
-  char text[G_ASCII_DTOSTR_BUF_SIZE];
-  for (int digits = 0; digits < 15; digits++) {
-    g_snprintf(text, sizeof text, "%.*e", digits, value);
-    if (fabs(g_ascii_strtod(text, NULL) - value) <= doubt)
-      return g_ascii_strtod(text, NULL);
-  }
-  return value;
-}
-
 /* FALSE unless nearly all @distances are multiples of one step. */
 static gboolean find_step(Counter *counter, const gint64 *distances, guint count) {
   const gint64 quartile = distances[count / 4];
@@ -174,8 +165,18 @@ static gboolean find_step(Counter *counter, const gint64 *distances, guint count
     all += (double)distances[i];
     slots += whole;
   }
-  counter->step = counter->jitter ? simplify(all / slots, (double)counter->jitter / slots) : rough;
+  counter->step =
+      counter->jitter ? dq_simplest_near(all / slots, (double)counter->jitter / slots) : rough;
   return irregular * 20 < count && singles * 5 >= count * 2;
+}
+
+/* If there is a gap at every wrap, the counter does not really wrap at this modulus. But a wide
+ * field does not come near its end by chance, so a small gap there is loss. */
+static gboolean wraps_cleanly(const Counter *counter, const Walk *walk) {
+  const double gap = (double)walk->least_wrap;
+  return gap <= 4 * MAX(counter->step, walk->motion) ||
+         (!counter->modulus && gap <= counter->step * counter->values &&
+          gap <= ldexp(1, counter->number.field.width - 8));
 }
 
 static gboolean measure(Counter *counter, Packets packets, gint64 *values) {
@@ -190,9 +191,7 @@ static gboolean measure(Counter *counter, Packets packets, gint64 *values) {
   if (counter->backwards * 10 > packets.count &&
       walk.motion > counter->step * MAX(counter->values, 64) / 8)
     return FALSE;
-  /* If there is a gap at every wrap, the counter does not really wrap at this modulus. */
-  return (double)walk.least_wrap <= 4 * MAX(counter->step, walk.motion) &&
-         (is_unique || walk.standing * 10 >= packets.count) &&
+  return wraps_cleanly(counter, &walk) && (is_unique || walk.standing * 10 >= packets.count) &&
          (counter->values >= FEW_PACKETS ||
           (!counter->jitter && !counter->missing && (counter->values > 2 || counter->step == 1)));
 }
@@ -230,6 +229,10 @@ static gboolean measure_time(Counter *counter, Packets packets, gint64 *values) 
     if (read_field(counter->seconds, packets.at[i]) < YEAR_2000)
       return FALSE;
   }
+  /* A constant word with its top bit set is more likely flags and an id, as in SPEAD's items. */
+  const guint64 first = read_field(counter->seconds, packets.at[0]);
+  if (first > G_MAXINT32 && first == read_field(counter->seconds, packets.at[packets.count - 1]))
+    return FALSE;
   counter->unit = fraction.bytes == 8 ? 1000000000000 : most < 1000000 ? 1000000 : 1000000000;
   /* If the fraction only has small values, it is as likely a counter that follows a constant. */
   return most < counter->unit && most >= counter->unit / 1000 &&

@@ -39,9 +39,11 @@ static inline guint64 read_field(DqField field, const Sample *sample) {
   return dq_field_read(field, (DqFieldView){sample->bytes, 0, SAMPLE_SIZE});
 }
 
-/* Whether more of its values came than are missing. */
+/* Whether more of its values came than are missing, but for an outage or two. Two fields that are
+ * read as one number have gaps too, but those are frequent or far longer. */
 static inline gboolean counter_is_dense(const Counter *counter) {
-  return counter->missing < counter->values;
+  return counter->missing < counter->values ||
+         (counter->gaps * 256 <= counter->values && counter->missing < 16384);
 }
 
 /* Arrays of Candidate, and of Counter that do not overlap, with the best first. */

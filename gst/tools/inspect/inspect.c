@@ -3,7 +3,9 @@
 #include "tools/commands.h"
 
 #include "packet/parse.h"
-#include "tools/inspect/line.h"
+#include "tools/inspect/formats.h"
+#include "tools/inspect/recording.h"
+#include "tools/inspect/suggest.h"
 #include "tools/units.h"
 
 #include <stdio.h>
@@ -119,19 +121,18 @@ static void print_cycles(const Order *order) {
   if (cycle_exists(lane)) {
     g_autofree char *text = field_text(lane->number.field, order->packets);
     printf("  lanes      %s: %u values, %s\n", text, lane->count,
-           order->lanes_differ ? "each with its own count; the line takes one"
-                               : "which share the counter");
+           order->lanes_differ ? "each with its own count" : "which share the counter");
   }
 }
 
-static void print_order(const Order *order, const Flow *flow) {
+static void print_order(const Order *order, const Line *line, const Flow *flow) {
   for (guint i = 0, shown = 0; i < order->counters->len; i++) {
     const Counter *counter = &g_array_index(order->counters, Counter, i);
     const gboolean is_plain =
         counter->missing * 4 < counter->values &&
         (counter->most_repeats == 1 ||
          (counter->number.field.width >= 16 && counter->values > 2 && !counter->backwards));
-    if (counter == order->counter ||
+    if (counter == order->counter || counter == line->counter ||
         (is_plain && shown++ < SHOWN_COUNTERS &&
          !(cycle_exists(&order->place) && counter_overlaps(counter, order->place.number.field))))
       print_counter(counter, order);
@@ -153,31 +154,71 @@ static void print_order(const Order *order, const Flow *flow) {
          "sure.");
 }
 
-/* The value is quoted so that it suits both a shell and a pipeline file. */
 static void print_setting(const char *name, const char *value) {
-  g_autofree char *quoted = g_shell_quote(value);
-  printf(" %s=%s", name,
-         g_regex_match_simple("^[\\w@%+=:,./-]+\\z", value, G_REGEX_RAW, 0) ? value : quoted);
+  g_autofree char *quoted = quote_value(value);
+  printf(" %s=%s", name, quoted);
 }
 
-static void print_flow(const Survey *survey, guint index, const char *source) {
-  const Flow *flow = survey->flows->pdata[index];
-  g_auto(Order) order = {0};
-  order_find(&order, flow);
-  g_autofree char *rule = write_rule(flow, survey->flows),
-                  *properties = write_properties(&order, flow);
-  print_title(flow, index + 1);
-  print_traffic(flow);
-  print_merging(flow);
-  print_order(&order, flow);
+/* Says why the line does not use a counter that was found. */
+static void print_doubts(const Suggestion *suggestion) {
+  const Order *order = &suggestion->order;
+  if (suggestion->rejected)
+    printf("  note       The line with a counter %s\n"
+           "             So this one keeps the order of arrival, and cannot show loss.\n",
+           suggestion->rejected);
+  if (!order->lanes_differ)
+    return;
+  g_autofree char *lane = field_text(order->lane.number.field, order->packets);
+  g_autofree char *counter = counter_text(order->counter, order->packets);
+  printf("  note       The lanes share no counter, so the line keeps the order of arrival, and "
+         "cannot show\n             loss. To follow one lane, give match=%s=%lu sequence=%s.\n",
+         lane, order->lane.values[0], counter);
+}
+
+static void print_omissions(const Suggestion *suggestion) {
+  const Line *line = &suggestion->line;
+  const guint trailer = guess_trailer(line, &suggestion->order);
+  if (suggestion->other_sizes)
+    printf("  Its match leaves out %lu packet%s of other sizes, taken not to be data.\n",
+           suggestion->other_sizes, suggestion->other_sizes == 1 ? "" : "s");
+  if (line->header)
+    printf("  It leaves out the first %u bytes of each packet, taken to be a header.\n",
+           line->header);
+  if (trailer)
+    printf("  It leaves out the last %u bytes of each packet, taken to be a trailer.\n", trailer);
+}
+
+static void print_line(const Survey *survey, guint index, const Suggestion *suggestion,
+                       const char *source) {
+  Flow *flow = survey->flows->pdata[index];
+  g_autofree char *rule = write_rule(flow, survey->flows);
+  g_autoptr(GPtrArray) flows = g_ptr_array_new();
+  g_ptr_array_add(flows, flow);
   printf("  To start from%s:\n    daqirisrc",
-         strstr(properties, "payload-offset") ? ", with payload-offset as a guess" : "");
+         suggestion->line.header ? ", with payload-offset as a guess" : "");
   print_setting("uri", source);
   if (rule)
     print_setting("flows", rule);
   if (flow->segment_size)
     printf(" segment-size=%u", flow->segment_size);
-  printf("\n    ! cudareorder%s\n    ! filesink-gds location=flow%u.raw\n", properties, index + 1);
+  printf("\n    ! cudareorder%s\n    ! filesink-gds location=flow%u.raw\n", suggestion->properties,
+         index + 1);
+  trial_print(&suggestion->trial, suggestion->packets, flows);
+  print_omissions(suggestion);
+}
+
+static void print_flow(const Survey *survey, const Formats *formats, guint index,
+                       const char *source) {
+  const Flow *flow = survey->flows->pdata[index];
+  g_auto(Suggestion) suggestion = {0};
+  suggestion_find(&suggestion, flow, survey->excerpt);
+  print_title(flow, index + 1);
+  print_traffic(flow);
+  print_merging(flow);
+  print_order(&suggestion.order, &suggestion.line, flow);
+  print_doubts(&suggestion);
+  print_line(survey, index, &suggestion, source);
+  formats_print(formats, index);
 }
 
 static void print_totals(const Survey *survey, const char *source) {
@@ -192,7 +233,7 @@ static void print_totals(const Survey *survey, const char *source) {
   putchar('\n');
 }
 
-int inspect_source(const char *source, const Options *options) {
+static int inspect_packets(const char *source, const Options *options) {
   g_autofree char *uri = dq_uri_from_text(source);
   g_autoptr(GError) error = NULL;
   g_auto(Survey) survey = {0};
@@ -200,8 +241,10 @@ int inspect_source(const char *source, const Options *options) {
   const guint count = survey.flows ? survey.flows->len : 0;
   if (survey.flows && (is_whole || count))
     print_totals(&survey, source);
+  g_autoptr(Formats) formats =
+      count ? formats_find(&survey, MIN(count, SHOWN_FLOWS), source) : NULL;
   for (guint i = 0; i < MIN(count, SHOWN_FLOWS); i++)
-    print_flow(&survey, i, source);
+    print_flow(&survey, formats, i, source);
   if (count > SHOWN_FLOWS)
     printf("\n%u smaller flows are not shown.\n", count - SHOWN_FLOWS);
   fflush(stdout);
@@ -210,4 +253,15 @@ int inspect_source(const char *source, const Options *options) {
   else if (count == 0)
     fputs("There is no UDP or eCPRI packet to look at.\n", stderr);
   return is_whole ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int inspect_source(const char *source, const Options *options) {
+  g_autoptr(GError) error = NULL;
+  if (!is_recording(source))
+    return inspect_packets(source, options);
+  if (print_recording(source, &error))
+    return EXIT_SUCCESS;
+  fflush(stdout);
+  fprintf(stderr, "ERROR: %s\n", error->message);
+  return EXIT_FAILURE;
 }

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #define NOISE_RUN 8
+#define LONGEST_TRAILER 16
 
 enum { TUNNEL, DESTINATION_PORT, ECPRI_TYPE, SOURCE, DESTINATION, SOURCE_PORT, VLAN, TESTS };
 
@@ -80,7 +81,7 @@ static guint find_noise(const Order *order, guint start, guint reach) {
 }
 
 /* Headers are constant but for their counters, and samples are not. */
-static guint guess_header(const Order *order) {
+guint guess_header(const Order *order) {
   static const guint8 zeros[2 * NOISE_RUN];
   const guint reach = MIN(order->packets.reach, SAMPLE_HEAD);
   guint least = MAX(field_end(order->counter->number.field),
@@ -105,15 +106,12 @@ static void append_field(GString *line, const char *name, DqField field, Packets
   g_string_append_printf(line, " %s=%s", name, text);
 }
 
-static void append_match(GString *line, const Order *order, const Flow *flow) {
-  const gboolean has_other_sizes = flow->sizes->len > 1 && !order->last_size;
-  if (has_other_sizes)
-    g_string_append_printf(line, " match=length=%u", order->size);
-  if (order->lanes_differ) {
-    g_autofree char *field = field_text(order->lane.number.field, order->packets);
-    g_string_append_printf(line, "%s%s=%lu", has_other_sizes ? "," : " match=", field,
-                           order->lane.values[0]);
-  }
+static void append_match(GString *line, DqRange sizes, const Flow *flow) {
+  if (flow->least_length >= sizes.first && flow->most_length <= sizes.last)
+    return;
+  g_string_append_printf(line, " match=length=%lu", sizes.first);
+  if (sizes.last > sizes.first)
+    g_string_append_printf(line, "-%lu", sizes.last);
 }
 
 static void append_frame(GString *line, const Order *order) {
@@ -129,8 +127,7 @@ static void append_frame(GString *line, const Order *order) {
                          cycle_exists(place) ? place->slots : order->counter->most_repeats);
 }
 
-static void append_sequence(GString *line, const Order *order) {
-  const Counter *counter = order->counter;
+static void append_sequence(GString *line, const Counter *counter, const Order *order) {
   g_autofree char *text = counter_text(counter, order->packets);
   const double round = counter->unit ? 1e9
                                      : (counter->modulus ? (double)counter->modulus
@@ -160,22 +157,49 @@ static void append_lanes(GString *line, const Cycle *lane, Packets packets) {
       g_string_append_printf(line, "%s%lu", i ? "," : " lanes=", lane->values[i]);
 }
 
-char *write_properties(const Order *order, const Flow *flow) {
-  GString *line = g_string_new(NULL);
-  append_match(line, order, flow);
-  if (!order->counter)
-    return g_string_free(g_string_append(line, " packets-per-frame=1"), FALSE);
-  (order->numbers_frames ? append_frame : append_sequence)(line, order);
-  if (cycle_exists(&order->lane) && !order->lanes_differ)
-    append_lanes(line, &order->lane, order->packets);
-  const guint header = guess_header(order), at = order->counter->number.field.offset;
-  if (header)
-    g_string_append_printf(line, " payload-offset=%u", header);
-  if (at >= SAMPLE_HEAD)
-    g_string_append_printf(line, " trailer-size=%u", order->packets.reach - at);
-  if (order->last_size)
-    g_string_append_printf(line, " payload-size=%u frame-size=%lu", order->size - header,
-                           (order->place.slots - 1) * (order->size - header) + order->last_size -
-                               header);
-  return g_string_free(line, FALSE);
+/* A counter that lies further from the end may have samples behind it. */
+guint guess_trailer(const Line *line, const Order *order) {
+  const guint at = line->counter ? line->counter->number.field.offset : 0;
+  return at >= SAMPLE_HEAD && order->packets.reach - at <= LONGEST_TRAILER
+             ? order->packets.reach - at
+             : 0;
+}
+
+static void append_sizes(GString *text, const Line *line, const Order *order) {
+  const guint trailer = guess_trailer(line, order);
+  const guint64 full = line->sizes.last - line->header - trailer;
+  if (line->header)
+    g_string_append_printf(text, " payload-offset=%u", line->header);
+  if (trailer)
+    g_string_append_printf(text, " trailer-size=%u", trailer);
+  if (line->sizes.first == line->sizes.last)
+    return;
+  g_string_append_printf(text, " payload-size=%lu", full);
+  if (line->counter == order->counter && order->last_size == line->sizes.first &&
+      order->size == line->sizes.last)
+    g_string_append_printf(text, " frame-size=%lu",
+                           (order->place.slots - 1) * full + order->last_size - line->header);
+  else
+    g_string_append(text, " short-packets=keep");
+}
+
+char *write_properties(const Line *line, const Order *order, const Flow *flow) {
+  GString *text = g_string_new(NULL);
+  append_match(text, line->sizes, flow);
+  if (!line->counter)
+    g_string_append(text, " packets-per-frame=1");
+  else if (line->counter == order->counter && order->numbers_frames)
+    append_frame(text, order);
+  else
+    append_sequence(text, line->counter, order);
+  if (line->has_lanes)
+    append_lanes(text, &order->lane, order->packets);
+  append_sizes(text, line, order);
+  return g_string_free(text, FALSE);
+}
+
+char *quote_value(const char *value) {
+  return g_regex_match_simple("^[A-Za-z0-9_@%+=:,./-]+\\z", value, G_REGEX_RAW, 0)
+             ? g_strdup(value)
+             : g_shell_quote(value);
 }

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/inspect/order.h"
 
-#include "reorder/rules.h"
-
 #define LANE_TRIALS 8
 #define FRAME_TRIALS 4
 #define LEAST_RECORDS 8
@@ -22,6 +20,15 @@ static gboolean add_value(Cycle *cycle, guint64 value) {
   return TRUE;
 }
 
+static guint64 common_factor(guint64 a, guint64 b) {
+  while (b) {
+    const guint64 rest = a % b;
+    a = b;
+    b = rest;
+  }
+  return a;
+}
+
 /* FALSE if it takes more than @limit values. */
 static gboolean measure_cycle(Cycle *cycle, Packets packets, guint limit) {
   const guint64 first = read_field(cycle->number.field, packets.at[0]);
@@ -29,7 +36,7 @@ static gboolean measure_cycle(Cycle *cycle, Packets packets, guint limit) {
   guint64 most = cycle->least = first;
   for (guint i = 0; i < packets.count && (is_listed || is_even); i++) {
     const guint64 value = read_field(cycle->number.field, packets.at[i]);
-    cycle->step = dq_common_factor(cycle->step, MAX(value, first) - MIN(value, first));
+    cycle->step = common_factor(cycle->step, MAX(value, first) - MIN(value, first));
     cycle->least = MIN(cycle->least, value);
     most = MAX(most, value);
     is_listed = is_listed && add_value(cycle, value) && cycle->count <= limit;
@@ -183,7 +190,8 @@ static gboolean solve_by_lane(Order *order, Packets all) {
 /* Copies of a packet are left out. */
 static Packets pick_sizes(Order *order, const Flow *flow, guint last_size) {
   g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-  const gboolean has_tail = !flow->truncated && !last_size && order->size > SAMPLE_SIZE;
+  const gboolean has_tail = !flow->truncated && !last_size &&
+                            order->sizes.first == order->sizes.last && order->size > SAMPLE_SIZE;
   Packets packets = new_packets(
       order, (Packets){.reach = has_tail || order->size <= SAMPLE_SIZE ? SAMPLE_SIZE : SAMPLE_HEAD},
       flow->samples->len);
@@ -191,7 +199,8 @@ static Packets pick_sizes(Order *order, const Flow *flow, guint last_size) {
   order->duplicates = 0;
   for (guint i = 0; i < flow->samples->len; i++) {
     const Sample *sample = &g_array_index(flow->samples, Sample, i);
-    if (sample->length != order->size && (!last_size || sample->length != last_size))
+    if (!dq_range_holds(order->sizes, sample->length) &&
+        (!last_size || sample->length != last_size))
       continue;
     /* Among so many packets, different ones can have the same hash. */
     const Sample *earlier = g_hash_table_lookup(seen, GUINT_TO_POINTER(sample->hash));
@@ -207,7 +216,7 @@ static Packets pick_sizes(Order *order, const Flow *flow, guint last_size) {
 
 static gboolean solve_with_short_end(Order *order, const Flow *flow) {
   const guint last_size = flow->sizes->len > 1 ? g_array_index(flow->sizes, Size, 1).length : 0;
-  if (!last_size || last_size > order->size)
+  if (!last_size || last_size > order->size || order->sizes.first != order->sizes.last)
     return FALSE;
   const Packets packets = pick_sizes(order, flow, last_size);
   gboolean fits = solve(order, packets, FALSE) && order->numbers_frames;
@@ -216,6 +225,7 @@ static gboolean solve_with_short_end(Order *order, const Flow *flow) {
     fits = (packets.at[i]->length == last_size) ==
            (read_field(order->place.number.field, packets.at[i]) == last);
   order->last_size = fits ? last_size : 0;
+  order->sizes.first = fits ? last_size : order->size;
   return fits;
 }
 
@@ -296,8 +306,9 @@ static gboolean search(Order *order, const Flow *flow) {
           solve_within(order, flow->longest));
 }
 
-void order_find(Order *order, const Flow *flow) {
-  *order = (Order){.size = g_array_index(flow->sizes, Size, 0).length,
+void order_find(Order *order, const Flow *flow, DqRange sizes) {
+  *order = (Order){.sizes = sizes,
+                   .size = g_array_index(flow->sizes, Size, 0).length,
                    .allocations = g_ptr_array_new_with_free_func(g_free)};
   if (!search(order, flow))
     return;

@@ -2,6 +2,7 @@
 /* Choosing the fields that give each packet of a flow its place. */
 #pragma once
 
+#include "base/text.h"
 #include "tools/inspect/counter.h"
 
 #define MOST_LANES 64
@@ -25,12 +26,14 @@ typedef struct {
   gboolean has_records;      /* A packet holds several records, each with its own number. */
   gboolean is_within_packet; /* @counter was seen in the records of one packet. */
   guint size, last_size;     /* Of a data packet, and of a frame's shorter last one or 0. */
+  DqRange sizes;             /* Of all the data packets. */
   guint duplicates;
   guint64 missing;        /* Slots between the first packet and the last. */
   GPtrArray *allocations; /* The arrays that Packets point to. */
 } Order;
 
-void order_find(Order *order, const Flow *flow);
+/* It looks at the packets of these @sizes, among which is the one that carries most bytes. */
+void order_find(Order *order, const Flow *flow, DqRange sizes);
 void order_clear(Order *order);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Order, order_clear)
 

@@ -74,8 +74,11 @@ static Flow *find_flow(Surveyor *self, const DqTuple *tuple, const DqPacket *pac
   return flow;
 }
 
-static void count_size(GArray *sizes, guint length, guint64 packets) {
+static void count_size(Flow *flow, guint length, guint64 packets) {
+  GArray *sizes = flow->sizes;
   guint i = 0;
+  flow->least_length = sizes->len ? MIN(flow->least_length, length) : length;
+  flow->most_length = sizes->len ? MAX(flow->most_length, length) : length;
   while (i < sizes->len && g_array_index(sizes, Size, i).length != length)
     i++;
   if (i < sizes->len)
@@ -104,9 +107,9 @@ static void count_packets(Flow *flow, guint length, guint64 packets) {
   const guint whole = size ? length / size : 0, rest = length - whole * size;
   flow->merged += size ? packets : 0;
   if (whole)
-    count_size(flow->sizes, size, whole * packets);
+    count_size(flow, size, whole * packets);
   if (rest || !whole)
-    count_size(flow->sizes, rest, packets);
+    count_size(flow, rest, packets);
   flow->packets += (whole + (rest || !whole)) * packets;
 }
 
@@ -162,7 +165,19 @@ static void look_for_merging(Surveyor *self, Flow *flow, const DqPacket *packet,
   }
 }
 
-static void take_packet(Surveyor *self, const DqBurst *burst, const DqPacket *packet) {
+static void keep_head(Flow *flow, const DqPacket *packet, gboolean has_new_size) {
+  guint8 head[SHORT_HEAD] = {0};
+  memcpy(head, packet->data, MIN(packet->length, SHORT_HEAD));
+  if (has_new_size) {
+    Size *size = &g_array_index(flow->sizes, Size, flow->sizes->len - 1);
+    memcpy(size->head, head, SHORT_HEAD);
+    memcpy(size->head_before, flow->last_head, SHORT_HEAD);
+  }
+  memcpy(flow->last_head, head, SHORT_HEAD);
+}
+
+static void take_packet(Surveyor *self, const DqBurst *burst, guint index) {
+  const DqPacket *packet = &burst->packets[index];
   DqParsed parsed = {.tuple = {.length = packet->length, .vlan = DQ_UNTAGGED}};
   if (burst->has_headers)
     dq_parse(DQ_LINK_ETHERNET, packet->data - packet->header_length,
@@ -181,7 +196,11 @@ static void take_packet(Surveyor *self, const DqBurst *burst, const DqPacket *pa
   flow->truncated += packet->length < length;
   flow->first_time = MIN(flow->first_time, packet->time);
   flow->last_time = MAX(flow->last_time, packet->time);
+  const guint known_sizes = flow->sizes->len;
   count_packets(flow, length, 1);
+  keep_head(flow, packet, flow->sizes->len > known_sizes && !flow->segment_size);
+  if (packet->length == length)
+    excerpt_add(self->survey->excerpt, flow, burst, index);
   sample_packet(self, flow, packet->data, packet->length, length);
 }
 
@@ -196,7 +215,7 @@ static int compare_flows(gconstpointer a, gconstpointer b) {
   return (left < right) - (left > right);
 }
 
-static void print_notice(DqNoticeLevel level, const char *text, gpointer data) {
+void print_notice(DqNoticeLevel level, const char *text, gpointer data) {
   fprintf(stderr, "%s: %s\n", level == DQ_NOTICE_WARNING ? "WARNING" : "note", text);
 }
 
@@ -222,7 +241,7 @@ static gboolean read_queue(Survey *survey, DqQueue *queue, Alarm *alarm, GError 
   for (DqBurst *burst; (status = dq_queue_next(queue, &burst, error)) == DQ_OK;
        dq_burst_unref(burst))
     for (guint i = 0; i < burst->count; i++)
-      take_packet(&self, burst, &burst->packets[i]);
+      take_packet(&self, burst, i);
   dq_waker_raise(&alarm->cancel, DQ_WAKE_UNLOCK);
   g_thread_join(thread);
   dq_queue_refresh(queue);
@@ -244,23 +263,22 @@ gboolean survey_take(Survey *survey, const char *uri, double seconds, GError **e
       .gro = TRUE,
       .cpu_core = -1,
       .keeps_truncated = TRUE};
-  DqReport report;
   Alarm alarm;
-  dq_report_init(&report, dq_rx_counters, print_notice, NULL);
   dq_waker_init(&alarm.waker);
   dq_waker_init(&alarm.cancel);
-  *survey = (Survey){g_ptr_array_new_with_free_func(free_flow)};
-  DqQueue *queue = dq_queue_open(&settings, DQ_HOST_MEMORY, &report, &alarm.waker, error);
+  *survey = (Survey){.flows = g_ptr_array_new_with_free_func(free_flow)};
+  dq_report_init(&survey->report, dq_rx_counters, print_notice, NULL);
+  survey->excerpt = excerpt_new(&survey->report);
+  DqQueue *queue = dq_queue_open(&settings, DQ_HOST_MEMORY, &survey->report, &alarm.waker, error);
   seconds = seconds > 0 ? seconds : 3;
   alarm.deadline = engine->live ? dq_now() + (gint64)(seconds * DQ_SECOND) : DQ_NEVER;
   if (queue && engine->live)
     fprintf(stderr, "Listening for %g s.\n", seconds);
   const gboolean fine = queue && read_queue(survey, queue, &alarm, error);
   g_clear_pointer(&queue, dq_queue_close);
-  survey->counts = dq_report_read(&report);
+  survey->counts = dq_report_read(&survey->report);
   dq_waker_clear(&alarm.waker);
   dq_waker_clear(&alarm.cancel);
-  dq_report_clear(&report);
   g_ptr_array_sort(survey->flows, compare_flows);
   for (guint i = 0; i < survey->flows->len; i++)
     g_array_sort(((Flow *)survey->flows->pdata[i])->sizes, compare_sizes);
@@ -268,5 +286,9 @@ gboolean survey_take(Survey *survey, const char *uri, double seconds, GError **e
 }
 
 void survey_clear(Survey *survey) {
+  if (!survey->flows)
+    return;
   g_clear_pointer(&survey->flows, g_ptr_array_unref);
+  excerpt_free(survey->excerpt);
+  dq_report_clear(&survey->report);
 }

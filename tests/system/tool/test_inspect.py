@@ -165,7 +165,10 @@ def test_loss_disorder_and_copies():
 def test_channels_that_count_apart():
     text, stats = follow(made(">IH", [(i // 4 + i % 4 * 1000, i % 4) for i in range(2000)]))
     assert "each with its own count" in text
-    has(stats, placed=500, filtered=1500, loss={})
+    has(stats, placed=2000, loss={})
+    one_lane = re.search(r"To follow one lane, give (.*)\.", text)[1]
+    line = f"daqirisrc uri='my capture.pcap' ! cudareorder {one_lane} ! fakesink"
+    has(start(saved(line)).exits().stats("cudareorder"), placed=500, filtered=1500, loss={})
 
 
 def test_a_sender_that_restarts():
