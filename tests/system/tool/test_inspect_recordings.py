@@ -59,6 +59,20 @@ def test_a_whole_recording_and_one_with_many_holes():
     assert "and 12 more" in Tool("inspect", "holes.raw").exits().out
 
 
+def test_the_sensors_time_and_header_values():
+    record("out.raw", sensors.counted(30))
+    index = Path("out.raw.index.jsonl")
+    lines = [json.loads(line) for line in index.read_text().splitlines()]
+    frames = [line for line in lines if "holes" in line]
+    for frame, values in zip(frames, ([7, 9], [2**64 - 1, None], [3, 8]), strict=True):
+        frame["fields"] = {"bunch": values}
+    frames[0]["sensor-time"], frames[2]["sensor-time"] = 0, 86400 * 10**9 + 5
+    index.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    text = Tool("inspect", "out.raw").exits().out
+    assert "1970-01-01T00:00:00.000000000Z to 1970-01-02T00:00:00.000000005Z, for 2 of" in text
+    assert f"bunch: first 7, last 8, least 3, greatest {2**64 - 1}, 1 missing" in text
+
+
 def test_other_peoples_sigmf():
     Path("in.sigmf-data").write_bytes(bytes(4000))
     described = {"core:datatype": "ci16_le", "core:version": "1.2.0", "core:sample_rate": 1e6}
