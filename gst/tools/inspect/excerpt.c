@@ -17,6 +17,7 @@ typedef struct {
   const Flow *flow;
   guint32 start, end; /* Of its record in the pcap, which ends with the payload. */
   guint32 length;     /* Of the payload. */
+  guint32 source_address;
   guint16 source_port, destination_port;
 } Entry;
 
@@ -43,6 +44,12 @@ void excerpt_free(Excerpt *self) {
   g_free(self);
 }
 
+static guint32 ipv4_number(const DqAddress *address) {
+  guint32 number;
+  memcpy(&number, address->bytes + sizeof address->bytes - sizeof number, sizeof number);
+  return dq_address_is_ipv4(address) ? GUINT32_FROM_BE(number) : 0;
+}
+
 void excerpt_add(Excerpt *self, Flow *flow, const DqBurst *burst, guint index) {
   const DqPacket *packet = &burst->packets[index];
   const DqEnds *ends = dq_burst_ends(burst, packet);
@@ -53,6 +60,7 @@ void excerpt_add(Excerpt *self, Flow *flow, const DqBurst *burst, guint index) {
       !dq_encoder_add_packets(self->encoder, self->pcap, &record, NULL))
     return;
   const Entry entry = {.flow = flow,
+                       .source_address = ipv4_number(ends ? &ends->source : &flow->tuple.source),
                        .start = start,
                        .end = self->pcap->len,
                        .length = packet->length,
@@ -85,6 +93,7 @@ GArray *excerpt_list(const Excerpt *self, const GPtrArray *flows) {
     for (guint at = 0; at < MAX(entry->length, 1); at += size) {
       const DqSeenPacket packet = {.payload = self->pcap->data + entry->end - entry->length + at,
                                    .length = MIN(size, entry->length - at),
+                                   .source_address = entry->source_address,
                                    .source_port = entry->source_port,
                                    .destination_port = entry->destination_port};
       g_array_append_val(packets, packet);

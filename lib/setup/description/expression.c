@@ -59,6 +59,7 @@ static const Function functions[] = {
     {"count", DQ_OP_COUNT, 1, 1, "CONDITION"},
     {"distinct", DQ_OP_DISTINCT, 1, 1, "FIELD"},
     {"values", DQ_OP_VALUES, 1, 1, "FIELD"},
+    {"addresses", DQ_OP_ADDRESSES, 1, 1, "ip-src"},
     {"nth", DQ_OP_NTH, 2, 2, "FIELD, NUMBER"},
     {"step", DQ_OP_STEP, 1, 1, "FIELD"},
 };
@@ -68,6 +69,7 @@ static const struct {
   DqOperation operation;
 } packet_values[] = {
     {"length", DQ_OP_LENGTH},
+    {"ip-src", DQ_OP_SOURCE_ADDRESS},
     {"udp-src", DQ_OP_SOURCE_PORT},
     {"udp-dst", DQ_OP_DESTINATION_PORT},
 };
@@ -103,12 +105,13 @@ gboolean dq_scope_define(DqScope *scope, const char *name, const DqExpression *e
 
 static DqExpression *add_expression(Parser *self, DqOperation operation) {
   DqExpression *expression = g_new(DqExpression, 1);
-  *expression = (DqExpression){.operation = operation,
-                               .arguments = g_ptr_array_new(),
-                               .is_per_packet =
-                                   operation >= DQ_OP_FIELD && operation <= DQ_OP_DESTINATION_PORT,
-                               .may_be_text = operation == DQ_OP_TEXT || operation == DQ_OP_VALUES,
-                               .size = 1};
+  *expression = (DqExpression){
+      .operation = operation,
+      .arguments = g_ptr_array_new(),
+      .is_per_packet = operation >= DQ_OP_FIELD && operation <= DQ_OP_DESTINATION_PORT,
+      .may_be_text =
+          operation == DQ_OP_TEXT || operation == DQ_OP_VALUES || operation == DQ_OP_ADDRESSES,
+      .size = 1};
   g_ptr_array_add(self->scope->expressions, expression);
   return expression;
 }

@@ -21,6 +21,7 @@ typedef enum {
   /* These are read from one packet. */
   DQ_OP_FIELD,
   DQ_OP_LENGTH,
+  DQ_OP_SOURCE_ADDRESS,
   DQ_OP_SOURCE_PORT,
   DQ_OP_DESTINATION_PORT,
 
@@ -56,6 +57,7 @@ typedef enum {
   DQ_OP_COUNT,
   DQ_OP_DISTINCT,
   DQ_OP_VALUES,
+  DQ_OP_ADDRESSES,
   DQ_OP_NTH,
   DQ_OP_STEP,
 } DqOperation;

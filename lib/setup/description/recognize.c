@@ -17,6 +17,8 @@ static DqValue read_packet(const DqExpression *expression, const DqSeenPacket *p
   const DqFieldView view = {.base = packet->payload, .end = packet->length};
   switch (expression->operation) {
   case DQ_OP_LENGTH: return dq_value_whole(packet->length);
+  case DQ_OP_SOURCE_ADDRESS:
+    return packet->source_address ? dq_value_whole(packet->source_address) : DQ_UNKNOWN_VALUE;
   case DQ_OP_SOURCE_PORT: return dq_value_whole(packet->source_port);
   case DQ_OP_DESTINATION_PORT: return dq_value_whole(packet->destination_port);
   default:

@@ -7,6 +7,7 @@
 typedef struct {
   const guint8 *payload;
   guint32 length;
+  guint32 source_address; /* That of IPv4 as a number, or 0. */
   guint16 source_port, destination_port;
 } DqSeenPacket;
 

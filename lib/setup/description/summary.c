@@ -43,6 +43,19 @@ static DqValue list_values(const GArray *distinct, GStringChunk *texts) {
   return (DqValue){.kind = DQ_VALUE_TEXT, .text = g_string_chunk_insert(texts, text->str)};
 }
 
+static DqValue list_addresses(const GArray *distinct, GStringChunk *texts) {
+  g_autoptr(GString) text = g_string_new(NULL);
+  for (guint i = 0; i < distinct->len; i++) {
+    const DqValue value = AT(distinct, i);
+    if (value.kind != DQ_VALUE_WHOLE || value.whole < 0 || value.whole > G_MAXUINT32)
+      return DQ_UNKNOWN_VALUE;
+    const guint32 address = (guint32)value.whole;
+    g_string_append_printf(text, "%s%u.%u.%u.%u", i ? "," : "", address >> 24, address >> 16 & 0xFF,
+                           address >> 8 & 0xFF, address & 0xFF);
+  }
+  return (DqValue){.kind = DQ_VALUE_TEXT, .text = g_string_chunk_insert(texts, text->str)};
+}
+
 double dq_simplest_near(double value, double doubt) {
   char text[G_ASCII_DTOSTR_BUF_SIZE], format[8];
   for (int digits = 0; digits < 15; digits++) {
@@ -106,6 +119,7 @@ DqValue dq_summarize(DqOperation operation, GArray *numbers, DqValue index, GStr
   case DQ_OP_REPEATS: return dq_value_whole(repeats);
   case DQ_OP_DISTINCT: return dq_value_whole(numbers->len);
   case DQ_OP_VALUES: return list_values(numbers, texts);
+  case DQ_OP_ADDRESSES: return list_addresses(numbers, texts);
   case DQ_OP_STEP: return find_step(numbers);
   default:
     return index.kind == DQ_VALUE_WHOLE && index.whole >= 0 && index.whole < numbers->len

@@ -222,6 +222,7 @@ def inspect_own(file=None):
         ("text(min(u16be@2), max(u16be@2), first(u8@1), common(length))", "020112"),
         ('text(count(u8@1 > 2), " ", distinct(u8@1), " ", repeats(u8@1))', "9 4 6"),
         ("values(u8@1)", "1-3,8"),
+        ("addresses(ip-src + u8@1 % 2)", "192.0.2.1,192.0.2.2"),
         ("nth(u8@1, 3)", "8"),
         ("step(u64be@4)", "25"),
         ("common(udp-dst) - common(udp-src)", "1000"),
