@@ -69,7 +69,7 @@ static gboolean is_good(const Attempt *attempt) {
   if (!counter || !trial_keeps(trial, attempt->packets, attempt->packets / 1000))
     return FALSE;
   if (counts_packets(counter))
-    return trial->breaks <= 1 + trial->placed / 20 &&
+    return trial->breaks <= trial->placed / 100 + (trial->missing * 4 <= trial->placed) &&
            (trial->missing < trial->placed || (counter->gaps + 1) * 10 <= counter->values);
   return trial->breaks <= trial->placed / 1000 &&
          trial->missing * (counter->number.field.width > 8 ? 1 : 20) <= trial->placed;
