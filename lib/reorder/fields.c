@@ -62,6 +62,37 @@ gboolean dq_term_parse(DqFields *self, const char *text, DqProperty setting, DqT
          multiply(parts + 1, 1, &term->factor, setting, error);
 }
 
+/* Cuts /D out of FIELD/D*K. */
+static gboolean take_divisor(char *text, DqProperty setting, guint64 *divisor, GError **error) {
+  char *slash = text + strcspn(text, "/*");
+  *divisor = 1;
+  if (*slash != '/')
+    return TRUE;
+  const char *rest = slash + strcspn(slash, "*");
+  g_autofree char *number = g_strndup(slash + 1, rest - slash - 1);
+  memmove(slash, rest, strlen(rest) + 1);
+  return (dq_text_to_number(number, G_MAXUINT64, divisor) && *divisor > 0) ||
+         dq_refuse(error,
+                   "%s=%s: \"%s\" is no divisor. Write FIELD/D*K, with a whole number D from 1.",
+                   setting.name, setting.value, number);
+}
+
+/* Cuts -N off the end of a sum, and gives N or 0. A minus within a name or a range of bits stays.
+ */
+static guint64 take_subtrahend(char *text) {
+  char *minus = strrchr(text, '-');
+  guint64 number;
+  if (!minus || minus == text || !dq_text_to_number(minus + 1, G_MAXUINT64, &number))
+    return 0;
+  const char *before = minus - 1;
+  while (before > text && (g_ascii_isalnum(*before) || g_ascii_isspace(*before)))
+    before--;
+  if (*before == '.')
+    return 0;
+  *minus = '\0';
+  return number;
+}
+
 /* Adds to @most the largest value that the term can have. */
 static gboolean add_term(DqFields *self, char *text, DqProperty setting, DqSum *sum,
                          unsigned __int128 *most, GError **error) {
@@ -78,14 +109,18 @@ static gboolean add_term(DqFields *self, char *text, DqProperty setting, DqSum *
     return dq_refuse(error, "%s=%s has more than %d terms. Use wider fields.", setting.name,
                      setting.value, DQ_MAX_TERMS);
   DqTerm *term = &sum->terms[sum->count++];
-  if (!dq_term_parse(self, text, setting, term, error))
+  if (!take_divisor(text, setting, &term->divisor, error) ||
+      !dq_term_parse(self, text, setting, term, error))
     return FALSE;
-  *most += MIN((unsigned __int128)dq_field_max(self->list[term->field]) * term->factor, MAX_SUM);
+  const guint64 largest = dq_field_max(self->list[term->field]) / term->divisor;
+  *most += MIN((unsigned __int128)largest * term->factor, MAX_SUM);
   return TRUE;
 }
 
 gboolean dq_sum_parse(DqFields *self, DqProperty setting, DqSum *sum, GError **error) {
-  g_auto(GStrv) terms = g_strsplit(setting.value ? setting.value : "", "+", -1);
+  g_autofree char *text = g_strdup(setting.value ? setting.value : "");
+  const guint64 subtrahend = take_subtrahend(text);
+  g_auto(GStrv) terms = g_strsplit(text, "+", -1);
   unsigned __int128 most = 0;
   for (GStrv term = terms; *term; term++) {
     if (!add_term(self, *term, setting, sum, &most, error))
@@ -98,6 +133,7 @@ gboolean dq_sum_parse(DqFields *self, DqProperty setting, DqSum *sum, GError **e
     return dq_refuse(error, "%s=%s is no field. Write uBITS[be|le]@BYTE, such as u16be@2.",
                      setting.name, setting.value);
   sum->range = sum->count == 1 ? (DqWide)most - sum->constant + sum->terms[0].factor : 0;
+  sum->constant -= subtrahend;
   return TRUE;
 }
 
@@ -105,7 +141,8 @@ gboolean dq_sum_equal(const DqSum *one, const DqSum *other) {
   gboolean is_equal = one->count == other->count && one->constant == other->constant;
   for (guint i = 0; is_equal && i < one->count; i++)
     is_equal = one->terms[i].field == other->terms[i].field &&
-               one->terms[i].factor == other->terms[i].factor;
+               one->terms[i].factor == other->terms[i].factor &&
+               one->terms[i].divisor == other->terms[i].divisor;
   return is_equal;
 }
 

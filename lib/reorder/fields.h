@@ -36,9 +36,10 @@ typedef struct {
 typedef struct {
   int field;
   guint64 factor;
+  guint64 divisor; /* Only in a sum. The field is divided and rounded down before the factor. */
 } DqTerm;
 
-/* FIELD*K+FIELD...+N */
+/* FIELD/D*K+FIELD...+N-M */
 typedef struct {
   DqTerm terms[DQ_MAX_TERMS];
   guint count;

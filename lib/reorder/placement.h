@@ -78,9 +78,12 @@ static inline guint64 dq_columns_get(DqColumns row, int field) {
 
 static inline DqWide dq_placement_sum(const DqSum *sum, DqColumns row) {
   DqWide value = sum->constant;
-  for (guint i = 0; i < sum->count; i++)
-    value += (DqWide)((unsigned __int128)dq_columns_get(row, sum->terms[i].field) *
-                      sum->terms[i].factor);
+  for (const DqTerm *term = sum->terms; term < sum->terms + sum->count; term++) {
+    guint64 field = dq_columns_get(row, term->field);
+    if (G_UNLIKELY(term->divisor > 1))
+      field /= term->divisor;
+    value += (DqWide)((unsigned __int128)field * term->factor);
+  }
   return value;
 }
 

@@ -152,10 +152,11 @@ static void summarize(DqRules *rules, guint data_fields) {
                                           : rules->least_length;
   }
   rules->is_plain = rules->fields.count == 1 && counter->sum.count == 1 &&
-                    counter->sum.terms[0].factor == 1 && !counter->sum.constant && !counter->base &&
-                    !rules->by_frame && !rules->by_offset && !rules->match.count &&
-                    !rules->axes.count && !rules->clock.ticks.count && !rules->kept &&
-                    !rules->context.count && rules->packet_count == DQ_NO_FIELD &&
+                    counter->sum.terms[0].factor == 1 && counter->sum.terms[0].divisor == 1 &&
+                    !counter->sum.constant && !counter->base && !rules->by_frame &&
+                    !rules->by_offset && !rules->match.count && !rules->axes.count &&
+                    !rules->clock.ticks.count && !rules->kept && !rules->context.count &&
+                    rules->packet_count == DQ_NO_FIELD &&
                     rules->header_length.field == DQ_NO_FIELD && !rules->from_link;
 }
 

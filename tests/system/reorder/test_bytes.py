@@ -102,6 +102,20 @@ def test_lanes_are_planar_and_the_offset_is_a_sum(reorder):
     assert (valid_bytes(result.frames) == (image.ravel() > 0)).all()
 
 
+def test_a_timestamp_of_several_ticks_a_sample_gives_the_offset(reorder):
+    stream = [numbered(5 * n + 3, text) for n, text in ((0, b"aabb"), (3, b"ddeeff"), (2, b"cc"))]
+    result = reorder(stream, "byte-offset=u32be@0/5*2 payload-offset=4 frame-size=6")
+    assert result.data == b"aabbccddeeff"
+
+
+@pytest.mark.parametrize("offset", ["u8@1*3-3", "u8@1.0-3*3+1-4", "u8@2-3", "u8@2.0-3-3"])
+def test_an_offset_may_count_from_more_than_zero(reorder, offset):
+    stream = [b"\0\1\3abc", b"\0\0\0???", b"\0\3\x09g", b"\0\2\6def"]
+    result = reorder(stream, f"frame=u8@0 byte-offset={offset} payload-offset=3 frame-size=7")
+    assert result.data == b"abcdefg"
+    has(result.counters, malformed=1, missing=0)
+
+
 def test_bytes_that_come_twice_or_lie_outside(reorder):
     stream = [b"\0\3def", b"\0\1???", b"\0\6g?", b"\0\6g", b"\0\3def", b"\0\0abc", b"\1\0hijklmn"]
     result = reorder(stream, "frame=u8@0 byte-offset=u8@1 payload-offset=2 frame-size=7")
