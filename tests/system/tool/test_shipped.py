@@ -1,4 +1,4 @@
-"""Every file of pipelines/, from a capture and live. test_cluster.py has the last one."""
+"""The files of pipelines/, from a capture and live. test_shipped_*.py has the whole instruments."""
 
 import csv
 import hashlib
@@ -22,12 +22,12 @@ pytestmark = pytest.mark.usefixtures("here")
 def test_a_file_has_defaults_and_names_its_variables(file):
     assert not Tool("check", file).exits().err
     opening, body = file.read_text().split("\n\n", 1)
-    names = {re.sub(r"[12]$", "0", name) for name in re.findall(r"\$\{(\w+)", body)}
+    names = {re.sub(r"[1-6]$", "0", name) for name in re.findall(r"\$\{(\w+)", body)}
     assert names == set(re.findall(r"\b[A-Z_0-9]+\b", opening)) & names
     assert "\n# Tested " in opening
-    tests = "".join(
-        Path(__file__).with_name(f"test_{n}.py").read_text() for n in ("shipped", "cluster")
-    )
+    folder = Path(__file__).parent
+    files = [*folder.glob("test_shipped*.py"), folder / "test_cluster.py"]
+    tests = "".join(map(Path.read_text, files))
     assert f'"{file.stem}"' in tests
 
 

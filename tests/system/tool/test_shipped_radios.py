@@ -1,0 +1,144 @@
+"""Two USRPs side by side, and DIFI to SigMF."""
+
+import random
+import shutil
+import struct
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy
+import pytest
+import sensors
+import wire
+from launch import read_frames
+from shipped import capture, inspected, payloads_of, record_whole, warnings_of
+from tool import start
+
+pytestmark = pytest.mark.usefixtures("here")
+SIGNALS = [random.Random(radio).randbytes(4 * 20000) for radio in range(2)]
+START = 10**9 + 21
+LATE = "all in lane 1, so those are zero. The stream starts or ends inside it."
+
+
+def radios(frames):
+    """Each radio's bytes."""
+    return [
+        b"".join(frame["data"][i * frame["size"] // 2 :][: frame["size"] // 2] for frame in frames)
+        for i in range(2)
+    ]
+
+
+def unaligned(ticks):
+    """The second radio begins 137 samples after the first, and has shorter packets."""
+    return (
+        list(sensors.chdr(SIGNALS[0], 500, START, ticks)),
+        list(sensors.chdr(SIGNALS[1][4 * 137 :], 364, START + 137 * ticks, ticks)),
+    )
+
+
+@pytest.mark.parametrize("ticks", [1, 125])
+def test_two_usrps_whose_packets_begin_at_different_samples(ticks):
+    first, second = unaligned(ticks)
+    sources = {"SOURCE0": capture(first, "0.pcap", 5e-4), "SOURCE1": capture(second, period=364e-6)}
+    frames = record_whole(
+        "chdr-pair", LATE, TICKS=ticks, LENGTH=4000, EPOCH="2026-01-01", **sources
+    )
+    assert radios(frames) == [SIGNALS[0], bytes(4 * 137) + SIGNALS[1][4 * 137 :]]
+    epoch = int(datetime(2026, 1, 1, tzinfo=UTC).timestamp()) * 10**9
+    expected = [epoch + 5 * (START + 4000 * i * ticks) for i in range(5)]
+    assert [frame["sensor-time"] for frame in frames] == expected
+
+
+def test_an_overflow_in_one_usrp_is_loss_and_keeps_them_aligned():
+    before = sensors.chdr(SIGNALS[1][: 4 * 5000], 500, START)
+    after = sensors.chdr(SIGNALS[1][4 * 5123 :], 500, START + 5123)
+    second = [p[:4] + struct.pack("<H", i) + p[6:] for i, p in enumerate([*before, *after])]
+    sources = {"SOURCE0": capture(unaligned(1)[0], "0.pcap"), "SOURCE1": capture(second)}
+    tool = start("chdr-pair", "--fail-on-loss", LENGTH=4000, **sources).exits(1)
+    assert list(tool.stats("cudareorder")["lane-loss"]) == ["1"]
+    holed = SIGNALS[1][: 4 * 5000] + bytes(4 * 123) + SIGNALS[1][4 * 5123 :]
+    assert radios(read_frames("chdr-pair.raw")) == [SIGNALS[0], holed]
+
+
+def test_two_usrps_in_one_capture():
+    packets = sorted(
+        (struct.unpack_from("<Q", packet, 8), wire.frame(packet, destination=40000 + radio))
+        for radio, stream in enumerate(unaligned(8))
+        for packet in stream
+    )
+    file = wire.pcap(Path("in.pcap"), [frame for _, frame in packets])
+    frames = record_whole("chdr-pair", LATE, LENGTH=4000, **inspected(file, "chdr-pair"))
+    assert radios(frames) == [SIGNALS[0], bytes(4 * 137) + SIGNALS[1][4 * 137 :]]
+
+
+def test_a_real_usrp_as_both_radios(captures):
+    file = captures / "chdr/rfnoc_packets_data.derived.pcap"
+    frames = record_whole(
+        "chdr-pair",
+        SOURCE0=file,
+        SOURCE1=shutil.copy(file, "copy.pcap"),
+        TICKS=125,
+        LENGTH=4 * 1996,
+    )
+    assert radios(frames) == [sensors.samples(payloads_of(file, "udp.length > 8000"), 16)] * 2
+
+
+def read_sigmf():
+    sigmf = pytest.importorskip("sigmf")
+    recording = sigmf.fromfile("out.sigmf-meta", autoscale=False)
+    recording.validate()
+    return recording
+
+
+def iso(picoseconds):
+    seconds, rest = divmod(picoseconds, 10**12)
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%S}.{(rest + 500) // 1000:09}Z"
+
+
+def tunings(recording):
+    keys = "core:sample_start", "core:frequency", "core:datetime"
+    return [tuple(each[key] for key in keys) for each in recording.get_captures()]
+
+
+def as_complex(data):
+    return numpy.frombuffer(data, "i1").astype("f4").view("c8")
+
+
+@pytest.mark.parametrize(
+    ("file", "rate", "lost"), [("Example1_1Msps", 1e6, 0), ("Example3_500Msps", 500e6, 6)]
+)
+def test_real_difi_whose_context_comes_last(captures, file, rate, lost):
+    file = captures / f"difi/{file}_8bits.pcapng"
+    variables = inspected(file, "difi")
+    tool = start("difi", "--fail-on-loss", OUT="out.sigmf-data", PACKETS=2, **variables)
+    assert len(warnings_of(tool.exits(1 if lost else 0))) == bool(lost)
+    recording, packets = read_sigmf(), payloads_of(file, "udp.length > 1000")
+    seconds, picoseconds = struct.unpack_from(">IQ", packets[0], 16)
+    assert recording.get_global_field("core:sample_rate") == rate
+    assert tunings(recording) == [(0, 1950e6, iso(seconds * 10**12 + picoseconds))]
+    packets[51:51] = [bytes(len(packets[0]))] * lost
+    assert numpy.array_equal(recording.read_samples(), as_complex(sensors.samples(packets, 28)))
+
+
+def test_difi_through_a_retune():
+    def at(sample):
+        return 1_750_000_000 * 10**12 - 10**10 + sample * 10**6
+
+    data = random.Random(3).randbytes(1440 * 60)
+    packets = [sensors.difi_data(i, at(720 * i), data[1440 * i :][:1440]) for i in range(60)]
+    packets.insert(45, sensors.difi_context(at(32400), 2_200_000_000, 10**6))
+    packets.insert(30, sensors.difi_context(at(21700), 2_200_000_000, 10**6))
+    packets.insert(3, sensors.difi_context(at(2160), 1_950_000_000, 10**6))
+    record_whole("difi", SOURCE=capture(packets, period=720e-6), OUT="out.sigmf-data")
+    recording = read_sigmf()
+    assert recording.get_global_field("core:sample_rate") == 1e6
+    assert tunings(recording) == [(0, 1950e6, iso(at(0))), (21700, 2200e6, iso(at(21700)))]
+    assert numpy.array_equal(recording.read_samples(), as_complex(data))
+
+
+def test_difi_without_context_takes_the_rate_and_frequency_that_it_is_given():
+    packets = [sensors.difi_data(i, 10**21 + 720 * 10**6 * i, bytes(1440)) for i in range(20)]
+    record_whole("difi", SOURCE=capture(packets), OUT="out.sigmf-data", RATE=1e6, FREQUENCY=70e6)
+    recording = read_sigmf()
+    assert recording.get_global_field("core:sample_rate") == 1e6
+    assert tunings(recording) == [(0, 70e6, iso(10**21))]
