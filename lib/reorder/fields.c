@@ -40,7 +40,7 @@ gboolean dq_fields_add(DqFields *self, const char *text, DqProperty setting, int
 }
 
 /* Multiplies @product by each of @factors, which are at least @least. */
-static gboolean multiply(const GStrv factors, guint64 least, guint64 *product, DqProperty setting,
+static gboolean multiply(char *const *factors, guint64 least, guint64 *product, DqProperty setting,
                          GError **error) {
   *product = 1;
   for (guint i = 0; factors[i]; i++) {

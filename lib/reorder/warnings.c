@@ -48,7 +48,10 @@ void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, D
     if (dq_report_first(report, DQ_REORDER_STRAY))
       warn(self, feed, "A stray packet",
            "was left out: it is far ahead, and the stream does not follow it. Check match and "
-           "sequence.");
+           "%s.",
+           self->by_frame           ? "frame"
+           : self->rules->by_offset ? "byte-offset"
+                                    : "sequence");
     return;
   }
   dq_report_add(report, frame < self->window->next ? DQ_REORDER_LATE : DQ_REORDER_DUPLICATE, 1);
@@ -59,7 +62,8 @@ void dq_count_unplaced(DqSequencer *self, const DqFeed *feed, DqLookup lookup, D
   else if (lookup == DQ_FOUND_CONFLICT && feed->state == DQ_FEED_MEMBER && is_first(self, CONFLICT))
     warn(self, feed, "A packet",
          "was left out, and is lost: its slot was filled by one with other bytes. Check that "
-         "sequence, sequence-step, frame and lane tell all packets apart.");
+         "%s, frame and lane tell all packets apart.",
+         self->rules->by_offset ? "byte-offset" : "sequence, sequence-step");
   else if (lookup > DQ_FOUND_CONFLICT && is_first(self, LATE))
     warn(self, feed, "A late packet", "was left out, and is lost: its frame had left. %s",
          advise_on_late(self));
@@ -120,13 +124,17 @@ void dq_log_outage(DqSequencer *self, const DqFeed *feed, gint64 gap, DqWide slo
               lane, (double)gap / 1e6, (double)feed->front, (double)slot);
 }
 
-static const char *explain_break(const DqFeed *feed, DqVerdict cause) {
+static const char *explain_break(const DqSequencer *self, const DqFeed *feed, DqVerdict cause) {
+  const DqCounting *counter = &self->rules->counter;
   switch (cause) {
   case DQ_VERDICT_JUMP:
-    return feed->probation.gap == DQ_GAP_UNEXPLAINED
-               ? "packets are missing after a silence that is too long for them."
-               : "it jumped over more frames than max-gap. They count as missing. Raise max-gap "
-                 "to have such a gap filled.";
+    if (feed->probation.gap == DQ_GAP_UNEXPLAINED)
+      return "packets are missing after a silence that is too long for them.";
+    if (self->by_frame && !counter->learns_step && counter->step.advance == counter->step.divisor)
+      return "it jumped over more frames than max-gap. They count as missing. Raise max-gap to "
+             "have such a gap filled, or set frame-step=auto if frame is a timestamp.";
+    return "it jumped over more frames than max-gap. They count as missing. Raise max-gap to have "
+           "such a gap filled.";
   case DQ_VERDICT_WENT_BACK: return "its counter went back, and the old run did not go on.";
   case DQ_VERDICT_OFF_GRID:
     return "its timestamps have left their grid, so samples are missing. If that happens often, "
@@ -149,7 +157,7 @@ void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause) {
   dq_report_add(self->report, DQ_REORDER_RESYNCS, 1);
   dq_report_add(self->report, DQ_REORDER_NEW_RUNS, is_harmless);
   const char *why =
-      is_harmless && is_gap ? "the sensor left samples out." : explain_break(feed, cause);
+      is_harmless && is_gap ? "the sensor left samples out." : explain_break(self, feed, cause);
   if (cause == DQ_VERDICT_JUMP)
     dq_log_info(self->report, "resync at frame %.0f: %s", (double)self->window->newest, why);
   else

@@ -78,7 +78,10 @@ void report_unused_property(GstElement *element, const char *name, const char *w
   if (!spec)
     return;
   g_object_get_property(G_OBJECT(element), name, &value);
-  if (!g_param_value_defaults(spec, &value))
+  /* A pipeline file leaves a property empty where its variable is not given. */
+  const gboolean is_empty =
+      G_VALUE_HOLDS_STRING(&value) && g_strcmp0(g_value_get_string(&value), "") == 0;
+  if (!is_empty && !g_param_value_defaults(spec, &value))
     dq_report_notice(report, DQ_NOTICE_INFO, "%s has no effect on %s.", name, where);
 }
 
