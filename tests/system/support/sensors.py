@@ -45,10 +45,10 @@ def gvsp(block, image, width, height, pixel_format, payload, is_extended=False):
 
 
 def oran_sections(frames, sections, block_size=28, antennas=(0, 1), is_sent=lambda symbol: True):
-    """Ethernet frames of uplink IQ at 15 kHz, with a packet for each (first block, blocks)."""
+    """Ethernet frames of uplink IQ at 30 kHz, with a packet for each (first block, blocks)."""
     noise, count = random.Random(2), 0
-    for symbol in filter(is_sent, range(frames * 140)):
-        when = symbol // 140, symbol // 14 % 10 << 12 | symbol % 14
+    for symbol in filter(is_sent, range(frames * 280)):
+        when = symbol // 280, symbol // 28 % 10 << 12 | symbol // 14 % 2 << 6 | symbol % 14
         for first, blocks in sections:
             for antenna in antennas:
                 # Each block begins with its exponent.

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -80,6 +81,12 @@ def test_twelve_bits_that_straddle_packets_as_the_block_id_wraps(code, pack, is_
     assert not any(frame.get("discont") for frame in frames[1:])
 
 
+def test_a_wrong_payload_size_is_loss_whose_warning_fits_the_pipeline():
+    packets = sensors.gvsp(1, random.Random(1).randbytes(4800), 80, 60, 0x01080001, 1000)
+    tool = start("gige", "--fail-on-loss", SOURCE=capture(packets), SHAPE="60x80", PAYLOAD=900)
+    assert "Check that byte-offset, frame and lane" in tool.exits(1).err
+
+
 @pytest.mark.parametrize("step", ["auto", "3003"])
 def test_rtp_video_numbered_by_its_timestamp_is_one_run(step):
     """Each packet has one line of 96 bytes behind 20 of headers. The timestamp wraps."""
@@ -91,9 +98,10 @@ def test_rtp_video_numbered_by_its_timestamp_is_one_run(step):
     )
     stream = Path("rtp").read_bytes()
     file = capture([stream[i + 2 : i + 118] for i in range(0, len(stream), 118)], period=1 / 480)
-    line = f"""daqirisrc uri={file} ! cudareorder frame=u32be@4 frame-step={step}
+    line = f"""daqirisrc uri={file} ! cudareorder frame=u32be@4 frame-step=${{STEP}}
         sequence=u16be@16.0-14 packets-per-frame=16 payload-offset=20
         ! filesink-gds location=${{OUT}}"""
-    frames = record_whole(saved(line))
+    assert "set frame-step=auto" in start(saved(line), STEP=1, OUT="broken.raw").exits().err
+    frames = record_whole(saved(line), STEP=step)
     assert joined(frames) == Path("video").read_bytes()
     assert not any(frame.get("discont") for frame in frames[1:])

@@ -16,20 +16,28 @@ SECTIONS = [(0, 3), (3, 3), (6, 1)]
 
 def capture(packets):
     frames = [frame for frame, _ in packets]
-    return wire.pcap(Path("in.pcap"), frames, times=[i * 12e-6 for i in range(len(frames))])
+    return wire.pcap(Path("in.pcap"), frames, times=[i * 6e-6 for i in range(len(frames))])
 
 
 def decompressed_by_wireshark(file, bits):
     """Antennas x subframes x symbols x blocks x subcarriers, of one frame. Wireshark gives six
     digits of each value, as a fraction of the largest that the format can hold."""
-    names = "ru_port_id", "subframe_id", "startSymbolId", "startPrbu", "iSample", "qSample"
+    names = (
+        "ru_port_id",
+        "subframe_id",
+        "slotId",
+        "startSymbolId",
+        "startPrbu",
+        "iSample",
+        "qSample",
+    )
     options = [f"-ooran_fh_cus.oran.iq_bitwidth_up:{bits}"]
-    grid = numpy.zeros((2, 10, 14, 7, 12), "c16")
+    grid = numpy.zeros((2, 10, 28, 7, 12), "c16")
     for row in tshark(file, *(f"oran_fh_cus.{name}" for name in names), options=options):
-        antenna, subframe, symbol, first = map(int, row[:4])
-        i, q = (numpy.array(text.split(","), float) for text in row[4:])
+        antenna, subframe, slot, symbol, first = map(int, row[:5])
+        i, q = (numpy.array(text.split(","), float) for text in row[5:])
         values = (i + 1j * q).reshape(-1, 12) * 2 ** (bits + 14)
-        grid[antenna, subframe, symbol, first : first + len(values)] = values
+        grid[antenna, subframe, 14 * slot + symbol, first : first + len(values)] = values
     return grid
 
 
@@ -42,7 +50,9 @@ def test_decompression_agrees_with_wireshark(bits):
 
 
 def test_idle_symbols_are_no_loss_but_a_lost_packet_is():
-    packets = list(sensors.oran_sections(3, SECTIONS, 48, is_sent=lambda symbol: symbol % 70 >= 56))
+    packets = list(
+        sensors.oran_sections(3, SECTIONS, 48, is_sent=lambda symbol: symbol % 140 >= 112)
+    )
     variables = inspected(capture(packets), "oran")
     record_whole("oran", OUT="out.npy", **variables)
     sent = numpy.frombuffer(b"".join(samples for _, samples in packets[:6:2]), ">i2")
@@ -58,4 +68,4 @@ def test_ecpri_places_every_packet_of_a_symbol():
     packets = list(sensors.oran_sections(2, SECTIONS))
     frames = record_whole("ecpri", **inspected(capture(packets), "ecpri"))
     slots = numpy.array([list(samples.ljust(84, b"\0")) for _, samples in packets], "u1")
-    assert joined(frames) == slots.reshape(280, 3, 2, 84).swapaxes(1, 2).tobytes()
+    assert joined(frames) == slots.reshape(560, 3, 2, 84).swapaxes(1, 2).tobytes()

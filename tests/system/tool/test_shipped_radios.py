@@ -2,6 +2,7 @@
 
 import random
 import shutil
+import socket
 import struct
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy
 import pytest
 import sensors
 import wire
-from launch import read_frames
+from launch import free_port, read_frames
 from shipped import capture, inspected, payloads_of, record_whole, warnings_of
 from tool import start
 
@@ -49,10 +50,14 @@ def test_two_usrps_whose_packets_begin_at_different_samples(ticks):
     assert [frame["sensor-time"] for frame in frames] == expected
 
 
+def recounted(packets):
+    return [packet[:4] + struct.pack("<H", i) + packet[6:] for i, packet in enumerate(packets)]
+
+
 def test_an_overflow_in_one_usrp_is_loss_and_keeps_them_aligned():
     before = sensors.chdr(SIGNALS[1][: 4 * 5000], 500, START)
     after = sensors.chdr(SIGNALS[1][4 * 5123 :], 500, START + 5123)
-    second = [p[:4] + struct.pack("<H", i) + p[6:] for i, p in enumerate([*before, *after])]
+    second = recounted([*before, *after])
     sources = {"SOURCE0": capture(unaligned(1)[0], "0.pcap"), "SOURCE1": capture(second)}
     tool = start("chdr-pair", "--fail-on-loss", LENGTH=4000, **sources).exits(1)
     assert list(tool.stats("cudareorder")["lane-loss"]) == ["1"]
@@ -60,13 +65,48 @@ def test_an_overflow_in_one_usrp_is_loss_and_keeps_them_aligned():
     assert radios(read_frames("chdr-pair.raw")) == [SIGNALS[0], holed]
 
 
-def test_two_usrps_in_one_capture():
-    packets = sorted(
-        (struct.unpack_from("<Q", packet, 8), wire.frame(packet, destination=40000 + radio))
-        for radio, stream in enumerate(unaligned(8))
+def merged(streams):
+    """Each packet behind its timestamp and its radio, in the order of time."""
+    return sorted(
+        (*struct.unpack_from("<Q", packet, 8), radio, packet)
+        for radio, stream in enumerate(streams)
         for packet in stream
     )
-    file = wire.pcap(Path("in.pcap"), [frame for _, frame in packets])
+
+
+def test_two_usrps_stay_aligned_from_burst_to_burst():
+    sources = {}
+    for radio, (skip, length) in enumerate([(0, 500), (137, 364)]):
+        samples = SIGNALS[radio][4 * skip : 4 * 5000]
+        starts = [START + burst * 10**7 + skip for burst in range(3)]
+        packets = [packet for tick in starts for packet in sensors.chdr(samples, length, tick)]
+        times = [(tick - START) / 1e6 for tick, _, _ in merged([packets])]
+        frames = map(wire.frame, recounted(packets))
+        sources[f"SOURCE{radio}"] = wire.pcap(Path(f"{radio}.pcap"), frames, times=times)
+    frames = record_whole("chdr-pair", LENGTH=5000, SPARSE="true", **sources)
+    expected = SIGNALS[0][:20000] + bytes(4 * 137) + SIGNALS[1][4 * 137 : 20000]
+    assert [frame["data"] for frame in frames] == [expected] * 3
+
+
+def test_two_live_usrps():
+    ports = [free_port(), free_port()]
+    sources = {f"SOURCE{i}": f"udp://127.0.0.1:{port}" for i, port in enumerate(ports)}
+    with (
+        start("chdr-pair", "--fail-on-loss", LENGTH=4000, IDLE_MS=1500, **sources) as recorder,
+        socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender,
+    ):
+        recorder.running()
+        for _, radio, packet in merged(unaligned(1)):
+            sender.sendto(packet, ("127.0.0.1", ports[radio]))
+        recorder.exits()
+    expected = [SIGNALS[0], bytes(4 * 137) + SIGNALS[1][4 * 137 :]]
+    assert radios(read_frames("chdr-pair.raw")) == expected
+
+
+def test_two_usrps_in_one_capture():
+    packets = merged(unaligned(8))
+    frames = [wire.frame(packet, destination=40000 + radio) for _, radio, packet in packets]
+    file = wire.pcap(Path("in.pcap"), frames)
     frames = record_whole("chdr-pair", LATE, LENGTH=4000, **inspected(file, "chdr-pair"))
     assert radios(frames) == [SIGNALS[0], bytes(4 * 137) + SIGNALS[1][4 * 137 :]]
 

@@ -82,6 +82,12 @@ def test_meerkat_from_a_capture():
     assert numpy.array_equal(numpy.load("out.npy"), VOLTAGES)
 
 
+def test_a_capture_gets_a_note_on_groups_only_if_some_are_given():
+    file, note = capture([b"other"]), "multicast-groups has no effect"
+    assert note in start("meerkat", SOURCE=file, OUT="a", JOIN="239.2.0.1").exits().err
+    assert note not in start("meerkat", SOURCE=file, OUT="b").exits().err
+
+
 @pytest.mark.parametrize("is_inspected", [False, True])
 def test_spead_heaps_whose_counter_steps_by_seven(is_inspected):
     send = pytest.importorskip("spead2.send")
