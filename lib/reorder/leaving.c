@@ -24,6 +24,9 @@ static DqWide first_expected(const DqSequencer *self, const DqLane *lane, DqWide
       lane->first_time - self->began <= dq_feed_longest_pause(self, lane->primary);
   if (self->joined_midstream && is_prompt)
     return self->by_bytes ? lane->first_byte : lane->first;
+  /* The lanes of an endless stream of bytes need not cut their packets at the same places. */
+  if (!self->by_frame && lane->has_bytes && lane->first_byte - lowest < lane->first_size)
+    return lane->first_byte;
   return self->by_frame && !self->joined_midstream
              ? self->window->next * dq_layout_extent(self->layout)
              : lowest;

@@ -131,6 +131,7 @@ typedef struct {
   DqWide first;    /* The lowest slot of its members. */
   gint64 first_time;
   DqWide first_byte, end_byte; /* Where frames are cut by bytes: what its packets span. */
+  guint first_size;            /* Of the packet at first_byte. */
   gboolean has_bytes;
 } DqLane;
 

@@ -120,7 +120,10 @@ static void place_bytes(DqSequencer *self, const DqFeed *feed, const DqArrival *
   DqWindow *window = self->window;
   DqLane *lane = &self->lanes[feed->lane];
   const DqWide first = at->frame * self->layout->lane_size + at->within;
-  lane->first_byte = lane->has_bytes ? MIN(lane->first_byte, first) : first;
+  if (!lane->has_bytes || first < lane->first_byte) {
+    lane->first_byte = first;
+    lane->first_size = arrival->size;
+  }
   lane->end_byte =
       lane->has_bytes ? MAX(lane->end_byte, first + arrival->size) : first + arrival->size;
   lane->has_bytes = TRUE;

@@ -72,6 +72,18 @@ def test_the_ends_of_a_stream_are_no_loss(reorder):
     assert result.counters["missing"] == result.counters["edge"] > 0
 
 
+@pytest.mark.parametrize(("start", "edge"), [(3, 1), (4, 0)])
+def test_a_lane_that_starts_less_than_a_packet_after_another_has_lost_nothing(reorder, start, edge):
+    """The first packet is no data, and shows that the capture began before the streams."""
+    stream = [b"\xff" * 6]
+    for offset in range(0, 16, 4):
+        stream += [bytes([0, offset]) + b"abcd", bytes([1, start + offset]) + b"efgh"]
+    stream[-1] = stream[-1][: 6 - start] if start < 4 else stream[0]
+    settings = "byte-offset=u8@1 lane=u8@0 lanes=0-1 match=u8@0=0-1 payload-offset=2 frame-size=16"
+    result = reorder(stream, settings, times=[0, *(1 + i / 1000 for i in range(8))])
+    has(result.counters, missing=1, edge=edge)
+
+
 @pytest.mark.parametrize(("sample", "kind", "group"), [("s16be", ">i2", 2), ("f32be", ">f4", 4)])
 def test_samples_may_straddle_packets(reorder, sample, kind, group):
     rng = random.Random(2)

@@ -4,6 +4,7 @@ import random
 import shutil
 import socket
 import struct
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -96,11 +97,14 @@ def test_two_live_usrps():
         socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender,
     ):
         recorder.running()
+        # After this silence the streams are seen to start, and are not joined on their way.
+        time.sleep(0.3)
         for _, radio, packet in merged(unaligned(1)):
             sender.sendto(packet, ("127.0.0.1", ports[radio]))
         recorder.exits()
-    expected = [SIGNALS[0], bytes(4 * 137) + SIGNALS[1][4 * 137 :]]
-    assert radios(read_frames("chdr-pair.raw")) == expected
+    # Frames begin at the first packet of whichever radio is read first.
+    first, second = radios(read_frames("chdr-pair.raw"))
+    assert second.index(SIGNALS[1][4 * 137 :]) - first.index(SIGNALS[0]) == 4 * 137
 
 
 def test_two_usrps_in_one_capture():
