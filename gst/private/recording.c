@@ -44,6 +44,7 @@ gboolean gst_daqiri_recording_sink_prepare(GstDaqiriRecordingSink *self, GError 
     return FALSE;
   self->has_checked_ending = self->has_waited = self->has_lost_masks = FALSE;
   self->has_taken = self->has_left_out = FALSE;
+  g_atomic_int_set(&self->has_stopped, FALSE);
   dq_time_span_init(&self->span, &self->settings);
   self->next_index = 0;
   self->format = dq_file_format_to_record(&self->settings);
@@ -335,19 +336,45 @@ static gboolean enqueue(GstDaqiriRecordingSink *self, const DqRecord *record, GE
   return enqueue_span(self, record, error);
 }
 
+/* A GCompareFunc that finds a sink which still takes data. */
+static gint find_busy_sink(gconstpointer item, gconstpointer unused) {
+  GstElement *element = g_value_get_object(item);
+  if (!GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SINK) || GST_IS_BIN(element))
+    return 1;
+  return G_TYPE_CHECK_INSTANCE_TYPE(element, gst_daqiri_recording_sink_get_type()) &&
+         g_atomic_int_get(&((GstDaqiriRecordingSink *)element)->has_stopped);
+}
+
+/* A tee stops all its branches as soon as one of them ends. So after stop-at the data is dropped
+ * until every sink of the pipeline has had enough. */
+static DqStatus end_with_other_sinks(GstDaqiriRecordingSink *self) {
+  g_autoptr(GstObject) top = gst_object_ref(self);
+  for (GstObject *parent; (parent = gst_object_get_parent(top)); top = parent)
+    gst_object_unref(top);
+  if (!GST_IS_BIN(top))
+    return DQ_END;
+  g_autoptr(GstIterator) elements = gst_bin_iterate_recurse(GST_BIN(top));
+  g_auto(GValue) found = G_VALUE_INIT;
+  return gst_iterator_find_custom(elements, find_busy_sink, &found, NULL) ? DQ_OK : DQ_END;
+}
+
 DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record, gsize *progress,
                                            GError **error) {
   GstDaqiriRecordingSink *self = sink;
-  const DqStatus status = self->span.has_passed ? DQ_END : wait_for_room(self, record);
+  if (self->span.has_passed)
+    return end_with_other_sinks(self);
+  const DqStatus status = wait_for_room(self, record);
   if (status != DQ_OK)
     return status;
   if (!enqueue(self, record, error))
     return DQ_FAILED;
   if (!self->span.has_passed)
     return DQ_OK;
-  dq_log_info(&self->parent.stats.report, "Ending the stream, because it has passed stop-at");
+  dq_log_info(&self->parent.stats.report,
+              "Ending the recording, because the stream has passed stop-at");
   finish(&self->parent, error);
-  return DQ_END;
+  g_atomic_int_set(&self->has_stopped, TRUE);
+  return end_with_other_sinks(self);
 }
 
 static void finalize(GObject *object) {
@@ -392,7 +419,7 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
       AT(start_at), "start-at", NULL,
       "Record nothing before this ISO 8601 time, by the sensor's clock or else by arrival");
   gst_daqiri_add_string(AT(stop_at), "stop-at", NULL,
-                        "End the recording and the stream at this time");
+                        "End the recording at this time, and the stream if no other sink takes it");
   gst_daqiri_add_boolean(AT(wait_for_start), "wait-for-start", FALSE,
                          "Record nothing until the signal start-recording");
   gst_daqiri_add_uint(AT(pre_trigger_ms), "pre-trigger-ms", 0,

@@ -19,6 +19,7 @@ typedef struct {
   gboolean is_stock_media, expects_masks, has_lost_masks, has_checked_ending, has_waited;
   DqTimeSpan span;
   gboolean has_taken, has_left_out; /* Whether any data was in the span, and any outside it. */
+  gint has_stopped;                 /* At stop-at. Other sinks read it. */
   GAsyncQueue *triggers; /* Starts and stops, which any thread may add without waiting. */
   DqDestination *destination;
   GstDaqiriTimer timer;
@@ -52,7 +53,8 @@ DqStatus gst_daqiri_recording_sink_write(GstDaqiriRecordingSink *sink, GstBuffer
                                          gboolean may_use_gpu, GstDaqiriWriteRecord write,
                                          gsize *progress, GError **error);
 /* The GstDaqiriWriteRecord that queues a record for the recorder. It waits while that is full. Once
- * the stream has passed stop-at, it completes the recording and returns DQ_END. */
+ * the stream has passed stop-at, it completes the recording. It returns DQ_END when the pipeline's
+ * other sinks have done so too. */
 DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record, gsize *progress,
                                            GError **error);
 

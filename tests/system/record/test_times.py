@@ -102,6 +102,14 @@ def test_stop_at_ends_an_endless_stream(between):
     assert frames[-1]["offset"] + frames[-1]["size"] == Path("a.raw").stat().st_size
 
 
+@pytest.mark.parametrize("between", ["", "! queue"])
+@pytest.mark.parametrize(("other", "count"), [("", 10), ("stop-at=2026-03-01T12:00:00.7", 7)])
+def test_stop_at_leaves_the_other_branches_of_a_tee_alone(between, other, count):
+    first = f"! tee name=t {between} {SINK} stop-at=2026-03-01T12:00:00.2"
+    run(written(timed(10)), first, f"t. {between} ! filesink-gds location=ab.raw {other}")
+    assert recorded() == {"a.raw": [0, 1], "ab.raw": list(range(count))}
+
+
 @pytest.mark.parametrize("span", ["start-at=2027-01-01", "stop-at=2026-01-01"])
 def test_a_span_without_data_says_so_and_leaves_files_alone(span):
     assert len(run(written(timed(3)), SINK, span).warnings("Nothing was recorded")) == 1
