@@ -72,13 +72,21 @@ static void refuse_size(DqStartup *self, guint size) {
                    DQ_MAX_PAYLOAD);
 }
 
-/* Empties the probe, and counts as malformed its packets that do not fit @layout, or all. */
-static void dismiss_probe(DqStartup *self, const DqLayout *layout) {
+static void add_to_probe(DqStartup *self, const DqHeld *held) {
+  dq_held_append(self->probe, held);
+  self->probe_bytes += held->arrival.size;
+}
+
+/* Empties the probe but for its last @kept packets, and counts as malformed those of the others
+ * that do not fit @layout, or all. */
+static void dismiss_probe(DqStartup *self, const DqLayout *layout, guint kept) {
   g_autoptr(GArray) packets = self->probe;
   self->probe = dq_held_array_new();
   self->probe_bytes = self->copied = self->unbroken = self->interruptions = 0;
   for (guint i = 0; i < packets->len; i++)
-    if (!layout || !dq_layout_takes(layout, dq_held_at(packets, i)->arrival.size))
+    if (i + kept >= packets->len)
+      add_to_probe(self, dq_held_at(packets, i));
+    else if (!layout || !dq_layout_takes(layout, dq_held_at(packets, i)->arrival.size))
       refuse_size(self, dq_held_at(packets, i)->arrival.size);
 }
 
@@ -218,11 +226,17 @@ typedef enum { WHILE_SENDING, AFTER_A_WHILE, IN_A_LULL, WHEN_QUIET, AT_ONCE } Ur
 /* Makes the probe's packets the first of a stream with @layout. */
 static void start(DqStartup *self, const DqLayout *layout, Urgency urgency) {
   g_autoptr(GArray) fitting = dq_held_array_new();
-  for (guint i = 0; i < self->probe->len; i++)
-    if (dq_layout_takes(layout, dq_held_at(self->probe, i)->arrival.size))
+  const gboolean is_first = !self->sequencer;
+  guint trailing = 0; /* The packets after the last that fits. */
+  for (guint i = 0; i < self->probe->len; i++) {
+    const gboolean fits = dq_layout_takes(layout, dq_held_at(self->probe, i)->arrival.size);
+    if (fits)
       dq_held_append(fitting, dq_held_at(self->probe, i));
+    trailing = fits ? 0 : trailing + 1;
+  }
+  const gboolean is_sending = urgency < IN_A_LULL && trailing < FEW;
   if (!self->has_step &&
-      !(self->has_step = learn_steps(self, fitting, urgency == AT_ONCE, urgency < IN_A_LULL)))
+      !(self->has_step = learn_steps(self, fitting, urgency == AT_ONCE, is_sending)))
     return;
   dq_log_info(self->builder->report,
               "%s: %u of the %u probed packets fit %u sample bytes a slot, so a frame has %u slots "
@@ -242,7 +256,8 @@ static void start(DqStartup *self, const DqLayout *layout, Urgency urgency) {
     dq_builder_refine_mask(self->builder, find_grain(self, fitting));
   if (self->saw_start)
     dq_sequencer_saw_start(self->sequencer);
-  dismiss_probe(self, layout);
+  /* The size may have changed already, which is decided as it would be later in the stream. */
+  dismiss_probe(self, layout, is_first ? trailing : 0);
   self->sender = fitting->len ? dq_held_at(fitting, fitting->len - 1)->arrival.sender : 0;
   dq_sequencer_take_held(self->sequencer, fitting);
 }
@@ -300,7 +315,7 @@ static void decide_change(DqStartup *self) {
   const gboolean is_familiar = self->side_traffic >= FEW && !is_same_sender;
   if (vote.packets < LEAD || self->probe->len - self->unbroken < FEW || is_familiar ||
       (!is_same_sender && (fixed || is_small)) || (is_small && !is_full(self, MAX_PROBED))) {
-    dismiss_probe(self, NULL);
+    dismiss_probe(self, NULL, 0);
   } else if (!fixed && dq_layout_init(&layout, self->settings, self->rules, self->format, vote.size,
                                       &error)) {
     start(self, &layout, AT_ONCE);
@@ -308,7 +323,7 @@ static void decide_change(DqStartup *self) {
     g_autofree char *reason = fixed ? g_strdup_printf("That does not fit payload-size=%u.", fixed)
                                     : g_strdup(error->message);
     g_clear_error(&error);
-    dismiss_probe(self, NULL);
+    dismiss_probe(self, NULL, 0);
     dq_sequencer_end(self->sequencer, FALSE);
     dq_builder_flush(self->builder);
     fail(self, g_error_new(DQ_ERROR, DQ_ERROR_SETTINGS,
@@ -348,8 +363,7 @@ static void probe(DqStartup *self, const DqArrival *arrival) {
     return;
   }
   dq_senders_learn(self->senders, arrival->sender);
-  dq_held_append(self->probe, &(DqHeld){.arrival = *arrival});
-  self->probe_bytes += arrival->size;
+  add_to_probe(self, &(DqHeld){.arrival = *arrival});
   const guint count = self->probe->len;
   const gboolean is_first = is_probing_first(self);
   if (is_first && has_lasted(self, DQ_PROBE_TIME) && count <= LEAD)
@@ -379,7 +393,7 @@ static void interrupt_probe(DqStartup *self, const DqArrival *arrival) {
   if (self->interruptions < LEAD * LEAD)
     return;
   self->side_traffic++;
-  dismiss_probe(self, NULL);
+  dismiss_probe(self, NULL, 0);
 }
 
 void dq_startup_saw_start(DqStartup *self) {
@@ -418,7 +432,8 @@ void dq_startup_flush(DqStartup *self) {
 void dq_startup_idle(DqStartup *self, DqIdle idle) {
   if (is_probing_first(self))
     decide_first(self, (Urgency)(IN_A_LULL + idle));
-  else if (self->probe->len && idle == DQ_IDLE_QUIET)
+  if (self->probe->len && idle == DQ_IDLE_QUIET && !is_probing_first(self) &&
+      self->builder->status == DQ_OK)
     decide_change(self);
   if (self->sequencer && self->builder->status == DQ_OK)
     dq_sequencer_idle(self->sequencer, idle);
@@ -427,10 +442,10 @@ void dq_startup_idle(DqStartup *self, DqIdle idle) {
 void dq_startup_end(DqStartup *self, gboolean was_cut) {
   if (is_probing_first(self))
     decide_first(self, AT_ONCE);
-  else if (self->probe->len)
-    decide_change(self);
-  else if (self->oversized)
+  else if (!self->probe->len && self->oversized)
     refuse_oversized(self, TRUE);
+  if (self->sequencer && self->probe->len && self->builder->status == DQ_OK)
+    decide_change(self);
   if (self->sequencer && self->builder->status == DQ_OK)
     dq_sequencer_end(self->sequencer, was_cut);
 }

@@ -16,6 +16,8 @@
 #define FRAME_SILENCE (250 * DQ_MILLISECOND)
 /* Up to so many slots may be lost around a pause without making it a break. */
 #define LOST_AT_PAUSE 16
+/* A counter is hardly ever reset within 1 / NEAR_WRAP of its end, so there it has wrapped. */
+#define NEAR_WRAP 4096
 /* A rate that has held for this long is the sender's true rate, and not that of one burst. */
 #define PROVEN_TIME (100 * DQ_MILLISECOND)
 /* In slots. A longer outage would not fit the counters. */
@@ -127,7 +129,8 @@ static DqGapMeaning explain_silence(const DqSequencer *self, const DqFeed *feed,
     return DQ_GAP_UNCOUNTABLE;
   if (is_next || advance <= 0)
     return DQ_GAP_ORDINARY;
-  if (arrival->counter < self->top.wrapped && at->counter > self->top.unwrapped &&
+  if (arrival->counter < self->top.wrapped &&
+      (at->counter - self->top.unwrapped) * NEAR_WRAP > self->modulus &&
       advance > (self->by_frame ? 3 * (DqWide)self->layout->places : LOST_AT_PAUSE))
     return DQ_GAP_RESET;
   if (self->settings->sparse)

@@ -18,6 +18,7 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("DAQIRI_TEST_SEEDS", "200")))
 TOGETHER = 20
 # These bring combinations of events that the first seeds do not.
 RARE = [2024, 3158, 4199, 6251, 7236, 7612, 9275, 11463]
+RARE_IN_OTHER_WAYS = [689, 773, 1511]
 
 
 def recorded(it, frames):
@@ -152,7 +153,9 @@ def test_the_promises_hold(path, seeds):
 
 
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("seeds", groups(2 * TOGETHER), ids=lambda seeds: seeds[0])
+@pytest.mark.parametrize(
+    "seeds", [*groups(2 * TOGETHER), RARE_IN_OTHER_WAYS], ids=lambda seeds: seeds[0]
+)
 def test_they_hold_for_other_ways_of_placing(path, way, seeds):
     scenes = {seed: simulate(seed) for seed in seeds}
     scenes = {seed: it for seed, it in scenes.items() if WAYS[way](it, random.Random(seed))}
