@@ -122,7 +122,15 @@ static gboolean parse_conversion(DqFormat *format, const DqReorderSettings *sett
   return !has_levels || parse_levels(how, settings->levels, error);
 }
 
-gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error) {
+/* A first axis of L is the number of lanes. */
+static gboolean parse_shape(DqShape *shape, const char *text, guint lanes, GError **error) {
+  g_autofree char *numbers =
+      g_str_has_prefix(text, "Lx") ? g_strdup_printf("%u%s", lanes, text + 1) : g_strdup(text);
+  return dq_shape_parse(shape, numbers, error);
+}
+
+gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, guint lanes,
+                        GError **error) {
   DqFrameType *type = &format->type;
   format->conversion = (DqConversion){.bits = 8};
   dq_frame_type_init(type, "bytes");
@@ -133,5 +141,6 @@ gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GEr
   type->is_complex = settings->complex_samples;
   type->channels = MAX(settings->channels, 1);
   type->rate = settings->sample_rate;
-  return !dq_text_is_set(settings->shape) || dq_shape_parse(&type->shape, settings->shape, error);
+  return !dq_text_is_set(settings->shape) ||
+         parse_shape(&type->shape, settings->shape, lanes, error);
 }

@@ -11,4 +11,5 @@ typedef struct {
   DqFrameType type; /* Of the output, without slots or lanes. Its shape has axes only if given. */
 } DqFormat;
 
-gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, GError **error);
+gboolean dq_format_init(DqFormat *format, const DqReorderSettings *settings, guint lanes,
+                        GError **error);

@@ -79,7 +79,7 @@ static DqBackend *open_backend(DqReorder *self, GError **error) {
 static gboolean read_settings(DqReorder *self, GError **error) {
   const DqReorderSettings *settings = self->settings;
   return dq_rules_init(&self->rules, settings, error) &&
-         dq_format_init(&self->format, settings, error) &&
+         dq_format_init(&self->format, settings, self->rules.lanes, error) &&
          dq_layout_check(settings, &self->rules, &self->format, error);
 }
 

@@ -62,7 +62,7 @@ int main(void) {
   DqBuilder builder = {&layout, &format, &backend, &report, .deliver = drop_frame};
   dq_report_init(&report, dq_reorder_counters, ignore, NULL);
   g_assert_true(dq_rules_init(&rules, &settings, NULL) &&
-                dq_format_init(&format, &settings, NULL) &&
+                dq_format_init(&format, &settings, rules.lanes, NULL) &&
                 dq_layout_init(&layout, &settings, &rules, &format, SIZE, NULL));
   DqWindow window;
   DqSenders senders;

@@ -45,7 +45,7 @@ static DqConversion to_conversion(const Case *test) {
                                       .scale = test->how.scale};
   g_autoptr(GError) error = NULL;
   DqFormat format;
-  dq_format_init(&format, &settings, &error);
+  dq_format_init(&format, &settings, 1, &error);
   g_assert_no_error(error);
   return format.conversion;
 }

@@ -76,7 +76,7 @@ DqConversion reference_to_conversion(const Reference *how) {
                                 .scale = how->scale};
   g_autoptr(GError) error = NULL;
   DqFormat format;
-  dq_format_init(&format, &settings, &error);
+  dq_format_init(&format, &settings, 1, &error);
   g_assert_no_error(error);
   return format.conversion;
 }

@@ -1,4 +1,4 @@
-"""Lanes of several axes, fields from outside the payload, frame numbers with steps, and num-frames."""
+"""Lanes of several axes, fields from outside the payload, steps of frames, and num-frames."""
 
 import itertools
 import random

@@ -41,7 +41,7 @@ def recorded(it, frames):
 
 
 def recorded_bytes(it, frames):
-    """The same for frames that are cut by bytes. Whatever lies between two holes must be packets."""
+    """The same for frames that are cut by bytes. What lies between two holes must be packets."""
     stretches = []
     for frame in frames:
         if frame.get("discont"):
