@@ -77,6 +77,13 @@ static DqReorderSettings read_settings(GStrv lines) {
                              TEXT(sequence),
                              TEXT(sequence_step),
                              TEXT(frame),
+                             TEXT(frame_step),
+                             TEXT(time),
+                             TEXT(time_unit),
+                             TEXT(time_epoch),
+                             TEXT(keep),
+                             TEXT(context_match),
+                             TEXT(frequency_from),
                              TEXT(byte_offset),
                              TEXT(lane),
                              TEXT(lanes),
@@ -128,11 +135,13 @@ static void try_settings(const char *text) {
   GError *error = NULL;
   if (!is_in_range(&settings))
     return;
-  if (check_outcome(
-          dq_rules_init(&rules, &settings, &error) && dq_format_init(&format, &settings, &error) &&
-              dq_layout_check(&settings, &rules, &format, &error) &&
-              dq_layout_init(&layout, &settings, &rules, &format, settings.payload_size, &error),
-          &error))
+  if (check_outcome(dq_rules_init(&rules, &settings, &error) &&
+                        dq_format_init(&format, &settings, rules.lanes, &error) &&
+                        dq_layout_check(&settings, &rules, &format, &error) &&
+                        dq_layout_init(&layout, &settings, &rules, &format,
+                                       MAX(settings.payload_size, 1), &error),
+                    &error) &&
+      !layout.by_bytes)
     check_layout(&layout);
   dq_rules_clear(&rules);
 }

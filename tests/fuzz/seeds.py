@@ -105,7 +105,12 @@ def tracker():
     fields += [(0, 2, 2, 4, 0, 0, 0), (6, 0, 0, 0, 0, 1, 1), (0, 0, 0, 0, 1, 0, 0)]
     fields += [(1, 1, 0, 0, 2, 0, 0), (0, 4, 0, 0, 3, 1, 2)]
     for i, (chosen, sent) in enumerate(itertools.product(fields, steps)):
-        yield bytes([*chosen, (0, 1, 2, 192, 4, 200, 0, 16, 32)[i % 9], 7, 3, 4, 9, *sent])
+        flags = (0, 1, 2, 192, 4, 200, 0, 16, 32)[i % 9]
+        window = [] if flags & 64 else [3]
+        resync = [] if flags & 128 else [9]
+        # The further settings, the step of the frame numbers, and the inputs.
+        further = [(0, 0, 24, 2, 40, 4, 64)[i % 7], *[0] * bool(chosen[4]), i % 3]
+        yield bytes([*chosen, flags, 7, *window, 4, *resync, *further, *sent])
 
 
 def pipeline():

@@ -20,10 +20,10 @@ typedef struct {
   gboolean has_failed;
 
   Header header, sent[MOST_PACKETS];
-  guint size, count, packets, ends, sender;
+  guint size, count, packets, ends, sender, input, inputs;
   gint64 time;
 
-  guint undelivered[MOST_PACKETS];
+  guint undelivered[MOST_PACKETS], undelivered_bytes[MOST_PACKETS];
 
   guint64 last_index, frames, slots, filled, setbacks;
   GByteArray *history; /* All that came out. */
@@ -75,6 +75,28 @@ static void take_fields(Input *input, DqReorderSettings *settings) {
   settings->sequence_step = flags & 128 ? "auto" : settings->sequence_step;
 }
 
+/* Offsets stay even, so that any two bytes of a frame name their packet. */
+static void take_extensions(Input *input, DqReorderSettings *settings) {
+  static char *const offsets[] = {"u8@0*2", "u16le@0*6+2", "u64le@0*2"};
+  static char *const steps[] = {NULL, NULL, "auto", "7", "5/2"};
+  const guint flags = take_number(input, 1);
+  settings->frame_step = settings->frame ? TAKE_ONE_OF(input, steps) : NULL;
+  if (flags & 1 || (settings->byte_offset && !settings->payload_size)) {
+    settings->byte_offset = TAKE_ONE_OF(input, offsets);
+    settings->sequence = settings->sequence_step = NULL;
+    settings->sequence_modulus = settings->sequence_base = 0;
+  }
+  settings->short_packets = flags & 2 ? DQ_SHORT_KEEP : DQ_SHORT_MALFORMED;
+  settings->input_format = flags & 4 ? "u16le" : NULL;
+  settings->output_format = flags & 4 ? "u16" : NULL;
+  settings->time = flags & 8 ? "u16le@8" : settings->time;
+  settings->time_unit = flags & 8 ? "1/3" : NULL;
+  settings->keep = flags & 16 ? "a:u8@0,b:pad" : NULL;
+  settings->context_match = flags & 32 ? "u8@18=1" : NULL;
+  settings->frequency_from = settings->sample_rate_from = flags & 32 ? "u8@17" : NULL;
+  settings->num_frames = flags & 64 ? 5 : 0;
+}
+
 static DqReorderSettings take_settings(Input *input) {
   DqReorderSettings settings = {
       .payload_offset = sizeof(Header), .scale = 1, .channels = 1, .backend = DQ_BACKEND_CPU};
@@ -92,6 +114,7 @@ static DqReorderSettings take_settings(Input *input) {
   settings.first_size = flags & 16 ? 4 : 0;
   if (flags & 32)
     settings.frame_size = (6UL * settings.packets_per_frame - (flags & 16 ? 6 : 4)) * lanes;
+  take_extensions(input, &settings);
   return settings;
 }
 
@@ -126,21 +149,45 @@ static void check_slot(Run *run, const DqFrame *frame, guint place, guint lane) 
   check_place(run, &run->sent[number - 1], place, lane);
 }
 
+static gboolean has_fine_masks(const DqReorderSettings *settings) {
+  return settings->short_packets == DQ_SHORT_KEEP ||
+         (settings->byte_offset && !(settings->frame && settings->payload_size));
+}
+
+static void check_bytes(Run *run, const DqFrame *frame) {
+  g_autoptr(GArray) holes = dq_validity_get_holes(frame);
+  g_array_append_val(holes, ((DqHole){.offset = frame->size, .size = 1}));
+  const DqHole *hole = (const DqHole *)holes->data;
+  g_assert(dq_frame_type_has_slots(frame->type, frame->info->slots));
+  for (gsize at = 0; at < frame->size; at += 2) {
+    const guint number = frame->data[at] | frame->data[at + 1] << 8;
+    hole += at >= hole->offset + hole->size;
+    g_assert((at >= hole->offset) == (number == 0));
+    g_assert(!number || (number <= run->count && run->undelivered_bytes[number - 1]));
+    if (number)
+      run->undelivered_bytes[number - 1] -= 2;
+  }
+}
+
 static gboolean deliver(DqFrame *frame, gpointer data) {
   Run *run = data;
   const DqLayout *layout = dq_reorder_layout(run->reorder);
   const DqFrameInfo *info = frame->info;
   const guint shards = run->settings.shard ? run->settings.shard[2] - '0' : 1;
-  const guint64 facts[] = {info->index, info->time, info->discont};
   check_mask(info);
   run->slots += info->slots;
-  for (guint place = 0; place < layout->places; place++)
-    for (guint lane = 0; lane < layout->lanes; lane++)
-      check_slot(run, frame, place, lane);
+  /* A frame that has waited for context may be older than the layout. */
+  if (has_fine_masks(&run->settings) || run->settings.context_match)
+    check_bytes(run, frame);
+  else
+    for (guint slot = 0; slot < layout->slots; slot++)
+      check_slot(run, frame, slot / layout->lanes, slot % layout->lanes);
   g_assert(info->discont || (run->frames && info->index == run->last_index + shards));
   run->setbacks += run->frames++ && (gint64)(info->index - run->last_index) <= 0;
   run->last_index = info->index;
-  g_byte_array_append(run->history, (const guint8 *)facts, sizeof facts);
+  g_byte_array_append(run->history, (const guint8 *)info, offsetof(DqFrameInfo, retunes));
+  g_byte_array_append(run->history, (const guint8 *)info->mask,
+                      dq_frame_info_size(info) - sizeof *info);
   g_byte_array_append(run->history, frame->data, frame->size);
   dq_frame_clear(frame);
   return TRUE;
@@ -149,19 +196,23 @@ static gboolean deliver(DqFrame *frame, gpointer data) {
 static void conclude(Run *run, DqStatus status, GError **error) {
   const DqSnapshot seen = dq_report_read(&run->report);
   guint64 fates = 0;
-  run->has_failed = !check_outcome(status == DQ_OK, error);
+  g_assert(status != DQ_END || run->frames == 5 || run->settings.incomplete == DQ_INCOMPLETE_DROP);
+  run->has_failed = status == DQ_END || !check_outcome(status == DQ_OK, error);
   for (guint counter = DQ_REORDER_PLACED; counter <= DQ_REORDER_MALFORMED; counter++)
     fates += seen.counters[counter];
   g_assert_cmpuint(seen.counters[DQ_REORDER_PACKETS], ==, fates);
   g_assert(run->has_failed || fates + seen.counters[DQ_REORDER_HELD] == run->packets);
-  g_byte_array_append(run->history, (const guint8 *)seen.counters, sizeof seen.counters);
+  /* After num-frames, the fast path may have placed more packets of frames that nobody wants. */
+  const gsize first = status == DQ_END ? DQ_REORDER_PLACED + 1 : 0;
+  g_byte_array_append(run->history, (const guint8 *)(seen.counters + first),
+                      sizeof seen.counters - first * sizeof *seen.counters);
 }
 
 /* Its packets are freed, so the sequencer must have copied those that it holds. */
 static void push(Run *run) {
   GError *error = NULL;
   if (!run->has_failed && run->burst->count)
-    conclude(run, dq_reorder_push(run->reorder, 0, run->burst, &error), &error);
+    conclude(run, dq_reorder_push(run->reorder, run->input, run->burst, &error), &error);
   while (run->burst->count)
     g_free((gpointer)run->burst->packets[--run->burst->count].data);
 }
@@ -181,6 +232,17 @@ static void end(Run *run) {
     conclude(run, dq_reorder_end(run->reorder, &error), &error);
 }
 
+/* The input that gave the last packets may end, or the silent ones be given up. */
+static void change_input(Run *run, guint choice) {
+  GError *error = NULL;
+  push(run);
+  if (!run->has_failed && choice % 8 == 1)
+    conclude(run, dq_reorder_end_input(run->reorder, run->input, &error), &error);
+  if (!run->has_failed && choice % 8 == 2)
+    conclude(run, dq_reorder_skip_silent(run->reorder, &error), &error);
+  run->input = choice / 8 % run->inputs;
+}
+
 /* Changes who sends, or when. */
 static void change_circumstances(Run *run, guint amount, int change) {
   if (amount % 4 == 0)
@@ -190,7 +252,7 @@ static void change_circumstances(Run *run, guint amount, int change) {
   else if (amount % 4 == 2)
     run->size = amount / 4 % 5 * 2;
   else
-    push(run);
+    change_input(run, change);
 }
 
 static void add_packet(Run *run, guint index) {
@@ -200,6 +262,7 @@ static void add_packet(Run *run, guint index) {
   for (guint i = 0; i < run->size; i++)
     bytes[sizeof(Header) + i] = (index + 1) >> i % 2 * 8;
   run->undelivered[index]++;
+  run->undelivered_bytes[index] += run->size;
   run->packets++;
   run->time += 1000;
   dq_burst_add(
@@ -255,7 +318,8 @@ static void check_totals(Run *run) {
   g_assert_cmpuint(counters[DQ_REORDER_FRAMES], ==, run->frames);
   g_assert_cmpuint(counters[DQ_REORDER_EDGE], <=, counters[DQ_REORDER_MISSING]);
   g_assert_cmpuint(run->setbacks, <, counters[DQ_REORDER_RESYNCS] + run->ends);
-  if (run->settings.incomplete == DQ_INCOMPLETE_DROP || !run->frames)
+  if (run->settings.incomplete == DQ_INCOMPLETE_DROP || !run->frames ||
+      has_fine_masks(&run->settings) || run->settings.context_match)
     return;
   g_assert_cmpuint(counters[DQ_REORDER_PLACED], ==, run->filled);
   /* Slots that a break leaves out are missing too. */
@@ -276,6 +340,10 @@ static GBytes *run_once(Input input, gboolean is_fast) {
   report_init(&run->report);
   run->reorder = dq_reorder_new(&run->settings, &run->report, NULL, deliver, run, &error);
   run->has_failed = !check_outcome(run->reorder != NULL, &error);
+  const guint kind = take_number(&input, 1);
+  run->inputs = 1 + kind % 3;
+  for (guint i = 0; !run->has_failed && i < run->inputs; i++)
+    dq_reorder_add_input(run->reorder, i, kind >> (3 + i) & 1);
   while (input.left && !run->has_failed)
     take_step(run, &input);
   end(run);
