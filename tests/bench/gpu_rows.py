@@ -1,6 +1,7 @@
 """Whole pipelines on a GPU."""
 
 import subprocess
+import time
 from functools import cache, partial
 
 from launch import free_port
@@ -68,17 +69,23 @@ def latency():
         show("  99th percentile", "us", [one[1] * 1e6 for one in times], most=50)
 
 
-def receive(count, asked):
+def receive(count, asked, into_one=False):
     """Gb/s, and the packets that were lost."""
     ports = [free_port() for _ in range(count)]
-    line = " ".join(
-        f"daqirisrc uri=udp://127.0.0.1:{port} cpu-core={CORES[2 * i + 1]} {ON_GPU}"
-        " packets-per-frame=256 ! fakesink"
+    sources = [
+        f"daqirisrc uri=udp://127.0.0.1:{port} cpu-core={CORES[2 * i + 1]}"
         for i, port in enumerate(ports)
-    )
+    ]
+    if into_one:
+        line = f"{sources[0]} {ON_GPU} name=frames lane=pad lanes=0-{count - 1}"
+        line += " packets-per-frame=256 ! fakesink"
+        line += "".join(f" {sources[i]} ! frames.sink_{i}" for i in range(1, count))
+    else:
+        line = " ".join(f"{each} {ON_GPU} packets-per-frame=256 ! fakesink" for each in sources)
     job = pipeline(line, seconds=2).ready()
+    start = time.monotonic_ns() + 300_000_000
     senders = [
-        sender("gso", port, 8000, asked / count, seconds=3, prefix=on_core(2 * i))
+        sender("gso", port, 8000, asked / count, seconds=3, prefix=on_core(2 * i), start=start)
         for i, port in enumerate(ports)
     ]
     sent = [each.result() for each in senders]
@@ -90,7 +97,11 @@ def queues():
     need_gpu()
     if len(CORES) < 16:
         raise Absent("it needs 16 cores")
-    one, many = rounds(partial(receive, 1, 0), partial(receive, 7, 110e9))
+    paced = partial(receive, 7, 110e9)
+    one, many, joined = rounds(partial(receive, 1, 0), paced, partial(paced, into_one=True))
     for title, side, goal in ("One UDP queue, unpaced", one, None), ("Seven queues", many, 100):
         show(f"{title}, 8000 bytes, into the GPU", "Gb/s", [each[0] for each in side], least=goal)
         show("  lost", "packets", [each[1] for each in side], most=0 if goal else None)
+    rates, apart = ([each[0] for each in side] for side in (joined, many))
+    show("Seven queues into one frame", "Gb/s", rates, apart, "into seven", least=0.9)
+    show("  lost", "packets", [each[1] for each in joined], most=0)

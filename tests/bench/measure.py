@@ -56,8 +56,9 @@ def pipeline(line, modulus=RING, seconds=SECONDS, prefix=(), runner="pipeline"):
     return Job(*prefix, program(runner), seconds, modulus, *line.split())
 
 
-def sender(mode, port, size, rate=0, seconds=SECONDS + 0.6, host="127.0.0.1", prefix=()):
-    return Job(*(prefix or on_core(0)), program("udp"), mode, host, port, size, rate, seconds)
+def sender(mode, port, size, rate=0, seconds=SECONDS + 0.6, host="127.0.0.1", prefix=(), start=0):
+    arguments = mode, host, port, size, rate, seconds, start
+    return Job(*(prefix or on_core(0)), program("udp"), *arguments)
 
 
 def fed(receiver, mode, size, **more):

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The bare ends of a UDP link, for run.py. Each prints a JSON object.
  *
- *   bench-udp gso|plain|spead HOST PORT SIZE BITS-A-SECOND SECONDS
+ *   bench-udp gso|plain|spead HOST PORT SIZE BITS-A-SECOND SECONDS START
  *   bench-udp receive HOST PORT SECONDS
  *
+ * A sender begins at START, in nanoseconds of the monotonic clock, or at once if that is 0.
  * Packet n is the simulator's packet n % 512, with n as its counter or in SPEAD's header. */
 #include "base/clock.h"
 #include "sensor/pattern.h"
@@ -48,7 +49,8 @@ static void send_batch(int fd, guint8 *packets, gsize length, guint count, gbool
                   ==, count);
 }
 
-static void send_packets(int fd, const char *mode, gsize size, double rate, double seconds) {
+static void send_packets(int fd, const char *mode, gsize size, double rate, double seconds,
+                         gint64 start) {
   const gboolean is_spead = g_str_equal(mode, "spead"), has_gso = !g_str_equal(mode, "plain");
   const gsize header = is_spead ? SPEAD_HEADER : DQ_PATTERN_HEADER, length = header + size;
   const guint count = MIN(MOST_SEGMENTS, 65507 / length);
@@ -57,6 +59,7 @@ static void send_packets(int fd, const char *mode, gsize size, double rate, doub
   for (guint i = 0; i < RING + count; i++)
     dq_pattern_write(ring + i * length + header - DQ_PATTERN_HEADER, i % RING, size);
   setsockopt(fd, SOL_UDP, UDP_SEGMENT, &(int){has_gso ? (int)length : 0}, sizeof(int));
+  g_usleep(MAX(start - dq_now(), 0) / 1000);
   const gint64 began = dq_now();
   const double cpu = cpu_time();
   for (gint64 now = 0; (double)now < seconds * DQ_SECOND; now = dq_now() - began) {
@@ -113,15 +116,15 @@ static void receive_packets(int fd, double seconds) {
 }
 
 int main(int argc, char **argv) {
-  if (argc != 5 && argc != 7)
+  if (argc != 5 && argc != 8)
     return 2;
   const int fd = socket(AF_INET, SOCK_DGRAM, 0), buffer = 64 << 20;
   const struct sockaddr_in address = {
       AF_INET, htons(g_ascii_strtoull(argv[3], NULL, 10)), {inet_addr(argv[2])}};
-  if (argc == 7) {
+  if (argc == 8) {
     g_assert_no_errno(connect(fd, (const struct sockaddr *)&address, sizeof address));
     send_packets(fd, argv[1], g_ascii_strtoull(argv[4], NULL, 10), g_ascii_strtod(argv[5], NULL),
-                 g_ascii_strtod(argv[6], NULL));
+                 g_ascii_strtod(argv[6], NULL), g_ascii_strtoll(argv[7], NULL, 10));
     return 0;
   }
   setsockopt(fd, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer);

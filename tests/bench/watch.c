@@ -64,7 +64,8 @@ static void check_slot(Watch *self, GstBuffer *buffer, const DqFrameType *type, 
   const DqFrame *frame = gst_daqiri_memory_peek_frame(buffer);
   const gsize size = type->slot_size;
   const guint in_size = self->how.bits ? size / sizeof(float) * self->how.bits / 8 : size;
-  dq_pattern_write(packet, (info->index * info->slots + slot) % self->modulus, in_size);
+  dq_pattern_write(packet, (info->index * info->slots + slot) / type->lanes % self->modulus,
+                   in_size);
   if (!dq_frame_info_has(info, slot))
     memset(wanted, 0, size);
   else if (self->how.bits)
