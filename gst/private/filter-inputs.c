@@ -42,7 +42,8 @@ static GstPad *request_pad(GstElement *element, GstPadTemplate *template, const 
     for (const GList *link = element->sinkpads; link; link = link->next)
       number = MAX(number, ((GstDaqiriInput *)link->data)->number + 1);
     /* The first pad that is asked for stands in for `sink`, unless that is in use. */
-    number = element->numsinkpads == 1 && !GST_PAD_IS_LINKED(element->sinkpads->data) ? 0 : number;
+    const GList *pads = element->sinkpads;
+    number = pads && !pads->next && !GST_PAD_IS_LINKED(pads->data) ? 0 : number;
     GST_OBJECT_UNLOCK(element);
   }
   g_autofree char *own = g_strdup_printf("sink_%lu", number);

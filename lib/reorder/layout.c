@@ -58,7 +58,7 @@ static gboolean divide_by_bytes(DqLayout *layout, const DqReorderSettings *setti
                            ? size_of_shape(format)
                            : (DqWide)settings->packets_per_frame * size * rules->lanes;
   const guint group = dq_conversion_group_size(&format->conversion);
-  if (frame > DQ_MAX_FRAME)
+  if (frame > (DqWide)DQ_MAX_FRAME)
     return dq_fail(error, DQ_ERROR_NO_SPACE,
                    "shape or packets-per-frame makes a frame too large: the limit is %zu GiB. Use "
                    "smaller frames.",

@@ -13,7 +13,8 @@
 /* Inputs that begin further apart than this are taken to have different clocks. */
 #define SAME_CLOCK (20 * DQ_MILLISECOND)
 
-#define EACH_INPUT(self, input)                                                                    \
+/* Loops with the variable `input`. */
+#define EACH_INPUT(self)                                                                           \
   for (DqReorderInput **link = (DqReorderInput **)(self)->inputs->pdata, *input;                   \
        link < (DqReorderInput **)(self)->inputs->pdata + (self)->inputs->len && (input = *link);   \
        link++)
@@ -89,7 +90,7 @@ static DqReorderInput *find_laggard(const DqMerger *self, const DqReorderInput *
   DqReorderInput *laggard = NULL;
   if (!goes_on(self, leader) && distance(self, at, &leader->last) > 0)
     at = &leader->last;
-  EACH_INPUT (self, input) {
+  EACH_INPUT (self) {
     const DqHeld *other = head_of(input)    ? head_of(input)
                           : input->has_last ? &input->last
                                             : &self->first;
@@ -104,7 +105,7 @@ static DqReorderInput *find_laggard(const DqMerger *self, const DqReorderInput *
 
 /* Lets all inputs begin at the time of the one that is furthest behind. */
 static void align_clocks(DqMerger *self, const DqReorderInput *first) {
-  EACH_INPUT (self, input) {
+  EACH_INPUT (self) {
     const double lead = head_of(input) ? distance(self, head_of(input), head_of(first)) : 0;
     const gint64 shift = head_of(input) ? head_time(first) - head_time(input) : 0;
     if (fabs(lead) > LONGEST_LEAD || ABS(shift) <= SAME_CLOCK)
@@ -122,7 +123,7 @@ static void align_clocks(DqMerger *self, const DqReorderInput *first) {
 static void start(DqMerger *self, const DqReorderInput *earliest) {
   const DqReorderInput *first = earliest;
   gboolean saw_start = TRUE;
-  EACH_INPUT (self, input) {
+  EACH_INPUT (self) {
     const double lead = head_of(input) ? distance(self, head_of(input), head_of(first)) : 0;
     first = lead < 0 && lead >= -LONGEST_LEAD ? input : first;
     saw_start &= !head_of(input) || input->came_after_start;
@@ -137,7 +138,7 @@ static void start(DqMerger *self, const DqReorderInput *earliest) {
 
 static DqReorderInput *find_earliest(const DqMerger *self) {
   DqReorderInput *earliest = NULL;
-  EACH_INPUT (self, input) {
+  EACH_INPUT (self) {
     if (!self->is_live && is_awaited(input))
       return NULL;
     if (head_of(input) && (!earliest || head_time(input) < head_time(earliest)))
@@ -174,7 +175,7 @@ static void pass_on(DqMerger *self, DqArrival *arrivals, guint count) {
   DqBuilder *builder = self->startup->builder;
   dq_startup_take(self->startup, arrivals, count);
   self->passed += count;
-  EACH_INPUT (self, input) {
+  EACH_INPUT (self) {
     if (input->has_taken)
       dq_input_see_data(input, builder->opened_frames);
     input->has_taken = FALSE;
@@ -205,7 +206,7 @@ void dq_merger_run(DqMerger *self) {
 
 void dq_merger_keep(DqMerger *self) {
   self->copier.builder = self->startup->builder;
-  EACH_INPUT (self, input) {
+  EACH_INPUT (self) {
     dq_copier_keep(&self->copier, input->queue, MAX(input->head, input->copied));
     /* Moving the rest to the front pays only once it is the smaller part. */
     if (input->head && input->head >= input->queue->len - input->head) {
@@ -218,7 +219,7 @@ void dq_merger_keep(DqMerger *self) {
 
 guint dq_merger_held(const DqMerger *self) {
   guint held = 0;
-  EACH_INPUT (self, input)
+  EACH_INPUT (self)
     held += input->queue->len - input->head;
   return held;
 }
@@ -228,7 +229,7 @@ gboolean dq_merger_is_full(const DqReorderInput *input) {
 }
 
 void dq_merger_skip_silent(DqMerger *self) {
-  EACH_INPUT (self, input)
+  EACH_INPUT (self)
     if (is_awaited(input)) {
       input->is_skipped = TRUE;
       dq_input_name(input, input->unmatched.has_data ? "has fallen silent" : "has given no data",

@@ -11,6 +11,7 @@ core_sources += files(
   'held.c',
   'holes.c',
   'inputs.c',
+  'intake.c',
   'lanes.c',
   'layout.c',
   'leaving.c',

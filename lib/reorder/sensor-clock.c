@@ -9,6 +9,7 @@
 /* TAI is always so many seconds ahead of GPS time. */
 #define TAI_AFTER_GPS 19
 /* In the year 2116. Sums of such times do not overflow. */
+#define SECOND ((DqWide)DQ_SECOND)
 #define LATEST (G_MAXINT64 / 2)
 #define MOST_MONTHS 2400
 
@@ -74,11 +75,11 @@ void dq_sensor_clock_clear(DqSensorClock *self) {
 static DqWide find_epoch(const DqSensorClock *self, guint64 value) {
   if (self->months.field == DQ_NO_FIELD)
     return self->epoch;
-  const gint64 seconds = (gint64)dq_floor_divide(self->epoch, DQ_SECOND);
+  const gint64 seconds = (gint64)dq_floor_divide(self->epoch, SECOND);
   const guint64 months = MIN(MIN(value, MOST_MONTHS) * self->months.factor, MOST_MONTHS);
   g_autoptr(GDateTime) first = g_date_time_new_from_unix_utc(seconds);
   g_autoptr(GDateTime) moved = g_date_time_add_months(first, (int)months);
-  return self->epoch + (DqWide)(g_date_time_to_unix(moved) - seconds) * DQ_SECOND;
+  return self->epoch + (g_date_time_to_unix(moved) - seconds) * SECOND;
 }
 
 gint64 dq_sensor_clock_to_utc(const DqSensorClock *self, DqClockReading reading, double later) {
@@ -88,17 +89,16 @@ gint64 dq_sensor_clock_to_utc(const DqSensorClock *self, DqClockReading reading,
   const DqWide rest = (reading.ticks - whole * tick.divisor) * tick.advance;
   const double fraction =
       ((double)(rest % tick.divisor) + later * (double)tick.advance) / (double)tick.divisor;
-  if (ABS(whole) > G_MAXINT64 || !(fabs(fraction) < (double)LATEST))
+  if (ABS(whole) > G_MAXINT64 || !(fabs(fraction) < 0x1p62))
     return DQ_NO_SENSOR_TIME;
   DqWide time = epoch + whole * tick.advance + rest / tick.divisor + llround(fraction);
   if (self->scale != DQ_TIME_UTC && ABS(time) <= LATEST) {
-    const DqWide lead =
-        self->scale == DQ_TIME_ELAPSED
-            ? dq_leap_seconds_at_utc(self->leap_seconds, (gint64)(epoch / DQ_SECOND))
-        : self->scale == DQ_TIME_GPS ? TAI_AFTER_GPS
-                                     : 0;
-    time += lead * DQ_SECOND;
-    time -= dq_leap_seconds_at_tai(self->leap_seconds, (gint64)(time / DQ_SECOND)) * DQ_SECOND;
+    const DqWide lead = self->scale == DQ_TIME_ELAPSED
+                            ? dq_leap_seconds_at_utc(self->leap_seconds, (gint64)(epoch / SECOND))
+                        : self->scale == DQ_TIME_GPS ? TAI_AFTER_GPS
+                                                     : 0;
+    time += lead * SECOND;
+    time -= dq_leap_seconds_at_tai(self->leap_seconds, (gint64)(time / SECOND)) * SECOND;
   }
   return time >= 0 && time <= LATEST ? (gint64)time : DQ_NO_SENSOR_TIME;
 }

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* What reorder.c and intake.c share. */
+#pragma once
+
+#include "base/clock.h"
+#include "data/burst.h"
+#include "reorder/batcher.h"
+#include "reorder/field-extractor.h"
+#include "reorder/merger.h"
+#include "reorder/reorder.h"
+
+/* Packets whose headers are read together. */
+#define DQ_CHUNK 256
+/* If data comes this near to either end of a capture or of the listening, it was cut there. */
+#define DQ_CUT_TIME (100 * DQ_MILLISECOND)
+
+struct DqReorder {
+  const DqReorderSettings *settings;
+  DqRules rules;
+  DqFormat format;
+  DqBuilder builder;
+  DqSenders senders;
+  DqStartup startup;
+  DqContext context;
+  GPtrArray *inputs;
+  DqMerger merger;
+
+  DqAllocator staging; /* For packets that the GPU cannot reach. */
+  DqFieldExtractor *extractor;
+  DqBatcher batcher;
+  DqScan gathering, waiting; /* The GPU is reading the fields of @waiting. */
+  GPtrArray *unflushed;      /* The bursts whose moves are not all queued, or NULL. */
+
+  gint64 first_burst;
+  gint64 listened, listened_wall; /* When a live source began. 0 for any other. */
+  gboolean has_data, has_new_data;
+  gint64 last_data; /* When the last data packet was dealt with. */
+  guint64 values[DQ_MAX_FIELDS * DQ_CHUNK];
+  guint32 fingerprints[DQ_CHUNK];
+  DqArrival arrivals[DQ_CHUNK];
+  DqHeaderValues header_values[DQ_CHUNK];
+};
+
+static inline gboolean dq_is_merged(const DqReorder *self, const DqReorderInput *input) {
+  return input->can_wait && self->inputs->len > 1;
+}
+
+/* Reads the headers of @burst where its memory allows, and sequences or queues its packets. */
+DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst, GError **error);
+/* Queues every move that is due, and copies the packets that are held, so that bursts can go. */
+DqStatus dq_intake_flush(DqReorder *self, GError **error);
+/* Starts the scan of what has been gathered, and meanwhile deals with the one before. */
+DqStatus dq_intake_advance(DqReorder *self, GError **error);
+/* Advances until no burst waits. */
+DqStatus dq_intake_catch_up(DqReorder *self, GError **error);
