@@ -55,9 +55,9 @@ endif
 foreach path : [
   'unit/checksum', 'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker',
   'elements/api', 'elements/chaos', 'elements/events', 'elements/frames', 'elements/harness',
-  'elements/lifecycle', 'elements/notices', 'elements/poster', 'elements/properties',
-  'elements/quiet-pipe', 'elements/recording', 'elements/renegotiation', 'elements/soak',
-  'elements/streaming', 'elements/truncation',
+  'elements/inputs', 'elements/lifecycle', 'elements/notices', 'elements/poster',
+  'elements/properties', 'elements/quiet-pipe', 'elements/recording', 'elements/renegotiation',
+  'elements/soak', 'elements/streaming', 'elements/truncation',
 ]
   name = 'test-' + path.replace('/', '-')
   test(name, executable(name, path + '.c', dependencies: [test_dependency, parts.get(path, [])]),

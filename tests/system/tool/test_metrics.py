@@ -130,3 +130,17 @@ def test_a_port_in_use_is_an_error_before_anything_starts():
 @pytest.mark.parametrize("address", ["70000", "localhost", "::1:9464", "http://localhost:9464"])
 def test_a_wrong_address(address):
     assert "--metrics cannot be" in start(saved("fakesrc"), "--metrics", address).exits(2).err
+
+
+def test_each_lane_with_loss_has_a_series():
+    port = free_port()
+    lanes = "sequence=u32be@0.1-31 lane=u8@3.0-0 lanes=0-1 payload-offset=4 packets-per-frame=5"
+    with serve(f"{receiver(port)} ! cudareorder {lanes} window=1 ! fakesink") as tool:
+        send(port, [n for n in range(200) if n not in (41, 85)])
+
+        def series():
+            text = get(tool.url).read().decode()
+            return re.findall(r'^daqiri_reorder_lane_lost_total{.*lane="(.*)"} (.*)', text, re.M)
+
+        wait_until(lambda: series() == [("1", "2")])
+        lint(get(tool.url).read())
