@@ -152,10 +152,10 @@ static gboolean downstream_takes(GstDaqiriSpectrum *self, const GstCaps *caps) {
 }
 
 /* A frame's length may change without a break in the spectra. */
-static gboolean must_begin_anew(GstDaqiriSpectrum *self, GstDaqiriFrame *frame) {
-  return self->is_complex != gst_daqiri_frame_is_complex(frame) ||
-         self->rate != gst_daqiri_frame_get_rate(frame) ||
-         self->frequency != gst_daqiri_frame_get_frequency(frame) ||
+static gboolean must_begin_anew(GstDaqiriSpectrum *self, const DqSpectrumInput *input,
+                                double frequency) {
+  return self->is_complex != input->is_complex || self->rate != input->rate ||
+         self->frequency != frequency ||
          (self->caps && gst_pad_check_reconfigure(GST_BASE_TRANSFORM_SRC_PAD(self)) &&
           !downstream_takes(self, self->caps));
 }
@@ -173,7 +173,7 @@ static void warn_of_hidden_channels(GstDaqiriSpectrum *self, GstDaqiriFrame *fra
 }
 
 static gboolean begin(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, const DqSpectrumInput *input,
-                      GError **error) {
+                      double frequency, GError **error) {
   static const DqRealFft fft = {
       .open = open_fft, .run = run_fft, .close = (GDestroyNotify)gst_fft_f32_free};
   const DqSpectrumBackend backend = {.gpu = gst_daqiri_transform_get_gpu(&self->parent),
@@ -188,7 +188,7 @@ static gboolean begin(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, const DqSp
     return FALSE;
   self->is_complex = input->is_complex;
   self->rate = input->rate;
-  self->frequency = gst_daqiri_frame_get_frequency(frame);
+  self->frequency = frequency;
   self->index = 0;
   self->has_unknown_holes = FALSE;
   if (is_picture) {
@@ -206,14 +206,65 @@ static gboolean begin(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, const DqSp
   return self->spectrum != NULL;
 }
 
-/* How many samples come before the frame's rate changes. */
-static guint64 count_steady_samples(GstDaqiriFrame *frame) {
+/* A retune that was announced late changed samples of earlier frames. What has not left yet of
+ * their spectra would carry the wrong tuning, so it is left out. */
+static void spoil_retuned_samples(GstDaqiriSpectrum *self, GstDaqiriFrame *frame) {
   gint64 sample;
   double frequency, rate;
-  for (guint i = 0; gst_daqiri_frame_get_retune(frame, i, &sample, &frequency, &rate); i++)
-    if (sample > 0 && rate && rate != gst_daqiri_frame_get_rate(frame))
-      return sample;
-  return G_MAXUINT64;
+  for (guint i = 0; gst_daqiri_frame_get_retune(frame, i, &sample, &frequency, &rate) && sample < 0;
+       i++)
+    if ((self->frequency && frequency && frequency != self->frequency) ||
+        (self->rate && rate && rate != self->rate)) {
+      dq_spectrogram_spoil(&self->spectrogram, dq_spectrum_spoil(self->spectrum, -(guint64)sample));
+      return;
+    }
+}
+
+/* Takes the samples of @input from its first up to its end, which all have one tuning. */
+static gboolean push_part(GstDaqiriSpectrum *self, GstDaqiriFrame *frame,
+                          const DqSpectrumInput *input, double frequency, GError **error) {
+  if ((self->spectrum && must_begin_anew(self, input, frequency) && !drain(&self->parent, error)) ||
+      (!self->spectrum && !begin(self, frame, input, frequency, error)))
+    return FALSE;
+  self->has_unknown_holes |= gst_daqiri_frame_get_n_slots(frame) == 0;
+  return collect(self, dq_spectrum_push(self->spectrum, input, error), error);
+}
+
+static gint64 add_delay(gint64 time, gint64 delay) {
+  return MIN(time, G_MAXINT64 - delay) + delay;
+}
+
+/* Moves @input on to the samples after its end. They have @rate, or the same if that is 0. */
+static void advance(DqSpectrumInput *input, double rate) {
+  /* The first rate that the sensor tells of also holds for the samples before it. */
+  const double old_rate = input->rate ? input->rate : rate;
+  const double samples = (double)(input->end - input->first);
+  const gint64 delay = old_rate ? llround(MIN(samples * GST_SECOND / old_rate, 0x1p60)) : 0;
+  input->time = input->time ? add_delay(input->time, delay) : 0;
+  input->pts = input->pts < 0 ? -1 : add_delay(input->pts, delay);
+  input->sensor_time =
+      input->sensor_time >= 0 && old_rate ? add_delay(input->sensor_time, delay) : -1;
+  input->first = input->end;
+  input->rate = rate ? rate : input->rate;
+  input->discont = FALSE;
+}
+
+/* Divides the frame at its retunes, so that no output has samples of two tunings. */
+static gboolean push_parts(GstDaqiriSpectrum *self, GstDaqiriFrame *frame, DqSpectrumInput input,
+                           GError **error) {
+  double frequency = gst_daqiri_frame_get_frequency(frame), next_frequency, rate;
+  gint64 sample;
+  for (guint i = 0; gst_daqiri_frame_get_retune(frame, i, &sample, &next_frequency, &rate); i++) {
+    if (sample <= 0 || (guint64)sample >= input.samples)
+      continue;
+    input.end = sample;
+    if (input.end > input.first && !push_part(self, frame, &input, frequency, error))
+      return FALSE;
+    advance(&input, rate);
+    frequency = next_frequency ? next_frequency : frequency;
+  }
+  input.end = input.samples;
+  return push_part(self, frame, &input, frequency, error);
 }
 
 static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError **error) {
@@ -243,14 +294,13 @@ static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *frame, GError 
                                  .time = gst_daqiri_frame_get_time(frame),
                                  .pts = (gint64)gst_daqiri_frame_get_pts(frame),
                                  .sensor_time = gst_daqiri_frame_get_sensor_time(frame),
-                                 .steady_samples = count_steady_samples(frame),
                                  .fields = fields,
                                  .discont = gst_daqiri_frame_is_discont(frame)};
-  if (!input.run || (self->spectrum && must_begin_anew(self, frame) && !drain(base, error)) ||
-      (!self->spectrum && !begin(self, frame, &input, error)))
+  if (!input.run)
     return FALSE;
-  self->has_unknown_holes |= gst_daqiri_frame_get_n_slots(frame) == 0;
-  return collect(self, dq_spectrum_push(self->spectrum, &input, error), error);
+  if (self->spectrum)
+    spoil_retuned_samples(self, frame);
+  return push_parts(self, frame, input, error);
 }
 
 static gboolean check(GstDaqiriTransform *base, GError **error) {

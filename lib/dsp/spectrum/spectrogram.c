@@ -46,6 +46,12 @@ gboolean dq_spectrogram_add(DqSpectrogram *self, const DqRow *row) {
   return self->fresh == self->step;
 }
 
+void dq_spectrogram_spoil(DqSpectrogram *self, guint64 rows) {
+  const guint64 kept = MIN(self->added, self->rows);
+  for (guint64 i = 1; i <= MIN(rows, kept); i++)
+    find_row(self, self->added - i)[0] = NAN;
+}
+
 static int compare_floats(gconstpointer a, gconstpointer b) {
   return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
 }

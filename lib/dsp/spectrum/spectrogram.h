@@ -28,6 +28,9 @@ void dq_spectrogram_clear(DqSpectrogram *spectrogram);
 /* Returns whether it is time to take the spectrogram. */
 gboolean dq_spectrogram_add(DqSpectrogram *spectrogram, const DqRow *row);
 
+/* Removes the data of the last so many @rows. */
+void dq_spectrogram_spoil(DqSpectrogram *spectrogram, guint64 rows);
+
 /* Four bytes a bin and row: a float, or red, green, blue and alpha. */
 static inline gsize dq_spectrogram_size(const DqSpectrogram *spectrogram) {
   return (gsize)spectrogram->rows * spectrogram->bins * 4;

@@ -192,13 +192,12 @@ static void describe_transforms(DqSpectrum *self, const DqSpectrumInput *input,
   const guint size = job->size, end = job->at + job->count;
   const double period = input->rate ? DQ_SECOND / input->rate : 0;
   for (guint at = job->at, next; at < end; at = next) {
-    const guint64 first = job->first + at - job->at;
-    const gint64 delay = llround(MIN((double)first * period, 0x1p60));
+    const guint64 first = job->first + at - job->at, offset = first - input->first;
+    const gint64 delay = llround(MIN((double)offset * period, 0x1p60));
     next = MIN(end, (at / size + 1) * size);
     if (at % size == 0) {
       self->usable[at / size] = TRUE;
-      const gboolean is_timed = input->sensor_time >= 0 &&
-                                (first == 0 || (input->rate && first <= input->steady_samples));
+      const gboolean is_timed = input->sensor_time >= 0 && (offset == 0 || input->rate);
       const DqRow start = {.time = input->time ? input->time + delay : 0,
                            .pts = input->pts < 0 ? -1 : input->pts + delay,
                            .sensor_time = is_timed ? dq_time_add(input->sensor_time, delay) : -1,
@@ -213,16 +212,17 @@ static void describe_transforms(DqSpectrum *self, const DqSpectrumInput *input,
 
 gboolean dq_spectrum_push(DqSpectrum *self, const DqSpectrumInput *input, GError **error) {
   const guint size = self->plan.size, room = size * self->plan.batch;
-  DqSpectrumLoad job = {.how = describe_signal(input), .frame = input->data, .size = size};
+  DqSpectrumLoad job = {
+      .how = describe_signal(input), .frame = input->data, .first = input->first, .size = size};
   gsize next_hole = 0;
   if (input->discont && self->filled % size) {
     self->counts.spoilt++;
     self->filled -= self->filled % size;
   }
   self->discont |= input->discont;
-  for (; job.first < input->samples; job.first += job.count) {
+  for (; job.first < input->end; job.first += job.count) {
     job.at = self->filled;
-    job.count = MIN(input->samples - job.first, room - self->filled);
+    job.count = MIN(input->end - job.first, room - self->filled);
     describe_transforms(self, input, &job, &next_hole);
     self->filled += job.count;
     if (!self->transform->load(self->transform, job, error) ||
@@ -230,6 +230,19 @@ gboolean dq_spectrum_push(DqSpectrum *self, const DqSpectrumInput *input, GError
       return FALSE;
   }
   return TRUE;
+}
+
+guint64 dq_spectrum_spoil(DqSpectrum *self, guint64 samples) {
+  const guint size = self->plan.size;
+  for (guint i = (self->filled - MIN(samples, self->filled)) / size; i * size < self->filled; i++)
+    self->usable[i] = FALSE;
+  if (samples <= self->filled)
+    return 0;
+  memset(self->sums, 0, size * sizeof(double));
+  self->used = 0;
+  const guint64 transforms = (samples - self->filled - 1) / size + 1;
+  return transforms > self->taken ? (transforms - self->taken - 1) / self->settings->average + 1
+                                  : 0;
 }
 
 gboolean dq_spectrum_drain(DqSpectrum *self, GError **error) {

@@ -42,17 +42,17 @@ typedef struct {
   const guint8 *data;
   const char *format;
   gboolean is_complex;
-  guint64 samples; /* In this lane. */
+  guint64 samples;    /* In this lane. */
+  guint64 first, end; /* The part of them to take, all of which has @rate. */
   /* The @lanes take turns in runs of @run samples, and this is number @lane. */
   guint lane, lanes;
   guint64 run;
   const guint64 *holes; /* The byte offset and size of each of the frame's holes, in order. */
   gsize n_holes;
-  double rate;            /* 0 if it is not known. */
-  gint64 time, pts;       /* Of its first sample. @pts is negative where there is none. */
-  gint64 sensor_time;     /* Likewise, and negative where there is none. */
-  guint64 steady_samples; /* So many have @rate. The times of later ones are not known. */
-  GVariant *fields;       /* The frame's header values, or NULL. */
+  double rate;        /* 0 if it is not known. */
+  gint64 time, pts;   /* Of the sample @first. @pts is negative where there is none. */
+  gint64 sensor_time; /* Likewise, and negative where there is none. */
+  GVariant *fields;   /* The frame's header values, or NULL. */
   gboolean discont;
 } DqSpectrumInput;
 
@@ -95,6 +95,9 @@ DqSpectrum *dq_spectrum_new(const DqSpectrumSettings *settings, const DqSpectrum
 void dq_spectrum_free(DqSpectrum *spectrum);
 
 gboolean dq_spectrum_push(DqSpectrum *spectrum, const DqSpectrumInput *input, GError **error);
+/* Leaves out the transforms that touch the last so many @samples, and an unfinished average that
+ * has one of them. Returns how many of the delivered rows touch those samples too. */
+guint64 dq_spectrum_spoil(DqSpectrum *spectrum, guint64 samples);
 /* Delivers the last average, however few transforms it has. */
 gboolean dq_spectrum_drain(DqSpectrum *spectrum, GError **error);
 /* Those since the last call. */

@@ -1,8 +1,11 @@
 """The sensor's times, header values and retunes in Python, and through processing."""
 
+import re
+from pathlib import Path
+
 import numpy
 import pytest
-from launch import read_frames, run
+from launch import read_frames, read_index, run
 from recordings import NOON, TOLD, retune, timed, told, written
 
 daqiri = pytest.importorskip("gst_daqiri", reason="this build has no python")
@@ -74,6 +77,38 @@ def test_a_spectrum_has_those_of_its_first_sample(settings, step):
     assert told(read_frames("out.raw")) == [
         [NOON + sample * MS, {"n": [sample // 100, None]}, None] for sample in range(0, 600, step)
     ]
+
+
+def spectra(lines, settings):
+    """The time in ms, the frequency and the rows of 20 bins of each output."""
+    run(written(lines), "! daqirispectrum", settings, "! filesink-gds location=out.raw")
+    found, data = [], Path("out.raw").read_bytes()
+    for line in read_index("out.raw"):
+        if "caps" in line:
+            frequency = float(re.search(r"frequency=\(double\)([^,]*)", line["caps"])[1])
+        elif "holes" in line:
+            rows = numpy.frombuffer(data, "f4", line["size"] // 4, line["offset"]).reshape(-1, 20)
+            found.append(((line["sensor-time"] - NOON) / MS, frequency, rows))
+    return found
+
+
+def test_spectra_begin_anew_at_each_retune():
+    retunes = [retune(30, 2e9), retune(55, 3e9, 2000)]
+    after = {"sensor-time": NOON + 177_500_000, "frequency": 3e9, "rate": 2000}
+    found = spectra(timed(3, f1={"retunes": retunes}, f2=after), "fft-size=20 average=2")
+    starts = [(0, 1e9), (40, 1e9), (80, 1e9), (130, 2e9)] + [(155 + 20 * i, 3e9) for i in range(4)]
+    assert [each[:2] for each in found] == starts
+    # Both parts of each sample of frame i are 257 * (i + 1).
+    powers = [each[2][0, 10] / (2 * 257**2) for each in found]
+    assert powers[:5] + powers[6:] == pytest.approx([1, 1, 2.5, 4, 4, 9, 9], rel=1e-4)
+
+
+@pytest.mark.parametrize(("back", "rows"), [(1, 4), (40, 4), (41, 3), (130, 1)])
+def test_a_late_retune_spoils_the_spectra_that_have_not_left(back, rows):
+    lines = timed(3, f2={"frequency": 2e9, "retunes": [retune(-back, 2e9)]})
+    old, new = spectra(lines, "fft-size=20 average=2 rows=8")
+    assert (old[:2], new[:2]) == ((0, 1e9), (200, 2e9))
+    assert list(old[2].any(axis=1)) == [i < rows for i in range(8)]
 
 
 def test_a_spectrum_invents_no_time_without_a_rate():
