@@ -72,6 +72,45 @@ gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestinat
   return self->backlog != NULL;
 }
 
+/* With the lock. Queues what lies between start-at and stop-at. */
+static gboolean enqueue_span(GstDaqiriRecordingSink *self, const DqRecord *record, gboolean may_end,
+                             GError **error) {
+  DqRecord part = *record;
+  gboolean is_taken = !record->burst && dq_time_span_takes_frame(&self->span, record, may_end);
+  if (is_taken && !dq_backlog_write(self->backlog, record, error))
+    return FALSE;
+  for (;
+       part.burst && (part.count = dq_time_span_next_packets(&self->span, part.burst, &part.first));
+       part.first += part.count) {
+    is_taken = TRUE;
+    if (!dq_backlog_write(self->backlog, &part, error))
+      return FALSE;
+  }
+  if (!is_taken)
+    dq_backlog_skip(self->backlog, record);
+  self->has_taken |= is_taken;
+  self->has_left_out |= !is_taken;
+  return TRUE;
+}
+
+/* With the lock. Queues the held frame, if there is one. Without a @next, it ends no stream. */
+static gboolean release_held(GstDaqiriRecordingSink *self, const DqRecord *next, GError **error) {
+  g_autofree DqRecord *held = g_steal_pointer(&self->held);
+  if (!held)
+    return TRUE;
+  dq_time_span_resolve(&self->span, held, next);
+  const gboolean is_queued = enqueue_span(self, held, next != NULL, error);
+  dq_record_clear(held);
+  return is_queued;
+}
+
+/* With the lock. Neither a trigger nor the end of the stream may overtake the held frame. */
+static void release_unconfirmed(GstDaqiriRecordingSink *self) {
+  GError *error = NULL;
+  if (!release_held(self, NULL, &error))
+    gst_daqiri_post_error(self, error);
+}
+
 /* A stop waits for data that had arrived before it and is still on its way to the sink. @next is
  * the record that is about to be written, or NULL if the stream is silent. */
 static gboolean must_wait(const GstDaqiriRecordingSink *self, const Trigger *trigger,
@@ -90,6 +129,7 @@ static void apply_triggers(GstDaqiriRecordingSink *self, const DqRecord *next, g
       gst_daqiri_timer_set(&self->timer, dq_now() + STOP_DELAY);
       return;
     }
+    release_unconfirmed(self);
     dq_backlog_trigger(self->backlog, trigger->is_start);
     if (trigger->is_start != self->is_recording)
       self->early_stop = trigger->is_start || next ? 0 : trigger->time;
@@ -113,6 +153,7 @@ static void review_stop(GstDaqiriRecordingSink *self, const DqRecord *next) {
 
 static void flush(GstDaqiriRecordingSink *self, DqFlush how) {
   DQ_LOCK(&self->lock);
+  release_unconfirmed(self);
   apply_triggers(self, NULL, TRUE);
   dq_backlog_flush(self->backlog, how);
 }
@@ -143,6 +184,7 @@ static void stop(GstDaqiriBaseSink *sink) {
   if (self->backlog)
     flush(self, DQ_FLUSH_CUT);
   g_clear_pointer(&self->backlog, dq_backlog_free);
+  dq_record_copier_clear(&self->copier);
   if (self->destination)
     self->destination->free(self->destination);
   self->destination = NULL;
@@ -154,15 +196,15 @@ static void stop(GstDaqiriBaseSink *sink) {
 /* The recorder's thread posts its own failure. */
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
+  flush(self, DQ_FLUSH_END);
   if (self->has_left_out && !self->has_taken)
     dq_report_notice(&sink->stats.report, DQ_NOTICE_WARNING,
                      "Nothing was recorded, because the stream %s. Times without a zone are UTC, "
                      "and this stream went by %s.",
-                     self->span.has_passed ? "had nothing from start-at up to stop-at"
-                                           : "ended before start-at",
-                     self->span.has_lead ? "the sensor's clock" : "its times of arrival");
+                     self->span.has_late_data ? "had nothing from start-at up to stop-at"
+                                              : "ended before start-at",
+                     self->span.clock.is_known ? "the sensor's clock" : "its times of arrival");
   self->has_left_out = FALSE;
-  flush(self, DQ_FLUSH_END);
   return DQ_OK;
 }
 
@@ -272,7 +314,6 @@ DqStatus gst_daqiri_recording_sink_write(GstDaqiriRecordingSink *self, GstBuffer
                      .duration = duration <= G_MAXINT64 / 2 ? (gint64)duration : 0,
                      .discont =
                          frame.info && (frame.info->discont || GST_BUFFER_IS_DISCONT(buffer))};
-  dq_time_span_set_sensor_time(&self->span, &record);
   if (!may_keep) {
     record.frame.owner = NULL;
     record.frame.owner_ops = NULL;
@@ -308,32 +349,29 @@ static DqStatus wait_for_room(GstDaqiriRecordingSink *self, const DqRecord *reco
   return dq_backlog_wait(self->backlog, record, waker, DQ_NEVER);
 }
 
-/* With the lock. Queues what lies between start-at and stop-at. */
-static gboolean enqueue_span(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
-  DqRecord part = *record;
-  gboolean is_taken = !record->burst && dq_time_span_takes_frame(&self->span, record);
-  if (is_taken && !dq_backlog_write(self->backlog, record, error))
+/* With the lock. */
+static gboolean hold(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
+  DqRecord copy;
+  if (!dq_record_copy(&self->copier, record, &copy, error))
     return FALSE;
-  for (;
-       part.burst && (part.count = dq_time_span_next_packets(&self->span, part.burst, &part.first));
-       part.first += part.count) {
-    is_taken = TRUE;
-    if (!dq_backlog_write(self->backlog, &part, error))
-      return FALSE;
-  }
-  if (!is_taken)
-    dq_backlog_skip(self->backlog, record);
-  self->has_taken |= is_taken;
-  self->has_left_out |= !is_taken;
+  self->held = g_memdup2(&copy, sizeof copy);
   return TRUE;
 }
 
 static gboolean enqueue(GstDaqiriRecordingSink *self, const DqRecord *record, GError **error) {
   DQ_LOCK(&self->lock);
+  if (!release_held(self, record, error))
+    return FALSE;
+  if (self->span.has_passed)
+    return TRUE;
   review_stop(self, record);
   apply_triggers(self, record, FALSE);
   self->busy_time = dq_wall_time();
-  return enqueue_span(self, record, error);
+  if (dq_time_span_must_hold(&self->span, record))
+    return hold(self, record, error);
+  DqRecord timed = *record;
+  dq_time_span_set_sensor_time(&self->span, &timed);
+  return enqueue_span(self, &timed, TRUE, error);
 }
 
 /* A GCompareFunc that finds a sink which still takes data. */

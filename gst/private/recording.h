@@ -5,6 +5,7 @@
 #include "private/buffer-frame.h"
 #include "private/sink.h"
 #include "record/backlog.h"
+#include "record/record-copy.h"
 #include "record/time-span.h"
 
 typedef struct {
@@ -17,14 +18,16 @@ typedef struct {
   char *caps;
   guint64 next_index; /* For frames that bring no index of their own. */
   gboolean is_stock_media, expects_masks, has_lost_masks, has_checked_ending, has_waited;
-  DqTimeSpan span;
-  gboolean has_taken, has_left_out; /* Whether any data was in the span, and any outside it. */
-  gint has_stopped;                 /* At stop-at. Other sinks read it. */
+  gint has_stopped;      /* At stop-at. Other sinks read it. */
   GAsyncQueue *triggers; /* Starts and stops, which any thread may add without waiting. */
   DqDestination *destination;
   GstDaqiriTimer timer;
   GMutex lock; /* Of what follows, between the streaming thread and the timer. */
   DqBacklog *backlog;
+  DqTimeSpan span;                  /* Only the streaming thread sets its @has_passed. */
+  gboolean has_taken, has_left_out; /* Whether any data was in the span, and any outside it. */
+  DqRecord *held; /* A copy of a frame whose sensor time the next must confirm, or NULL. */
+  DqRecordCopier copier;
   gint64 busy_time; /* Of the last record or trigger, since 1970. */
   gboolean is_recording;
   gint64 early_stop; /* The time of a stop that was applied before any later data came, or 0. */

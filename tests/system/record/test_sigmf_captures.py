@@ -145,7 +145,8 @@ def test_a_rate_that_nothing_announces_is_refused():
 
 def test_a_retune_among_skipped_frames_still_announces_the_rate():
     lines = faster(20)
-    lines[2]["sensor-time"] = NOON - SECOND
+    for i in (1, 2):  # One such time alone would count as a glitch.
+        lines[i]["sensor-time"] -= 10 * SECOND
     run(written(lines), SINK, "start-at=2026-03-01T12:00")
     assert rates() == (1000, [None, 2000])
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import wire
 from launch import Launch, free_port, has, numbered, read_frames, run
-from recordings import SECOND, send, timed, written
+from recordings import NOON, SECOND, send, timed, written
 from tool import Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -74,6 +74,54 @@ def test_without_a_sensors_time_the_span_goes_by_arrival():
     span = "start-at=2026-03-01T14:38:00.002 stop-at=2026-03-01T14:38:00.005"
     run(written([{}] * 10, rate=1e6), SINK, span)
     assert recorded() == {"a.raw": [2, 3, 4]}
+
+
+SPAN = "start-at=2026-03-01T12:00:00.2 stop-at=2026-03-01T12:00:00.7"
+HOUR = 3600 * SECOND
+
+
+@pytest.mark.parametrize("time", [0, NOON - HOUR, NOON + HOUR, 2**63 - 1])
+@pytest.mark.parametrize("frame", [0, 1, 2, 4, 6, 7])
+def test_one_wrong_time_does_not_change_the_span(frame, time):
+    lines = timed(10, **{f"f{frame}": {"sensor-time": time}})
+    run(written(lines), SINK, SPAN)
+    found = [(f["index"], f["sensor-time"], f["data"][0]) for f in read_frames("a.raw")]
+    assert found == [(i, lines[i]["sensor-time"], i + 1) for i in range(2, 7)]
+
+
+@pytest.mark.parametrize(("frame", "untimed"), [(0, {}), (4, {}), (2, {"f3": UNTIMED})])
+def test_a_wrong_time_without_a_neighbour_is_recorded(frame, untimed):
+    lines = timed(5, **{f"f{frame}": {"sensor-time": NOON + HOUR}}, **untimed)
+    run(written(lines), SINK, "stop-at=2026-03-01T12:01:00")
+    assert recorded() == {"a.raw": list(range(5))}
+
+
+@pytest.mark.parametrize(("untimed", "count"), [({}, 4), ({"f5": UNTIMED, "f7": UNTIMED}, 6)])
+def test_a_confirmed_jump_ends_the_recording(untimed, count):
+    jumped = {f"f{i}": {"sensor-time": NOON + HOUR + i * SECOND // 10} for i in range(4, 8)}
+    run(written(timed(10, **jumped | untimed)), SINK, "stop-at=2026-03-01T12:01:00")
+    assert recorded() == {"a.raw": list(range(count))}
+
+
+def test_frames_far_apart_are_no_glitches():
+    lines = [{"sensor-time": NOON + i * HOUR} for i in range(6)]
+    run(written(lines), SINK, "start-at=2026-03-01T14:00:00 stop-at=2026-03-01T17:00:00")
+    assert recorded() == {"a.raw": [2, 3, 4]}
+
+
+@pytest.mark.parametrize("untimed", [1, 3])
+def test_first_frames_without_a_time_do_not_end_the_stream(untimed):
+    lines = timed(10, **{f"f{i}": UNTIMED for i in range(untimed)})
+    run(written(lines), SINK, "stop-at=2026-03-01T12:00:00.7")
+    assert recorded() == {"a.raw": list(range(untimed, 7))}
+
+
+@pytest.mark.parametrize(("step", "skipped"), [(SECOND, 3), (0, 1000)])
+def test_a_stream_that_never_has_a_time_still_ends(step, skipped):
+    lines = [{"time": NOON + i * step} for i in range(1100)]
+    result = run(written(lines), SINK, "stop-at=2026-01-01")
+    has(result.stats("filesinkgds"), frames=0, skipped=skipped)
+    assert result.warnings("had nothing from start-at up to stop-at")
 
 
 def test_packets_go_by_their_own_arrival():
