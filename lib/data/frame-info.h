@@ -26,6 +26,7 @@ typedef struct {
   gint64 time; /* When its first packet arrived, in nanoseconds since 1970. 0: unknown. */
   /* That of its first sample by the sensor's own clock, as UTC, or DQ_NO_SENSOR_TIME. */
   gint64 sensor_time;
+  gint leap_seconds;      /* Those that cudareorder took off the clock's count to get that. */
   guint slots, missing;   /* With 0 slots it has no mask, and its holes are unknown. */
   gboolean discont;       /* It does not follow on from the frame before. */
   gboolean is_renumbered; /* Its index does not tell its place in the sender's stream. */

@@ -16,97 +16,18 @@ typedef struct {
 
 void dq_context_init(DqContext *self) {
   const DqRules *rules = self->rules;
-  self->changes = g_array_new(FALSE, FALSE, sizeof(DqTuning));
-  self->current = (DqTuning){.time = G_MININT64,
-                             .frequency = self->settings->frequency,
-                             .rate = self->settings->sample_rate};
-  self->is_waiting = (rules->frequency.field != DQ_NO_FIELD && self->current.frequency == 0) ||
-                     (rules->rate.field != DQ_NO_FIELD && self->current.rate == 0);
+  self->schedule = (DqSchedule){.settings = self->settings, .rules = rules, .report = self->report};
+  dq_schedule_init(&self->schedule);
+  self->is_waiting = (rules->frequency.field != DQ_NO_FIELD && self->settings->frequency == 0) ||
+                     (rules->rate.field != DQ_NO_FIELD && self->settings->sample_rate == 0);
 }
 
 void dq_context_clear(DqContext *self) {
   for (Held *held; (held = g_queue_pop_head(&self->held)); g_free(held))
     dq_frame_clear(&held->frame);
-  g_clear_pointer(&self->changes, g_array_unref);
+  dq_schedule_clear(&self->schedule);
   g_clear_pointer(&self->given, g_atomic_rc_box_release);
   g_clear_pointer(&self->tuned, g_atomic_rc_box_release);
-}
-
-static DqTuning *change_at(const DqContext *self, guint index) {
-  return &g_array_index(self->changes, DqTuning, index);
-}
-
-/* What the first context says also holds for the samples before it, unless a setting says
- * otherwise. */
-static void take_first(DqContext *self, const DqTuning *first) {
-  self->has_context = TRUE;
-  self->current.frequency =
-      self->current.frequency == 0 ? first->frequency : self->current.frequency;
-  self->current.rate = self->current.rate == 0 ? first->rate : self->current.rate;
-}
-
-/* A sensor repeats its context, and an old one may come again after a newer one. */
-static void add_change(DqContext *self, const DqTuning *change) {
-  guint index = self->changes->len;
-  if (!self->has_context)
-    take_first(self, change);
-  while (index > 0 && change_at(self, index - 1)->time > change->time)
-    index--;
-  const DqTuning *before = index ? change_at(self, index - 1) : &self->current;
-  const gboolean is_stale =
-      change->time < self->current.time && change->arrival - self->current.arrival < LONGEST_WAIT;
-  if (is_stale || (before->frequency == change->frequency && before->rate == change->rate))
-    return;
-  if (self->changes->len < DQ_MAX_RETUNES - 1)
-    g_array_insert_vals(self->changes, index, change, 1);
-  else
-    dq_report_loss(self->report, DQ_REORDER_MALFORMED_CONTEXT, 1,
-                   "Changes of frequency or rate are lost, because more than %d wait for their "
-                   "frames. Check context-match, or use shorter frames.",
-                   DQ_MAX_RETUNES - 1);
-}
-
-/* FALSE if the packet is too short for it. */
-static gboolean read_quantity(const DqRules *rules, DqQuantity quantity, DqColumns row,
-                              DqFieldView view, double *value) {
-  if (quantity.field == DQ_NO_FIELD)
-    return TRUE;
-  *value = (double)dq_columns_get(row, quantity.field) * (double)quantity.factor.advance /
-           (double)quantity.factor.divisor;
-  return dq_placement_has(rules, quantity.field, view) && *value <= DQ_MAX_REAL;
-}
-
-static gboolean is_context(const DqRules *rules, DqColumns row, DqFieldView view, guint length) {
-  for (guint i = 0; i < rules->context.count; i++)
-    if (rules->context.tests[i].field != DQ_NO_FIELD &&
-        !dq_placement_has(rules, rules->context.tests[i].field, view))
-      return FALSE;
-  return !dq_placement_fails(rules, &rules->context, row, view, length);
-}
-
-void dq_context_read(DqContext *self, const DqBurst *burst, guint first, guint count,
-                     DqColumns columns) {
-  const DqRules *rules = self->rules;
-  for (guint i = 0; i < count; i++) {
-    const DqPacket *packet = &burst->packets[first + i];
-    const DqFieldView view = dq_placement_view(rules, burst, packet);
-    const DqColumns row = dq_columns_from(columns, i);
-    if (G_LIKELY(!is_context(rules, row, view, packet->length)))
-      continue;
-    DqTuning change = {
-        .time = packet->time, .arrival = packet->time, .rate = self->settings->sample_rate};
-    if (rules->clock.tick.advance)
-      change.time =
-          dq_sensor_clock_to_utc(&rules->clock, dq_placement_clock(&rules->clock, row), 0);
-    if (read_quantity(rules, rules->frequency, row, view, &change.frequency) &&
-        read_quantity(rules, rules->rate, row, view, &change.rate))
-      add_change(self, &change);
-    else
-      dq_report_loss(self->report, DQ_REORDER_MALFORMED_CONTEXT, 1,
-                     "A context packet of %u bytes does not hold the fields of frequency-from and "
-                     "sample-rate-from. Check those and context-match.",
-                     packet->length);
-  }
 }
 
 static void retype(DqContext *self, DqFrame *frame, const DqTuning *tuning) {
@@ -125,53 +46,71 @@ static void retype(DqContext *self, DqFrame *frame, const DqTuning *tuning) {
   frame->type = g_atomic_rc_box_acquire(self->tuned);
 }
 
+static DqWide count_time(const DqFrameInfo *info) {
+  return info->sensor_time + (DqWide)info->leap_seconds * (DqWide)DQ_SECOND;
+}
+
+/* The nanoseconds from a frame's first sample to @change. Their arrivals tell in which turn of a
+ * timestamp that wraps it lies. */
+static double find_delay(const DqContext *self, const DqFrameInfo *info, const DqTuning *change) {
+  const DqStep tick = self->rules->clock.tick;
+  const double delay = (double)(change->time - count_time(info));
+  const double turn =
+      (double)dq_rules_time_range(self->rules) * (double)tick.advance / (double)tick.divisor;
+  const double expected = (double)change->arrival - (double)info->time;
+  return turn > 0 ? delay + round((expected - delay) / turn) * turn : delay;
+}
+
 /* The frame's sample at which @change takes effect, or G_MAXINT64 for a later frame's. Without the
  * sensor's time or a rate, that is the first sample of the next frame. */
 static gint64 find_sample(const DqContext *self, const DqFrame *frame, const DqTuning *change) {
   const DqFrameInfo *info = frame->info;
-  const gboolean has_arrived = change->arrival <= info->time;
-  if (info->sensor_time == DQ_NO_SENSOR_TIME || change->time == DQ_NO_SENSOR_TIME)
-    return has_arrived ? 0 : G_MAXINT64;
-  /* The sensor's clock has been set back. */
-  if (info->sensor_time < self->last_time && has_arrived)
+  const DqTuning *current = &self->schedule.current;
+  if (info->sensor_time == DQ_NO_SENSOR_TIME || !change->has_time)
+    return change->arrival <= info->time ? 0 : G_MAXINT64;
+  if (info->time < change->run_start)
+    return G_MAXINT64;
+  /* The sensor's clock has been set back before it reached the change. */
+  if (count_time(info) < self->last_time && change->run_end <= info->time)
     return 0;
-  const double sample =
-      round((double)(change->time - info->sensor_time) / DQ_SECOND * self->current.rate);
+  const double delay = find_delay(self, info, change);
+  const double sample = round(delay / DQ_SECOND * current->rate);
   const guint64 samples =
       dq_shape_samples(&frame->type->shape) / frame->type->lanes / frame->type->channels;
-  if (self->current.rate == 0 ? change->time > info->sensor_time : sample >= (double)samples)
+  if (current->rate == 0 ? delay > 0 : sample >= (double)samples)
     return G_MAXINT64;
-  return sample < 0 && (info->discont || change->time < self->current.time || sample < -0x1p53)
-             ? 0
-             : (gint64)sample;
+  const gboolean is_older =
+      current->has_time && change->run_start == current->run_start && change->time < current->time;
+  return sample < 0 && (info->discont || is_older || sample < -0x1p53) ? 0 : (gint64)sample;
 }
 
 static DqRetune to_retune(const DqContext *self, gint64 sample) {
-  const double frequency = self->rules->frequency.field == DQ_NO_FIELD ? self->settings->frequency
-                                                                       : self->current.frequency;
-  return (DqRetune){.sample = sample, .frequency = frequency, .rate = self->current.rate};
+  const DqTuning *current = &self->schedule.current;
+  const double frequency =
+      self->rules->frequency.field == DQ_NO_FIELD ? self->settings->frequency : current->frequency;
+  return (DqRetune){.sample = sample, .frequency = frequency, .rate = current->rate};
 }
 
 /* Gives @frame the changes that it has reached. Returns what holds at its first sample. */
 static DqTuning add_retunes(DqContext *self, DqFrame *frame) {
   g_autoptr(GArray) retunes = g_array_new(FALSE, FALSE, sizeof(DqRetune));
-  DqTuning at_start = self->current;
+  DqSchedule *schedule = &self->schedule;
+  DqTuning at_start = schedule->current;
   DqRetune retune = to_retune(self, 0);
   gint64 sample, least = G_MININT64;
-  guint done = 0;
-  for (; done < self->changes->len &&
-         (sample = find_sample(self, frame, change_at(self, done))) != G_MAXINT64;
-       done++) {
+  while (schedule->changes->len &&
+         (sample = find_sample(self, frame, (const DqTuning *)schedule->changes->data)) !=
+             G_MAXINT64) {
+    if (!dq_schedule_take(schedule))
+      continue;
     g_array_append_vals(retunes, &retune, !self->is_announced && sample > 0);
     self->is_announced = TRUE;
-    self->current = *change_at(self, done);
-    at_start = sample <= 0 ? self->current : at_start;
+    at_start = sample <= 0 ? schedule->current : at_start;
     retune = to_retune(self, least = MAX(sample, least));
     g_array_append_val(retunes, retune);
   }
   g_array_append_vals(retunes, &retune, !self->is_announced);
   self->is_announced = TRUE;
-  g_array_remove_range(self->changes, 0, done);
   if (retunes->len)
     frame->info =
         dq_frame_info_set_retunes(frame->info, (const DqRetune *)retunes->data, retunes->len);
@@ -179,29 +118,30 @@ static DqTuning add_retunes(DqContext *self, DqFrame *frame) {
 }
 
 static void deliver(DqContext *self, DqFrame *frame, guint packets) {
-  const DqTuning tuning = self->has_context && (self->changes->len || !self->is_announced)
+  const DqSchedule *schedule = &self->schedule;
+  const DqTuning tuning = schedule->has_context && (schedule->changes->len || !self->is_announced)
                               ? add_retunes(self, frame)
-                              : self->current;
+                              : schedule->current;
   retype(self, frame, &tuning);
-  self->last_time = frame->info->sensor_time;
+  self->last_time = count_time(frame->info);
   dq_report_add(self->report, DQ_REORDER_FRAMES, 1);
   self->undelivered += self->deliver(frame, self->user_data) ? 0 : packets;
 }
 
 static void deliver_oldest(DqContext *self) {
   g_autofree Held *held = g_queue_pop_head(&self->held);
-  if (!self->has_context && !self->has_warned)
+  if (!self->schedule.has_context && !self->has_warned)
     dq_report_notice(self->report, DQ_NOTICE_WARNING,
                      "No packet has passed context-match=%s yet, so frames leave without their "
                      "frequency or sample rate. Check that, or set frequency and sample-rate.",
                      self->settings->context_match);
-  self->has_warned |= !self->has_context;
+  self->has_warned |= !self->schedule.has_context;
   self->undelivered -= held->packets;
   deliver(self, &held->frame, held->packets);
 }
 
 void dq_context_release(DqContext *self, gboolean gives_up) {
-  if (!self->has_context && (!gives_up || !self->held.length))
+  if (!self->schedule.has_context && (!gives_up || !self->held.length))
     return;
   self->is_waiting = FALSE;
   while (self->held.length)

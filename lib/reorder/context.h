@@ -7,16 +7,11 @@
 #pragma once
 
 #include "reorder/builder.h"
+#include "reorder/schedule.h"
 
 /* Takes what @frame holds. Its type is at the same address as the last frame's unless it differs.
  * FALSE: the stream is being stopped, and the frame was thrown away. */
 typedef gboolean (*DqDeliverFunc)(DqFrame *frame, gpointer user_data);
-
-typedef struct {
-  gint64 time;    /* From which it holds: by the sensor's clock, or else of arrival. */
-  gint64 arrival; /* Of its packet. */
-  double frequency, rate;
-} DqTuning;
 
 typedef struct {
   const DqReorderSettings *settings;
@@ -27,11 +22,10 @@ typedef struct {
   gboolean is_live;
 
   /* The rest is its own. */
-  GArray *changes; /* Of DqTuning, in order: those that no frame has reached yet. */
-  DqTuning current;
-  gboolean is_waiting, has_context, is_announced, has_warned;
+  DqSchedule schedule; /* It reads the context packets. */
+  gboolean is_waiting, is_announced, has_warned;
   GQueue held;                /* The frames that wait. */
-  gint64 last_time;           /* Of the last frame. */
+  DqWide last_time;           /* Of the last frame, as dq_sensor_clock_count() gives it. */
   guint64 undelivered;        /* The packets in frames that wait, or were thrown away. */
   DqFrameType *given, *tuned; /* The last frame's type as it came, and as it left. */
 } DqContext;
@@ -40,10 +34,6 @@ typedef struct {
 void dq_context_init(DqContext *context);
 void dq_context_clear(DqContext *context);
 
-/* Looks for context among @count packets from @first on, the first of which is row 0 of @columns.
- */
-void dq_context_read(DqContext *context, const DqBurst *burst, guint first, guint count,
-                     DqColumns columns);
 /* A DqTakeFrameFunc. */
 void dq_context_take_frame(DqFrame *frame, guint packets, gpointer context);
 /* Delivers the frames that wait, if context has come or with @gives_up. */

@@ -24,8 +24,12 @@ typedef struct {
   guint head, copied;
   gsize bytes;
   guint64 queued;
-  gint64 shift; /* It is added to its packets' times. */
-  DqHeld last;  /* That was taken from it, without its samples. */
+  gint64 shift;  /* It is added to its packets' times. */
+  DqHeld last;   /* That was taken from it, without its samples. */
+  double counts; /* By which its counter has gone on. */
+  /* It begins later than the others by the same clock, give or take so long. Otherwise 0. */
+  gint64 begins_later;
+  gboolean went_back; /* Its counter did, and has not met another input's since. */
   gboolean has_last, has_taken, is_skipped, was_held;
 } DqReorderInput;
 

@@ -50,6 +50,8 @@ static void take_packets(DqReorder *self, DqReorderInput *input, const DqBurst *
     dq_merger_add(&self->merger, input, self->arrivals, data.count);
   else
     dq_startup_take(&self->startup, self->arrivals, data.count);
+  if (data.count && !input->can_wait && self->inputs->len > 1)
+    dq_merger_note(&self->merger, input, &self->arrivals[data.count - 1], data.count);
   if (data.count && !dq_is_merged(self, input))
     dq_input_see_data(input, self->builder.opened_frames);
   if (data.end < count)
@@ -73,6 +75,24 @@ DqStatus dq_intake_flush(DqReorder *self, GError **error) {
   return self->builder.status;
 }
 
+/* Where timestamps place or check the packets, their step ends with the sample rate. */
+static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBurst *burst,
+                              guint first, guint count, DqColumns columns) {
+  const DqRules *rules = &self->rules;
+  const gboolean has_grid = !rules->by_frame && !rules->by_offset && dq_rules_have_counter(rules) &&
+                            self->inputs->len == 1;
+  for (guint done = 0, read; done < count; done += read) {
+    const DqColumns rest = dq_columns_from(columns, done);
+    DqRateChange change;
+    read = dq_schedule_read(&self->context.schedule, burst, first + done, count - done, rest,
+                            input == self->inputs->pdata[0], &change);
+    if (read)
+      take_packets(self, input, burst, first + done, read, rest);
+    if (change && has_grid)
+      dq_startup_change_rate(&self->startup, change == DQ_RATE_CHANGES);
+  }
+}
+
 /* The fast path stops at each frame boundary. Retry it after a few packets, and back off if it
  * keeps stopping. */
 static void take_chunk(DqReorder *self, DqReorderInput *input, const DqBurst *burst, guint first,
@@ -86,8 +106,10 @@ static void take_chunk(DqReorder *self, DqReorderInput *input, const DqBurst *bu
       self->rules.is_plain && !self->rules.has_sources && self->senders.input < 0;
   if (self->rules.has_sources)
     dq_sources_read(&self->rules, &self->senders, columns);
-  if (self->rules.context.count)
-    dq_context_read(&self->context, burst, first, count, columns);
+  if (self->rules.context.count) {
+    take_with_context(self, input, burst, first, count, columns);
+    count = 0;
+  }
   for (guint done = 0, step = is_plain ? 2 : DQ_CHUNK; done < count; done += step, step *= 8) {
     const guint placed =
         is_plain && startup->sequencer && !startup->probe->len

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/merger.h"
 
+#include "base/clock.h"
+
 #include <math.h>
 
 #define BATCH 256
@@ -12,6 +14,10 @@
 #define LONGEST_LEAD 65536
 /* Inputs that begin further apart than this are taken to have different clocks. */
 #define SAME_CLOCK (20 * DQ_MILLISECOND)
+/* The share by which a pace that is measured over the first packets may be off. */
+#define PACE_ERROR 0.05
+/* A file's times in a live stream are moved to the present if they are further from it. */
+#define LONG_AGO (10 * DQ_SECOND)
 
 /* Loops with the variable `input`. */
 #define EACH_INPUT(self)                                                                           \
@@ -32,14 +38,17 @@ static gint64 head_time(const DqReorderInput *input) {
   return head_of(input)->arrival.time + input->shift;
 }
 
-static gboolean is_awaited(const DqReorderInput *input) {
-  return input->can_wait && !input->has_ended && !input->is_skipped && !head_of(input);
+static gboolean is_awaited(const DqMerger *self, const DqReorderInput *input) {
+  return (input->can_wait || self->is_live) && !input->has_ended && !input->is_skipped &&
+         !head_of(input);
 }
 
 void dq_merger_add(DqMerger *self, DqReorderInput *input, const DqArrival *arrivals, guint count) {
   const gboolean has_counter = dq_rules_have_counter(self->startup->rules);
   if (input->is_skipped && count && !self->is_live)
     input->shift = MAX(input->shift, self->time - arrivals->time);
+  if (self->is_live && count && !input->queued && ABS(dq_wall_time() - arrivals->time) > LONG_AGO)
+    input->shift = dq_wall_time() - arrivals->time;
   input->is_skipped &= !count;
   for (guint i = 0; i < count; i++, input->queued++) {
     dq_held_append(input->queue,
@@ -49,16 +58,35 @@ void dq_merger_add(DqMerger *self, DqReorderInput *input, const DqArrival *arriv
   }
 }
 
-/* By how many counts @one is ahead of @other: numbered frames, or else slots. */
-static double distance(const DqMerger *self, const DqHeld *one, const DqHeld *other) {
+void dq_merger_note(DqMerger *self, DqReorderInput *input, const DqArrival *last, guint count) {
+  input->queued += count;
+  input->last = (DqHeld){
+      .arrival = *last,
+      .counter = dq_rules_have_counter(self->startup->rules) ? last->counter : input->queued - 1};
+  input->has_last = TRUE;
+  input->is_skipped = FALSE;
+}
+
+/* Counts are numbered frames, or else slots. */
+static double to_counts(const DqMerger *self, DqWide ticks, const DqHeld *packet) {
   const DqRules *rules = self->startup->rules;
   const DqStep step = rules->counter.step;
-  const double ticks =
-      (double)dq_nearest_turn(one->counter - other->counter, rules->counter.modulus);
   if (rules->by_bytes && !rules->by_frame && !self->startup->sequencer)
-    return ticks / one->arrival.size;
-  return step.advance == step.divisor ? ticks
-                                      : round(ticks * (double)step.divisor / (double)step.advance);
+    return (double)ticks / packet->arrival.size;
+  return step.advance == step.divisor
+             ? (double)ticks
+             : round((double)ticks * (double)step.divisor / (double)step.advance);
+}
+
+/* By how many counts @one is ahead of @other. */
+static double distance(const DqMerger *self, const DqHeld *one, const DqHeld *other) {
+  const DqWide modulus = self->startup->rules->counter.modulus;
+  return to_counts(self, dq_nearest_turn(one->counter - other->counter, modulus), one);
+}
+
+/* The counts after which the counter wraps, or 0. */
+static double turn_of(const DqMerger *self, const DqHeld *packet) {
+  return to_counts(self, self->startup->rules->counter.modulus, packet);
 }
 
 static double allowed_lead(const DqMerger *self) {
@@ -76,11 +104,25 @@ static gboolean goes_on(const DqMerger *self, const DqReorderInput *input) {
   const DqHeld *head = head_of(input), *last = &input->last;
   if (!head || !input->has_last)
     return TRUE;
-  const double advance = distance(self, head, last);
+  const double advance = distance(self, head, last), turn = turn_of(self, head);
+  /* After a long gap, a narrow counter may seem to go on because it has wrapped. */
+  if (turn > 0 && input->counts > 2 &&
+      2 * (double)(head->arrival.time - last->arrival.time) * input->counts >
+          turn * (double)(last->arrival.time - input->first_time) &&
+      head->arrival.time - last->arrival.time > SAME_CLOCK)
+    return FALSE;
   if (advance == 0 && self->startup->rules->by_frame)
     return head->arrival.place > last->arrival.place || head->arrival.lane != last->arrival.lane ||
            !self->startup->rules->place.sum.count;
   return advance >= 0 && advance <= (self->startup->rules->by_frame ? 2 : LEAST_LEAD);
+}
+
+/* Whether the counters of the two tell which is ahead. They do not if @input has started again
+ * alone, or begins later by the same clock. */
+static gboolean is_comparable(const DqReorderInput *input, const DqReorderInput *leader) {
+  if (input->begins_later && !input->has_last)
+    return head_time(input) - head_time(leader) <= input->begins_later;
+  return !input->went_back || leader->went_back;
 }
 
 /* The input that @leader must wait for, or NULL. */
@@ -94,8 +136,9 @@ static DqReorderInput *find_laggard(const DqMerger *self, const DqReorderInput *
     const DqHeld *other = head_of(input)    ? head_of(input)
                           : input->has_last ? &input->last
                                             : &self->first;
-    const double lead = head_of(input) || is_awaited(input) ? distance(self, at, other) : 0;
-    if (lead > longest && lead <= LONGEST_LEAD + allowed_lead(self) && goes_on(self, input)) {
+    const double lead = head_of(input) || is_awaited(self, input) ? distance(self, at, other) : 0;
+    if (lead > longest && lead <= LONGEST_LEAD + allowed_lead(self) && goes_on(self, input) &&
+        is_comparable(input, leader)) {
       longest = lead;
       laggard = input;
     }
@@ -103,29 +146,82 @@ static DqReorderInput *find_laggard(const DqMerger *self, const DqReorderInput *
   return laggard;
 }
 
-/* Lets all inputs begin at the time of the one that is furthest behind. */
+typedef enum { CLOCKS_UNKNOWN, CLOCKS_SAME, CLOCKS_DIFFER } Clocks;
+
+/* Whether @early's counter has, or by its pace will have, that of @late's first packet when that
+ * arrives. It looks at no more packets than an input may queue, so its answer is the same on every
+ * run. */
+static Clocks compare_clocks(const DqMerger *self, const DqReorderInput *early,
+                             const DqReorderInput *late) {
+  const DqHeld *first = head_of(early), *target = head_of(late), *packet = first;
+  const guint end = MIN(early->queue->len, early->head + MOST_QUEUED_PACKETS);
+  double counts = 0;
+  gsize bytes = 0;
+  for (guint i = early->head; i < end && bytes <= MOST_QUEUED_BYTES; i++) {
+    counts += distance(self, dq_held_at(early->queue, i), packet);
+    packet = dq_held_at(early->queue, i);
+    bytes += packet->arrival.size;
+    if (packet->arrival.time - target->arrival.time > SAME_CLOCK)
+      return CLOCKS_DIFFER;
+    if (target->arrival.time - packet->arrival.time <= SAME_CLOCK &&
+        distance(self, packet, target) == 0)
+      return CLOCKS_SAME;
+  }
+  if (!early->has_ended && !dq_merger_is_full(early) && !self->is_impatient)
+    return CLOCKS_UNKNOWN;
+  if (counts <= 0 || packet->arrival.time <= first->arrival.time)
+    return CLOCKS_DIFFER;
+  const double expected = counts * (double)(target->arrival.time - first->arrival.time) /
+                          (double)(packet->arrival.time - first->arrival.time);
+  const double turn = turn_of(self, first), off = distance(self, target, first) - expected;
+  const double error = PACE_ERROR * expected + allowed_lead(self);
+  return turn > 4 * error && expected > 2 * error && fabs(remainder(off, turn)) <= error
+             ? CLOCKS_SAME
+             : CLOCKS_DIFFER;
+}
+
+/* Marks the inputs that only began later than @earliest. FALSE if that is not known yet. */
+static gboolean find_latecomers(DqMerger *self, const DqReorderInput *earliest) {
+  EACH_INPUT (self) {
+    const gint64 delay = head_of(input) ? head_time(input) - head_time(earliest) : 0;
+    const Clocks clocks =
+        delay > SAME_CLOCK ? compare_clocks(self, earliest, input) : CLOCKS_DIFFER;
+    if (clocks == CLOCKS_UNKNOWN)
+      return FALSE;
+    input->begins_later =
+        clocks == CLOCKS_SAME ? MAX(SAME_CLOCK, (gint64)(PACE_ERROR * (double)delay)) : 0;
+  }
+  return TRUE;
+}
+
+/* Lets the other inputs begin at the time of the one that is furthest behind. */
 static void align_clocks(DqMerger *self, const DqReorderInput *first) {
+  const double turn = turn_of(self, head_of(first));
   EACH_INPUT (self) {
     const double lead = head_of(input) ? distance(self, head_of(input), head_of(first)) : 0;
     const gint64 shift = head_of(input) ? head_time(first) - head_time(input) : 0;
-    if (fabs(lead) > LONGEST_LEAD || ABS(shift) <= SAME_CLOCK)
+    if (input->begins_later || fabs(lead) > LONGEST_LEAD || ABS(shift) <= SAME_CLOCK)
       continue;
     input->shift = shift;
-    if (lead <= allowed_lead(self) && ABS(shift) > DQ_SECOND)
-      dq_report_notice(self->startup->builder->report, DQ_NOTICE_WARNING,
-                       "Input %u begins %.3f s %s input %u with the same counter, so their clocks "
-                       "are taken to differ. Check that both are of the same acquisition.",
-                       input->number, (double)ABS(shift) / DQ_SECOND,
-                       shift < 0 ? "after" : "before", first->number);
+    if (lead <= allowed_lead(self) || (turn > 0 && turn <= LONGEST_LEAD))
+      dq_report_notice(
+          self->startup->builder->report, DQ_NOTICE_WARNING,
+          "Input %u begins %.3f s %s input %u, which their counters do not explain, so "
+          "their clocks are taken to differ. Check that both are of the same acquisition.",
+          input->number, (double)ABS(shift) / DQ_SECOND, shift < 0 ? "after" : "before",
+          first->number);
   }
 }
 
-static void start(DqMerger *self, const DqReorderInput *earliest) {
-  const DqReorderInput *first = earliest;
+/* Returns the input that is furthest behind, or NULL if that is not known yet. */
+static DqReorderInput *start(DqMerger *self, DqReorderInput *earliest) {
+  DqReorderInput *first = earliest;
   gboolean saw_start = TRUE;
+  if (!self->is_live && !find_latecomers(self, earliest))
+    return NULL;
   EACH_INPUT (self) {
     const double lead = head_of(input) ? distance(self, head_of(input), head_of(first)) : 0;
-    first = lead < 0 && lead >= -LONGEST_LEAD ? input : first;
+    first = lead < 0 && lead >= -LONGEST_LEAD && !input->begins_later ? input : first;
     saw_start &= !head_of(input) || input->came_after_start;
   }
   self->has_started = TRUE;
@@ -134,12 +230,13 @@ static void start(DqMerger *self, const DqReorderInput *earliest) {
     dq_startup_saw_start(self->startup);
   if (!self->is_live)
     align_clocks(self, first);
+  return first;
 }
 
 static DqReorderInput *find_earliest(const DqMerger *self) {
   DqReorderInput *earliest = NULL;
   EACH_INPUT (self) {
-    if (!self->is_live && is_awaited(input))
+    if (!self->is_live && is_awaited(self, input))
       return NULL;
     if (head_of(input) && (!earliest || head_time(input) < head_time(earliest)))
       earliest = input;
@@ -160,10 +257,8 @@ static void hold_back(DqMerger *self, DqReorderInput *leader, const DqReorderInp
 /* The input whose packet comes next, or NULL if that is not known yet. */
 static DqReorderInput *choose(DqMerger *self) {
   DqReorderInput *next = find_earliest(self), *laggard;
-  if (next && !self->has_started) {
-    start(self, next);
-    next = find_earliest(self);
-  }
+  if (next && !self->has_started)
+    return start(self, next);
   for (guint i = 0; next && i < self->inputs->len && (laggard = find_laggard(self, next)); i++) {
     hold_back(self, next, laggard);
     next = !self->is_live ? find_earliest(self) : head_of(laggard) ? laggard : NULL;
@@ -184,15 +279,31 @@ static void pass_on(DqMerger *self, DqArrival *arrivals, guint count) {
                   builder->report);
 }
 
+/* Takes its next packet. */
+static void advance(DqMerger *self, DqReorderInput *taken) {
+  const double counts = taken->has_last ? distance(self, head_of(taken), &taken->last) : 0;
+  const double near = 2 * allowed_lead(self) + 1;
+  taken->counts += counts > 0 && goes_on(self, taken) ? counts : 0;
+  taken->went_back |= counts < -near;
+  taken->last = *head_of(taken);
+  taken->has_last = taken->has_taken = TRUE;
+  taken->bytes -= taken->last.arrival.size;
+  taken->head++;
+  if (G_LIKELY(!taken->went_back))
+    return;
+  EACH_INPUT (self)
+    if (input != taken && input->has_last &&
+        fabs(distance(self, &taken->last, &input->last)) <= near)
+      taken->went_back = input->went_back = FALSE;
+}
+
 void dq_merger_run(DqMerger *self) {
   DqArrival arrivals[BATCH];
   guint count = 0;
   for (DqReorderInput *input; self->startup->builder->status == DQ_OK && (input = choose(self));) {
     self->time = MAX(self->time, head_time(input));
-    input->last = *head_of(input);
-    input->has_last = input->has_taken = TRUE;
-    input->bytes -= input->last.arrival.size;
-    input->head++;
+    self->time = self->is_live ? MIN(self->time, dq_wall_time()) : self->time;
+    advance(self, input);
     arrivals[count] = input->last.arrival;
     arrivals[count++].time = self->time;
     if (count == BATCH || !head_of(input)) {
@@ -229,10 +340,12 @@ gboolean dq_merger_is_full(const DqReorderInput *input) {
 }
 
 void dq_merger_skip_silent(DqMerger *self) {
+  self->is_impatient = TRUE;
   EACH_INPUT (self)
-    if (is_awaited(input)) {
+    if (is_awaited(self, input)) {
       input->is_skipped = TRUE;
-      dq_input_name(input, input->unmatched.has_data ? "has fallen silent" : "has given no data",
-                    self->startup->builder->report);
+      if (input->can_wait)
+        dq_input_name(input, input->unmatched.has_data ? "has fallen silent" : "has given no data",
+                      self->startup->builder->report);
     }
 }

@@ -17,6 +17,7 @@ typedef struct {
   /* The rest is its own, and starts as zeros. */
   DqCopier copier;
   gboolean has_started;
+  gboolean is_impatient; /* It has waited too long to look further ahead before it starts. */
   DqHeld first;
   gint64 time;    /* Of the last packet that it passed on. */
   guint64 passed; /* How many that makes. */
@@ -25,6 +26,8 @@ typedef struct {
 void dq_merger_clear(DqMerger *merger);
 
 void dq_merger_add(DqMerger *merger, DqReorderInput *input, const DqArrival *arrivals, guint count);
+/* An input that cannot wait has given @count packets, up to @last. The others may wait for it. */
+void dq_merger_note(DqMerger *merger, DqReorderInput *input, const DqArrival *last, guint count);
 /* Passes packets on until it must wait for an input. */
 void dq_merger_run(DqMerger *merger);
 /* Copies the packets that still wait, so that their bursts can go. Flush the startup first. */

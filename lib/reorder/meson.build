@@ -24,6 +24,7 @@ core_sources += files(
   'rules-check.c',
   'rules.c',
   'runs.c',
+  'schedule.c',
   'senders.c',
   'sensor-clock.c',
   'sequencer-fast.c',

@@ -286,6 +286,7 @@ DqStatus dq_reorder_end(DqReorder *self, GError **error) {
   DqStatus status = dq_intake_catch_up(self, error);
   stamp_data(self, dq_now());
   if (status == DQ_OK) {
+    dq_schedule_end(&self->context.schedule);
     dq_startup_end(&self->startup, end_inputs(self));
     status = dq_intake_flush(self, error);
     dq_context_release(&self->context, TRUE);

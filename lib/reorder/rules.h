@@ -88,3 +88,12 @@ static inline gboolean dq_rules_check_time(const DqRules *rules) {
   return rules->clock.ticks.count && dq_rules_have_counter(rules) && !rules->by_frame &&
          !rules->by_offset && !dq_sum_equal(&rules->clock.ticks, &rules->counter.sum);
 }
+
+static inline gboolean dq_rules_time_is_counter(const DqRules *rules) {
+  return dq_sum_equal(&rules->clock.ticks, &rules->counter.sum);
+}
+
+/* The ticks after which the timestamp wraps, or 0. */
+static inline DqWide dq_rules_time_range(const DqRules *rules) {
+  return dq_rules_time_is_counter(rules) ? rules->counter.modulus : rules->clock.ticks.range;
+}

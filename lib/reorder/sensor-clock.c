@@ -82,7 +82,8 @@ static DqWide find_epoch(const DqSensorClock *self, guint64 value) {
   return self->epoch + (g_date_time_to_unix(moved) - seconds) * SECOND;
 }
 
-gint64 dq_sensor_clock_to_utc(const DqSensorClock *self, DqClockReading reading, double later) {
+gboolean dq_sensor_clock_count(const DqSensorClock *self, DqClockReading reading, double later,
+                               DqWide *time) {
   const DqStep tick = self->tick;
   const DqWide whole = dq_floor_divide(reading.ticks, tick.divisor),
                epoch = find_epoch(self, reading.epoch);
@@ -90,17 +91,25 @@ gint64 dq_sensor_clock_to_utc(const DqSensorClock *self, DqClockReading reading,
   const double fraction =
       ((double)(rest % tick.divisor) + later * (double)tick.advance) / (double)tick.divisor;
   if (ABS(whole) > G_MAXINT64 || !(fabs(fraction) < 0x1p62))
+    return FALSE;
+  const DqWide lead = self->scale == DQ_TIME_ELAPSED
+                          ? dq_leap_seconds_at_utc(self->leap_seconds, (gint64)(epoch / SECOND))
+                      : self->scale == DQ_TIME_GPS ? TAI_AFTER_GPS
+                                                   : 0;
+  *time = epoch + whole * tick.advance + rest / tick.divisor + llround(fraction) + lead * SECOND;
+  return ABS(*time) <= LATEST;
+}
+
+gint64 dq_sensor_clock_to_utc(const DqSensorClock *self, DqClockReading reading, double later,
+                              gint *leap_seconds) {
+  DqWide time;
+  if (!dq_sensor_clock_count(self, reading, later, &time))
     return DQ_NO_SENSOR_TIME;
-  DqWide time = epoch + whole * tick.advance + rest / tick.divisor + llround(fraction);
-  if (self->scale != DQ_TIME_UTC && ABS(time) <= LATEST) {
-    const DqWide lead = self->scale == DQ_TIME_ELAPSED
-                            ? dq_leap_seconds_at_utc(self->leap_seconds, (gint64)(epoch / SECOND))
-                        : self->scale == DQ_TIME_GPS ? TAI_AFTER_GPS
-                                                     : 0;
-    time += lead * SECOND;
-    time -= dq_leap_seconds_at_tai(self->leap_seconds, (gint64)(time / SECOND)) * SECOND;
-  }
-  return time >= 0 && time <= LATEST ? (gint64)time : DQ_NO_SENSOR_TIME;
+  *leap_seconds = self->scale == DQ_TIME_UTC
+                      ? 0
+                      : dq_leap_seconds_at_tai(self->leap_seconds, (gint64)(time / SECOND));
+  time -= *leap_seconds * SECOND;
+  return time >= 0 ? (gint64)time : DQ_NO_SENSOR_TIME;
 }
 
 void dq_sensor_clock_review(const DqSensorClock *self, gint64 time, gboolean *has_warned,

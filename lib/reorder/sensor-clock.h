@@ -27,9 +27,13 @@ typedef struct {
   guint64 epoch; /* The value of the field in time-epoch. */
 } DqClockReading;
 
-/* Nanoseconds since 1970 in UTC, @later ticks after @reading. It is DQ_NO_SENSOR_TIME for a time
- * that cannot be given. */
-gint64 dq_sensor_clock_to_utc(const DqSensorClock *clock, DqClockReading reading, double later);
+/* Nanoseconds since 1970, @later ticks after @reading, on a scale that has no jumps: TAI, or for
+ * time-scale=utc the clock's own. FALSE for a time that cannot be given. */
+gboolean dq_sensor_clock_count(const DqSensorClock *clock, DqClockReading reading, double later,
+                               DqWide *time);
+/* The same in UTC, or DQ_NO_SENSOR_TIME. That is less by @leap_seconds. */
+gint64 dq_sensor_clock_to_utc(const DqSensorClock *clock, DqClockReading reading, double later,
+                              gint *leap_seconds);
 /* Says once what is doubtful about such a @time, and sets @has_warned. */
 void dq_sensor_clock_review(const DqSensorClock *clock, gint64 time, gboolean *has_warned,
                             DqReport *report);

@@ -9,10 +9,6 @@ void dq_stamper_restart(DqStamper *self, gboolean clock_goes_on) {
   self->has_slope &= clock_goes_on;
 }
 
-static gboolean time_is_counter(const DqStamper *self) {
-  return dq_sum_equal(&self->rules->clock.ticks, &self->rules->counter.sum);
-}
-
 static double counter_step(const DqStamper *self) {
   return (double)self->rules->counter.step.advance / (double)self->rules->counter.step.divisor;
 }
@@ -29,7 +25,7 @@ static gboolean predict(const DqStamper *self, DqWide frame, double *ticks) {
     return FALSE;
   if (self->rules->by_frame && frame != self->anchor_frame) {
     *ticks = (double)(frame - self->anchor_frame) * counter_step(self);
-    return time_is_counter(self);
+    return dq_rules_time_is_counter(self->rules);
   }
   *ticks = distance_to(self, frame) * self->slope;
   return self->has_slope || distance_to(self, frame) == 0;
@@ -37,8 +33,7 @@ static gboolean predict(const DqStamper *self, DqWide frame, double *ticks) {
 
 /* @ticks, give or take whole turns of their field, as near to @near as they can be. */
 static DqWide unwrap(const DqStamper *self, DqWide ticks, DqWide near) {
-  const DqRules *rules = self->rules;
-  const DqWide range = time_is_counter(self) ? rules->counter.modulus : rules->clock.ticks.range;
+  const DqWide range = dq_rules_time_range(self->rules);
   return near + dq_nearest_turn(dq_wrap(ticks - near, range), range);
 }
 
@@ -46,7 +41,7 @@ static DqWide unwrap(const DqStamper *self, DqWide ticks, DqWide near) {
 static void update_slope(DqStamper *self, DqWide frame, const DqLaneValues *lane, DqWide ticks) {
   const DqRules *rules = self->rules;
   const DqFrameType type = dq_layout_type(self->layout, self->format);
-  if (time_is_counter(self))
+  if (dq_rules_time_is_counter(self->rules))
     self->slope = rules->by_frame ? 0 : rules->by_offset ? 1 : counter_step(self);
   else if (lane->last_within > lane->first_within)
     self->slope = (double)(unwrap(self, lane->last_ticks, ticks) - ticks) /
@@ -64,22 +59,53 @@ static void update_slope(DqStamper *self, DqWide frame, const DqLaneValues *lane
   self->has_slope = TRUE;
 }
 
+/* How many ticks a packet's timestamp lies from where the frames before put it. */
+static double find_deviation(const DqStamper *self, DqWide frame, gint64 within, DqWide ticks) {
+  const double ahead = (distance_to(self, frame) + (double)within) * self->slope;
+  if (!(ABS(ahead) < 0x1p92))
+    return 0;
+  const DqWide expected = self->anchor.ticks + (DqWide)ahead;
+  return ABS((double)(unwrap(self, ticks, expected) - expected));
+}
+
+/* In a continuous stream, one bad timestamp at either end of a frame gives way to the other. */
+static void leave_out_glitch(const DqStamper *self, DqWide frame, DqLaneValues *lane) {
+  if (self->rules->by_frame || !self->has_anchor || !self->has_slope ||
+      lane->first.clock.epoch != self->anchor.epoch)
+    return;
+  const double first = find_deviation(self, frame, lane->first_within, lane->first.clock.ticks),
+               last = find_deviation(self, frame, lane->last_within, lane->last_ticks);
+  const double near = 1 + ABS(self->slope) / 2;
+  if (first > 2 * near && last <= near) {
+    lane->first.clock.ticks = lane->last_ticks;
+    lane->first_within = lane->last_within;
+  } else if (last > 2 * near && first <= near) {
+    lane->last_within = lane->first_within;
+  }
+}
+
 /* The lanes' clocks may differ, so the earliest packet counts, and among those the first lane. */
-static void move_anchor(DqStamper *self, DqWide frame, const DqLaneValues *lanes) {
-  const DqLaneValues *best = lanes;
+static void move_anchor(DqStamper *self, DqWide frame, const DqLaneValues *lanes, gint64 arrival) {
+  const DqStep tick = self->rules->clock.tick;
+  DqLaneValues best = *lanes;
   for (const DqLaneValues *lane = lanes; lane < lanes + self->layout->lanes; lane++)
-    if (lane->is_seen && (!best->is_seen || lane->first_within < best->first_within))
-      best = lane;
-  DqClockReading reading = best->first.clock;
-  double ahead = 0;
-  if (!predict(self, frame, &ahead) || !(ABS(ahead) < 0x1p92))
-    ahead = 0;
+    if (lane->is_seen && (!best.is_seen || lane->first_within < best.first_within))
+      best = *lane;
+  leave_out_glitch(self, frame, &best);
+  DqClockReading reading = best.first.clock;
+  double ahead;
+  /* Numbered frames may come at any pace, so their arrivals count the timestamp's wraps. */
+  if (!predict(self, frame, &ahead))
+    ahead = ((double)arrival - (double)self->anchor_arrival) * (double)tick.divisor /
+            (double)tick.advance;
   if (self->has_ticks && reading.epoch == self->anchor.epoch)
-    reading.ticks = unwrap(self, reading.ticks, self->anchor.ticks + (DqWide)ahead);
-  update_slope(self, frame, best, reading.ticks);
+    reading.ticks =
+        unwrap(self, reading.ticks, self->anchor.ticks + (ABS(ahead) < 0x1p92 ? (DqWide)ahead : 0));
+  update_slope(self, frame, &best, reading.ticks);
   self->anchor = reading;
   self->anchor_frame = frame;
-  self->anchor_within = best->first_within;
+  self->anchor_within = best.first_within;
+  self->anchor_arrival = arrival;
   self->has_anchor = self->has_ticks = TRUE;
 }
 
@@ -88,9 +114,10 @@ DqFrameInfo *dq_stamper_stamp(DqStamper *self, DqWide frame, const DqLaneValues 
   const DqRules *rules = self->rules;
   double ticks;
   if (rules->clock.tick.advance && lanes)
-    move_anchor(self, frame, lanes);
+    move_anchor(self, frame, lanes, info->time);
   if (predict(self, frame, &ticks)) {
-    info->sensor_time = dq_sensor_clock_to_utc(&rules->clock, self->anchor, ticks);
+    info->sensor_time =
+        dq_sensor_clock_to_utc(&rules->clock, self->anchor, ticks, &info->leap_seconds);
     dq_sensor_clock_review(&rules->clock, info->sensor_time, &self->has_warned, self->report);
   }
   if (!rules->kept)

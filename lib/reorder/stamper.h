@@ -40,7 +40,7 @@ typedef struct {
   gboolean has_anchor, has_ticks, has_slope, has_warned;
   DqClockReading anchor; /* Without the wraps of its field. */
   DqWide anchor_frame;
-  gint64 anchor_within;
+  gint64 anchor_within, anchor_arrival;
   double slope; /* Ticks from one position to the next. */
 } DqStamper;
 

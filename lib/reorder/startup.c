@@ -450,6 +450,26 @@ void dq_startup_end(DqStartup *self, gboolean was_cut) {
     dq_sequencer_end(self->sequencer, was_cut);
 }
 
+void dq_startup_change_rate(DqStartup *self, gboolean follows_on) {
+  DqReport *report = self->builder->report;
+  dq_startup_end(self, TRUE);
+  dq_builder_flush(self->builder);
+  if (self->builder->status != DQ_OK)
+    return;
+  close_sequencer(self);
+  self->saw_start = FALSE;
+  self->rules->counter.learns_step |= dq_rules_time_is_counter(self->rules);
+  self->has_step = !self->rules->counter.learns_step;
+  if (!follows_on) {
+    dq_report_loss(report, DQ_REORDER_RESYNCS, 1,
+                   "The sample rate has changed, and samples are missing at that point.");
+    return;
+  }
+  dq_report_add(report, DQ_REORDER_RESYNCS, 1);
+  dq_report_add(report, DQ_REORDER_NEW_RUNS, 1);
+  dq_report_notice(report, DQ_NOTICE_INFO, "The sample rate has changed, so a new run begins.");
+}
+
 guint dq_startup_held(const DqStartup *self) {
   return self->probe->len + (self->sequencer ? dq_sequencer_held(self->sequencer) : 0);
 }

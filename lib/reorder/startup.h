@@ -45,5 +45,8 @@ void dq_startup_flush(DqStartup *startup);
 /* These do as the sequencer's functions do, and first decide a probe if they can. */
 void dq_startup_idle(DqStartup *startup, DqIdle idle);
 void dq_startup_end(DqStartup *startup, gboolean was_cut);
+/* Ends the run, and learns the timestamps' step again from the packets that follow. That is loss
+ * unless the next packet @follows_on from the last. */
+void dq_startup_change_rate(DqStartup *startup, gboolean follows_on);
 
 guint dq_startup_held(const DqStartup *startup);

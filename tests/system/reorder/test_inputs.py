@@ -1,5 +1,6 @@
 """Several inputs into one frame."""
 
+import itertools
 import os
 import random
 import socket
@@ -89,6 +90,72 @@ def test_an_input_that_begins_late_or_ends_early():
     result = launch(sources).ok()
     assert Path("out").read_bytes() == whole(3, range(60), lambda i, image: image in images[i])
     assert len(result.warnings("Input")) == len(result.warnings("Input 2 has ended early")) == 1
+
+
+def timed_capture(module, parts, modulus=2**32):
+    """Each part is its start in seconds, its run and its images. Samples name run and image."""
+    times, stream = [], []
+    for start, number, images in parts:
+        for i, (image, place) in enumerate(itertools.product(images, range(PLACES))):
+            times.append(10 + start + i * 1e-4)
+            stream.append(struct.pack(">IBHH", image % modulus, place, number + 1, image))
+    location = wire.pcap(Path(f"{module}.pcap"), map(wire.frame, stream), times=times)
+    return f"daqirisrc location={location}"
+
+
+def contents():
+    """For each frame, the run and the image that each lane holds, or None."""
+    lanes = [[frame["data"][64 * i :][:64] for i in range(2)] for frame in read_frames("out")]
+    assert all(lane == lane[:4] * PLACES for frame in lanes for lane in frame)
+    pairs = [[struct.unpack(">HH", lane[:4]) for lane in frame] for frame in lanes]
+    return [[(number - 1, image) if number else None for number, image in each] for each in pairs]
+
+
+def test_captures_that_begin_in_different_runs_of_a_scan():
+    runs = [range(3), range(1, 4)]
+    sources = [timed_capture(i, [(0.3 * n, n, range(5)) for n in runs[i]]) for i in range(2)]
+    launch(sources).ok()
+    assert contents() == [
+        [(n, image) if n in each else None for each in runs] for n in range(4) for image in range(5)
+    ]
+
+
+@pytest.mark.parametrize(("modulus", "first"), [(256, 200), (2048, 1500)])
+def test_a_capture_that_begins_more_than_half_a_wrap_later(modulus, first):
+    images = [range(first + 100), range(first, first + 100)]
+    sources = [
+        timed_capture(i, [(each[0] * 16e-4, 0, each)], modulus) for i, each in enumerate(images)
+    ]
+    launch(sources, f"frame-modulus={modulus}").ok()
+    assert contents() == [[(0, n), (0, n) if n >= first else None] for n in images[0]]
+
+
+def test_an_outage_of_whole_wraps_in_one_capture():
+    parts = [(0, 0, range(48)), (96 * 16e-4, 0, range(96, 120))]
+    sources = [timed_capture(0, [(0, 0, range(120))], 4), timed_capture(1, parts, 4)]
+    launch(sources, "frame-modulus=4").ok()
+    assert contents() == [[(0, n), None if 48 <= n < 96 else (0, n)] for n in range(120)]
+
+
+def test_an_input_that_restarts_alone_is_not_mixed_with_the_others():
+    parts = [(0, 0, range(100)), (0.6, 1, range(800))]
+    result = launch([timed_capture(0, [(0, 0, range(1200))]), timed_capture(1, parts)]).ok()
+    assert contents() == [[(0, n), (0, n) if n < 100 else None] for n in range(1200)]
+    assert result.warnings("on input 1 are")
+
+
+def test_a_file_waits_for_a_live_input():
+    port = free_port()
+    sources = [capture(0, packets(0, range(30))), f"daqirisrc uri=udp://127.0.0.1:{port}"]
+    with launch(sources, "window=4") as running:
+        running.playing()
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            for payload in packets(1, range(30)):
+                sender.sendto(payload, ("127.0.0.1", port))
+                time.sleep(0.0002)
+        wait_until(lambda: Path("out").stat().st_size >= len(whole(2, range(30))))
+        running.interrupt()
+    assert Path("out").read_bytes() == whole(2, range(30))
 
 
 def test_the_runs_of_a_scan_stay_apart():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import wire
-from launch import Launch, has, read_index, run
+from launch import Launch, has, read_frames, read_index, run
 
 SECOND = 10**9
 STREAM = "sequence=u16be@0 time=u64be@2 payload-offset=10 packets-per-frame=4"
@@ -43,6 +43,24 @@ def test_a_timestamp_goes_on_through_its_wraps(reorder):
     stream = [stamped(n, (60_000 + 1000 * n) % 2**16) for n in range(200)]
     result = reorder(stream, f"{STREAM} time=u16be@8 time-unit=0.001")
     assert times(result) == [(60 + 4 * i) * SECOND for i in range(50)]
+
+
+def test_numbered_frames_count_the_wraps_of_an_outage(tmp_path):
+    images = [*range(50), *range(100, 120)]
+    stream = [struct.pack(">HH", n, (60_000 + 1000 * n) % 2**16) + b"data" for n in images]
+    wire.pcap(tmp_path / "in.pcap", map(wire.frame, stream), times=[9 + n / 100 for n in images])
+    settings = "frame=u16be@0 time=u16be@2 time-unit=1e-5 payload-offset=4 packets-per-frame=1"
+    source = f"daqirisrc location={tmp_path}/in.pcap"
+    run(source, "! cudareorder", settings, f"! filesink-gds location={tmp_path}/a.raw")
+    found = {each["index"]: each.get("sensor-time") for each in read_frames(tmp_path / "a.raw")}
+    assert [found[n] for n in images] == [(60 + n) * 10**7 for n in images]
+
+
+@pytest.mark.parametrize("bad", [80, 83])
+def test_one_bad_timestamp_is_no_frames_time(reorder, bad):
+    kept = [n for n in range(120) if n != 84]
+    stream = [stamped(n, 1000 * n + (2**40 if n == bad else 0)) for n in kept]
+    assert times(reorder(stream, f"{STREAM} time-unit=1e-9")) == [4000 * i for i in range(30)]
 
 
 def test_picoseconds_since_1970_keep_their_nanoseconds(reorder):

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* The changes of frequency and sample rate that context packets have announced, in the order in
+ * which they take effect. One thread at a time.
+ *
+ * A sensor that starts again may use the same timestamps again. So the schedule follows the data's
+ * timestamps too, and keeps the changes of each run of the clock apart. */
+#pragma once
+
+#include "reorder/placement.h"
+
+typedef struct {
+  gboolean has_time;
+  /* From when it holds, in ticks and as dq_sensor_clock_count() gives it. Both go on through wraps,
+   * but may differ from a frame's time by whole turns of the field. */
+  DqWide ticks, time;
+  gint64 arrival;            /* Of its packet. */
+  gint64 run_start, run_end; /* The arrival of the first data of its run, and of the next run. */
+  double frequency, rate;
+} DqTuning;
+
+typedef struct {
+  const DqReorderSettings *settings;
+  const DqRules *rules;
+  DqReport *report;
+
+  /* The rest is its own. Frames take from @changes, with dq_schedule_take(). */
+  GArray *changes;    /* Of DqTuning, in order: those that no frame has reached yet. */
+  GArray *doubtful;   /* Those that lie far back. The next data tells whose run they belong to. */
+  DqTuning current;   /* The last change that a frame has reached. */
+  DqTuning confirmed; /* The last packet that a frame has reached, which may have been a repeat. */
+  gboolean has_context;
+
+  gboolean has_data;
+  DqWide data_ticks, least_advance;
+  gint64 data_arrival, run_start;
+  DqTuning newest;  /* The last by the sensor's clock. */
+  double data_rate; /* That of the last data packet. */
+} DqSchedule;
+
+/* Call it with the first members set. */
+void dq_schedule_init(DqSchedule *schedule);
+void dq_schedule_clear(DqSchedule *schedule);
+
+typedef enum { DQ_RATE_SAME, DQ_RATE_CHANGES, DQ_RATE_CHANGES_AFTER_GAP } DqRateChange;
+
+/* Reads @count packets from @first on, the first of which is row 0 of @columns. With @follows_data
+ * it stops before the first data packet of a new sample rate, and sets @change. Returns how many it
+ * has read. */
+guint dq_schedule_read(DqSchedule *schedule, const DqBurst *burst, guint first, guint count,
+                       DqColumns columns, gboolean follows_data, DqRateChange *change);
+/* No more data comes. */
+void dq_schedule_end(DqSchedule *schedule);
+
+/* A frame has reached the first of the changes. Returns FALSE if that was only a repeat. */
+gboolean dq_schedule_take(DqSchedule *schedule);
