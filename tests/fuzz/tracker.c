@@ -202,10 +202,11 @@ static void conclude(Run *run, DqStatus status, GError **error) {
     fates += seen.counters[counter];
   g_assert_cmpuint(seen.counters[DQ_REORDER_PACKETS], ==, fates);
   g_assert(run->has_failed || fates + seen.counters[DQ_REORDER_HELD] == run->packets);
-  /* After num-frames, the fast path may have placed more packets of frames that nobody wants. */
-  const gsize first = status == DQ_END ? DQ_REORDER_PLACED + 1 : 0;
+  /* After num-frames, the fast path may have taken more packets of frames that nobody wants. */
+  const gsize first = status == DQ_END ? DQ_REORDER_PLACED + 1 : 0,
+              end = DQ_REORDER_HELD + (status != DQ_END);
   g_byte_array_append(run->history, (const guint8 *)(seen.counters + first),
-                      sizeof seen.counters - first * sizeof *seen.counters);
+                      (end - first) * sizeof *seen.counters);
 }
 
 /* Its packets are freed, so the sequencer must have copied those that it holds. */
