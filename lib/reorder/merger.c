@@ -38,9 +38,8 @@ static gint64 head_time(const DqReorderInput *input) {
   return head_of(input)->arrival.time + input->shift;
 }
 
-static gboolean is_awaited(const DqMerger *self, const DqReorderInput *input) {
-  return (input->can_wait || self->is_live) && !input->has_ended && !input->is_skipped &&
-         !head_of(input);
+static gboolean is_awaited(const DqReorderInput *input) {
+  return !input->has_ended && !input->is_skipped && !head_of(input);
 }
 
 void dq_merger_add(DqMerger *self, DqReorderInput *input, const DqArrival *arrivals, guint count) {
@@ -136,7 +135,7 @@ static DqReorderInput *find_laggard(const DqMerger *self, const DqReorderInput *
     const DqHeld *other = head_of(input)    ? head_of(input)
                           : input->has_last ? &input->last
                                             : &self->first;
-    const double lead = head_of(input) || is_awaited(self, input) ? distance(self, at, other) : 0;
+    const double lead = head_of(input) || is_awaited(input) ? distance(self, at, other) : 0;
     if (lead > longest && lead <= LONGEST_LEAD + allowed_lead(self) && goes_on(self, input) &&
         is_comparable(input, leader)) {
       longest = lead;
@@ -236,7 +235,7 @@ static DqReorderInput *start(DqMerger *self, DqReorderInput *earliest) {
 static DqReorderInput *find_earliest(const DqMerger *self) {
   DqReorderInput *earliest = NULL;
   EACH_INPUT (self) {
-    if (!self->is_live && is_awaited(self, input))
+    if (!self->is_live && is_awaited(input))
       return NULL;
     if (head_of(input) && (!earliest || head_time(input) < head_time(earliest)))
       earliest = input;
@@ -342,7 +341,7 @@ gboolean dq_merger_is_full(const DqReorderInput *input) {
 void dq_merger_skip_silent(DqMerger *self) {
   self->is_impatient = TRUE;
   EACH_INPUT (self)
-    if (is_awaited(self, input)) {
+    if (is_awaited(input)) {
       input->is_skipped = TRUE;
       if (input->can_wait)
         dq_input_name(input, input->unmatched.has_data ? "has fallen silent" : "has given no data",

@@ -5,8 +5,15 @@
 
 void dq_stamper_restart(DqStamper *self, gboolean clock_goes_on) {
   self->has_anchor = FALSE;
-  self->has_ticks &= clock_goes_on;
+  self->has_ticks &= clock_goes_on || self->is_continued;
   self->has_slope &= clock_goes_on;
+  self->is_continued = FALSE;
+}
+
+void dq_stamper_go_on_from(DqStamper *self, const DqStamper *old) {
+  self->anchor = old->anchor;
+  self->anchor_arrival = old->anchor_arrival;
+  self->has_ticks = self->is_continued = TRUE;
 }
 
 static double counter_step(const DqStamper *self) {

@@ -37,7 +37,7 @@ typedef struct {
   DqReport *report;
 
   /* The rest is its own, and starts as zeros. The anchor is the last packet that gave a time. */
-  gboolean has_anchor, has_ticks, has_slope, has_warned;
+  gboolean has_anchor, has_ticks, has_slope, has_warned, is_continued;
   DqClockReading anchor; /* Without the wraps of its field. */
   DqWide anchor_frame;
   gint64 anchor_within, anchor_arrival;
@@ -46,6 +46,9 @@ typedef struct {
 
 /* A new run begins. With @clock_goes_on, its timestamps are unwrapped from the old run's. */
 void dq_stamper_restart(DqStamper *stamper, gboolean clock_goes_on);
+
+/* Has the first run's timestamps unwrapped from those that @old has seen. */
+void dq_stamper_go_on_from(DqStamper *stamper, const DqStamper *old);
 
 /* Call it for each frame in turn. @lanes is NULL if no packet came. It takes @info, and returns it.
  */

@@ -15,6 +15,9 @@
 
 static void open_sequencer(DqStartup *self, DqTimeStep time_step) {
   dq_window_init(&self->window, self->settings, self->rules, self->builder);
+  if (self->old_clock.has_ticks)
+    dq_stamper_go_on_from(&self->window.stamper, &self->old_clock);
+  self->old_clock.has_ticks = FALSE;
   self->sequencer =
       dq_sequencer_new(&self->window, self->senders, time_step,
                        self->rules->counter.learns_step ? &self->rules->counter.step : NULL);
@@ -59,13 +62,16 @@ static void fail(DqStartup *self, GError *error) {
   self->builder->error = error;
 }
 
-static void refuse_size(DqStartup *self, guint size) {
+static void refuse_size(DqStartup *self, const DqArrival *arrival) {
   DqReport *report = self->builder->report;
+  const guint size = arrival->size;
+  dq_senders_learn(self->senders, arrival->sender);
   if (self->sequencer || self->settings->payload_size)
-    dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
-                   "A packet is malformed: it has %u sample bytes, and the others have %u. Leave "
-                   "such packets out with match or flows, or check payload-size and frame-size.",
-                   size, self->layout.in_size[DQ_SLOT_FULL]);
+    dq_report_loss(
+        report, DQ_REORDER_MALFORMED, 1,
+        "A packet is malformed: it has %u sample bytes, and the others have %u. It came from "
+        "%s. Leave such packets out with match or flows, or check payload-size and frame-size.",
+        size, self->layout.in_size[DQ_SLOT_FULL], dq_senders_name(self->senders, arrival->sender));
   else
     dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
                    "A packet is malformed: it has %u sample bytes, and the limit is %zu.", size,
@@ -87,7 +93,7 @@ static void dismiss_probe(DqStartup *self, const DqLayout *layout, guint kept) {
     if (i + kept >= packets->len)
       add_to_probe(self, dq_held_at(packets, i));
     else if (!layout || !dq_layout_takes(layout, dq_held_at(packets, i)->arrival.size))
-      refuse_size(self, dq_held_at(packets, i)->arrival.size);
+      refuse_size(self, &dq_held_at(packets, i)->arrival);
 }
 
 typedef struct {
@@ -356,7 +362,7 @@ static void probe(DqStartup *self, const DqArrival *arrival) {
   const gboolean is_fixed = self->settings->payload_size && !self->rules->by_bytes;
   if (arrival->size > DQ_MAX_PAYLOAD ||
       (is_fixed && !self->sequencer && !dq_layout_takes(&self->layout, arrival->size))) {
-    refuse_size(self, arrival->size);
+    refuse_size(self, arrival);
     self->oversized += !is_fixed;
     self->oversized_size = arrival->size;
     refuse_oversized(self, FALSE);
@@ -456,6 +462,8 @@ void dq_startup_change_rate(DqStartup *self, gboolean follows_on) {
   dq_builder_flush(self->builder);
   if (self->builder->status != DQ_OK)
     return;
+  if (self->sequencer && follows_on)
+    self->old_clock = self->window.stamper;
   close_sequencer(self);
   self->saw_start = FALSE;
   self->rules->counter.learns_step |= dq_rules_time_is_counter(self->rules);

@@ -28,7 +28,8 @@ typedef struct {
   gboolean has_step;    /* The steps that are set to auto have been learned. */
   gboolean awaits_step; /* But for that of the frame numbers, of which one has come. */
   gboolean saw_start;
-  guint32 sender; /* Of the last packet that had the layout's size. */
+  DqStamper old_clock; /* From before a change of rate. */
+  guint32 sender;      /* Of the last packet that had the layout's size. */
 } DqStartup;
 
 /* Call it with the first members set, and the settings checked. */

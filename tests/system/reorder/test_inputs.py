@@ -144,10 +144,18 @@ def test_an_input_that_restarts_alone_is_not_mixed_with_the_others():
     assert result.warnings("on input 1 are")
 
 
+def test_an_input_with_another_size_is_named():
+    longer = [payload + b"more" for payload in packets(1, range(4))]
+    result = launch([capture(0, packets(0, range(40))), capture(1, longer)]).ok()
+    [warning] = result.warnings("malformed")
+    assert "on input 1" in str(warning)
+
+
 def test_a_file_waits_for_a_live_input():
     port = free_port()
     sources = [capture(0, packets(0, range(30))), f"daqirisrc uri=udp://127.0.0.1:{port}"]
-    with launch(sources, "window=4") as running:
+    with launch(sources) as running:
+        running.await_text("so it is held back")
         running.playing()
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
             for payload in packets(1, range(30)):

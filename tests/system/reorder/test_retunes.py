@@ -64,6 +64,15 @@ def test_a_retune_after_the_timestamp_has_wrapped():
     assert frequencies() == [(0, 1), (2505, 2)]
 
 
+def test_the_wraps_still_count_after_a_change_of_rate():
+    ticks = [1000 * min(n, 300) + 500 * max(n - 300, 0) for n in range(400)]
+    packets = [(tick / 1e6, data(n, tick % 2**16)) for n, tick in enumerate(ticks)]
+    packets.insert(300, (0.3, context(ticks[300] % 2**16, 1, 200_000)))
+    record([(0, context(0, 1)), *packets], f"{COUNTED} time=u16be@11")
+    times = [frame["sensor-time"] for frame in read_frames("a.sigmf-data")]
+    assert times == [1000 * tick for tick in ticks[::10]]
+
+
 def test_a_retune_within_a_leap_second():
     start = 1483228836 * 10**6 - 500_000
     record(stream(2000, [(0, 0, 1), (705, 705, 2)], start), f"{COUNTED} time-scale=tai")
