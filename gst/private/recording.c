@@ -197,14 +197,13 @@ static void stop(GstDaqiriBaseSink *sink) {
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
   flush(self, DQ_FLUSH_END);
-  if (self->has_left_out && !self->has_taken)
+  if (self->has_left_out && !self->has_taken && !g_atomic_int_get(&self->has_stopped))
     dq_report_notice(&sink->stats.report, DQ_NOTICE_WARNING,
                      "Nothing was recorded, because the stream %s. Times without a zone are UTC, "
                      "and this stream went by %s.",
                      self->span.has_late_data ? "had nothing from start-at up to stop-at"
                                               : "ended before start-at",
                      self->span.clock.is_known ? "the sensor's clock" : "its times of arrival");
-  self->has_left_out = FALSE;
   return DQ_OK;
 }
 

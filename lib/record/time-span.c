@@ -12,7 +12,7 @@
 #define SENSOR_TIMEOUT_FRAMES 1000
 
 void dq_time_span_init(DqTimeSpan *self, const DqRecordSettings *settings) {
-  *self = (DqTimeSpan){0};
+  *self = (DqTimeSpan){.cuts_files = settings->max_file_duration > 0};
   dq_record_settings_read_span(settings, &self->start, &self->stop, NULL);
 }
 
@@ -79,7 +79,7 @@ void dq_time_span_set_sensor_time(DqTimeSpan *self, DqRecord *record) {
 }
 
 gboolean dq_time_span_must_hold(const DqTimeSpan *self, const DqRecord *record) {
-  const DqSensorReading own = read_clock(is_unbounded(self) ? NULL : record);
+  const DqSensorReading own = read_clock(is_unbounded(self) && !self->cuts_files ? NULL : record);
   if (!own.is_known)
     return FALSE;
   /* The first time has none before it to compare with. It is doubted if it would lose its frame. */

@@ -13,6 +13,7 @@ typedef struct {
 
 typedef struct {
   gint64 start, stop;
+  gboolean cuts_files;          /* The sensor's time also says where each file of a series ends. */
   gboolean has_passed;          /* The stream has reached @stop. */
   gboolean has_late_data;       /* Some data lay at or after @stop, even if the stream went on. */
   DqSensorReading clock;        /* Of the last frame whose sensor time was believed. */

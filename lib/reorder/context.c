@@ -66,6 +66,8 @@ static double find_delay(const DqContext *self, const DqFrameInfo *info, const D
 static gint64 find_sample(const DqContext *self, const DqFrame *frame, const DqTuning *change) {
   const DqFrameInfo *info = frame->info;
   const DqTuning *current = &self->schedule.current;
+  if (change->is_due)
+    return 0;
   if (info->sensor_time == DQ_NO_SENSOR_TIME || !change->has_time)
     return change->arrival <= info->time ? 0 : G_MAXINT64;
   if (info->time < change->run_start)

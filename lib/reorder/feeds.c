@@ -77,7 +77,7 @@ void dq_feeds_forget(DqSequencer *self) {
   }
   g_ptr_array_set_size(self->feeds, 0);
   g_queue_init(&self->probations);
-  self->lanes_seen = self->last_staying = 0;
+  self->lanes_seen = self->members = self->last_staying = 0;
 }
 
 void dq_feed_set_state(DqFeed *feed, DqFeedState state) {
@@ -106,6 +106,7 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
   if (!primary || feed->state == DQ_FEED_OUT_OF_SYNC)
     feed->phase = feed->first_phase = at->phase;
   feed->front = at->slot - 1;
+  self->members += feed->state == DQ_FEED_NEW;
   dq_feed_set_state(feed, DQ_FEED_MEMBER);
 }
 

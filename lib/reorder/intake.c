@@ -88,8 +88,10 @@ static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBu
                             input == self->inputs->pdata[0], &change);
     if (read)
       take_packets(self, input, burst, first + done, read, rest);
-    if (change && has_grid)
+    if (change && has_grid) {
       dq_startup_change_rate(&self->startup, change == DQ_RATE_CHANGES);
+      dq_schedule_begin_rate(&self->context.schedule);
+    }
   }
 }
 

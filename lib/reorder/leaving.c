@@ -136,6 +136,12 @@ static Lag find_lag(const DqSequencer *self, DqWide slot) {
   return lag;
 }
 
+gboolean dq_awaits_input(const DqSequencer *self) {
+  const guint inputs = MIN(self->senders->inputs, self->awaited_feeds);
+  return inputs > 1 && self->members < inputs && !self->window->any_left &&
+         self->now - self->began <= DQ_QUIET_TIMEOUT;
+}
+
 /* Whether the first open frame stays, though the smallest window has moved past it. */
 static gboolean is_awaited(DqSequencer *self) {
   const DqWindow *window = self->window;
@@ -147,7 +153,7 @@ static gboolean is_awaited(DqSequencer *self) {
   const gboolean is_young = time_since(self, self->began) <= DQ_QUIET_TIMEOUT;
   if (behind <= self->disorder ||
       (behind < DQ_MAX_DISORDER && (age < STRAGGLER_TIMEOUT || is_young)) ||
-      (self->lanes_seen < self->rules->lanes && is_young))
+      (self->lanes_seen < self->rules->lanes && is_young) || dq_awaits_input(self))
     return TRUE;
   const Lag lag = find_lag(self, (window->next + 1) * places + self->disorder + DQ_SLACK);
   /* Lanes that lag are given up in time, unless they are the majority. */

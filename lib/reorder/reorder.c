@@ -165,6 +165,7 @@ static DqReorderInput *get_input(DqReorder *self, guint number) {
   if (input)
     return input;
   input = dq_inputs_add(self->inputs, number);
+  self->senders.inputs = self->inputs->len;
   input->opened_frames = self->builder.opened_frames;
   input->unmatched = (DqUnmatched){.settings = self->settings,
                                    .report = self->builder.report,

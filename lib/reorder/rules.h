@@ -83,17 +83,23 @@ static inline gboolean dq_rules_have_values(const DqRules *rules) {
   return rules->kept || rules->clock.tick.advance;
 }
 
+static inline gboolean dq_rules_time_is_counter(const DqRules *rules) {
+  return dq_sum_equal(&rules->clock.ticks, &rules->counter.sum);
+}
+
 /* Whether time is a second count of a continuous stream's slots, which the first is checked by. */
 static inline gboolean dq_rules_check_time(const DqRules *rules) {
   return rules->clock.ticks.count && dq_rules_have_counter(rules) && !rules->by_frame &&
-         !rules->by_offset && !dq_sum_equal(&rules->clock.ticks, &rules->counter.sum);
-}
-
-static inline gboolean dq_rules_time_is_counter(const DqRules *rules) {
-  return dq_sum_equal(&rules->clock.ticks, &rules->counter.sum);
+         !rules->by_offset && !dq_rules_time_is_counter(rules);
 }
 
 /* The ticks after which the timestamp wraps, or 0. */
 static inline DqWide dq_rules_time_range(const DqRules *rules) {
   return dq_rules_time_is_counter(rules) ? rules->counter.modulus : rules->clock.ticks.range;
+}
+
+/* A timestamp of @ticks, give or take whole turns of its field, as near to @near as it can be. */
+static inline DqWide dq_rules_unwrap_time(const DqRules *rules, DqWide ticks, DqWide near) {
+  const DqWide range = dq_rules_time_range(rules);
+  return near + dq_nearest_turn(dq_wrap(ticks - near, range), range);
 }

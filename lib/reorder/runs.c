@@ -23,13 +23,14 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
   self->start_counter = self->first_counter;
   self->start_slot = self->first_slot;
   self->top = (DqCounter){.wrapped = first->counter, .unwrapped = first->counter};
-  self->began = self->time = first->time;
+  self->began = self->time = self->top_time = first->time;
   self->is_running = TRUE;
   self->was_flushed = FALSE;
   const DqWide frame = self->by_frame
                            ? self->first_slot
                            : dq_floor_divide(self->first_slot, dq_layout_extent(self->layout));
   dq_window_start(self->window, frame, first->time);
+  self->window->awaits_input = dq_awaits_input(self);
   dq_stamper_restart(&self->window->stamper,
                      self->cause == DQ_VERDICT_OFF_GRID || self->cause == DQ_VERDICT_SPLIT);
   if (self->cause && !self->by_frame && (from_first || self->cause != DQ_VERDICT_WENT_BACK))
@@ -40,6 +41,7 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
 static void end_run(DqSequencer *self, gboolean was_cut) {
   dq_review_early(self, TRUE);
   dq_leave_run(self, was_cut);
+  self->awaited_feeds = self->members;
   dq_feeds_forget(self);
   self->is_running = FALSE;
 }
@@ -382,6 +384,7 @@ static void decide_all(DqSequencer *self, DqTrigger trigger) {
 }
 
 void dq_sequencer_idle(DqSequencer *self, DqIdle idle) {
+  self->window->awaits_input &= idle == DQ_IDLE_LULL;
   if (idle == DQ_IDLE_QUIET)
     decide_all(self, DQ_ON_OVERDUE);
   else
@@ -390,6 +393,7 @@ void dq_sequencer_idle(DqSequencer *self, DqIdle idle) {
     dq_leave_before(self, self->window->newest + 1);
   else if (idle == DQ_IDLE_QUIET && !self->settings->timeout_us && self->is_running)
     dq_leave_finished(self);
+  dq_window_leave_complete(self->window);
 }
 
 void dq_sequencer_end(DqSequencer *self, gboolean was_cut) {

@@ -99,11 +99,9 @@ gboolean dq_schedule_take(DqSchedule *self) {
 }
 
 static DqWide unwrap(const DqSchedule *self, DqWide ticks) {
-  const DqWide range = dq_rules_time_range(self->rules);
   const DqWide near = self->has_data ? self->data_ticks : self->newest.ticks;
-  return self->has_data || self->has_context
-             ? near + dq_nearest_turn(dq_wrap(ticks - near, range), range)
-             : ticks;
+  return self->has_data || self->has_context ? dq_rules_unwrap_time(self->rules, ticks, near)
+                                             : ticks;
 }
 
 static gboolean goes_back(const DqSchedule *self, DqWide ticks, gint64 arrival) {
@@ -205,6 +203,11 @@ guint dq_schedule_read(DqSchedule *self, const DqBurst *burst, guint first, guin
       return i;
   }
   return count;
+}
+
+void dq_schedule_begin_rate(DqSchedule *self) {
+  for (guint i = 0; i < self->changes->len; i++)
+    change_at(self, i)->is_due = !precedes(&self->newest, change_at(self, i));
 }
 
 /* Context that came after a silence is that of a run which never began. */

@@ -10,6 +10,7 @@
 
 typedef struct {
   gboolean has_time;
+  gboolean is_due; /* A run has begun with it, so it holds for all of the next frame. */
   /* From when it holds, in ticks and as dq_sensor_clock_count() gives it. Both go on through wraps,
    * but may differ from a frame's time by whole turns of the field. */
   DqWide ticks, time;
@@ -48,6 +49,8 @@ typedef enum { DQ_RATE_SAME, DQ_RATE_CHANGES, DQ_RATE_CHANGES_AFTER_GAP } DqRate
  * has read. */
 guint dq_schedule_read(DqSchedule *schedule, const DqBurst *burst, guint first, guint count,
                        DqColumns columns, gboolean follows_data, DqRateChange *change);
+/* The frames of the old rate have left, and a new run begins. */
+void dq_schedule_begin_rate(DqSchedule *schedule);
 /* No more data comes. */
 void dq_schedule_end(DqSchedule *schedule);
 

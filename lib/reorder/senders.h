@@ -10,7 +10,8 @@ typedef struct {
    * afterwards. */
   const DqBurst *burst;
   guint first, count;
-  int input; /* Its number, or -1 where there is only one. */
+  int input;    /* Its number, or -1 where there is only one. */
+  guint inputs; /* How many there are. */
 
   GHashTable *names, *ends;
 } DqSenders;

@@ -98,6 +98,7 @@ static guint finish(DqSequencer *self, const Range *range, guint count, guint mo
   if (count == 0)
     return 0;
   const DqWide wrapped = range->base + range->top;
+  self->top_time = range->counter + range->top > self->top.unwrapped ? range->time : self->top_time;
   self->top.unwrapped = range->counter + range->top;
   self->top.wrapped = wrapped - (self->modulus && wrapped >= self->modulus ? self->modulus : 0);
   self->now = self->time = range->time;
@@ -188,6 +189,7 @@ INLINE guint take_any(DqSequencer *self, Range *range, const DqArrival *arrivals
     DqWindowFrame *entry = dq_window_at(self->window, range->frame + target.frame);
     if (target.place >= layout.places || dq_layout_kind(&layout, target.place) != DQ_SLOT_FULL ||
         arrival->size != layout.in_size[DQ_SLOT_FULL] || advance < -(gint64)self->disorder ||
+        advance > (gint64)self->fast_frames * layout.places ||
         (gint64)(slot - (guint64)feed->first) < 0 ||
         !is_in_phase(self, feed, arrival, slot, target.phase, addressing) ||
         !fill(entry, dq_layout_slot(&layout, target.place, arrival->lane), arrival->fingerprint))

@@ -174,6 +174,8 @@ struct DqSequencer {
   DqVerdict cause;         /* Of its start. */
   gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
+  gint64 top_time;     /* Of the packet with that counter. */
+  guint awaited_feeds; /* Its first frame waits for so many members. */
   DqWide first_counter,
       first_slot; /* They tie the counter to what it counts: slots, frames or bytes. */
   DqWide start_counter, start_slot; /* Their values at its start. A learned step moves them. */
@@ -181,7 +183,7 @@ struct DqSequencer {
   gint64 began, time;               /* Of its first and its last packet. */
   gint64 silence_began, silence;    /* The last time that all its feeds were silent. */
   DqLane *lanes;
-  guint lanes_seen;
+  guint lanes_seen, members;
   GPtrArray *feeds;
   GHashTable *feeds_by_key;
   guint last_staying; /* The index of the feed that any_feed_stays() found last. */
@@ -205,8 +207,10 @@ static inline DqWide dq_unwrap(const DqSequencer *self, DqCounter known, const D
 }
 
 static inline void dq_raise_top(DqSequencer *self, const DqArrival *arrival, const DqPosition *at) {
-  if (at->counter > self->top.unwrapped)
-    self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
+  if (at->counter <= self->top.unwrapped)
+    return;
+  self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
+  self->top_time = arrival->time;
 }
 
 static inline gboolean dq_feed_is_held(const DqFeed *feed) {
@@ -270,6 +274,9 @@ void dq_end_packet_counts(DqSequencer *self);
 
 /* timing.c: the evidence of arrival times. */
 
+/* The whole turns to add to @counter, for a packet that arrived before the run's newest did. That
+ * happens where the thread of one input falls behind that of another. */
+DqWide dq_turns_of_delay(DqSequencer *self, const DqArrival *arrival, DqWide counter);
 /* Whether its packets came up to the last of the run. */
 gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed);
 /* The longest that it can be without a packet while it is sending. */
@@ -338,6 +345,9 @@ void dq_run_review(DqSequencer *self, DqTrigger trigger, gboolean all);
 
 /* leaving.c: when frames with holes leave, and which holes are loss. */
 
+/* Whether the run's first frame waits for an input that has not been heard yet. Where the inputs
+ * take turns, that one may have an earlier frame. */
+gboolean dq_awaits_input(const DqSequencer *self);
 /* Opens frames up to @frame. It refuses if that would push out what most lanes still fill. */
 gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame);
 void dq_leave_before(DqSequencer *self, DqWide frame);

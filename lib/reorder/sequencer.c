@@ -27,6 +27,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .reach = window->least,
       .jitter = time_step.jitter,
       .joined_midstream = TRUE,
+      .awaited_feeds = G_MAXUINT,
       .lanes = g_new0(DqLane, rules->lanes),
       .feeds = g_ptr_array_new(),
       .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
@@ -355,6 +356,8 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   if (G_UNLIKELY(!self->is_running))
     dq_run_start(self, arrival);
   packet->counter = dq_unwrap(self, self->top, arrival);
+  if (G_UNLIKELY(arrival->time < self->top_time) && self->modulus && self->senders->inputs > 1)
+    packet->counter += self->modulus * dq_turns_of_delay(self, arrival, packet->counter);
   /* Another lane's distance may be that of a wrong clock. */
   if (G_UNLIKELY(self->lacks_step) && self->lanes[arrival->lane].primary)
     dq_learn_frame_step(self, packet->counter - self->first_counter);
@@ -375,6 +378,10 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
     take_from_feed(self, feed, packet, arrival->time - feed->time);
   if (G_UNLIKELY(self->early->len))
     dq_review_early(self, FALSE);
+  if (G_UNLIKELY(self->window->awaits_input) && !self->replay->len && !dq_awaits_input(self)) {
+    self->window->awaits_input = FALSE;
+    dq_window_leave_complete(self->window);
+  }
 }
 
 void dq_replay(DqSequencer *self) {

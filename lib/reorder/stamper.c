@@ -38,12 +38,6 @@ static gboolean predict(const DqStamper *self, DqWide frame, double *ticks) {
   return self->has_slope || distance_to(self, frame) == 0;
 }
 
-/* @ticks, give or take whole turns of their field, as near to @near as they can be. */
-static DqWide unwrap(const DqStamper *self, DqWide ticks, DqWide near) {
-  const DqWide range = dq_rules_time_range(self->rules);
-  return near + dq_nearest_turn(dq_wrap(ticks - near, range), range);
-}
-
 /* The best source of it that there is: the counter's step, two packets, or the sample rate. */
 static void update_slope(DqStamper *self, DqWide frame, const DqLaneValues *lane, DqWide ticks) {
   const DqRules *rules = self->rules;
@@ -51,7 +45,7 @@ static void update_slope(DqStamper *self, DqWide frame, const DqLaneValues *lane
   if (dq_rules_time_is_counter(self->rules))
     self->slope = rules->by_frame ? 0 : rules->by_offset ? 1 : counter_step(self);
   else if (lane->last_within > lane->first_within)
-    self->slope = (double)(unwrap(self, lane->last_ticks, ticks) - ticks) /
+    self->slope = (double)(dq_rules_unwrap_time(self->rules, lane->last_ticks, ticks) - ticks) /
                   (double)(lane->last_within - lane->first_within);
   else if (!rules->by_frame && self->has_anchor &&
            distance_to(self, frame) + (double)lane->first_within > 0)
@@ -72,7 +66,7 @@ static double find_deviation(const DqStamper *self, DqWide frame, gint64 within,
   if (!(ABS(ahead) < 0x1p92))
     return 0;
   const DqWide expected = self->anchor.ticks + (DqWide)ahead;
-  return ABS((double)(unwrap(self, ticks, expected) - expected));
+  return ABS((double)(dq_rules_unwrap_time(self->rules, ticks, expected) - expected));
 }
 
 /* In a continuous stream, one bad timestamp at either end of a frame gives way to the other. */
@@ -106,8 +100,8 @@ static void move_anchor(DqStamper *self, DqWide frame, const DqLaneValues *lanes
     ahead = ((double)arrival - (double)self->anchor_arrival) * (double)tick.divisor /
             (double)tick.advance;
   if (self->has_ticks && reading.epoch == self->anchor.epoch)
-    reading.ticks =
-        unwrap(self, reading.ticks, self->anchor.ticks + (ABS(ahead) < 0x1p92 ? (DqWide)ahead : 0));
+    reading.ticks = dq_rules_unwrap_time(
+        self->rules, reading.ticks, self->anchor.ticks + (ABS(ahead) < 0x1p92 ? (DqWide)ahead : 0));
   update_slope(self, frame, &best, reading.ticks);
   self->anchor = reading;
   self->anchor_frame = frame;

@@ -218,6 +218,9 @@ static void end_old_size(DqStartup *self, guint size) {
   const guint old = self->layout.in_size[DQ_SLOT_FULL];
   dq_sequencer_end(self->sequencer, FALSE);
   dq_builder_flush(self->builder);
+  /* After a silence the sensor may have been started again, and its clock with it. */
+  if (dq_held_at(self->probe, self->unbroken)->arrival.time - self->time < DQ_SILENCE)
+    self->old_clock = self->window.stamper;
   close_sequencer(self);
   self->saw_start = TRUE;
   dq_report_loss(self->builder->report, DQ_REORDER_RESYNCS, 1,
@@ -423,6 +426,7 @@ void dq_startup_take(DqStartup *self, DqArrival *arrivals, guint count) {
     else
       i += dq_sequencer_take(self->sequencer, arrivals + i, count - i);
     self->sender = arrivals[i - 1].sender;
+    self->time = arrivals[i - 1].time;
   }
 }
 

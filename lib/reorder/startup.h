@@ -28,8 +28,9 @@ typedef struct {
   gboolean has_step;    /* The steps that are set to auto have been learned. */
   gboolean awaits_step; /* But for that of the frame numbers, of which one has come. */
   gboolean saw_start;
-  DqStamper old_clock; /* From before a change of rate. */
-  guint32 sender;      /* Of the last packet that had the layout's size. */
+  DqStamper old_clock; /* From before a change of rate or of size. */
+  gint64 time;         /* Of the last packet that had the layout's size. */
+  guint32 sender;      /* Of the same. */
 } DqStartup;
 
 /* Call it with the first members set, and the settings checked. */

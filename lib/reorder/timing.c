@@ -50,6 +50,29 @@ gboolean dq_feed_was_sending(const DqSequencer *self, const DqFeed *feed) {
          self->time - feed->time <= dq_feed_longest_pause(self, feed);
 }
 
+/* About the counter of the feed's front. */
+static DqWide counter_at_front(const DqSequencer *self, const DqFeed *feed) {
+  const DqStep step = self->rules->counter.step;
+  if (self->by_bytes && !self->by_frame)
+    return self->first_counter + feed->front * step.advance / step.divisor - self->first_slot;
+  const DqWide counted = self->by_frame ? dq_frame_of(self, feed->front) : feed->front;
+  return self->first_counter + (counted - self->first_slot) * step.advance / step.divisor;
+}
+
+DqWide dq_turns_of_delay(DqSequencer *self, const DqArrival *arrival, DqWide counter) {
+  const DqFeed *feed = dq_feeds_look_up(self, arrival->lane, arrival->sender);
+  const gint64 delay = self->top_time - arrival->time;
+  DqWide near = counter;
+  if (feed && feed->state == DQ_FEED_MEMBER) {
+    near = arrival->time - feed->time < delay ? counter_at_front(self, feed) : near;
+  } else if (delay <= DQ_QUIET_TIMEOUT) {
+    const double share = (double)delay / (double)MAX(self->top_time - self->began, delay);
+    near =
+        self->top.unwrapped - (DqWide)(share * (double)(self->top.unwrapped - self->start_counter));
+  }
+  return MIN(dq_floor_divide(near - counter + self->modulus / 2, self->modulus), 0);
+}
+
 /* The slots in one turn of the counter, or 0. */
 static double slots_per_wrap(const DqSequencer *self) {
   const DqStep step = self->rules->counter.step;

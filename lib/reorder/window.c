@@ -333,7 +333,8 @@ void dq_window_leave(DqWindow *self, gboolean has_edges) {
 }
 
 void dq_window_leave_complete(DqWindow *self) {
-  while (self->next <= self->newest && (self->any_left || !self->holds_first)) {
+  while (self->next <= self->newest &&
+         (self->any_left || !(self->holds_first || self->awaits_input))) {
     const DqFrameInfo *info = dq_window_at(self, self->next)->draft.frame.info;
     if (!info || info->missing)
       break;

@@ -58,8 +58,9 @@ typedef struct {
   DqWide next;   /* The first that has not left. */
   DqWide newest; /* The last that a packet has reached. */
   gint64 left_time, newest_time;
-  gboolean any_left;    /* Since the last break. Until then, earlier frames can still open. */
-  gboolean holds_first; /* While the caller sets this, no first frame after a break leaves. */
+  gboolean any_left; /* Since the last break. Until then, earlier frames can still open. */
+  /* While the caller sets either of these, no first frame after a break leaves by itself. */
+  gboolean holds_first, awaits_input;
   gboolean has_skipped; /* The last break left out the frames from @skipped_from on. */
   DqWide skipped_from;
   gboolean is_renumbered; /* The caller sets it if indices no longer follow the sender's count. */

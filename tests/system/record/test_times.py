@@ -32,6 +32,12 @@ def test_rotation_goes_by_the_sensors_time(untimed, lengths):
     assert [len(indexes) for indexes in recorded().values()] == lengths
 
 
+def test_one_wrong_time_begins_no_file():
+    lines = timed(10, f2={"sensor-time": NOON + 3600 * SECOND})
+    run(written(lines), SINK, "max-file-duration=400000000")
+    assert [len(indexes) for indexes in recorded().values()] == [4, 4, 2]
+
+
 @pytest.mark.parametrize(("untimed", "first"), [(0, 5), (9, 0)])
 def test_history_goes_by_the_sensors_time(untimed, first):
     daqiri = pytest.importorskip("gst_daqiri", reason="this build has no python")

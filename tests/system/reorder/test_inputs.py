@@ -257,3 +257,39 @@ def test_inputs_that_cannot_make_one_frame(settings, pads, text):
     sources = "".join(f"daqiritestsrc ! r.{pad}\n" for pad in pads)
     file = saved(f"cudareorder name=r {settings} ! fakesink\n{sources}")
     assert text in Tool("check", file).exits(1).err
+
+
+def send_in_turns(ports, images, has_image, pause, modulus=2**32):
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        for image in images:
+            for module, port in enumerate(ports):
+                for payload in packets(module, [image] * has_image(module, image)):
+                    header = struct.pack(">I", image % modulus)
+                    sender.sendto(header + payload[4:], ("127.0.0.1", port))
+            time.sleep(pause)
+
+
+def test_a_live_input_whose_thread_lags_by_whole_wraps():
+    ports = [free_port() for _ in range(2)]
+    sources = [f"daqirisrc uri=udp://127.0.0.1:{port}" for port in ports]
+    sources[1] += " ! identity sleep-time=150000"
+    with launch(sources, "frame-modulus=8") as running:
+        running.playing()
+        send_in_turns(ports, range(100), lambda *_: True, 0.005, modulus=8)
+        wait_until(lambda: Path("out").stat().st_size >= len(whole(2, range(100))))
+        running.interrupt()
+    assert Path("out").read_bytes() == whole(2, range(100))
+
+
+def test_live_inputs_that_take_turns_may_begin_with_the_second_frame():
+    ports = [free_port() for _ in range(2)]
+    line = f"""daqirisrc uri=udp://127.0.0.1:{ports[0]} ! identity sleep-time=60000
+        ! cudareorder name=cudareorder0 {IMAGES} ! filesink-gds location=out
+        daqirisrc uri=udp://127.0.0.1:{ports[1]} ! cudareorder0."""
+    with Launch(*line.split()) as running:
+        running.playing()
+        send_in_turns(ports, range(60), lambda module, image: module == image % 2, 0.002)
+        wait_until(lambda: Path("out").stat().st_size >= len(whole(1, range(60))))
+        has(running.interrupt().stats("cudareorder"), discarded=0, missing=0)
+    images = (whole(2, [image])[image % 2 * 640 :][:640] for image in range(60))
+    assert Path("out").read_bytes() == b"".join(images)

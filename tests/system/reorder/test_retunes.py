@@ -106,3 +106,20 @@ def test_a_change_of_rate_loses_nothing_and_hides_no_loss(settings, step, lost):
     last = read_frames("a.sigmf-data")[-1]
     first_packet = struct.unpack_from("<H", last["data"])[0] - 1
     assert last["sensor-time"] == 1000 * (START + ticks[first_packet])
+
+
+def test_the_wraps_still_count_after_a_change_of_size():
+    packets = [(n / 1000, data(n, 1000 * n % 2**16)[: 413 if n < 300 else 213]) for n in range(500)]
+    record([(0, context(0, 1)), *packets], f"{COUNTED} time=u16be@11")
+    times = [frame["sensor-time"] for frame in read_frames("a.sigmf-data")]
+    assert times == [10**7 * frame for frame in range(50)]
+
+
+def test_a_new_rate_holds_for_the_holes_that_its_run_begins_with():
+    ticks = [1000 * min(n, 255) + 500 * max(n - 255, 0) for n in range(400)]
+    packets = [(ticks[n] / 1e6, data(n, START + ticks[n])) for n in range(400) if not 248 <= n < 255]
+    packets.insert(240, (0.24, context(START + ticks[255], 1, 200_000)))
+    record([(0, context(START, 1)), *packets])
+    first_new = read_frames("a.sigmf-data")[25]
+    assert first_new["empty"] == {*range(5)}
+    assert [(each["sample"], each["rate"]) for each in first_new["retunes"]] == [(0, 2e5)]
