@@ -39,7 +39,8 @@ core_headers = declare_dependency(
   dependencies: [dependency('glib-2.0', version: '>= 2.74'), cc.find_library('m')],
 )
 core = static_library('core', core_sources,
-  c_args: cuda_includes,
+  # Without the second, GCC vectorises only loops whose length it knows.
+  c_args: cuda_includes + cc.get_supported_arguments('-ftree-vectorize', '-fvect-cost-model=dynamic'),
   dependencies: [
     core_headers,
     dependency('gmodule-no-export-2.0'),

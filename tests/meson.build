@@ -53,7 +53,7 @@ if nvcc.found()
 endif
 
 foreach path : [
-  'unit/checksum', 'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/waker',
+  'unit/checksum', 'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/tiles', 'unit/waker',
   'elements/api', 'elements/chaos', 'elements/events', 'elements/frames', 'elements/harness',
   'elements/inputs', 'elements/lifecycle', 'elements/notices', 'elements/poster',
   'elements/properties', 'elements/quiet-pipe', 'elements/recording', 'elements/renegotiation',
@@ -109,6 +109,7 @@ endif
 foreach name : ['latency', 'memcpy', 'tracker', 'udp']
   executable('bench-' + name, 'bench' / name + '.c', dependencies: test_dependency)
 endforeach
+executable('bench-layouts', 'bench/layouts.c', 'bench/instrument.c', dependencies: test_dependency)
 executable('bench-pipeline', 'bench/pipeline.c', 'bench/watch.c', dependencies: test_dependency)
 if dpdk.found()
   executable('bench-dpdk', 'bench/dpdk.c', 'bench/watch.c', dependencies: [test_dependency, dpdk])

@@ -10,7 +10,15 @@ typedef GstPadClass GstDaqiriInputClass;
 static GType gst_daqiri_input_get_type(void);
 G_DEFINE_TYPE(GstDaqiriInput, gst_daqiri_input, GST_TYPE_PAD)
 
+static void finalize_input(GObject *object) {
+  const GstDaqiriInput *self = (GstDaqiriInput *)object;
+  if (self->own)
+    self->free_own(self->own);
+  G_OBJECT_CLASS(gst_daqiri_input_parent_class)->finalize(object);
+}
+
 static void gst_daqiri_input_class_init(GstDaqiriInputClass *klass) {
+  G_OBJECT_CLASS(klass)->finalize = finalize_input;
 }
 
 static void gst_daqiri_input_init(GstDaqiriInput *self) {

@@ -6,8 +6,10 @@
 #include "private/config.h"
 #include "private/cuda-memory.h"
 #include "private/log.h"
+#include "private/memory.h"
 #include "private/source.h"
 
+#define SPIN (30 * DQ_MICROSECOND)
 #define CLASS(self) GST_DAQIRI_FILTER_CLASS_OF(self)
 
 static GstElementClass *parent_class;
@@ -65,16 +67,29 @@ static DqStatus take_packets(GstDaqiriFilter *self, GstDaqiriInput *input, GstBu
     self->timed_input = input->number;
     self->pts_offset = (gint64)GST_BUFFER_DTS_OR_PTS(buffer) - burst->packets[0].time;
   }
-  self->input = input->number;
+  self->input = input;
   self->follows_gap = GST_BUFFER_IS_DISCONT(buffer);
   return burst ? CLASS(self)->process(self, burst, error) : DQ_FAILED;
+}
+
+/* Another input holds the lock for less time than it takes to sleep and wake. */
+static void lock_for_burst(GstDaqiriFilter *self) {
+  for (gint64 end = 0; !g_rec_mutex_trylock(&self->lock);) {
+    end = end ? end : dq_now() + SPIN;
+    if (dq_now() > end) {
+      g_rec_mutex_lock(&self->lock);
+      return;
+    }
+  }
 }
 
 static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
   GstDaqiriFilter *self = (GstDaqiriFilter *)parent;
   GstDaqiriInput *input = (GstDaqiriInput *)pad;
   GError *error = NULL;
-  g_rec_mutex_lock(&self->lock);
+  if (CLASS(self)->prepare)
+    CLASS(self)->prepare(input, gst_daqiri_memory_peek_burst(buffer));
+  lock_for_burst(self);
   if (!self->broken) {
     gst_daqiri_changes_apply(&self->changes);
     gst_daqiri_filter_update_inputs(self);

@@ -22,6 +22,8 @@ typedef struct {
   int is_flushing;  /* Atomic. */
   gboolean is_full; /* Its thread waits. This is also with the lock of the filter's @room. */
   gint64 epoch;
+  gpointer own; /* The subclass's, on the input's thread. It lasts as long as the pad. */
+  GDestroyNotify free_own;
 } GstDaqiriInput;
 
 typedef struct {
@@ -34,7 +36,7 @@ typedef struct {
   /* The GPU that will read the packets, or NULL. The subclass sets it, with the object lock. */
   DqGpu *gpu;
   /* For process(): the input of its burst, and whether that came with DISCONT. */
-  guint input;
+  GstDaqiriInput *input;
   gboolean follows_gap;
 
   /* The rest is the base's own. */
@@ -63,6 +65,9 @@ typedef struct {
   DqStatus (*process)(GstDaqiriFilter *filter, DqBurst *burst, GError **error);
 
   /* Optional. */
+  /* Called before process() on the input's thread, and without the lock, so it must not touch the
+   * element. @burst is NULL for a buffer that is no burst yet. */
+  void (*prepare)(GstDaqiriInput *input, const DqBurst *burst);
   gboolean (*start)(GstDaqiriFilter *filter, GError **error);
   void (*stop)(GstDaqiriFilter *filter);
   /* Called before each serialized event. It passes on what it holds only to make a larger batch, or

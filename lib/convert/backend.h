@@ -12,6 +12,10 @@ struct DqBackend {
   void (*move)(DqBackend *backend, const DqMove *moves, guint count, guint size);
   /* The same without any conversion. */
   void (*copy)(DqBackend *backend, const DqMove *moves, guint count, guint size);
+  /* Only on a GPU. The first notes a row of moves, and the second queues all that are noted. A list
+   * of packets on the host is copied. One that @is_on_device must stay until the moves are done. */
+  void (*add_row)(DqBackend *backend, DqMoveRow row, gboolean is_on_device, guint size);
+  void (*launch_rows)(DqBackend *backend);
   void (*free)(DqBackend *backend);
 
   guint batch;      /* The most moves in one call. */

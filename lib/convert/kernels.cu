@@ -228,6 +228,35 @@ template <typename Maker> __device__ __forceinline__ void run(const DqMoveLaunch
 
 } // namespace
 
+/* A warp's moves stay in order, and the warps' lie in any. */
+DQ_KERNEL(dq_list_moves, DqRowLaunch) {
+  constexpr uint32_t AT_ONCE = 5;
+  __shared__ uint32_t taken;
+  const DqMoveRow row = launch.rows[blockIdx.x];
+  const uint32_t lane = threadIdx.x % 32;
+  if (threadIdx.x == 0)
+    taken = row.first_move;
+  __syncthreads();
+  for (uint32_t first = 0; first < row.count; first += AT_ONCE * DQ_BLOCK_THREADS) {
+    const uint8_t *packets[AT_ONCE];
+#pragma unroll
+    for (uint32_t i = 0; i < AT_ONCE; i++) {
+      const uint32_t slot = first + i * DQ_BLOCK_THREADS + threadIdx.x;
+      packets[i] = slot < row.count ? row.from[slot] : nullptr;
+    }
+#pragma unroll
+    for (uint32_t i = 0; i < AT_ONCE; i++) {
+      const uint32_t slot = first + i * DQ_BLOCK_THREADS + threadIdx.x;
+      const uint32_t present = __ballot_sync(~0U, packets[i] != nullptr);
+      const uint32_t start =
+          __shfl_sync(~0U, lane == 0 && present ? atomicAdd(&taken, __popc(present)) : 0, 0);
+      if (packets[i])
+        launch.moves[start + __popc(present & ((1U << lane) - 1))] = {packets[i],
+                                                                      row.to + slot * row.stride};
+    }
+  }
+}
+
 DQ_KERNEL(dq_copy, DqMoveLaunch) {
   run<Copier>(launch);
 }

@@ -17,3 +17,9 @@ typedef struct {
   uint32_t reciprocal, shift;
   DqConversion how;
 } DqMoveLaunch;
+
+/* Turns rows into a list of moves, with a block for each row. */
+typedef struct {
+  const DqMoveRow *rows;
+  DqMove *moves;
+} DqRowLaunch;

@@ -49,6 +49,15 @@ typedef struct {
   uint8_t *to;
 } DqMove;
 
+/* Packets for slots that are @stride bytes apart. A slot whose packet is NULL is left as it is. */
+typedef struct {
+  const uint8_t *const *from;
+  uint8_t *to;
+  uint64_t stride;
+  uint16_t count, moves; /* The slots, and those of them with a packet. */
+  uint32_t first_move;   /* The back end's own. */
+} DqMoveRow;
+
 DQ_SHARED unsigned dq_output_size(DqOutput output) {
   switch (output) {
   case DQ_OUTPUT_SAME:

@@ -22,7 +22,14 @@ gboolean dq_scatter_kernel_init(DqScatterKernel *scatter, DqGpu *gpu, const DqCo
                                 GError **error) {
   g_autofree char *name = name_kernel(how);
   scatter->how = *how;
-  return dq_gpu_find_kernel(gpu, dq_convert_fatbin, name, &scatter->kernel, error);
+  return dq_gpu_find_kernel(gpu, dq_convert_fatbin, name, &scatter->kernel, error) &&
+         dq_gpu_find_kernel(gpu, dq_convert_fatbin, "dq_list_moves", &scatter->list_moves, error);
+}
+
+void dq_scatter_kernel_list_moves(const DqScatterKernel *scatter, DqStream *stream,
+                                  const DqMoveRow *rows, guint count, DqMove *moves) {
+  dq_stream_launch(stream, scatter->list_moves, count,
+                   &(DqRowLaunch){.rows = rows, .moves = moves});
 }
 
 void dq_scatter_kernel_launch(const DqScatterKernel *scatter, DqStream *stream, const DqMove *moves,

@@ -6,7 +6,7 @@
 #include "gpu/stream.h"
 
 typedef struct {
-  gpointer kernel;
+  gpointer kernel, list_moves;
   DqConversion how;
 } DqScatterKernel;
 
@@ -17,3 +17,7 @@ gboolean dq_scatter_kernel_init(DqScatterKernel *scatter, DqGpu *gpu, const DqCo
  * @aligned promises that every slot starts at a multiple of 16. */
 void dq_scatter_kernel_launch(const DqScatterKernel *scatter, DqStream *stream, const DqMove *moves,
                               guint count, guint size, gboolean aligned);
+/* Queues the work that writes the moves of @count @rows into @moves, from each one's first_move on.
+ */
+void dq_scatter_kernel_list_moves(const DqScatterKernel *scatter, DqStream *stream,
+                                  const DqMoveRow *rows, guint count, DqMove *moves);

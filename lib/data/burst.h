@@ -5,6 +5,7 @@
  * or drop a reference. */
 #pragma once
 
+#include "data/packet.h"
 #include "gpu/stream.h"
 #include "memory/allocator.h"
 #include "packet/tuple.h"
@@ -16,18 +17,6 @@
 /* What precedes a UDP payload on Ethernet, where no header was kept. */
 #define DQ_PLAIN_IPV4_HEADERS 42
 #define DQ_PLAIN_IPV6_HEADERS 62
-
-typedef struct {
-  const guint8 *data;    /* The payload, in the burst's memory. */
-  gint64 time;           /* Of arrival, in nanoseconds since 1970. */
-  guint32 length;        /* Of the payload. */
-  guint16 header_length; /* From the Ethernet header's first byte to the payload. */
-  guint16 flow;          /* The id of the rule that matched; 0 without rules. */
-  guint8 queue;          /* The one that the rule leads to. */
-  guint8 was_fragmented;
-  guint16 ends;   /* Its place among the burst's, if that has any. */
-  guint32 sender; /* As dq_sender_id() gives it, or 0 where the sender is not known. */
-} DqPacket;
 
 /* The addresses and ports of a packet from a socket, which has no headers. */
 typedef struct {

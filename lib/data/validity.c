@@ -5,6 +5,15 @@
 #define LARGEST_SLOT DQ_GIB
 #define MOST_SLOTS (1U << 30)
 
+static gint by_offset(gconstpointer a, gconstpointer b) {
+  const guint64 one = ((const DqHole *)a)->offset, other = ((const DqHole *)b)->offset;
+  return (one > other) - (one < other);
+}
+
+void dq_holes_sort(GArray *holes) {
+  g_array_sort(holes, by_offset);
+}
+
 GArray *dq_validity_get_holes(const DqFrame *frame) {
   const DqFrameInfo *info = frame->info;
   GArray *holes = g_array_new(FALSE, FALSE, sizeof(DqHole));

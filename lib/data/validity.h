@@ -13,6 +13,9 @@ typedef struct {
   guint64 offset, size;
 } DqHole;
 
+/* Puts an array of them in the order of their offsets. */
+void dq_holes_sort(GArray *holes);
+
 /* Its DqHoles, in order. */
 GArray *dq_validity_get_holes(const DqFrame *frame);
 /* Makes these the frame's only holes. They may be in any order, and may overlap. */

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "data/burst.h"
 
-#define DQ_GATHER_PACKETS 16384
-#define DQ_GATHER_BYTES (32 * DQ_MIB)
+#define DQ_GATHER_PACKETS 32768
+#define DQ_GATHER_BYTES (40 * DQ_MIB)
 #define DQ_GATHER_TIME (200 * DQ_MICROSECOND)
 /* With fewer packets in a row, the time to a frame matters more than the rate. */
 #define DQ_GATHER_STREAK 256
@@ -24,8 +24,8 @@ typedef struct {
   guint64 streak, packets, bytes;
 } DqBatcher;
 
-static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst) {
-  const gint64 now = dq_now();
+/* @burst was handed over at the time @now. */
+static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst, gint64 now) {
   /* A source takes about this long to deliver packets that were already waiting. */
   const gboolean was_ready =
       now - self->idle_since < 3 * DQ_MICROSECOND + (gint64)burst->count * 15;

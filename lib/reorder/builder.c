@@ -7,6 +7,8 @@
 
 /* Downstream may keep this much, or a window and four frames if that is more. */
 #define FRAME_BUDGET (256 * DQ_MIB)
+/* A shorter row on the host costs less as single moves. */
+#define LEAST_ROW 48
 #define TIMEOUT (500 * DQ_MILLISECOND)
 /* Holes are reported once they outweigh the data by this and by so many frames, and again at each
  * such multiple. */
@@ -79,6 +81,8 @@ static void deliver(DqBuilder *builder, DqDraft *draft, DqFence *ready) {
 void dq_builder_flush(DqBuilder *builder) {
   DqBackend *backend = builder->backend;
   GArray *finished = builder->finished;
+  if (backend->launch_rows)
+    backend->launch_rows(backend);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++) {
     if (builder->counts[kind] && builder->status == DQ_OK)
       backend->move(backend, builder->moves[kind], builder->counts[kind],
@@ -135,8 +139,6 @@ void dq_builder_open(DqBuilder *builder, DqDraft *draft) {
                      "Release buffers sooner, or limit queues and appsinks.");
     status = acquire(builder, DQ_NEVER, frame);
   }
-  if (status == DQ_OK && builder->raw_frames)
-    status = dq_pool_acquire(builder->raw_frames, NULL, 0, &draft->raw, &builder->error);
   builder->status = status;
   frame->size = builder->layout->frame_size;
 }
@@ -151,13 +153,52 @@ static void add_pieces(DqBuilder *builder, DqPieces *pieces, DqMove move, guint6
   }
 }
 
-void dq_builder_move_bytes(DqBuilder *builder, const DqDraft *draft, guint lane, guint64 offset,
+void dq_builder_move_bytes(DqBuilder *builder, DqDraft *draft, guint lane, guint64 offset,
                            const guint8 *from, guint size) {
-  guint8 *frame = draft->raw ? draft->raw->data : draft->frame.data;
-  if (frame)
-    add_pieces(builder, draft->raw ? &builder->raw_pieces : &builder->pieces,
-               (DqMove){.from = from, .to = frame + lane * builder->layout->lane_size + offset},
-               size);
+  const DqLayout *layout = builder->layout;
+  const DqHole range = {.offset = lane * layout->lane_size + offset, .size = size};
+  if (!draft->frame.data || builder->status != DQ_OK)
+    return;
+  if (range.offset % layout->group == 0 && size % layout->group == 0) {
+    guint8 *to = draft->frame.data + range.offset / layout->group * layout->out_group;
+    add_pieces(builder, &builder->pieces, (DqMove){.from = from, .to = to}, size);
+    return;
+  }
+  if (!draft->raw) {
+    builder->status = dq_pool_acquire(builder->raw_frames, NULL, 0, &draft->raw, &builder->error);
+    if (builder->status != DQ_OK)
+      return;
+    draft->gathered = g_array_new(FALSE, FALSE, sizeof range);
+  }
+  DqHole *last = draft->gathered->len
+                     ? &g_array_index(draft->gathered, DqHole, draft->gathered->len - 1)
+                     : NULL;
+  if (last && last->offset + last->size == range.offset)
+    last->size += size;
+  else
+    g_array_append_val(draft->gathered, range);
+  add_pieces(builder, &builder->raw_pieces,
+             (DqMove){.from = from, .to = draft->raw->data + range.offset}, size);
+}
+
+void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, guint64 within, guint lane,
+                         DqMoveRow row, gboolean is_on_device) {
+  const DqLayout *layout = builder->layout;
+  DqBackend *backend = builder->backend;
+  if (!frame->data || builder->status != DQ_OK)
+    return;
+  row.to = frame->data + (layout->by_bytes ? (lane * layout->lane_size + within) / layout->group *
+                                                 layout->out_group
+                                           : dq_layout_offset(layout, within, lane));
+  row.stride = layout->place_stride;
+  if (is_on_device || (backend->add_row && row.count >= LEAST_ROW)) {
+    backend->add_row(backend, row, is_on_device, layout->in_size[DQ_SLOT_FULL]);
+    return;
+  }
+  for (guint i = 0; i < row.count; i++)
+    if (row.from[i])
+      dq_builder_add_move(builder, DQ_SLOT_FULL,
+                          (DqMove){.from = row.from[i], .to = row.to + i * row.stride});
 }
 
 DqHole dq_builder_move_short(DqBuilder *builder, const DqDraft *draft, guint place,
@@ -182,20 +223,31 @@ static void fill_slots(DqBuilder *builder, const DqFrame *frame) {
                       layout->planar ? slot / fast : slot % fast, NULL);
 }
 
-/* Zeroes the holes, and converts what has gathered between them. */
+/* Converts the whole samples in the ranges that have gathered. */
+static void convert_gathered(DqBuilder *builder, const DqDraft *draft) {
+  const guint64 group = builder->layout->group, out_group = builder->layout->out_group;
+  dq_holes_sort(draft->gathered);
+  const DqHole *range = (const DqHole *)draft->gathered->data, *end = range + draft->gathered->len;
+  while (range < end) {
+    const guint64 first = (range->offset + group - 1) / group;
+    guint64 stop = range->offset;
+    for (; range < end && range->offset == stop; range++)
+      stop += range->size;
+    add_pieces(builder, &builder->pieces,
+               (DqMove){.from = draft->raw->data + first * group,
+                        .to = draft->frame.data + first * out_group},
+               (MAX(stop / group, first) - first) * group);
+  }
+}
+
 static void fill_bytes(DqBuilder *builder, const DqDraft *draft, const GArray *holes) {
   const guint64 group = builder->layout->group, out_group = builder->layout->out_group;
-  guint8 *data = draft->frame.data;
-  for (guint64 i = 0, at = 0; data && i <= holes->len; i++) {
-    const DqHole hole =
-        i < holes->len ? g_array_index(holes, DqHole, i) : (DqHole){.offset = draft->frame.size};
-    if (draft->raw)
-      add_pieces(builder, &builder->pieces,
-                 (DqMove){.from = draft->raw->data + at / out_group * group, .to = data + at},
-                 (hole.offset - at) / out_group * group);
-    add_pieces(builder, &builder->pieces, (DqMove){.to = data + hole.offset},
+  if (draft->raw)
+    convert_gathered(builder, draft);
+  for (guint i = 0; draft->frame.data && i < holes->len; i++) {
+    const DqHole hole = g_array_index(holes, DqHole, i);
+    add_pieces(builder, &builder->pieces, (DqMove){.to = draft->frame.data + hole.offset},
                hole.size / out_group * group);
-    at = hole.offset + hole.size;
   }
 }
 

@@ -18,8 +18,10 @@ typedef void (*DqTakeFrameFunc)(DqFrame *frame, guint packets, gpointer user_dat
 /* A frame, with what it needs until it is delivered. */
 typedef struct {
   DqFrame frame;
-  DqBlock
-      *raw; /* Where samples may straddle packets, they gather here before they are converted. */
+  /* Packets that begin or end inside a sample gather in @raw before they are converted. @gathered
+   * lists them as DqHoles. Both are NULL until there is one. */
+  DqBlock *raw;
+  GArray *gathered;
   guint packets;          /* That were placed in it. */
   gboolean is_incomplete; /* It lacks packets. The rest of a short packet's slot does not count. */
 } DqDraft;
@@ -27,6 +29,7 @@ typedef struct {
 static inline void dq_draft_clear(DqDraft *draft) {
   dq_frame_clear(&draft->frame);
   g_clear_pointer(&draft->raw, dq_block_unref);
+  g_clear_pointer(&draft->gathered, g_array_unref);
   *draft = (DqDraft){0};
 }
 
@@ -77,12 +80,17 @@ void dq_builder_finish(DqBuilder *builder, DqDraft *draft, const GArray *holes);
 void dq_builder_skip(DqBuilder *builder, DqDraft *draft);
 
 /* Moves @size bytes to @offset in a lane of a frame that is cut by bytes. */
-void dq_builder_move_bytes(DqBuilder *builder, const DqDraft *draft, guint lane, guint64 offset,
+void dq_builder_move_bytes(DqBuilder *builder, DqDraft *draft, guint lane, guint64 offset,
                            const guint8 *from, guint size);
 /* Moves the whole samples of a packet that is shorter than its slot. Returns the rest of the slot.
  */
 DqHole dq_builder_move_short(DqBuilder *builder, const DqDraft *draft, guint place,
                              const DqArrival *arrival);
+
+/* Moves full packets to the positions from @within on. It gives @row its destination. The row's
+ * list is valid during the call, or if it @is_on_device until the moves are done. */
+void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, guint64 within, guint lane,
+                         DqMoveRow row, gboolean is_on_device);
 
 /* Queues the moves, and delivers the frames that are finished. */
 void dq_builder_flush(DqBuilder *builder);
@@ -90,13 +98,16 @@ void dq_builder_flush(DqBuilder *builder);
 /* The packets in frames that are finished, and have not reached downstream. */
 guint64 dq_builder_finished_packets(const DqBuilder *builder);
 
-static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,
-                                   guint lane, const guint8 *from) {
-  DqSlotKind kind = dq_layout_kind(builder->layout, place);
-  if (G_UNLIKELY(!frame->data))
-    return;
-  builder->moves[kind][builder->counts[kind]++] =
-      (DqMove){from, frame->data + dq_layout_offset(builder->layout, place, lane)};
+static inline void dq_builder_add_move(DqBuilder *builder, DqSlotKind kind, DqMove move) {
+  builder->moves[kind][builder->counts[kind]++] = move;
   if (G_UNLIKELY(builder->counts[kind] == builder->backend->batch))
     dq_builder_flush(builder);
+}
+
+static inline void dq_builder_move(DqBuilder *builder, const DqFrame *frame, guint place,
+                                   guint lane, const guint8 *from) {
+  if (G_LIKELY(frame->data))
+    dq_builder_add_move(
+        builder, dq_layout_kind(builder->layout, place),
+        (DqMove){.from = from, .to = frame->data + dq_layout_offset(builder->layout, place, lane)});
 }

@@ -93,6 +93,7 @@ void dq_feed_admit(DqSequencer *self, DqFeed *feed, const DqPosition *at, gint64
     lane->first = at->slot;
     lane->first_time = time;
     self->first = MIN(self->first, at->slot);
+    self->latest_first = MAX(self->latest_first, at->slot);
   }
   /* A sender that takes over from one that has stopped also takes over what that has shown. */
   const gboolean takes_over = primary && (!dq_feed_is_current(self, primary) ||

@@ -61,8 +61,7 @@ gboolean dq_has_grid(const DqSequencer *self) {
 static void set_step(DqSequencer *self, DqStep step) {
   dq_log_debug(self->report, "the step is now %lu/%lu", step.advance, step.divisor);
   *self->learned_step = step;
-  self->has_grid = dq_has_grid(self);
-  self->fast_frames = dq_fast_frames(self);
+  dq_adopt_steps(self);
 }
 
 /* A learned step is never exact. Once that shows, it is measured again over the whole run, and the
@@ -97,8 +96,8 @@ void dq_learn_phase(DqSequencer *self, DqFeed *feed, const DqPosition *at) {
     return;
   feed->phase = at->phase;
   if (G_UNLIKELY(self->learned_step) && !self->time_step.step && !self->probations.length &&
-      !self->is_releasing && !self->early->len && 8 * ABS(at->phase - feed->first_phase) > step &&
-      4 * self->jitter < step)
+      !self->is_releasing && !self->early->len &&
+      !dq_is_near_first_phase(self, ABS(at->phase - feed->first_phase)) && 4 * self->jitter < step)
     refine_step(self, feed, at);
 }
 
@@ -133,6 +132,8 @@ void dq_relearn_steps(DqSequencer *self) {
   }
   const DqTimeStep time_step =
       self->time_step.step ? dq_learn_time_step(self->rules, self->replay) : (DqTimeStep){0};
-  if (time_step.step)
-    self->time_step = time_step;
+  if (!time_step.step)
+    return;
+  self->time_step = time_step;
+  dq_adopt_steps(self);
 }

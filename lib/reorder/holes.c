@@ -1,10 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The holes of the frames that leave the window: finding them, counting them for each lane, and
  * telling the user of the first. */
-#include "reorder/extents.h"
+#include "reorder/cells.h"
 #include "reorder/window.h"
-
-#include <wchar.h>
 
 /* Counters count packets. Bytes count as the packets of the usual size that would hold them. */
 static guint64 to_packets(const DqWindow *self, guint64 amount) {
@@ -77,8 +75,9 @@ static void warn_of_holes(const DqWindow *self, const DqWindowFrame *entry, cons
   const gboolean is_edge = tally->edge == tally->missing;
   if (settings->sparse || !dq_report_first(report, is_edge ? DQ_REORDER_EDGE : DQ_REORDER_MISSING))
     return;
-  const gboolean has_start = entry->extents ? dq_extents_find(entry->extents[0], 0, 1) != NULL
-                                            : dq_frame_info_has(info, 0);
+  const gboolean has_start = entry->extents
+                                 ? dq_extents_find(entry->extents, 0, 1, &(DqFilledExtent){0})
+                                 : dq_frame_info_has(info, 0);
   g_autofree char *lane = dq_rules_name_lane(self->rules, tally->lane);
   g_autofree char *where = tally->lanes == 1 && layout->lanes > 1
                                ? g_strconcat(", all in lane ", lane, NULL)
@@ -101,34 +100,24 @@ static void warn_of_holes(const DqWindow *self, const DqWindowFrame *entry, cons
                    advice);
 }
 
-/* While a frame is open, its fingerprints tell which slots are filled. A zero is a hole. */
-static void write_mask(DqFrameInfo *info, const guint32 *fingerprints) {
-  G_STATIC_ASSERT(sizeof(wchar_t) == sizeof *fingerprints);
-  const wchar_t *const slots = (const wchar_t *)fingerprints, *hole = slots;
-  const guint holes = info->missing;
-  dq_frame_info_set_all(info);
-  for (guint i = 0; i < holes; i++, hole++) {
-    hole = *hole ? wmemchr(hole, 0, slots + info->slots - hole) : hole;
-    dq_frame_info_unset(info, hole - slots);
-  }
-}
-
-static void count_slots(DqWindow *self, const DqFrameInfo *info, Tally *tally, gboolean has_edges) {
+/* While a frame is open, its fingerprints tell which slots are filled. One without any has a mask
+ * of holes already. */
+static void settle_slots(DqWindow *self, const DqWindowFrame *entry, Tally *tally,
+                         gboolean has_edges) {
   const DqLayout *layout = self->layout;
-  if (layout->lanes == 1) {
-    count_lane(self, tally, 0, info->missing, has_edges);
-    return;
+  DqFrameInfo *info = entry->draft.frame.info;
+  const guint holes = info->missing;
+  if (entry->fingerprints)
+    dq_frame_info_set_all(info);
+  for (guint lane = 0; tally->missing < holes; lane++) {
+    const guint before = entry->fingerprints ? info->missing : holes - layout->places;
+    if (entry->fingerprints) {
+      const guint32 *first = dq_window_cell(layout, entry, 0, lane), *end = first + layout->places;
+      for (const guint32 *cell = first; (cell = dq_cells_find_hole(cell, end)) < end; cell++)
+        dq_frame_info_unset(info, dq_layout_slot(layout, cell - first, lane));
+    }
+    count_lane(self, tally, lane, info->missing - before, has_edges);
   }
-  g_autofree guint *missing = g_new0(guint, layout->lanes);
-  for (guint slot = 0; (slot = dq_frame_info_find(info, slot, FALSE)) < info->slots; slot++)
-    missing[layout->planar ? slot / layout->places : slot % layout->lanes]++;
-  for (guint lane = 0; lane < layout->lanes; lane++)
-    count_lane(self, tally, lane, missing[lane], has_edges);
-}
-
-static gint by_offset(gconstpointer a, gconstpointer b) {
-  const guint64 one = ((const DqHole *)a)->offset, other = ((const DqHole *)b)->offset;
-  return (one > other) - (one < other);
 }
 
 /* The empty slots, and the rests of those with short packets. */
@@ -138,7 +127,7 @@ static GArray *list_slots(const DqWindow *self, DqWindowFrame *entry) {
       &(DqFrame){.type = &type, .info = entry->draft.frame.info, .size = self->layout->frame_size});
   if (entry->rests)
     g_array_append_vals(holes, entry->rests->data, entry->rests->len);
-  g_array_sort(holes, by_offset);
+  dq_holes_sort(holes);
   return holes;
 }
 
@@ -161,7 +150,8 @@ static GArray *list_gaps(DqWindow *self, const DqWindowFrame *entry, Tally *tall
   for (guint lane = 0; entry->draft.is_incomplete && lane < layout->lanes; lane++) {
     guint64 missing = 0;
     g_array_set_size(gaps, 0);
-    dq_extents_list_gaps(entry->extents ? entry->extents[lane] : NULL, layout->lane_size, gaps);
+    dq_extents_list_gaps(
+        entry->extents ? &entry->extents[lane] : &(DqExtents){.size = layout->lane_size}, gaps);
     for (guint i = 0; i < gaps->len; i++) {
       const DqHole gap = g_array_index(gaps, DqHole, i);
       add_gap(layout, holes, lane * layout->lane_size + gap.offset, gap.size);
@@ -173,15 +163,12 @@ static GArray *list_gaps(DqWindow *self, const DqWindowFrame *entry, Tally *tall
 }
 
 GArray *dq_window_settle_holes(DqWindow *self, DqWindowFrame *entry, gboolean has_edges) {
-  DqFrameInfo *info = entry->draft.frame.info;
   Tally tally = {0};
   GArray *holes = NULL;
-  if (entry->fingerprints)
-    write_mask(info, entry->fingerprints);
   if (self->layout->by_bytes)
     holes = list_gaps(self, entry, &tally, has_edges);
-  else if (info->missing)
-    count_slots(self, info, &tally, has_edges);
+  else
+    settle_slots(self, entry, &tally, has_edges);
   if (tally.missing) {
     dq_report_add(self->builder->report, DQ_REORDER_INCOMPLETE_FRAMES, 1);
     warn_of_holes(self, entry, &tally);

@@ -1,62 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Takes bursts from any kind of memory, has their headers read, and passes the packets on. */
+/* Takes bursts from any kind of memory, and has their headers read and summarised. */
 #include "reorder/reorder-state.h"
-#include "reorder/sources.h"
 
 #define STAGING_SIZE (64 * DQ_MIB)
-
-/* Packets may have waited in a socket, and a NIC's own clock may have any time. */
-static gboolean came_after_start(const DqReorder *self, const DqReorderInput *input,
-                                 const DqBurst *burst, gint64 time) {
-  if (!self->listened)
-    return time - input->first_time > DQ_CUT_TIME;
-  return dq_now() - self->listened > DQ_CUT_TIME &&
-         (burst->hardware_time || time - self->listened_wall > DQ_CUT_TIME);
-}
-
-static void see_data(DqReorder *self, DqReorderInput *input, const DqPacket *last, guint gap) {
-  dq_unmatched_see_data(&input->unmatched, last, gap);
-  input->data_time = last->time;
-  self->has_data = self->has_new_data = TRUE;
-}
-
-/* The packets of a merged input are sequenced once their burst may have gone, so their senders'
- * names are learned now. */
-static void mark_input(DqReorder *self, const DqReorderInput *input, guint count) {
-  for (DqArrival *arrival = self->arrivals;
-       self->senders.input >= 0 && arrival < self->arrivals + count; arrival++) {
-    arrival->sender = dq_sender_on_input(arrival->sender, self->senders.input);
-    if (input->can_wait && (arrival == self->arrivals || arrival->sender != arrival[-1].sender))
-      dq_senders_learn(&self->senders, arrival->sender);
-  }
-}
-
-static void take_packets(DqReorder *self, DqReorderInput *input, const DqBurst *burst, guint first,
-                         guint count, DqColumns columns) {
-  const DqPacket *packets = burst->packets + first;
-  const DqDecoded data =
-      dq_placement_decode(&self->rules, burst, first, count, columns, self->arrivals,
-                          self->header_values, self->builder.report);
-  if (data.count && !input->unmatched.has_data)
-    input->came_after_start = came_after_start(self, input, burst, self->arrivals->time);
-  if (data.count && !self->has_data && input->came_after_start && !dq_is_merged(self, input))
-    dq_startup_saw_start(&self->startup);
-  if (data.first)
-    dq_unmatched_see_others(&input->unmatched, packets, data.first);
-  if (data.end)
-    see_data(self, input, &packets[data.end - 1], data.longest_gap);
-  mark_input(self, input, data.count);
-  if (dq_is_merged(self, input))
-    dq_merger_add(&self->merger, input, self->arrivals, data.count);
-  else
-    dq_startup_take(&self->startup, self->arrivals, data.count);
-  if (data.count && !input->can_wait && self->inputs->len > 1)
-    dq_merger_note(&self->merger, input, &self->arrivals[data.count - 1], data.count);
-  if (data.count && !dq_is_merged(self, input))
-    dq_input_see_data(input, self->builder.opened_frames);
-  if (data.end < count)
-    dq_unmatched_see_others(&input->unmatched, packets + data.end, count - data.end);
-}
 
 DqStatus dq_intake_flush(DqReorder *self, GError **error) {
   DqStream *stream = self->builder.backend->stream;
@@ -75,107 +21,67 @@ DqStatus dq_intake_flush(DqReorder *self, GError **error) {
   return self->builder.status;
 }
 
-/* Where timestamps place or check the packets, their step ends with the sample rate. */
-static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBurst *burst,
-                              guint first, guint count, DqColumns columns) {
-  const DqRules *rules = &self->rules;
-  const gboolean has_grid = !rules->by_frame && !rules->by_offset && dq_rules_have_counter(rules) &&
-                            self->inputs->len == 1;
-  for (guint done = 0, read; done < count; done += read) {
-    const DqColumns rest = dq_columns_from(columns, done);
-    DqRateChange change;
-    read = dq_schedule_read(&self->context.schedule, burst, first + done, count - done, rest,
-                            input == self->inputs->pdata[0], &change);
-    if (read)
-      take_packets(self, input, burst, first + done, read, rest);
-    if (change && has_grid) {
-      dq_startup_change_rate(&self->startup, change == DQ_RATE_CHANGES);
-      dq_schedule_begin_rate(&self->context.schedule);
-    }
-  }
+static void keep_until_moved(DqReorder *self, DqBurst *burst) {
+  if (!self->unflushed)
+    self->unflushed = g_ptr_array_new_full(64, (GDestroyNotify)dq_burst_unref);
+  g_ptr_array_add(self->unflushed, dq_burst_ref(burst));
 }
 
-/* The fast path stops at each frame boundary. Retry it after a few packets, and back off if it
- * keeps stopping. */
-static void take_chunk(DqReorder *self, DqReorderInput *input, const DqBurst *burst, guint first,
-                       guint count, DqColumns columns) {
-  const DqStartup *startup = &self->startup;
-  self->senders.burst = burst;
-  self->senders.first = first;
-  self->senders.count = count;
-  self->senders.input = self->inputs->len > 1 || input->number ? (int)input->number : -1;
-  const gboolean is_plain =
-      self->rules.is_plain && !self->rules.has_sources && self->senders.input < 0;
-  if (self->rules.has_sources)
-    dq_sources_read(&self->rules, &self->senders, columns);
-  if (self->rules.context.count) {
-    take_with_context(self, input, burst, first, count, columns);
-    count = 0;
-  }
-  for (guint done = 0, step = is_plain ? 2 : DQ_CHUNK; done < count; done += step, step *= 8) {
-    const guint placed =
-        is_plain && startup->sequencer && !startup->probe->len
-            ? dq_sequencer_take_plain(startup->sequencer, burst->packets + first + done,
-                                      dq_columns_from(columns, done), count - done)
-            : 0;
-    done += placed;
-    if (placed)
-      see_data(self, input, &burst->packets[first + done - 1], 0);
-    step = MIN(step, count - done);
-    if (step)
-      take_packets(self, input, burst, first + done, step, dq_columns_from(columns, done));
-  }
-  self->senders.count = 0;
-}
-
-/* The GPU has written these rows, so they are in no cache of the CPU. */
-static void prefetch_rows(DqColumns columns) {
-  for (guint i = 0; i < DQ_CHUNK; i += 64 / sizeof(guint64))
-    __builtin_prefetch(columns.values + i);
-  for (guint i = 0; i < DQ_CHUNK; i += 64 / sizeof(guint32))
-    __builtin_prefetch(columns.fingerprints + i);
-}
-
-/* @scanned has the fields of a burst that the CPU cannot read. Flush before the burst is freed. */
+/* For a burst whose headers the CPU can read. Flush before it is freed. */
 static DqStatus place_burst(DqReorder *self, DqReorderInput *input, DqBurst *burst,
-                            const DqColumns *scanned, GError **error) {
+                            DqSummarizer *summarizer, GError **error) {
   DqStream *stream = self->builder.backend->stream;
+  DqHeaders headers = {.input = input, .burst = burst};
   if (stream) {
-    self->unflushed = self->unflushed ? self->unflushed
-                                      : g_ptr_array_new_full(16, (GDestroyNotify)dq_burst_unref);
-    g_ptr_array_add(self->unflushed, dq_burst_ref(burst));
-    dq_stream_wait_event(stream, scanned ? NULL : burst->ready);
+    keep_until_moved(self, burst);
+    dq_stream_wait_event(stream, burst->ready);
   }
-  for (guint first = 0; first < burst->count && self->builder.status == DQ_OK; first += DQ_CHUNK) {
-    guint count = MIN(burst->count - first, DQ_CHUNK);
-    DqColumns columns = {
-        .values = self->values, .stride = DQ_CHUNK, .fingerprints = self->fingerprints};
-    if (scanned) {
-      columns = dq_columns_from(*scanned, first);
-      prefetch_rows(dq_columns_from(columns, DQ_CHUNK));
-    } else {
-      dq_placement_read(&self->rules, burst, first, count, columns);
-    }
-    take_chunk(self, input, burst, first, count, columns);
+  if (burst->count >= DQ_LEAST_TILE && !dq_is_merged(self, input)) {
+    dq_summarizer_set_plan(summarizer, dq_startup_plan(&self->startup));
+    dq_summarizer_run(summarizer, burst);
+    headers.summarizer = summarizer;
+    headers.plan = dq_summarizer_plan(summarizer);
+    headers.tiles = dq_summarizer_tiles(summarizer);
   }
+  dq_dispatch(self, &headers);
+  dq_summarizer_forget(summarizer);
   return stream && self->builder.status == DQ_OK ? DQ_OK : dq_intake_flush(self, error);
+}
+
+static void place_scanned(DqReorder *self, const DqScan *scan) {
+  guint tile = 0, row = 0;
+  /* A burst without packets keeps the lists of samples, which the moves read. */
+  g_autoptr(DqBurst) lists = dq_burst_new(0);
+  dq_burst_set_block(lists, scan->on_device);
+  keep_until_moved(self, lists);
+  dq_scan_prefetch(scan, 0);
+  for (guint i = 0; i < scan->bursts->len && self->builder.status == DQ_OK; i++) {
+    DqBurst *burst = scan->bursts->pdata[i];
+    const DqHeaders headers = {.input = scan->inputs->pdata[i],
+                               .burst = burst,
+                               .columns = dq_columns_from(scan->columns, row),
+                               .plan = scan->plan,
+                               .tiles = dq_tile_at(scan->tiles, tile, row)};
+    keep_until_moved(self, burst);
+    tile += (burst->count + DQ_TILE - 1) / DQ_TILE;
+    row += burst->count;
+    dq_scan_prefetch(scan, tile);
+    dq_dispatch(self, &headers);
+  }
 }
 
 DqStatus dq_intake_advance(DqReorder *self, GError **error) {
   DqScan scan = self->waiting;
   if (self->gathering.bursts)
-    dq_field_extractor_start(self->extractor, &self->gathering);
+    dq_field_extractor_start(self->extractor, dq_startup_plan(&self->startup), &self->gathering);
   self->waiting = self->gathering;
   self->gathering = (DqScan){0};
-  DqStatus status = dq_fence_wait(scan.done, error) ? DQ_OK : DQ_FAILED;
-  for (guint i = 0; scan.bursts && i < scan.bursts->len && status == DQ_OK; i++) {
-    DqBurst *burst = scan.bursts->pdata[i];
-    status = place_burst(self, scan.inputs->pdata[i], burst, &scan.columns, error);
-    scan.columns = dq_columns_from(scan.columns, burst->count);
-  }
+  const gboolean is_read = dq_fence_wait(scan.done, error);
+  if (is_read && scan.bursts)
+    place_scanned(self, &scan);
   dq_scan_clear(&scan);
   dq_batcher_empty(&self->batcher);
-  return status == DQ_OK ? dq_intake_flush(self, error) : status;
+  return is_read ? dq_intake_flush(self, error) : DQ_FAILED;
 }
 
 DqStatus dq_intake_catch_up(DqReorder *self, GError **error) {
@@ -225,7 +131,7 @@ static DqStatus stage(DqReorder *self, DqReorderInput *input, const DqBurst *bur
       status = dq_burst_add_copy(copy, &self->staging, packet, error);
     }
     if (status == DQ_OK || status == DQ_FULL)
-      status = place_burst(self, input, copy, NULL, error);
+      status = place_burst(self, input, copy, self->summarizer, error);
     /* Without a flush, the copies of one large burst could use up the staging memory. */
     if (status == DQ_OK && next < burst->count)
       status = dq_intake_flush(self, error);
@@ -233,7 +139,8 @@ static DqStatus stage(DqReorder *self, DqReorderInput *input, const DqBurst *bur
   return status;
 }
 
-DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst, GError **error) {
+DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst,
+                         DqSummarizer *summarizer, GError **error) {
   DqGpu *gpu = dq_reorder_gpu(self);
   gboolean on_device = burst->memory.kind == DQ_MEMORY_DEVICE;
   gboolean in_reach = on_device && burst->memory.gpu == gpu;
@@ -244,7 +151,7 @@ DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst,
   if (status != DQ_OK)
     return status;
   if (in_reach)
-    return place_burst(self, input, burst, NULL, error);
+    return place_burst(self, input, burst, summarizer, error);
   if (on_device)
     dq_report_label(self->builder.report, "io", "staged");
   g_autoptr(DqBurst) readable = dq_burst_on_host(burst, error);
@@ -252,5 +159,6 @@ DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst,
     return DQ_FAILED;
   return gpu && readable->memory.kind != DQ_MEMORY_PINNED
              ? stage(self, input, readable, error)
-             : place_burst(self, input, readable, NULL, error);
+             : place_burst(self, input, readable, readable == burst ? summarizer : self->summarizer,
+                           error);
 }

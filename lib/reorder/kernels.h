@@ -1,22 +1,25 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What the host passes to the kernel that reads header fields. */
+/* What the host passes to the kernel that reads headers. */
 #pragma once
 
+#include "data/packet.h"
 #include "gpu/launch.h"
-#include "reorder/fingerprint.h"
+#include "reorder/tile.h"
 
-/* A DqFieldView, and the offset in it at which the payload begins. */
+/* A block's work: one tile. */
 typedef struct {
-  const uint8_t *base;
-  uint16_t first, payload;
-  uint32_t end;
-} DqPacketView;
+  const DqPacket *packets;
+  uint32_t row; /* Of its first packet, among all of the launch. */
+  uint16_t count, has_headers;
+} DqTileJob;
 
 typedef struct {
-  const DqPacketView *views;
+  const DqTileJob *jobs;
   uint64_t *columns; /* With a stride of @count. */
   uint32_t *fingerprints;
-  uint32_t count, field_count;
-  DqMargins margins; /* The header is counted from the view's base. */
+  DqTile tiles;
+  uint32_t count, field_count, from_link;
+  DqMargins margins; /* The header is counted from where offsets count. */
   DqField fields[DQ_MAX_FIELDS];
+  DqPlan plan;
 } DqFieldLaunch;

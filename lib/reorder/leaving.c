@@ -164,6 +164,56 @@ static gboolean is_awaited(DqSequencer *self) {
   return TRUE;
 }
 
+/* Whether the frames from @first on are awaited whatever the feeds do, until @frame has opened and
+ * it is @last. Packets that open frames arrive from @time on. */
+static gboolean are_awaited(const DqSequencer *self, DqWide first, DqWide frame, gint64 time,
+                            gint64 last) {
+  const DqWindow *window = self->window;
+  const DqWide behind = (frame - first - 1) * self->layout->places;
+  if (frame - first < window->least || behind <= self->disorder)
+    return TRUE;
+  if (behind >= DQ_MAX_DISORDER)
+    return FALSE;
+  if (last - self->began <= DQ_QUIET_TIMEOUT)
+    return TRUE;
+  time = MIN(time, MIN(window->left_time, window->newest_time));
+  for (DqWide open = window->next; open <= window->newest; open++) {
+    const DqFrameInfo *info = dq_window_at(window, open)->draft.frame.info;
+    time = info ? MIN(time, info->time) : time;
+  }
+  return last - time < STRAGGLER_TIMEOUT;
+}
+
+static guint count_laggards(const DqSequencer *self, DqWide slot, gint64 now) {
+  guint count = 0;
+  for (guint i = 0; i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    count += feed->front < slot && now - feed->time <= 4 * feed->usual_gap;
+  }
+  return count;
+}
+
+gboolean dq_leaves_alike(const DqSequencer *self, DqWide front, DqWide frame, gint64 first,
+                         gint64 last) {
+  const DqWindow *window = self->window;
+  const DqBuilder *builder = window->builder;
+  const guint places = self->layout->places;
+  if (builder->most_frames &&
+      builder->finished_frames + (MAX(frame, window->newest) + 1 - window->next) >=
+          builder->most_frames)
+    return FALSE;
+  if (frame <= window->newest || frame - window->next < window->least)
+    return TRUE;
+  /* These feeds have passed the frames before this one, and so have no say in them. */
+  const DqWide passed = MAX(dq_frame_of(self, front - self->disorder - DQ_SLACK), window->next);
+  const DqWide kept = frame - window->limit + 1;
+  /* Which first holes are edges goes by the rates of the feeds, as they are at that moment. */
+  const gboolean may_have_edges =
+      self->by_frame && passed > window->next && window->next * places <= self->latest_first;
+  return kept <= passed && !may_have_edges && are_awaited(self, passed, frame, first, last) &&
+         (kept <= window->next || count_laggards(self, kept * places - 1, first) < 2);
+}
+
 gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame) {
   DqWindow *window = self->window;
   const DqWide kept = frame - window->limit + 1;

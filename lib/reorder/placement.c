@@ -17,7 +17,7 @@ gboolean dq_placement_check(const DqRules *rules, const DqBurst *burst, GError *
 }
 
 gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst) {
-  return rules->fields.count == 0 || (burst->heads && burst->head_size == G_MAXUINT);
+  return rules->fields.count == 0 || dq_placement_has_heads(burst);
 }
 
 static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint first, guint count,
@@ -25,12 +25,9 @@ static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint 
   for (guint i = first; i < first + count; i++) {
     const DqPacket *packet = &burst->packets[i];
     const guint link = rules->from_link ? packet->header_length : 0;
-    if (i + AHEAD < burst->count && !burst->heads) {
-      const DqPacket *later = packet + AHEAD;
-      __builtin_prefetch(later->data, 0, 2);
-      __builtin_prefetch(later->data + MAX(rules->payload_offset - link + 15, 31), 0, 2);
-      __builtin_prefetch(later->data + later->length - 8, 0, 2);
-    }
+    if (i + AHEAD < burst->count && !burst->heads)
+      dq_fingerprint_prefetch(packet[AHEAD].data, packet[AHEAD].length,
+                              rules->payload_offset - link);
     fingerprints[i - first] =
         dq_fingerprint(burst->heads ? burst->heads[i] : packet->data, packet->length,
                        (DqMargins){rules->payload_offset - link, rules->trailer_size});
@@ -106,21 +103,42 @@ static inline const DqHeaderValues *read_values(const DqRules *rules, DqColumns 
   return values;
 }
 
-/* FALSE if that leaves no samples. */
-static inline gboolean skip_header(const DqRules *rules, DqColumns row, DqArrival *arrival,
-                                   DqReport *report) {
+static inline guint64 read_header_length(const DqRules *rules, DqColumns row) {
   const DqTerm term = rules->header_length;
-  const guint64 length = MIN(dq_columns_get(row, term.field), G_MAXUINT32) * term.factor;
-  if (length >= arrival->size) {
-    dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
-                   "A packet is malformed: header-length gives %lu bytes, and it has %u. Check "
-                   "that, or leave such packets out with match.",
-                   length, arrival->size);
+  return term.field == DQ_NO_FIELD
+             ? 0
+             : MIN(dq_columns_get(row, term.field), G_MAXUINT32) * term.factor;
+}
+
+/* FALSE if that leaves no samples. */
+static inline gboolean skip_header(const DqRules *rules, DqColumns row, DqArrival *arrival) {
+  const guint64 length = read_header_length(rules, row);
+  if (length >= arrival->size)
     return FALSE;
-  }
   arrival->data += length;
   arrival->size -= length;
   return TRUE;
+}
+
+/* All but the lane and the header's length. */
+static inline void read_arrival(const DqRules *rules, const DqPacket *packet, DqFieldView view,
+                                DqColumns row, DqArrival *arrival, DqHeaderValues *values) {
+  read_position(rules, row, arrival);
+  arrival->data = view.base + rules->payload_offset;
+  arrival->size = view.end - rules->payload_offset - rules->trailer_size;
+  arrival->time = packet->time;
+  arrival->values = read_values(rules, row, values);
+  arrival->fingerprint = *row.fingerprints;
+  arrival->sender = packet->sender;
+}
+
+gboolean dq_placement_decode_one(const DqRules *rules, const DqBurst *burst, guint index,
+                                 DqColumns row, DqArrival *arrival, DqHeaderValues *values) {
+  const DqPacket *packet = &burst->packets[index];
+  const DqFieldView view = dq_placement_view(rules, burst, packet);
+  read_arrival(rules, packet, view, row, arrival, values);
+  return !dq_placement_fails(rules, &rules->match, row, view, packet->length) &&
+         find_lane(&rules->axes, row, &arrival->lane) && skip_header(rules, row, arrival);
 }
 
 /* For plain rules. It stops at the first packet that needs the general code. */
@@ -160,19 +178,18 @@ DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint 
     } else if (!wanted || !find_lane(&rules->axes, row, &arrival->lane)) {
       dq_report_add(report, DQ_REORDER_FILTERED, 1);
     } else {
-      read_position(rules, row, arrival);
-      arrival->data = view.base + rules->payload_offset;
-      arrival->size = view.end - rules->payload_offset - rules->trailer_size;
-      arrival->time = packet->time;
-      arrival->values = read_values(rules, row, &values[i]);
-      arrival->fingerprint = *row.fingerprints;
-      arrival->sender = packet->sender;
+      read_arrival(rules, packet, view, row, arrival, &values[i]);
       if (G_UNLIKELY(i != decoded.end) && decoded.end)
         decoded.longest_gap = MAX(decoded.longest_gap, i - decoded.end);
       decoded.first = decoded.end ? decoded.first : i;
       decoded.end = i + 1;
-      arrival +=
-          rules->header_length.field == DQ_NO_FIELD || skip_header(rules, row, arrival, report);
+      if (G_LIKELY(skip_header(rules, row, arrival)))
+        arrival++;
+      else
+        dq_report_loss(report, DQ_REORDER_MALFORMED, 1,
+                       "A packet is malformed: header-length gives %lu bytes, and it has %u. Check "
+                       "that, or leave such packets out with match.",
+                       read_header_length(rules, row), arrival->size);
     }
   }
   decoded.count = arrival - arrivals;

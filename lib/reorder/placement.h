@@ -50,6 +50,10 @@ static inline DqFieldView dq_placement_view(const DqRules *rules, const DqBurst 
 /* Refuses offsets into headers that @burst does not have. */
 gboolean dq_placement_check(const DqRules *rules, const DqBurst *burst, GError **error);
 
+static inline gboolean dq_placement_has_heads(const DqBurst *burst) {
+  return burst->heads && burst->head_size == G_MAXUINT;
+}
+
 /* Whether the fields and fingerprints of a burst in device memory can be had without the GPU. */
 gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst);
 
@@ -69,6 +73,12 @@ typedef struct {
 DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                               DqColumns columns, DqArrival *arrivals, DqHeaderValues *values,
                               DqReport *report);
+
+/* The same for the one packet @index, which is long enough to be data, and whose fields are the
+ * first
+ * @row. Returns whether it is data, and counts nothing. */
+gboolean dq_placement_decode_one(const DqRules *rules, const DqBurst *burst, guint index,
+                                 DqColumns row, DqArrival *arrival, DqHeaderValues *values);
 
 /* These read the first @row of some columns. */
 

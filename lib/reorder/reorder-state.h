@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What reorder.c and intake.c share. */
+/* What reorder.c, intake.c and dispatch.c share. */
 #pragma once
 
 #include "base/clock.h"
@@ -27,6 +27,8 @@ struct DqReorder {
 
   DqAllocator staging; /* For packets that the GPU cannot reach. */
   DqFieldExtractor *extractor;
+  DqSummarizer *summarizer; /* For bursts that come without one. */
+  guint64 tiled_packets;    /* Those that were taken by their summaries. */
   DqBatcher batcher;
   DqScan gathering, waiting; /* The GPU is reading the fields of @waiting. */
   GPtrArray *unflushed;      /* The bursts whose moves are not all queued, or NULL. */
@@ -45,8 +47,21 @@ static inline gboolean dq_is_merged(const DqReorder *self, const DqReorderInput 
   return input->can_wait && self->inputs->len > 1;
 }
 
+/* A burst, and what is known of its headers. */
+typedef struct {
+  DqReorderInput *input;
+  const DqBurst *burst;
+  DqColumns columns; /* Its fields, if the GPU has read them. */
+  DqTile tiles;      /* Its summaries, if it has any. They were made by @plan. */
+  const DqPlan *plan;
+  DqSummarizer *summarizer; /* That made them on the CPU, or NULL. */
+} DqHeaders;
+
+void dq_dispatch(DqReorder *self, const DqHeaders *headers);
+
 /* Reads the headers of @burst where its memory allows, and sequences or queues its packets. */
-DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst, GError **error);
+DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst,
+                         DqSummarizer *summarizer, GError **error);
 /* Queues every move that is due, and copies the packets that are held, so that bursts can go. */
 DqStatus dq_intake_flush(DqReorder *self, GError **error);
 /* Starts the scan of what has been gathered, and meanwhile deals with the one before. */

@@ -96,6 +96,7 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
                               .user_data = user_data};
   dq_context_init(&self->context);
   self->inputs = dq_inputs_new();
+  self->summarizer = dq_summarizer_new();
   self->merger = (DqMerger){.inputs = self->inputs, .startup = &self->startup};
   self->startup = (DqStartup){.settings = settings,
                               .rules = &self->rules,
@@ -132,6 +133,7 @@ void dq_reorder_free(DqReorder *self) {
     backend->free(backend);
   g_clear_pointer(&self->unflushed, g_ptr_array_unref);
   g_clear_pointer(&self->inputs, g_ptr_array_unref);
+  g_clear_pointer(&self->summarizer, dq_summarizer_free);
   dq_merger_clear(&self->merger);
   dq_context_clear(&self->context);
   dq_startup_clear(&self->startup);
@@ -214,17 +216,30 @@ static void stamp_data(DqReorder *self, gint64 now) {
   self->has_new_data = FALSE;
 }
 
-DqStatus dq_reorder_push(DqReorder *self, guint number, DqBurst *burst, GError **error) {
+/* A summarizer gets a usable plan only where its input's bursts are read as they are. */
+void dq_reorder_prepare(DqSummarizer *summarizer, const DqBurst *burst) {
+  dq_summarizer_forget(summarizer);
+  if (burst && burst->count >= DQ_LEAST_TILE && dq_summarizer_plan(summarizer)->is_usable &&
+      (burst->memory.kind != DQ_MEMORY_DEVICE || dq_placement_has_heads(burst)))
+    dq_summarizer_run(summarizer, burst);
+}
+
+DqStatus dq_reorder_push(DqReorder *self, guint number, DqBurst *burst, DqSummarizer *summarizer,
+                         GError **error) {
+  summarizer = summarizer ? summarizer : self->summarizer;
+  const gint64 prepared = dq_summarizer_began(summarizer);
   DqReorderInput *input = get_input(self, number);
   self->first_burst = self->first_burst ? self->first_burst : dq_now();
   input->first_time = input->has_packets ? input->first_time : burst->packets[0].time;
   input->last_time = burst->packets[burst->count - 1].time;
   input->has_packets = TRUE;
   input->has_ended = FALSE;
-  const DqPace pace = dq_reorder_gpu(self) ? dq_batcher_add(&self->batcher, burst) : DQ_PACE_GATHER;
+  const DqPace pace = dq_reorder_gpu(self)
+                          ? dq_batcher_add(&self->batcher, burst, prepared ? prepared : dq_now())
+                          : DQ_PACE_GATHER;
   DqStatus status =
       dq_placement_check(&self->rules, burst, error) && dq_sources_check(&self->rules, burst, error)
-          ? dq_intake_route(self, input, burst, error)
+          ? dq_intake_route(self, input, burst, summarizer, error)
           : DQ_FAILED;
   if (status == DQ_OK && pace != DQ_PACE_GATHER)
     status = (pace == DQ_PACE_ADVANCE ? dq_intake_advance : dq_intake_catch_up)(self, error);
@@ -292,6 +307,7 @@ DqStatus dq_reorder_end(DqReorder *self, GError **error) {
     status = dq_intake_flush(self, error);
     dq_context_release(&self->context, TRUE);
   }
+  dq_log_info(self->builder.report, "%lu packets were taken a tile at a time", self->tiled_packets);
   if (status == DQ_OK && stream && !dq_stream_finish(stream, error))
     status = DQ_FAILED;
   return publish_counters(self, status, TRUE);

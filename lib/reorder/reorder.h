@@ -7,6 +7,7 @@
 
 #include "reorder/context.h"
 #include "reorder/startup.h"
+#include "reorder/summarizer.h"
 
 typedef struct DqReorder DqReorder;
 
@@ -34,8 +35,12 @@ void dq_reorder_listen(DqReorder *reorder);
 /* Announces an input before its first burst, so that the others wait for it. If it @can_wait,
  * holding it back loses nothing. An input that was never announced cannot wait. */
 void dq_reorder_add_input(DqReorder *reorder, guint input, gboolean can_wait);
-/* @burst is not empty. */
-DqStatus dq_reorder_push(DqReorder *reorder, guint input, DqBurst *burst, GError **error);
+/* Does the part of dq_reorder_push() that needs no state, so that the threads of several inputs can
+ * do it at once. Each has a @summarizer of its own. @burst is NULL if it is not known yet. */
+void dq_reorder_prepare(DqSummarizer *summarizer, const DqBurst *burst);
+/* @burst is not empty. @summarizer is the input's, or NULL. */
+DqStatus dq_reorder_push(DqReorder *reorder, guint input, DqBurst *burst, DqSummarizer *summarizer,
+                         GError **error);
 /* Whether @input is ahead of the others, and should give no burst until that changes. */
 gboolean dq_reorder_is_full(const DqReorder *reorder, guint input);
 /* The others no longer wait for @input, unless it gives a burst again. */

@@ -35,7 +35,7 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
                      self->cause == DQ_VERDICT_OFF_GRID || self->cause == DQ_VERDICT_SPLIT);
   if (self->cause && !self->by_frame && (from_first || self->cause != DQ_VERDICT_WENT_BACK))
     self->window->is_renumbered = TRUE;
-  self->first = dq_locate(self, first, first->counter).slot;
+  self->first = self->latest_first = dq_locate(self, first, first->counter).slot;
 }
 
 static void end_run(DqSequencer *self, gboolean was_cut) {

@@ -205,6 +205,12 @@ guint dq_schedule_read(DqSchedule *self, const DqBurst *burst, guint first, guin
   return count;
 }
 
+gboolean dq_schedule_may_skip(const DqSchedule *self, guint slots) {
+  const DqWide range = dq_rules_time_range(self->rules);
+  return !self->doubtful->len && self->newest.rate == self->data_rate && self->least_advance &&
+         (!range || 4 * self->least_advance * slots < range);
+}
+
 void dq_schedule_begin_rate(DqSchedule *self) {
   for (guint i = 0; i < self->changes->len; i++)
     change_at(self, i)->is_due = !precedes(&self->newest, change_at(self, i));

@@ -49,6 +49,8 @@ typedef enum { DQ_RATE_SAME, DQ_RATE_CHANGES, DQ_RATE_CHANGES_AFTER_GAP } DqRate
  * has read. */
 guint dq_schedule_read(DqSchedule *schedule, const DqBurst *burst, guint first, guint count,
                        DqColumns columns, gboolean follows_data, DqRateChange *change);
+/* Whether it is enough to read only the last of some data packets, which span so many @slots. */
+gboolean dq_schedule_may_skip(const DqSchedule *schedule, guint slots);
 /* The frames of the old rate have left, and a new run begins. */
 void dq_schedule_begin_rate(DqSchedule *schedule);
 /* No more data comes. */

@@ -133,6 +133,7 @@ typedef struct {
   DqWide first_byte, end_byte; /* Where frames are cut by bytes: what its packets span. */
   guint first_size;            /* Of the packet at first_byte. */
   gboolean has_bytes;
+  guint64 tile; /* The number of the last tile with packets of it. */
 } DqLane;
 
 /* Which of two senders with the same bytes this is. */
@@ -145,6 +146,8 @@ typedef struct {
   guint16 steps; /* How often it has risen by one, until that makes it trusted. */
 } DqPacketCount;
 
+typedef struct DqTileWork DqTileWork;
+
 struct DqSequencer {
   const DqReorderSettings *settings;
   const DqRules *rules;
@@ -154,8 +157,11 @@ struct DqSequencer {
   DqSenders *senders;
   gboolean by_frame, by_arrival, by_bytes, has_grid;
   guint fast_frames;
-  DqWide modulus;     /* Of the counter. */
-  guint64 reciprocal; /* (2^64 - 1) / places, with which the fast path divides. */
+  DqPlan plan;
+  DqTileWork *tile_work; /* NULL until there is a tile. */
+  guint64 tiles;         /* That it has been offered. */
+  DqWide modulus;        /* Of the counter. */
+  guint64 reciprocal;    /* (2^64 - 1) / places, with which the fast path divides. */
   DqTimeStep time_step;
   gboolean lacks_step; /* The step of the frame numbers is to be learned, and one frame has come. */
   DqStep *learned_step;         /* That of the rules, with sequence-step=auto. */
@@ -180,6 +186,7 @@ struct DqSequencer {
       first_slot; /* They tie the counter to what it counts: slots, frames or bytes. */
   DqWide start_counter, start_slot; /* Their values at its start. A learned step moves them. */
   DqWide first;                     /* The lowest slot of any lane. */
+  DqWide latest_first;              /* No lane begins after this slot. */
   gint64 began, time;               /* Of its first and its last packet. */
   gint64 silence_began, silence;    /* The last time that all its feeds were silent. */
   DqLane *lanes;
@@ -227,8 +234,25 @@ static inline gint64 dq_feed_timeout(const DqFeed *feed) {
   return MAX(DQ_QUIET_TIMEOUT, 4 * feed->usual_gap);
 }
 
+/* The fast paths take a packet only if these three hold, for the @gap before it, the slots that it
+ * lies @behind the feed's front, and the @drift of its phase from the feed's first. */
+
+static inline gboolean dq_feed_is_steady(const DqFeed *feed, gint64 gap) {
+  return feed->is_ordinary && gap <= feed->usual_gap;
+}
+
+static inline gboolean dq_feed_expects(const DqSequencer *self, DqWide behind) {
+  return behind <= self->disorder;
+}
+
+static inline gboolean dq_is_near_first_phase(const DqSequencer *self, DqWide drift) {
+  return drift <= self->rules->counter.step.advance / 8;
+}
+
 /* sequencer.c: the general path of a packet. */
 
+/* Call it whenever a step has changed. */
+void dq_adopt_steps(DqSequencer *self);
 DqPosition dq_locate(const DqSequencer *self, const DqArrival *arrival, DqWide counter);
 
 static inline DqPosition dq_locate_held(const DqSequencer *self, const DqHeld *packet) {
@@ -256,6 +280,13 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count);
 /* feeds.c */
 
 DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender);
+/* That of a packet, or NULL. */
+static inline DqFeed *dq_feeds_find(DqSequencer *self, const DqArrival *arrival) {
+  DqFeed *feed = self->lanes[arrival->lane].recent;
+  return G_LIKELY(feed && feed->sender == arrival->sender)
+             ? feed
+             : dq_feeds_look_up(self, arrival->lane, arrival->sender);
+}
 /* Gives the feed of a packet, and makes one if there is none. */
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival);
 void dq_feeds_forget(DqSequencer *self);
@@ -350,6 +381,11 @@ void dq_run_review(DqSequencer *self, DqTrigger trigger, gboolean all);
 gboolean dq_awaits_input(const DqSequencer *self);
 /* Opens frames up to @frame. It refuses if that would push out what most lanes still fill. */
 gboolean dq_advance(DqSequencer *self, const DqFeed *feed, DqWide frame);
+/* For packets that arrive from @first to @last, reach up to @frame, and are of feeds whose fronts
+ * lie at @front or further on. Whether the same frames leave, if those fronts only move at the end.
+ */
+gboolean dq_leaves_alike(const DqSequencer *self, DqWide front, DqWide frame, gint64 first,
+                         gint64 last);
 void dq_leave_before(DqSequencer *self, DqWide frame);
 /* The stream is quiet: all frames leave but those that a continuous stream was filling. */
 void dq_leave_finished(DqSequencer *self);

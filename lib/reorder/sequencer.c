@@ -35,9 +35,15 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .early = dq_held_array_new(),
       .replay = dq_held_array_new(),
   };
+  dq_adopt_steps(self);
+  return self;
+}
+
+void dq_adopt_steps(DqSequencer *self) {
   self->has_grid = dq_has_grid(self);
   self->fast_frames = dq_fast_frames(self);
-  return self;
+  if (!self->packet_counts)
+    dq_plan_init(&self->plan, self->rules, self->layout, self->time_step.step);
 }
 
 void dq_sequencer_free(DqSequencer *self) {
@@ -48,6 +54,7 @@ void dq_sequencer_free(DqSequencer *self) {
   g_array_unref(self->early);
   g_array_unref(self->replay);
   g_free(self->lanes);
+  g_free(self->tile_work);
   g_free(self->packet_counts);
   g_free(self);
 }
@@ -247,7 +254,7 @@ static inline gboolean is_ordinary(const DqSequencer *self, const DqFeed *feed,
   /* After a silence, a shuffled stream may show only with its next packets that it began anew. */
   if (is_silent && (self->disorder || !is_ahead))
     return FALSE;
-  return is_ahead || (lookup == DQ_FOUND_HOLE && feed->front - at->slot <= self->disorder);
+  return is_ahead || (lookup == DQ_FOUND_HOLE && dq_feed_expects(self, feed->front - at->slot));
 }
 
 /* Without a header nothing is late: a lane goes on in the first frame that is open. */

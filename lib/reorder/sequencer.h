@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "reorder/held.h"
+#include "reorder/plan.h"
 #include "reorder/senders.h"
 #include "reorder/window.h"
 
@@ -40,10 +41,22 @@ void dq_sequencer_saw_start(DqSequencer *sequencer);
 guint dq_sequencer_take(DqSequencer *sequencer, const DqArrival *arrivals, guint count);
 /* Takes the packets that have waited for a layout. Their sizes fit. */
 void dq_sequencer_take_held(DqSequencer *sequencer, const GArray *held);
-/* For plain rules, a shorter way that needs no arrivals: it places @packets for as long as each
- * only fills a hole, and returns how many. */
-guint dq_sequencer_take_plain(DqSequencer *sequencer, const DqPacket *packets, DqColumns columns,
-                              guint count);
+
+/* What tiles must have been summarised by. It changes when a step is learned. */
+const DqPlan *dq_sequencer_plan(const DqSequencer *sequencer);
+
+typedef struct {
+  DqTile tile;           /* It has a summary. */
+  gboolean is_on_device; /* Its list of samples is. */
+  const DqPacket *packets;
+  /* As dq_placement_decode_one(), for the tile's packet @index. */
+  gboolean (*decode)(gpointer user_data, guint index, DqArrival *arrival, DqHeaderValues *values);
+  gpointer user_data;
+} DqSummarized;
+
+/* Places all data packets of a tile if they are ordinary. Otherwise it returns FALSE, and has
+ * changed nothing. */
+gboolean dq_sequencer_take_tile(DqSequencer *sequencer, const DqSummarized *summarized);
 
 /* Copies the packets that are held, so that their burst can go. Flush the builder first. */
 void dq_sequencer_keep(DqSequencer *sequencer, DqCopier *copier);

@@ -430,6 +430,19 @@ void dq_startup_take(DqStartup *self, DqArrival *arrivals, guint count) {
   }
 }
 
+const DqPlan *dq_startup_plan(const DqStartup *self) {
+  static const DqPlan none;
+  return self->sequencer ? dq_sequencer_plan(self->sequencer) : &none;
+}
+
+gboolean dq_startup_take_tile(DqStartup *self, const DqSummarized *summarized, guint32 sender) {
+  if (self->probe->len || !dq_sequencer_take_tile(self->sequencer, summarized))
+    return FALSE;
+  self->sender = sender;
+  self->time = summarized->packets[summarized->tile.head->end - 1].time;
+  return TRUE;
+}
+
 void dq_startup_flush(DqStartup *self) {
   if (self->sequencer) {
     dq_builder_flush(self->builder);

@@ -41,6 +41,10 @@ void dq_startup_clear(DqStartup *startup);
 void dq_startup_saw_start(DqStartup *startup);
 /* It may change @arrivals. */
 void dq_startup_take(DqStartup *startup, DqArrival *arrivals, guint count);
+/* What tiles must be summarised by. It is not usable while there is no layout. */
+const DqPlan *dq_startup_plan(const DqStartup *startup);
+/* As dq_sequencer_take_tile(). The last data packet came from @sender. */
+gboolean dq_startup_take_tile(DqStartup *startup, const DqSummarized *summarized, guint32 sender);
 /* Flushes the builder, and copies the packets that are held, so that their burst can go. */
 void dq_startup_flush(DqStartup *startup);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/window.h"
 
-#include "reorder/extents.h"
+#include "reorder/cells.h"
 
 /* A window that the user has not set grows up to the first of these limits that it meets. */
 #define GROWTH_BYTES (256 * DQ_MIB)
@@ -47,7 +47,7 @@ static void forget_before(DqWindow *self, DqWide frame) {
       self->spare = g_steal_pointer(&entry->fingerprints);
     }
     for (guint lane = 0; entry->extents && lane < self->layout->lanes; lane++)
-      g_clear_pointer(&entry->extents[lane], g_array_unref);
+      dq_extents_clear(&entry->extents[lane]);
     g_clear_pointer(&entry->extents, g_free);
     g_clear_pointer(&entry->taken, g_free);
     self->has_forgotten = TRUE;
@@ -145,8 +145,7 @@ guint dq_window_next_place(const DqWindow *self, DqWide frame, guint lane) {
 static gboolean is_in_lane(const DqWindow *self, const DqWindowFrame *entry,
                            const DqArrival *arrival) {
   for (guint place = 0; place < self->layout->places; place++)
-    if (entry->fingerprints[dq_layout_slot(self->layout, place, arrival->lane)] ==
-        arrival->fingerprint)
+    if (*dq_window_cell(self->layout, entry, place, arrival->lane) == arrival->fingerprint)
       return TRUE;
   return FALSE;
 }
@@ -158,14 +157,14 @@ static DqLookup look_up_bytes(const DqWindow *self, DqWide frame, guint64 offset
   for (guint64 left = arrival->size, size; left && frame <= self->newest;
        left -= size, frame++, offset = 0) {
     const DqWindowFrame *entry = find_remembered(self, frame);
-    const GArray *extents = entry ? entry->extents[arrival->lane] : NULL;
+    const DqExtents *extents = entry ? &entry->extents[arrival->lane] : NULL;
+    DqFilledExtent met;
     size = MIN(left, layout->lane_size - offset);
-    const DqFilledExtent *met = dq_extents_find(extents, offset, size);
-    if (met)
-      return met->offset == offset && !((met->fingerprint ^ arrival->fingerprint) & self->compared)
+    if (extents && dq_extents_find(extents, offset, size, &met))
+      return met.offset == offset && !((met.fingerprint ^ arrival->fingerprint) & self->compared)
                  ? DQ_FOUND_COPY
                  : DQ_FOUND_CONFLICT;
-    if (extents && extents->len / EXTENTS_A_SLOT >= layout->places)
+    if (extents && extents->count / EXTENTS_A_SLOT >= layout->places)
       return DQ_FOUND_CONFLICT;
   }
   return otherwise;
@@ -184,8 +183,7 @@ DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint64 within,
   if (G_UNLIKELY(self->layout->by_bytes))
     return look_up_bytes(self, frame, within, arrival, empty);
   const DqWindowFrame *entry = find_remembered(self, frame);
-  const guint32 known =
-      entry ? entry->fingerprints[dq_layout_slot(self->layout, within, arrival->lane)] : 0;
+  const guint32 known = entry ? *dq_window_cell(self->layout, entry, within, arrival->lane) : 0;
   if (!known)
     return empty;
   return !((known ^ arrival->fingerprint) & self->compared) ||
@@ -194,21 +192,42 @@ DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint64 within,
              : DQ_FOUND_CONFLICT;
 }
 
-static void open_frame(DqWindow *self, DqWide frame, const DqArrival *first) {
+gboolean dq_window_has_room(const DqWindow *self, const DqWindowRow *row) {
+  const DqWindowFrame *entry = find_remembered(self, row->frame);
+  if (!entry)
+    return TRUE;
+  if (!self->layout->by_bytes)
+    return !dq_cells_collide(dq_window_cell(self->layout, entry, row->within, row->lane),
+                             row->fingerprints, row->count);
+  DqExtents *extents = &entry->extents[row->lane];
+  return extents->count / (EXTENTS_A_SLOT / 2) < self->layout->places &&
+         dq_extents_are_cells(extents, row->within, row->count) &&
+         (!extents->cells || !dq_cells_collide(dq_extents_get_cells(extents, row->within),
+                                               row->fingerprints, row->count));
+}
+
+static DqExtents *new_extents(const DqLayout *layout) {
+  DqExtents *extents = g_new(DqExtents, layout->lanes);
+  for (guint lane = 0; lane < layout->lanes; lane++)
+    extents[lane] = (DqExtents){.size = layout->lane_size, .unit = layout->in_size[DQ_SLOT_FULL]};
+  return extents;
+}
+
+void dq_window_open(DqWindow *self, DqWide frame, gint64 time) {
   const DqLayout *layout = self->layout;
   DqWindowFrame *entry = dq_window_at(self, frame);
   entry->draft.frame.info = dq_frame_info_new(layout->slots);
-  entry->draft.frame.info->time = first->time;
+  entry->draft.frame.info->time = time;
   entry->unfilled = layout->lane_size * layout->lanes;
   if (layout->by_bytes)
-    entry->extents = g_new0(GArray *, layout->lanes);
+    entry->extents = new_extents(layout);
   else
     entry->fingerprints =
         self->spare ? memset(g_steal_pointer(&self->spare), 0, layout->slots * sizeof(guint32))
                     : g_new0(guint32, layout->slots);
-  if (self->rules->by_frame && first->place == DQ_NEXT_FREE && !layout->by_bytes)
+  if (self->rules->by_frame && !self->rules->place.sum.count)
     entry->taken = g_new0(guint, layout->lanes);
-  if (first->values)
+  if (dq_rules_have_values(self->rules))
     entry->values = g_new0(DqLaneValues, layout->lanes);
   entry->is_own = dq_window_owns(self, frame);
   self->builder->opened_frames++;
@@ -224,7 +243,7 @@ static inline DqWindowFrame *enter_frame(DqWindow *self, DqWide frame, gint64 wi
     dq_window_open_earlier(self, frame);
   DqWindowFrame *entry = dq_window_at(self, frame);
   if (G_UNLIKELY(!entry->draft.frame.info))
-    open_frame(self, frame, arrival);
+    dq_window_open(self, frame, arrival->time);
   if (G_UNLIKELY(entry->values))
     dq_lane_values_note(&entry->values[arrival->lane], within, arrival->values);
   if (within >= 0)
@@ -246,13 +265,21 @@ void dq_window_place(DqWindow *self, DqWide frame, guint place, const DqArrival 
   DqWindowFrame *entry = enter_frame(self, frame, place, arrival);
   if (G_UNLIKELY(entry->taken))
     entry->taken[arrival->lane]++;
-  entry->fingerprints[dq_layout_slot(layout, place, arrival->lane)] = arrival->fingerprint;
+  *dq_window_cell(layout, entry, place, arrival->lane) = arrival->fingerprint;
   if (G_UNLIKELY(arrival->size < layout->in_size[dq_layout_kind(layout, place)]))
     place_short(self, entry, place, arrival);
   else
     dq_builder_move(self->builder, &entry->draft.frame, place, arrival->lane, arrival->data);
   if (G_UNLIKELY(--entry->draft.frame.info->missing == 0))
     dq_window_leave_complete(self);
+}
+
+static void count_bytes(DqWindow *self, DqWindowFrame *entry, guint64 size) {
+  entry->unfilled -= size;
+  if (entry->unfilled)
+    return;
+  entry->draft.frame.info->missing = 0;
+  dq_window_leave_complete(self);
 }
 
 guint dq_window_place_bytes(DqWindow *self, DqWide frame, guint64 offset, const DqArrival *arrival,
@@ -265,12 +292,28 @@ guint dq_window_place_bytes(DqWindow *self, DqWide frame, guint64 offset, const 
   dq_builder_move_bytes(self->builder, &entry->draft, arrival->lane, offset, arrival->data + done,
                         size);
   entry->draft.packets += !done;
-  entry->unfilled -= size;
-  if (!entry->unfilled) {
-    entry->draft.frame.info->missing = 0;
+  count_bytes(self, entry, size);
+  return size;
+}
+
+void dq_window_place_row(DqWindow *self, const DqWindowRow *row) {
+  const DqLayout *layout = self->layout;
+  DqWindowFrame *entry = dq_window_at(self, row->frame);
+  guint32 *cells = layout->by_bytes ? dq_extents_get_cells(&entry->extents[row->lane], row->within)
+                                    : dq_window_cell(layout, entry, row->within, row->lane);
+  const guint filled = dq_cells_merge(cells, row->fingerprints, row->count);
+  dq_report_add(self->builder->report, entry->is_own ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED,
+                filled);
+  dq_builder_move_row(self->builder, &entry->draft.frame, row->within, row->lane,
+                      (DqMoveRow){.from = row->samples, .count = row->count, .moves = filled},
+                      row->is_on_device);
+  if (layout->by_bytes) {
+    entry->extents[row->lane].count += filled;
+    entry->draft.packets += filled;
+    count_bytes(self, entry, (guint64)filled * layout->in_size[DQ_SLOT_FULL]);
+  } else if (!(entry->draft.frame.info->missing -= filled)) {
     dq_window_leave_complete(self);
   }
-  return size;
 }
 
 /* A run that opens just after a wrap can reach back before frame 0. Its indices are lifted by a

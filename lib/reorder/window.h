@@ -7,6 +7,7 @@
 #pragma once
 
 #include "reorder/builder.h"
+#include "reorder/extents.h"
 #include "reorder/stamper.h"
 
 /* Frames that are open at once, unless the user sets a number or the window has to grow. */
@@ -29,10 +30,10 @@ typedef struct {
   /* Its frame has no info until a packet comes, and none after it has left. The mask is written
    * then. Until that, the info's count of missing slots is 0 only once the frame is complete. */
   DqDraft draft;
-  /* What filled it: a fingerprint or 0 for each slot, or else each lane's extents. That stays for a
-   * while after the frame has left. */
+  /* What filled it: a fingerprint or 0 for each place of each lane, or else each lane's extents.
+   * That stays for a while after the frame has left. */
   guint32 *fingerprints;
-  GArray **extents;
+  DqExtents *extents;
   guint64 unfilled;     /* Bytes, where it has extents. */
   GArray *rests;        /* Of DqHole: what short packets have left of their slots. Or NULL. */
   guint *taken;         /* For DQ_NEXT_FREE: the places of each lane. */
@@ -87,6 +88,11 @@ static inline DqWindowFrame *dq_window_at(const DqWindow *window, DqWide frame) 
   return &window->ring[(guint)frame & window->ring_mask];
 }
 
+static inline guint32 *dq_window_cell(const DqLayout *layout, const DqWindowFrame *entry,
+                                      guint place, guint lane) {
+  return entry->fingerprints + (gsize)lane * layout->places + place;
+}
+
 /* These two make a break, after all frames have left. The first begins a run with @frame. The
  * second goes on in the same run, and counts the frames between as missing. */
 void dq_window_start(DqWindow *window, DqWide frame, gint64 time);
@@ -109,6 +115,23 @@ void dq_window_place(DqWindow *window, DqWide frame, guint place, const DqArriva
  * Returns how many bytes that is. */
 guint dq_window_place_bytes(DqWindow *window, DqWide frame, guint64 offset,
                             const DqArrival *arrival, guint done);
+
+/* Full slots, or packets of the usual size, that lie end to end in one lane of a frame. */
+typedef struct {
+  DqWide frame;
+  guint64 within; /* The first one's position in the lane. */
+  guint lane, count;
+  const guint32 *fingerprints; /* 0 for one that has not come. */
+  const guint8 *const *samples;
+  gboolean is_on_device; /* The list of @samples is. */
+} DqWindowRow;
+
+/* Whether all its packets find holes. Its frame has not left. */
+gboolean dq_window_has_room(const DqWindow *window, const DqWindowRow *row);
+/* Opens a @frame that is no later than the newest, for a first packet that arrived at @time. */
+void dq_window_open(DqWindow *window, DqWide frame, gint64 time);
+/* Its frame is open, and has room. The caller has noted its header values. */
+void dq_window_place_row(DqWindow *window, const DqWindowRow *row);
 
 /* The first open frame leaves. With @has_edges, so many of each lane's holes as the window's edges
  * say lie outside the stream, and are no loss. */

@@ -228,12 +228,21 @@ static void conclude(GstDaqiriFilter *filter) {
   dq_reorder_conclude(GST_CUDA_REORDER(filter)->reorder);
 }
 
+static void prepare(GstDaqiriInput *input, const DqBurst *burst) {
+  if (!input->own) {
+    input->own = dq_summarizer_new();
+    input->free_own = (GDestroyNotify)dq_summarizer_free;
+  }
+  dq_reorder_prepare(input->own, burst);
+}
+
 static DqStatus process(GstDaqiriFilter *filter, DqBurst *burst, GError **error) {
   GstCudaReorder *self = GST_CUDA_REORDER(filter);
   if (!self->asked_live)
     query_upstream(self);
   self->was_paused = FALSE;
-  const DqStatus status = dq_reorder_push(self->reorder, filter->input, burst, error);
+  const DqStatus status =
+      dq_reorder_push(self->reorder, filter->input->number, burst, filter->input->own, error);
   self->last_burst = gst_daqiri_filter_now(filter);
   set_deadline(self, self->last_burst);
   return status;
@@ -313,6 +322,7 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
   filter->counters = dq_reorder_counters;
   filter->start = start;
   filter->stop = stop;
+  filter->prepare = prepare;
   filter->process = process;
   filter->drain = drain;
   filter->expire = expire;

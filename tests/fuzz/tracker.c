@@ -29,10 +29,16 @@ typedef struct {
   GByteArray *history; /* All that came out. */
 } Run;
 
-/* The linker sends the sequencer's call here. */
+/* The linker sends the calls of the fast paths here. */
 guint __real_dq_fast_frames(const DqSequencer *sequencer);
 guint __wrap_dq_fast_frames(const DqSequencer *sequencer);
+gboolean __real_dq_sequencer_take_tile(DqSequencer *sequencer, const DqSummarized *summarized);
+gboolean __wrap_dq_sequencer_take_tile(DqSequencer *sequencer, const DqSummarized *summarized);
 static gboolean may_be_fast;
+
+gboolean __wrap_dq_sequencer_take_tile(DqSequencer *sequencer, const DqSummarized *summarized) {
+  return may_be_fast && __real_dq_sequencer_take_tile(sequencer, summarized);
+}
 
 guint __wrap_dq_fast_frames(const DqSequencer *sequencer) {
   return may_be_fast ? __real_dq_fast_frames(sequencer) : 0;
@@ -213,7 +219,7 @@ static void conclude(Run *run, DqStatus status, GError **error) {
 static void push(Run *run) {
   GError *error = NULL;
   if (!run->has_failed && run->burst->count)
-    conclude(run, dq_reorder_push(run->reorder, run->input, run->burst, &error), &error);
+    conclude(run, dq_reorder_push(run->reorder, run->input, run->burst, NULL, &error), &error);
   while (run->burst->count)
     g_free((gpointer)run->burst->packets[--run->burst->count].data);
 }

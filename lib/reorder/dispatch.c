@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* Passes a burst's packets on to the sequencer or the merger: a tile at a time where its summary
+ * allows that, and otherwise one by one. */
+#include "reorder/reorder-state.h"
+#include "reorder/sources.h"
+
+/* Packets may have waited in a socket, and a NIC's own clock may have any time. */
+static gboolean came_after_start(const DqReorder *self, const DqReorderInput *input,
+                                 const DqBurst *burst, gint64 time) {
+  if (!self->listened)
+    return time - input->first_time > DQ_CUT_TIME;
+  return dq_now() - self->listened > DQ_CUT_TIME &&
+         (burst->hardware_time || time - self->listened_wall > DQ_CUT_TIME);
+}
+
+static void see_packets(DqReorder *self, DqReorderInput *input, const DqPacket *packets,
+                        guint count, DqDecoded data) {
+  if (data.first)
+    dq_unmatched_see_others(&input->unmatched, packets, data.first);
+  if (data.end) {
+    dq_unmatched_see_data(&input->unmatched, &packets[data.end - 1], data.longest_gap);
+    input->data_time = packets[data.end - 1].time;
+    self->has_data = self->has_new_data = TRUE;
+  }
+  if (data.end < count)
+    dq_unmatched_see_others(&input->unmatched, packets + data.end, count - data.end);
+}
+
+/* The packets of a merged input are sequenced once their burst may have gone, so their senders'
+ * names are learned now. */
+static void mark_input(DqReorder *self, const DqReorderInput *input, guint count) {
+  for (DqArrival *arrival = self->arrivals;
+       self->senders.input >= 0 && arrival < self->arrivals + count; arrival++) {
+    arrival->sender = dq_sender_on_input(arrival->sender, self->senders.input);
+    if (input->can_wait && (arrival == self->arrivals || arrival->sender != arrival[-1].sender))
+      dq_senders_learn(&self->senders, arrival->sender);
+  }
+}
+
+static void take_packets(DqReorder *self, DqReorderInput *input, const DqBurst *burst, guint first,
+                         guint count, DqColumns columns) {
+  const DqPacket *packets = burst->packets + first;
+  const DqDecoded data =
+      dq_placement_decode(&self->rules, burst, first, count, columns, self->arrivals,
+                          self->header_values, self->builder.report);
+  if (data.count && !input->unmatched.has_data)
+    input->came_after_start = came_after_start(self, input, burst, self->arrivals->time);
+  if (data.count && !self->has_data && input->came_after_start && !dq_is_merged(self, input))
+    dq_startup_saw_start(&self->startup);
+  see_packets(self, input, packets, count, data);
+  mark_input(self, input, data.count);
+  if (dq_is_merged(self, input))
+    dq_merger_add(&self->merger, input, self->arrivals, data.count);
+  else
+    dq_startup_take(&self->startup, self->arrivals, data.count);
+  if (data.count && !input->can_wait && self->inputs->len > 1)
+    dq_merger_note(&self->merger, input, &self->arrivals[data.count - 1], data.count);
+  if (data.count && !dq_is_merged(self, input))
+    dq_input_see_data(input, self->builder.opened_frames);
+}
+
+/* Where timestamps place or check the packets, their step ends with the sample rate. */
+static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBurst *burst,
+                              guint first, guint count, DqColumns columns) {
+  const DqRules *rules = &self->rules;
+  const gboolean has_grid = !rules->by_frame && !rules->by_offset && dq_rules_have_counter(rules) &&
+                            self->inputs->len == 1;
+  for (guint done = 0, read; done < count; done += read) {
+    const DqColumns rest = dq_columns_from(columns, done);
+    DqRateChange change;
+    read = dq_schedule_read(&self->context.schedule, burst, first + done, count - done, rest,
+                            input == self->inputs->pdata[0], &change);
+    if (read)
+      take_packets(self, input, burst, first + done, read, rest);
+    if (change && has_grid) {
+      dq_startup_change_rate(&self->startup, change == DQ_RATE_CHANGES);
+      dq_schedule_begin_rate(&self->context.schedule);
+    }
+  }
+}
+
+/* Gives the fields of @count packets from @first on, and makes those the senders' current ones. */
+static DqColumns read_fields(DqReorder *self, const DqHeaders *headers, guint first, guint count) {
+  DqColumns columns = {.values = self->values, .stride = count, .fingerprints = self->fingerprints};
+  if (headers->columns.values)
+    columns = dq_columns_from(headers->columns, first);
+  else
+    dq_placement_read(&self->rules, headers->burst, first, count, columns);
+  self->senders.first = first;
+  self->senders.count = count;
+  if (self->rules.has_sources)
+    dq_sources_read(&self->rules, &self->senders, columns);
+  return columns;
+}
+
+static void take_one_by_one(DqReorder *self, const DqHeaders *headers, guint first, guint end) {
+  for (; first < end && self->builder.status == DQ_OK; first += DQ_CHUNK) {
+    const guint count = MIN(end - first, DQ_CHUNK);
+    const DqColumns columns = read_fields(self, headers, first, count);
+    if (self->rules.context.count)
+      take_with_context(self, headers->input, headers->burst, first, count, columns);
+    else
+      take_packets(self, headers->input, headers->burst, first, count, columns);
+  }
+}
+
+typedef struct {
+  DqReorder *self;
+  const DqHeaders *headers;
+  guint first;
+} TileStart;
+
+static gboolean decode(gpointer data, guint index, DqArrival *arrival, DqHeaderValues *values) {
+  const TileStart *start = data;
+  DqReorder *self = start->self;
+  const DqColumns row = read_fields(self, start->headers, start->first + index, 1);
+  const gboolean is_data = dq_placement_decode_one(&self->rules, start->headers->burst,
+                                                   start->first + index, row, arrival, values);
+  arrival->sender = dq_sender_on_input(arrival->sender, self->senders.input);
+  return is_data;
+}
+
+static gboolean follows_context(const DqReorder *self, const DqReorderInput *input) {
+  return self->rules.context.count && self->rules.clock.tick.advance &&
+         input == self->inputs->pdata[0];
+}
+
+/* Of a tile that was taken, the schedule and the merger need only the last data packet. */
+static void pass_on_last(TileStart *start, const DqTileHead *head) {
+  DqReorder *self = start->self;
+  DqReorderInput *input = start->headers->input;
+  const guint last = start->first + head->end - 1;
+  if (follows_context(self, input))
+    dq_schedule_read(&self->context.schedule, start->headers->burst, last, 1,
+                     read_fields(self, start->headers, last, 1), TRUE, &(DqRateChange){0});
+  if (self->inputs->len > 1) {
+    decode(start, head->end - 1, self->arrivals, self->header_values);
+    dq_merger_note(&self->merger, input, self->arrivals, head->count);
+  }
+}
+
+static gboolean take_tile(DqReorder *self, const DqHeaders *headers, DqTile tile, guint first,
+                          guint count) {
+  DqReorderInput *input = headers->input;
+  const DqTileHead head = *tile.head;
+  TileStart start = {.self = self, .headers = headers, .first = first};
+  const DqSummarized summarized = {.tile = tile,
+                                   .is_on_device = headers->columns.values != NULL,
+                                   .packets = headers->burst->packets + first,
+                                   .decode = decode,
+                                   .user_data = &start};
+  if (!input->unmatched.has_data || dq_is_merged(self, input) ||
+      !dq_plan_equal(headers->plan, dq_startup_plan(&self->startup)) ||
+      (follows_context(self, input) &&
+       !dq_schedule_may_skip(&self->context.schedule, count * DQ_CELLS_A_PACKET)) ||
+      !dq_startup_take_tile(
+          &self->startup, &summarized,
+          dq_sender_on_input(summarized.packets[head.end - 1].sender, self->senders.input)))
+    return FALSE;
+  dq_report_add(self->builder.report, DQ_REORDER_FILTERED, count - head.count);
+  see_packets(self, input, summarized.packets, count,
+              (DqDecoded){.count = head.count,
+                          .first = head.first,
+                          .end = head.end,
+                          .longest_gap = head.longest_gap});
+  dq_input_see_data(input, self->builder.opened_frames);
+  pass_on_last(&start, &head);
+  self->tiled_packets += count;
+  return TRUE;
+}
+
+void dq_dispatch(DqReorder *self, const DqHeaders *headers) {
+  const guint number = headers->input->number, packets = headers->burst->count;
+  self->senders.burst = headers->burst;
+  self->senders.input = self->inputs->len > 1 || number ? (int)number : -1;
+  for (guint first = 0; first < packets; first += DQ_TILE) {
+    const guint count = MIN(packets - first, DQ_TILE);
+    gboolean is_taken = FALSE;
+    if (headers->tiles.head && count >= DQ_LEAST_TILE &&
+        headers->tiles.head[first / DQ_TILE].feeds) {
+      is_taken = take_tile(self, headers, dq_tile_at(headers->tiles, first / DQ_TILE, first), first,
+                           count);
+      if (headers->summarizer)
+        dq_summarizer_learn(headers->summarizer, is_taken);
+    }
+    if (!is_taken)
+      take_one_by_one(self, headers, first, first + count);
+  }
+  self->senders.count = 0;
+}

@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* A tile is up to 1,024 consecutive packets of one burst. Its summary says where they lie relative
+ * to each other, so that the sequencer can take them all at once if they are ordinary.
+ *
+ * Making a summary needs no state. So the GPU does it for packets in device memory, and each
+ * input's own thread for others. This file is plain C that the kernels compile too, and has the
+ * arithmetic of both. docs/reordering-core.md gives the overview. */
+#pragma once
+
+#include "reorder/fingerprint.h"
+
+#define DQ_TILE 1024
+/* Fewer packets are sequenced one by one. */
+#define DQ_LEAST_TILE 16
+/* A tile's table has room for so many cells for each of its packets. */
+#define DQ_CELLS_A_PACKET 4
+#define DQ_TILE_CELLS (DQ_CELLS_A_PACKET * DQ_TILE)
+/* A tile has at most one feed for so many packets, and at most so many in all. */
+#define DQ_PACKETS_A_FEED 4
+#define DQ_TILE_FEEDS 128
+#define DQ_NO_PACKET 0xFFFF
+
+#define DQ_PLAN_TESTS 12
+#define DQ_PLAN_TERMS 4
+#define DQ_PLAN_MOST_PHASE (1 << 29)
+
+/* A packet is data if the field less @first is at most @span. That difference times @weight goes
+ * into the key of its feed. */
+typedef struct {
+  DqField field;
+  uint64_t first, span, weight;
+} DqPlanTest;
+
+/* Only the bits of @mask are multiplied, so that a sum fits 62 bits. */
+typedef struct {
+  DqField field;
+  uint64_t divisor, mask, factor;
+} DqPlanTerm;
+
+typedef struct {
+  DqPlanTerm terms[DQ_PLAN_TERMS];
+  uint64_t count;
+} DqPlanSum;
+
+/* The rules, the layout and the steps, as far as a summary needs them. It has no padding, so two
+ * are equal if their bytes are. */
+typedef struct {
+  DqPlanTest tests[DQ_PLAN_TESTS]; /* Those of match, and then the ranges of the lanes. */
+  DqPlanSum counter, place, timestamp, header_length;
+
+  uint64_t flow_weight;
+  int64_t turn, time_turn; /* The moduli of the counter and the timestamp, or 0. */
+  int64_t advance, divisor, time_step, most_distance;
+  double steps_a_count;
+  /* A place is (sum + constant, and plus @place_shift unless that is 0) / unit. */
+  uint64_t place_constant, place_end, place_shift, place_unit, place_reciprocal;
+
+  uint32_t is_usable; /* Otherwise all is 0, and no summary is made. */
+  uint32_t test_count, match_count;
+  uint32_t shortest, longest; /* The payload's lengths that pass match. */
+  uint32_t least_length;      /* From where offsets count, as the rules have it. */
+  uint32_t takes_only_data;   /* Any other packet may be context. */
+  uint32_t from_link, by_frame, has_phase;
+  uint32_t places, short_place, first_place, full_size, short_size, first_size;
+  DqMargins margins;
+} DqPlan;
+
+/* The packets of one lane and sender in a tile, or some consecutive ones of them.
+ *
+ * Positions count slots, from the first packet's in a continuous stream, and otherwise from the
+ * start of its frame. Phases count from that packet's, and times from the tile's first packet's. */
+typedef struct {
+  int32_t start, low, high; /* The position of the first packet, the lowest and the highest. */
+  int32_t back, advance;    /* No packet lay further behind, or ahead of, the highest before it. */
+  uint32_t first_time, last_time, gap;
+  int32_t first_phase, last_phase, high_phase;
+  int32_t wander, change; /* The largest phase, and the largest change of it, without signs. */
+  uint16_t first, last;   /* Packets of the tile. */
+  uint32_t count;
+  uint32_t cell; /* Where the positions from @low to @high begin in the tile's table. */
+} DqTileFeed;
+
+typedef struct {
+  uint32_t feeds; /* 0: it has no summary, because some packet is not ordinary. */
+  uint32_t count, first, end, longest_gap; /* Of the data packets, as in DqDecoded. */
+} DqTileHead;
+
+/* A summary. Each cell of its table is a position of a feed, and has what the packet there has, or
+ * else 0, DQ_NO_PACKET and NULL. */
+typedef struct {
+  DqTileHead *head;
+  DqTileFeed *feeds;
+  uint32_t *fingerprints;
+  uint16_t *packets;
+  const uint8_t **samples; /* This one is in device memory if the GPU wrote it. */
+} DqTile;
+
+/* The tile number @index of several that share their arrays. It begins with their packet @row. */
+DQ_SHARED DqTile dq_tile_at(DqTile all, uint32_t index, uint32_t row) {
+  const uint32_t cell = row * DQ_CELLS_A_PACKET;
+  const DqTile tile = {all.head + index, all.feeds + row / DQ_PACKETS_A_FEED,
+                       all.fingerprints + cell, all.packets + cell, all.samples + cell};
+  return tile;
+}
+
+DQ_SHARED int32_t dq_tile_max(int32_t one, int32_t other) {
+  return one > other ? one : other;
+}
+
+DQ_SHARED uint32_t dq_tile_most_feeds(uint32_t packets) {
+  return packets < DQ_TILE_FEEDS * DQ_PACKETS_A_FEED ? packets / DQ_PACKETS_A_FEED : DQ_TILE_FEEDS;
+}
+
+/* What a packet's header says, in the plan's terms. */
+typedef struct {
+  uint64_t key; /* Packets of one feed have the same. */
+  uint64_t counter, place, timestamp, header_length;
+} DqReading;
+
+DQ_SHARED uint64_t dq_plan_key(const DqPlan *plan, uint32_t sender, uint32_t flow) {
+  return sender + flow * plan->flow_weight;
+}
+
+DQ_SHARED uint64_t dq_plan_divide(DqPlanTerm term, uint64_t value) {
+  return term.divisor > 1 ? value / term.divisor : value;
+}
+
+/* The bits of a counter that are too high to be added go into the key. Where they change, a lane
+ * seems to have two feeds, and the sequencer refuses the summary. */
+DQ_SHARED uint64_t dq_plan_add_high_bits(uint64_t key, DqPlanTerm term, uint64_t value) {
+  const uint64_t high = value & ~term.mask;
+  return key * 0x9E3779B97F4A7C15 + (high ^ high >> 32);
+}
+
+/* A place or a length with such bits is far too large. */
+DQ_SHARED uint64_t dq_plan_saturate(DqPlanTerm term, uint64_t value) {
+  return value > term.mask ? (uint64_t)1 << 59 : value * term.factor;
+}
+
+/* Whether a packet that is too short to be data is merely filtered out, and not malformed. */
+DQ_SHARED bool dq_plan_filters(const DqPlan *plan, DqFieldView view, uint32_t length) {
+  bool fails = length < plan->shortest || length > plan->longest;
+  for (uint32_t i = 0; i < plan->match_count; i++) {
+    const DqPlanTest *test = &plan->tests[i];
+    fails |= dq_field_is_in(test->field, view) &&
+             dq_field_read(test->field, view) - test->first > test->span;
+  }
+  return fails;
+}
+
+/* Turns the sum of the place's fields into the place. It is not below @places if it is none. */
+DQ_SHARED uint32_t dq_plan_find_place(const DqPlan *plan, uint64_t sum) {
+  const uint64_t value = sum + plan->place_constant;
+  const uint64_t shifted = value ? value + plan->place_shift : 0;
+  const uint64_t place = shifted * plan->place_reciprocal >> 32;
+  return value < plan->place_end && place * plan->place_unit == shifted ? (uint32_t)place
+                                                                        : UINT32_MAX;
+}
+
+DQ_SHARED uint32_t dq_plan_size_at(const DqPlan *plan, uint32_t place) {
+  return place == plan->short_place   ? plan->short_size
+         : place == plan->first_place ? plan->first_size
+                                      : plan->full_size;
+}
+
+/* How far a packet's counter lies from that of its feed's first, as near to it as wraps allow. */
+DQ_SHARED int64_t dq_plan_distance(const DqPlan *plan, uint64_t counter, uint64_t first) {
+  const int64_t distance = (int64_t)(counter - first);
+  return 2 * distance > plan->turn     ? distance - plan->turn
+         : 2 * distance <= -plan->turn ? distance + plan->turn
+                                       : distance;
+}
+
+/* Gives the whole steps in @distance, and the @phase that is left. With a timestamp beside the
+ * counter, that is how far its @ticks are off. The plan has phases. */
+DQ_SHARED int64_t dq_plan_find_steps(const DqPlan *plan, int64_t distance, uint64_t ticks,
+                                     int64_t *phase) {
+  if (plan->time_step) {
+    const int64_t turn = plan->time_turn;
+    int64_t off = (int64_t)(ticks - (uint64_t)distance * (uint64_t)plan->time_step);
+    if (turn && (off > turn / 2 || off <= -turn / 2)) {
+      off %= turn;
+      off += off > turn / 2 ? -turn : off <= -turn / 2 ? turn : 0;
+    }
+    *phase = off;
+    return distance;
+  }
+  const int64_t lift = 1 << 21;
+  const int64_t steps =
+      (int64_t)((double)distance * plan->steps_a_count + ((double)lift + 0.5)) - lift;
+  *phase = distance * plan->divisor - steps * plan->advance;
+  return steps;
+}
+
+typedef struct {
+  int32_t position, phase;
+} DqSpot;
+
+/* Where a data packet lies, whose view has @length bytes. Returns false unless it is ordinary. The
+ * two flags are the plan's, and are apart so that they can be constants. */
+DQ_SHARED bool dq_plan_locate(const DqPlan *plan, DqReading packet, DqReading first,
+                              uint32_t length, bool by_frame, bool has_phase, DqSpot *spot) {
+  const uint32_t place = by_frame ? dq_plan_find_place(plan, packet.place) : 0;
+  const uint32_t size = by_frame ? dq_plan_size_at(plan, place) : plan->full_size;
+  int64_t steps = dq_plan_distance(plan, packet.counter, first.counter), phase = 0;
+  if ((uint64_t)(steps + plan->most_distance) > 2 * (uint64_t)plan->most_distance ||
+      (by_frame && place >= plan->places) ||
+      plan->margins.header + plan->margins.trailer + size + packet.header_length != length)
+    return false;
+  if (has_phase)
+    steps = dq_plan_find_steps(plan, steps, packet.timestamp - first.timestamp, &phase);
+  spot->position = (int32_t)(by_frame ? steps * plan->places + place : steps);
+  spot->phase = (int32_t)phase;
+  return (uint64_t)phase + DQ_PLAN_MOST_PHASE <= 2 * (uint64_t)DQ_PLAN_MOST_PHASE;
+}
+
+/* A feed of the one packet number @index. */
+DQ_SHARED DqTileFeed dq_tile_feed_of(DqSpot spot, uint32_t time, uint32_t index) {
+  DqTileFeed feed;
+  feed.start = feed.low = feed.high = spot.position;
+  feed.back = feed.advance = feed.change = 0;
+  feed.first_time = feed.last_time = time;
+  feed.gap = feed.cell = 0;
+  feed.first_phase = feed.last_phase = feed.high_phase = spot.phase;
+  feed.wander = dq_tile_max(spot.phase, -spot.phase);
+  feed.first = feed.last = (uint16_t)index;
+  feed.count = 1;
+  return feed;
+}
+
+/* Adds to @feed the packets that came next. Neither is empty. */
+DQ_SHARED void dq_tile_feed_join(DqTileFeed *feed, DqTileFeed next, bool has_phase) {
+  const uint32_t pause = next.first_time - feed->last_time;
+  const uint32_t gap = pause > next.gap ? pause : next.gap;
+  if (has_phase) {
+    const int32_t change = next.first_phase - feed->last_phase;
+    feed->change =
+        dq_tile_max(feed->change, dq_tile_max(next.change, dq_tile_max(change, -change)));
+    feed->wander = dq_tile_max(feed->wander, next.wander);
+    feed->high_phase = next.high > feed->high ? next.high_phase : feed->high_phase;
+    feed->last_phase = next.last_phase;
+  }
+  feed->back = dq_tile_max(feed->back, dq_tile_max(next.back, feed->high - next.low));
+  feed->advance = dq_tile_max(feed->advance, dq_tile_max(next.advance, next.start - feed->high));
+  feed->low = next.low < feed->low ? next.low : feed->low;
+  feed->high = dq_tile_max(feed->high, next.high);
+  feed->gap = gap > feed->gap ? gap : feed->gap;
+  feed->last_time = next.last_time;
+  feed->last = next.last;
+  feed->count += next.count;
+}
+
+/* Gives the feeds their cells. Returns how many that makes, or 0 if the table of a tile of so many
+ * @packets is too small. */
+DQ_SHARED uint32_t dq_tile_allot_cells(DqTileFeed *feeds, uint32_t count, uint32_t packets) {
+  uint64_t cells = 0;
+  for (uint32_t i = 0; i < count; i++) {
+    feeds[i].cell = (uint32_t)cells;
+    cells += (uint32_t)(feeds[i].high - feeds[i].low) + 1;
+  }
+  return cells <= (uint64_t)packets * DQ_CELLS_A_PACKET ? (uint32_t)cells : 0;
+}
