@@ -107,9 +107,8 @@ static GstMemory *new_device_memory(DqFrame *frame) {
   return &self->memory;
 }
 
-static GQuark region_quark(void) {
-  return g_quark_from_static_string("daqiri-region");
-}
+static GQuark region_quark(void);
+G_DEFINE_QUARK(GstDaqiriRegion, region)
 
 GstMemory *gst_daqiri_memory_new_frame(DqFrame *frame) {
   if (frame->gpu)

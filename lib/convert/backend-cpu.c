@@ -21,6 +21,8 @@ static void move(DqBackend *backend, const DqMove *moves, guint count, guint siz
   for (guint i = 0; i < count; i++) {
     if (moves[i].from && streams)
       dq_streaming_copy(moves[i].to, moves[i].from, size);
+    else if (moves[i].from && converter->how.output == DQ_OUTPUT_SAME)
+      memcpy(moves[i].to, moves[i].from, size);
     else if (moves[i].from)
       converter->convert(converter, moves[i].from, moves[i].to, size);
     else

@@ -5,18 +5,6 @@ static void copy(const DqConverter *converter, const guint8 *from, guint8 *to, g
   memcpy(to, from, size);
 }
 
-static void convert(const DqConverter *converter, const guint8 *from, guint8 *to, guint size) {
-  const DqConversion how = converter->how;
-  const guint samples = dq_conversion_samples(&how, size);
-  if (how.input == DQ_INPUT_INTEGER) {
-    for (guint i = 0; i < samples; i++)
-      dq_sample_convert_integer(&how, from, to, i);
-  } else {
-    for (guint i = 0; i < samples; i++)
-      dq_sample_convert_encoded(&how, from, to, i);
-  }
-}
-
 gboolean dq_converter_set_lane(DqConverter *converter, guint lane, guint bit) {
   const DqConversion *how = &converter->how;
   for (guint i = 0; i < 4; i++)
@@ -26,13 +14,15 @@ gboolean dq_converter_set_lane(DqConverter *converter, guint lane, guint bit) {
 }
 
 DqSimd dq_converter_init(DqConverter *converter, const DqConversion *how, DqSimd limit) {
-  *converter = (DqConverter){how->output == DQ_OUTPUT_SAME ? copy : convert, *how};
+  *converter = (DqConverter){.convert = copy, .how = *how};
+  if (how->output == DQ_OUTPUT_SAME)
+    return DQ_SIMD_PORTABLE;
 #ifdef __x86_64__
-  if (how->output != DQ_OUTPUT_SAME && limit >= DQ_SIMD_AVX512 &&
-      dq_converter_use_avx512(converter))
+  if (limit >= DQ_SIMD_AVX512 && dq_converter_use_avx512(converter))
     return DQ_SIMD_AVX512;
-  if (how->output != DQ_OUTPUT_SAME && limit >= DQ_SIMD_AVX2 && dq_converter_use_avx2(converter))
+  if (limit >= DQ_SIMD_AVX2 && dq_converter_use_avx2(converter))
     return DQ_SIMD_AVX2;
 #endif
+  dq_converter_use_portable(converter);
   return DQ_SIMD_PORTABLE;
 }

@@ -35,8 +35,8 @@ __device__ __forceinline__ Chunk find_chunk(const DqMoveLaunch &launch, uint32_t
   return chunk;
 }
 
-/* A kernel needs as many registers as the functions that it calls. The fast kernels take only
- * integers, so they call a version without the code for @encoded inputs. */
+/* A kernel needs as many registers as the functions that it calls. The kernels for integers
+ * therefore call a version without the code for @encoded inputs. */
 template <bool encoded>
 __device__ __noinline__ void make_slowly(const DqMoveLaunch &launch, uint32_t number) {
   const Chunk chunk = find_chunk(launch, number);
@@ -56,6 +56,7 @@ __device__ __noinline__ void make_slowly(const DqMoveLaunch &launch, uint32_t nu
 }
 
 struct Copier {
+  static constexpr bool is_encoded = false;
   uint4 low, high;
 
   __device__ __forceinline__ void load(const DqConversion &, const Chunk &chunk) {
@@ -110,14 +111,30 @@ __device__ __forceinline__ uint32_t pack(const Real *v, int i) {
   }
 }
 
-/* For chunks of @samples samples whose input fits in @words words. */
-template <DqOutput output, int samples, int words, typename Real> struct Converter {
-  uint32_t w[words + 1];
+/* For chunks of @samples samples whose input fits in @words words. An input that is @encoded is
+ * Mono12Packed or block floating point. Its chunks must begin with a pair, or lie within a block.
+ */
+template <DqOutput output, int samples, int words, typename Real, bool encoded = false>
+struct Converter {
+  static constexpr bool is_encoded = encoded;
+  uint32_t w[words + 1], exponent;
+
+  static __device__ __forceinline__ bool has_blocks(const DqConversion &how) {
+    return encoded && how.input == DQ_INPUT_BFP;
+  }
+
+  static __device__ __forceinline__ uint32_t first_sample(const Chunk &chunk) {
+    return (uint32_t)chunk.begin / (16 / samples);
+  }
+
+  static __device__ __forceinline__ bool is_aligned(const DqConversion &how, const Chunk &chunk) {
+    return (first_sample(chunk) & (has_blocks(how) ? samples - 1 : 1)) == 0;
+  }
 
   static __device__ __forceinline__ uint32_t first_bit(const DqConversion &how,
                                                        const Chunk &chunk) {
-    return ((uint32_t)(uintptr_t)chunk.from & 3) * 8 +
-           (uint32_t)chunk.begin / (16 / samples) * how.bits;
+    const uint32_t exponents = has_blocks(how) ? first_sample(chunk) / DQ_BFP_SAMPLES + 1 : 0;
+    return (((uint32_t)(uintptr_t)chunk.from & 3) + exponents) * 8 + first_sample(chunk) * how.bits;
   }
 
   __device__ __forceinline__ void load(const DqConversion &how, const Chunk &chunk) {
@@ -126,11 +143,14 @@ template <DqOutput output, int samples, int words, typename Real> struct Convert
 #pragma unroll
     for (int i = 0; i <= words; i++)
       w[i] = i == 0 || 32 * i < needed ? __ldg(at + i) : 0;
+    if (has_blocks(how))
+      exponent =
+          __ldg(chunk.from + first_sample(chunk) / DQ_BFP_SAMPLES * dq_conversion_group_size(&how));
   }
 
   /* Gives each sample at the top of a word, by shifting them through @w. */
   __device__ __forceinline__ void split(const DqConversion &how, uint32_t skip, uint32_t *tops) {
-    if (how.big_endian) {
+    if (encoded ? has_blocks(how) : how.big_endian) {
 #pragma unroll
       for (int i = 0; i <= words; i++)
         w[i] = __byte_perm(w[i], 0, 0x0123);
@@ -158,7 +178,15 @@ template <DqOutput output, int samples, int words, typename Real> struct Convert
     uint32_t tops[samples];
     Real v[samples];
     split(how, first_bit(how, chunk) % 32, tops);
-    if (how.is_signed) {
+    if (has_blocks(how)) {
+#pragma unroll
+      for (int s = 0; s < samples; s++)
+        v[s] = (Real)(int32_t)((uint32_t)((int32_t)tops[s] >> down) << (exponent & 15));
+    } else if (encoded) {
+#pragma unroll
+      for (int s = 0; s < samples; s++)
+        v[s] = (Real)(s % 2 ? tops[s] >> 20 : dq_sample_mend_u12_packed(tops[s] >> 20));
+    } else if (how.is_signed) {
 #pragma unroll
       for (int s = 0; s < samples; s++)
         v[s] = (Real)((int32_t)tops[s] >> down);
@@ -207,8 +235,11 @@ template <typename Maker> __device__ __forceinline__ void run(const DqMoveLaunch
   Maker makers[DQ_THREAD_CHUNKS];
   uint32_t partial = 0;
 #pragma unroll
-  for (int i = 0; i < DQ_THREAD_CHUNKS; i++)
+  for (int i = 0; i < DQ_THREAD_CHUNKS; i++) {
     chunks[i] = find_chunk(launch, chunk_number(i));
+    if constexpr (Maker::is_encoded)
+      chunks[i].whole &= Maker::is_aligned(launch.how, chunks[i]);
+  }
 #pragma unroll
   for (int i = 0; i < DQ_THREAD_CHUNKS; i++)
     if (chunks[i].whole && chunks[i].from)
@@ -223,7 +254,7 @@ template <typename Maker> __device__ __forceinline__ void run(const DqMoveLaunch
       partial |= 1U << i;
   }
   for (; partial; partial &= partial - 1)
-    make_slowly<false>(launch, chunk_number(__ffs(partial) - 1));
+    make_slowly<Maker::is_encoded>(launch, chunk_number(__ffs(partial) - 1));
 }
 
 } // namespace
@@ -282,7 +313,18 @@ CONVERT(3, DQ_OUTPUT_F32, 4, 4, double)
 CONVERT(4, DQ_OUTPUT_F64, 2, 2, double)
 CONVERT(8, DQ_OUTPUT_S32, 4, 4, double)
 
-/* For outputs narrower than their input, and for inputs other than plain integers. */
+#define DECODE(number, output, samples)                                                            \
+  DQ_KERNEL(dq_decode_##number, DqMoveLaunch) {                                                    \
+    run<Converter<output, samples, (samples) / 2, float, true>>(launch);                           \
+  }
+
+DECODE(1, DQ_OUTPUT_F16, 8)
+DECODE(2, DQ_OUTPUT_BF16, 8)
+DECODE(3, DQ_OUTPUT_F32, 4)
+DECODE(6, DQ_OUTPUT_U16, 8)
+DECODE(7, DQ_OUTPUT_S16, 8)
+
+/* For all else: floats, and outputs that are narrower than their input. */
 DQ_KERNEL(dq_convert_any, DqMoveLaunch) {
   for (int i = 0; i < DQ_THREAD_CHUNKS; i++) {
     if (launch.how.input == DQ_INPUT_INTEGER)

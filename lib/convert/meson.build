@@ -1,6 +1,7 @@
 core_sources += files(
   'backend-cpu.c',
   'backend-cuda.c',
+  'convert-portable.c',
   'convert.c',
   'scatter-kernel.c',
 )

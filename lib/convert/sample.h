@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The conversion of one sample. Plain C that the kernels compile too: it is the portable path on
- * the CPU. On the GPU it handles the edges of a packet, and the formats without a fast kernel. */
+/* The conversion of one sample. Plain C that the kernels compile too. It handles the formats
+ * without faster code, and on the GPU also the edges of a packet. */
 #pragma once
 
 #include "packet/field.h"
@@ -196,6 +196,11 @@ DQ_SHARED double dq_sample_from_f16(uint32_t bits) {
 DQ_SHARED uint32_t dq_sample_read_u12_packed(const uint8_t *from, uint32_t index) {
   const uint32_t pair = index / 2 * 3, second = index % 2;
   return from[pair + 2 * second] << 4 | (from[pair + 1] >> 4 * second & 15);
+}
+
+/* Read as u12le, such a pair gives its second sample, and the first with its parts swapped. */
+DQ_SHARED uint32_t dq_sample_mend_u12_packed(uint32_t first) {
+  return (first & 0xFF) << 4 | first >> 8;
 }
 
 /* The result lies within 2^30 of zero, and has at most 16 significant bits. */

@@ -10,6 +10,8 @@ static char *name_kernel(const DqConversion *how) {
   guint words = (16 / dq_output_size(how->output) * how->bits + 31) / 32;
   if (how->output == DQ_OUTPUT_SAME)
     return g_strdup("dq_copy");
+  if (how->input >= DQ_INPUT_U12_PACKED && !how->wide && how->output != DQ_OUTPUT_U8)
+    return g_strdup_printf("dq_decode_%u", how->output);
   if (words > 4 || how->input != DQ_INPUT_INTEGER)
     return g_strdup("dq_convert_any");
   if (how->wide)

@@ -51,8 +51,12 @@ static void divide_into_slots(DqFrame *frame, guint64 samples) {
 }
 
 /* Slots lie in the order of their numbers, with any lanes. */
-static guint find_slot_of_byte(const DqFrameType *type, guint64 offset) {
+static guint find_slot_of_byte(const DqFrameType *type, guint64 size, guint64 offset) {
   guint low = 0, high = type->slots - 1;
+  if ((type->planar || type->lanes == 1) && !type->first_size) {
+    const guint64 lane_size = size / type->lanes, lane = offset / lane_size;
+    return lane * (type->slots / type->lanes) + (offset - lane * lane_size) / type->slot_size;
+  }
   while (low < high) {
     const guint middle = low + (high - low) / 2;
     guint64 end;
@@ -66,9 +70,15 @@ static guint find_slot_of_byte(const DqFrameType *type, guint64 offset) {
 }
 
 static void mark_bytes(DqFrame *frame, guint64 first, guint64 end) {
-  const guint last = find_slot_of_byte(frame->type, end - 1);
-  for (guint slot = find_slot_of_byte(frame->type, first); slot <= last; slot++)
-    dq_frame_info_unset(frame->info, slot);
+  const guint64 size = dq_frame_type_size(frame->type);
+  const guint last = find_slot_of_byte(frame->type, size, end - 1);
+  for (guint slot = find_slot_of_byte(frame->type, size, first); slot <= last;
+       slot += 64 - slot % 64) {
+    guint64 *word = &frame->info->mask[slot / 64];
+    const guint64 bits = G_MAXUINT64 >> (63 - MIN(last - slot, 63)) << slot % 64;
+    frame->info->missing += __builtin_popcountl(*word & bits);
+    *word &= ~bits;
+  }
 }
 
 void dq_validity_mark(DqFrame *frame, DqHole hole) {

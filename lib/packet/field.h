@@ -8,7 +8,7 @@
 #ifdef __CUDACC__
 #define DQ_SHARED static __device__ __forceinline__
 #else
-#define DQ_SHARED static inline
+#define DQ_SHARED static inline __attribute__((always_inline))
 #endif
 
 #define DQ_MAX_FIELDS 64

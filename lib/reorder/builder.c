@@ -9,6 +9,9 @@
 #define FRAME_BUDGET (256 * DQ_MIB)
 /* A shorter row on the host costs less as single moves. */
 #define LEAST_ROW 48
+/* The CPU moves the packets of longer rows in the order of their arrival, unless they are small. */
+#define LEAST_SORTED_ROW 8
+#define LEAST_SORTED_SIZE 256
 #define TIMEOUT (500 * DQ_MILLISECOND)
 /* Holes are reported once they outweigh the data by this and by so many frames, and again at each
  * such multiple. */
@@ -38,6 +41,8 @@ void dq_builder_init(DqBuilder *builder, guint window) {
   const guint usual = layout->in_size[DQ_SLOT_FULL];
   builder->type = g_atomic_rc_box_dup(sizeof type, &type);
   builder->has_fine_mask = FALSE;
+  builder->tile_moves =
+      !builder->backend->stream && usual >= LEAST_SORTED_SIZE ? g_new0(DqMove, DQ_TILE) : NULL;
   builder->pieces =
       (DqPieces){.group = layout->group, .out_group = layout->out_group, .usual = usual};
   builder->raw_pieces = (DqPieces){.group = 1, .out_group = 1, .usual = usual};
@@ -54,6 +59,7 @@ void dq_builder_clear(DqBuilder *builder) {
   g_array_unref(builder->finished);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++)
     g_free(builder->moves[kind]);
+  g_free(builder->tile_moves);
   dq_pieces_clear(&builder->pieces);
   dq_pieces_clear(&builder->raw_pieces);
   g_clear_pointer(&builder->type, g_atomic_rc_box_release);
@@ -78,9 +84,29 @@ static void deliver(DqBuilder *builder, DqDraft *draft, DqFence *ready) {
   builder->deliver(&frame, draft->packets, builder->user_data);
 }
 
+/* The CPU reads packets fastest in the order in which they lie, which is that of their arrival. */
+void dq_builder_end_tile(DqBuilder *builder) {
+  DqBackend *backend = builder->backend;
+  DqMove *moves = builder->tile_moves;
+  const guint count = builder->tile_count;
+  guint end = 0;
+  while (end < count && moves[end].to)
+    end++;
+  for (guint found = end; found < count; end++)
+    if (moves[end].to)
+      moves[found++] = moves[end];
+  for (guint done = 0; done < count && builder->status == DQ_OK; done += backend->batch)
+    backend->move(backend, moves + done, MIN(count - done, backend->batch),
+                  builder->layout->in_size[DQ_SLOT_FULL]);
+  if (end)
+    memset(moves, 0, end * sizeof *moves);
+  builder->tile_count = 0;
+}
+
 void dq_builder_flush(DqBuilder *builder) {
   DqBackend *backend = builder->backend;
   GArray *finished = builder->finished;
+  dq_builder_end_tile(builder);
   if (backend->launch_rows)
     backend->launch_rows(backend);
   for (guint kind = 0; kind < DQ_SLOT_KINDS; kind++) {
@@ -181,24 +207,33 @@ void dq_builder_move_bytes(DqBuilder *builder, DqDraft *draft, guint lane, guint
              (DqMove){.from = from, .to = draft->raw->data + range.offset}, size);
 }
 
-void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, guint64 within, guint lane,
-                         DqMoveRow row, gboolean is_on_device) {
+void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, const DqRow *row, guint filled) {
   const DqLayout *layout = builder->layout;
   DqBackend *backend = builder->backend;
+  const guint size = layout->in_size[DQ_SLOT_FULL], count = row->count;
   if (!frame->data || builder->status != DQ_OK)
     return;
-  row.to = frame->data + (layout->by_bytes ? (lane * layout->lane_size + within) / layout->group *
-                                                 layout->out_group
-                                           : dq_layout_offset(layout, within, lane));
-  row.stride = layout->place_stride;
-  if (is_on_device || (backend->add_row && row.count >= LEAST_ROW)) {
-    backend->add_row(backend, row, is_on_device, layout->in_size[DQ_SLOT_FULL]);
-    return;
+  const gsize stride = layout->place_stride;
+  const guint8 *const *from = row->samples;
+  guint8 *to = frame->data + (layout->by_bytes ? (row->lane * layout->lane_size + row->within) /
+                                                     layout->group * layout->out_group
+                                               : dq_layout_offset(layout, row->within, row->lane));
+  if (row->is_on_device || (backend->add_row && count >= LEAST_ROW)) {
+    backend->add_row(
+        backend,
+        (DqMoveRow){.from = from, .to = to, .stride = stride, .count = count, .moves = filled},
+        row->is_on_device, size);
+  } else if (builder->tile_moves && count >= LEAST_SORTED_ROW) {
+    builder->tile_count += filled;
+    for (guint i = 0; i < count; i++)
+      if (from[i])
+        builder->tile_moves[row->packets[i]] = (DqMove){.from = from[i], .to = to + i * stride};
+  } else {
+    for (guint i = 0; i < count; i++)
+      if (from[i])
+        dq_builder_add_move(builder, DQ_SLOT_FULL,
+                            (DqMove){.from = from[i], .to = to + i * stride});
   }
-  for (guint i = 0; i < row.count; i++)
-    if (row.from[i])
-      dq_builder_add_move(builder, DQ_SLOT_FULL,
-                          (DqMove){.from = row.from[i], .to = row.to + i * row.stride});
 }
 
 DqHole dq_builder_move_short(DqBuilder *builder, const DqDraft *draft, guint place,
@@ -277,7 +312,8 @@ void dq_builder_refine_mask(DqBuilder *builder, guint64 size) {
 static void make_mask(DqBuilder *builder, DqFrame *frame, const GArray *holes) {
   const DqHole *list = (const DqHole *)holes->data;
   for (guint i = 0; i < holes->len; i++)
-    refine_mask(builder, dq_common_factor(list[i].offset, list[i].size));
+    if (list[i].offset % builder->type->slot_size || list[i].size % builder->type->slot_size)
+      refine_mask(builder, dq_common_factor(list[i].offset, list[i].size));
   DqFrameInfo *info = dq_frame_info_new_like(frame->info, builder->type->slots);
   g_atomic_rc_box_release(frame->info);
   frame->info = info;

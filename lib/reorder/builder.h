@@ -11,6 +11,7 @@
 #include "reorder/layout.h"
 #include "reorder/pieces.h"
 #include "reorder/placement.h"
+#include "reorder/tile.h"
 
 /* Takes what @frame holds, which has a type and the samples of so many @packets. */
 typedef void (*DqTakeFrameFunc)(DqFrame *frame, guint packets, gpointer user_data);
@@ -54,6 +55,8 @@ typedef struct {
   guint frame_limit;
   DqMove *moves[DQ_SLOT_KINDS];
   guint counts[DQ_SLOT_KINDS];
+  DqMove *tile_moves; /* For the CPU: that of each packet of a tile, or zeros. */
+  guint tile_count;
   DqPieces pieces, raw_pieces;
   GArray *finished;    /* Of DqDraft. */
   guint64 undelivered; /* The packets in finished frames that a stop has overtaken. */
@@ -87,10 +90,22 @@ void dq_builder_move_bytes(DqBuilder *builder, DqDraft *draft, guint lane, guint
 DqHole dq_builder_move_short(DqBuilder *builder, const DqDraft *draft, guint place,
                              const DqArrival *arrival);
 
-/* Moves full packets to the positions from @within on. It gives @row its destination. The row's
- * list is valid during the call, or if it @is_on_device until the moves are done. */
-void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, guint64 within, guint lane,
-                         DqMoveRow row, gboolean is_on_device);
+/* Full slots, or packets of the usual size, that lie end to end in one lane of a frame. They are a
+ * part of a tile's table. */
+typedef struct {
+  DqWide frame;
+  guint64 within; /* The first one's position in the lane. */
+  guint lane, count;
+  const guint32 *fingerprints;
+  const guint16 *packets;
+  /* It is valid during a call, or if it @is_on_device until the moves are done. */
+  const guint8 *const *samples;
+  gboolean is_on_device;
+} DqRow;
+
+/* Moves the @filled ones of @row into @frame. Call the second function after a tile's last row. */
+void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, const DqRow *row, guint filled);
+void dq_builder_end_tile(DqBuilder *builder);
 
 /* Queues the moves, and delivers the frames that are finished. */
 void dq_builder_flush(DqBuilder *builder);

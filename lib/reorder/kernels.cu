@@ -185,12 +185,12 @@ __device__ __forceinline__ bool locate(const DqPlan &plan, Shared &shared,
         packet.slot < 0 ? NO_FEED : shared.key_feeds[packet.slot];
     if (feed == NO_FEED)
       continue;
-    DqReading first = {};
-    DqSpot spot = {};
-    first.counter = shared.first_counters[feed];
-    first.timestamp = shared.first_timestamps[feed];
-    is_ordinary &= dq_plan_locate(&plan, packet.reading, first, packet.view.end, plan.by_frame,
-                                  plan.has_phase, &spot);
+    DqReading reading = packet.reading;
+    DqSpot spot;
+    reading.counter -= shared.first_counters[feed];
+    reading.timestamp -= shared.first_timestamps[feed];
+    is_ordinary &=
+        dq_plan_locate(&plan, reading, packet.view.end, plan.by_frame, plan.phases, &spot);
     shared.positions[index] = spot.position;
     shared.phases[index] = spot.phase;
   }

@@ -3,6 +3,8 @@
 
 G_STATIC_ASSERT(DQ_PLAN_TESTS == DQ_MAX_TESTS + DQ_MAX_LANE_AXES && DQ_PLAN_TERMS == DQ_MAX_TERMS);
 
+/* With fewer packets in a frame's lane, taking them one by one is faster. */
+#define LEAST_PLACES 4
 /* No term of a sum is larger. */
 #define MOST_TERM ((guint64)1 << 59)
 /* The packets of a feed in a tile lie within so many steps, and so many slots, of its first. */
@@ -88,7 +90,9 @@ static gboolean add_counter(DqPlan *plan, const DqRules *rules, const DqLayout *
   plan->steps_a_count = (double)step.divisor / (double)step.advance;
   plan->most_distance = (gint64)((steps - 1) * step.advance / step.divisor);
   plan->turn = rules->counter.modulus <= MOST_TERM ? (gint64)rules->counter.modulus : 0;
-  plan->has_phase = step.advance != step.divisor || plan->time_step;
+  plan->phases = plan->time_step                ? DQ_PHASE_OF_TIMESTAMP
+                 : step.advance != step.divisor ? DQ_PHASE_OF_COUNTER
+                                                : DQ_PHASE_NONE;
   return add_sum(&plan->counter, rules, &rules->counter.sum);
 }
 
@@ -153,9 +157,9 @@ void dq_plan_init(DqPlan *plan, const DqRules *rules, const DqLayout *layout, gu
                    .margins = {.header = rules->payload_offset, .trailer = rules->trailer_size}};
   add_match(plan, rules);
   add_sizes(plan, layout);
-  if (!dq_rules_have_counter(rules) || !has_regular_sizes(rules, layout) ||
-      !context_is_apart(rules) || !add_lanes(plan, rules) || !add_counter(plan, rules, layout) ||
-      (rules->by_frame && !add_place(plan, rules, layout)) ||
+  if (!dq_rules_have_counter(rules) || layout->places < LEAST_PLACES ||
+      !has_regular_sizes(rules, layout) || !context_is_apart(rules) || !add_lanes(plan, rules) ||
+      !add_counter(plan, rules, layout) || (rules->by_frame && !add_place(plan, rules, layout)) ||
       (time_step && !add_sum(&plan->timestamp, rules, &rules->clock.ticks)) ||
       (rules->header_length.field != DQ_NO_FIELD &&
        !add_term(&plan->header_length, rules, rules->header_length)))

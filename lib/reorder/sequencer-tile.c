@@ -182,14 +182,15 @@ static gboolean spans_no_wrap(const Job *job) {
   return !self->modulus || 2 * (highest - lowest + 1) < (double)self->modulus;
 }
 
-static DqWindowRow to_row(const Job *job, const Segment *segment) {
-  return (DqWindowRow){.frame = job->base + segment->at.frame,
-                       .within = segment->at.within,
-                       .lane = job->work->parts[segment->part].feed->lane,
-                       .count = segment->count,
-                       .fingerprints = job->tile.fingerprints + segment->cell,
-                       .samples = job->tile.samples + segment->cell,
-                       .is_on_device = job->given->is_on_device};
+static DqRow to_row(const Job *job, const Segment *segment) {
+  return (DqRow){.frame = job->base + segment->at.frame,
+                 .within = segment->at.within,
+                 .lane = job->work->parts[segment->part].feed->lane,
+                 .count = segment->count,
+                 .fingerprints = job->tile.fingerprints + segment->cell,
+                 .packets = job->tile.packets + segment->cell,
+                 .samples = job->tile.samples + segment->cell,
+                 .is_on_device = job->given->is_on_device};
 }
 
 static guint find_earliest(const guint16 *packets, guint count) {
@@ -208,7 +209,7 @@ static DqArrival decode_cell(const Job *job, guint cell, DqHeaderValues *values)
 
 static gboolean has_room(const Job *job, const Segment *segment) {
   const DqWindow *window = job->self->window;
-  const DqWindowRow row = to_row(job, segment);
+  const DqRow row = to_row(job, segment);
   if (segment->kind == ROW)
     return dq_window_has_room(window, &row);
   DqHeaderValues values;
@@ -304,7 +305,7 @@ static gboolean prepare(Job *job) {
 }
 
 /* A frame needs the values of each lane's lowest packet, and for its time those of the highest. */
-static void note_values(const Job *job, const Segment *segment, const DqWindowRow *row) {
+static void note_values(const Job *job, const Segment *segment, const DqRow *row) {
   DqLaneValues *lane = &dq_window_at(job->self->window, row->frame)->values[row->lane];
   const gint64 first = (gint64)row->within,
                last = first + (gint64)(row->count - 1) * unit_of(job->self->layout);
@@ -318,7 +319,7 @@ static void note_values(const Job *job, const Segment *segment, const DqWindowRo
 
 static void place_segment(const Job *job, const Segment *segment) {
   DqSequencer *self = job->self;
-  const DqWindowRow row = to_row(job, segment);
+  const DqRow row = to_row(job, segment);
   if (segment->kind == ROW) {
     if (dq_rules_have_values(self->rules))
       note_values(job, segment, &row);
@@ -420,6 +421,7 @@ gboolean dq_sequencer_take_tile(DqSequencer *self, const DqSummarized *given) {
   for (guint i = 0; i < head->feeds; i++)
     job.work->parts[i].feed->time = time_of(&job, given->tile.feeds[i].last);
   place_frames(&job);
+  dq_builder_end_tile(self->window->builder);
   move_feeds_on(&job);
   self->now = self->time = time_of(&job, head->end - 1);
   self->packets += head->count;

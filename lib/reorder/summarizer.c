@@ -4,11 +4,12 @@
 #include "reorder/summarizer.h"
 
 #include "base/clock.h"
+#include "base/vector.h"
 #include "reorder/plan.h"
 
 #define GROUP 32
 /* Headers are prefetched this many packets ahead. */
-#define AHEAD 32
+#define AHEAD 48
 /* The most tiles that are left out after one that was not ordinary. */
 #define LONGEST_PAUSE 15
 #define KEY_SLOTS (4 * DQ_TILE_FEEDS)
@@ -19,9 +20,9 @@
 /* Data packets that are read together. Each array has a member for each of them. */
 typedef struct {
   guint count;
+  guint start;                /* The data packets of the tile before them. */
   const guint8 *bases[GROUP]; /* Where their fields' offsets count from, on the host. */
   guint32 lengths[GROUP];     /* From there. */
-  guint16 indices[GROUP];
   guint64 keys[GROUP], counters[GROUP], places[GROUP], timestamps[GROUP], header_lengths[GROUP];
 } Group;
 
@@ -40,12 +41,16 @@ struct DqSummarizer {
   guint count, left; /* Its packets, and those of the burst from its first on. */
   DqTile tile;
   DqReading origins[DQ_TILE_FEEDS]; /* The first packet of each feed. */
-  guint8 key_slots[KEY_SLOTS];      /* A hash table of feeds, by their numbers from 1. */
-  /* For each packet, if it is data. */
-  guint32 fingerprints[DQ_TILE];
+  /* A hash table of feeds, by their numbers from 1. */
+  guint64 slot_keys[KEY_SLOTS];
+  guint8 slot_feeds[KEY_SLOTS];
+  /* For each of its data packets so far. */
+  guint16 indices[DQ_TILE];
+  guint32 fingerprints[DQ_TILE], times[DQ_TILE];
   const guint8 *samples[DQ_TILE];
-  gint32 positions[DQ_TILE];
-  guint8 feeds[DQ_TILE]; /* Or G_MAXUINT8. */
+  gint32 positions[DQ_TILE], phases[DQ_TILE];
+  guint8 feeds[DQ_TILE];
+  guint16 by_feed[DQ_TILE]; /* Their numbers, sorted by feed. */
 };
 
 DqSummarizer *dq_summarizer_new(void) {
@@ -102,126 +107,155 @@ INLINE guint64 load(const guint8 *base, Word word, gboolean big_endian) {
   return (big_endian ? GUINT64_FROM_BE(bytes) : bytes) >> word.shift & word.mask;
 }
 
+static void prefetch_first(const DqSummarizer *self) {
+  for (guint i = 0; i < MIN(AHEAD, self->left); i++)
+    dq_fingerprint_prefetch(self->heads ? self->heads[i] : self->packets[i].data,
+                            self->packets[i].length, 0);
+}
+
 /* Takes the packets from @first to @end into @group, with their fingerprints. Returns FALSE at one
  * that is not ordinary. */
 INLINE gboolean gather(DqSummarizer *restrict self, Group *restrict group, guint first, guint end,
                        gboolean from_link, gboolean has_heads) {
   const DqPlan *plan = &self->plan;
   const DqMargins margins = plan->margins;
-  guint count = 0;
-  for (guint i = first; i < end; i++) {
-    const DqPacket *packet = &self->packets[i];
+  const guint32 long_from = dq_fingerprint_long(margins),
+                least = MAX(self->readable, MAX(plan->shortest, long_from));
+  const DqPacket *const packets = self->packets;
+  const gint64 began = packets->time;
+  gint64 time = packets[first - (first > 0)].time;
+  gsize count = 0, number = group->start;
+  for (gsize i = first; i < end; time = packets[i++].time) {
+    const DqPacket *packet = &packets[i];
     const guint32 link = from_link ? packet->header_length : 0, length = packet->length;
     const guint8 *payload = has_heads ? self->heads[i] : packet->data;
-    if (i + AHEAD < self->left) {
-      const guint8 *later = has_heads ? self->heads[i + AHEAD] : packet[AHEAD].data;
-      dq_fingerprint_prefetch(later, packet[AHEAD].length, margins.header - link);
-    }
-    if (G_UNLIKELY(i && packet->time < packet[-1].time))
+    const DqMargins own = {.header = margins.header - link, .trailer = margins.trailer};
+    if (G_LIKELY(i + AHEAD < self->left))
+      dq_fingerprint_prefetch(has_heads ? self->heads[i + AHEAD] : packet[AHEAD].data,
+                              packet[AHEAD].length, own.header);
+    if (G_UNLIKELY(packet->time < time))
       return FALSE;
-    if (G_UNLIKELY(length + link < self->readable || length < plan->shortest ||
-                   length > plan->longest)) {
-      const DqFieldView view = {.base = payload - link,
-                                .first = self->burst->has_headers ? 0 : link,
-                                .end = length + link};
-      if (!dq_plan_filters(plan, view, length))
-        return FALSE;
+    if (G_LIKELY(length >= least && length <= plan->longest && !from_link)) {
+      self->fingerprints[number] = dq_fingerprint_of_long(payload, length, own);
+    } else if (length + link >= self->readable && length >= plan->shortest &&
+               length <= plan->longest) {
+      self->fingerprints[number] = dq_fingerprint(payload, length, own);
+    } else if (dq_plan_filters(plan,
+                               (DqFieldView){.base = payload - link,
+                                             .first = self->burst->has_headers ? 0 : link,
+                                             .end = length + link},
+                               length)) {
       continue;
+    } else {
+      return FALSE;
     }
-    self->fingerprints[i] = dq_fingerprint(
-        payload, length, (DqMargins){.header = margins.header - link, .trailer = margins.trailer});
     group->bases[count] = payload - link;
     group->lengths[count] = length + link;
-    group->keys[count] = dq_plan_key(plan, packet->sender, packet->flow);
-    group->indices[count++] = i;
+    group->keys[count++] = dq_plan_key(plan, packet->sender, packet->flow);
+    self->samples[number] = packet->data + (gint32)own.header;
+    self->times[number] = packet->time - began;
+    self->indices[number++] = i;
   }
   group->count = count;
   return TRUE;
 }
 
-INLINE gboolean apply_test(Group *restrict group, DqPlanTest test, Word word, gboolean big_endian,
-                           gboolean is_lane) {
-  gboolean any_fails = FALSE;
+/* Returns whether any packet fails it. */
+INLINE gboolean apply_test(Group *restrict group, DqPlanTest test, Word word, gboolean big_endian) {
+  guint64 largest = 0;
   for (guint i = 0; i < group->count; i++) {
     const guint64 distance = load(group->bases[i], word, big_endian) - test.first;
-    any_fails |= distance > test.span;
-    if (is_lane)
-      group->keys[i] += distance * test.weight;
+    largest = MAX(largest, distance);
+    group->keys[i] += distance * test.weight;
   }
-  return any_fails;
+  return largest > test.span;
 }
 
-static void drop_failures(Group *group, DqPlanTest test, Word word) {
+static void drop_failures(DqSummarizer *self, Group *group, DqPlanTest test, Word word) {
   guint count = 0;
   for (guint i = 0; i < group->count; i++) {
+    const guint to = group->start + count, from = group->start + i;
     group->bases[count] = group->bases[i];
     group->lengths[count] = group->lengths[i];
     group->keys[count] = group->keys[i];
-    group->indices[count] = group->indices[i];
+    self->indices[to] = self->indices[from];
+    self->fingerprints[to] = self->fingerprints[from];
+    self->samples[to] = self->samples[from];
+    self->times[to] = self->times[from];
     count += load(group->bases[i], word, test.field.big_endian) - test.first <= test.span;
   }
   group->count = count;
 }
 
-static void apply_tests(const DqPlan *plan, Group *group) {
+/* For a test of one value, which needs neither a shift nor a swap of bytes. */
+static gboolean any_differs(const Group *group, DqPlanTest test, Word word) {
+  const guint64 mask = word.mask << word.shift, value = test.first << word.shift;
+  const guint64 wanted = test.field.big_endian ? GUINT64_TO_BE(value) : value;
+  guint64 differences = 0;
+  for (guint i = 0; i < group->count; i++)
+    differences |=
+        load(group->bases[i], (Word){.offset = word.offset, .mask = G_MAXUINT64}, FALSE) ^ wanted;
+  return (differences & (test.field.big_endian ? GUINT64_TO_BE(mask) : mask)) != 0;
+}
+
+static void apply_tests(DqSummarizer *self, Group *group) {
+  const DqPlan *plan = &self->plan;
   for (const DqPlanTest *test = plan->tests; test < plan->tests + plan->test_count; test++) {
     const Word word = find_word(plan, test->field);
-    const gboolean big = test->field.big_endian;
-    if (test->weight ? (big ? apply_test(group, *test, word, TRUE, TRUE)
-                            : apply_test(group, *test, word, FALSE, TRUE))
-                     : (big ? apply_test(group, *test, word, TRUE, FALSE)
-                            : apply_test(group, *test, word, FALSE, FALSE)))
-      drop_failures(group, *test, word);
+    if (!test->span              ? any_differs(group, *test, word)
+        : test->field.big_endian ? apply_test(group, *test, word, TRUE)
+                                 : apply_test(group, *test, word, FALSE))
+      drop_failures(self, group, *test, word);
   }
 }
 
-typedef enum { WRAPS, KEEPS_HIGH_BITS, SATURATES } Overflow;
-
-INLINE void add_term(Group *group, guint64 *sums, DqPlanTerm term, Word word, gboolean big_endian,
-                     Overflow overflow) {
-  const guint count = group->count;
-  for (guint i = 0; i < count; i++) {
-    const guint64 value = dq_plan_divide(term, load(group->bases[i], word, big_endian));
-    if (overflow == KEEPS_HIGH_BITS)
-      group->keys[i] = dq_plan_add_high_bits(group->keys[i], term, value);
-    sums[i] += overflow == SATURATES         ? dq_plan_saturate(term, value)
-               : overflow == KEEPS_HIGH_BITS ? (value & term.mask) * term.factor
-                                             : value * term.factor;
+/* For a term without a divisor. Returns all bits that any packet's field has. */
+INLINE guint64 add_term(const Group *restrict group, guint64 *restrict sums, guint64 factor,
+                        Word word, gboolean big_endian, gboolean is_first) {
+  guint64 bits = 0;
+  for (guint i = 0; i < group->count; i++) {
+    const guint64 value = load(group->bases[i], word, big_endian);
+    bits |= value;
+    sums[i] = (is_first ? 0 : sums[i]) + value * factor;
   }
+  return bits;
 }
 
-static void read_sum(const DqPlan *plan, const DqPlanSum *sum, Overflow overflow, Group *group,
-                     guint64 sums[GROUP]) {
-  if (sum->count)
-    memset(sums, 0, GROUP * sizeof *sums);
-  for (guint i = 0; i < sum->count; i++) {
-    DqPlanTerm term = sum->terms[i];
-    const Word word = find_word(plan, term.field);
-    const gboolean big = term.field.big_endian;
-    if (term.divisor > 1) {
-      add_term(group, sums, term, word, big, overflow);
-      continue;
+/* What becomes of the bits of a field that are too high to be multiplied. */
+typedef enum { WRAPS, GO_INTO_KEY, SATURATE } HighBits;
+
+static void add_exactly(const DqPlan *plan, const DqPlanSum *sum, HighBits high_bits, Group *group,
+                        guint64 *sums) {
+  memset(sums, 0, GROUP * sizeof *sums);
+  for (const DqPlanTerm *term = sum->terms; term < sum->terms + sum->count; term++) {
+    const Word word = find_word(plan, term->field);
+    for (guint i = 0; i < group->count; i++) {
+      const guint64 value =
+          dq_plan_divide(*term, load(group->bases[i], word, term->field.big_endian));
+      if (high_bits == GO_INTO_KEY)
+        group->keys[i] = dq_plan_add_high_bits(group->keys[i], *term, value);
+      sums[i] += high_bits == SATURATE
+                     ? dq_plan_saturate(*term, value)
+                     : (high_bits == WRAPS ? value : value & term->mask) * term->factor;
     }
-    term.divisor = 1;
-    if (term.mask == G_MAXUINT64 || overflow == WRAPS)
-      big ? add_term(group, sums, term, word, TRUE, WRAPS)
-          : add_term(group, sums, term, word, FALSE, WRAPS);
-    else if (overflow == SATURATES)
-      add_term(group, sums, term, word, big, SATURATES);
-    else
-      add_term(group, sums, term, word, big, KEEPS_HIGH_BITS);
   }
 }
 
-/* The number of the feed with that key. A new one is the number of feeds so far. */
-INLINE guint find_feed(DqSummarizer *self, guint64 key) {
-  guint slot = key * 0x9E3779B97F4A7C15 >> 55;
-  G_STATIC_ASSERT(KEY_SLOTS == 1 << (64 - 55));
-  while (self->key_slots[slot] && self->origins[self->key_slots[slot] - 1].key != key)
-    slot = (slot + 1) % KEY_SLOTS;
-  if (G_UNLIKELY(!self->key_slots[slot]))
-    self->key_slots[slot] = self->tile.head->feeds + 1;
-  return self->key_slots[slot] - 1;
+static void read_sum(const DqPlan *plan, const DqPlanSum *sum, HighBits high_bits, Group *group,
+                     guint64 *sums) {
+  for (guint i = 0; i < sum->count; i++) {
+    const DqPlanTerm *term = &sum->terms[i];
+    const Word word = find_word(plan, term->field);
+    const guint64 bits = term->field.big_endian
+                             ? (i ? add_term(group, sums, term->factor, word, TRUE, FALSE)
+                                  : add_term(group, sums, term->factor, word, TRUE, TRUE))
+                             : (i ? add_term(group, sums, term->factor, word, FALSE, FALSE)
+                                  : add_term(group, sums, term->factor, word, FALSE, TRUE));
+    if (G_UNLIKELY(term->divisor > 1 || (high_bits != WRAPS && bits & ~term->mask))) {
+      add_exactly(plan, sum, high_bits, group, sums);
+      return;
+    }
+  }
 }
 
 INLINE DqReading reading_at(const Group *group, guint i) {
@@ -232,112 +266,151 @@ INLINE DqReading reading_at(const Group *group, guint i) {
                      .header_length = group->header_lengths[i]};
 }
 
-/* Notes where the group's packet @i lies, and makes @one a feed of it alone. */
-INLINE gboolean locate(DqSummarizer *restrict self, const Group *restrict group, guint i,
-                       guint feed, gboolean by_frame, gboolean has_phase, DqTileFeed *one) {
-  const guint index = group->indices[i];
-  const DqPacket *packet = &self->packets[index];
-  const DqReading reading = reading_at(group, i);
-  DqSpot spot;
-  if (!dq_plan_locate(&self->plan, reading, self->origins[feed], group->lengths[i], by_frame,
-                      has_phase, &spot))
-    return FALSE;
-  self->positions[index] = spot.position;
-  self->feeds[index] = feed;
-  self->samples[index] = packet->data + (packet->length - group->lengths[i] +
-                                         self->plan.margins.header + reading.header_length);
-  *one = dq_tile_feed_of(spot, packet->time - self->packets->time, index);
-  return TRUE;
-}
-
-/* Where all of the group is of one known feed, that stays in registers. */
-INLINE gboolean add_to_feeds(DqSummarizer *restrict self, const Group *restrict group,
-                             gboolean by_frame, gboolean has_phase) {
-  DqTileFeed *const feeds = self->tile.feeds, one;
-  guint64 differences = 0;
-  for (guint i = 0; i < group->count; i++)
-    differences |= group->keys[i] ^ group->keys[0];
-  for (guint i = 0; i < group->count; i++) {
-    const guint number = find_feed(self, group->keys[i]);
-    const gboolean is_new = number == self->tile.head->feeds;
-    if (G_UNLIKELY(is_new)) {
-      if (self->tile.head->feeds++ == dq_tile_most_feeds(self->count))
+/* Gives each packet the number of its feed, and counts its counter and its timestamp from those of
+ * the feed's first packet. Returns FALSE if there are too many feeds. */
+INLINE gboolean find_feeds(DqSummarizer *restrict self, Group *restrict group) {
+  G_STATIC_ASSERT(KEY_SLOTS == 1 << (64 - 55));
+  DqTileHead *head = self->tile.head;
+  const gsize count = group->count, start = group->start;
+  guint64 differences = head->feeds != 1;
+  for (gsize i = 0; i < count; i++)
+    differences |= group->keys[i] ^ self->origins->key;
+  for (gsize i = 0; !differences && i < GROUP; i++) {
+    self->feeds[start + i] = 0;
+    group->counters[i] -= self->origins->counter;
+    group->timestamps[i] -= self->origins->timestamp;
+  }
+  for (gsize i = 0; differences && i < count; i++) {
+    const guint64 key = group->keys[i];
+    gsize slot = key * 0x9E3779B97F4A7C15 >> 55;
+    while (G_UNLIKELY(self->slot_keys[slot] != key) && self->slot_feeds[slot])
+      slot = (slot + 1) % KEY_SLOTS;
+    if (G_UNLIKELY(!self->slot_feeds[slot])) {
+      if (head->feeds == dq_tile_most_feeds(self->count))
         return FALSE;
-      self->origins[number] = reading_at(group, i);
+      self->origins[head->feeds] = reading_at(group, i);
+      self->slot_keys[slot] = key;
+      self->slot_feeds[slot] = ++head->feeds;
     }
-    if (!locate(self, group, i, number, by_frame, has_phase, &one))
-      return FALSE;
-    if (G_UNLIKELY(is_new))
-      feeds[number] = one;
-    else
-      dq_tile_feed_join(&feeds[number], one, has_phase);
-    if (differences)
-      continue;
-    DqTileFeed feed = feeds[number];
-    while (++i < group->count) {
-      if (!locate(self, group, i, number, by_frame, has_phase, &one))
-        return FALSE;
-      dq_tile_feed_join(&feed, one, has_phase);
-    }
-    feeds[number] = feed;
+    const gsize feed = self->feeds[start + i] = self->slot_feeds[slot] - 1;
+    group->counters[i] -= self->origins[feed].counter;
+    group->timestamps[i] -= self->origins[feed].timestamp;
   }
   return TRUE;
 }
 
+/* The loop takes a whole group's room, because a fixed length makes the best vector code. */
+INLINE gboolean locate(DqSummarizer *restrict self, const Group *restrict group, gboolean by_frame,
+                       DqPhaseKind phases) {
+  gint32 *restrict positions = self->positions + group->start, *restrict offs =
+                                                                   self->phases + group->start;
+  const DqPlan *restrict plan = &self->plan;
+  guint32 refused = 0;
+  for (guint i = 0; i < GROUP; i++) {
+    DqSpot spot;
+    const bool is_ordinary =
+        dq_plan_locate(plan, reading_at(group, i), group->lengths[i], by_frame, phases, &spot);
+    refused |= (guint32)!is_ordinary & (guint32)(i < group->count);
+    positions[i] = spot.position;
+    offs[i] = spot.phase;
+  }
+  return !refused;
+}
+
+static DQ_VECTORIZED gboolean locate_group(DqSummarizer *restrict self, Group *restrict group) {
+  const DqPhaseKind phases = self->plan.phases;
+  if (!find_feeds(self, group))
+    return FALSE;
+  if (self->plan.by_frame)
+    return phases ? locate(self, group, TRUE, DQ_PHASE_OF_COUNTER)
+                  : locate(self, group, TRUE, DQ_PHASE_NONE);
+  return phases == DQ_PHASE_OF_COUNTER     ? locate(self, group, FALSE, DQ_PHASE_OF_COUNTER)
+         : phases == DQ_PHASE_OF_TIMESTAMP ? locate(self, group, FALSE, DQ_PHASE_OF_TIMESTAMP)
+                                           : locate(self, group, FALSE, DQ_PHASE_NONE);
+}
+
 static gboolean add_group(DqSummarizer *self, Group *group, guint first, guint end) {
   const DqPlan *plan = &self->plan;
+  group->start = self->tile.head->count;
   const gboolean is_gathered = plan->from_link
                                    ? gather(self, group, first, end, TRUE, self->heads != NULL)
                                : self->heads ? gather(self, group, first, end, FALSE, TRUE)
                                              : gather(self, group, first, end, FALSE, FALSE);
   if (!is_gathered)
     return FALSE;
-  apply_tests(plan, group);
-  read_sum(plan, &plan->counter, KEEPS_HIGH_BITS, group, group->counters);
-  read_sum(plan, &plan->place, SATURATES, group, group->places);
+  apply_tests(self, group);
+  read_sum(plan, &plan->counter, GO_INTO_KEY, group, group->counters);
+  read_sum(plan, &plan->place, SATURATE, group, group->places);
   read_sum(plan, &plan->timestamp, WRAPS, group, group->timestamps);
-  read_sum(plan, &plan->header_length, SATURATES, group, group->header_lengths);
+  read_sum(plan, &plan->header_length, SATURATE, group, group->header_lengths);
+  for (guint i = 0; plan->header_length.count && i < group->count; i++)
+    self->samples[group->start + i] += MIN(group->header_lengths[i], group->lengths[i]);
   self->tile.head->count += group->count;
-  if (plan->by_frame)
-    return plan->has_phase ? add_to_feeds(self, group, TRUE, TRUE)
-                           : add_to_feeds(self, group, TRUE, FALSE);
-  return plan->has_phase ? add_to_feeds(self, group, FALSE, TRUE)
-                         : add_to_feeds(self, group, FALSE, FALSE);
+  return locate_group(self, group);
 }
 
-static void find_data(const DqSummarizer *self, DqTileHead *head) {
-  head->end = head->count == self->count ? self->count : 0;
-  for (guint i = head->end; i < self->count; i++) {
-    if (self->feeds[i] == G_MAXUINT8)
-      continue;
-    head->first = head->end ? head->first : i;
-    head->longest_gap = head->end ? MAX(head->longest_gap, i - head->end) : 0;
-    head->end = i + 1;
+INLINE DqSpot spot_of(const DqSummarizer *self, gsize number) {
+  return (DqSpot){.position = self->positions[number], .phase = self->phases[number]};
+}
+
+/* A feed of @count data packets: those in the list @numbers, or else the first ones. */
+INLINE DqTileFeed join_packets(const DqSummarizer *self, const guint16 *numbers, gsize count,
+                               gboolean has_phase) {
+  gsize number = numbers ? *numbers : 0;
+  DqTileFeed feed =
+      dq_tile_feed_of(spot_of(self, number), self->times[number], self->indices[number]);
+  for (gsize i = 1; i < count; i++) {
+    number = numbers ? numbers[i] : i;
+    dq_tile_feed_join(&feed, dq_tile_feed_of(spot_of(self, number), self->times[number], 0),
+                      has_phase);
   }
+  feed.last = self->indices[number];
+  return feed;
+}
+
+static void summarize_feeds(DqSummarizer *self) {
+  const DqTileHead *head = self->tile.head;
+  const gboolean has_phase = self->plan.phases != DQ_PHASE_NONE;
+  const guint count = head->count;
+  if (head->feeds == 1) {
+    *self->tile.feeds =
+        has_phase ? join_packets(self, NULL, count, TRUE) : join_packets(self, NULL, count, FALSE);
+    return;
+  }
+  guint ends[DQ_TILE_FEEDS + 1] = {0};
+  for (guint i = 0; i < count; i++)
+    ends[self->feeds[i] + 1]++;
+  for (guint feed = 1; feed < head->feeds; feed++)
+    ends[feed] += ends[feed - 1];
+  for (guint i = 0; i < count; i++)
+    self->by_feed[ends[self->feeds[i]]++] = i;
+  for (guint feed = 0, begin = 0; feed < head->feeds; begin = ends[feed++])
+    self->tile.feeds[feed] =
+        has_phase ? join_packets(self, self->by_feed + begin, ends[feed] - begin, TRUE)
+                  : join_packets(self, self->by_feed + begin, ends[feed] - begin, FALSE);
 }
 
 /* FALSE if two packets have one position. */
 static gboolean fill_table(const DqSummarizer *self, guint cells) {
   const DqTile tile = self->tile;
-  const guint count = self->count;
+  const gsize count = tile.head->count;
   gint32 shifts[DQ_TILE_FEEDS];
-  guint32 taken = 0;
+  guint filled = 0;
   memset(tile.fingerprints, 0, cells * sizeof *tile.fingerprints);
   memset(tile.packets, 0xFF, cells * sizeof *tile.packets);
   memset(tile.samples, 0, cells * sizeof *tile.samples);
   for (guint i = 0; i < tile.head->feeds; i++)
     shifts[i] = (gint32)tile.feeds[i].cell - tile.feeds[i].low;
-  for (guint i = 0; i < count; i++) {
-    if (self->feeds[i] == G_MAXUINT8)
-      continue;
+  for (gsize i = 0; i < count; i++) {
     /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): it is of such a feed. */
     const guint cell = self->positions[i] + shifts[self->feeds[i]];
-    taken |= tile.fingerprints[cell];
     tile.fingerprints[cell] = self->fingerprints[i];
-    tile.packets[cell] = i;
+    tile.packets[cell] = self->indices[i];
     tile.samples[cell] = self->samples[i];
   }
-  return !taken;
+  for (guint cell = 0; cell < cells; cell++)
+    filled += tile.fingerprints[cell] != 0;
+  return filled == count;
 }
 
 static gboolean summarize(DqSummarizer *self) {
@@ -345,15 +418,20 @@ static gboolean summarize(DqSummarizer *self) {
   Group group = {0};
   if ((guint64)(self->packets[self->count - 1].time - self->packets->time) > G_MAXUINT32)
     return FALSE;
-  memset(self->key_slots, 0, sizeof self->key_slots);
-  memset(self->feeds, G_MAXUINT8, self->count);
+  prefetch_first(self);
+  memset(self->slot_feeds, 0, sizeof self->slot_feeds);
   for (guint first = 0; first < self->count; first += GROUP)
     if (!add_group(self, &group, first, MIN(first + GROUP, self->count)))
       return FALSE;
+  if (!head->count || (self->plan.takes_only_data && head->count < self->count))
+    return FALSE;
+  head->first = self->indices[0];
+  head->end = self->indices[head->count - 1] + 1;
+  for (guint i = 1; head->count < self->count && i < head->count; i++)
+    head->longest_gap = MAX(head->longest_gap, self->indices[i] - self->indices[i - 1] - 1U);
+  summarize_feeds(self);
   const guint cells = dq_tile_allot_cells(self->tile.feeds, head->feeds, self->count);
-  find_data(self, head);
-  return cells && !(self->plan.takes_only_data && head->count < self->count) &&
-         fill_table(self, cells);
+  return cells && fill_table(self, cells);
 }
 
 static void make_room(DqSummarizer *self, guint packets) {

@@ -53,14 +53,16 @@ typedef struct {
   int64_t advance, divisor, time_step, most_distance;
   double steps_a_count;
   /* A place is (sum + constant, and plus @place_shift unless that is 0) / unit. */
-  uint64_t place_constant, place_end, place_shift, place_unit, place_reciprocal;
+  uint64_t place_constant, place_end;
+  uint32_t place_shift, place_unit, place_reciprocal, unused;
 
   uint32_t is_usable; /* Otherwise all is 0, and no summary is made. */
   uint32_t test_count, match_count;
   uint32_t shortest, longest; /* The payload's lengths that pass match. */
   uint32_t least_length;      /* From where offsets count, as the rules have it. */
   uint32_t takes_only_data;   /* Any other packet may be context. */
-  uint32_t from_link, by_frame, has_phase;
+  uint32_t from_link, by_frame;
+  uint32_t phases; /* A DqPhaseKind. */
   uint32_t places, short_place, first_place, full_size, short_size, first_size;
   DqMargins margins;
 } DqPlan;
@@ -129,7 +131,7 @@ DQ_SHARED uint64_t dq_plan_divide(DqPlanTerm term, uint64_t value) {
  * seems to have two feeds, and the sequencer refuses the summary. */
 DQ_SHARED uint64_t dq_plan_add_high_bits(uint64_t key, DqPlanTerm term, uint64_t value) {
   const uint64_t high = value & ~term.mask;
-  return key * 0x9E3779B97F4A7C15 + (high ^ high >> 32);
+  return high ? (key ^ key >> 29) * 0x9E3779B97F4A7C15 + (high ^ high >> 32) : key;
 }
 
 /* A place or a length with such bits is far too large. */
@@ -148,70 +150,62 @@ DQ_SHARED bool dq_plan_filters(const DqPlan *plan, DqFieldView view, uint32_t le
   return fails;
 }
 
+/* The functions up to dq_plan_locate() have no branches, so that a loop over them is vector code.
+ */
+
 /* Turns the sum of the place's fields into the place. It is not below @places if it is none. */
 DQ_SHARED uint32_t dq_plan_find_place(const DqPlan *plan, uint64_t sum) {
   const uint64_t value = sum + plan->place_constant;
-  const uint64_t shifted = value ? value + plan->place_shift : 0;
-  const uint64_t place = shifted * plan->place_reciprocal >> 32;
-  return value < plan->place_end && place * plan->place_unit == shifted ? (uint32_t)place
-                                                                        : UINT32_MAX;
+  const uint32_t shifted = (uint32_t)value + (value ? plan->place_shift : 0);
+  const uint32_t place = plan->place_unit == 1
+                             ? shifted
+                             : (uint32_t)((uint64_t)shifted * plan->place_reciprocal >> 32);
+  return place | -(uint32_t)((value >= plan->place_end) | (place * plan->place_unit != shifted));
 }
 
 DQ_SHARED uint32_t dq_plan_size_at(const DqPlan *plan, uint32_t place) {
-  return place == plan->short_place   ? plan->short_size
-         : place == plan->first_place ? plan->first_size
-                                      : plan->full_size;
+  const uint32_t full = plan->full_size, last = plan->short_size, first = plan->first_size;
+  const uint32_t size = place == plan->first_place ? first : full;
+  return place == plan->short_place ? last : size;
 }
 
-/* How far a packet's counter lies from that of its feed's first, as near to it as wraps allow. */
-DQ_SHARED int64_t dq_plan_distance(const DqPlan *plan, uint64_t counter, uint64_t first) {
-  const int64_t distance = (int64_t)(counter - first);
-  return 2 * distance > plan->turn     ? distance - plan->turn
-         : 2 * distance <= -plan->turn ? distance + plan->turn
-                                       : distance;
-}
-
-/* Gives the whole steps in @distance, and the @phase that is left. With a timestamp beside the
- * counter, that is how far its @ticks are off. The plan has phases. */
-DQ_SHARED int64_t dq_plan_find_steps(const DqPlan *plan, int64_t distance, uint64_t ticks,
-                                     int64_t *phase) {
-  if (plan->time_step) {
-    const int64_t turn = plan->time_turn;
-    int64_t off = (int64_t)(ticks - (uint64_t)distance * (uint64_t)plan->time_step);
-    if (turn && (off > turn / 2 || off <= -turn / 2)) {
-      off %= turn;
-      off += off > turn / 2 ? -turn : off <= -turn / 2 ? turn : 0;
-    }
-    *phase = off;
-    return distance;
-  }
-  const int64_t lift = 1 << 21;
-  const int64_t steps =
-      (int64_t)((double)distance * plan->steps_a_count + ((double)lift + 0.5)) - lift;
-  *phase = distance * plan->divisor - steps * plan->advance;
-  return steps;
+/* The @distance of two values that wrap after @turn, as near to 0 as one turn takes it. */
+DQ_SHARED int64_t dq_plan_unwrap(int64_t distance, int64_t turn) {
+  return distance - (distance > turn / 2 ? turn : 0) + (distance <= -((turn + 1) / 2) ? turn : 0);
 }
 
 typedef struct {
   int32_t position, phase;
 } DqSpot;
 
-/* Where a data packet lies, whose view has @length bytes. Returns false unless it is ordinary. The
- * two flags are the plan's, and are apart so that they can be constants. */
-DQ_SHARED bool dq_plan_locate(const DqPlan *plan, DqReading packet, DqReading first,
-                              uint32_t length, bool by_frame, bool has_phase, DqSpot *spot) {
+typedef enum { DQ_PHASE_NONE, DQ_PHASE_OF_COUNTER, DQ_PHASE_OF_TIMESTAMP } DqPhaseKind;
+
+/* Where a data packet lies, whose view has @length bytes. Its counter and its timestamp are counted
+ * from those of its feed's first packet. Returns false unless it is ordinary. @by_frame and @phases
+ * are the plan's, and are apart so that they can be constants. */
+DQ_SHARED bool dq_plan_locate(const DqPlan *plan, DqReading packet, uint32_t length, bool by_frame,
+                              uint32_t phases, DqSpot *spot) {
   const uint32_t place = by_frame ? dq_plan_find_place(plan, packet.place) : 0;
   const uint32_t size = by_frame ? dq_plan_size_at(plan, place) : plan->full_size;
-  int64_t steps = dq_plan_distance(plan, packet.counter, first.counter), phase = 0;
-  if ((uint64_t)(steps + plan->most_distance) > 2 * (uint64_t)plan->most_distance ||
-      (by_frame && place >= plan->places) ||
-      plan->margins.header + plan->margins.trailer + size + packet.header_length != length)
-    return false;
-  if (has_phase)
-    steps = dq_plan_find_steps(plan, steps, packet.timestamp - first.timestamp, &phase);
-  spot->position = (int32_t)(by_frame ? steps * plan->places + place : steps);
+  const int64_t unwrapped = dq_plan_unwrap((int64_t)packet.counter, plan->turn);
+  const bool is_near =
+      (uint64_t)(unwrapped + plan->most_distance) <= 2 * (uint64_t)plan->most_distance;
+  const int64_t distance = is_near ? unwrapped : 0, lift = 1 << 21;
+  const int32_t steps =
+      phases == DQ_PHASE_OF_COUNTER
+          ? (int32_t)((double)distance * plan->steps_a_count + ((double)lift + 0.5)) - (int32_t)lift
+          : (int32_t)distance;
+  const int64_t phase =
+      phases == DQ_PHASE_OF_COUNTER ? distance * plan->divisor - steps * plan->advance
+      : phases == DQ_PHASE_OF_TIMESTAMP
+          ? dq_plan_unwrap((int64_t)(packet.timestamp - (uint64_t)distance * plan->time_step),
+                           plan->time_turn)
+          : 0;
+  spot->position = by_frame ? (int32_t)((uint32_t)steps * plan->places + place) : steps;
   spot->phase = (int32_t)phase;
-  return (uint64_t)phase + DQ_PLAN_MOST_PHASE <= 2 * (uint64_t)DQ_PLAN_MOST_PHASE;
+  return is_near & (!by_frame | (place < plan->places)) &
+         (plan->margins.header + plan->margins.trailer + size + packet.header_length == length) &
+         ((uint64_t)phase + DQ_PLAN_MOST_PHASE <= 2 * (uint64_t)DQ_PLAN_MOST_PHASE);
 }
 
 /* A feed of the one packet number @index. */

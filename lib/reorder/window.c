@@ -192,7 +192,7 @@ DqLookup dq_window_look_up(const DqWindow *self, DqWide frame, guint64 within,
              : DQ_FOUND_CONFLICT;
 }
 
-gboolean dq_window_has_room(const DqWindow *self, const DqWindowRow *row) {
+gboolean dq_window_has_room(const DqWindow *self, const DqRow *row) {
   const DqWindowFrame *entry = find_remembered(self, row->frame);
   if (!entry)
     return TRUE;
@@ -296,7 +296,7 @@ guint dq_window_place_bytes(DqWindow *self, DqWide frame, guint64 offset, const 
   return size;
 }
 
-void dq_window_place_row(DqWindow *self, const DqWindowRow *row) {
+void dq_window_place_row(DqWindow *self, const DqRow *row) {
   const DqLayout *layout = self->layout;
   DqWindowFrame *entry = dq_window_at(self, row->frame);
   guint32 *cells = layout->by_bytes ? dq_extents_get_cells(&entry->extents[row->lane], row->within)
@@ -304,9 +304,7 @@ void dq_window_place_row(DqWindow *self, const DqWindowRow *row) {
   const guint filled = dq_cells_merge(cells, row->fingerprints, row->count);
   dq_report_add(self->builder->report, entry->is_own ? DQ_REORDER_PLACED : DQ_REORDER_FILTERED,
                 filled);
-  dq_builder_move_row(self->builder, &entry->draft.frame, row->within, row->lane,
-                      (DqMoveRow){.from = row->samples, .count = row->count, .moves = filled},
-                      row->is_on_device);
+  dq_builder_move_row(self->builder, &entry->draft.frame, row, filled);
   if (layout->by_bytes) {
     entry->extents[row->lane].count += filled;
     entry->draft.packets += filled;

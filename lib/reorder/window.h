@@ -116,22 +116,12 @@ void dq_window_place(DqWindow *window, DqWide frame, guint place, const DqArriva
 guint dq_window_place_bytes(DqWindow *window, DqWide frame, guint64 offset,
                             const DqArrival *arrival, guint done);
 
-/* Full slots, or packets of the usual size, that lie end to end in one lane of a frame. */
-typedef struct {
-  DqWide frame;
-  guint64 within; /* The first one's position in the lane. */
-  guint lane, count;
-  const guint32 *fingerprints; /* 0 for one that has not come. */
-  const guint8 *const *samples;
-  gboolean is_on_device; /* The list of @samples is. */
-} DqWindowRow;
-
 /* Whether all its packets find holes. Its frame has not left. */
-gboolean dq_window_has_room(const DqWindow *window, const DqWindowRow *row);
+gboolean dq_window_has_room(const DqWindow *window, const DqRow *row);
 /* Opens a @frame that is no later than the newest, for a first packet that arrived at @time. */
 void dq_window_open(DqWindow *window, DqWide frame, gint64 time);
 /* Its frame is open, and has room. The caller has noted its header values. */
-void dq_window_place_row(DqWindow *window, const DqWindowRow *row);
+void dq_window_place_row(DqWindow *window, const DqRow *row);
 
 /* The first open frame leaves. With @has_edges, so many of each lane's holes as the window's edges
  * say lie outside the stream, and are no loss. */

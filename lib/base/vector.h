@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: LGPL-2.1-or-later */
+/* For loops that the compiler makes into vector code. */
+#pragma once
+
+/* A function with this is compiled for each width of vector, and the processor's own is picked when
+ * the library loads. The sanitizers are not ready at that time. */
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__) &&                 \
+    !defined(__SANITIZE_ADDRESS__)
+#define DQ_VECTORIZED __attribute__((target_clones("default", "arch=x86-64-v3", "arch=x86-64-v4")))
+#else
+#define DQ_VECTORIZED
+#endif
