@@ -4,13 +4,15 @@ import sys
 
 import gpu_rows as gpu
 import host_rows as host
+import layout_rows as real
 import network_rows as net
 from measure import Absent
 
 ROWS = [gpu.kernel, gpu.device, gpu.pinned, gpu.latency, gpu.queues]
-ROWS += [host.tracker, host.cpu, host.disk, host.growth]
+ROWS += [real.headers, real.split, real.inputs, real.formats, real.small_gpu]
+ROWS += [real.headers_cpu, real.small, host.tracker, host.cpu, host.disk, host.growth]
 ROWS += [net.udp, net.udpsrc, net.spead, net.dpdk, net.checksums, net.xdp, net.pacing, net.quiet]
-rows = {row.__name__: row for row in ROWS}
+rows = {row.__name__.replace("_", "-"): row for row in ROWS}
 
 if unknown := set(sys.argv[1:]) - set(rows):
     sys.exit(f"There is no row {unknown.pop()}. Choose from: {' '.join(rows)}")
