@@ -7,7 +7,7 @@ typedef struct {
   GstMeta meta;
   gsize size;     /* Of the buffer that it describes. */
   guint packets;  /* 0 for a frame. */
-  gpointer table; /* An atomic GRcBox: a DqFrameInfo, or DqPackets whose addresses mean nothing. */
+  gpointer table; /* An atomic GRcBox: a DqFrameInfo, or a DqPacketTable with useless addresses. */
 } Meta;
 
 static void add_meta(GstBuffer *buffer, gsize size, guint packets, gpointer table);
@@ -17,7 +17,11 @@ static gboolean init_meta(GstMeta *meta, gpointer parameters, GstBuffer *buffer)
 }
 
 static void free_meta(GstMeta *meta, GstBuffer *buffer) {
-  g_atomic_rc_box_release(((Meta *)meta)->table);
+  const Meta *self = (Meta *)meta;
+  if (self->packets)
+    dq_packet_table_unref(self->table);
+  else
+    g_atomic_rc_box_release(self->table);
 }
 
 static gboolean transform_meta(GstBuffer *to, GstMeta *meta, GstBuffer *from, GQuark type,
@@ -63,7 +67,7 @@ void gst_daqiri_buffer_add_unix_time(GstBuffer *buffer, gint64 time) {
 
 GstBuffer *gst_daqiri_buffer_new_burst(DqBurst *burst) {
   GstBuffer *buffer = gst_buffer_new();
-  add_meta(buffer, burst->bytes, burst->count, burst->packets);
+  add_meta(buffer, burst->bytes, burst->count, burst->table);
   if (burst->discont)
     GST_BUFFER_FLAG_SET(buffer, GST_BUFFER_FLAG_DISCONT);
   if (burst->hardware_time)
@@ -163,7 +167,8 @@ gint64 gst_daqiri_buffer_get_time(GstBuffer *buffer, gint64 *epoch) {
   const Meta *meta = find_meta(buffer);
   if (!meta)
     return guess_time(buffer, epoch);
-  return meta->packets ? ((DqPacket *)meta->table)->time : ((DqFrameInfo *)meta->table)->time;
+  return meta->packets ? ((DqPacketTable *)meta->table)->packets->time
+                       : ((DqFrameInfo *)meta->table)->time;
 }
 
 DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **error) {
@@ -177,7 +182,7 @@ DqBurst *gst_daqiri_buffer_get_burst(GstBuffer *buffer, gint64 *epoch, GError **
   const guint8 *data = mapped.size ? mapped.data : (const guint8 *)"";
   burst = dq_burst_new(meta && meta->packets ? meta->packets : mapped.size / DQ_GIB + 1);
   for (guint i = 0; meta && i < meta->packets; i++) {
-    DqPacket packet = ((const DqPacket *)meta->table)[i];
+    DqPacket packet = ((const DqPacketTable *)meta->table)->packets[i];
     packet.data = data + burst->bytes;
     dq_burst_add(burst, packet);
   }

@@ -9,7 +9,8 @@
 #include "private/memory.h"
 #include "private/source.h"
 
-#define SPIN (30 * DQ_MICROSECOND)
+#define SPIN (100 * DQ_MICROSECOND)
+#define SPIN_STEP (DQ_MICROSECOND / 2)
 #define CLASS(self) GST_DAQIRI_FILTER_CLASS_OF(self)
 
 static GstElementClass *parent_class;
@@ -75,11 +76,15 @@ static DqStatus take_packets(GstDaqiriFilter *self, GstDaqiriInput *input, GstBu
 /* Another input holds the lock for less time than it takes to sleep and wake. */
 static void lock_for_burst(GstDaqiriFilter *self) {
   for (gint64 end = 0; !g_rec_mutex_trylock(&self->lock);) {
-    end = end ? end : dq_now() + SPIN;
-    if (dq_now() > end) {
+    const gint64 now = dq_now();
+    end = end ? end : now + SPIN;
+    if (now > end) {
       g_rec_mutex_lock(&self->lock);
       return;
     }
+    /* Each try takes the lock's cache line from its holder. */
+    while (dq_now() < now + SPIN_STEP)
+      ;
   }
 }
 

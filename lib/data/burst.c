@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "data/burst.h"
 
-DqBurst *dq_burst_new(guint capacity) {
+DqBurst *dq_burst_new_for(guint capacity, DqGpu *gpu) {
   DqBurst *burst = g_atomic_rc_box_new0(DqBurst);
-  burst->packets = g_atomic_rc_box_alloc(MAX(capacity, 1) * sizeof(DqPacket));
+  burst->table = dq_packet_table_new(capacity, gpu);
+  burst->packets = burst->table->packets;
   burst->capacity = capacity;
   burst->memory = DQ_HOST_MEMORY;
   return burst;
@@ -20,7 +21,7 @@ static void clear_burst(gpointer data) {
   g_clear_pointer(&burst->host_copy, dq_burst_unref);
   g_clear_pointer(&burst->ends, g_array_unref);
   g_free(burst->heads);
-  g_atomic_rc_box_release(burst->packets);
+  dq_packet_table_unref(burst->table);
 }
 
 void dq_burst_unref(DqBurst *burst) {
@@ -109,9 +110,10 @@ void dq_burst_add_from(DqBurst *burst, DqBurst *whole, guint index) {
 void dq_burst_seal(DqBurst *burst) {
   /* Downstream may hoard thousands of nearly empty bursts. */
   if (burst->count > 0 && burst->count < burst->capacity / 4) {
-    DqPacket *fitted = g_atomic_rc_box_dup(burst->count * sizeof(DqPacket), burst->packets);
-    g_atomic_rc_box_release(burst->packets);
-    burst->packets = fitted;
+    DqPacketTable *fitted = dq_packet_table_new(burst->count, NULL);
+    burst->packets = memcpy(fitted->packets, burst->packets, burst->count * sizeof(DqPacket));
+    dq_packet_table_unref(burst->table);
+    burst->table = fitted;
   }
   burst->capacity = burst->count;
 }
@@ -128,8 +130,9 @@ const guint8 *dq_burst_span(const DqBurst *burst, gsize *size) {
   return low;
 }
 
-DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to) {
-  DqBurst *moved = dq_burst_new(burst->count);
+DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to,
+                            DqGpu *gpu) {
+  DqBurst *moved = dq_burst_new_for(burst->count, gpu);
   moved->has_headers = burst->has_headers;
   moved->ends = burst->ends ? g_array_ref(burst->ends) : NULL;
   moved->discont = burst->discont;
@@ -143,7 +146,7 @@ DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guin
 }
 
 DqBurst *dq_burst_copy_to_host(const DqBurst *burst, GError **error) {
-  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, NULL, NULL);
+  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, NULL, NULL, NULL);
   gsize size = burst->bytes + 1;
   for (guint i = 0; i < burst->count; i++)
     size += dq_burst_kept(burst, &burst->packets[i]);
@@ -175,7 +178,7 @@ DqBurst *dq_burst_on_host(DqBurst *burst, GError **error) {
   if (size > burst->bytes + (gsize)burst->count * 65536)
     return dq_burst_copy_to_host(burst, error);
   guint8 *bytes = g_malloc(MAX(size, 1));
-  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, span, bytes);
+  g_autoptr(DqBurst) copy = dq_burst_new_moved(burst, span, bytes, NULL);
   dq_burst_set_owner(copy, g_free, bytes);
   if (!dq_gpu_download(burst->memory.gpu, bytes, span, size, error))
     return NULL;

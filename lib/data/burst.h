@@ -5,7 +5,7 @@
  * or drop a reference. */
 #pragma once
 
-#include "data/packet.h"
+#include "data/packet-table.h"
 #include "gpu/stream.h"
 #include "memory/allocator.h"
 #include "packet/tuple.h"
@@ -48,8 +48,8 @@ static inline guint32 dq_sender_id(const DqTuple *tuple) {
 }
 
 typedef struct DqBurst {
-  /* An atomic GRcBox, so that the boundaries can outlive the memory without a copy. */
-  DqPacket *packets;
+  DqPacketTable *table;
+  DqPacket *packets; /* The table's. */
   guint count, capacity;
   gsize bytes; /* Of all payloads. */
 
@@ -73,7 +73,13 @@ typedef struct DqBurst {
   gpointer owner;
 } DqBurst;
 
-DqBurst *dq_burst_new(guint capacity);
+/* @gpu is the one in whose device memory the packets will lie, or NULL. */
+DqBurst *dq_burst_new_for(guint capacity, DqGpu *gpu);
+
+static inline DqBurst *dq_burst_new(guint capacity) {
+  return dq_burst_new_for(capacity, NULL);
+}
+
 /* The same packets again, without a copy. */
 DqBurst *dq_burst_ref(DqBurst *burst);
 void dq_burst_unref(DqBurst *burst);
@@ -120,8 +126,9 @@ DqStatus dq_burst_add_copy(DqBurst *burst, DqAllocator *allocator, DqPacket pack
 
 /* The range that holds all packets of a burst that lies in one allocation. */
 const guint8 *dq_burst_span(const DqBurst *burst, gsize *size);
-/* A burst without an owner, whose packets lie at @to as @burst's do at @from. */
-DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to);
+/* A burst without an owner, whose packets lie at @to as @burst's do at @from. That is in the
+ * device memory of @gpu, unless it is NULL. */
+DqBurst *dq_burst_new_moved(const DqBurst *burst, const guint8 *from, const guint8 *to, DqGpu *gpu);
 
 /* Copies packet by packet. Only device memory can fail, and its fence must have passed. */
 DqBurst *dq_burst_copy_to_host(const DqBurst *burst, GError **error);

@@ -68,7 +68,7 @@ DqStatus dq_uploader_seal(DqUploader *self, DqBurst **burst, GError **error) {
   const DqStatus status = upload(self, &span, error);
   if (status != DQ_OK)
     return status;
-  DqBurst *uploaded = *burst = dq_burst_new_moved(host, from, span.data);
+  DqBurst *uploaded = *burst = dq_burst_new_moved(host, from, span.data, span.gpu);
   dq_burst_set_block(uploaded, dq_frame_block(&span));
   uploaded->ready = g_steal_pointer(&span.ready);
   if (self->keeps_heads) {

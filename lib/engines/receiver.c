@@ -29,6 +29,7 @@ struct DqReceiver {
   gboolean live, busy;
 
   DqUploader uploader;
+  DqGpu *filling_gpu; /* In whose memory the engine itself put the last burst, or NULL. */
 
   guint burst_size;
   gint64 timeout, idle_limit;
@@ -313,6 +314,7 @@ static DqStatus deliver(DqReceiver *self, DqBurst **burst, GError **error) {
   DqReport *report = self->context.report;
   if (self->rx->seal && !self->rx->seal(self->rx, self->burst, error))
     return DQ_FAILED;
+  self->filling_gpu = self->burst->memory.kind == DQ_MEMORY_DEVICE ? self->burst->memory.gpu : NULL;
   DqStatus status = dq_uploader_seal(&self->uploader, &self->burst, error);
   if (status != DQ_OK)
     return status;
@@ -328,7 +330,7 @@ static DqStatus deliver(DqReceiver *self, DqBurst **burst, GError **error) {
 
 DqStatus dq_receiver_next(DqReceiver *self, DqBurst **burst, GError **error) {
   if (!self->burst) {
-    self->burst = dq_burst_new(MIN(self->burst_size, self->wanted));
+    self->burst = dq_burst_new_for(MIN(self->burst_size, self->wanted), self->filling_gpu);
     self->burst_deadline = DQ_NEVER;
   }
   DqStatus status;

@@ -11,6 +11,8 @@
 #define DQ_GATHER_TIME (200 * DQ_MICROSECOND)
 /* With fewer packets in a row, the time to a frame matters more than the rate. */
 #define DQ_GATHER_STREAK 256
+/* With this many, the host is what limits the rate. */
+#define DQ_FLOOD_STREAK 8192
 
 typedef enum {
   DQ_PACE_GATHER,

@@ -14,20 +14,8 @@ static inline const guint32 *dq_cells_find_hole(const guint32 *cell, const guint
 }
 
 /* Whether any cell is filled in both rows. */
-static inline gboolean dq_cells_collide(const guint32 *one, const guint32 *other, guint count) {
-  guint32 both = 0;
-  for (guint i = 0; i < count; i++)
-    both |= -(guint32)(one[i] != 0) & other[i];
-  return both != 0;
-}
-
+gboolean dq_cells_collide(const guint32 *one, const guint32 *other, guint count);
 /* Fills the holes of @cells that @more has filled. Returns how many that is. */
-static inline guint dq_cells_merge(guint32 *restrict cells, const guint32 *restrict more,
-                                   guint count) {
-  guint filled = 0;
-  for (guint i = 0; i < count; i++) {
-    cells[i] |= more[i];
-    filled += more[i] != 0;
-  }
-  return filled;
-}
+guint dq_cells_merge(guint32 *restrict cells, const guint32 *restrict more, guint count);
+/* The lowest of the numbers of some cells' @packets. */
+guint dq_cells_find_earliest(const guint16 *packets, guint count);

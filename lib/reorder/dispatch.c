@@ -81,7 +81,7 @@ static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBu
 
 /* Gives the fields of @count packets from @first on, and makes those the senders' current ones. */
 static DqColumns read_fields(DqReorder *self, const DqHeaders *headers, guint first, guint count) {
-  DqColumns columns = {.values = self->values, .stride = count, .fingerprints = self->fingerprints};
+  DqColumns columns = {.values = self->values, .width = self->rules.fields.count + 1};
   if (headers->columns.values)
     columns = dq_columns_from(headers->columns, first);
   else
@@ -116,7 +116,8 @@ static gboolean decode(gpointer data, guint index, DqArrival *arrival, DqHeaderV
   const DqColumns row = read_fields(self, start->headers, start->first + index, 1);
   const gboolean is_data = dq_placement_decode_one(&self->rules, start->headers->burst,
                                                    start->first + index, row, arrival, values);
-  arrival->sender = dq_sender_on_input(arrival->sender, self->senders.input);
+  if (arrival)
+    arrival->sender = dq_sender_on_input(arrival->sender, self->senders.input);
   return is_data;
 }
 
@@ -134,7 +135,7 @@ static void pass_on_last(TileStart *start, const DqTileHead *head) {
     dq_schedule_read(&self->context.schedule, start->headers->burst, last, 1,
                      read_fields(self, start->headers, last, 1), TRUE, &(DqRateChange){0});
   if (self->inputs->len > 1) {
-    decode(start, head->end - 1, self->arrivals, self->header_values);
+    decode(start, head->end - 1, self->arrivals, NULL);
     dq_merger_note(&self->merger, input, self->arrivals, head->count);
   }
 }

@@ -4,6 +4,7 @@
 #include "memory/streaming.h"
 #include "reorder-fatbin.h"
 #include "reorder/kernels.h"
+#include "reorder/staging.h"
 
 #define CELLS (DQ_MAX_BURST * DQ_CELLS_A_PACKET)
 
@@ -15,7 +16,6 @@ typedef struct {
   DqTileFeed feeds[DQ_MAX_BURST / DQ_PACKETS_A_FEED];
   guint32 cell_fingerprints[CELLS];
   guint16 cell_packets[CELLS];
-  guint32 fingerprints[DQ_MAX_BURST];
   DqPlan plan;
   _Alignas(128) guint64 values[];
 } Tables;
@@ -25,22 +25,25 @@ struct DqFieldExtractor {
   DqStream *stream; /* Its own, so that a scan does not wait behind the moves. */
   gpointer kernel;
   DqPool *tables, *lists;
+  DqGpu *gpu;
+  DqStaging staging;
 };
 
 DqFieldExtractor *dq_field_extractor_new(DqGpu *gpu, const DqRules *rules, GError **error) {
-  DqFieldExtractor made = {.rules = rules};
+  DqFieldExtractor made = {.rules = rules, .gpu = gpu};
   if (!dq_gpu_find_kernel(gpu, dq_reorder_fatbin, "dq_read_fields", &made.kernel, error) ||
       !(made.stream = dq_stream_new(gpu, error)))
     return NULL;
-  made.tables =
-      dq_pool_new((DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = gpu},
-                  sizeof(Tables) + sizeof(guint64) * DQ_MAX_BURST * rules->fields.count, G_MAXUINT);
+  made.tables = dq_pool_new(
+      (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = gpu},
+      sizeof(Tables) + sizeof(guint64) * DQ_MAX_BURST * (rules->fields.count + 1), G_MAXUINT);
   made.lists = dq_pool_new((DqMemory){.kind = DQ_MEMORY_DEVICE, .node = -1, .gpu = gpu},
                            sizeof(gpointer) * CELLS, G_MAXUINT);
   return g_memdup2(&made, sizeof made);
 }
 
 void dq_field_extractor_free(DqFieldExtractor *extractor) {
+  dq_staging_clear(&extractor->staging);
   dq_stream_free(extractor->stream);
   dq_pool_unref(extractor->tables);
   dq_pool_unref(extractor->lists);
@@ -58,15 +61,20 @@ gboolean dq_field_extractor_add(DqFieldExtractor *extractor, DqBurst *burst, gpo
     scan->inputs = g_ptr_array_sized_new(64);
   }
   Tables *tables = (Tables *)scan->block->data;
-  DqPacket *packets = tables->packets + scan->count;
-  dq_streaming_copy((guint8 *)packets, (const guint8 *)burst->packets,
-                    burst->count * sizeof *packets);
+  const DqPacket *packets = burst->packets;
+  const gint64 shift = dq_staging_add(&extractor->staging, extractor->gpu, burst, &scan->staged);
+  if (!burst->table->block) {
+    packets = tables->packets + scan->count;
+    dq_streaming_copy((guint8 *)packets, (const guint8 *)burst->packets,
+                      burst->count * sizeof *packets);
+    dq_streaming_finish();
+  }
   for (guint first = 0; first < burst->count; first += DQ_TILE)
     tables->jobs[scan->tile_count++] = (DqTileJob){.packets = packets + first,
+                                                   .shift = shift,
                                                    .row = scan->count + first,
                                                    .count = MIN(burst->count - first, DQ_TILE),
                                                    .has_headers = burst->has_headers};
-  dq_streaming_finish();
   scan->count += burst->count;
   g_ptr_array_add(scan->bursts, dq_burst_ref(burst));
   g_ptr_array_add(scan->inputs, input);
@@ -79,9 +87,7 @@ void dq_field_extractor_start(DqFieldExtractor *extractor, const DqPlan *plan, D
   Tables *tables = (Tables *)scan->block->data;
   tables->plan = *plan;
   scan->plan = &tables->plan;
-  scan->field_count = rules->fields.count;
-  scan->columns = (DqColumns){
-      .values = tables->values, .stride = scan->count, .fingerprints = tables->fingerprints};
+  scan->columns = (DqColumns){.values = tables->values, .width = rules->fields.count + 1};
   scan->tiles = (DqTile){.head = tables->heads,
                          .feeds = tables->feeds,
                          .fingerprints = tables->cell_fingerprints,
@@ -89,40 +95,50 @@ void dq_field_extractor_start(DqFieldExtractor *extractor, const DqPlan *plan, D
                          .samples = (const guint8 **)scan->on_device->data};
   DqFieldLaunch launch = {
       .jobs = tables->jobs,
-      .columns = tables->values,
-      .fingerprints = tables->fingerprints,
+      .first_job = tables->jobs[0],
+      .rows = tables->values,
       .tiles = scan->tiles,
-      .count = scan->count,
       .field_count = rules->fields.count,
       .from_link = rules->from_link,
       .margins = {.header = rules->payload_offset, .trailer = rules->trailer_size},
       .plan = *plan};
   memcpy(launch.fields, rules->fields.list, sizeof launch.fields);
+  dq_staging_finish(&extractor->staging, extractor->stream);
   dq_stream_launch(extractor->stream, extractor->kernel, scan->tile_count, &launch);
   scan->done = dq_stream_record_event(extractor->stream);
 }
 
 static void prefetch(gconstpointer from, gsize size) {
-  for (gsize at = 0; at < size; at += DQ_CACHE_LINE)
-    __builtin_prefetch((const guint8 *)from + at, 0, 2);
+  const guint8 *end = (const guint8 *)from + size;
+  for (const guint8 *at = from; at < end; at += DQ_CACHE_LINE - (guintptr)at % DQ_CACHE_LINE)
+    __builtin_prefetch(at, 0, 2);
 }
 
-/* The packets that are decoded mostly lie at either end of a tile. */
+static void prefetch_packet(const DqScan *scan, DqTileJob job, guint index) {
+  prefetch(job.packets + index, sizeof(DqPacket));
+  prefetch(dq_columns_from(scan->columns, job.row + index).values,
+           scan->columns.width * sizeof(guint64));
+}
+
+/* What is fetched for one tile says what to fetch next, so the later tiles are begun too. */
 void dq_scan_prefetch(const DqScan *scan, guint number) {
-  if (number >= scan->tile_count)
-    return;
-  const DqTileJob job = ((const Tables *)scan->block->data)->jobs[number];
-  const DqTile tile = dq_tile_at(scan->tiles, number, job.row);
-  if (job.count < DQ_LEAST_TILE || !tile.head->feeds)
-    return;
-  const guint ends = MIN(8 * tile.head->feeds, 32), cells = job.count + job.count / 8;
-  prefetch(tile.feeds, tile.head->feeds * sizeof *tile.feeds);
-  for (guint field = 0; field < scan->field_count; field++) {
-    const guint64 *values = scan->columns.values + field * scan->columns.stride + job.row;
-    prefetch(values, ends * sizeof *values);
-    prefetch(values + job.count - 8, 8 * sizeof *values);
+  const DqTileJob *jobs = ((const Tables *)scan->block->data)->jobs;
+  if (number + 2 < scan->tile_count)
+    prefetch(scan->tiles.head + number + 2, sizeof(DqTileHead));
+  if (number + 1 < scan->tile_count && jobs[number + 1].count >= DQ_LEAST_TILE) {
+    const DqTile next = dq_tile_at(scan->tiles, number + 1, jobs[number + 1].row);
+    prefetch(next.feeds, next.head->feeds * sizeof *next.feeds);
   }
-  prefetch(scan->columns.fingerprints + job.row, ends * sizeof(guint32));
+  if (number >= scan->tile_count || jobs[number].count < DQ_LEAST_TILE)
+    return;
+  const DqTile tile = dq_tile_at(scan->tiles, number, jobs[number].row);
+  guint cells = 0;
+  for (const DqTileFeed *feed = tile.feeds; feed < tile.feeds + tile.head->feeds; feed++) {
+    cells = feed->cell + feed->high - feed->low + 1;
+    prefetch_packet(scan, jobs[number], feed->first);
+    prefetch_packet(scan, jobs[number], feed->last);
+    prefetch(tile.packets + cells - 1, sizeof *tile.packets);
+  }
   prefetch(tile.fingerprints, cells * sizeof *tile.fingerprints);
 }
 
@@ -131,6 +147,7 @@ void dq_scan_clear(DqScan *scan) {
   g_clear_pointer(&scan->done, dq_fence_unref);
   g_clear_pointer(&scan->block, dq_block_unref);
   g_clear_pointer(&scan->on_device, dq_block_unref);
+  g_clear_pointer(&scan->staged, dq_block_unref);
   g_clear_pointer(&scan->bursts, g_ptr_array_unref);
   g_clear_pointer(&scan->inputs, g_ptr_array_unref);
   scan->count = scan->tile_count = 0;

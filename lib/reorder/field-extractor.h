@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Reading the header fields and fingerprints of bursts in device memory, and summarising their
+/* Reading the header fields and fingerprints of bursts on the GPU, and summarising their
  * tiles. One thread at a time. */
 #pragma once
 
@@ -20,7 +20,7 @@ typedef struct {
   const DqPlan *plan; /* That the tiles were summarised by. */
   DqFence *done;
   DqBlock *block, *on_device;
-  guint field_count;
+  DqBlock *staged; /* With copies of pinned bursts, or NULL. */
 } DqScan;
 
 /* @rules outlives the field extractor. */

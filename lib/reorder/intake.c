@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Takes bursts from any kind of memory, and has their headers read and summarised. */
 #include "reorder/reorder-state.h"
+#include "reorder/staging.h"
 
 #define STAGING_SIZE (64 * DQ_MIB)
 
@@ -48,12 +49,18 @@ static DqStatus place_burst(DqReorder *self, DqReorderInput *input, DqBurst *bur
   return stream && self->builder.status == DQ_OK ? DQ_OK : dq_intake_flush(self, error);
 }
 
+/* For memory that the moves read. A burst without packets keeps it. */
+static void keep_block_until_moved(DqReorder *self, DqBlock *block) {
+  g_autoptr(DqBurst) keeper = dq_burst_new(0);
+  dq_burst_set_block(keeper, block);
+  keep_until_moved(self, keeper);
+}
+
 static void place_scanned(DqReorder *self, const DqScan *scan) {
   guint tile = 0, row = 0;
-  /* A burst without packets keeps the lists of samples, which the moves read. */
-  g_autoptr(DqBurst) lists = dq_burst_new(0);
-  dq_burst_set_block(lists, scan->on_device);
-  keep_until_moved(self, lists);
+  keep_block_until_moved(self, scan->on_device);
+  if (scan->staged)
+    keep_block_until_moved(self, scan->staged);
   dq_scan_prefetch(scan, 0);
   for (guint i = 0; i < scan->bursts->len && self->builder.status == DQ_OK; i++) {
     DqBurst *burst = scan->bursts->pdata[i];
@@ -92,10 +99,12 @@ DqStatus dq_intake_catch_up(DqReorder *self, GError **error) {
 }
 
 static DqStatus scan(DqReorder *self, DqReorderInput *input, DqBurst *burst, GError **error) {
-  if (!self->extractor) {
+  if (!self->has_scanned_device && burst->memory.kind == DQ_MEMORY_DEVICE) {
+    self->has_scanned_device = TRUE;
     dq_report_label(self->builder.report, "headers", "device");
-    self->extractor = dq_field_extractor_new(dq_reorder_gpu(self), &self->rules, error);
   }
+  if (!self->extractor)
+    self->extractor = dq_field_extractor_new(dq_reorder_gpu(self), &self->rules, error);
   if (!self->extractor)
     return DQ_FAILED;
   const DqStatus status =
@@ -113,13 +122,14 @@ static gboolean open_staging(DqReorder *self, GError **error) {
                    "Packets are copied to pinned memory, because the GPU cannot reach theirs. Set "
                    "memory=pinned upstream to save the copy.");
   return dq_allocator_init_waiting(
-      &self->staging, (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)},
-      STAGING_SIZE, DQ_NEVER, report, self->builder.waker, error);
+      &self->pinned_copies,
+      (DqMemory){.kind = DQ_MEMORY_PINNED, .node = -1, .gpu = dq_reorder_gpu(self)}, STAGING_SIZE,
+      DQ_NEVER, report, self->builder.waker, error);
 }
 
 static DqStatus stage(DqReorder *self, DqReorderInput *input, const DqBurst *burst,
                       GError **error) {
-  DqStatus status = self->staging.pool || open_staging(self, error) ? DQ_OK : DQ_FAILED;
+  DqStatus status = self->pinned_copies.pool || open_staging(self, error) ? DQ_OK : DQ_FAILED;
   for (guint next = 0; next < burst->count && status == DQ_OK;) {
     g_autoptr(DqBurst) copy = dq_burst_new(burst->count - next);
     copy->has_headers = burst->has_headers;
@@ -128,7 +138,7 @@ static DqStatus stage(DqReorder *self, DqReorderInput *input, const DqBurst *bur
       DqPacket packet = burst->packets[next];
       /* A packet that this shortens is still too long for any slot. */
       packet.length = MIN(packet.length, DQ_ALLOCATOR_BLOCK - G_MAXUINT16);
-      status = dq_burst_add_copy(copy, &self->staging, packet, error);
+      status = dq_burst_add_copy(copy, &self->pinned_copies, packet, error);
     }
     if (status == DQ_OK || status == DQ_FULL)
       status = place_burst(self, input, copy, self->summarizer, error);
@@ -139,12 +149,29 @@ static DqStatus stage(DqReorder *self, DqReorderInput *input, const DqBurst *bur
   return status;
 }
 
+/* Whether the GPU should read the headers of a pinned burst. That begins once bursts which can be
+ * staged come as fast as they are taken. It lasts until they pause, because ending it means a wait.
+ */
+static gboolean is_flood(const DqReorder *self, const DqReorderInput *input, const DqBurst *burst,
+                         DqSummarizer *summarizer) {
+  const gboolean is_scanning = self->gathering.bursts || self->waiting.bursts;
+  if (burst->memory.kind != DQ_MEMORY_PINNED || dq_is_merged(self, input) ||
+      !dq_startup_plan(&self->startup)->is_usable ||
+      (!is_scanning && (self->batcher.streak < DQ_FLOOD_STREAK || g_getenv("NOSTAGE") ||
+                        !dq_staging_find_span(burst, &(gsize){0}))))
+    return FALSE;
+  /* The input's thread need not summarise its next burst. */
+  dq_summarizer_set_plan(summarizer, &(DqPlan){0});
+  return TRUE;
+}
+
 DqStatus dq_intake_route(DqReorder *self, DqReorderInput *input, DqBurst *burst,
                          DqSummarizer *summarizer, GError **error) {
   DqGpu *gpu = dq_reorder_gpu(self);
   gboolean on_device = burst->memory.kind == DQ_MEMORY_DEVICE;
   gboolean in_reach = on_device && burst->memory.gpu == gpu;
-  if (in_reach && !dq_placement_is_on_host(&self->rules, burst))
+  if (in_reach ? !dq_placement_is_on_host(&self->rules, burst)
+               : gpu && is_flood(self, input, burst, summarizer))
     return scan(self, input, burst, error);
   DqStatus status =
       self->gathering.bursts || self->waiting.bursts ? dq_intake_catch_up(self, error) : DQ_OK;

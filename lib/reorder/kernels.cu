@@ -21,11 +21,14 @@ struct Shared {
   uint32_t feed_count, cell_count, count, first, end, longest_gap;
   int64_t first_time;
 
-  /* For each packet. Once it has its cell, its position gives way to its fingerprint. */
+  /* For each packet. Its fingerprint is kept in place of its position while that is not needed. */
   int32_t positions[DQ_TILE], phases[DQ_TILE];
   uint32_t times[DQ_TILE];
   uint8_t packet_feeds[DQ_TILE];
-  uint32_t cell_packets[DQ_TILE_CELLS];
+  union {
+    DqFieldView views[DQ_TILE]; /* Only until the rows are written. */
+    uint32_t cell_packets[DQ_TILE_CELLS];
+  };
 };
 
 struct Packet {
@@ -51,7 +54,8 @@ __device__ __forceinline__ Packet describe(const DqFieldLaunch &launch, const Dq
   static_assert(sizeof given == sizeof(DqPacket));
   const uint32_t link = launch.from_link ? given.packet.header_length : 0;
   Packet packet = {};
-  packet.view = {given.packet.data - link, job.has_headers ? 0 : link, given.packet.length + link};
+  packet.view = {given.packet.data + job.shift - link, job.has_headers ? 0 : link,
+                 given.packet.length + link};
   packet.time = given.packet.time;
   packet.length = given.packet.length;
   packet.sender = given.packet.sender;
@@ -279,6 +283,29 @@ __device__ void write_summary(const Shared &shared, DqTile tile) {
     ((uint32_t *)tile.feeds)[i] = ((const uint32_t *)shared.feeds)[i];
 }
 
+/* Threads take the values in turn, so that their stores to the host are wide. */
+__device__ __forceinline__ void write_rows(const DqFieldLaunch &launch, Shared &shared,
+                                           const Packet (&packets)[OWN], DqTileJob job) {
+  __shared__ DqField fields[DQ_MAX_FIELDS];
+  const uint32_t width = launch.field_count + 1;
+  if (threadIdx.x < launch.field_count)
+    fields[threadIdx.x] = launch.fields[threadIdx.x];
+#pragma unroll
+  for (int own = 0; own < OWN; own++) {
+    shared.views[index_of(own)] = packets[own].view;
+    shared.positions[index_of(own)] = (int32_t)packets[own].fingerprint;
+  }
+  __syncthreads();
+#pragma unroll 4
+  for (uint32_t i = threadIdx.x; i < job.count * width; i += DQ_BLOCK_THREADS) {
+    const uint32_t packet = i / width, field = i % width;
+    launch.rows[job.row * width + i] = field < launch.field_count
+                                           ? read_field(fields[field], shared.views[packet])
+                                           : (uint32_t)shared.positions[packet];
+  }
+  __syncthreads();
+}
+
 /* Every thread of the block gets the same answer. */
 __device__ __forceinline__ bool summarize(const DqPlan &plan, Shared &shared,
                                           Packet (&packets)[OWN], uint32_t count, DqTile tile) {
@@ -311,7 +338,7 @@ __device__ __forceinline__ bool summarize(const DqPlan &plan, Shared &shared,
 
 DQ_KERNEL(dq_read_fields, DqFieldLaunch) {
   __shared__ Shared shared;
-  const DqTileJob job = launch.jobs[blockIdx.x];
+  const DqTileJob job = blockIdx.x ? launch.jobs[blockIdx.x] : launch.first_job;
   const DqTile tile = dq_tile_at(launch.tiles, blockIdx.x, job.row);
   Packet packets[OWN] = {};
 #pragma unroll
@@ -327,15 +354,7 @@ DQ_KERNEL(dq_read_fields, DqFieldLaunch) {
           dq_fingerprint(packet.view.base + link, packet.length,
                          DqMargins{launch.margins.header - link, launch.margins.trailer});
   }
-#pragma unroll
-  for (int own = 0; own < OWN; own++) {
-    const uint32_t row = job.row + index_of(own);
-    if (index_of(own) >= job.count)
-      continue;
-    launch.fingerprints[row] = packets[own].fingerprint;
-    for (uint32_t i = 0; i < launch.field_count; i++)
-      launch.columns[i * launch.count + row] = read_field(launch.fields[i], packets[own].view);
-  }
+  write_rows(launch, shared, packets, job);
   if (job.count < DQ_LEAST_TILE)
     return;
   const bool has_summary =

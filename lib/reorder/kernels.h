@@ -9,16 +9,17 @@
 /* A block's work: one tile. */
 typedef struct {
   const DqPacket *packets;
-  uint32_t row; /* Of its first packet, among all of the launch. */
+  int64_t shift; /* From their addresses to those of a copy that is read in their place, or 0. */
+  uint32_t row;  /* Of its first packet, among all of the launch. */
   uint16_t count, has_headers;
 } DqTileJob;
 
 typedef struct {
   const DqTileJob *jobs;
-  uint64_t *columns; /* With a stride of @count. */
-  uint32_t *fingerprints;
+  DqTileJob first_job; /* It is here too, which saves a small launch one trip to the host. */
+  uint64_t *rows;      /* As DqColumns has them. */
   DqTile tiles;
-  uint32_t count, field_count, from_link;
+  uint32_t field_count, from_link;
   DqMargins margins; /* The header is counted from where offsets count. */
   DqField fields[DQ_MAX_FIELDS];
   DqPlan plan;

@@ -1,5 +1,6 @@
 core_sources += files(
   'builder.c',
+  'cells.c',
   'context.c',
   'disorder.c',
   'dispatch.c',
@@ -33,6 +34,7 @@ core_sources += files(
   'sequencer-tile.c',
   'sequencer.c',
   'sources.c',
+  'staging.c',
   'stamper.c',
   'startup.c',
   'steps.c',

@@ -21,14 +21,14 @@ gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst) {
 }
 
 static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint first, guint count,
-                              guint32 *fingerprints) {
+                              DqColumns columns) {
   for (guint i = first; i < first + count; i++) {
     const DqPacket *packet = &burst->packets[i];
     const guint link = rules->from_link ? packet->header_length : 0;
     if (i + AHEAD < burst->count && !burst->heads)
       dq_fingerprint_prefetch(packet[AHEAD].data, packet[AHEAD].length,
                               rules->payload_offset - link);
-    fingerprints[i - first] =
+    dq_columns_from(columns, i - first).values[rules->fields.count] =
         dq_fingerprint(burst->heads ? burst->heads[i] : packet->data, packet->length,
                        (DqMargins){rules->payload_offset - link, rules->trailer_size});
   }
@@ -40,12 +40,12 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
   const guint near = rules->from_link ? 0 : rules->first_offset;
   const gboolean has_counter = dq_rules_have_counter(rules);
   if (has_counter)
-    read_fingerprints(rules, burst, first, count, columns.fingerprints);
+    read_fingerprints(rules, burst, first, count, columns);
   for (guint f = 0; f < rules->fields.count; f++) {
     const DqField field = rules->fields.list[f];
     const guint shift = field.low + (field.big_endian ? 64 - 8 * field.bytes : 0);
     const guint64 mask = dq_field_max(field);
-    guint64 *values = columns.values + f * columns.stride;
+    guint64 *values = columns.values + f;
     for (guint i = 0; field.bytes && i < count; i++) {
       DqFieldView view = dq_placement_view(rules, burst, &burst->packets[first + i]);
       guint64 word;
@@ -54,11 +54,11 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
       if (burst->heads)
         view.base += burst->heads[first + i] - burst->packets[first + i].data;
       if (G_UNLIKELY(field.offset + sizeof word > view.end)) {
-        values[i] = dq_field_read(field, view);
+        values[i * columns.width] = dq_field_read(field, view);
         continue;
       }
       memcpy(&word, view.base + field.offset, sizeof word);
-      values[i] = (field.big_endian ? GUINT64_FROM_BE(word) : word) >> shift & mask;
+      values[i * columns.width] = (field.big_endian ? GUINT64_FROM_BE(word) : word) >> shift & mask;
     }
   }
 }
@@ -95,7 +95,7 @@ static inline void read_position(const DqRules *rules, DqColumns row, DqArrival 
 
 static inline const DqHeaderValues *read_values(const DqRules *rules, DqColumns row,
                                                 DqHeaderValues *values) {
-  if (!dq_rules_have_values(rules))
+  if (!dq_rules_have_values(rules) || !values)
     return NULL;
   values->clock = dq_placement_clock(&rules->clock, row);
   for (guint i = 0; i < rules->kept; i++)
@@ -128,32 +128,35 @@ static inline void read_arrival(const DqRules *rules, const DqPacket *packet, Dq
   arrival->size = view.end - rules->payload_offset - rules->trailer_size;
   arrival->time = packet->time;
   arrival->values = read_values(rules, row, values);
-  arrival->fingerprint = *row.fingerprints;
+  arrival->fingerprint = row.values[rules->fields.count];
   arrival->sender = packet->sender;
 }
 
 gboolean dq_placement_decode_one(const DqRules *rules, const DqBurst *burst, guint index,
                                  DqColumns row, DqArrival *arrival, DqHeaderValues *values) {
   const DqPacket *packet = &burst->packets[index];
+  if (!arrival)
+    return read_values(rules, row, values) != NULL;
   const DqFieldView view = dq_placement_view(rules, burst, packet);
   read_arrival(rules, packet, view, row, arrival, values);
   return !dq_placement_fails(rules, &rules->match, row, view, packet->length) &&
          find_lane(&rules->axes, row, &arrival->lane) && skip_header(rules, row, arrival);
 }
 
-/* For plain rules. It stops at the first packet that needs the general code. */
+/* For plain rules, whose rows have the counter and the fingerprint. It stops at the first packet
+ * that needs the general code. */
 static guint decode_plain(const DqRules *rules, const DqPacket *packets, guint count,
                           DqColumns columns, DqArrival *arrivals) {
   const guint least = rules->least_length, offset = rules->payload_offset;
   const guint overhead = offset + rules->trailer_size;
   const guint64 largest = rules->counter.modulus - 1;
-  guint i = 0;
-  for (; i < count && packets[i].length >= least && columns.values[i] <= largest; i++)
-    arrivals[i] = (DqArrival){.counter = columns.values[i],
+  gsize i = 0;
+  for (; i < count && packets[i].length >= least && columns.values[2 * i] <= largest; i++)
+    arrivals[i] = (DqArrival){.counter = columns.values[2 * i],
                               .data = packets[i].data + offset,
                               .time = packets[i].time,
                               .size = packets[i].length - overhead,
-                              .fingerprint = columns.fingerprints[i],
+                              .fingerprint = columns.values[2 * i + 1],
                               .sender = packets[i].sender};
   return i;
 }

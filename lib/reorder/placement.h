@@ -27,17 +27,14 @@ typedef struct {
   const DqHeaderValues *values; /* NULL if the rules have none. */
 } DqArrival;
 
-/* Field f of packet i is values[f * stride + i]. */
+/* A row for each packet, with the value of each of the rules' fields, and then its fingerprint. */
 typedef struct {
   guint64 *values;
-  gsize stride;
-  guint32 *fingerprints;
+  gsize width;
 } DqColumns;
 
 static inline DqColumns dq_columns_from(DqColumns columns, guint row) {
-  return (DqColumns){.values = columns.values + row,
-                     .stride = columns.stride,
-                     .fingerprints = columns.fingerprints + row};
+  return (DqColumns){.values = columns.values + row * columns.width, .width = columns.width};
 }
 
 static inline DqFieldView dq_placement_view(const DqRules *rules, const DqBurst *burst,
@@ -76,14 +73,15 @@ DqDecoded dq_placement_decode(const DqRules *rules, const DqBurst *burst, guint 
 
 /* The same for the one packet @index, which is long enough to be data, and whose fields are the
  * first
- * @row. Returns whether it is data, and counts nothing. */
+ * @row. Returns whether it is data, and counts nothing. Either of @arrival and @values may be NULL.
+ */
 gboolean dq_placement_decode_one(const DqRules *rules, const DqBurst *burst, guint index,
                                  DqColumns row, DqArrival *arrival, DqHeaderValues *values);
 
 /* These read the first @row of some columns. */
 
 static inline guint64 dq_columns_get(DqColumns row, int field) {
-  return row.values[field * row.stride];
+  return row.values[field];
 }
 
 static inline DqWide dq_placement_sum(const DqSum *sum, DqColumns row) {

@@ -25,8 +25,9 @@ struct DqReorder {
   GPtrArray *inputs;
   DqMerger merger;
 
-  DqAllocator staging; /* For packets that the GPU cannot reach. */
+  DqAllocator pinned_copies; /* For packets that the GPU cannot reach. */
   DqFieldExtractor *extractor;
+  gboolean has_scanned_device;
   DqSummarizer *summarizer; /* For bursts that come without one. */
   guint64 tiled_packets;    /* Those that were taken by their summaries. */
   DqBatcher batcher;
@@ -37,8 +38,7 @@ struct DqReorder {
   gint64 listened, listened_wall; /* When a live source began. 0 for any other. */
   gboolean has_data, has_new_data;
   gint64 last_data; /* When the last data packet was dealt with. */
-  guint64 values[DQ_MAX_FIELDS * DQ_CHUNK];
-  guint32 fingerprints[DQ_CHUNK];
+  guint64 values[(DQ_MAX_FIELDS + 1) * DQ_CHUNK];
   DqArrival arrivals[DQ_CHUNK];
   DqHeaderValues header_values[DQ_CHUNK];
 };

@@ -126,9 +126,9 @@ void dq_reorder_free(DqReorder *self) {
                      "%lu packets in unfinished frames were discarded, because the stream was cut "
                      "off. End it with end of stream (gst-launch-1.0 -e) to keep them.",
                      unsent);
+  g_clear_pointer(&self->extractor, dq_field_extractor_free);
   dq_scan_clear(&self->waiting);
   dq_scan_clear(&self->gathering);
-  g_clear_pointer(&self->extractor, dq_field_extractor_free);
   if (backend)
     backend->free(backend);
   g_clear_pointer(&self->unflushed, g_ptr_array_unref);
@@ -138,7 +138,7 @@ void dq_reorder_free(DqReorder *self) {
   dq_context_clear(&self->context);
   dq_startup_clear(&self->startup);
   dq_senders_clear(&self->senders);
-  dq_allocator_clear(&self->staging);
+  dq_allocator_clear(&self->pinned_copies);
   g_clear_error(&self->builder.error);
   dq_rules_clear(&self->rules);
   g_free(self);

@@ -3,6 +3,7 @@
  *
  * It decides nothing. First it proves that the general rules would place every packet, and only
  * then does it change anything. The result is exactly theirs. */
+#include "reorder/cells.h"
 #include "reorder/sequencer-state.h"
 
 /* Frames are counted from the window's first open one, as it was before the tile. */
@@ -132,16 +133,14 @@ static gboolean goes_on(const Job *job, const Part *part) {
 /* Decodes the feed's first packet by the general rules. All others lie relative to it. */
 static gboolean find_part(Job *job, const DqTileFeed *summary, Part *part) {
   DqSequencer *self = job->self;
-  DqHeaderValues values;
   part->summary = summary;
-  if (!job->given->decode(job->given->user_data, summary->first, &part->first, &values))
+  if (!job->given->decode(job->given->user_data, summary->first, &part->first, NULL))
     return FALSE;
   DqLane *lane = &self->lanes[part->first.lane];
   part->feed = dq_feeds_find(self, &part->first);
   if (!part->feed || lane->tile == self->tiles)
     return FALSE;
   lane->tile = self->tiles;
-  part->first.values = NULL;
   part->first.place = self->by_frame ? 0 : part->first.place;
   part->at = dq_locate(self, &part->first, dq_unwrap(self, self->top, &part->first));
   if (ABS(part->at.frame - job->base) > G_MAXINT32)
@@ -193,14 +192,6 @@ static DqRow to_row(const Job *job, const Segment *segment) {
                  .is_on_device = job->given->is_on_device};
 }
 
-static guint find_earliest(const guint16 *packets, guint count) {
-  /* SSE2 has a minimum only for signed numbers. */
-  gint16 earliest = G_MAXINT16;
-  for (guint i = 0; i < count; i++)
-    earliest = MIN(earliest, (gint16)(packets[i] & G_MAXINT16));
-  return earliest;
-}
-
 static DqArrival decode_cell(const Job *job, guint cell, DqHeaderValues *values) {
   DqArrival arrival;
   job->given->decode(job->given->user_data, job->tile.packets[cell], &arrival, values);
@@ -212,8 +203,7 @@ static gboolean has_room(const Job *job, const Segment *segment) {
   const DqRow row = to_row(job, segment);
   if (segment->kind == ROW)
     return dq_window_has_room(window, &row);
-  DqHeaderValues values;
-  const DqArrival arrival = decode_cell(job, segment->cell, &values);
+  const DqArrival arrival = decode_cell(job, segment->cell, NULL);
   return segment->kind == REST ||
          dq_window_look_up(window, row.frame, row.within, &arrival, G_MAXINT) == DQ_FOUND_HOLE;
 }
@@ -232,7 +222,7 @@ static gboolean add_segment(Job *job, Segment segment) {
   const DqWide frame = job->base + segment.at.frame;
   __auto_type entry = &work->frames[segment.at.frame - job->low];
   if (frame > window->newest || !dq_window_at(window, frame)->draft.frame.info) {
-    const guint earliest = find_earliest(job->tile.packets + segment.cell, segment.count);
+    const guint earliest = dq_cells_find_earliest(job->tile.packets + segment.cell, segment.count);
     entry->earliest = MIN(entry->earliest, earliest);
   }
   segment.next = entry->segment;
@@ -304,6 +294,11 @@ static gboolean prepare(Job *job) {
   return TRUE;
 }
 
+static const DqHeaderValues *read_values(const Job *job, guint cell, DqHeaderValues *values) {
+  job->given->decode(job->given->user_data, job->tile.packets[cell], NULL, values);
+  return values;
+}
+
 /* A frame needs the values of each lane's lowest packet, and for its time those of the highest. */
 static void note_values(const Job *job, const Segment *segment, const DqRow *row) {
   DqLaneValues *lane = &dq_window_at(job->self->window, row->frame)->values[row->lane];
@@ -311,10 +306,9 @@ static void note_values(const Job *job, const Segment *segment, const DqRow *row
                last = first + (gint64)(row->count - 1) * unit_of(job->self->layout);
   DqHeaderValues values;
   if (!lane->is_seen || first < lane->first_within)
-    dq_lane_values_note(lane, first, decode_cell(job, segment->cell, &values).values);
+    dq_lane_values_note(lane, first, read_values(job, segment->cell, &values));
   if (job->self->rules->clock.tick.advance && last > lane->last_within)
-    dq_lane_values_note(lane, last,
-                        decode_cell(job, segment->cell + row->count - 1, &values).values);
+    dq_lane_values_note(lane, last, read_values(job, segment->cell + row->count - 1, &values));
 }
 
 static void place_segment(const Job *job, const Segment *segment) {
@@ -363,7 +357,7 @@ static guint find_top_packet(const Job *job, const Part *part) {
   const guint span = summary->high - summary->low;
   const guint before =
       job->self->by_frame ? MIN(part->high.within / unit_of(job->self->layout), span) : 0;
-  return find_earliest(job->tile.packets + summary->cell + span - before, before + 1);
+  return dq_cells_find_earliest(job->tile.packets + summary->cell + span - before, before + 1);
 }
 
 static void move_feeds_on(const Job *job) {

@@ -25,14 +25,14 @@ void dq_sources_read(const DqRules *rules, DqSenders *senders, DqColumns columns
   const DqPacket *packets = senders->burst->packets + senders->first;
   for (guint field = 0; field < rules->fields.count; field++) {
     const DqFieldSource source = rules->fields.sources[field];
-    guint64 *values = columns.values + field * columns.stride;
-    for (guint i = 0; source != DQ_FROM_PACKET && i < senders->count; i++) {
+    guint64 *value = columns.values + field;
+    for (guint i = 0; source != DQ_FROM_PACKET && i < senders->count; i++, value += columns.width) {
       if (source == DQ_FROM_PAD || source == DQ_FROM_FLOW)
-        values[i] = source == DQ_FROM_PAD ? (guint)MAX(senders->input, 0) : packets[i].flow;
+        *value = source == DQ_FROM_PAD ? (guint)MAX(senders->input, 0) : packets[i].flow;
       else if (i > 0 && packets[i].sender == packets[i - 1].sender)
-        values[i] = values[i - 1];
+        *value = *(value - columns.width);
       else
-        values[i] = read_end(source, dq_senders_find_ends(senders, senders->first + i));
+        *value = read_end(source, dq_senders_find_ends(senders, senders->first + i));
     }
   }
 }

@@ -93,7 +93,7 @@ void instrument_write_lap(Instrument *self, guint lap) {
 DqBurst *instrument_describe(const Instrument *self, guint input, guint first) {
   const gsize stride = self->stride, offset = ((gsize)input * self->sent + first) * stride;
   const guint count = MIN(BURST, self->sent - first);
-  DqBurst *burst = dq_burst_new(count);
+  DqBurst *burst = dq_burst_new_for(count, self->device ? self->memory.gpu : NULL);
   burst->region = self->device ? self->device : self->host;
   burst->memory = self->memory;
   DqPacket *const packets = burst->packets;

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* A made-up instrument with any header layout, whose packets are shuffled and partly lost.
  *
- * Its packets are written beforehand, a lap at a time, so that sending one costs only its
- * description. Each lane's packets are numbered n = 0, 1, 2 and so on, through all laps. */
+ * Its packets are written beforehand, a lap at a time. Each lane's packets are numbered n = 0, 1, 2
+ * and so on, through all laps. */
 #pragma once
 
 #include "data/burst.h"

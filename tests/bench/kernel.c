@@ -11,7 +11,7 @@
 #define IN_SIZE (768 * DQ_MIB)
 #define OUT_SIZE (2 * DQ_GIB)
 #define MAX_PACKETS ((gsize)4 << 20)
-#define CHECKED 2048
+#define CHECKED 256
 
 typedef struct {
   DqGpu *gpu;
@@ -58,8 +58,10 @@ static void verify(const Rig *rig, const Reference *how, guint size, guint count
   }
 }
 
+/* With @is_sorted the moves are as a tile's are: in the order of their slots, from packets that
+ * were shuffled in groups. */
 static double measure(const Rig *rig, guint size, guint count, const Conversion *conversion,
-                      guint offset) {
+                      guint offset, gboolean is_sorted) {
   const DqConversion how = reference_to_conversion(&conversion->how);
   const gsize out = dq_conversion_size(&how, size);
   GError *error = NULL;
@@ -68,6 +70,10 @@ static double measure(const Rig *rig, guint size, guint count, const Conversion 
   check(found, error);
   shuffle_moves((DqMove *)rig->host_moves->data, count,
                 (DqMove){rig->in->data + offset, rig->out->data}, dq_round_up(size + 64, 128), out);
+  for (guint i = 0; is_sorted && i < count; i++)
+    ((DqMove *)rig->host_moves->data)[i] = (DqMove){
+        .from = rig->in->data + offset + (i / 64 * 64 + i * 37 % 64) * dq_round_up(size + 64, 128),
+        .to = rig->out->data + i * out};
   dq_stream_copy(rig->stream, rig->moves->data, rig->host_moves->data, count * sizeof(DqMove));
 
   double times[RUNS];
@@ -107,7 +113,7 @@ static void measure_widths(const Rig *rig) {
     for (guint i = 0; i < G_N_ELEMENTS(conversions); i++)
       measure(rig, sizes[set],
               MIN(OUT_SIZE / 32 * conversions[i].how.bits, IN_SIZE * 3 / 4) / sizes[set],
-              &conversions[i], 64);
+              &conversions[i], 64, FALSE);
 }
 
 static void measure_all(const Rig *rig) {
@@ -125,9 +131,14 @@ static void measure_all(const Rig *rig) {
   for (guint set = 0; set < G_N_ELEMENTS(sets); set++)
     for (guint offset = 64; offset >= 50; offset -= 14)
       for (guint i = 0; i < G_N_ELEMENTS(conversions); i++, rows++)
-        logarithms += log(measure(rig, sets[set][0], sets[set][1], &conversions[i], offset));
+        logarithms += log(measure(rig, sets[set][0], sets[set][1], &conversions[i], offset, FALSE));
   printf("Geometric mean of the %u rows: %.0f GB/s. Device copy: %.0f GB/s.\n", rows,
          exp(logarithms / rows), 2 * measure_copy(rig, rig->out->data, DQ_GIB));
+  printf("In the order of slots:\n");
+  for (guint offset = 64; offset >= 50; offset -= 14)
+    for (guint i = 0; i < G_N_ELEMENTS(conversions); i++)
+      measure(rig, 64, MAX_PACKETS, &conversions[i], offset, TRUE);
+  printf("Packed samples:\n");
   measure_widths(rig);
 }
 

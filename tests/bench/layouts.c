@@ -19,13 +19,14 @@
 
 #define WARM_UP 2
 #define MOST_INPUTS 8
-/* No thread leads another by more packets than this, as the modules of one instrument do not. */
-#define LEAD 8192
+/* No thread leads another by more bursts than this, as the modules of one instrument do not. */
+#define LEAD 8
 
 typedef struct {
   Instrument instrument;
   GstElement *pipeline;
   GstPad *pads[MOST_INPUTS];
+  GPtrArray *bursts[MOST_INPUTS]; /* Those of this lap. */
   guint threads;
   DqConverter converter;
   guint64 first_index;
@@ -93,12 +94,18 @@ static void start_pipeline(const char *settings) {
   dq_converter_init(&bench.converter, &format.conversion, DQ_SIMD_PORTABLE);
 }
 
-static guint push(guint input, guint first) {
-  DqBurst *burst = instrument_describe(&bench.instrument, input, first);
-  const guint count = burst->count;
-  g_assert_cmpint(gst_pad_push(bench.pads[input], gst_daqiri_buffer_new_burst(burst)), ==,
-                  GST_FLOW_OK);
-  return count;
+static void describe_lap(void) {
+  for (guint input = 0; input < bench.instrument.inputs; input++) {
+    GPtrArray *bursts = bench.bursts[input] = g_ptr_array_new();
+    for (guint first = 0; first < bench.instrument.sent;
+         first += ((DqBurst *)bursts->pdata[bursts->len - 1])->count)
+      g_ptr_array_add(bursts, instrument_describe(&bench.instrument, input, first));
+  }
+}
+
+static void push(guint input, guint number) {
+  GstBuffer *buffer = gst_daqiri_buffer_new_burst(bench.bursts[input]->pdata[number]);
+  g_assert_cmpint(gst_pad_push(bench.pads[input], buffer), ==, GST_FLOW_OK);
 }
 
 static gpointer send_one_input(gpointer number) {
@@ -108,11 +115,11 @@ static gpointer send_one_input(gpointer number) {
     ;
   if (input == 0)
     bench.began = dq_now();
-  for (guint sent = 0; sent < bench.instrument.sent;) {
+  for (guint sent = 0; sent < bench.bursts[input]->len; sent++) {
     for (guint other = 0; other < bench.threads; other++)
       while ((guint)g_atomic_int_get(&bench.progress[other].sent) + LEAD < sent)
         ;
-    sent += push(input, sent);
+    push(input, sent);
     g_atomic_int_set(&bench.progress[input].sent, sent);
   }
   return NULL;
@@ -134,15 +141,18 @@ static void send_in_threads(void) {
 static double send_lap(void) {
   const Instrument *instrument = &bench.instrument;
   DqGpu *gpu = instrument->memory.gpu;
+  describe_lap();
   bench.began = dq_now();
   if (bench.threads > 1)
     send_in_threads();
-  for (guint first = 0, count = 0; bench.threads == 1 && first < instrument->sent; first += count)
+  for (guint number = 0; bench.threads == 1 && number < bench.bursts[0]->len; number++)
     for (guint input = 0; input < instrument->inputs; input++)
-      count = push(input, first);
+      push(input, number);
   gst_pad_push_event(bench.pads[0], gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM,
                                                          gst_structure_new_empty("lap")));
   g_assert_true(!gpu || gpu->ops->finish(gpu) == 0);
+  for (guint input = 0; input < instrument->inputs; input++)
+    g_ptr_array_unref(bench.bursts[input]);
   return (double)instrument->sent * instrument->inputs * DQ_SECOND /
          (double)(dq_now() - bench.began);
 }

@@ -257,7 +257,7 @@ static DqStatus push(DqReorder *reorder, const Stream *self, const DqRegion *reg
                      guint first, guint end, guint most) {
   DqStatus status = DQ_OK;
   while (first < end && status == DQ_OK) {
-    g_autoptr(DqBurst) burst = dq_burst_new(most);
+    g_autoptr(DqBurst) burst = dq_burst_new_for(most, first % 2 ? region->memory.gpu : NULL);
     burst->memory = region->memory;
     for (; first < end && !dq_burst_is_full(burst); first++) {
       const Event *event = &g_array_index(self->events, Event, first);

@@ -96,15 +96,31 @@ static int copy(DqGpu *gpu, gpointer queue, gpointer to, gconstpointer from, gsi
 }
 
 static int find_kernel(DqGpu *gpu, gconstpointer fatbin, const char *name, gpointer *kernel) {
-  *kernel = gpu;
-  return g_str_equal(name, "dq_copy") ? 0 : FAILURE;
+  *kernel = g_str_equal(name, "dq_copy") ? gpu : NULL;
+  return *kernel || g_str_equal(name, "dq_list_moves") ? 0 : FAILURE;
+}
+
+static int list_moves(DqGpu *gpu, const DqRowLaunch *given, guint rows) {
+  int result = 0;
+  for (const DqMoveRow *row = given->rows; row < given->rows + rows; row++)
+    for (guint i = 0, move = row->first_move; i < row->count; i++)
+      if (row->from[i])
+        result |= download(gpu, given->moves + move++,
+                           &(DqMove){.from = row->from[i], .to = row->to + i * row->stride},
+                           sizeof(DqMove));
+  return result;
 }
 
 static int launch(DqGpu *gpu, gpointer queue, gpointer kernel, guint blocks, gpointer argument) {
+  if (!kernel)
+    return list_moves(gpu, argument, blocks);
   const DqMoveLaunch *given = argument;
   int result = 0;
-  for (guint i = 0; i < given->total / given->chunks; i++)
-    result |= download(gpu, given->moves[i].to, given->moves[i].from, given->out_size);
+  for (guint i = 0; i < given->total / given->chunks && !result; i++) {
+    DqMove move;
+    result = download(gpu, &move, given->moves + i, sizeof move);
+    result = result ? result : download(gpu, move.to, move.from, given->out_size);
+  }
   return result;
 }
 
