@@ -9,6 +9,8 @@
 #define DQ_GATHER_PACKETS 32768
 #define DQ_GATHER_BYTES (40 * DQ_MIB)
 #define DQ_GATHER_TIME (200 * DQ_MICROSECOND)
+/* A batch's copies must keep the link busy while the host deals with the batch before it. */
+#define DQ_STAGING_TIME DQ_MILLISECOND
 /* With fewer packets in a row, the time to a frame matters more than the rate. */
 #define DQ_GATHER_STREAK 256
 /* With this many, the host is what limits the rate. */
@@ -26,8 +28,10 @@ typedef struct {
   guint64 streak, packets, bytes;
 } DqBatcher;
 
-/* @burst was handed over at the time @now. */
-static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst, gint64 now) {
+/* @burst was handed over at the time @now. @is_staging says that those before it are being copied.
+ */
+static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst, gint64 now,
+                                    gboolean is_staging) {
   /* A source takes about this long to deliver packets that were already waiting. */
   const gboolean was_ready =
       now - self->idle_since < 3 * DQ_MICROSECOND + (gint64)burst->count * 15;
@@ -38,7 +42,7 @@ static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst, gint6
   if (self->streak < DQ_GATHER_STREAK)
     return DQ_PACE_CATCH_UP;
   return was_ready && self->packets < DQ_GATHER_PACKETS && self->bytes < DQ_GATHER_BYTES &&
-                 now - self->began < DQ_GATHER_TIME
+                 now - self->began < (is_staging ? DQ_STAGING_TIME : DQ_GATHER_TIME)
              ? DQ_PACE_GATHER
              : DQ_PACE_ADVANCE;
 }

@@ -235,7 +235,8 @@ DqStatus dq_reorder_push(DqReorder *self, guint number, DqBurst *burst, DqSummar
   input->has_packets = TRUE;
   input->has_ended = FALSE;
   const DqPace pace = dq_reorder_gpu(self)
-                          ? dq_batcher_add(&self->batcher, burst, prepared ? prepared : dq_now())
+                          ? dq_batcher_add(&self->batcher, burst, prepared ? prepared : dq_now(),
+                                           self->gathering.staged != NULL)
                           : DQ_PACE_GATHER;
   DqStatus status =
       dq_placement_check(&self->rules, burst, error) && dq_sources_check(&self->rules, burst, error)

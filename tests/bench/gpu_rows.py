@@ -58,7 +58,7 @@ def pinned():
         lambda: Job(program("kernel"), "upload").result() * 8,
     )
     for size, rates in zip(sizes, sides, strict=True):
-        show(f"From pinned memory, {size} bytes", "Gb/s", rates, copies, "a copy", least=0.9)
+        show(f"From pinned memory, {size} bytes", "Gb/s", rates, copies, "a copy", least=0.95)
 
 
 def latency():

@@ -127,7 +127,7 @@ def dpdk():
         text = subprocess.run(command.split(), capture_output=True, text=True).stdout
         return int(re.findall(r"Rx-pps: +(\d+)", text)[-1]) / 1e6
 
-    show("daqirisrc on net_null", "Mpps", *rounds(ours, testpmd), "dpdk-testpmd", least=0.8)
+    show("daqirisrc on net_null", "Mpps", *rounds(ours, testpmd), "dpdk-testpmd", least=0.85)
 
 
 def checksums():
