@@ -53,7 +53,7 @@ if nvcc.found()
 endif
 
 foreach path : [
-  'unit/checksum', 'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/tiles', 'unit/waker',
+  'unit/checksum', 'unit/clocks', 'unit/convert', 'unit/flow-cache', 'unit/records', 'unit/tiles', 'unit/waker',
   'elements/api', 'elements/chaos', 'elements/events', 'elements/frames', 'elements/harness',
   'elements/inputs', 'elements/lifecycle', 'elements/notices', 'elements/poster',
   'elements/properties', 'elements/quiet-pipe', 'elements/recording', 'elements/renegotiation',

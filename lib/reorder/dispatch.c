@@ -173,6 +173,7 @@ static gboolean take_tile(DqReorder *self, const DqHeaders *headers, DqTile tile
 void dq_dispatch(DqReorder *self, const DqHeaders *headers) {
   const guint number = headers->input->number, packets = headers->burst->count;
   self->senders.burst = headers->burst;
+  self->senders.clock_offset = headers->input->clock_offset;
   self->senders.input = self->inputs->len > 1 || number ? (int)number : -1;
   for (guint first = 0; first < packets; first += DQ_TILE) {
     const guint count = MIN(packets - first, DQ_TILE);
@@ -188,4 +189,5 @@ void dq_dispatch(DqReorder *self, const DqHeaders *headers) {
       take_one_by_one(self, headers, first, first + count);
   }
   self->senders.count = 0;
+  self->senders.clock_offset = 0;
 }

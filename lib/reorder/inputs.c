@@ -6,6 +6,10 @@
 /* An input has stopped once the others have opened so many frames without it, for so long. */
 #define FRAMES_BEHIND 2
 #define TIME_BEHIND DQ_SECOND
+/* Packets that seem to have waited longer than this have the times of another clock. */
+#define LONGEST_WAIT (10 * DQ_SECOND)
+/* Two clocks differ in their rates by less than one part in so many. */
+#define CREEP 5000
 
 static void free_input(gpointer input) {
   g_array_unref(((DqReorderInput *)input)->queue);
@@ -31,6 +35,19 @@ DqReorderInput *dq_inputs_add(GPtrArray *inputs, guint number) {
     index++;
   g_ptr_array_insert(inputs, (int)index, input);
   return input;
+}
+
+/* A NIC's clock and a capture's may be off by any time. The burst that waited least tells by how
+ * much, and the estimate may creep as a clock does. */
+void dq_input_measure_clock(DqReorderInput *input, const DqBurst *burst) {
+  const gint64 now = dq_wall_time(), offset = now - burst->packets[burst->count - 1].time;
+  if (input->can_wait || (!burst->hardware_time && ABS(offset) < LONGEST_WAIT))
+    input->clock_offset = 0;
+  else
+    input->clock_offset = input->measured
+                              ? MIN(offset, input->clock_offset + (now - input->measured) / CREEP)
+                              : offset;
+  input->measured = now;
 }
 
 void dq_input_name(DqReorderInput *input, const char *has_done, DqReport *report) {

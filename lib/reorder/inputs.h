@@ -14,6 +14,9 @@ typedef struct {
   gint64 first_time, last_time, data_time; /* Of packets: the first, the last, the last data. */
   gboolean came_after_start;               /* Its first data did, so it joined no stream. */
 
+  /* Added to its packets' times, this gives the host's time. It was last measured at @measured. */
+  gint64 clock_offset, measured;
+
   /* The frames that had opened at its last data, and since when the others have opened more. */
   guint64 opened_frames;
   gint64 behind_since;
@@ -38,6 +41,9 @@ GPtrArray *dq_inputs_new(void);
 /* NULL if there is none. */
 DqReorderInput *dq_inputs_find(const GPtrArray *inputs, guint number);
 DqReorderInput *dq_inputs_add(GPtrArray *inputs, guint number);
+
+/* For each burst of a live stream, as it is taken. */
+void dq_input_measure_clock(DqReorderInput *input, const DqBurst *burst);
 
 /* Warns of each input that has stopped while the others have gone on, by @now on any steady clock.
  */

@@ -216,10 +216,13 @@ static void stamp_data(DqReorder *self, gint64 now) {
   self->has_new_data = FALSE;
 }
 
-/* A summarizer gets a usable plan only where its input's bursts are read as they are. */
+/* A summarizer gets a usable plan only where its input's bursts are read as they are. Offsets into
+ * headers that a burst lacks must first be checked. */
 void dq_reorder_prepare(DqSummarizer *summarizer, const DqBurst *burst) {
   dq_summarizer_forget(summarizer);
-  if (burst && burst->count >= DQ_LEAST_TILE && dq_summarizer_plan(summarizer)->is_usable &&
+  const DqPlan *plan = dq_summarizer_plan(summarizer);
+  if (burst && burst->count >= DQ_LEAST_TILE && plan->is_usable &&
+      (!plan->from_link || burst->has_headers) &&
       (burst->memory.kind != DQ_MEMORY_DEVICE || dq_placement_has_heads(burst)))
     dq_summarizer_run(summarizer, burst);
 }
@@ -232,6 +235,8 @@ DqStatus dq_reorder_push(DqReorder *self, guint number, DqBurst *burst, DqSummar
   self->first_burst = self->first_burst ? self->first_burst : dq_now();
   input->first_time = input->has_packets ? input->first_time : burst->packets[0].time;
   input->last_time = burst->packets[burst->count - 1].time;
+  if (self->listened && self->inputs->len > 1)
+    dq_input_measure_clock(input, burst);
   input->has_packets = TRUE;
   input->has_ended = FALSE;
   const DqPace pace = dq_reorder_gpu(self)

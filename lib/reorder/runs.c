@@ -23,7 +23,8 @@ void dq_run_start(DqSequencer *self, const DqArrival *first) {
   self->start_counter = self->first_counter;
   self->start_slot = self->first_slot;
   self->top = (DqCounter){.wrapped = first->counter, .unwrapped = first->counter};
-  self->began = self->time = self->top_time = first->time;
+  self->began = self->time = first->time;
+  self->start_time = self->top_time = dq_host_time(self, first->time);
   self->is_running = TRUE;
   self->was_flushed = FALSE;
   const DqWide frame = self->by_frame

@@ -10,8 +10,9 @@ typedef struct {
    * afterwards. */
   const DqBurst *burst;
   guint first, count;
-  int input;    /* Its number, or -1 where there is only one. */
-  guint inputs; /* How many there are. */
+  int input;           /* Its number, or -1 where there is only one. */
+  gint64 clock_offset; /* From that input's times to the host's. */
+  guint inputs;        /* How many there are. */
 
   GHashTable *names, *ends;
 } DqSenders;

@@ -196,7 +196,7 @@ INLINE guint take_packets(DqSequencer *self, Range *range, const DqArrival *arri
     if (G_UNLIKELY(entry->values))
       dq_lane_values_note(&entry->values[arrival->lane], (gint64)target.place, arrival->values);
     range->time = feed->time = arrival->time;
-    self->top_time = distance > range->top ? arrival->time : self->top_time;
+    self->top_time = distance > range->top ? dq_host_time(self, arrival->time) : self->top_time;
     range->top = MAX(range->top, distance);
     if (entry->draft.frame.data)
       *move++ = (DqMove){.from = arrival->data,

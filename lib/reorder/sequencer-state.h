@@ -180,8 +180,8 @@ struct DqSequencer {
   DqVerdict cause;         /* Of its start. */
   gboolean began_suddenly; /* No silence came between it and the run before. */
   DqCounter top;
-  gint64 top_time;     /* Of the packet with that counter. */
-  guint awaited_feeds; /* Its first frame waits for so many members. */
+  gint64 top_time, start_time; /* Of the packet with that counter and of the first, on the host. */
+  guint awaited_feeds;         /* Its first frame waits for so many members. */
   DqWide first_counter,
       first_slot; /* They tie the counter to what it counts: slots, frames or bytes. */
   DqWide start_counter, start_slot; /* Their values at its start. A learned step moves them. */
@@ -213,11 +213,16 @@ static inline DqWide dq_unwrap(const DqSequencer *self, DqCounter known, const D
   return known.unwrapped + dq_nearest_turn(arrival->counter - known.wrapped, self->modulus);
 }
 
+/* The inputs' own clocks may differ, so their packets' times are compared on the host's. */
+static inline gint64 dq_host_time(const DqSequencer *self, gint64 time) {
+  return time + self->senders->clock_offset;
+}
+
 static inline void dq_raise_top(DqSequencer *self, const DqArrival *arrival, const DqPosition *at) {
   if (at->counter <= self->top.unwrapped)
     return;
   self->top = (DqCounter){.wrapped = arrival->counter, .unwrapped = at->counter};
-  self->top_time = arrival->time;
+  self->top_time = dq_host_time(self, arrival->time);
 }
 
 static inline gboolean dq_feed_is_held(const DqFeed *feed) {

@@ -386,7 +386,7 @@ static void move_feeds_on(const Job *job) {
     if (lead > 0 || packet < top_packet) {
       self->top = (DqCounter){.wrapped = dq_wrap(part->first.counter + rise, self->modulus),
                               .unwrapped = part->at.counter + rise};
-      self->top_time = time_of(job, top_packet = packet);
+      self->top_time = dq_host_time(self, time_of(job, top_packet = packet));
     }
   }
 }

@@ -363,7 +363,8 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   if (G_UNLIKELY(!self->is_running))
     dq_run_start(self, arrival);
   packet->counter = dq_unwrap(self, self->top, arrival);
-  if (G_UNLIKELY(arrival->time < self->top_time) && self->modulus && self->senders->inputs > 1)
+  if (G_UNLIKELY(dq_host_time(self, arrival->time) < self->top_time) && self->modulus &&
+      self->senders->inputs > 1)
     packet->counter += self->modulus * dq_turns_of_delay(self, arrival, packet->counter);
   /* Another lane's distance may be that of a wrong clock. */
   if (G_UNLIKELY(self->lacks_step) && self->lanes[arrival->lane].primary)

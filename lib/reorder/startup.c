@@ -219,7 +219,8 @@ static void end_old_size(DqStartup *self, guint size) {
   dq_sequencer_end(self->sequencer, FALSE);
   dq_builder_flush(self->builder);
   /* After a silence the sensor may have been started again, and its clock with it. */
-  if (dq_held_at(self->probe, self->unbroken)->arrival.time - self->time < DQ_SILENCE)
+  const guint first = MIN(self->unbroken, self->probe->len - 1);
+  if (dq_held_at(self->probe, first)->arrival.time - self->time < DQ_SILENCE)
     self->old_clock = self->window.stamper;
   close_sequencer(self);
   self->saw_start = TRUE;

@@ -61,12 +61,12 @@ static DqWide counter_at_front(const DqSequencer *self, const DqFeed *feed) {
 
 DqWide dq_turns_of_delay(DqSequencer *self, const DqArrival *arrival, DqWide counter) {
   const DqFeed *feed = dq_feeds_look_up(self, arrival->lane, arrival->sender);
-  const gint64 delay = self->top_time - arrival->time;
+  const gint64 delay = self->top_time - dq_host_time(self, arrival->time);
   DqWide near = counter;
   if (feed && feed->state == DQ_FEED_MEMBER) {
     near = arrival->time - feed->time < delay ? counter_at_front(self, feed) : near;
   } else if (delay <= DQ_QUIET_TIMEOUT) {
-    const double share = (double)delay / (double)MAX(self->top_time - self->began, delay);
+    const double share = (double)delay / (double)MAX(self->top_time - self->start_time, delay);
     near =
         self->top.unwrapped - (DqWide)(share * (double)(self->top.unwrapped - self->start_counter));
   }
