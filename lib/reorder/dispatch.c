@@ -171,9 +171,13 @@ static gboolean take_tile(DqReorder *self, const DqHeaders *headers, DqTile tile
 }
 
 void dq_dispatch(DqReorder *self, const DqHeaders *headers) {
-  const guint number = headers->input->number, packets = headers->burst->count;
+  DqReorderInput *input = headers->input;
+  const guint number = input->number, packets = headers->burst->count;
+  input->first_time = input->has_packets ? input->first_time : headers->burst->packets->time;
+  input->last_time = headers->burst->packets[packets - 1].time;
+  input->has_packets = TRUE;
   self->senders.burst = headers->burst;
-  self->senders.clock_offset = headers->input->clock_offset;
+  self->senders.clock_offset = input->clock_offset;
   self->senders.input = self->inputs->len > 1 || number ? (int)number : -1;
   for (guint first = 0; first < packets; first += DQ_TILE) {
     const guint count = MIN(packets - first, DQ_TILE);

@@ -112,12 +112,4 @@ DQ_SHARED uint32_t dq_fingerprint_of_long(const uint8_t *payload, uint32_t lengt
 #else
 #define dq_fingerprint_of_long dq_fingerprint
 #endif
-
-/* Fetches the cache lines that a fingerprint reads. The samples begin after @header bytes. */
-static inline void dq_fingerprint_prefetch(const uint8_t *payload, uint32_t length,
-                                           uint32_t header) {
-  __builtin_prefetch(payload, 0, 2);
-  __builtin_prefetch(payload + (header > 16 ? header + 15 : 31), 0, 2);
-  __builtin_prefetch(payload + length - 8, 0, 2);
-}
 #endif

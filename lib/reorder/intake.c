@@ -157,8 +157,8 @@ static gboolean is_flood(const DqReorder *self, const DqReorderInput *input, con
   const gboolean is_scanning = self->gathering.bursts || self->waiting.bursts;
   if (burst->memory.kind != DQ_MEMORY_PINNED || dq_is_merged(self, input) ||
       !dq_startup_plan(&self->startup)->is_usable ||
-      (!is_scanning && (self->batcher.streak < DQ_FLOOD_STREAK || g_getenv("NOSTAGE") ||
-                        !dq_staging_find_span(burst, &(gsize){0}))))
+      (!is_scanning &&
+       (self->batcher.streak < DQ_FLOOD_STREAK || !dq_staging_find_span(burst, &(gsize){0}))))
     return FALSE;
   /* The input's thread need not summarise its next burst. */
   dq_summarizer_set_plan(summarizer, &(DqPlan){0});

@@ -25,9 +25,12 @@ static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint 
   for (guint i = first; i < first + count; i++) {
     const DqPacket *packet = &burst->packets[i];
     const guint link = rules->from_link ? packet->header_length : 0;
-    if (i + AHEAD < burst->count && !burst->heads)
-      dq_fingerprint_prefetch(packet[AHEAD].data, packet[AHEAD].length,
-                              rules->payload_offset - link);
+    if (i + AHEAD < burst->count && !burst->heads) {
+      const DqPacket *later = packet + AHEAD;
+      __builtin_prefetch(later->data, 0, 2);
+      __builtin_prefetch(later->data + MAX(rules->payload_offset - link + 15, 31), 0, 2);
+      __builtin_prefetch(later->data + later->length - 8, 0, 2);
+    }
     dq_columns_from(columns, i - first).values[rules->fields.count] =
         dq_fingerprint(burst->heads ? burst->heads[i] : packet->data, packet->length,
                        (DqMargins){rules->payload_offset - link, rules->trailer_size});

@@ -233,11 +233,8 @@ DqStatus dq_reorder_push(DqReorder *self, guint number, DqBurst *burst, DqSummar
   const gint64 prepared = dq_summarizer_began(summarizer);
   DqReorderInput *input = get_input(self, number);
   self->first_burst = self->first_burst ? self->first_burst : dq_now();
-  input->first_time = input->has_packets ? input->first_time : burst->packets[0].time;
-  input->last_time = burst->packets[burst->count - 1].time;
   if (self->listened && self->inputs->len > 1)
     dq_input_measure_clock(input, burst);
-  input->has_packets = TRUE;
   input->has_ended = FALSE;
   const DqPace pace = dq_reorder_gpu(self)
                           ? dq_batcher_add(&self->batcher, burst, prepared ? prepared : dq_now(),

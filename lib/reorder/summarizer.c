@@ -12,6 +12,8 @@
 #define AHEAD 48
 /* The most tiles that are left out after one that was not ordinary. */
 #define LONGEST_PAUSE 15
+#define LINES 4
+#define MOST_WORDS (DQ_PLAN_TESTS + 4 * DQ_PLAN_TERMS)
 #define KEY_SLOTS (4 * DQ_TILE_FEEDS)
 
 /* Each use gets its own loop, without the branches of the others. */
@@ -28,6 +30,8 @@ typedef struct {
 
 struct DqSummarizer {
   DqPlan plan;
+  /* The offsets in a payload of @lines_length bytes that are prefetched. */
+  guint32 lines[LINES], lines_length;
   guint32 readable;     /* From this length on, each field can be loaded as part of 8 bytes. */
   const DqBurst *burst; /* That @tiles are of, or NULL. */
   gint64 began;
@@ -76,29 +80,62 @@ typedef struct {
   guint64 mask;
 } Word;
 
-/* The bytes after a field are loaded with it, unless it lies at the end of the usual packet. */
+/* The bytes before a field are loaded with it where there are such, so that no further cache line
+ * is touched. A link's headers may be absent, though. */
 static Word find_word(const DqPlan *plan, DqField field) {
-  const guint32 end = field.offset + field.bytes;
-  const guint32 usual = plan->margins.header + plan->full_size + plan->margins.trailer;
-  const guint32 before =
-      field.offset + 8 > usual && end >= 8 && !plan->from_link ? 8 - field.bytes : 0;
+  const guint32 before = plan->from_link ? 0 : MIN(field.offset, 8U - field.bytes);
   return (Word){.offset = field.offset - before,
                 .shift = field.low + 8 * (field.big_endian ? 8 - field.bytes - before : before),
                 .mask = dq_field_max(field)};
 }
 
-void dq_summarizer_set_plan(DqSummarizer *self, const DqPlan *plan) {
+/* Puts the offsets of the words that are loaded into @offsets, and returns how many there are. */
+static guint list_words(const DqPlan *plan, guint32 offsets[MOST_WORDS]) {
   const DqPlanSum *sums[] = {&plan->counter, &plan->place, &plan->timestamp, &plan->header_length};
+  guint count = 0;
+  for (guint i = 0; i < plan->test_count; i++)
+    offsets[count++] = find_word(plan, plan->tests[i].field).offset;
+  for (guint i = 0; i < G_N_ELEMENTS(sums); i++)
+    for (guint k = 0; k < sums[i]->count; k++)
+      offsets[count++] = find_word(plan, sums[i]->terms[k].field).offset;
+  return count;
+}
+
+void dq_summarizer_set_plan(DqSummarizer *self, const DqPlan *plan) {
+  guint32 offsets[MOST_WORDS];
   if (dq_plan_equal(plan, &self->plan))
     return;
   dq_summarizer_forget(self);
   self->plan = *plan;
   self->readable = plan->least_length;
-  for (guint i = 0; i < plan->test_count; i++)
-    self->readable = MAX(self->readable, find_word(plan, plan->tests[i].field).offset + 8);
-  for (guint i = 0; i < G_N_ELEMENTS(sums); i++)
-    for (guint k = 0; k < sums[i]->count; k++)
-      self->readable = MAX(self->readable, find_word(plan, sums[i]->terms[k].field).offset + 8);
+  self->lines_length = 0;
+  for (guint i = list_words(plan, offsets); i-- > 0;)
+    self->readable = MAX(self->readable, offsets[i] + 8);
+}
+
+/* Fields and the words of a fingerprint lie near either end of a packet. The first and the last
+ * byte of both stretches are prefetched. */
+static void find_lines(DqSummarizer *self, const DqPacket *packet) {
+  const DqMargins margins = self->plan.margins;
+  const guint32 link = self->plan.from_link ? packet->header_length : 0, length = packet->length;
+  guint32 offsets[MOST_WORDS], head_end = MAX(margins.header + 16, link + 32),
+                               tail = link + length - 8 - margins.trailer;
+  if (length == self->lines_length)
+    return;
+  for (guint i = list_words(&self->plan, offsets); i-- > 0;)
+    if (offsets[i] < link + length / 2)
+      head_end = MAX(head_end, offsets[i] + 8);
+    else
+      tail = MIN(tail, offsets[i]);
+  memcpy(self->lines, (guint32[LINES]){0, head_end - link - 1, tail - link, length - 1},
+         sizeof self->lines);
+  self->lines_length = length;
+}
+
+INLINE void prefetch_lines(const DqSummarizer *self, const guint8 *payload) {
+#pragma GCC unroll 4
+  for (guint i = 0; i < LINES; i++)
+    __builtin_prefetch((const void *)((guintptr)payload + self->lines[i]), 0, 2);
 }
 
 INLINE guint64 load(const guint8 *base, Word word, gboolean big_endian) {
@@ -107,10 +144,10 @@ INLINE guint64 load(const guint8 *base, Word word, gboolean big_endian) {
   return (big_endian ? GUINT64_FROM_BE(bytes) : bytes) >> word.shift & word.mask;
 }
 
-static void prefetch_first(const DqSummarizer *self) {
+static void prefetch_first(DqSummarizer *self) {
+  find_lines(self, self->packets);
   for (guint i = 0; i < MIN(AHEAD, self->left); i++)
-    dq_fingerprint_prefetch(self->heads ? self->heads[i] : self->packets[i].data,
-                            self->packets[i].length, 0);
+    prefetch_lines(self, self->heads ? self->heads[i] : self->packets[i].data);
 }
 
 /* Takes the packets from @first to @end into @group, with their fingerprints. Returns FALSE at one
@@ -131,8 +168,7 @@ INLINE gboolean gather(DqSummarizer *restrict self, Group *restrict group, guint
     const guint8 *payload = has_heads ? self->heads[i] : packet->data;
     const DqMargins own = {.header = margins.header - link, .trailer = margins.trailer};
     if (G_LIKELY(i + AHEAD < self->left))
-      dq_fingerprint_prefetch(has_heads ? self->heads[i + AHEAD] : packet[AHEAD].data,
-                              packet[AHEAD].length, own.header);
+      prefetch_lines(self, has_heads ? self->heads[i + AHEAD] : packet[AHEAD].data);
     if (G_UNLIKELY(packet->time < time))
       return FALSE;
     if (G_LIKELY(length >= least && length <= plan->longest && !from_link)) {
@@ -209,13 +245,14 @@ static void apply_tests(DqSummarizer *self, Group *group) {
   }
 }
 
-/* For a term without a divisor. Returns all bits that any packet's field has. */
+/* For a term without a divisor. Returns the bits in which the packets' fields differ from @first.
+ */
 INLINE guint64 add_term(const Group *restrict group, guint64 *restrict sums, guint64 factor,
-                        Word word, gboolean big_endian, gboolean is_first) {
+                        guint64 first, Word word, gboolean big_endian, gboolean is_first) {
   guint64 bits = 0;
   for (guint i = 0; i < group->count; i++) {
     const guint64 value = load(group->bases[i], word, big_endian);
-    bits |= value;
+    bits |= value ^ first;
     sums[i] = (is_first ? 0 : sums[i]) + value * factor;
   }
   return bits;
@@ -241,21 +278,38 @@ static void add_exactly(const DqPlan *plan, const DqPlanSum *sum, HighBits high_
   }
 }
 
+/* The high bits of a counter are mostly the same in a whole group, and are then taken out at once.
+ */
+static DQ_VECTORIZED void move_high_bits(Group *restrict group, DqPlanTerm term, guint64 value) {
+  for (guint i = 0; i < GROUP; i++) {
+    group->keys[i] = dq_plan_add_high_bits(group->keys[i], term, value);
+    group->counters[i] -= (value & ~term.mask) * term.factor;
+  }
+}
+
 static void read_sum(const DqPlan *plan, const DqPlanSum *sum, HighBits high_bits, Group *group,
                      guint64 *sums) {
+  guint64 firsts[DQ_PLAN_TERMS];
+  if (!group->count)
+    return;
   for (guint i = 0; i < sum->count; i++) {
     const DqPlanTerm *term = &sum->terms[i];
     const Word word = find_word(plan, term->field);
-    const guint64 bits = term->field.big_endian
-                             ? (i ? add_term(group, sums, term->factor, word, TRUE, FALSE)
-                                  : add_term(group, sums, term->factor, word, TRUE, TRUE))
-                             : (i ? add_term(group, sums, term->factor, word, FALSE, FALSE)
-                                  : add_term(group, sums, term->factor, word, FALSE, TRUE));
+    const gboolean big = term->field.big_endian;
+    const guint64 factor = term->factor,
+                  first = firsts[i] = high_bits == GO_INTO_KEY ? load(*group->bases, word, big) : 0;
+    const guint64 bits = big ? (i ? add_term(group, sums, factor, first, word, TRUE, FALSE)
+                                  : add_term(group, sums, factor, first, word, TRUE, TRUE))
+                             : (i ? add_term(group, sums, factor, first, word, FALSE, FALSE)
+                                  : add_term(group, sums, factor, first, word, FALSE, TRUE));
     if (G_UNLIKELY(term->divisor > 1 || (high_bits != WRAPS && bits & ~term->mask))) {
       add_exactly(plan, sum, high_bits, group, sums);
       return;
     }
   }
+  for (guint i = 0; i < sum->count; i++)
+    if (firsts[i] & ~sum->terms[i].mask)
+      move_high_bits(group, sum->terms[i], firsts[i]);
 }
 
 INLINE DqReading reading_at(const Group *group, guint i) {
