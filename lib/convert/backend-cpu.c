@@ -8,16 +8,38 @@
 /* Larger frames bypass the cache, unless packets are so small that they share cache lines. */
 #define LARGE_FRAME (2 * DQ_MIB)
 #define LARGE_PACKET 512
+#define SMALL_PACKET 128
 
 typedef struct {
   DqBackend backend;
   DqConverter converter;
 } Cpu;
 
+/* A call of memcpy() would cost more than a small packet's copy. @size is at least 16. */
+static void copy_small(const DqMove *moves, guint count, gsize size) {
+  for (guint i = 0; i < count; i++) {
+    const DqMove move = moves[i];
+    if (G_UNLIKELY(!move.from)) {
+      memset(move.to, 0, size);
+      continue;
+    }
+    for (gsize at = 0; at + 16 < size; at += 16) {
+      memcpy(move.to + at, move.from + at, 16);
+      /* Without this, the compiler makes the loop into a call of memcpy() again. */
+      __asm__("" ::: "memory");
+    }
+    memcpy(move.to + size - 16, move.from + size - 16, 16);
+  }
+}
+
 static void move(DqBackend *backend, const DqMove *moves, guint count, guint size) {
   const DqConverter *converter = &((Cpu *)backend)->converter;
   const gboolean streams = converter->how.output == DQ_OUTPUT_SAME &&
                            backend->frame_size > LARGE_FRAME && size >= LARGE_PACKET;
+  if (converter->how.output == DQ_OUTPUT_SAME && size >= 16 && size <= SMALL_PACKET) {
+    copy_small(moves, count, size);
+    return;
+  }
   for (guint i = 0; i < count; i++) {
     if (moves[i].from && streams)
       dq_streaming_copy(moves[i].to, moves[i].from, size);

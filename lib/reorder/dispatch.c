@@ -79,6 +79,26 @@ static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBu
   }
 }
 
+/* The plain path stops at each frame boundary. Retry it after a few packets, and back off if it
+ * keeps stopping. */
+static void take_plain(DqReorder *self, DqReorderInput *input, const DqBurst *burst, guint first,
+                       guint count, DqColumns columns) {
+  const DqStartup *startup = &self->startup;
+  for (guint done = 0, step = 2; done < count; done += step, step *= 8) {
+    const DqPacket *packets = burst->packets + first + done;
+    const guint placed = startup->sequencer && !startup->probe->len
+                             ? dq_sequencer_take_plain(startup->sequencer, packets,
+                                                       dq_columns_from(columns, done), count - done)
+                             : 0;
+    see_packets(self, input, packets, placed, (DqDecoded){.count = placed, .end = placed});
+    self->startup.time = placed ? packets[placed - 1].time : startup->time;
+    done += placed;
+    step = MIN(step, count - done);
+    if (step)
+      take_packets(self, input, burst, first + done, step, dq_columns_from(columns, done));
+  }
+}
+
 /* Gives the fields of @count packets from @first on, and makes those the senders' current ones. */
 static DqColumns read_fields(DqReorder *self, const DqHeaders *headers, guint first, guint count) {
   DqColumns columns = {.values = self->values, .width = self->rules.fields.count + 1};
@@ -99,6 +119,8 @@ static void take_one_by_one(DqReorder *self, const DqHeaders *headers, guint fir
     const DqColumns columns = read_fields(self, headers, first, count);
     if (self->rules.context.count)
       take_with_context(self, headers->input, headers->burst, first, count, columns);
+    else if (dq_is_plain(self, headers->input))
+      take_plain(self, headers->input, headers->burst, first, count, columns);
     else
       take_packets(self, headers->input, headers->burst, first, count, columns);
   }

@@ -37,7 +37,10 @@ static DqStatus place_burst(DqReorder *self, DqReorderInput *input, DqBurst *bur
     keep_until_moved(self, burst);
     dq_stream_wait_event(stream, burst->ready);
   }
-  if (burst->count >= DQ_LEAST_TILE && !dq_is_merged(self, input)) {
+  /* Where the CPU has to list each packet's move anyway, a summary gains a plain counter nothing.
+   */
+  if (burst->count >= DQ_LEAST_HOST_TILE && !dq_is_merged(self, input) &&
+      (stream || !dq_is_plain(self, input))) {
     dq_summarizer_set_plan(summarizer, dq_startup_plan(&self->startup));
     dq_summarizer_run(summarizer, burst);
     headers.summarizer = summarizer;

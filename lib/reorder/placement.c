@@ -22,18 +22,24 @@ gboolean dq_placement_is_on_host(const DqRules *rules, const DqBurst *burst) {
 
 static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                               DqColumns columns) {
-  for (guint i = first; i < first + count; i++) {
+  const guint32 offset = rules->payload_offset, trailer = rules->trailer_size;
+  const guint32 least = dq_fingerprint_long((DqMargins){.header = offset, .trailer = trailer});
+  const gboolean from_link = rules->from_link;
+  guint64 *restrict fingerprint = columns.values + rules->fields.count;
+  for (guint i = first; i < first + count; i++, fingerprint += columns.width) {
     const DqPacket *packet = &burst->packets[i];
-    const guint link = rules->from_link ? packet->header_length : 0;
+    const guint link = from_link ? packet->header_length : 0;
     if (i + AHEAD < burst->count && !burst->heads) {
       const DqPacket *later = packet + AHEAD;
       __builtin_prefetch(later->data, 0, 2);
-      __builtin_prefetch(later->data + MAX(rules->payload_offset - link + 15, 31), 0, 2);
+      __builtin_prefetch(later->data + MAX(offset - link + 15, 31), 0, 2);
       __builtin_prefetch(later->data + later->length - 8, 0, 2);
     }
-    dq_columns_from(columns, i - first).values[rules->fields.count] =
-        dq_fingerprint(burst->heads ? burst->heads[i] : packet->data, packet->length,
-                       (DqMargins){rules->payload_offset - link, rules->trailer_size});
+    const guint8 *payload = burst->heads ? burst->heads[i] : packet->data;
+    const DqMargins margins = {.header = offset - link, .trailer = trailer};
+    *fingerprint = G_LIKELY(packet->length >= least && link <= offset)
+                       ? dq_fingerprint_of_long(payload, packet->length, margins)
+                       : dq_fingerprint(payload, packet->length, margins);
   }
 }
 

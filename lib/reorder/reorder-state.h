@@ -47,6 +47,11 @@ static inline gboolean dq_is_merged(const DqReorder *self, const DqReorderInput 
   return input->can_wait && self->inputs->len > 1;
 }
 
+static inline gboolean dq_is_plain(const DqReorder *self, const DqReorderInput *input) {
+  return self->rules.is_plain && !self->rules.has_sources && self->inputs->len == 1 &&
+         !input->number;
+}
+
 /* A burst, and what is known of its headers. */
 typedef struct {
   DqReorderInput *input;

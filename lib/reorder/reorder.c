@@ -221,7 +221,7 @@ static void stamp_data(DqReorder *self, gint64 now) {
 void dq_reorder_prepare(DqSummarizer *summarizer, const DqBurst *burst) {
   dq_summarizer_forget(summarizer);
   const DqPlan *plan = dq_summarizer_plan(summarizer);
-  if (burst && burst->count >= DQ_LEAST_TILE && plan->is_usable &&
+  if (burst && burst->count >= DQ_LEAST_HOST_TILE && plan->is_usable &&
       (!plan->from_link || burst->has_headers) &&
       (burst->memory.kind != DQ_MEMORY_DEVICE || dq_placement_has_heads(burst)))
     dq_summarizer_run(summarizer, burst);

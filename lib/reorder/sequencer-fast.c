@@ -218,3 +218,122 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count) {
   default: return take_packets(self, &range, arrivals, count, BY_COUNTER);
   }
 }
+
+/* One lane of equal slots, all of this shard, with a counter of up to 64 bits and nothing else. */
+static gboolean is_plain(const DqSequencer *self) {
+  const DqLayout *layout = self->layout;
+  return layout->lanes == 1 && layout->short_place == layout->places &&
+         layout->first_place == layout->places && self->rules->shards == 1 && !self->by_frame &&
+         !self->has_grid && !dq_rules_have_values(self->rules) && self->modulus &&
+         self->modulus <= (DqWide)G_MAXUINT64 + 1;
+}
+
+/* What the loop for a plain feed needs. It keeps to one frame or two, which end with the newest,
+ * and so needs no division. Slots are counted from the start of the first. */
+typedef struct {
+  guintptr fingerprints[2], data[2]; /* For each frame, the addresses that slot 0 would have. */
+  guint64 counter, span;             /* That of slot 0, and the slots of both. */
+  DqWide frame;                      /* The first. */
+  gint64 front, time;                /* The feed's. */
+  guint second;                      /* The packets that went to the second frame. */
+} Plain;
+
+static gboolean prepare_plain(const DqSequencer *self, const Range *range, const DqFeed *feed,
+                              Plain *plain) {
+  const DqWindow *window = self->window;
+  const guint64 places = self->layout->places;
+  if (!is_plain(self) || !feed || !feed->is_ordinary ||
+      !dq_window_at(window, window->newest)->draft.frame.info)
+    return FALSE;
+  const DqWide unreduced = range->base + range->span - places;
+  const DqWide newest = unreduced - (unreduced >= self->modulus ? self->modulus : 0);
+  const guint back = range->span > places && newest >= places &&
+                     dq_window_at(window, window->newest - 1)->draft.frame.info;
+  plain->frame = window->newest - back;
+  plain->counter = (guint64)newest - back * places;
+  /* The counter may wrap within the newest frame. */
+  plain->span = MIN((DqWide)(back + 1) * places, self->modulus - plain->counter);
+  for (guint i = 0; i <= back; i++) {
+    const DqWindowFrame *entry = dq_window_at(window, plain->frame + i);
+    plain->fingerprints[i] = (guintptr)entry->fingerprints - i * places * sizeof(guint32);
+    plain->data[i] = (guintptr)entry->draft.frame.data - i * places * self->layout->place_stride;
+  }
+  const DqWide origin = plain->frame * places;
+  plain->front = (gint64)(feed->front - origin);
+  plain->time = feed->time;
+  /* The loop never lowers the feed's first slot, so its packets must not lie before that. */
+  return feed->front - origin >= G_MININT32 &&
+         feed->first <= MAX(origin, feed->front - self->disorder);
+}
+
+/* Takes @packets with their @rows of a counter and a fingerprint, up to the first that is suspect.
+ * The first has the right length. */
+INLINE guint fill_plain(const DqSequencer *self, const DqFeed *feed, Plain *restrict plain,
+                        gboolean has_two, const DqPacket *packets, const guint64 *rows,
+                        guint count) {
+  const guint64 first = plain->counter, span = plain->span, places = self->layout->places;
+  const gsize offset = self->rules->payload_offset, stride = self->layout->place_stride;
+  const gint64 disorder = self->disorder, usual_gap = feed->usual_gap;
+  const guint32 length = packets->length, sender = feed->sender;
+  DqMove *const moves = next_move(self);
+  gint64 front = plain->front, last = plain->time;
+  gsize i = 0, second = 0;
+  for (; i < count; i++) {
+    const guint64 slot = rows[2 * i] - first;
+    const gint64 time = packets[i].time;
+    if (G_UNLIKELY(slot >= span || time - last > usual_gap || (gint64)slot + disorder < front ||
+                   packets[i].length != length || packets[i].sender != sender))
+      break;
+    const gsize frame = has_two && slot >= places;
+    guint32 *const known = (guint32 *)(plain->fingerprints[frame] + slot * sizeof(guint32));
+    moves[i] = (DqMove){.from = packets[i].data + offset,
+                        .to = (guint8 *)(plain->data[frame] + slot * stride)};
+    if (G_UNLIKELY(*known))
+      break;
+    *known = rows[2 * i + 1];
+    second += frame;
+    front = MAX(front, (gint64)slot);
+    last = time;
+  }
+  plain->front = front;
+  plain->time = last;
+  plain->second = second;
+  return i;
+}
+
+/* It stays apart from its caller, so that the loop has the registers to itself. */
+static __attribute__((noinline)) guint fill_from_packets(const DqSequencer *self,
+                                                         const DqFeed *feed, Plain *plain,
+                                                         const DqPacket *packets,
+                                                         const guint64 *rows, guint count) {
+  return plain->frame < self->window->newest
+             ? fill_plain(self, feed, plain, TRUE, packets, rows, count)
+             : fill_plain(self, feed, plain, FALSE, packets, rows, count);
+}
+
+static guint finish_plain(DqSequencer *self, Range *range, DqFeed *feed, const Plain *plain,
+                          guint count) {
+  const guint places = self->layout->places;
+  dq_window_at(self->window, plain->frame)->draft.frame.info->missing -= count - plain->second;
+  dq_window_at(self->window, self->window->newest)->draft.frame.info->missing -= plain->second;
+  feed->front = plain->frame * places + plain->front;
+  range->time = feed->time = plain->time;
+  range->top = MAX((DqWide)range->top, feed->front - range->frame * places);
+  return finish(self, range, count, count);
+}
+
+guint dq_sequencer_take_plain(DqSequencer *self, const DqPacket *packets, DqColumns columns,
+                              guint count) {
+  const DqRules *rules = self->rules;
+  const guint length =
+      rules->payload_offset + self->layout->in_size[DQ_SLOT_FULL] + rules->trailer_size;
+  DqFeed *feed = self->lanes[0].recent;
+  Range range;
+  Plain plain;
+  count = self->fast_frames ? find_range(self, &range, count) : 0;
+  if (count == 0 || !prepare_plain(self, &range, feed, &plain) || packets->length != length ||
+      length < rules->least_length)
+    return 0;
+  count = fill_from_packets(self, feed, &plain, packets, columns.values, count);
+  return finish_plain(self, &range, feed, &plain, count);
+}

@@ -41,6 +41,10 @@ void dq_sequencer_saw_start(DqSequencer *sequencer);
 guint dq_sequencer_take(DqSequencer *sequencer, const DqArrival *arrivals, guint count);
 /* Takes the packets that have waited for a layout. Their sizes fit. */
 void dq_sequencer_take_held(DqSequencer *sequencer, const GArray *held);
+/* For plain rules and one input, a shorter way that needs no arrivals: it places @packets for as
+ * long as each only fills a hole, and returns how many. */
+guint dq_sequencer_take_plain(DqSequencer *sequencer, const DqPacket *packets, DqColumns columns,
+                              guint count);
 
 /* What tiles must have been summarised by. It changes when a step is learned. */
 const DqPlan *dq_sequencer_plan(const DqSequencer *sequencer);

@@ -513,7 +513,7 @@ void dq_summarizer_run(DqSummarizer *self, const DqBurst *burst) {
     self->count = MIN(self->left, DQ_TILE);
     self->tile = dq_tile_at(self->tiles, first / DQ_TILE, first);
     *self->tile.head = (DqTileHead){0};
-    if (!self->plan.is_usable || self->count < DQ_LEAST_TILE) {
+    if (!self->plan.is_usable || self->count < DQ_LEAST_HOST_TILE) {
       continue;
     } else if (self->pause) {
       self->pause--;

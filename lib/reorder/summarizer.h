@@ -6,6 +6,9 @@
 #include "data/burst.h"
 #include "reorder/tile.h"
 
+/* With fewer packets, a summary on the CPU costs more than it saves. */
+#define DQ_LEAST_HOST_TILE 48
+
 typedef struct DqSummarizer DqSummarizer;
 
 DqSummarizer *dq_summarizer_new(void);

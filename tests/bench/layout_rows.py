@@ -1,6 +1,7 @@
 """Reordering with real header layouts. Each figure is the median of a run's laps."""
 
 import statistics
+import time
 from functools import partial
 
 import layouts
@@ -84,7 +85,16 @@ def record(slots):
     return packets / result["all.seconds"] / 1e6
 
 
+def bare_buffers():
+    """What GStreamer itself takes to make a buffer and push it into a sink, in millions a second."""
+    count, began = 4 << 20, time.monotonic()
+    line = f"fakesrc num-buffers={count} sizetype=fixed sizemax=1024 ! fakesink"
+    run(line, prefix=list(map(str, on_core(1))))
+    return count / (time.monotonic() - began) / 1e6
+
+
 def small():
+    show("fakesrc into fakesink", "million buffers a second", *rounds(bare_buffers))
     one_packet_frames("on the CPU", lambda slots: mpps(layouts.plain(1024, slots), "host"), 0.25)
     one_packet_frames("to disk", record)
 

@@ -17,6 +17,10 @@
 /* A frame fills one page, so a slot and its packet lie alike in theirs. */
 static _Alignas(SLOTS *SIZE) guint8 samples[LOOP * SIZE];
 
+static DqArrival arrivals[LOOP];
+static DqPacket packets[LOOP];
+static guint64 rows[LOOP][2];
+
 static void check_moves(DqBackend *backend, const DqMove *moves, guint count, guint size) {
   for (guint i = 0; i < count; i += 64)
     g_assert_true(!moves[i].from ||
@@ -30,7 +34,7 @@ static void drop_frame(DqFrame *frame, guint packets, gpointer data) {
 static void ignore(DqNoticeLevel level, const char *text, gpointer data) {
 }
 
-static guint make_arrivals(DqArrival *arrivals) {
+static guint make_packets(void) {
   g_autoptr(GRand) random = g_rand_new_with_seed(1);
   guint count = 0;
   for (guint number = 0; number < LOOP; number++) {
@@ -43,17 +47,31 @@ static guint make_arrivals(DqArrival *arrivals) {
                                   .size = SIZE,
                                   .fingerprint = number + 1};
   }
+  for (guint i = 0; i < count; i++) {
+    packets[i] = (DqPacket){.data = arrivals[i].data, .length = SIZE};
+    rows[i][0] = arrivals[i].counter;
+    rows[i][1] = arrivals[i].fingerprint;
+  }
   return count;
 }
 
+/* As cudareorder does for a plain counter: the packets that the short way leaves go the long one.
+ */
+static void take(DqSequencer *sequencer, guint first, guint end) {
+  for (guint step = 2; first < end; first += step, step *= 8) {
+    first += dq_sequencer_take_plain(sequencer, packets + first,
+                                     (DqColumns){.values = rows[first], .width = 2}, end - first);
+    dq_sequencer_take(sequencer, arrivals + first, MIN(step, end - first));
+  }
+}
+
 int main(void) {
-  static DqArrival arrivals[LOOP];
   const DqReorderSettings settings = {.sequence = "u32be@0",
                                       .sequence_modulus = (guint64)LOOP,
                                       .packets_per_frame = SLOTS,
                                       .scale = 1,
                                       .max_gap = 64};
-  const guint count = make_arrivals(arrivals);
+  const guint count = make_packets();
   DqRules rules;
   DqFormat format;
   DqLayout layout;
@@ -72,7 +90,7 @@ int main(void) {
   const gint64 began = dq_now();
   for (guint turn = 0; turn < TURNS; turn++)
     for (guint first = 0; first < count; first += CHUNK)
-      dq_sequencer_take(sequencer, arrivals + first, MIN(CHUNK, count - first));
+      take(sequencer, first, MIN(first + CHUNK, count));
   dq_sequencer_end(sequencer, TRUE);
   dq_builder_flush(&builder);
   const double seconds = (double)(dq_now() - began) / DQ_SECOND;
