@@ -86,6 +86,10 @@ static void unpack(const guint8 *from, guint32 *codes, gsize count, guint bits,
     unpack_in_order(from, codes, count, bits, FALSE);
 }
 
+/* The analyzer cannot tell that unpack() fills every code that is read.
+ * NOLINTBEGIN(clang-analyzer-core.CallAndMessage,clang-analyzer-core.UndefinedBinaryOperatorResult)
+ */
+
 /* Gives the codes of @count samples, a multiple of 24. Returns the bit that is their sign, or 0. */
 static guint32 decode(const DqConversion *how, const guint8 *from, guint32 *restrict codes,
                       gsize count) {
@@ -167,6 +171,9 @@ INLINE void store_wide(const DqConversion *how, const guint32 *restrict codes, g
     }
   }
 }
+
+/* NOLINTEND(clang-analyzer-core.CallAndMessage,clang-analyzer-core.UndefinedBinaryOperatorResult)
+ */
 
 static void store(const DqConversion *how, const guint32 *codes, guint32 sign, guint8 *to,
                   gsize count) {

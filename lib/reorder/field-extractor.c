@@ -6,7 +6,7 @@
 #include "reorder/kernels.h"
 #include "reorder/staging.h"
 
-#define CELLS (DQ_MAX_BURST * DQ_CELLS_A_PACKET)
+#define CELLS ((gsize)DQ_MAX_BURST * DQ_CELLS_A_PACKET)
 
 /* A scan's pinned memory. Most scans touch little of it. */
 typedef struct {

@@ -7,7 +7,7 @@
 #include "reorder/sequencer-state.h"
 
 /* Frames are counted from the window's first open one, as it was before the tile. */
-#define MOST_FRAMES DQ_TILE_CELLS
+enum { MOST_FRAMES = DQ_TILE_CELLS };
 #define NO_SEGMENT G_MAXUINT16
 
 typedef struct {

@@ -14,7 +14,7 @@
 #define LONGEST_PAUSE 15
 #define LINES 4
 #define MOST_WORDS (DQ_PLAN_TESTS + 4 * DQ_PLAN_TERMS)
-#define KEY_SLOTS (4 * DQ_TILE_FEEDS)
+enum { KEY_SLOTS = 4 * DQ_TILE_FEEDS };
 
 /* Each use gets its own loop, without the branches of the others. */
 #define INLINE static inline __attribute__((always_inline))

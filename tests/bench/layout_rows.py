@@ -86,7 +86,7 @@ def record(slots):
 
 
 def bare_buffers():
-    """What GStreamer itself takes to make a buffer and push it into a sink, in millions a second."""
+    """How fast GStreamer itself makes buffers and pushes them, in millions a second."""
     count, began = 4 << 20, time.monotonic()
     line = f"fakesrc num-buffers={count} sizetype=fixed sizemax=1024 ! fakesink"
     run(line, prefix=list(map(str, on_core(1))))

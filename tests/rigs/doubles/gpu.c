@@ -117,7 +117,7 @@ static int launch(DqGpu *gpu, gpointer queue, gpointer kernel, guint blocks, gpo
   const DqMoveLaunch *given = argument;
   int result = 0;
   for (guint i = 0; i < given->total / given->chunks && !result; i++) {
-    DqMove move;
+    DqMove move = {0};
     result = download(gpu, &move, given->moves + i, sizeof move);
     result = result ? result : download(gpu, move.to, move.from, given->out_size);
   }

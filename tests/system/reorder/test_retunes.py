@@ -117,7 +117,9 @@ def test_the_wraps_still_count_after_a_change_of_size():
 
 def test_a_new_rate_holds_for_the_holes_that_its_run_begins_with():
     ticks = [1000 * min(n, 255) + 500 * max(n - 255, 0) for n in range(400)]
-    packets = [(ticks[n] / 1e6, data(n, START + ticks[n])) for n in range(400) if not 248 <= n < 255]
+    packets = [
+        (ticks[n] / 1e6, data(n, START + ticks[n])) for n in range(400) if not 248 <= n < 255
+    ]
     packets.insert(240, (0.24, context(START + ticks[255], 1, 200_000)))
     record([(0, context(START, 1)), *packets])
     first_new = read_frames("a.sigmf-data")[25]
