@@ -59,7 +59,8 @@ static void take_packets(DqReorder *self, DqReorderInput *input, const DqBurst *
     dq_input_see_data(input, self->builder.opened_frames);
 }
 
-/* Where timestamps place or check the packets, their step ends with the sample rate. */
+/* Where timestamps place or check the packets, their step ends with the sample rate. With
+ * several inputs, the startup's gate sees to that. */
 static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBurst *burst,
                               guint first, guint count, DqColumns columns) {
   const DqRules *rules = &self->rules;
@@ -74,7 +75,7 @@ static void take_with_context(DqReorder *self, DqReorderInput *input, const DqBu
       take_packets(self, input, burst, first + done, read, rest);
     if (change && has_grid) {
       dq_startup_change_rate(&self->startup, change == DQ_RATE_CHANGES);
-      dq_schedule_begin_rate(&self->context.schedule);
+      dq_schedule_begin_rate(&self->context.schedule, &self->context.schedule.newest);
     }
   }
 }

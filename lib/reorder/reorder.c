@@ -102,7 +102,8 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
                               .rules = &self->rules,
                               .format = &self->format,
                               .builder = &self->builder,
-                              .senders = &self->senders};
+                              .senders = &self->senders,
+                              .schedule = &self->context.schedule};
   dq_startup_init(&self->startup);
   return g_steal_pointer(&self);
 }

@@ -384,7 +384,15 @@ static void decide_all(DqSequencer *self, DqTrigger trigger) {
   dq_review_early(self, TRUE);
 }
 
+static void release_unconfirmed(DqSequencer *self, guint least) {
+  dq_confirm_frame_step(self, least);
+  if (self->replay->len)
+    dq_replay(self);
+}
+
 void dq_sequencer_idle(DqSequencer *self, DqIdle idle) {
+  if (idle != DQ_IDLE_LULL)
+    release_unconfirmed(self, 2);
   self->window->awaits_input &= idle == DQ_IDLE_LULL;
   if (idle == DQ_IDLE_QUIET)
     decide_all(self, DQ_ON_OVERDUE);
@@ -398,7 +406,13 @@ void dq_sequencer_idle(DqSequencer *self, DqIdle idle) {
 }
 
 void dq_sequencer_end(DqSequencer *self, gboolean was_cut) {
+  release_unconfirmed(self, 1);
   decide_all(self, DQ_ON_END);
+  /* Packets that were on probation may have come to wait there now. */
+  if (self->unconfirmed->len) {
+    release_unconfirmed(self, 1);
+    decide_all(self, DQ_ON_END);
+  }
   if (self->is_running)
     end_run(self, was_cut);
   dq_end_packet_counts(self);

@@ -72,6 +72,7 @@ static void take_first(DqSchedule *self, const DqTuning *first) {
   current->frequency = current->frequency == 0 ? first->frequency : current->frequency;
   current->rate = current->rate == 0 ? first->rate : current->rate;
   self->data_rate = first->rate;
+  self->began = *first;
 }
 
 /* A sensor repeats its context, and an old one may come again after a newer one. */
@@ -211,9 +212,23 @@ gboolean dq_schedule_may_skip(const DqSchedule *self, guint slots) {
          (!range || 4 * self->least_advance * slots < range);
 }
 
-void dq_schedule_begin_rate(DqSchedule *self) {
+static gboolean comes_after_start(const DqSchedule *self, const DqTuning *change) {
+  return change->run_start > self->began.run_start || precedes(&self->began, change);
+}
+
+const DqTuning *dq_schedule_next_rate(const DqSchedule *self) {
+  for (guint i = 0; i <= self->changes->len; i++) {
+    const DqTuning *change = i ? change_at(self, i - 1) : &self->current;
+    if (change->has_time && change->rate != self->began.rate && comes_after_start(self, change))
+      return change;
+  }
+  return NULL;
+}
+
+void dq_schedule_begin_rate(DqSchedule *self, const DqTuning *change) {
+  self->began = *change;
   for (guint i = 0; i < self->changes->len; i++)
-    change_at(self, i)->is_due = !precedes(&self->newest, change_at(self, i));
+    change_at(self, i)->is_due = !comes_after_start(self, change_at(self, i));
 }
 
 /* Context that came after a silence is that of a run which never began. */

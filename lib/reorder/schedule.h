@@ -36,6 +36,7 @@ typedef struct {
   gint64 data_arrival, run_start;
   DqTuning newest;  /* The last by the sensor's clock. */
   double data_rate; /* That of the last data packet. */
+  DqTuning began;   /* The change with which the present rate began. */
 } DqSchedule;
 
 /* Call it with the first members set. */
@@ -51,8 +52,10 @@ guint dq_schedule_read(DqSchedule *schedule, const DqBurst *burst, guint first, 
                        DqColumns columns, gboolean follows_data, DqRateChange *change);
 /* Whether it is enough to read only the last of some data packets, which span so many @slots. */
 gboolean dq_schedule_may_skip(const DqSchedule *schedule, guint slots);
-/* The frames of the old rate have left, and a new run begins. */
-void dq_schedule_begin_rate(DqSchedule *schedule);
+/* The next change to another rate than the present run's, or NULL. */
+const DqTuning *dq_schedule_next_rate(const DqSchedule *schedule);
+/* The frames of the old rate have left, and a new run begins with @change. */
+void dq_schedule_begin_rate(DqSchedule *schedule, const DqTuning *change);
 /* No more data comes. */
 void dq_schedule_end(DqSchedule *schedule);
 

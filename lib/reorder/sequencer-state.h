@@ -164,6 +164,7 @@ struct DqSequencer {
   guint64 reciprocal;    /* (2^64 - 1) / places, with which the fast path divides. */
   DqTimeStep time_step;
   gboolean lacks_step; /* The step of the frame numbers is to be learned, and one frame has come. */
+  GArray *unconfirmed; /* Of DqHeld: the packets of other frames, until they show that step. */
   DqStep *learned_step;         /* That of the rules, with sequence-step=auto. */
   DqPacketCount *packet_counts; /* For each lane, or NULL. They outlast a gap. */
 
@@ -410,3 +411,12 @@ void dq_log_outage(DqSequencer *self, const DqFeed *feed, gint64 gap, DqWide slo
 void dq_report_lag(DqSequencer *self, const DqFeed *feed);
 void dq_count_break(DqSequencer *self, const DqFeed *feed, DqVerdict cause);
 void dq_count_unseen(DqSequencer *self, const DqFeed *feed, guint packets);
+
+/* frame-step.c */
+
+/* While the step is lacking, it holds a packet of another frame than the first. That may queue
+ * those that it holds for replay. */
+gboolean dq_awaits_frame_step(DqSequencer *self, const DqHeld *packet);
+/* If at @least so many held packets are of one frame, that gives the step, and all are queued for
+ * replay. */
+void dq_confirm_frame_step(DqSequencer *self, guint least);

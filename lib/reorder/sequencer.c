@@ -33,6 +33,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
       .paths = g_hash_table_new(NULL, NULL),
       .early = dq_held_array_new(),
+      .unconfirmed = dq_held_array_new(),
       .replay = dq_held_array_new(),
   };
   dq_adopt_steps(self);
@@ -52,6 +53,7 @@ void dq_sequencer_free(DqSequencer *self) {
   g_hash_table_unref(self->feeds_by_key);
   g_hash_table_unref(self->paths);
   g_array_unref(self->early);
+  g_array_unref(self->unconfirmed);
   g_array_unref(self->replay);
   g_free(self->lanes);
   g_free(self->tile_work);
@@ -366,9 +368,8 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
   if (G_UNLIKELY(dq_host_time(self, arrival->time) < self->top_time) && self->modulus &&
       self->senders->inputs > 1)
     packet->counter += self->modulus * dq_turns_of_delay(self, arrival, packet->counter);
-  /* Another lane's distance may be that of a wrong clock. */
-  if (G_UNLIKELY(self->lacks_step) && self->lanes[arrival->lane].primary)
-    dq_learn_frame_step(self, packet->counter - self->first_counter);
+  if (G_UNLIKELY(self->lacks_step) && dq_awaits_frame_step(self, packet))
+    return;
   if (G_UNLIKELY(!may_be_sequenced(self, packet))) {
     if (!self->lanes_seen) {
       dq_window_extend(self->window, self->window->next - 1, self->now);
@@ -481,6 +482,7 @@ void dq_sequencer_keep(DqSequencer *self, DqCopier *copier) {
     probation->copied = probation->packets->len;
   }
   dq_copier_keep(copier, self->early, 0);
+  dq_copier_keep(copier, self->unconfirmed, 0);
 }
 
 gboolean dq_sequencer_precedes(const DqSequencer *self, const DqArrival *one,
@@ -495,5 +497,35 @@ guint64 dq_sequencer_packets(const DqSequencer *self) {
 }
 
 guint dq_sequencer_held(const DqSequencer *self) {
-  return self->held + self->early->len;
+  return self->held + self->early->len + self->unconfirmed->len;
+}
+
+guint dq_sequencer_members(const DqSequencer *self) {
+  return self->members;
+}
+
+gboolean dq_sequencer_goes_on_with(const DqSequencer *self, const GArray *packets) {
+  const DqStep step = self->rules->counter.step;
+  g_autofree gboolean *is_up = g_new0(gboolean, self->rules->lanes);
+  g_autofree gboolean *goes_on = g_new0(gboolean, self->rules->lanes);
+  DqWide least = 0, front = self->first;
+  for (guint i = 0; i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    front = feed->state == DQ_FEED_MEMBER ? MAX(front, feed->front) : front;
+  }
+  for (guint i = 0; i < self->feeds->len; i++) {
+    const DqFeed *feed = self->feeds->pdata[i];
+    is_up[feed->lane] |= feed->state == DQ_FEED_MEMBER && feed->front == front;
+  }
+  for (guint pass = 0; pass < 2; pass++)
+    for (guint i = 0; i < packets->len; i++) {
+      const DqArrival *arrival = &dq_held_at(packets, i)->arrival;
+      const DqWide ahead = dq_nearest_turn(arrival->counter - self->top.wrapped, self->modulus);
+      least = ahead > 0 && (!least || ahead < least) ? ahead : least;
+      goes_on[arrival->lane] |= pass && ahead == least;
+    }
+  for (guint lane = 0; lane < self->rules->lanes; lane++)
+    if (self->lanes[lane].primary && !(is_up[lane] && goes_on[lane]))
+      return FALSE;
+  return least > 0 && 2 * least * step.divisor < 3 * (DqWide)step.advance;
 }

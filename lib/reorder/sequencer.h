@@ -77,6 +77,10 @@ void dq_sequencer_idle(DqSequencer *sequencer, DqIdle idle);
 /* All frames leave, and no packet stays held. @was_cut says that packets came up to the end of the
  * capture or of the listening. The next packet starts a new run. */
 void dq_sequencer_end(DqSequencer *sequencer, gboolean was_cut);
+/* How many feeds belong to the run. */
+guint dq_sequencer_members(const DqSequencer *sequencer);
+/* Whether every lane has come equally far, and has its next packet among these of DqHeld. */
+gboolean dq_sequencer_goes_on_with(const DqSequencer *sequencer, const GArray *packets);
 /* Whether @one was sent a little before @other, going by their counters. */
 gboolean dq_sequencer_precedes(const DqSequencer *self, const DqArrival *one,
                                const DqArrival *other);

@@ -31,6 +31,8 @@ void dq_startup_init(DqStartup *self) {
   self->builder->layout = &self->layout;
   self->copier.builder = self->builder;
   self->probe = dq_held_array_new();
+  self->gate = (DqRateGate){.schedule = self->schedule, .senders = self->senders};
+  dq_rate_gate_init(&self->gate);
   self->has_step = !self->rules->counter.learns_step && !self->rules->place.learns_step;
   if (!settings->payload_size || self->rules->by_bytes)
     return;
@@ -50,6 +52,7 @@ static void close_sequencer(DqStartup *self) {
 void dq_startup_clear(DqStartup *self) {
   close_sequencer(self);
   g_clear_pointer(&self->probe, g_array_unref);
+  dq_rate_gate_clear(&self->gate);
   dq_copier_clear(&self->copier);
 }
 
@@ -151,6 +154,19 @@ static void round_place(const DqStartup *self, DqArrival *arrival) {
   arrival->place = arrival->place == G_MAXUINT64 ? G_MAXUINT64 : MIN(place, G_MAXUINT64);
 }
 
+/* A stray neither gives the step, nor begins a run whose next frame would give it. */
+static void learn_frame_step(DqStartup *self, GArray *packets) {
+  g_autoptr(GArray) usual = dq_held_array_new(), rare = dq_held_array_new();
+  dq_find_rare_frames(packets, usual, rare);
+  self->awaits_step = !learn_step(self, usual, &self->rules->counter, "frame");
+  if (!self->awaits_step)
+    return;
+  g_array_set_size(packets, 0);
+  for (guint i = 0; i < usual->len + rare->len; i++)
+    dq_held_append(packets,
+                   i < usual->len ? dq_held_at(usual, i) : dq_held_at(rare, i - usual->len));
+}
+
 /* Returns FALSE if the packets do not show the steps yet. A stream of one packet needs none. The
  * step of the frame numbers is waited for only while packets keep coming, because the sequencer can
  * learn it too. */
@@ -164,9 +180,10 @@ static gboolean learn_steps(DqStartup *self, GArray *packets, gboolean is_last_c
     return FALSE;
   if (!learn_step(self, packets, &rules->place, "sequence") && !is_last_chance)
     return FALSE;
-  self->awaits_step = !learn_step(self, packets, &rules->counter, "frame");
   for (guint i = 0; rules->place.learns_step && i < packets->len; i++)
     round_place(self, &dq_held_at(packets, i)->arrival);
+  if (rules->counter.learns_step)
+    learn_frame_step(self, packets);
   return TRUE;
 }
 
@@ -412,7 +429,7 @@ void dq_startup_saw_start(DqStartup *self) {
     dq_sequencer_saw_start(self->sequencer);
 }
 
-void dq_startup_take(DqStartup *self, DqArrival *arrivals, guint count) {
+static void take(DqStartup *self, DqArrival *arrivals, guint count) {
   gboolean has_places = !self->rules->place.learns_step;
   for (guint i = 0; i < count && self->builder->status == DQ_OK;) {
     for (guint later = i; !has_places && self->has_step && later < count; later++)
@@ -431,13 +448,48 @@ void dq_startup_take(DqStartup *self, DqArrival *arrivals, guint count) {
   }
 }
 
+static void pass_gate(DqStartup *self, DqArrival *arrival) {
+  if (dq_rate_gate_holds(&self->gate, arrival))
+    dq_senders_learn(self->senders, arrival->sender);
+  else
+    take(self, arrival, 1);
+}
+
+/* Some of its packets may lie past the next change too, and wait again. */
+static void open_gate(DqStartup *self) {
+  if (is_probing_first(self))
+    decide_first(self, AT_ONCE);
+  dq_startup_change_rate(self, !self->sequencer ||
+                                   dq_sequencer_goes_on_with(self->sequencer, self->gate.packets));
+  g_autoptr(GArray) packets = dq_rate_gate_open(&self->gate);
+  for (guint i = 0; i < packets->len; i++)
+    pass_gate(self, &dq_held_at(packets, i)->arrival);
+  dq_startup_flush(self);
+}
+
+static void review_gate(DqStartup *self, gboolean is_idle, gboolean is_forced) {
+  while (self->builder->status == DQ_OK && self->gate.packets->len &&
+         (is_forced || dq_rate_gate_may_open(&self->gate, self->sequencer, is_idle)))
+    open_gate(self);
+}
+
+void dq_startup_take(DqStartup *self, DqArrival *arrivals, guint count) {
+  guint i = 0;
+  for (; i < count && G_UNLIKELY(dq_rate_gate_is_closed(&self->gate)); i++) {
+    pass_gate(self, &arrivals[i]);
+    review_gate(self, FALSE, FALSE);
+  }
+  take(self, arrivals + i, count - i);
+}
+
 const DqPlan *dq_startup_plan(const DqStartup *self) {
   static const DqPlan none;
   return self->sequencer ? dq_sequencer_plan(self->sequencer) : &none;
 }
 
 gboolean dq_startup_take_tile(DqStartup *self, const DqSummarized *summarized, guint32 sender) {
-  if (self->probe->len || !dq_sequencer_take_tile(self->sequencer, summarized))
+  if (self->probe->len || dq_rate_gate_is_closed(&self->gate) ||
+      !dq_sequencer_take_tile(self->sequencer, summarized))
     return FALSE;
   self->sender = sender;
   self->time = summarized->packets[summarized->tile.head->end - 1].time;
@@ -451,9 +503,11 @@ void dq_startup_flush(DqStartup *self) {
   }
   dq_copier_keep(&self->copier, self->probe, self->copied);
   self->copied = self->probe->len;
+  dq_rate_gate_keep(&self->gate, &self->copier);
 }
 
 void dq_startup_idle(DqStartup *self, DqIdle idle) {
+  review_gate(self, TRUE, idle != DQ_IDLE_LULL);
   if (is_probing_first(self))
     decide_first(self, (Urgency)(IN_A_LULL + idle));
   if (self->probe->len && idle == DQ_IDLE_QUIET && !is_probing_first(self) &&
@@ -463,7 +517,7 @@ void dq_startup_idle(DqStartup *self, DqIdle idle) {
     dq_sequencer_idle(self->sequencer, idle);
 }
 
-void dq_startup_end(DqStartup *self, gboolean was_cut) {
+static void end_run(DqStartup *self, gboolean was_cut) {
   if (is_probing_first(self))
     decide_first(self, AT_ONCE);
   else if (!self->probe->len && self->oversized)
@@ -474,9 +528,14 @@ void dq_startup_end(DqStartup *self, gboolean was_cut) {
     dq_sequencer_end(self->sequencer, was_cut);
 }
 
+void dq_startup_end(DqStartup *self, gboolean was_cut) {
+  review_gate(self, TRUE, TRUE);
+  end_run(self, was_cut);
+}
+
 void dq_startup_change_rate(DqStartup *self, gboolean follows_on) {
   DqReport *report = self->builder->report;
-  dq_startup_end(self, TRUE);
+  end_run(self, TRUE);
   dq_builder_flush(self->builder);
   if (self->builder->status != DQ_OK)
     return;
@@ -497,5 +556,6 @@ void dq_startup_change_rate(DqStartup *self, gboolean follows_on) {
 }
 
 guint dq_startup_held(const DqStartup *self) {
-  return self->probe->len + (self->sequencer ? dq_sequencer_held(self->sequencer) : 0);
+  return self->probe->len + self->gate.packets->len +
+         (self->sequencer ? dq_sequencer_held(self->sequencer) : 0);
 }

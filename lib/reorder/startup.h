@@ -4,7 +4,7 @@
  * changes for good. One thread at a time. */
 #pragma once
 
-#include "reorder/sequencer.h"
+#include "reorder/rate-gate.h"
 
 typedef struct {
   const DqReorderSettings *settings;
@@ -12,12 +12,14 @@ typedef struct {
   const DqFormat *format;
   DqBuilder *builder; /* With its back end and its report. A failure is recorded in it. */
   DqSenders *senders;
+  DqSchedule *schedule;
 
   /* The rest is its own. */
   DqLayout layout;
   DqWindow window;
   DqSequencer *sequencer; /* NULL until there is a layout. */
   DqCopier copier;
+  DqRateGate gate;
   GArray *probe; /* Of DqHeld: the first packets, or later those of another size. */
   gsize probe_bytes;
   guint copied;

@@ -5,6 +5,8 @@
 
 /* An advance counts as a whole number of steps if it is off by at most step / NEARNESS. */
 #define NEARNESS 16
+/* Beside a frame with so many packets, one with a single packet may be a stray. */
+#define RARITY 3
 /* Disorder is measured over so many packets. */
 #define SEARCHED 1024
 
@@ -97,6 +99,20 @@ gboolean dq_learn_step(const DqRules *rules, const GArray *packets, gboolean of_
   *step = jitter == 0 ? (DqStep){.advance = guess, .divisor = 1}
                       : simplest_near(sum / steps, jitter / steps);
   return TRUE;
+}
+
+void dq_find_rare_frames(const GArray *packets, GArray *usual, GArray *rare) {
+  g_autofree guint *counts = g_new0(guint, packets->len);
+  guint most = 0;
+  for (guint i = 0; i < packets->len; i++) {
+    const DqArrival *arrival = &dq_held_at(packets, i)->arrival;
+    for (guint k = 0; k < packets->len; k++)
+      counts[i] += dq_held_at(packets, k)->arrival.counter == arrival->counter &&
+                   dq_held_at(packets, k)->arrival.lane == arrival->lane;
+    most = MAX(most, counts[i]);
+  }
+  for (guint i = 0; i < packets->len; i++)
+    dq_held_append(counts[i] == 1 && most >= RARITY ? rare : usual, dq_held_at(packets, i));
 }
 
 guint dq_count_changes(const GArray *packets) {

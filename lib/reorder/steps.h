@@ -17,6 +17,9 @@ const guint64 *dq_sort_numbers(GArray *numbers);
  * two packets of a lane differ in that. */
 gboolean dq_learn_step(const DqRules *rules, const GArray *packets, gboolean of_place,
                        DqStep *step);
+/* Appends each packet to @rare if it may be a stray, as the only one of its frame, and otherwise to
+ * @usual. */
+void dq_find_rare_frames(const GArray *packets, GArray *usual, GArray *rare);
 /* How often the counter changes from one packet to the next, in the first packet's lane. */
 guint dq_count_changes(const GArray *packets);
 /* For the time property, once the sequence's step is known. The step is 0 if there is none. */

@@ -112,6 +112,19 @@ def test_a_step_that_the_first_frames_got_wrong_is_loss_and_is_put_right(reorder
     has(result.counters, resyncs=1, new_runs=0)
 
 
+@pytest.mark.parametrize("stray", [1, 250, 700, 10**6, -30, -(10**6)])
+@pytest.mark.parametrize(("slots", "at"), [(5, 3), (600, 500), (1500, 1400)])
+def test_a_stray_in_the_first_frame_does_not_set_the_step(reorder, slots, at, stray):
+    first = 2 * 10**6
+    places = itertools.product(range(6), range(slots))
+    stream = [struct.pack(">IH", first + 1000 * i, p) + filling(i) for i, p in places]
+    stream.insert(at, struct.pack(">IH", first + stray, 1) + filling(1 if stray == 700 else 99))
+    settings = "frame=u32be@0 frame-step=auto sequence=u16be@4 payload-offset=6 origin=first"
+    result = reorder(stream, f"{settings} packets-per-frame={slots}")
+    assert result.data == b"".join(filling(i) * slots for i in range(6))
+    has(result.counters, resyncs=0, missing=0, placed=6 * slots)
+
+
 def test_a_frame_number_may_be_a_sum(reorder):
     stream = images((i, i // 10 << 8 | i % 10) for i in range(25))
     assert reorder(stream, f"{IMAGES} frame=u8@2*10+u8@3").data == filling(*range(75))

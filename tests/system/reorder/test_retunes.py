@@ -1,12 +1,15 @@
 """Context packets amid restarts, wraps, disorder and changes of rate."""
 
+import itertools
 import json
+import socket
 import struct
+import time
 from pathlib import Path
 
 import pytest
 import wire
-from launch import has, read_frames, run
+from launch import Launch, free_port, has, read_frames, run, wait_until
 
 pytestmark = pytest.mark.usefixtures("here")
 START = 1_700_000_000 * 10**6
@@ -35,7 +38,7 @@ def stream(count, contexts, start=START, begins=0, mark=0, modulus=2**64):
 
 def record(packets, settings=COUNTED, burst=7):
     times, payloads = zip(*packets, strict=True)
-    wire.pcap(Path("in.pcap"), map(wire.frame, payloads), times=[9 + time for time in times])
+    wire.pcap(Path("in.pcap"), map(wire.frame, payloads), times=[9 + each for each in times])
     source = f"daqirisrc location=in.pcap burst-size={burst} ! cudareorder"
     return run(source, *RADIO.split(), settings, "! filesink-gds location=a.sigmf-data")
 
@@ -125,3 +128,78 @@ def test_a_new_rate_holds_for_the_holes_that_its_run_begins_with():
     first_new = read_frames("a.sigmf-data")[25]
     assert first_new["empty"] == {*range(5)}
     assert [(each["sample"], each["rate"]) for each in first_new["retunes"]] == [(0, 2e5)]
+
+
+def two_radios(step, lag, lost=(), modulus=2**64, burst=64):
+    """The rate changes at packet 255 and back at 400. The second radio's packets arrive later."""
+    ticks = [1000 * n + (step - 1000) * min(max(n - 255, 0), 145) for n in range(600)]
+    stamps = [(START + tick) % modulus for tick in ticks]
+    line = ["cudareorder name=r0", *RADIO.split(), "lane=pad lanes=0-1 lane-layout=planar"]
+    field = f"u64be@5.0-{modulus.bit_length() - 2}"
+    line += [f"sequence={field} sequence-step=1000 origin=first time={field} time-unit=1e-6"]
+    line += ["! filesink-gds location=a.raw"]
+    rates = {0: 100_000, 255: 10**8 // step, 400: 100_000}
+    for radio in 0, 1:
+        packets = []
+        for n in range(600):
+            arrival = 9 + ticks[n] / 1e6 + radio * lag
+            packets += [(arrival, context(stamps[n], 1, rates[n]))] if n in rates else []
+            packets += [] if (radio, n) in lost else [(arrival, data(n, stamps[n], radio))]
+        times, payloads = zip(*packets, strict=True)
+        wire.pcap(Path(f"{radio}.pcap"), map(wire.frame, payloads), times=times)
+        line += [f"daqirisrc location={radio}.pcap burst-size={burst} ! r0.sink_{radio}"]
+    stats = run(*line).stats("r")
+    slots = struct.iter_unpack("<HH396x", Path("a.raw").read_bytes())
+    sent = [(radio, n) for radio in (0, 1) for n in range(600) if (radio, n) not in lost]
+    assert sorted((radio, n - 1) for n, radio in slots if n) == sent
+    return stats, ticks
+
+
+@pytest.mark.parametrize("burst", [1, 1024])
+@pytest.mark.parametrize("modulus", [2**64, 2**17])
+@pytest.mark.parametrize("lag", [0, 0.007])
+@pytest.mark.parametrize("step", [500, 2000])
+def test_a_change_of_rate_on_several_inputs(step, lag, modulus, burst):
+    stats, ticks = two_radios(step, lag, modulus=modulus, burst=burst)
+    has(stats, resyncs=2, new_runs=2, discarded=0, missing=stats["edge"])
+    frames = read_frames("a.raw")
+    firsts = [struct.unpack_from("<H", frame["data"])[0] - 1 for frame in frames]
+    assert firsts == [*range(0, 255, 10), *range(255, 400, 10), *range(400, 600, 10)]
+    times = [frame["sensor-time"] - frames[0]["sensor-time"] for frame in frames]
+    assert times == [1000 * ticks[n] for n in firsts]
+    for first, rate in (255, 1e8 / step), (400, 1e5):
+        retune = (
+            frames[firsts.index(first)].get("retunes") or frames[firsts.index(first) - 1]["retunes"]
+        )
+        assert retune[-1]["rate"] == rate
+
+
+@pytest.mark.parametrize("lost", [{(1, 254)}, {(0, 255)}, {(0, 254), (1, 254)}])
+def test_a_change_of_rate_hides_no_loss_of_one_input(lost):
+    stats, _ = two_radios(500, 0.007, lost)
+    has(stats, resyncs=2, new_runs=1)
+
+
+def test_a_change_of_rate_on_live_inputs_of_which_one_lags():
+    ports, lag = [free_port(), free_port()], 40
+    stamps = [START + 1000 * n - 500 * max(n - 255, 0) for n in range(605)]
+    rates = {0: 100_000, 255: 200_000}
+    line = f"""cudareorder name=r0 {RADIO} lane=pad lanes=0-1 lane-layout=planar origin=first
+        sequence=u64be@5 sequence-step=1000 time=u64be@5 time-unit=1e-6
+        ! filesink-gds location=a.raw""".split()
+    line += [f"daqirisrc uri=udp://127.0.0.1:{port} ! r0.sink_{i}" for i, port in enumerate(ports)]
+    with Launch(*line) as running, socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+        running.playing()
+        for turn, radio in itertools.product(range(605 + lag), (0, 1)):
+            n, target = turn - radio * lag, ("127.0.0.1", ports[radio])
+            if n in rates:
+                sender.sendto(context(stamps[n], 1, rates[n]), target)
+            if 0 <= n < 605:
+                sender.sendto(data(n, stamps[n], radio), target)
+            time.sleep(0.0003)
+        wait_until(lambda: Path("a.raw").stat().st_size >= 2 * 610 * 400)
+        running.interrupt()
+    slots = struct.iter_unpack("<HH396x", Path("a.raw").read_bytes())
+    found = sorted((radio, n - 1) for n, radio in slots if n)
+    assert found == [*itertools.product((0, 1), range(605))]
+    has(running.stats("r"), resyncs=1, new_runs=1, discarded=0)
