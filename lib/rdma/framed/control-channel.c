@@ -7,6 +7,8 @@
 
 /* Long enough for a lost packet to be sent again twice, and short enough for stopping. */
 #define LINGER (600 * DQ_MILLISECOND)
+/* Long enough for two messages to use all their tries. A peer that has gone fails sooner. */
+#define LINGER_AT_END (5 * DQ_SECOND)
 #define MOST_GRANTS 64
 
 static void post_receive(DqControlChannel *self) {
@@ -136,7 +138,7 @@ gboolean dq_control_channel_flush(DqControlChannel *self) {
 
 void dq_control_channel_linger(DqControlChannel *self) {
   DqConnection *connection = self->connection;
-  const gint64 deadline = dq_now() + LINGER;
+  const gint64 deadline = dq_now() + (self->state.ended ? LINGER_AT_END : LINGER);
   while (connection->up &&
          !(dq_control_channel_flush(self) && connection->completed == connection->queued) &&
          dq_now() < deadline) {

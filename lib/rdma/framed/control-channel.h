@@ -44,7 +44,8 @@ void dq_control_channel_receive_state(DqControlChannel *control, guint64 announc
 gsize dq_control_channel_send(DqControlChannel *control, const DqControlRecord *record);
 /* Queues the records that were sent, and returns whether there was room for all. */
 gboolean dq_control_channel_flush(DqControlChannel *control);
-/* Before closing: waits a moment for the last records to arrive, and ignores all that comes. */
+/* Before closing: waits a moment for the last records to arrive, and ignores all that comes. It
+ * waits longer for one that confirms the stream's end, without which the sender reports loss. */
 void dq_control_channel_linger(DqControlChannel *control);
 
 /* Breaks the connection, because the peer sent @what. */

@@ -18,6 +18,9 @@ RANDOM_LOSS = f"""qdisc add dev {{0}} root handle 1: prio bands 2 priomap {"0 " 
 qdisc add dev {{0}} parent 1:2 netem limit 99999 loss 3%
 filter add dev {{0}} protocol ip prio 1 u32 match u32 1 0xffffff at 32 flowid 1:1
 filter add dev {{0}} protocol ip prio 2 u32 match u32 0 0 flowid 1:2"""
+# Of the short messages, whose opcode is 4, only every fifth try gets through.
+MOST_SENDS_ARE_LOST = """qdisc add dev {0} root handle 1: prio
+filter add dev {0} protocol ip u32 match u8 4 0xff at 28 action gact drop random determ pass 5"""
 # The good state loses all and is left at once. The bad one loses nothing and is never left.
 FIRST_IS_LOST = "qdisc add dev {0} root netem loss gemodel 100% 0% 0% 100%"
 

@@ -45,6 +45,12 @@ def test_through_loss(lossy, wire):
     check(f"{near} {sink}", f"{ACROSS} {source}", sizes(wire, large=9 << 20))
 
 
+def test_the_last_confirmation_is_lost_several_times():
+    with roce.queueing(roce.MOST_SENDS_ARE_LOST, "vb"):
+        sent, _ = check(f"{ACROSS} local-address=192.0.2.129 mode=read", ACROSS, "1000")
+    has(sent, buffers=1, dropped_disconnect=0)
+
+
 @pytest.mark.parametrize("wire", WIRES)
 def test_the_sink_can_listen(wire):
     sink, source = WIRES[wire]
