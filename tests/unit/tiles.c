@@ -187,11 +187,16 @@ static void write_packet(const Stream *self, Event *event, guint8 *packet) {
   for (guint i = 0; i < STRIDE - LINK - EXTRA; i++)
     packet[i] = (event->n * 131 + (guint64)event->lane * 17 + event->run) * (2 * i + 1) >> i % 8;
   packet[0] = event->type;
-  GST_WRITE_UINT64_LE(packet + 1, self->start + (guint64)((double)counted * self->step + jitter));
-  GST_WRITE_UINT32_BE(packet + 9, place ? place * self->place_step - SIZE + self->first_size : 0);
+  const guint64 counter =
+      GUINT64_TO_LE(self->start + (guint64)((double)counted * self->step + jitter));
+  const guint32 offset =
+      GUINT32_TO_BE(place ? place * self->place_step - SIZE + self->first_size : 0);
+  const guint64 time = GUINT64_TO_BE(4294960000 + 3 * event->n + event->lane);
+  memcpy(packet + 1, &counter, sizeof counter);
+  memcpy(packet + 9, &offset, sizeof offset);
   packet[13] = 5 + 3 * event->lane;
   packet[14] = extra;
-  GST_WRITE_UINT64_BE(packet + 16, 4294960000 + 3 * event->n + event->lane);
+  memcpy(packet + 16, &time, sizeof time);
 }
 
 /* Packets have every alignment. */
