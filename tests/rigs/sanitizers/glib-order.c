@@ -34,6 +34,16 @@ void g_rec_mutex_lock(GRecMutex *rec_mutex) {
   __tsan_acquire(rec_mutex);
 }
 
+/* TSan sees the POSIX mutex within when it is unlocked, but ignores GLib's own try to lock it. */
+gboolean g_rec_mutex_trylock(GRecMutex *rec_mutex) {
+  if (!rec_mutex->p)
+    REAL(g_rec_mutex_lock)(rec_mutex);
+  else if (pthread_mutex_trylock(rec_mutex->p))
+    return FALSE;
+  __tsan_acquire(rec_mutex);
+  return TRUE;
+}
+
 void g_rec_mutex_unlock(GRecMutex *rec_mutex) {
   __tsan_release(rec_mutex);
   REAL(g_rec_mutex_unlock)(rec_mutex);
