@@ -3,6 +3,7 @@
  * of their own, so this tells TSan of the order that their calls promise. */
 #include <dlfcn.h>
 #include <gst/gst.h>
+#include <pthread.h>
 #include <sanitizer/tsan_interface.h>
 
 #define MOST_MEMORIES 16 /* Of a GstBuffer. */
