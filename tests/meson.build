@@ -109,7 +109,9 @@ endif
 foreach name : ['compress', 'element', 'latency', 'memcpy', 'tracker', 'udp']
   executable('bench-' + name, 'bench' / name + '.c', dependencies: test_dependency)
 endforeach
-executable('bench-layouts', 'bench/layouts.c', 'bench/instrument.c', dependencies: test_dependency)
+foreach name : ['chunks', 'layouts']
+  executable('bench-' + name, 'bench' / name + '.c', 'bench/feeder.c', 'bench/instrument.c', dependencies: test_dependency)
+endforeach
 executable('bench-pipeline', 'bench/pipeline.c', 'bench/watch.c', dependencies: test_dependency)
 if dpdk.found()
   executable('bench-dpdk', 'bench/dpdk.c', 'bench/watch.c', dependencies: [test_dependency, dpdk])

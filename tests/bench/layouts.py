@@ -101,10 +101,10 @@ def vdif(size, places, name="vdif", start=0):
     return Layout(name, start + 32, size, fields, variables, lanes=8)
 
 
-def jungfrau(size, modules=1, name="jungfrau"):
-    places = SLOTS // modules
+def jungfrau(size, modules=1, name="jungfrau", slots=SLOTS):
+    places = slots // modules
     fields = [count("u64le@0", places), count("u32le@12", 1, places), count("u64le@24", places)]
-    more = f"match=length={48 + size} packets-per-frame={places} shape={SLOTS}x{size // 2}"
+    more = f"match=length={48 + size} packets-per-frame={places} shape={slots}x{size // 2}"
     more += f" lane=pad lanes=0-{modules - 1}" * (modules > 1)
     return Layout(name, 48, size, fields, more=more, lanes=modules, inputs=modules)
 

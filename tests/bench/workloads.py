@@ -9,6 +9,8 @@ CHANNELS, TAPS = 8192, 16
 MODULES = 8, 512, 1024
 IMAGE = 2164, 2068
 CORNERS = [(550 * (module // 2), 1038 * (module % 2)) for module in range(8)]
+CALIBRATE = "daqiricalibrate value-bits=0-13 select-bits=14-15 output-format=s16"
+CALIBRATE += " offset={0}/offset.npy gain={0}/gain.npy"
 BANK = f"daqirichannelize channels={CHANNELS} taps={TAPS} scale=0.01 output-format=s8"
 MOSAIC = "daqirimosaic shape={}x{} tiles=".format(*IMAGE) + ";".join(
     f"{row},{column}{',flip-y' * (row > 1000)}" for row, column in CORNERS
@@ -61,9 +63,30 @@ def calibration(folder):
 
         return calibrate
 
-    element = "daqiricalibrate value-bits=0-13 select-bits=14-15 output-format=s16"
-    element += f" offset={folder}/offset.npy gain={folder}/gain.npy"
+    element = CALIBRATE.format(folder)
     return Workload(element, samples, on_cpu, with_torch=with_torch, variants=4)
+
+
+def raw_images():
+    """Four images, and their pedestals. A photon adds 40 to a pixel, whose noise is 3."""
+    rng, shape = numpy.random.default_rng(0), (4, *MODULES)
+    pedestals = rng.normal(3000, 300, MODULES).astype("f4")
+    images = pedestals + rng.normal(0, 3, shape) + 40 * rng.poisson(0.1, shape)
+    return images.astype("u2"), pedestals
+
+
+def photon_counting(folder):
+    """Gives such images, the element that counts their photons, and the same step in NumPy."""
+    images, pedestals = raw_images()
+    pedestals = pedestals.reshape(-1, 4096)
+    gain = numpy.full_like(pedestals, 1 / 40)
+    numpy.save(folder / "offset", [pedestals] * 4)
+    numpy.save(folder / "gain", [gain] * 4)
+
+    def on_cpu(raw):
+        return numpy.rint(((raw & 0x3FFF) - pedestals) * gain).astype("i2")
+
+    return images, CALIBRATE.format(folder), on_cpu
 
 
 def transposition(shape, axes):

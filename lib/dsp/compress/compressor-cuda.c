@@ -11,9 +11,7 @@ typedef struct {
   gpointer compress, pack;
 } Cuda;
 
-/* Only the compressed bytes are copied, so the host first has to learn how many they are. */
-static gboolean run(DqCompressor *compressor, const DqFrame *frame, guint element_size, guint8 *to,
-                    gsize *size, GError **error) {
+void dq_cuda_compressor_launch(DqCompressor *compressor, const DqFrame *frame, guint element_size) {
   Cuda *self = (Cuda *)compressor;
   DqCompressLaunch *launch = &self->launch;
   launch->from = frame->data;
@@ -24,6 +22,14 @@ static gboolean run(DqCompressor *compressor, const DqFrame *frame, guint elemen
   dq_stream_launch(self->stream, self->compress, launch->blocks, launch);
   dq_stream_launch(self->stream, self->pack,
                    (MAX(launch->blocks, 1) + DQ_PACKED_AT_ONCE - 1) / DQ_PACKED_AT_ONCE, launch);
+}
+
+/* Only the compressed bytes are copied, so the host first has to learn how many they are. */
+static gboolean run(DqCompressor *compressor, const DqFrame *frame, guint element_size, guint8 *to,
+                    gsize *size, GError **error) {
+  Cuda *self = (Cuda *)compressor;
+  const DqCompressLaunch *launch = &self->launch;
+  dq_cuda_compressor_launch(compressor, frame, element_size);
   if (!dq_stream_finish(self->stream, error))
     return FALSE;
   *size = *launch->packed_size;

@@ -17,3 +17,5 @@ struct DqCompressor {
 DqCompressor *dq_cpu_compressor_new(guint threads, GError **error);
 /* It borrows @device, which has a GPU, and takes memory from it. */
 DqCompressor *dq_cuda_compressor_new(DqDevice *device, gsize frame_size, GError **error);
+/* The first half of its run(), which leaves the blocks in device memory and does not wait. */
+void dq_cuda_compressor_launch(DqCompressor *compressor, const DqFrame *frame, guint element_size);
