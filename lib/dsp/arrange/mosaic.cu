@@ -21,14 +21,21 @@ __device__ __forceinline__ const DqStrip *find_strip(const DqStrip *strips, uint
   return strips + low;
 }
 
-/* For a vector that has the end of a strip. */
-template <class Sample>
-__device__ __noinline__ void copy_singly(const DqStrip *strip, const Sample *from, Sample *to,
-                                         Sample fill, int64_t first, int64_t end) {
-  for (int64_t place = first; place < end; place++) {
-    strip += strip[1].to == place;
-    to[place] = strip->step ? from[strip->from + (place - strip->to) * strip->step] : fill;
+/* For a vector that has the end of a strip. No load waits for another's sample. Past the image's
+ * @last sample, that one is repeated. */
+template <class Sample, int WIDTH>
+__device__ __noinline__ DqWords<Sample, WIDTH> gather(const DqStrip *strip, const Sample *from,
+                                                      Sample fill, int64_t first, int64_t last) {
+  DqWords<Sample, WIDTH> vector;
+#pragma unroll
+  for (int i = 0; i < WIDTH; i++) {
+    const int64_t place = min(first + i, last);
+    strip += __ldg(&strip[1].to) == place;
+    const int64_t step = __ldg(&strip->step),
+                  at = __ldg(&strip->from) + (place - __ldg(&strip->to)) * step;
+    vector.each[i] = step ? __ldg(from + at) : fill;
   }
+  return vector;
 }
 
 template <class Sample> __device__ __forceinline__ void assemble(const DqMosaicLaunch &launch) {
@@ -67,9 +74,16 @@ template <class Sample> __device__ __forceinline__ void assemble(const DqMosaicL
   for (int own = 0; own < OWN; own++) {
     const int64_t first = start + own * DQ_BLOCK_THREADS * WIDTH;
     if (partial[own])
-      copy_singly(partial[own], from, to, fill.each[0], first, min(first + WIDTH, launch.samples));
-    else
+      vectors[own] =
+          gather<Sample, WIDTH>(partial[own], from, fill.each[0], first, launch.samples - 1);
+    if (first + WIDTH <= launch.samples) {
       *(Vector *)(to + first) = vectors[own];
+      continue;
+    }
+#pragma unroll
+    for (int i = 0; i < WIDTH; i++)
+      if (first + i < launch.samples)
+        to[first + i] = vectors[own].each[i];
   }
 }
 
