@@ -63,9 +63,11 @@ def pinned():
 
 def latency():
     need_gpu()
-    for memory in "pinned", "device":
-        [times] = rounds(lambda memory=memory: Job(program("latency"), memory).result())
-        show(f"Latency from {memory} memory, median", "us", [one[0] * 1e6 for one in times])
+        cases = {"pinned": "from pinned memory", "device": "from device memory"}
+    cases["bare"] = "of two kernels alone"
+    sides = rounds(*(lambda case=case: Job(program("latency"), case).result() for case in cases))
+    for title, times in zip(cases.values(), sides, strict=True):
+        show(f"Latency {title}, median", "us", [one[0] * 1e6 for one in times])
         show("  99th percentile", "us", [one[1] * 1e6 for one in times], most=50)
 
 

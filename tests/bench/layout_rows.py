@@ -30,11 +30,16 @@ def headers():
 
 
 def beside_plain(memory, size):
-    all_layouts = layouts.plain(size), *layouts.shipped(size)
-    plain, *others = rounds(*(partial(mpps, layout, memory) for layout in all_layouts))
-    for layout, rates in zip(all_layouts[1:], others, strict=True):
+    """O-RAN's samples are also decompressed, so its plain counter has the same ones."""
+    shipped = layouts.shipped(size)
+    compressed = layouts.plain(next(each.size for each in shipped if each.pipeline == "oran"))
+    compressed.more = "input-format=bfp9 complex=true output-format=f32"
+    all_layouts = layouts.plain(size), compressed, *shipped
+    plain, with_bfp, *others = rounds(*(partial(mpps, layout, memory) for layout in all_layouts))
+    for layout, rates in zip(shipped, others, strict=True):
         title = f"{layout.pipeline}, {layout.size} bytes"
-        show(title, "Mpps", rates, plain, "a plain counter", least=0.7)
+        peer = with_bfp if layout.pipeline == "oran" else plain
+        show(title, "Mpps", rates, peer, "a plain counter", least=0.7)
 
 
 def split():
