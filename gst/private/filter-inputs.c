@@ -160,16 +160,15 @@ gboolean gst_daqiri_filter_has_other_inputs(GstDaqiriFilter *self, const GstDaqi
 
 void gst_daqiri_filter_review_room(GstDaqiriFilter *self) {
   const GstDaqiriFilterClass *klass = GST_DAQIRI_FILTER_CLASS_OF(self);
-  if (self->inputs->len < 2)
-    return;
-  DQ_LOCK(&self->room.lock);
-  for (guint i = 0; i < self->inputs->len; i++) {
+  for (guint i = 0; self->inputs->len > 1 && i < self->inputs->len; i++) {
     GstDaqiriInput *input = self->inputs->pdata[i];
     const gboolean is_full = self->started && !self->broken && self->output.flow == GST_FLOW_OK &&
                              klass->is_full(self, input->number);
-    if (input->is_full && !is_full)
-      g_cond_broadcast(&self->room.cond);
+    if (input->is_full == is_full)
+      continue;
+    DQ_LOCK(&self->room.lock);
     input->is_full = is_full;
+    g_cond_broadcast(&self->room.cond);
   }
 }
 

@@ -11,6 +11,8 @@
 
 #define SPIN (100 * DQ_MICROSECOND)
 #define SPIN_STEP (DQ_MICROSECOND / 2)
+#define TIMER_STEP (100 * DQ_MICROSECOND)
+#define TIMER_TRIES 20
 #define CLASS(self) GST_DAQIRI_FILTER_CLASS_OF(self)
 
 static GstElementClass *parent_class;
@@ -104,18 +106,29 @@ static GstFlowReturn chain(GstPad *pad, GstObject *parent, GstBuffer *buffer) {
     record_status(self, status, error);
   }
   const GstFlowReturn flow = self->output.flow;
-  const gboolean may_be_full = self->inputs->len > 1;
+  const gboolean is_full = input->is_full;
   g_rec_mutex_unlock(&self->lock);
   gst_buffer_unref(buffer);
-  if (may_be_full)
+  if (is_full)
     gst_daqiri_filter_wait_for_room(self, input);
   return flow;
+}
+
+/* A deadline often passes while a burst is being dealt with. If the timer slept on the lock then,
+ * the streaming thread would have to wake it, which takes as long as several bursts. */
+static void lock_for_timer(GstDaqiriFilter *self) {
+  for (guint tries = 0; tries < TIMER_TRIES; tries++) {
+    if (g_rec_mutex_trylock(&self->lock))
+      return;
+    g_usleep(TIMER_STEP / DQ_MICROSECOND);
+  }
+  g_rec_mutex_lock(&self->lock);
 }
 
 static void expire(gpointer data) {
   GstDaqiriFilter *self = data;
   GError *error = NULL;
-  GST_DAQIRI_FILTER_LOCK(self);
+  lock_for_timer(self);
   if (self->started && !self->broken)
     gst_daqiri_changes_apply(&self->changes);
   if (self->started && !self->broken && gst_daqiri_filter_now(self) >= self->deadline) {
@@ -123,6 +136,7 @@ static void expire(gpointer data) {
     DqStatus status = CLASS(self)->expire(self, &error);
     record_status(self, status, error);
   }
+  g_rec_mutex_unlock(&self->lock);
 }
 
 /* No buffer may come for a long time, so the timer's thread applies a changed property. */

@@ -38,6 +38,7 @@ static void launch_rows(DqBackend *backend) {
   DqMove *moves = (DqMove *)cuda->row_moves->data;
   const DqMoveRow *rows = memcpy(take_from_page(cuda, cuda->row_count * MOVES_A_ROW), cuda->rows,
                                  cuda->row_count * sizeof *rows);
+  dq_streaming_finish();
   dq_scatter_kernel_list_moves(&cuda->converter, backend->stream, rows, cuda->row_count, moves);
   dq_scatter_kernel_launch(&cuda->converter, backend->stream, moves, cuda->row_move_count,
                            cuda->row_size, cuda->row_addresses % 16 == 0);
@@ -66,7 +67,6 @@ static void add_row(DqBackend *backend, DqMoveRow row, gboolean is_on_device, gu
   guint8 *list = (guint8 *)take_list(cuda, is_on_device ? 0 : (row.count + 1) / 2);
   if (!is_on_device) {
     dq_streaming_copy(list, (const guint8 *)row.from, row.count * sizeof *row.from);
-    dq_streaming_finish();
     row.from = (const guint8 **)list;
   }
   row.first_move = cuda->row_move_count;

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "data/validity.h"
 
+#include "base/vector.h"
+
 /* Caps hold the number of slots and their size as 32-bit integers. */
 #define LARGEST_SLOT DQ_GIB
 #define MOST_SLOTS (1U << 30)
@@ -50,10 +52,12 @@ static void divide_into_slots(DqFrame *frame, guint64 samples) {
   replace_info(frame, frame->info, type->slots);
 }
 
-/* Slots lie in the order of their numbers, with any lanes. */
-static guint find_slot_of_byte(const DqFrameType *type, guint64 size, guint64 offset) {
+/* For a frame of @size bytes. Slots lie in the order of their numbers, with any lanes. */
+DQ_INLINE guint find_slot_of_byte(const DqFrameType *type, guint64 size, guint64 offset) {
   guint low = 0, high = type->slots - 1;
-  if ((type->planar || type->lanes == 1) && !type->first_size) {
+  if (type->lanes == 1 && !type->first_size)
+    return offset / type->slot_size;
+  if (type->planar && !type->first_size) {
     const guint64 lane_size = size / type->lanes, lane = offset / lane_size;
     return lane * (type->slots / type->lanes) + (offset - lane * lane_size) / type->slot_size;
   }
@@ -69,25 +73,28 @@ static guint find_slot_of_byte(const DqFrameType *type, guint64 size, guint64 of
   return low;
 }
 
-static void mark_bytes(DqFrame *frame, guint64 first, guint64 end) {
-  const guint64 size = dq_frame_type_size(frame->type);
-  const guint last = find_slot_of_byte(frame->type, size, end - 1);
-  for (guint slot = find_slot_of_byte(frame->type, size, first); slot <= last;
-       slot += 64 - slot % 64) {
-    guint64 *word = &frame->info->mask[slot / 64];
+DQ_INLINE void mark_slots(DqFrameInfo *info, guint slot, guint last) {
+  for (; slot <= last; slot += 64 - slot % 64) {
+    guint64 *word = &info->mask[slot / 64];
     const guint64 bits = G_MAXUINT64 >> (63 - MIN(last - slot, 63)) << slot % 64;
-    frame->info->missing += __builtin_popcountl(*word & bits);
+    info->missing += __builtin_popcountl(*word & bits);
     *word &= ~bits;
   }
 }
 
-void dq_validity_mark(DqFrame *frame, DqHole hole) {
-  mark_bytes(frame, hole.offset, hole.offset + hole.size);
+DQ_VECTORIZED void dq_validity_mark(DqFrame *frame, const DqHole *holes, gsize count) {
+  const DqFrameType type = *frame->type;
+  const guint64 size = dq_frame_type_size(&type);
+  for (gsize i = 0; i < count; i++)
+    if (holes[i].size)
+      mark_slots(frame->info, find_slot_of_byte(&type, size, holes[i].offset),
+                 find_slot_of_byte(&type, size, holes[i].offset + holes[i].size - 1));
 }
 
 static void mark_samples(DqFrame *frame, guint64 first, guint64 end) {
   const guint bits = dq_frame_type_sample_bits(frame->type);
-  mark_bytes(frame, first * bits / 8, (end * bits + 7) / 8);
+  const guint64 offset = first * bits / 8;
+  dq_validity_mark(frame, &(DqHole){.offset = offset, .size = (end * bits + 7) / 8 - offset}, 1);
 }
 
 /* The samples that @hole touches: from the value returned up to @end. */
@@ -111,9 +118,7 @@ gboolean dq_validity_set_holes(DqFrame *frame, const DqHole *holes, gsize count,
   if (!check_holes(frame, holes, count, error))
     return FALSE;
   divide_into_slots(frame, slot_samples);
-  for (gsize i = 0; i < count; i++)
-    if (holes[i].size)
-      mark_bytes(frame, holes[i].offset, holes[i].offset + holes[i].size);
+  dq_validity_mark(frame, holes, count);
   return TRUE;
 }
 

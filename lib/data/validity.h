@@ -23,8 +23,8 @@ GArray *dq_validity_get_holes(const DqFrame *frame);
 gboolean dq_validity_set_holes(DqFrame *frame, const DqHole *holes, gsize count,
                                guint64 slot_samples, GError **error);
 
-/* Adds a @hole to the mask as it is, which has slots. */
-void dq_validity_mark(DqFrame *frame, DqHole hole);
+/* Adds @holes to the mask as it is, which has slots. */
+void dq_validity_mark(DqFrame *frame, const DqHole *holes, gsize count);
 
 /* A mask has a byte for each entry, which is 0 for a box of samples that is missing. Its @shape has
  * as many axes as the frame, and each of its lengths divides the frame's. */

@@ -16,6 +16,10 @@
 #define DQ_GATHER_STREAK 256
 /* With this many, the host is what limits the rate. */
 #define DQ_FLOOD_STREAK 8192
+/* An interrupt or another thread can delay any burst by this much. In a flood, that only halves the
+ * streak. The streak has a limit, so a few such bursts in a row still end the flood. */
+#define DQ_HICCUP (100 * DQ_MICROSECOND)
+#define DQ_LONGEST_STREAK (8 * DQ_FLOOD_STREAK)
 
 typedef enum {
   DQ_PACE_GATHER,
@@ -26,23 +30,28 @@ typedef enum {
 typedef struct {
   gint64 idle_since; /* The caller sets it when it has dealt with a burst. */
   gint64 began;
-  guint64 streak, packets, bytes;
+  guint streak;
+  guint64 packets, bytes;
 } DqBatcher;
 
 /* @burst was handed over at the time @now. @is_staging says that those before it are being copied.
  */
 static inline DqPace dq_batcher_add(DqBatcher *self, const DqBurst *burst, gint64 now,
                                     gboolean is_staging) {
+  const gint64 wait = now - self->idle_since;
   /* A source takes about this long to deliver packets that were already waiting. */
-  const gboolean was_ready =
-      now - self->idle_since < 3 * DQ_MICROSECOND + (gint64)burst->count * 15;
+  const gboolean was_ready = wait < 3 * DQ_MICROSECOND + (gint64)burst->count * 15;
+  const gboolean is_hiccup = self->streak >= DQ_FLOOD_STREAK && wait < DQ_HICCUP;
   self->began = self->packets ? self->began : now;
-  self->streak = (was_ready ? self->streak : 0) + burst->count;
+  self->streak = was_ready   ? MIN(self->streak + burst->count, DQ_LONGEST_STREAK)
+                 : is_hiccup ? self->streak / 2
+                             : burst->count;
   self->packets += burst->count;
   self->bytes += burst->bytes;
   if (self->streak < DQ_GATHER_STREAK)
     return DQ_PACE_CATCH_UP;
-  return was_ready && self->packets < DQ_GATHER_PACKETS && self->bytes < DQ_GATHER_BYTES &&
+  return (was_ready || is_hiccup) && self->packets < DQ_GATHER_PACKETS &&
+                 self->bytes < DQ_GATHER_BYTES &&
                  now - self->began < (is_staging || self->streak >= DQ_FLOOD_STREAK
                                           ? DQ_FLOOD_GATHER_TIME
                                           : DQ_GATHER_TIME)

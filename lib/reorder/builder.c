@@ -170,10 +170,11 @@ void dq_builder_open(DqBuilder *builder, DqDraft *draft) {
 }
 
 static void add_pieces(DqBuilder *builder, DqPieces *pieces, DqMove move, guint64 size) {
-  for (guint64 done; size && builder->status == DQ_OK; size -= done) {
-    done = dq_pieces_add(pieces, move, size);
+  while (size && builder->status == DQ_OK) {
+    const guint64 done = dq_pieces_add(pieces, move, size);
+    size -= done;
     move.from = move.from ? move.from + done : NULL;
-    move.to += done / pieces->group * pieces->out_group;
+    move.to += size ? done / pieces->group * pieces->out_group : 0;
     if (pieces->count == builder->backend->batch)
       dq_builder_flush(builder);
   }
@@ -338,8 +339,7 @@ static void make_mask(DqBuilder *builder, DqFrame *frame, const GArray *holes) {
   frame->info = info;
   frame->type = g_atomic_rc_box_acquire(builder->type);
   dq_frame_info_set_all(info);
-  for (guint i = 0; i < holes->len; i++)
-    dq_validity_mark(frame, list[i]);
+  dq_validity_mark(frame, list, holes->len);
 }
 
 /* Two packets can make max-gap frames of zeros, long after the one warning about loss. */

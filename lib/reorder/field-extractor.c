@@ -4,6 +4,7 @@
 #include "join-fatbin.h"
 #include "memory/streaming.h"
 #include "reorder-fatbin.h"
+#include "reorder/batcher.h"
 #include "reorder/kernels.h"
 #include "reorder/staging.h"
 
@@ -22,6 +23,7 @@ typedef struct {
   DqTileJob jobs[DQ_MAX_BURST];
   Summaries single, joined;
   DqPlan plan;
+  guint32 is_read;
   _Alignas(128) guint64 values[];
 } Tables;
 
@@ -141,7 +143,10 @@ void dq_field_extractor_start(DqFieldExtractor *extractor, const DqPlan *plan, D
   scan->columns = (DqColumns){.values = tables->values, .width = rules->fields.count + 1};
   scan->tiles = to_tiles(&tables->single, lists->samples);
   scan->joined = to_tiles(&tables->joined, lists->joined_samples);
+  tables->is_read = FALSE;
+  scan->is_read = scan->parts->len == 1 && scan->count < DQ_LEAST_TILE ? &tables->is_read : NULL;
   DqFieldLaunch launch = {
+      .is_read = scan->is_read,
       .jobs = tables->jobs,
       .first_job = tables->jobs[0],
       .rows = tables->values,
@@ -180,7 +185,8 @@ static void prefetch_packet(const DqScan *scan, guint number, guint index) {
   prefetch(dq_columns_from(scan->columns, row).values, scan->columns.width * sizeof(guint64));
 }
 
-gboolean dq_scan_is_joined(const DqScan *scan, guint number) {
+/* Each block of the kernel has checked its own part of a joined tile. */
+static gboolean is_joined(const DqScan *scan, guint number) {
   const guint tiles = dq_scan_part(scan, number)->joined;
   for (guint i = 0; tiles > 1 && i < tiles; i++)
     if (!scan->joined.head[number + i].feeds)
@@ -188,32 +194,45 @@ gboolean dq_scan_is_joined(const DqScan *scan, guint number) {
   return tiles > 1;
 }
 
-void dq_scan_prefetch_heads(const DqScan *scan) {
-  prefetch(scan->tiles.head, scan->parts->len * sizeof(DqTileHead));
-  prefetch(scan->joined.head, scan->parts->len * sizeof(DqTileHead));
+static DqTile find_summary(const DqScan *scan, guint number, gboolean of_joined) {
+  return dq_tile_at(of_joined ? scan->joined : scan->tiles, number,
+                    dq_scan_part(scan, number)->row);
 }
 
-/* Gives the tile that the host will try first, of those that begin with tile @number. */
-static gboolean find_summary(const DqScan *scan, guint number, gboolean may_be_joined,
-                             DqTile *tile) {
-  if (number >= scan->parts->len || dq_scan_part(scan, number)->count < DQ_LEAST_TILE)
+static void review_summaries(DqScan *scan) {
+  prefetch(scan->tiles.head, scan->parts->len * sizeof(DqTileHead));
+  prefetch(scan->joined.head, scan->parts->len * sizeof(DqTileHead));
+  for (guint number = 0; number < scan->parts->len; number++) {
+    DqScanPart *part = &g_array_index(scan->parts, DqScanPart, number);
+    part->has_joined = is_joined(scan, number);
+    const DqTile tile = find_summary(scan, number, part->has_joined);
+    if (part->count >= DQ_LEAST_TILE)
+      prefetch(tile.feeds, tile.head->feeds * sizeof *tile.feeds);
+    number += part->has_joined ? part->joined - 1 : 0;
+  }
+}
+
+gboolean dq_scan_wait(DqScan *scan, GError **error) {
+  for (const gint64 end = scan->is_read ? dq_now() + DQ_GATHER_TIME : 0; end && dq_now() < end;)
+    if (g_atomic_int_get(scan->is_read))
+      return TRUE;
+  if (!dq_fence_wait(scan->done, error))
     return FALSE;
-  *tile = dq_tile_at(may_be_joined && dq_scan_is_joined(scan, number) ? scan->joined : scan->tiles,
-                     number, dq_scan_part(scan, number)->row);
+  review_summaries(scan);
   return TRUE;
 }
 
-/* A tile's feeds say what to fetch for it, so those of the next tile are begun too. */
-void dq_scan_prefetch(const DqScan *scan, guint number, gboolean is_joined) {
-  const guint end = number + (is_joined ? dq_scan_part(scan, number)->joined : 1);
-  DqTile tile;
-  guint cells = 0;
-  if (find_summary(scan, end, TRUE, &tile))
-    prefetch(tile.feeds, tile.head->feeds * sizeof *tile.feeds);
-  if (!find_summary(scan, number, is_joined, &tile))
+void dq_scan_prefetch(const DqScan *scan, guint number, gboolean of_joined) {
+  if (number >= scan->parts->len || dq_scan_part(scan, number)->count < DQ_LEAST_TILE)
     return;
-  for (const DqScanPart *part = dq_scan_part(scan, number); part < dq_scan_part(scan, end); part++)
+  const DqScanPart *first = dq_scan_part(scan, number);
+  of_joined &= first->has_joined;
+  const DqTile tile = find_summary(scan, number, of_joined);
+  const guint tiles = of_joined ? first->joined : 1;
+  guint cells = 0, packets = 0;
+  for (const DqScanPart *part = first; part < first + tiles; packets += part++->count)
     prefetch(part->burst->packets + part->first + part->count - 1, sizeof(DqPacket));
+  prefetch_packet(scan, number, packets - 1);
   for (const DqTileFeed *feed = tile.feeds; feed < tile.feeds + tile.head->feeds; feed++) {
     cells = feed->cell + feed->high - feed->low + 1;
     prefetch_packet(scan, number, feed->first);

@@ -14,19 +14,22 @@ typedef struct {
   const DqBurst *burst;
   gpointer input; /* What the caller gave with the burst. */
   guint first, count;
-  guint row;    /* Of its first packet, among all of the scan. */
-  guint joined; /* The tiles from this one on that the GPU tries to join. */
+  guint row;           /* Of its first packet, among all of the scan. */
+  guint joined;        /* The tiles from this one on that the GPU tries to join. */
+  gboolean has_joined; /* It has succeeded. This is known after the wait. */
 } DqScanPart;
 
 typedef struct {
   GPtrArray *bursts; /* NULL while there is none. */
   GArray *parts;     /* Of DqScanPart. */
   guint count;       /* Of their packets: at most DQ_MAX_BURST. */
-  /* These are for all of them in turn, and are valid after @done. */
+  /* These are for all of them in turn, and are valid after the wait. */
   DqColumns columns;
   DqTile tiles, joined;
   const DqPlan *plan; /* That the tiles were summarised by. */
   DqFence *done;
+  guint32 *is_read; /* For a few packets, the kernel sets this some microseconds before @done
+                       passes. Or NULL. */
   DqBlock *block, *on_device;
   DqBlock *staged; /* With copies of pinned bursts, or NULL. */
 } DqScan;
@@ -45,11 +48,9 @@ static inline const DqScanPart *dq_scan_part(const DqScan *scan, guint tile) {
   return &g_array_index(scan->parts, DqScanPart, tile);
 }
 
-/* Whether a joined tile begins with that @tile, and has a summary. */
-gboolean dq_scan_is_joined(const DqScan *scan, guint tile);
-/* These begin to fetch what the host will read: the heads of all tiles, and then the rest of one
- * @tile or of the joined one that it begins. The GPU has written that, so it is in no cache. */
-void dq_scan_prefetch_heads(const DqScan *scan);
-void dq_scan_prefetch(const DqScan *scan, guint tile, gboolean is_joined);
+gboolean dq_scan_wait(DqScan *scan, GError **error);
+/* Begins to fetch what the host will read of a @tile, if there is one. With @of_joined, that is of
+ * any joined tile that it begins. The GPU has written it, so it is in no cache. */
+void dq_scan_prefetch(const DqScan *scan, guint tile, gboolean of_joined);
 /* Waits for the GPU, if the caller has not. */
 void dq_scan_clear(DqScan *scan);

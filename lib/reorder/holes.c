@@ -131,35 +131,39 @@ static GArray *list_slots(const DqWindow *self, DqWindowFrame *entry) {
   return holes;
 }
 
-/* Samples that are converted are missing together with the others of their group. */
-static void add_gap(const DqLayout *layout, GArray *holes, guint64 offset, guint64 size) {
-  const guint64 begin = offset / layout->group * layout->out_group;
-  const guint64 end = (offset + size + layout->group - 1) / layout->group * layout->out_group;
-  DqHole *last = holes->len ? &g_array_index(holes, DqHole, holes->len - 1) : NULL;
-  if (last && last->offset + last->size >= begin)
-    last->size = end - last->offset;
-  else
-    g_array_append_vals(holes, &(DqHole){.offset = begin, .size = end - begin}, 1);
+/* Turns the gaps of a @lane, which are the holes from @first on, into bytes of the output. Samples
+ * that are converted are missing together with the others of their group. Returns the gaps' size.
+ */
+static guint64 convert_gaps(const DqLayout *layout, GArray *holes, guint first, guint lane) {
+  DqHole *list = (DqHole *)holes->data;
+  const guint64 group = layout->group;
+  guint64 missing = 0;
+  guint count = first;
+  for (guint i = first; i < holes->len; i++) {
+    const guint64 offset = lane * layout->lane_size + list[i].offset, stop = offset + list[i].size;
+    const guint64 begin = (group == 1 ? offset : offset / group) * layout->out_group;
+    const guint64 end = (group == 1 ? stop : (stop + group - 1) / group) * layout->out_group;
+    missing += list[i].size;
+    if (count && list[count - 1].offset + list[count - 1].size >= begin)
+      list[count - 1].size = end - list[count - 1].offset;
+    else
+      list[count++] = (DqHole){.offset = begin, .size = end - begin};
+  }
+  g_array_set_size(holes, count);
+  return missing;
 }
 
 static GArray *list_gaps(DqWindow *self, const DqWindowFrame *entry, Tally *tally,
                          gboolean has_edges) {
   const DqLayout *layout = self->layout;
-  GArray *holes = g_array_new(FALSE, FALSE, sizeof(DqHole));
-  g_autoptr(GArray) gaps = g_array_new(FALSE, FALSE, sizeof(DqHole));
+  GArray *holes = g_array_set_size(self->holes, 0);
   for (guint lane = 0; entry->draft.is_incomplete && lane < layout->lanes; lane++) {
-    guint64 missing = 0;
-    g_array_set_size(gaps, 0);
+    const guint first = holes->len;
     dq_extents_list_gaps(
-        entry->extents ? &entry->extents[lane] : &(DqExtents){.size = layout->lane_size}, gaps);
-    for (guint i = 0; i < gaps->len; i++) {
-      const DqHole gap = g_array_index(gaps, DqHole, i);
-      add_gap(layout, holes, lane * layout->lane_size + gap.offset, gap.size);
-      missing += gap.size;
-    }
-    count_lane(self, tally, lane, missing, has_edges);
+        entry->extents ? &entry->extents[lane] : &(DqExtents){.size = layout->lane_size}, holes);
+    count_lane(self, tally, lane, convert_gaps(layout, holes, first, lane), has_edges);
   }
-  return holes;
+  return g_array_ref(holes);
 }
 
 GArray *dq_window_settle_holes(DqWindow *self, DqWindowFrame *entry, gboolean has_edges) {

@@ -76,20 +76,19 @@ static void place_joined(DqReorder *self, const DqScan *scan, guint number) {
                              .columns = dq_columns_from(scan->columns, parts[i].row),
                              .tile = dq_tile_at(scan->tiles, number + i, parts[i].row),
                              .plan = scan->plan};
-  if (dq_scan_is_joined(scan, number)) {
-    dq_scan_prefetch(scan, number, TRUE);
-    if (dq_dispatch_joined(self, headers, parts->joined,
-                           dq_tile_at(scan->joined, number, parts->row)))
-      return;
-  }
+  dq_scan_prefetch(scan, number + parts->joined, TRUE);
+  if (parts->has_joined && dq_dispatch_joined(self, headers, parts->joined,
+                                              dq_tile_at(scan->joined, number, parts->row)))
+    return;
   for (guint i = 0; i < parts->joined; i++) {
-    dq_scan_prefetch(scan, number + i, FALSE);
+    if (i + 1 < parts->joined)
+      dq_scan_prefetch(scan, number + i + 1, FALSE);
     dq_dispatch(self, &headers[i]);
   }
 }
 
 static void place_scanned(DqReorder *self, DqScan *scan) {
-  dq_scan_prefetch_heads(scan);
+  dq_scan_prefetch(scan, 0, TRUE);
   for (guint tile = 0; tile < scan->parts->len && self->builder.status == DQ_OK;
        tile += dq_scan_part(scan, tile)->joined)
     place_joined(self, scan, tile);
@@ -105,12 +104,13 @@ DqStatus dq_intake_advance(DqReorder *self, GError **error) {
     dq_field_extractor_start(self->extractor, dq_startup_plan(&self->startup), &self->gathering);
   self->waiting = self->gathering;
   self->gathering = (DqScan){0};
-  const gboolean is_read = dq_fence_wait(scan.done, error);
+  const gboolean is_read = !scan.bursts || dq_scan_wait(&scan, error);
   if (is_read && scan.bursts)
     place_scanned(self, &scan);
-  dq_scan_clear(&scan);
   dq_batcher_empty(&self->batcher);
-  return is_read ? dq_intake_flush(self, error) : DQ_FAILED;
+  const DqStatus status = is_read ? dq_intake_flush(self, error) : DQ_FAILED;
+  dq_scan_clear(&scan);
+  return status;
 }
 
 DqStatus dq_intake_catch_up(DqReorder *self, GError **error) {

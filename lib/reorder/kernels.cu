@@ -370,6 +370,10 @@ DQ_KERNEL(dq_read_fields, DqFieldLaunch) {
                          DqMargins{launch.margins.header - link, launch.margins.trailer});
   }
   write_rows(launch, shared, packets, job);
+  if (launch.is_read && threadIdx.x == 0) {
+    __threadfence_system();
+    *launch.is_read = true;
+  }
   if (job.count < DQ_LEAST_TILE)
     return;
   const bool has_summary =

@@ -71,6 +71,7 @@ typedef struct {
   const DqTileJob *jobs;
   DqTileJob first_job; /* It is here too, which saves a small launch one trip to the host. */
   uint64_t *rows;      /* As DqColumns has them. */
+  uint32_t *is_read;   /* NULL, or set once the rows of a launch's only, short tile are written. */
   DqTile tiles;
   DqTileCopies copies;
   uint32_t field_count, from_link;

@@ -47,6 +47,28 @@ static void read_fingerprints(const DqRules *rules, const DqBurst *burst, guint 
   }
 }
 
+static inline guint64 read_field(DqField field, DqFieldView view) {
+  guint64 word;
+  if (G_UNLIKELY(field.offset + sizeof word > view.end))
+    return dq_field_read(field, view);
+  memcpy(&word, view.base + field.offset, sizeof word);
+  word = field.big_endian ? GUINT64_FROM_BE(word) >> (64 - 8 * field.bytes) : word;
+  return word >> field.low & dq_field_max(field);
+}
+
+static inline DqFieldView view_on_host(const DqRules *rules, const DqBurst *burst, guint index) {
+  DqFieldView view = dq_placement_view(rules, burst, &burst->packets[index]);
+  if (burst->heads)
+    view.base += burst->heads[index] - burst->packets[index].data;
+  return view;
+}
+
+static void read_fields_of_one(const DqRules *rules, DqFieldView view, guint64 *restrict values) {
+  for (guint f = 0; f < rules->fields.count; f++)
+    if (rules->fields.list[f].bytes)
+      values[f] = read_field(rules->fields.list[f], view);
+}
+
 /* A field at a time, so that the cache misses of many packets overlap. */
 void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, guint count,
                        DqColumns columns) {
@@ -54,24 +76,17 @@ void dq_placement_read(const DqRules *rules, const DqBurst *burst, guint first, 
   const gboolean has_counter = dq_rules_have_counter(rules);
   if (has_counter)
     read_fingerprints(rules, burst, first, count, columns);
+  if (count == 1) {
+    read_fields_of_one(rules, view_on_host(rules, burst, first), columns.values);
+    return;
+  }
   for (guint f = 0; f < rules->fields.count; f++) {
     const DqField field = rules->fields.list[f];
-    const guint shift = field.low + (field.big_endian ? 64 - 8 * field.bytes : 0);
-    const guint64 mask = dq_field_max(field);
     guint64 *values = columns.values + f;
     for (guint i = 0; field.bytes && i < count; i++) {
-      DqFieldView view = dq_placement_view(rules, burst, &burst->packets[first + i]);
-      guint64 word;
       if (f == 0 && !has_counter && first + i + AHEAD < burst->count && !burst->heads)
         __builtin_prefetch(burst->packets[first + i + AHEAD].data + near);
-      if (burst->heads)
-        view.base += burst->heads[first + i] - burst->packets[first + i].data;
-      if (G_UNLIKELY(field.offset + sizeof word > view.end)) {
-        values[i * columns.width] = dq_field_read(field, view);
-        continue;
-      }
-      memcpy(&word, view.base + field.offset, sizeof word);
-      values[i * columns.width] = (field.big_endian ? GUINT64_FROM_BE(word) : word) >> shift & mask;
+      values[i * columns.width] = read_field(field, view_on_host(rules, burst, first + i));
     }
   }
 }

@@ -249,7 +249,9 @@ DqStatus dq_reorder_push(DqReorder *self, guint number, DqBurst *burst, DqSummar
           : DQ_FAILED;
   if (status == DQ_OK && pace != DQ_PACE_GATHER)
     status = (pace == DQ_PACE_ADVANCE ? dq_intake_advance : dq_intake_catch_up)(self, error);
-  status = publish_counters(self, status, FALSE);
+  /* Nothing has been counted of a burst that only waits for the GPU to read it. */
+  if (status != DQ_OK || pace != DQ_PACE_GATHER || self->gathering.count <= burst->count)
+    status = publish_counters(self, status, FALSE);
   self->batcher.idle_since = dq_now();
   stamp_data(self, self->batcher.idle_since);
   if (!dq_is_merged(self, input))

@@ -56,6 +56,7 @@ typedef struct {
   DqTileWork *work;
   DqWide base;      /* The window's first open frame. */
   gint64 low, high; /* The frames that the tile has packets for. */
+  gboolean needs_last_values;
 } Job;
 
 static guint unit_of(const DqLayout *layout) {
@@ -208,6 +209,11 @@ static gboolean has_room(const Job *job, const Segment *segment) {
          dq_window_look_up(window, row.frame, row.within, &arrival, G_MAXINT) == DQ_FOUND_HOLE;
 }
 
+/* A frame's time needs its highest packets, unless it is the frame's number. */
+static gboolean needs_last_values(const DqRules *rules) {
+  return rules->clock.tick.advance && !(rules->by_frame && dq_rules_time_is_counter(rules));
+}
+
 /* The GPU has written the fields of the packet in @cell, so they are in no cache. */
 static void prefetch_values(const Job *job, guint cell) {
   const DqColumns row = dq_columns_from(job->given->columns, job->tile.packets[cell]);
@@ -234,7 +240,8 @@ static gboolean add_segment(Job *job, Segment segment) {
   }
   if (job->given->columns.values && dq_rules_have_values(job->self->rules)) {
     prefetch_values(job, segment.cell);
-    prefetch_values(job, segment.cell + segment.count - 1);
+    if (job->needs_last_values)
+      prefetch_values(job, segment.cell + segment.count - 1);
   }
   segment.next = entry->segment;
   entry->segment = work->segment_count;
@@ -310,7 +317,7 @@ static const DqHeaderValues *read_values(const Job *job, guint cell, DqHeaderVal
   return values;
 }
 
-/* A frame needs the values of each lane's lowest packet, and for its time those of the highest. */
+/* A frame needs the values of each lane's lowest packet, and perhaps those of the highest. */
 static void note_values(const Job *job, const Segment *segment, const DqRow *row) {
   DqLaneValues *lane = &dq_window_at(job->self->window, row->frame)->values[row->lane];
   const gint64 first = (gint64)row->within,
@@ -318,7 +325,7 @@ static void note_values(const Job *job, const Segment *segment, const DqRow *row
   DqHeaderValues values;
   if (!lane->is_seen || first < lane->first_within)
     dq_lane_values_note(lane, first, read_values(job, segment->cell, &values));
-  if (job->self->rules->clock.tick.advance && last > lane->last_within)
+  if (job->needs_last_values && last > lane->last_within)
     dq_lane_values_note(lane, last, read_values(job, segment->cell + row->count - 1, &values));
 }
 
@@ -419,7 +426,8 @@ gboolean dq_sequencer_take_tile(DqSequencer *self, const DqSummarized *given) {
              .work = self->tile_work,
              .base = self->window->next,
              .low = G_MAXINT64,
-             .high = G_MININT64};
+             .high = G_MININT64,
+             .needs_last_values = needs_last_values(self->rules)};
   if (!prepare(&job))
     return FALSE;
   /* A feed with packets still to come counts as current, whichever of them was its last. */

@@ -2,10 +2,8 @@
 #include "reorder/sources.h"
 
 gboolean dq_sources_check(const DqRules *rules, const DqBurst *burst, GError **error) {
-  for (guint i = 0;
-       rules->has_sources && !burst->ends && !burst->packets[0].sender && i < rules->fields.count;
-       i++)
-    if (rules->fields.sources[i] >= DQ_FROM_UDP_SRC)
+  for (guint i = 0; rules->has_sources && !burst->ends && i < rules->fields.count; i++)
+    if (rules->fields.sources[i] >= DQ_FROM_UDP_SRC && !burst->packets[0].sender)
       return dq_refuse(
           error,
           "The fields udp-src, udp-dst and ip-src need the packets' addresses, which this source "

@@ -33,6 +33,7 @@ void dq_window_init(DqWindow *self, const DqReorderSettings *settings, const DqR
                   .format = builder->format,
                   .report = builder->report},
       .lane_holes = g_new0(DqLaneHoles, layout->lanes),
+      .holes = g_array_new(FALSE, FALSE, sizeof(DqHole)),
       .edges = g_new(guint64, layout->lanes),
   };
   self->ring = g_new0(DqWindowFrame, 1);
@@ -65,6 +66,7 @@ void dq_window_clear(DqWindow *self) {
     close_frame(dq_window_at(self, frame));
   }
   g_free(self->lane_holes);
+  g_array_unref(self->holes);
   g_free(self->edges);
   forget_before(self, self->newest + 1);
   g_free(self->spare);

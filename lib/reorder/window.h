@@ -77,6 +77,7 @@ typedef struct {
   guint ring_mask;
   guint32 *spare;
   DqLaneHoles *lane_holes;
+  GArray *holes; /* Of DqHole: those of the frame that left last, if it was cut by bytes. */
 } DqWindow;
 
 /* All pointers outlive the window. This initialises @builder, and clearing clears it. */

@@ -12,8 +12,10 @@
 
 #include <math.h>
 
-/* Bursts that are batched for the GPU wait this long for the next one. */
+/* Bursts that are batched for the GPU wait up to this long for the next one. That deadline moves in
+ * steps, so that most bursts need not set the timer. */
 #define CATCH_UP (200 * DQ_MICROSECOND)
+#define CATCH_UP_STEP (50 * DQ_MICROSECOND)
 /* If a timeout is handled this late, the process has stood still, and the stream may not have. */
 #define STALL (100 * DQ_MILLISECOND)
 /* The packets of several inputs wait this long for one that is silent. A file may just be slow. */
@@ -177,7 +179,7 @@ static void set_deadline(GstCudaReorder *self, gint64 now) {
   }
   gst_daqiri_filter_set_deadline(&self->parent,
                                  dq_reorder_is_behind(self->reorder)
-                                     ? self->last_burst + CATCH_UP
+                                     ? (self->last_burst + CATCH_UP) / CATCH_UP_STEP * CATCH_UP_STEP
                                      : MIN(idle_deadline(self), input_deadline(self)));
 }
 
