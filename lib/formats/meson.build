@@ -32,8 +32,9 @@ endif
 if hdf5.found()
   drivers += {'hdf5': {
     'sources': files(
-      'hdf5/join.c', 'hdf5/library.c', 'hdf5/module.c', 'hdf5/nexus-fields.c', 'hdf5/nxmx.c',
-      'hdf5/overlay.c', 'hdf5/reader.c', 'hdf5/stack.c', 'hdf5/tables.c',
+      'hdf5/decoder.c', 'hdf5/join.c', 'hdf5/library.c', 'hdf5/module.c', 'hdf5/nexus-fields.c',
+      'hdf5/nxmx.c', 'hdf5/overlay.c', 'hdf5/reader.c', 'hdf5/stack.c', 'hdf5/tables.c',
+      'hdf5/virtual.c',
     ),
     'dependencies': hdf5.as_system(),
   }}

@@ -123,7 +123,7 @@ static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *frame, GErr
 
 static gboolean read_decoded(DqReader *self, guint64 offset, const DqFrame *frame, GError **error) {
   g_autofree guint8 *on_host = self->stream ? g_malloc(frame->size) : NULL;
-  if (!self->decode(self->source, offset, on_host ? on_host : frame->data, frame->size, error))
+  if (!self->decode(self->source, offset, frame, on_host ? on_host : frame->data, error))
     return FALSE;
   if (on_host)
     dq_stream_copy(self->stream, frame->data, on_host, frame->size);

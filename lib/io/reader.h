@@ -7,8 +7,8 @@
 
 typedef struct DqReader DqReader;
 
-/* Reads into host memory what a format does not store as it is. */
-typedef gboolean (*DqReadFunc)(gpointer source, guint64 offset, guint8 *to, gsize size,
+/* Reads the bytes of @frame into host memory, for a format that does not store them as they are. */
+typedef gboolean (*DqReadFunc)(gpointer source, guint64 offset, const DqFrame *frame, guint8 *to,
                                GError **error);
 
 /* It borrows @file, @report, which gets the labels that name the path, and @waker. If there is a

@@ -101,7 +101,6 @@ static gboolean add_frames(const DqFile *file, guint64 end, const DqStoredFrame 
   g_auto(DqSession) session;
   DqOverlay overlay = {.file = file, .end = end, .update = update};
   dq_session_open(&session);
-  dq_stack_register_filters();
   DqId id = dq_overlay_open(&overlay);
   const guint64 first = dq_tables_count(id);
   dq_tables_add(id, first, frames, count, description);

@@ -2,17 +2,19 @@
 #include "formats/hdf5/reader.h"
 
 #include "base/text.h"
+#include "data/validity.h"
 #include "formats/fixed-framing.h"
+#include "formats/hdf5/decoder.h"
 #include "formats/hdf5/stack.h"
 #include "formats/hdf5/tables.h"
+#include "formats/hdf5/virtual.h"
 
 #define LONGEST_INDEX (16 * DQ_GIB)
 #define MOST_NAMED 8
-/* The chunks of a stack that has several frames in each stay in a cache of this size. */
-#define CHUNK_CACHE (256 * DQ_MIB)
 
 typedef struct {
-  DqId dataset;
+  DqDecoder *decoder;
+  DqVirtual *virtual;
   guint64 end; /* The number of the frame after its last. */
 } Stack;
 
@@ -37,9 +39,20 @@ static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
   return listed->find_pts(listed, number);
 }
 
-static gboolean read_samples(gpointer frame_index, guint64 offset, guint8 *to, gsize size,
+/* The file has its fill value in the holes, which would pass for a strong signal in a format that
+ * cannot mark them. */
+static void clear_holes(const DqFrame *frame, guint8 *samples) {
+  g_autoptr(GArray) holes =
+      frame->type && frame->info->missing ? dq_validity_get_holes(frame) : NULL;
+  for (guint i = 0; holes && i < holes->len; i++)
+    memset(samples + g_array_index(holes, DqHole, i).offset, 0,
+           g_array_index(holes, DqHole, i).size);
+}
+
+static gboolean read_samples(gpointer frame_index, guint64 offset, const DqFrame *frame, guint8 *to,
                              GError **error) {
   const Frames *self = frame_index;
+  const gsize size = frame->size;
   const Stack *first = (const Stack *)self->stacks->data, *stack = first;
   g_auto(DqSession) session;
   dq_session_open(&session);
@@ -50,10 +63,17 @@ static gboolean read_samples(gpointer frame_index, guint64 offset, guint8 *to, g
                    self->path);
   while (stack->end <= offset / size)
     stack++;
-  g_auto(DqId) type = H5Dget_type(stack->dataset);
-  dq_hdf5_read_rows(stack->dataset, offset / size - (stack > first ? stack[-1].end : 0), 1, type,
-                    to);
+  const hsize_t number = offset / size - (stack > first ? stack[-1].end : 0);
+  if (!dq_virtual_read(stack->virtual, &session, number, to) && !session.failure)
+    dq_decoder_read(stack->decoder, &session, number, to);
+  clear_holes(frame, to);
   return dq_session_check(&session, "read", self->path, error);
+}
+
+static void clear_stack(gpointer data) {
+  Stack *stack = data;
+  g_clear_pointer(&stack->virtual, dq_virtual_free);
+  dq_decoder_free(stack->decoder);
 }
 
 static void free_frames(DqFrameIndex *frame_index) {
@@ -81,7 +101,6 @@ hid_t dq_hdf5_open(DqSession *session, const char *path, GError **error) {
     return H5I_INVALID_HID;
   }
   hid_t file = H5I_INVALID_HID;
-  dq_stack_register_filters();
   H5E_BEGIN_TRY {
     file = H5Fopen(path, H5F_ACC_RDONLY | (dq_file_check_idle(path, NULL) ? 0 : H5F_ACC_SWMR_READ),
                    H5P_DEFAULT);
@@ -90,30 +109,6 @@ hid_t dq_hdf5_open(DqSession *session, const char *path, GError **error) {
   file = file > 0 ? file : H5Fopen(path, H5F_ACC_RDONLY | H5F_ACC_SWMR_READ, H5P_DEFAULT);
   dq_session_check(session, "read", path, error);
   return file;
-}
-
-/* The library would give the fill value for the frames of a file that is absent. */
-static gboolean check_sources(const Frames *self, hid_t dataset, GError **error) {
-  g_auto(DqId) creation = H5Dget_create_plist(dataset);
-  g_autofree char *folder = g_path_get_dirname(self->path);
-  size_t count = 0;
-  if (H5Pget_layout(creation) == H5D_VIRTUAL)
-    H5Pget_virtual_count(creation, &count);
-  for (size_t i = 0; i < count; i++) {
-    char pattern[PATH_MAX] = "";
-    H5Pget_virtual_filename(creation, i, pattern, sizeof pattern);
-    g_autoptr(GString) name = g_string_new(pattern);
-    g_string_replace(name, "%%", "%", 0);
-    g_autofree char *base = g_path_get_basename(name->str);
-    g_autofree char *beside =
-        g_build_filename(folder, g_path_is_absolute(name->str) ? base : name->str, NULL);
-    if (!g_str_equal(pattern, ".") && !strstr(pattern, "%b") && !dq_file_has_data(beside) &&
-        !dq_file_has_data(name->str))
-      return dq_fail(error, DQ_ERROR_NOT_FOUND,
-                     "\"%s\" has its frames in \"%s\", which is not there. Put that file back.",
-                     self->path, name->str);
-  }
-  return TRUE;
 }
 
 static gboolean add_stack(Frames *self, const DqSession *session, const char *name,
@@ -125,21 +120,23 @@ static gboolean add_stack(Frames *self, const DqSession *session, const char *na
                    "\"%s\" has no dataset %s. h5ls -r lists those that it has.", self->path, name);
   if (!dq_hdf5_has(self->file, DQ_INDEX_PATH))
     H5Pset_chunk_cache(access, H5D_CHUNK_CACHE_NSLOTS_DEFAULT,
-                       is_first ? CHUNK_CACHE : H5D_CHUNK_CACHE_NBYTES_DEFAULT, 1);
-  Stack stack = {.dataset = H5Dopen2(self->file, name, access)};
-  stack.end = dq_hdf5_count_rows(stack.dataset) +
-              (is_first ? 0 : g_array_index(self->stacks, Stack, self->stacks->len - 1).end);
+                       is_first ? DQ_CHUNK_CACHE : H5D_CHUNK_CACHE_NBYTES_DEFAULT, 1);
+  const hid_t dataset = H5Dopen2(self->file, name, access);
+  Stack stack = {.decoder = dq_decoder_new(dataset), .end = dq_hdf5_count_rows(dataset)};
+  stack.end += is_first ? 0 : g_array_index(self->stacks, Stack, self->stacks->len - 1).end;
   g_array_append_val(self->stacks, stack);
   if (!dq_session_check(session, "read", self->path, error))
     return FALSE;
-  if (!(is_first ? dq_stack_read_type(stack.dataset, &self->type)
-                 : dq_stack_holds(stack.dataset, &self->type)) ||
+  if (!(is_first ? dq_stack_read_type(dataset, &self->type)
+                 : dq_stack_holds(dataset, &self->type)) ||
       stack.end > G_MAXINT64 / dq_frame_type_size(&self->type))
     return dq_fail(error, DQ_ERROR_READ,
                    "%s in \"%s\" is no stack of equal frames. It needs 2 to 9 axes of integers or "
                    "floats, with up to 16 GiB a frame.",
                    name, self->path);
-  return check_sources(self, stack.dataset, error);
+  Stack *added = &g_array_index(self->stacks, Stack, self->stacks->len - 1);
+  added->virtual = dq_virtual_new(dataset, error);
+  return added->virtual != NULL;
 }
 
 static herr_t note_stack(hid_t group, const char *name, const H5L_info_t *link, void *names) {
@@ -232,7 +229,7 @@ DqFrameIndex *dq_hdf5_list_frames(const DqReplayInput *input, GError **error) {
                    .path = g_strdup(input->file->path),
                    .file = dq_hdf5_open(&session, input->file->path, error),
                    .stacks = g_array_new(FALSE, FALSE, sizeof(Stack))};
-  g_array_set_clear_func(self->stacks, (GDestroyNotify)dq_id_clear);
+  g_array_set_clear_func(self->stacks, clear_stack);
   if (self->file < 0 || !add_stacks(self, &session, input->settings->dataset, error) ||
       !(self->listed = list_frames(self, &session, input, error))) {
     free_frames(&self->frame_index);

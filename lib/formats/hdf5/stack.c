@@ -1,75 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/hdf5/stack.h"
 
-#include "base/big-endian.h"
-#include "dsp/compress/bslz4.h"
 #include "dsp/compress/chunker.h"
 #include "reorder/layout.h"
-
-#define LZ4_FILTER 32004
-#define BITSHUFFLE_FILTER 32008
-/* Its parameters. */
-enum { MAJOR_VERSION, MINOR_VERSION, ELEMENT_SIZE, BLOCK_SIZE, CODEC, PARAMETERS };
-#define LZ4_CODEC 2
-
-/* With an @element_size of 0, the chunk is not shuffled. */
-static size_t decompress(guint element_size, size_t length, size_t *room, void **bytes) {
-  g_autoptr(GError) error = NULL;
-  const guint8 *at = *bytes;
-  const guint64 size = length >= sizeof size ? dq_get(&at, sizeof size) : 0;
-  /* LZ4 makes no more than 255 bytes of one. */
-  guint8 *to = size && size / 255 <= length ? H5allocate_memory(size, FALSE) : NULL;
-  if (!to || !(element_size ? dq_bslz4_decompress(*bytes, length, element_size, to, size, &error)
-                            : dq_lz4_decompress(*bytes, length, to, size, &error))) {
-    H5free_memory(to);
-    H5Epush2(H5E_DEFAULT, __FILE__, G_STRFUNC, __LINE__, H5E_ERR_CLS, H5E_PLINE, H5E_CANTFILTER,
-             "%.*s", error ? (int)strlen(error->message) - 1 : -1,
-             error ? error->message : "a chunk is damaged");
-    return 0;
-  }
-  H5free_memory(*bytes);
-  *bytes = to;
-  return *room = size;
-}
-
-static size_t read_bitshuffle(unsigned flags, size_t count, const unsigned *parameters,
-                              size_t length, size_t *room, void **bytes) {
-  if (flags & H5Z_FLAG_REVERSE && count > CODEC && parameters[CODEC] == LZ4_CODEC &&
-      parameters[ELEMENT_SIZE])
-    return decompress(parameters[ELEMENT_SIZE], length, room, bytes);
-  H5Epush2(H5E_DEFAULT, __FILE__, G_STRFUNC, __LINE__, H5E_ERR_CLS, H5E_PLINE, H5E_CANTFILTER,
-           "this kind of bitshuffle needs its plugin, whose folder HDF5_PLUGIN_PATH must name");
-  return 0;
-}
-
-static size_t read_lz4(unsigned flags, size_t count, const unsigned *parameters, size_t length,
-                       size_t *room, void **bytes) {
-  return flags & H5Z_FLAG_REVERSE ? decompress(0, length, room, bytes) : 0;
-}
-
-/* The library makes no dataset with a filter that says that it cannot encode. */
-void dq_stack_register_filters(void) {
-  static const H5Z_class2_t filters[] = {{.version = H5Z_CLASS_T_VERS,
-                                          .id = BITSHUFFLE_FILTER,
-                                          .encoder_present = 1,
-                                          .decoder_present = 1,
-                                          .name = "bitshuffle",
-                                          .filter = read_bitshuffle},
-                                         {.version = H5Z_CLASS_T_VERS,
-                                          .id = LZ4_FILTER,
-                                          .decoder_present = 1,
-                                          .name = "lz4",
-                                          .filter = read_lz4}};
-  for (guint i = 0; i < G_N_ELEMENTS(filters); i++) {
-    htri_t is_there = FALSE;
-    H5E_BEGIN_TRY {
-      is_there = H5Zfilter_avail(filters[i].id);
-    }
-    H5E_END_TRY;
-    if (is_there <= 0)
-      H5Zregister(&filters[i]);
-  }
-}
 
 /* As h5py has NumPy's complex types. Other complex samples get a last axis of 2. */
 static gboolean is_compound(const DqFrameType *type) {
@@ -139,17 +72,20 @@ void dq_stack_create_virtual(hid_t entry, const DqFrameType *type, hid_t space, 
   link_stack(entry, stack);
 }
 
-/* The filter gets its parameters from number @first on, or with PARAMETERS there is no filter. */
+/* The filter gets its parameters from number @first on, and without any there is no filter. It is
+ * optional, so the library need not have it. */
 static hid_t create_chunked(hid_t entry, const DqFrameType *type, guint first) {
-  const unsigned parameters[PARAMETERS] = {
-      [MINOR_VERSION] = 4, [ELEMENT_SIZE] = dq_chunk_element_size(type), [CODEC] = LZ4_CODEC};
+  const unsigned parameters[DQ_BITSHUFFLE_PARAMETERS] = {[DQ_BITSHUFFLE_MINOR_VERSION] = 4,
+                                                         [DQ_BITSHUFFLE_ELEMENT_SIZE] =
+                                                             dq_chunk_element_size(type),
+                                                         [DQ_BITSHUFFLE_CODEC] = DQ_BITSHUFFLE_LZ4};
   g_auto(DqId) space = dq_stack_space_new(type, 0, H5S_UNLIMITED),
                settings = H5Pcreate(H5P_DATASET_CREATE);
   hsize_t chunk[H5S_MAX_RANK];
   H5Pset_chunk(settings, list_lengths(type, 1, chunk), chunk);
-  if (first < PARAMETERS)
-    H5Pset_filter(settings, BITSHUFFLE_FILTER, H5Z_FLAG_OPTIONAL, PARAMETERS - first,
-                  parameters + first);
+  if (first < DQ_BITSHUFFLE_PARAMETERS)
+    H5Pset_filter(settings, DQ_BITSHUFFLE_FILTER, H5Z_FLAG_OPTIONAL,
+                  DQ_BITSHUFFLE_PARAMETERS - first, parameters + first);
   return create_dataset(entry, type, space, settings);
 }
 
@@ -157,14 +93,13 @@ static hid_t create_chunked(hid_t entry, const DqFrameType *type, guint first) {
  */
 void dq_stack_create(hid_t entry, const DqFrameType *type, gboolean is_compressed) {
   size_t count = 0;
-  dq_stack_register_filters();
-  g_auto(DqId) stack = create_chunked(entry, type, is_compressed ? 0 : PARAMETERS),
+  g_auto(DqId) stack = create_chunked(entry, type, is_compressed ? 0 : DQ_BITSHUFFLE_PARAMETERS),
                settings = H5Dget_create_plist(stack);
   if (is_compressed)
     H5Pget_filter2(settings, 0, NULL, &count, NULL, 0, NULL, NULL);
-  if (count > PARAMETERS) {
+  if (count > DQ_BITSHUFFLE_PARAMETERS) {
     dq_id_clear(&stack);
-    stack = create_chunked(entry, type, BLOCK_SIZE);
+    stack = create_chunked(entry, type, DQ_BITSHUFFLE_BLOCK_SIZE);
   }
   link_stack(entry, stack);
 }

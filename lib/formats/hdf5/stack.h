@@ -4,8 +4,17 @@
 
 #include "formats/hdf5/library.h"
 
-/* Lets the library read bitshuffle and LZ4, unless it has plugins for them. */
-void dq_stack_register_filters(void);
+#define DQ_BITSHUFFLE_FILTER 32008
+/* Its parameters, and the codec that stands for LZ4. */
+enum {
+  DQ_BITSHUFFLE_MAJOR_VERSION,
+  DQ_BITSHUFFLE_MINOR_VERSION,
+  DQ_BITSHUFFLE_ELEMENT_SIZE,
+  DQ_BITSHUFFLE_BLOCK_SIZE,
+  DQ_BITSHUFFLE_CODEC,
+  DQ_BITSHUFFLE_PARAMETERS
+};
+#define DQ_BITSHUFFLE_LZ4 2
 
 /* Makes /entry/data, with an empty stack for frames of that @type. */
 void dq_stack_create(hid_t entry, const DqFrameType *type, gboolean is_compressed);

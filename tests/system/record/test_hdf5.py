@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -10,7 +12,7 @@ import pytest
 from launch import Launch, has, read_frames, run, wait_until
 from processing import SEEDS, noise, some_holes
 from readers import by_h5py, hdf5_plugins, read_stack
-from recordings import AWKWARD, frames
+from recordings import AWKWARD, frames, validated
 from tool import Tool
 
 pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.needs("hdf5", "lz4")]
@@ -35,6 +37,12 @@ def as_recorded(source):
     for image, frame in zip(images, listed, strict=True):
         image[[*frame["empty"]]] = 0xFFFF
     return images.reshape(-1, 30, 50), listed
+
+
+def with_zeros(images):
+    """As a replay gives them."""
+    truth = numpy.fromfile("truth.raw", "u2").reshape(-1, 30, 50)
+    return numpy.where(images == 0xFFFF, truth[numpy.arange(len(images)) % len(truth)], images)
 
 
 def replayed(name, *settings):
@@ -94,6 +102,7 @@ def test_seeded_frames_come_back_from_h5py_and_from_a_replay(place, request):
             " ! appsink sync=false"
         ) as pipeline:
             back = [(bytes(frame), bytes(frame.valid)) for frame in pipeline.frames()]
+        sent[~valid] = 0
         assert back == [
             (frame.tobytes(), mask.tobytes()) for frame, mask in zip(sent, valid, strict=True)
         ], seed
@@ -146,13 +155,58 @@ def test_all_that_is_known_of_a_frame_is_kept():
         assert tables["fields/first"][:, 0].tolist() == [
             2**64 - 1 if first is None else first for first in firsts
         ]
-    assert numpy.array_equal(replayed("a.nxs"), expected)
+    assert numpy.array_equal(replayed("a.nxs"), with_zeros(expected))
     keys = "index", "time", "pts", "discont", "slots", "holes", "fields"
     found, wanted = (
         [[*map(frame.get, keys)] for frame in each] for each in (read_frames("replay.npy"), listed)
     )
     assert found == wanted
     assert "300 frames" in Tool("inspect", "a.nxs").exits().out
+
+
+def test_a_replay_has_zeros_in_its_holes(path):
+    source = f"{frames(40, loss=0.1)} input-format=s8 complex=true sample-rate=1e6"
+    run(source, "! filesink-gds location=a.h5")
+    stored, valid, _ = read_stack("a.h5", 2)
+    assert set(stored[~valid]) == {-128}
+    run("filesrc-gds location=a.h5", path[1], "! daqiritestsink")
+    run("filesrc-gds location=a.h5", path[1], "! filesink-gds location=a.sigmf-data")
+    samples = validated("a.sigmf-data").read_samples()
+    assert numpy.array_equal(samples.view("f4"), (stored * valid).ravel())
+    assert numpy.array_equal(replayed("a.h5", "dataset=/entry/data/data"), stored)
+
+
+# It imports hdf5plugin only after it has recorded and replayed, and while a replay is under way.
+LATE_IMPORT = """
+import gst_daqiri, h5py, numpy
+sent = numpy.arange(3 << 16, dtype="u2").reshape(3, 256, 256) % 7
+with gst_daqiri.Pipeline("appsrc ! filesink-gds location=a.h5") as pipeline:
+    for frame in sent:
+        pipeline.send_frame(frame)
+with gst_daqiri.Pipeline("filesrc-gds location=a.h5 ! appsink sync=false max-buffers=1") as replay:
+    frames = replay.frames()
+    found = [bytes(next(frames))]
+    import hdf5plugin
+    with h5py.File("b.h5", "w") as file:
+        for name, options in {
+            "lz4": hdf5plugin.LZ4(),
+            "bslz4": hdf5plugin.Bitshuffle(),
+            "bszstd": hdf5plugin.Bitshuffle(cname="zstd"),
+        }.items():
+            file.create_dataset(name, data=sent, **options)
+    assert b"".join([*found, *map(bytes, frames)]) == sent.tobytes()
+"""
+
+
+def test_other_users_of_the_library_keep_their_filters():
+    pytest.importorskip("gst_daqiri", reason="this build has no python")
+    hdf5_plugins()
+    subprocess.run([sys.executable, "-c", LATE_IMPORT], check=True, timeout=60)
+    with by_h5py("b.h5") as file:
+        assert len(file) == 3
+        for stack in file.values():
+            assert numpy.array_equal(stack, read_stack("a.h5")[0])
+            assert stack.id.get_storage_size() < stack.nbytes / 4
 
 
 @pytest.mark.parametrize("samples", ["s16be complex=true", "u32be", "f32be", "f32 complex=true"])
@@ -188,7 +242,7 @@ def test_appending(compression):
     stack, valid, indices = read_stack("a.h5")
     assert numpy.array_equal(stack, numpy.concatenate([expected] * 3))
     assert (indices, numpy.array_equal(valid[:40], valid[80:])) == ([*range(40)] * 3, True)
-    assert numpy.array_equal(replayed("a.h5"), stack)
+    assert numpy.array_equal(replayed("a.h5"), with_zeros(stack))
     run(frames(2), IMAGES, sink, "overwrite=true")
     assert len(read_stack("a.h5")[0]) == 2
 
@@ -213,7 +267,7 @@ def test_it_is_read_while_it_is_written_and_opens_after_a_kill():
             in Launch(frames(2), "! filesink-gds location=a.h5 overwrite=true").error
         )
         live = replayed("a.h5")
-        assert numpy.array_equal(live, expected[: len(live)])
+        assert numpy.array_equal(live, with_zeros(expected[: len(live)]))
     before = read_stack("a.h5")[0]
     assert len(before) >= len(live) >= max(counts)
     assert numpy.array_equal(before, expected[: len(before)])
@@ -276,7 +330,7 @@ def test_a_full_disk_leaves_whole_frames(disks, compression):
     stack = read_stack("copy.h5")[0]
     assert stack.nbytes > 5 << 20
     assert numpy.array_equal(stack, expected[: len(stack)])
-    assert numpy.array_equal(replayed("copy.h5"), stack)
+    assert numpy.array_equal(replayed("copy.h5"), with_zeros(stack))
 
 
 def test_a_master_joins_a_series_and_can_move_with_it():
@@ -298,7 +352,7 @@ def test_a_master_joins_a_series_and_can_move_with_it():
         [*range(100)],
         500 * sum(len(frame["empty"]) for frame in listed),
     )
-    assert numpy.array_equal(replayed("new/master.h5"), expected)
+    assert numpy.array_equal(replayed("new/master.h5"), with_zeros(expected))
     assert [frame.get("discont", False) for frame in read_frames("replay.npy")] == [True] + [
         False
     ] * 99
@@ -348,6 +402,47 @@ def test_other_peoples_stacks_are_replayed(kind):
     found = replayed("a.h5")
     assert (found.dtype, found.tolist()) == (sent.dtype, sent.tolist())
     assert numpy.array_equal(replayed("a.h5", "dataset=scan/flat"), sent[0])
+
+
+def test_seeded_chunks_of_any_shape_are_replayed():
+    """Some chunks are never written, and hold the fill value."""
+    hdf5plugin = hdf5_plugins()
+    for seed in SEEDS[:12]:
+        rng = numpy.random.default_rng(seed)
+        shape = rng.integers(2, 20, rng.integers(2, 5))
+        options = {"chunks": tuple(rng.integers(1, shape + 1).tolist()), "fillvalue": 9}
+        options |= hdf5plugin.LZ4() if seed % 2 else hdf5plugin.Bitshuffle()
+        with by_h5py("a.h5", mode="w") as file:
+            stack = file.create_dataset("entry/data/data", tuple(shape), "i4", **options)
+            stack[1:, ..., :-1] = rng.poisson(3, shape)[1:, ..., :-1]
+            expected = stack[()]
+        assert numpy.array_equal(replayed("a.h5"), expected), seed
+
+
+@pytest.mark.parametrize("kind", ["tiles", "turns", "images"])
+def test_other_peoples_virtual_stacks_are_replayed(kind):
+    """The library reads the last kind, whose sources are no stacks."""
+    options, h5py = hdf5_plugins().Bitshuffle(), pytest.importorskip("h5py")
+    sent = numpy.random.default_rng(0).poisson(3, (2, 6, 16, 24)).astype("u2")
+    layout = h5py.VirtualLayout((13, 40, 24) if kind == "tiles" else (13, 16, 24), "u2")
+    Path("sub").mkdir()
+    for number, part in enumerate(sent):
+        with by_h5py(f"sub/{number}.h5", mode="w") as file:
+            file.create_dataset("stack", data=part, chunks=(4, 16, 24), **options)
+            file["image"] = part[0]
+        source = h5py.VirtualSource(f"{number}.h5", "stack", part.shape)
+        if kind == "tiles":
+            layout[:5, 20 * number : 20 * number + 16, 2:] = source[1:, :, :-2]
+        elif kind == "turns":
+            layout[number:12:2] = source
+        else:
+            layout[number] = h5py.VirtualSource(f"{number}.h5", "image", part[0].shape)
+    with by_h5py("sub/a.h5", mode="w") as file:
+        file.create_virtual_dataset("entry/data/data", layout, fillvalue=999)
+    with by_h5py("sub/a.h5") as file:
+        expected = file["entry/data/data"][()]
+    assert {3, 999} <= set(expected.ravel())
+    assert numpy.array_equal(replayed("sub/a.h5"), expected)
 
 
 def test_what_cannot_be_replayed_is_named():

@@ -225,10 +225,9 @@ def test_kept_frames(name):
 )
 def test_kept_files_of_a_field(name):
     """The same packets as little-endian numbers."""
-    numbers, hole = numpy.arange(32, 80), 0xFFFF if name == "v1.h5" else 0
+    numbers = numpy.arange(32, 80)
     assert (
-        replayed(KEPT / name)
-        == numpy.where(numbers // 4 == 13, hole, numbers).astype("<u2").tobytes()
+        replayed(KEPT / name) == numpy.where(numbers // 4 == 13, 0, numbers).astype("<u2").tobytes()
     )
     assert facts("b.raw", "index", "time", "holes") == facts(
         KEPT / "v1.raw", "index", "time", "holes"

@@ -1,6 +1,5 @@
 """Other people's readers of HDF5, NXmx and filterbank files."""
 
-import functools
 import json
 import os
 import subprocess
@@ -75,12 +74,8 @@ def by_your(file, *keys):
     return run_script(YOUR, FETCHED / "your", file, *keys), numpy.load("your.npy")
 
 
-@functools.cache
 def hdf5_plugins():
-    """They take the place of the decoders that an earlier test may have left in this process."""
-    plugins = pytest.importorskip("hdf5plugin")
-    assert plugins.register(["bshuf", "lz4"])
-    return plugins
+    return pytest.importorskip("hdf5plugin")
 
 
 def by_h5py(file, **options):
