@@ -296,6 +296,41 @@ void gst_daqiri_frame_set_moved(GstDaqiriFrame *frame, GstDaqiriFrame *like) {
   set_lanes(frame, 1);
 }
 
+/* Whether any spectra of @like are still rows of @type, and power spectra still lie by time. */
+static gboolean keeps_spectra(const DqFrameType *type, const DqFrameType *like, guint64 run) {
+  const DqShape *shape = &type->shape, *old = &like->shape;
+  const guint64 bins = old->lengths[old->axes - 1];
+  return (!like->has_spectra && !like->bin_width) ||
+         (shape->lengths[shape->axes - 1] == bins && run % bins == 0 &&
+          (!like->bin_width || shape->lengths[0] == old->lengths[0]));
+}
+
+void gst_daqiri_frame_set_signals(GstDaqiriFrame *frame, GstDaqiriFrame *like, guint lanes,
+                                  guint64 run) {
+  DqFrame *core = &frame->core;
+  DqFrameType *type = core->type;
+  const guint64 samples = dq_shape_samples(&type->shape),
+                run_bits = run * dq_frame_type_sample_bits(type);
+  g_return_if_fail(frame->is_writable && like != NULL && lanes && run && run <= samples / lanes &&
+                   samples % (run * lanes) == 0);
+  const DqFrameType *old = like->core.type;
+  const gboolean is_interleaved = run > 1 && run < samples / lanes && lanes > 1;
+  if (!keeps_spectra(type, old, run) ||
+      (is_interleaved && (run_bits % 8 || run_bits / 8 > G_MAXINT)))
+    return;
+  set_lanes(frame, run > 1 ? lanes : 1);
+  type->channels = run > 1 ? 1 : lanes;
+  type->planar &= !is_interleaved;
+  type->run_size = is_interleaved ? run_bits / 8 : 0;
+  type->rate = old->rate;
+  type->has_spectra = old->has_spectra;
+  type->bin_width = old->bin_width;
+  type->bandwidth = old->bandwidth;
+  type->spectrum_period = old->spectrum_period;
+  core->info = dq_frame_info_set_retunes(core->info, dq_frame_info_retunes(like->core.info),
+                                         like->core.info->retunes);
+}
+
 void gst_daqiri_frame_set_spectra(GstDaqiriFrame *frame, guint lanes) {
   const DqShape *shape = &frame->core.type->shape;
   g_return_if_fail(frame->is_writable &&

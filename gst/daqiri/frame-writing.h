@@ -237,6 +237,19 @@ gboolean gst_daqiri_frame_set_coarse_holes(GstDaqiriFrame *frame, const guint64 
 void gst_daqiri_frame_set_moved(GstDaqiriFrame *frame, GstDaqiriFrame *like);
 
 /**
+ * gst_daqiri_frame_set_signals:
+ * @frame: a writable frame, after gst_daqiri_frame_set_moved()
+ * @like: the frame that it was made like
+ * @lanes: how many of the lanes of @like it has, each whole and in the order of time
+ * @run: the samples after which those take turns, as gst_daqiri_frame_get_lane_run() gives it
+ *
+ * Gives it the rate and the retunes of @like back. Spectra get them only if each is still one row
+ * of the last axis. Set its holes afterwards.
+ */
+void gst_daqiri_frame_set_signals(GstDaqiriFrame *frame, GstDaqiriFrame *like, guint lanes,
+                                  guint64 run);
+
+/**
  * gst_daqiri_frame_set_spectra:
  * @frame: a writable frame
  * @lanes: 1, or the length of its first axis if that counts signals

@@ -38,12 +38,13 @@ static void replace_info(DqFrame *frame, const DqFrameInfo *model, guint slots) 
 }
 
 /* Makes the frame whole, with a slot for each run of so many @samples. The slots of interleaved
- * lanes stay as they are, because they also say which lane a sample belongs to. */
+ * lanes stay as they are where they alone say which lane a sample belongs to. */
 static void divide_into_slots(DqFrame *frame, guint64 samples) {
   DqFrameType *type = frame->type;
-  if (type->lanes == 1 || type->planar || !dq_frame_type_has_slots(type, type->slots)) {
-    const guint64 bits = samples * dq_frame_type_sample_bits(type);
-    const guint64 lane_size = frame->size / type->lanes;
+  const guint64 bits = samples * dq_frame_type_sample_bits(type);
+  const guint64 lane_size = frame->size / type->lanes;
+  if (type->lanes == 1 || type->planar || !dq_frame_type_has_slots(type, type->slots) ||
+      (type->run_size && bits % 8 == 0 && lane_size % (bits / 8) == 0)) {
     type->slot_size =
         CLAMP(bits % 8 ? 1 : MIN(bits / 8, lane_size), frame->size / MOST_SLOTS + 1, LARGEST_SLOT);
     type->slots = (lane_size + type->slot_size - 1) / type->slot_size * type->lanes;

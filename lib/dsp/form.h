@@ -19,6 +19,11 @@ typedef struct {
   guint64 first, count;
 } DqSpan;
 
+/* A frame holds so many signals, each in the order of time, which take turns every @run samples. */
+typedef struct {
+  guint64 count, run;
+} DqLanes;
+
 /* Where the work is done, which is where the samples lie. */
 typedef struct {
   int gpu;         /* The CUDA device, or -1 for the CPU. */

@@ -9,6 +9,7 @@ typedef struct {
   gsize size; /* Of its struct. */
   /* Calls dq_operation_add_hole() for where @hole goes. Without this, holes stay in place. */
   void (*move_hole)(DqOperation *operation, DqSpan hole);
+  DqLanes (*move_lanes)(const DqOperation *operation, DqLanes lanes); /* Optional. */
   /* Optional. It is called before @job joins the frames. */
   void (*note)(DqOperation *operation, const DqOperationJob *job);
   /* The first takes one frame. The second takes all that are noted, and queues its work. */

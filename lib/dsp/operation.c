@@ -30,6 +30,10 @@ DqHoleRule dq_operation_hole_rule(const DqOperation *self) {
   return self->hole_rule;
 }
 
+DqLanes dq_operation_move_lanes(const DqOperation *self, DqLanes lanes) {
+  return self->klass->move_lanes ? self->klass->move_lanes(self, lanes) : (DqLanes){0};
+}
+
 gboolean dq_operation_add_hole(DqOperation *self, DqSpan hole) {
   DqSpan *last =
       self->holes->len ? &g_array_index(self->holes, DqSpan, self->holes->len - 1) : NULL;

@@ -25,6 +25,9 @@ void dq_operation_free(DqOperation *operation);
 
 const DqForm *dq_operation_output(const DqOperation *operation);
 DqHoleRule dq_operation_hole_rule(const DqOperation *operation);
+/* Where the input's @lanes lie in an output whose samples have moved. There are none unless those
+ * that it keeps are whole, and still in the order of time. */
+DqLanes dq_operation_move_lanes(const DqOperation *operation, DqLanes lanes);
 
 /* Does the work on the CPU, and notes it on a GPU. Returns the output's holes as DqSpans in any
  * order, which are valid until the next call, or NULL with @error set. */

@@ -71,10 +71,25 @@ static guint64 find_common_factor(guint64 one, guint64 other) {
   return one;
 }
 
-static gboolean move_holes(GstDaqiriOperatorPrivate *priv, GstDaqiriFrame *input,
-                           GstDaqiriFrame *output, const GArray *holes, GError **error) {
+/* Images have no rate and no frequency, and their lanes are no signals. */
+static DqLanes move_lanes(const GstDaqiriOperatorPrivate *priv, GstDaqiriFrame *input) {
+  const DqLanes lanes = {.count = gst_daqiri_frame_get_n_lanes(input),
+                         .run = gst_daqiri_frame_get_lane_run(input, NULL)};
+  return lanes.run && (gst_daqiri_frame_get_rate(input) || gst_daqiri_frame_get_frequency(input))
+             ? dq_operation_move_lanes(priv->operation, lanes)
+             : (DqLanes){0};
+}
+
+static gboolean describe_move(GstDaqiriOperatorPrivate *priv, GstDaqiriFrame *input,
+                              GstDaqiriFrame *output, const GArray *holes, GError **error) {
   const DqSpan *list = (const DqSpan *)holes->data;
+  const DqLanes lanes = move_lanes(priv, input);
   gst_daqiri_frame_set_moved(output, input);
+  if (lanes.count) {
+    gst_daqiri_frame_set_signals(output, input, lanes.count, lanes.run);
+    priv->slot_samples = find_common_factor(gst_daqiri_frame_get_n_samples(output) / lanes.count,
+                                            priv->slot_samples);
+  }
   if (gst_daqiri_frame_get_n_slots(input) == 0) {
     gst_daqiri_frame_set_holes_unknown(output);
     return TRUE;
@@ -102,7 +117,7 @@ static gboolean process(GstDaqiriTransform *base, GstDaqiriFrame *input, GError 
   job.holes = holes;
   const GArray *moved = dq_operation_add(priv->operation, &job, error);
   if (!moved || (dq_operation_hole_rule(priv->operation) == DQ_HOLES_MOVE &&
-                 !move_holes(priv, input, output, moved, error)))
+                 !describe_move(priv, input, output, moved, error)))
     return FALSE;
   gst_daqiri_transform_push(base, g_steal_pointer(&output));
   return TRUE;

@@ -101,6 +101,10 @@ static void move_hole(DqOperation *operation, DqSpan hole) {
   dq_view_follow(&((Transpose *)operation)->view, hole, dq_operation_add_hole, operation);
 }
 
+static DqLanes move_lanes(const DqOperation *operation, DqLanes lanes) {
+  return dq_view_move_lanes(&((const Transpose *)operation)->view, lanes);
+}
+
 static void clear(DqOperation *operation) {
   dq_tiling_clear(&((Transpose *)operation)->aligned.on_host);
   dq_tiling_clear(&((Transpose *)operation)->unaligned.on_host);
@@ -110,6 +114,7 @@ DqOperation *dq_transpose_new(const DqTransposeSettings *settings, const DqForm 
                               DqWorkplace workplace, GError **error) {
   static const DqOperationClass klass = {.size = sizeof(Transpose),
                                          .move_hole = move_hole,
+                                         .move_lanes = move_lanes,
                                          .run_on_cpu = run_on_cpu,
                                          .run_on_gpu = run_on_gpu,
                                          .clear = clear};

@@ -144,6 +144,32 @@ gboolean dq_transpose_check(const DqTransposeSettings *settings, GError **error)
          dq_view_init(&(DqView){0}, settings, &form, error);
 }
 
+/* By its stride, each of the input's axes counts either lanes or time. Those of time must stay
+ * whole and in their order, and those of lanes must stay next to each other. */
+DqLanes dq_view_move_lanes(const DqView *self, DqLanes lanes) {
+  const gint64 run = (gint64)lanes.run, round = run * (gint64)lanes.count;
+  DqLanes moved = {.count = 1, .run = dq_form_samples(&self->output)};
+  gint64 time_stride = G_MAXINT64;
+  for (guint i = 0; i < self->axes; i++) {
+    const DqViewAxis *axis = &self->axis[self->order[i]];
+    const gint64 span = axis->stride * axis->length;
+    if (axis->length == 1)
+      continue;
+    if (lanes.count == 1 || span <= run || axis->stride >= round) {
+      if (axis->count < axis->length || axis->step != 1 || axis->stride > time_stride)
+        return (DqLanes){0};
+      time_stride = axis->stride;
+    } else if (axis->stride < run || span > round ||
+               (moved.count > 1 && axis->count > 1 &&
+                axis->output_stride * axis->count != (gint64)moved.run)) {
+      return (DqLanes){0};
+    } else if (axis->count > 1) {
+      moved = (DqLanes){.count = moved.count * axis->count, .run = axis->output_stride};
+    }
+  }
+  return moved;
+}
+
 /* Places from @low up to @end on each of the input's axes, counted among those that are taken. */
 typedef struct {
   gint64 low[DQ_FORM_AXES], end[DQ_FORM_AXES];

@@ -21,6 +21,9 @@ typedef struct {
 gboolean dq_view_init(DqView *view, const DqTransposeSettings *settings, const DqForm *input,
                       GError **error);
 
+/* As dq_operation_move_lanes(). */
+DqLanes dq_view_move_lanes(const DqView *view, DqLanes lanes);
+
 /* Calls @visit with the output's samples that come from @span, until it returns FALSE. */
 void dq_view_follow(const DqView *view, DqSpan span,
                     gboolean (*visit)(DqOperation *operation, DqSpan found),

@@ -95,6 +95,35 @@ def test_a_square_frame_is_recorded_with_its_holes_moved(path, lanes):
     assert places[0] == places[1]
 
 
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ("shape=4x300 axes=1,0", "channels=(int)4"),
+        ("shape=2x2x300 axes=2,1,0", "channels=(int)4"),
+        ("shape=4x300 slice=::-2", "lanes=(int)2, lane-layout=(string)planar"),
+        ("shape=4x300 slice=1", "lanes=(int)1"),
+        ("shape=4x30x10 axes=1,0,2", "lanes=(int)4, lane-layout=(string)interleaved, run-size"),
+        ("shape=4x300 slice=:,::2", None),
+        ("shape=4x300 slice=:,::-1", None),
+        ("shape=4x300 slice=:,1:", None),
+        ("shape=4x30x10 axes=2,1,0", None),
+        ("shape=2x2x300 axes=0,2,1", None),
+        ("shape=3x400 axes=1,0", None),
+    ],
+)
+def test_only_whole_lanes_in_the_order_of_time_keep_their_rate(settings, kept):
+    run(
+        frames(8, 100, loss=0),
+        "lane=u32be@0.0-1 lanes=0-3 sequence=u32be@0.2-31 lane-layout=planar",
+        "input-format=s8 sample-rate=1000 frequency=5",
+        f"! daqiritranspose {settings} ! filesink-gds location=a.raw",
+    )
+    caps = read_index("a.raw")[1]["caps"]
+    assert "frequency=(double)5" in caps
+    assert ("rate=(double)1000" in caps) == bool(kept)
+    assert (kept or "lanes=(int)1") in caps
+
+
 def test_samples_of_three_bytes_are_moved_whole():
     source = f"{frames(3, 1200, 6)} input-format=s24le shape=40x60"
     run(source, "! filesink-gds location=in.raw")
