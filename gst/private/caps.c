@@ -112,6 +112,11 @@ gboolean gst_daqiri_caps_read_text(const char *text, gsize size, DqFrameType *ty
   return gst_daqiri_caps_read(caps, size, type, error);
 }
 
+char *gst_daqiri_caps_write_text(const DqFrameType *type) {
+  g_autoptr(GstCaps) caps = gst_daqiri_caps_new_frames(type);
+  return gst_caps_to_string(caps);
+}
+
 GstCaps *gst_daqiri_caps_parse(const char *text) {
   guint brackets = 0;
   for (const char *letter = text; *letter; letter++)

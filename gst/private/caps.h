@@ -19,6 +19,8 @@ void gst_daqiri_caps_set_slots(GstCaps *caps, const DqFrameType *type);
 gboolean gst_daqiri_caps_read(const GstCaps *caps, gsize size, DqFrameType *type, GError **error);
 /* A DqTypeReader. */
 gboolean gst_daqiri_caps_read_text(const char *text, gsize size, DqFrameType *type, GError **error);
+/* A DqTypeWriter. */
+char *gst_daqiri_caps_write_text(const DqFrameType *type);
 
 /* Fixed caps of system memory, from text that is not trusted. NULL if it is none. */
 GstCaps *gst_daqiri_caps_parse(const char *text);

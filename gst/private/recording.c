@@ -503,6 +503,7 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
 
 static void gst_daqiri_recording_sink_init(GstDaqiriRecordingSink *self) {
   self->settings.read_type = gst_daqiri_caps_read_text;
+  self->settings.write_type = gst_daqiri_caps_write_text;
   self->triggers = g_async_queue_new_full(g_free);
   g_mutex_init(&self->lock);
   gst_daqiri_timer_init(&self->timer, apply_triggers_in_time, self);

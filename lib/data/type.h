@@ -84,3 +84,5 @@ guint64 dq_frame_type_find_slot(const DqFrameType *type, guint slot, guint64 *en
 
 /* Reads GStreamer's @caps for a frame of @size bytes, or with 0 of the size that they give. */
 typedef gboolean (*DqTypeReader)(const char *caps, gsize size, DqFrameType *type, GError **error);
+/* Gives the caps of @type as text, which the caller frees. */
+typedef char *(*DqTypeWriter)(const DqFrameType *type);

@@ -54,24 +54,53 @@ static gboolean check_metadata(const DqMetadata *metadata, GError **error) {
                             ROOM_FOR_METADATA, size);
 }
 
-static guint64 count_channels(const DqFrameType *type) {
-  return type->has_spectra || type->shape.axes == 3 ? type->shape.lengths[type->shape.axes - 1] : 1;
+/* No frame has so many polarisations. An axis that is as long is time, as it is where packets only
+ * follow one another. */
+#define SHORTEST_TIME_AXIS 16
+
+static gboolean has_three_kinds_of_axis(const DqFrameType *type) {
+  const DqShape *shape = &type->shape;
+  return shape->axes == 3 && (type->channels == 1 || type->channels != shape->lengths[2] ||
+                              shape->lengths[1] < SHORTEST_TIME_AXIS);
 }
 
-/* Packets that only follow one another make a frame of two axes too, whose rows are time. */
+static guint64 count_channels(const DqFrameType *type) {
+  return type->has_spectra || has_three_kinds_of_axis(type)
+             ? type->shape.lengths[type->shape.axes - 1]
+             : 1;
+}
+
 static guint64 count_polarisations(const DqFrameType *type) {
   const DqShape *shape = &type->shape;
-  if (shape->axes == 3)
+  if (has_three_kinds_of_axis(type))
     return shape->lengths[1];
-  return type->channels > 1                                                 ? type->channels
-         : shape->axes == 2 && !type->has_spectra && shape->lengths[1] < 16 ? shape->lengths[1]
-                                                                            : 1;
+  if (type->channels > 1)
+    return type->channels;
+  return shape->axes == 2 && !type->has_spectra && shape->lengths[1] < SHORTEST_TIME_AXIS
+             ? shape->lengths[1]
+             : 1;
+}
+
+/* Whether its lanes are the second of three axes, as daqiritranspose can leave them. */
+static gboolean has_polarisations_as_lanes(const DqFrameType *type) {
+  const DqShape *shape = &type->shape;
+  return shape->axes == 3 && shape->lengths[1] == type->lanes &&
+         type->run_size == shape->lengths[2] * dq_frame_type_sample_bits(type) / 8;
+}
+
+static DqSampleStep measure_step(const DqFrameType *type, const DqMetadata *metadata) {
+  const guint64 samples = count_polarisations(type) * count_channels(type);
+  const double rate = type->rate * type->lanes * (double)type->channels;
+  return (DqSampleStep){
+      .samples = samples,
+      .period =
+          dq_unbroken_get_number(metadata, "TSAMP", rate ? 1e6 * (double)samples / rate : 0) / 1e6};
 }
 
 static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 offset,
                           GError **error) {
   const DqFrameType *type = record->frame.type, *last = &encoder->type;
-  const guint64 step = count_polarisations(type) * count_channels(type);
+  const DqSampleStep step = measure_step(type, encoder->metadata);
   if (type->big_endian ||
       !((type->kind == DQ_SAMPLE_SIGNED && (type->bits == 8 || type->bits == 16)) ||
         (type->kind == DQ_SAMPLE_FLOAT && type->bits == 32)))
@@ -79,17 +108,12 @@ static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 of
                      "DADA has no type for %s samples. It takes s8, s16 and f32, so set "
                      "cudareorder's output-format.",
                      type->format);
-  if (type->lanes > 1 || type->shape.axes > 3)
+  if ((type->lanes > 1 && !has_polarisations_as_lanes(type)) || type->shape.axes > 3)
     return dq_refuse(error,
                      "DADA holds samples by time, polarisation and channel, and these frames are "
                      "%s. Put their axes in that order with daqiritranspose.",
                      record->caps);
-  const double period =
-      dq_unbroken_get_number(encoder, "TSAMP",
-                             type->rate ? 1e6 * (double)step / (double)type->channels / type->rate
-                                        : 0) /
-      1e6;
-  if (!(period > 0))
+  if (!(step.period > 0))
     return dq_refuse(error,
                      "DADA needs the time from one sample to the next, and these frames have no "
                      "rate. Set cudareorder's sample-rate, or give TSAMP in the metadata.");
@@ -97,8 +121,7 @@ static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 of
                               count_polarisations(type) == count_polarisations(last) &&
                                   count_channels(type) == count_channels(last),
                               error) &&
-         dq_unbroken_add_frame((DqUnbroken *)encoder, record, dq_shape_samples(&type->shape) / step,
-                               period, error);
+         dq_unbroken_add_frame((DqUnbroken *)encoder, record, step, error);
 }
 
 /* The metadata's value takes the place of the sink's own. */
@@ -231,10 +254,12 @@ const DqFileFormat dq_dada_format = {.name = "dada",
                                      .ending = ".dada",
                                      .signature = {'H', 'E', 'A', 'D'},
                                      .is_unbroken = TRUE,
+                                     .measure_step = measure_step,
                                      .check_metadata = check_metadata,
                                      .encoder_size = sizeof(DqUnbroken),
                                      .add_header = add_header,
                                      .header_size = HEADER,
                                      .add_frame = add_frame,
                                      .needs_next_file = dq_unbroken_needs_next_file,
+                                     .look_ahead = dq_unbroken_look_ahead,
                                      .list_frames = list_frames};

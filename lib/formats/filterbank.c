@@ -93,7 +93,13 @@ static void find_values(const DqEncoder *encoder, const DqFrameType *type, doubl
   values[FCH1] = (type->frequency - type->bandwidth / 2) / 1e6;
   values[FOFF] = type->bin_width / 1e6;
   for (Key key = TELESCOPE_ID; key < KEYS; key++)
-    values[key] = dq_unbroken_get_number(encoder, keys[key], values[key]);
+    values[key] = dq_unbroken_get_number(encoder->metadata, keys[key], values[key]);
+}
+
+static DqSampleStep measure_step(const DqFrameType *type, const DqMetadata *metadata) {
+  return (DqSampleStep){.samples = count_feeds(type) * count_channels(type),
+                        .period =
+                            dq_unbroken_get_number(metadata, keys[TSAMP], type->spectrum_period)};
 }
 
 static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 offset,
@@ -118,8 +124,7 @@ static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 of
                               count_channels(type) == count_channels(last) &&
                                   count_feeds(type) == count_feeds(last),
                               error) &&
-         dq_unbroken_add_frame((DqUnbroken *)encoder, record,
-                               type->shape.axes > 1 ? type->shape.lengths[0] : 1, values[TSAMP],
+         dq_unbroken_add_frame((DqUnbroken *)encoder, record, measure_step(type, encoder->metadata),
                                error);
 }
 
@@ -244,10 +249,12 @@ const DqFileFormat dq_filterbank_format = {.name = "filterbank",
                                            .ending = ".fil",
                                            .signature = {sizeof "HEADER_START" - 1},
                                            .is_unbroken = TRUE,
+                                           .measure_step = measure_step,
                                            .check_metadata = check_metadata,
                                            .encoder_size = sizeof(DqUnbroken),
                                            .add_header = add_header,
                                            .header_size = HEADER,
                                            .add_frame = add_frame,
                                            .needs_next_file = dq_unbroken_needs_next_file,
+                                           .look_ahead = dq_unbroken_look_ahead,
                                            .list_frames = list_frames};

@@ -21,6 +21,12 @@ typedef struct {
   DqFrameType type; /* That of an array's last frame. Until there is one, plain bytes. */
 } DqEncoder;
 
+/* The samples of a frame that share one time, and the seconds to the next such step, or 0. */
+typedef struct {
+  guint64 samples;
+  double period;
+} DqSampleStep;
+
 /* Each function is optional. */
 struct DqFileFormat {
   const char *name, *blurb;     /* As a value of the property `format`. */
@@ -36,6 +42,8 @@ struct DqFileFormat {
   char signature[4];
   /* Its samples have no times of their own, so a file cannot go on after a break. */
   gboolean is_unbroken;
+  /* Such a format must have this, by which its frames are cut at retunes. @metadata may be NULL. */
+  DqSampleStep (*measure_step)(const DqFrameType *type, const DqMetadata *metadata);
 
   /* A format without this takes no metadata. */
   gboolean (*check_metadata)(const DqMetadata *metadata, GError **error);

@@ -25,6 +25,9 @@ typedef struct {
   gint64 pts;      /* Negative if it is not known. */
   gint64 duration; /* 0 if it is not known. */
   gboolean discont;
+  /* It is the first part of a frame that was cut. Such a part counts as renumbered, but the index
+   * of the whole frame still shows whether others were lost before it. */
+  gboolean has_whole_index;
 } DqRecord;
 
 /* The time that files rotate by and are named after, and that a trigger reaches back from. */
@@ -53,8 +56,9 @@ typedef struct {
   guint compression_threads;
   int from_link; /* packet-offset counts from the Ethernet header. */
 
-  /* These two are no properties. */
+  /* These three are no properties. */
   DqTypeReader read_type;
+  DqTypeWriter write_type;
   DqMetadata *metadata; /* From the start on, if there is a @metadata_path. */
 } DqRecordSettings;
 

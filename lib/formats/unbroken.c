@@ -8,10 +8,15 @@ static gboolean has_changed(double before, double now) {
   return before && now && before != now;
 }
 
+gboolean dq_unbroken_is_retuned(const DqFrameType *type, const DqRetune *retune) {
+  return has_changed(type->frequency, retune->frequency) || has_changed(type->rate, retune->rate);
+}
+
 /* Only the sensor's clock can show that nothing is missing where a frame is marked as a break. */
 static gboolean follows_on(const DqUnbroken *self, const DqRecord *record) {
   const DqFrameInfo *info = record->frame.info;
-  if (!record->discont && (info->index == self->next_index || info->is_renumbered))
+  const gboolean is_renumbered = info->is_renumbered && !record->has_whole_index;
+  if (!record->discont && (info->index == self->next_index || is_renumbered))
     return TRUE;
   const double elapsed = (double)(info->sensor_time - self->start) / DQ_SECOND;
   return self->is_on_sensor_clock && info->sensor_time >= 0 &&
@@ -34,45 +39,44 @@ gboolean dq_unbroken_needs_next_file(const DqEncoder *encoder, const DqRecord *r
   return find_break((const DqUnbroken *)encoder, record) != NULL;
 }
 
-static void warn_of_retunes(DqUnbroken *self, const DqFrame *frame) {
-  const DqRetune *retunes = dq_frame_info_retunes(frame->info);
-  for (guint i = 0; i < frame->info->retunes && !self->has_warned; i++)
-    if ((self->has_warned =
-             retunes[i].sample > 0 && (has_changed(frame->type->frequency, retunes[i].frequency) ||
-                                       has_changed(frame->type->rate, retunes[i].rate))))
-      dq_report_notice(self->encoder.report, DQ_NOTICE_WARNING,
-                       "The sensor retuned at sample %ld of frame %lu, so the header does not hold "
-                       "for the rest of that frame. The index has the change.",
-                       retunes[i].sample, frame->info->index);
+void dq_unbroken_look_ahead(DqEncoder *encoder, const DqRecord *record, guint64 size) {
+  const DqFrameInfo *info = record->frame.info;
+  const DqRetune *retunes = dq_frame_info_retunes(info);
+  for (guint i = 0; i < info->retunes && retunes[i].sample < 0; i++)
+    if (dq_unbroken_is_retuned(&encoder->type, &retunes[i])) {
+      dq_report_notice(encoder->report, DQ_NOTICE_WARNING,
+                       "The sensor announced a retune late, so the last %lu samples before frame "
+                       "%lu lie under a header with the old tuning. The index has the change.",
+                       -(guint64)retunes[i].sample, info->index);
+      return;
+    }
 }
 
 /* A sensor that tells its time only later also dates the samples before that. */
-gboolean dq_unbroken_add_frame(DqUnbroken *self, const DqRecord *record, guint64 steps,
-                               double period, GError **error) {
+gboolean dq_unbroken_add_frame(DqUnbroken *self, const DqRecord *record, DqSampleStep step,
+                               GError **error) {
   const DqFrameInfo *info = record->frame.info;
   const char *reason = find_break(self, record);
   if (reason)
     return dq_refuse(error,
                      "%s has one time and one tuning, and frame %lu %s. Choose another location.",
                      self->encoder.format->title, info->index, reason);
-  self->period = period;
+  self->period = step.period;
   if (!self->is_on_sensor_clock && info->sensor_time >= 0)
-    self->start = info->sensor_time - llround((double)self->steps * period * DQ_SECOND);
+    self->start = info->sensor_time - llround((double)self->steps * step.period * DQ_SECOND);
   else if (!self->encoder.caps)
     self->start = info->time;
   self->is_on_sensor_clock |= info->sensor_time >= 0;
-  self->steps += steps;
+  self->steps += dq_shape_samples(&record->frame.type->shape) / step.samples;
   self->next_index = info->index + 1;
-  warn_of_retunes(self, &record->frame);
   return TRUE;
 }
 
-double dq_unbroken_get_number(const DqEncoder *encoder, const char *key, double otherwise) {
+double dq_unbroken_get_number(const DqMetadata *metadata, const char *key, double otherwise) {
   const char *rest;
   double number;
-  return dq_metadata_read_number(dq_metadata_get(encoder->metadata, key), &number, &rest)
-             ? number
-             : otherwise;
+  return dq_metadata_read_number(dq_metadata_get(metadata, key), &number, &rest) ? number
+                                                                                 : otherwise;
 }
 
 DqFrameIndex *dq_unbroken_list_frames(const DqReplayInput *input, const DqFrameType *step,

@@ -11,17 +11,21 @@ typedef struct {
   gint64 start;  /* Since 1970, or 0 if the frames have no time. */
   double period; /* From one time step to the next, in seconds. */
   guint64 steps, next_index;
-  gboolean is_on_sensor_clock, has_warned;
+  gboolean is_on_sensor_clock;
 } DqUnbroken;
 
-/* A DqFileFormat's needs_next_file(). */
+/* Whether @retune changes a frequency or a rate that @type has. */
+gboolean dq_unbroken_is_retuned(const DqFrameType *type, const DqRetune *retune);
+
+/* A DqFileFormat's needs_next_file() and look_ahead(). */
 gboolean dq_unbroken_needs_next_file(const DqEncoder *encoder, const DqRecord *record);
-/* For its add_frame(), with a frame of so many time @steps that lie @period apart. */
-gboolean dq_unbroken_add_frame(DqUnbroken *unbroken, const DqRecord *record, guint64 steps,
-                               double period, GError **error);
+void dq_unbroken_look_ahead(DqEncoder *encoder, const DqRecord *record, guint64 size);
+/* For its add_frame(). */
+gboolean dq_unbroken_add_frame(DqUnbroken *unbroken, const DqRecord *record, DqSampleStep step,
+                               GError **error);
 
 /* The number that the metadata gives for a key, or @otherwise. */
-double dq_unbroken_get_number(const DqEncoder *encoder, const char *key, double otherwise);
+double dq_unbroken_get_number(const DqMetadata *metadata, const char *key, double otherwise);
 
 #define DQ_DAY (86400 * DQ_SECOND)
 /* The Modified Julian Date of 1 January 1970. */

@@ -11,6 +11,7 @@ core_sources += files(
   'record-copy.c',
   'recorder.c',
   'replay.c',
+  'retune-parts.c',
   'series.c',
   'time-span.c',
   'writer.c',

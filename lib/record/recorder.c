@@ -6,6 +6,7 @@
 #include "formats/names.h"
 #include "io/syncer.h"
 #include "record/record-copy.h"
+#include "record/retune-parts.h"
 
 struct DqRecorder {
   const DqRecordSettings *settings;
@@ -208,15 +209,9 @@ static DqFrameInfo *announce_tuning(const DqFrame *frame) {
   return dq_frame_info_set_retunes(dq_frame_info_copy(info), retunes, info->retunes + 1);
 }
 
-static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GError **error) {
+static gboolean write_to_segments(gpointer recorder, const DqRecord *record, GError **error) {
+  DqRecorder *self = recorder;
   DqRecord rest = *record;
-  rest.discont |= self->has_gap;
-  g_auto(DqFrame) announced = {.info =
-                                   self->has_skipped_retune ? announce_tuning(&rest.frame) : NULL};
-  if (announced.info)
-    rest.frame.info = announced.info;
-  self->has_gap = self->has_skipped_retune = FALSE;
-  self->has_begun = TRUE;
   for (guint left = record->burst ? record->count : 1; left; left -= rest.count) {
     rest.count = left;
     rest.count = self->segment && !self->segment->is_sealed ? count_fitting(self, &rest) : 0;
@@ -229,6 +224,20 @@ static gboolean write_to_segments(DqRecorder *self, const DqRecord *record, GErr
     rest.first += rest.count;
   }
   return TRUE;
+}
+
+static gboolean write_record(DqRecorder *self, const DqRecord *given, GError **error) {
+  DqRecord record = *given;
+  record.discont |= self->has_gap;
+  g_auto(DqFrame) announced = {.info = self->has_skipped_retune ? announce_tuning(&record.frame)
+                                                                : NULL};
+  if (announced.info)
+    record.frame.info = announced.info;
+  self->has_gap = self->has_skipped_retune = FALSE;
+  self->has_begun = TRUE;
+  if (!self->format->is_unbroken || !record.frame.type || !record.frame.info->retunes)
+    return write_to_segments(self, &record, error);
+  return dq_record_cut_at_retunes(&record, self->settings, write_to_segments, self, error);
 }
 
 /* @record is the first with a sensor time. The arrival times that durations are measured from move
@@ -248,7 +257,7 @@ gboolean dq_recorder_write(DqRecorder *self, const DqRecord *record, GError **er
   if (record->has_sensor_time && !self->is_on_sensor_clock)
     change_clock(self, record);
   if (!self->is_stopped)
-    return write_to_segments(self, record, error);
+    return write_record(self, record, error);
   if (self->settings->pre_trigger_ms)
     return add_to_history(self, record, error);
   count_skipped(self, record);
@@ -264,7 +273,7 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
   if (!start && self->segment && self->destination->is_numbered && !self->is_empty)
     return rotate(self, NULL, error);
   for (; self->history.length; drop_oldest(self))
-    if (!write_to_segments(self, g_queue_peek_head(&self->history), error))
+    if (!write_record(self, g_queue_peek_head(&self->history), error))
       return FALSE;
   return TRUE;
 }

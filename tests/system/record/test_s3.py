@@ -26,7 +26,18 @@ from launch import (
     wait_until,
 )
 from network import tshark
-from recordings import AWKWARD, expected, frames, pictures, quoted, timed, told, video, written
+from recordings import (
+    AWKWARD,
+    expected,
+    frames,
+    pictures,
+    quoted,
+    retune,
+    timed,
+    told,
+    video,
+    written,
+)
 from s3 import KEY_ID, MINIO, SECRET, Bucket, Store, proxy, refusal
 
 pytestmark = [
@@ -111,6 +122,14 @@ def test_pulsar_files_are_as_on_a_disk_across_a_break(bucket, name):
     disk = f"t. ! queue ! filesink-gds location={name}"
     run(source, "! tee name=t ! queue", bucket.sink(name), disk)
     assert len(bucket.keys()) > 2
+    assert sorted(bucket.objects().values()) == sorted(map(Path.read_bytes, Path().glob("a*")))
+
+
+def test_a_retune_begins_an_object_at_its_sample(bucket):
+    source = written(timed(3, f1={"retunes": [retune(30, 2e9)]}, f2={"frequency": 2e9}))
+    disk = "t. ! queue ! filesink-gds location=a.dada"
+    run(source, "! tee name=t ! queue", bucket.sink("a.dada"), disk)
+    assert [path.stat().st_size for path in sorted(Path().glob("a*.dada"))] == [4616, 4776]
     assert sorted(bucket.objects().values()) == sorted(map(Path.read_bytes, Path().glob("a*")))
 
 
