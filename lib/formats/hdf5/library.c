@@ -40,9 +40,11 @@ void dq_session_close(DqSession *self) {
 
 gboolean dq_session_check(const DqSession *self, const char *action, const char *path,
                           GError **error) {
+  const gboolean lacks_filter = self->failure && strstr(self->failure, "is not registered");
   return !self->failure ||
          dq_fail(error, g_str_equal(action, "read") ? DQ_ERROR_READ : DQ_ERROR_WRITE,
-                 "Cannot %s \"%s\" as HDF5: %s.", action, path, self->failure);
+                 "Cannot %s \"%s\" as HDF5: %s.%s", action, path, self->failure,
+                 lacks_filter ? " Set HDF5_PLUGIN_PATH to the folder of its plugin." : "");
 }
 
 gboolean dq_hdf5_has(hid_t group, const char *path) {

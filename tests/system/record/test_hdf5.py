@@ -449,11 +449,13 @@ def test_what_cannot_be_replayed_is_named():
     with by_h5py("a.h5", mode="w") as file:
         file["one"] = file["two"] = numpy.ones((2, 3, 4))
         file["text"] = [["a"], ["b"]]
+        file.create_dataset("zstd", data=numpy.ones((2, 999)), **hdf5_plugins().Zstd())
     Path("b.h5").write_text("Nothing of the kind.")
     for settings, text in [
         ("a.h5", "2 stacks of images, such as /one, /two"),
         ("a.h5 dataset=three", "has no dataset three"),
         ("a.h5 dataset=text", "no stack of equal frames"),
+        ("a.h5 dataset=zstd", "Set HDF5_PLUGIN_PATH"),
         ("b.h5", "signature not found"),
     ]:
         assert text in Launch(f"filesrc-gds location={settings} ! fakesink").error
