@@ -58,34 +58,26 @@ static gboolean check_metadata(const DqMetadata *metadata, GError **error) {
  * follow one another. */
 #define SHORTEST_TIME_AXIS 16
 
-static gboolean has_three_kinds_of_axis(const DqFrameType *type) {
+static gboolean has_channel_axis(const DqFrameType *type) {
   const DqShape *shape = &type->shape;
   return shape->axes == 3 && (type->channels == 1 || type->channels != shape->lengths[2] ||
                               shape->lengths[1] < SHORTEST_TIME_AXIS);
 }
 
 static guint64 count_channels(const DqFrameType *type) {
-  return type->has_spectra || has_three_kinds_of_axis(type)
-             ? type->shape.lengths[type->shape.axes - 1]
-             : 1;
+  return type->has_spectra || has_channel_axis(type) ? type->shape.lengths[type->shape.axes - 1]
+                                                     : 1;
 }
 
 static guint64 count_polarisations(const DqFrameType *type) {
   const DqShape *shape = &type->shape;
-  if (has_three_kinds_of_axis(type))
+  if (has_channel_axis(type))
     return shape->lengths[1];
   if (type->channels > 1)
     return type->channels;
   return shape->axes == 2 && !type->has_spectra && shape->lengths[1] < SHORTEST_TIME_AXIS
              ? shape->lengths[1]
              : 1;
-}
-
-/* Whether its lanes are the second of three axes, as daqiritranspose can leave them. */
-static gboolean has_polarisations_as_lanes(const DqFrameType *type) {
-  const DqShape *shape = &type->shape;
-  return shape->axes == 3 && shape->lengths[1] == type->lanes &&
-         type->run_size == shape->lengths[2] * dq_frame_type_sample_bits(type) / 8;
 }
 
 static DqSampleStep measure_step(const DqFrameType *type, const DqMetadata *metadata) {
@@ -108,7 +100,7 @@ static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 of
                      "DADA has no type for %s samples. It takes s8, s16 and f32, so set "
                      "cudareorder's output-format.",
                      type->format);
-  if ((type->lanes > 1 && !has_polarisations_as_lanes(type)) || type->shape.axes > 3)
+  if (!dq_unbroken_takes_lanes(type) || type->shape.axes > 3)
     return dq_refuse(error,
                      "DADA holds samples by time, polarisation and channel, and these frames are "
                      "%s. Put their axes in that order with daqiritranspose.",

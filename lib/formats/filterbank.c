@@ -107,8 +107,8 @@ static gboolean add_frame(DqEncoder *encoder, const DqRecord *record, guint64 of
   const DqFrameType *type = record->frame.type, *last = &encoder->type;
   double values[KEYS];
   find_values(encoder, type, values);
-  if (type->is_complex || type->big_endian || type->lanes > 1 || type->shape.axes > 3 ||
-      count_channels(type) * count_feeds(type) > G_MAXINT32 ||
+  if (type->is_complex || type->big_endian || !dq_unbroken_takes_lanes(type) ||
+      type->shape.axes > 3 || count_channels(type) * count_feeds(type) > G_MAXINT32 ||
       !((type->kind == DQ_SAMPLE_UNSIGNED && (type->bits == 8 || type->bits == 16)) ||
         (type->kind == DQ_SAMPLE_FLOAT && type->bits == 32)))
     return dq_refuse(error,

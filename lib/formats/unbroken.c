@@ -8,6 +8,13 @@ static gboolean has_changed(double before, double now) {
   return before && now && before != now;
 }
 
+gboolean dq_unbroken_takes_lanes(const DqFrameType *type) {
+  const DqShape *shape = &type->shape;
+  return type->lanes == 1 ||
+         (shape->axes == 3 && shape->lengths[1] == type->lanes &&
+          type->run_size == shape->lengths[2] * dq_frame_type_sample_bits(type) / 8);
+}
+
 gboolean dq_unbroken_is_retuned(const DqFrameType *type, const DqRetune *retune) {
   return has_changed(type->frequency, retune->frequency) || has_changed(type->rate, retune->rate);
 }

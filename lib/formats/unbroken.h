@@ -14,6 +14,8 @@ typedef struct {
   gboolean is_on_sensor_clock;
 } DqUnbroken;
 
+/* Whether any lanes of @type are the second of three axes, as daqiritranspose can leave them. */
+gboolean dq_unbroken_takes_lanes(const DqFrameType *type);
 /* Whether @retune changes a frequency or a rate that @type has. */
 gboolean dq_unbroken_is_retuned(const DqFrameType *type, const DqRetune *retune);
 

@@ -237,6 +237,15 @@ def test_a_retune_passes_a_transposition(shape, channels):
         assert missing_samples(name) == numpy.flatnonzero(part // 50 == 1).tolist()
 
 
+def test_transposed_lanes_are_the_feeds_of_a_filterbank():
+    source = rewritten(timed(1), "f32, shape=(string)4x5x5, lanes=4, lane-layout=planar")
+    (sent := numpy.arange(100, dtype="f4").reshape(4, 5, 5)).tofile("in.raw")
+    Path("m.yaml").write_text("{tsamp: 0.01, fch1: 1000, foff: 1}")
+    run(source, "! daqiritranspose axes=1,0,2 ! filesink-gds location=a.fil metadata=m.yaml")
+    assert by_your("a.fil", "npol", "nspectra")[0] == {"npol": 4, "nspectra": 5}
+    assert read_frames("a.fil")[0]["data"] == sent.transpose(1, 0, 2).tobytes()
+
+
 def test_only_what_follows_on_is_appended():
     sink = "! filesink-gds location=a.dada append=true"
     source, sent = capture(range(16))
