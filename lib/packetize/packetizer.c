@@ -154,6 +154,13 @@ static DqStatus take_break(DqPacketizer *self, Join join, guint64 index, guint64
     dq_log_info(self->report, "A break lies between the frames %lu and %lu", self->index, index);
     dq_report_add(self->report, DQ_PACKETIZE_BREAKS, 1);
   }
+  if (join == JOIN_GAP && self->format.invalid.count &&
+      dq_report_first(self->report, DQ_PACKETIZE_BREAKS))
+    dq_report_notice(self->report, DQ_NOTICE_WARNING,
+                     "No frames came between %lu and %lu, so no marked packets stand for them, and "
+                     "a reader must go by the headers. To have them, raise cudareorder's max-gap "
+                     "and keep incomplete frames.",
+                     self->index, index);
   dq_cutter_flush(cutter);
   cutter->discont = TRUE;
   if (join == JOIN_RESTART) {

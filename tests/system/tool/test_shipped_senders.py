@@ -113,16 +113,20 @@ def test_a_capture_becomes_the_original_vdif_file(captures):
     assert Path("scan.vdif").read_bytes() == (captures / "vdif/sample.vdif").read_bytes()
 
 
-def test_baseband_reads_lost_frames_as_invalid(vdif):
+def write_vdif(vdif, frames):
     """Two threads of 10 frames a second, through the leap second that ended 2016."""
     units = pytest.importorskip("astropy.units")
     begin = pytest.importorskip("astropy.time").Time("2016-12-31T23:59:59.5")
-    signal = numpy.random.default_rng(0).normal(0, 2, (20 * 800, 2))
+    signal = numpy.random.default_rng(0).normal(0, 2, (frames * 800, 2))
     form = {"edv": 1, "bps": 2, "nthread": 2, "samples_per_frame": 800, "station": 65}
     with vdif.open("in.vdif", "ws", sample_rate=8 * units.kHz, time=begin, **form) as file:
         file.write(signal)
     data = Path("in.vdif").read_bytes()
-    packets = [data[at : at + 232] for at in range(0, len(data), 232)]
+    return [data[at : at + 232] for at in range(0, len(data), 232)]
+
+
+def test_baseband_reads_lost_frames_as_invalid(vdif):
+    packets = write_vdif(vdif, 20)
     lost = {0, 7, 12, 13, 14, 15, 39}
     source = capture([packet for i, packet in enumerate(packets) if i not in lost])
     tool = start("vdif-file", SOURCE=source, FRAME_RATE=10, THREADS="0-1", PAYLOAD=200).exits()
@@ -137,3 +141,20 @@ def test_baseband_reads_lost_frames_as_invalid(vdif):
         assert numpy.array_equal(file.read(), expected, equal_nan=True)
     written = Path("scan.vdif").read_bytes()
     assert all(written[232 * i :][:232] == packets[i] for i in set(range(40)) - lost)
+
+
+@pytest.mark.filterwarnings("ignore:problem loading frame set")
+def test_no_sample_is_shifted_after_a_gap_that_is_too_long_to_fill(vdif):
+    """The leap second lies in the gap."""
+    packets = write_vdif(vdif, 100)
+    del packets[2 * 3 : 2 * 20]
+    variables = {"FRAME_RATE": 10, "THREADS": "0-1", "PAYLOAD": 200, "MAX_GAP": 3}
+    tool = start("vdif-file", SOURCE=capture(packets), **variables).exits()
+    has(tool.stats("daqiripacketize"), missing=34, marked=0, breaks=1)
+    assert "no marked packets stand for them" in tool.err
+    assert Path("scan.vdif").read_bytes() == b"".join(packets)
+    with vdif.open("in.vdif", "rs") as file:
+        expected = file.read()
+    expected[3 * 800 : 20 * 800] = numpy.nan
+    with vdif.open("scan.vdif", "rs", fill_value=numpy.nan) as file:
+        assert numpy.array_equal(file.read(), expected, equal_nan=True)
