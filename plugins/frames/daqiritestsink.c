@@ -32,7 +32,12 @@ static gboolean check_packets(GstDaqiriBaseSink *sink, GstBuffer *buffer, GError
 static gboolean check_slots(GstDaqiriTestSink *self, const DqFrameInfo *info, const GstMapInfo *map,
                             GError **error) {
   DqReport *report = &self->parent.stats.report;
-  const gsize size = map->size / info->slots;
+  const gsize size = info->slots ? map->size / info->slots : 0;
+  if (!size)
+    return dq_fail(error, DQ_ERROR_READ,
+                   "Frame %lu has no mask, so its packets cannot be checked. Keep stock converters "
+                   "out of its way.",
+                   info->index);
   for (guint slot = 0; slot < info->slots; slot++) {
     const guint8 *samples = map->data + slot * size;
     guint32 sequence = (info->index * info->slots + slot) % self->modulus;

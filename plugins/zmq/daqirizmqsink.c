@@ -5,6 +5,7 @@
  */
 #include "zmq/zmq-elements.h"
 
+#include "base/text.h"
 #include "private/descriptors.h"
 #include "private/leaky-queue.h"
 #include "record/zmq/sender.h"
@@ -12,6 +13,7 @@
 struct _GstDaqiriZmqSink {
   GstDaqiriBaseSink parent;
   DqZmqSenderSettings settings;
+  char *metadata;
   guint port;
 
   GstDaqiriFrameReader reader;
@@ -60,6 +62,8 @@ static void offer(GstDaqiriZmqSink *self, DqStream2Image *image) {
 static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriZmqSink *self = GST_DAQIRI_ZMQ_SINK(sink);
   if (!gst_daqiri_descriptors_check_after(DQ_ZMQ_DESCRIPTORS, error) ||
+      (dq_text_is_set(self->metadata) &&
+       !dq_experiment_load(&self->settings.messages.experiment, self->metadata, error)) ||
       !(self->sender =
             dq_zmq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error)))
     return FALSE;
@@ -77,6 +81,7 @@ static void stop(GstDaqiriBaseSink *sink) {
   g_clear_pointer(&self->image, dq_stream2_image_free);
   g_clear_pointer(&self->sender, dq_zmq_sender_free);
   dq_stream2_numbering_clear(&self->numbering);
+  dq_experiment_clear(&self->settings.messages.experiment);
   gst_daqiri_frame_reader_set_caps(&self->reader, NULL);
   gst_daqiri_publish_uint(self, &self->port, "port", 0);
 }
@@ -172,6 +177,9 @@ static void add_properties(GObjectClass *klass) {
                         "Text for detector_description in each start message");
   gst_daqiri_add_string(AT(settings.messages.user_data), "user-data", NULL,
                         "Text for user_data in each start message");
+  gst_daqiri_add_string(AT(metadata), "metadata", NULL,
+                        "A YAML file of NeXus fields, with the geometry and the energy for each "
+                        "start message");
 }
 
 static void gst_daqiri_zmq_sink_class_init(GstDaqiriZmqSinkClass *klass) {

@@ -30,7 +30,7 @@ static void copy_value(GstStructure *fields, const char *key, DqCbor value) {
 }
 
 /* GLib never frees the name of a field, so the sender does not get to choose those. */
-static void post_series(const DqStream2Message *message, gpointer element) {
+static void post_series(const DqStream2Message *message, GBytes *const *tables, gpointer element) {
   static const char *const keys[] = {
       "type",
       "series_id",
@@ -54,6 +54,9 @@ static void post_series(const DqStream2Message *message, gpointer element) {
   GstStructure *fields = gst_structure_new_empty("daqiri-series");
   for (guint i = 0; i < G_N_ELEMENTS(keys); i++)
     copy_value(fields, keys[i], dq_cbor_member(message->map, keys[i]));
+  for (guint i = 0; i < DQ_STREAM2_TABLES; i++)
+    if (tables[i])
+      gst_structure_set(fields, dq_stream2_table_keys[i], G_TYPE_BYTES, tables[i], NULL);
   gst_element_post_message(element, gst_message_new_element(element, fields));
 }
 
@@ -125,6 +128,11 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_string(
       AT(channel), "channel", NULL,
       "The one channel to take (none: all, as a first axis if there are several)");
+  gst_daqiri_add_string(AT(start_location), "start-location", NULL,
+                        "How the names of the files begin that keep each start message, pixel "
+                        "mask and flatfield (none: no files)");
+  gst_daqiri_add_boolean(AT(mark_pixels), "mark-pixels", TRUE,
+                         "Mark a detector's gaps and bad pixels as holes");
   gst_daqiri_add_uint(AT(num_series), "num-series", 0,
                       "End the stream after so many series (0: no limit)");
   gst_daqiri_add_uint(AT(idle_eos_ms), "idle-eos-ms", 0,

@@ -212,9 +212,11 @@ def stream2():
     own = {"version": 1, "frame": frame, "index": 7, "time": 1, "sensor-time": None}
     own |= {"leap-seconds": -1, "fields": {"a": [7, None], "b": [1, 2]}, "slots": 9}
     own |= {"mask": b"\xf3\1", "retunes": [{"sample": -3, "frequency": 1e9, "rate": 0}]}
-    opening = message("start", number_of_images=200, series_unique_id="")
+    own |= {"holes": bytes(range(8))}
+    mask = {"b": tag(40, [[2, 9], tag(70, bytes(30) + b"\1" * 20 + bytes(22))])}
+    opening = message("start", number_of_images=200, series_unique_id="", pixel_mask=mask)
     yield opening + image(1, bytes(36), "ab", real_time=[1, 2], **times) + message("end")
-    yield image(70, tag(56500, ["bslz4", 2, chunk(16, 16) + bytes(4)])) + image(9, bytes(36))
+    yield image(70, tag(56500, ["bslz4", 2, chunk(16, 16) + bytes(4)])) + image(9, b"\xff" * 36)
     yield image(0, tag(56500, ["lz4", 0, chunk(16, 16) + b"\0\0\0\4abcd"]))
     yield image(0, bytes(36), user_data={"gst-daqiri": own})
     yield message("end", user_data={"gst-daqiri": {"images": 3}})

@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* Stream V2. The input is messages, each after its length in two bytes. */
 #include "base/module.h"
+#include "data/npy-header.h"
 #include "data/validity.h"
 #include "dsp/compress/lz4.h"
+#include "formats/stream2/bad-pixels.h"
+#include "formats/stream2/holes.h"
 #include "formats/stream2/series-tracker.h"
 #include "formats/stream2/writer.h"
 #include "fuzz.h"
@@ -16,7 +19,7 @@ gpointer dq_module_load(const char *scheme, const char *user, const char *symbol
 }
 
 /* What is forwarded must be read again as the same. */
-static void check_forwarding(const DqFrame *frame, const guint8 *data) {
+static void check_forwarding(const DqFrame *frame) {
   const DqStream2Settings settings = {.channel = "a"};
   DqStream2Numbering numbering = {.settings = &settings};
   DqFrame shared = dq_frame_share(frame);
@@ -25,19 +28,24 @@ static void check_forwarding(const DqFrame *frame, const guint8 *data) {
   DqStream2Pixels pixels;
   DqStream2Image *image = dq_stream2_numbering_add(&numbering, &shared, 0, NULL);
   g_autoptr(GByteArray) start = dq_stream2_write_start(image->series);
-  g_autoptr(GByteArray) bytes = dq_stream2_write_image(image, frame->size, 0);
-  memcpy(bytes->data + bytes->len - frame->size, data, frame->size);
+  g_autoptr(GByteArray) holes = dq_stream2_save_holes(frame, NULL);
+  g_autoptr(GByteArray) bytes = dq_stream2_write_image(image, holes, frame->size, 0);
+  memcpy(bytes->data + bytes->len - frame->size, frame->data, frame->size);
   g_assert(dq_stream2_read_message(start->data, start->len, &message, NULL));
   g_assert(dq_stream2_read_message(bytes->data, bytes->len, &message, NULL));
   g_assert(dq_stream2_read_image(&message, NULL, LARGEST_FRAME, &again, &pixels, NULL));
   g_assert(dq_frame_type_equal(frame->type, again.type));
   g_assert_cmpmem(frame->info, dq_frame_info_size(frame->info), again.info,
                   dq_frame_info_size(again.info));
+  g_autofree guint8 *data = again.data = g_memdup2(frame->data, frame->size);
+  g_assert(dq_stream2_restore_holes(&again, &pixels, NULL));
+  g_assert_cmpmem(frame->data, frame->size, data, again.size);
   dq_stream2_image_free(image);
   dq_stream2_numbering_clear(&numbering);
 }
 
-static void try_image(const DqStream2Message *message, const char *channel) {
+static void try_image(const DqStream2Message *message, const char *channel,
+                      const DqPixelMask *mask) {
   g_auto(DqFrame) frame = {0};
   DqStream2Pixels pixels;
   GError *error = NULL;
@@ -52,14 +60,36 @@ static void try_image(const DqStream2Message *message, const char *channel) {
     const DqHole hole = g_array_index(holes, DqHole, i);
     g_assert(hole.offset <= frame.size && hole.size <= frame.size - hole.offset);
   }
-  g_autofree guint8 *data = g_malloc(frame.size);
-  if (check_outcome(dq_stream2_decode(&pixels, data, frame.size, &error), &error))
-    check_forwarding(&frame, data);
+  g_autofree guint8 *data = frame.data = g_malloc(frame.size);
+  if (!check_outcome(dq_stream2_decode(&pixels, data, frame.size, &error), &error) ||
+      !check_outcome(dq_stream2_restore_holes(&frame, &pixels, &error), &error))
+    return;
+  if (!pixels.has_own_mask)
+    dq_bad_pixels_mark(&frame, &pixels, mask);
+  check_mask(frame.info);
+  check_forwarding(&frame);
+}
+
+static void try_pixel_mask(const DqStream2Message *start, DqPixelMask *mask) {
+  DqStream2Table table;
+  DqNpyHeader header;
+  GError *error = NULL;
+  dq_pixel_mask_clear(mask);
+  if (!check_outcome(
+          dq_stream2_read_table(start, DQ_STREAM2_PIXEL_MASK, NULL, LARGEST_FRAME, &table, &error),
+          &error) ||
+      !table.file)
+    return;
+  g_autoptr(GBytes) file = table.file;
+  g_assert(dq_npy_read_header(g_bytes_get_data(file, NULL), g_bytes_get_size(file), &header, NULL));
+  g_assert_cmpuint(header.start + dq_frame_type_size(&table.type), ==, g_bytes_get_size(file));
+  check_outcome(dq_pixel_mask_init(mask, &table, &error), &error);
 }
 
 void fuzz_stream2(Input *input) {
   g_auto(DqReport) report;
   DqSeriesTracker tracker = {.report = &report};
+  DqPixelMask mask = {0};
   report_init(&report);
   while (input->left) {
     gsize size = take_number(input, 2);
@@ -69,13 +99,16 @@ void fuzz_stream2(Input *input) {
     if (!check_outcome(dq_stream2_read_message(data ? data : input->at, size, &message, &error),
                        &error))
       continue;
+    if (message.kind == DQ_STREAM2_START)
+      try_pixel_mask(&message, &mask);
     if (message.kind == DQ_STREAM2_IMAGE) {
-      try_image(&message, NULL);
-      try_image(&message, "b");
+      try_image(&message, NULL, &mask);
+      try_image(&message, "b", &mask);
     }
     dq_series_tracker_add(&tracker, &message);
     /* No image before the first is awaited. */
     g_assert(tracker.front >= 64 || tracker.awaited >> tracker.front == 0);
   }
   dq_series_tracker_finish(&tracker, FALSE);
+  dq_pixel_mask_clear(&mask);
 }

@@ -191,17 +191,27 @@ static DqFrameInfo *describe_detector_image(const DqStream2Message *message, gui
   return info;
 }
 
-gboolean dq_stream2_read_image(const DqStream2Message *message, const char *channel, gsize largest,
-                               DqFrame *frame, DqStream2Pixels *pixels, GError **error) {
-  DqFrameType *type = frame->type = g_atomic_rc_box_new0(DqFrameType);
-  if (!read_channels(dq_cbor_member(message->map, "data"), channel, type, pixels, error))
+gboolean dq_stream2_read_arrays(DqCbor map, const char *channel, gsize largest, DqFrameType *type,
+                                DqStream2Pixels *pixels, GError **error) {
+  if (!read_channels(map, channel, type, pixels, error))
     return FALSE;
   if (dq_frame_type_size(type) > largest / pixels->count)
     return malformed(error, "Its pixels take %u x %lu bytes, which is more than max-size=%zu.",
                      pixels->count, dq_frame_type_size(type), largest);
   stack_channels(type, pixels->count);
-  frame->size = dq_frame_type_size(type);
+  return TRUE;
+}
+
+gboolean dq_stream2_read_image(const DqStream2Message *message, const char *channel, gsize largest,
+                               DqFrame *frame, DqStream2Pixels *pixels, GError **error) {
   const DqCbor own = find_own_data(message->map);
+  frame->type = g_atomic_rc_box_new0(DqFrameType);
+  if (!dq_stream2_read_arrays(dq_cbor_member(message->map, "data"), channel, largest, frame->type,
+                              pixels, error))
+    return FALSE;
+  frame->size = dq_frame_type_size(frame->type);
+  pixels->has_own_mask = own.kind != DQ_CBOR_ABSENT;
+  pixels->holes = dq_cbor_member(own, "holes");
   if (own.kind)
     return dq_user_data_read(own, frame, error);
   frame->info = describe_detector_image(message, pixels->count);

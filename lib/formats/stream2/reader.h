@@ -33,7 +33,13 @@ typedef struct {
     DqStream2Coding coding;
     guint element_size;
   } channels[DQ_STREAM2_MAX_CHANNELS];
+  gboolean has_own_mask; /* It is from a daqirizmqsink, which has told its holes. */
+  DqCbor holes;          /* What those held, or absent. */
 } DqStream2Pixels;
+
+/* Finds the arrays in a map of channels, and gives their @type. See the next function. */
+gboolean dq_stream2_read_arrays(DqCbor map, const char *channel, gsize largest, DqFrameType *type,
+                                DqStream2Pixels *pixels, GError **error);
 
 /* Gives the empty @frame the type, the info and the size of an image, which is at most @largest. It
  * takes the channel of that name, or with NULL all of them as a first axis. The frame's time of

@@ -24,8 +24,20 @@ static const struct {
     {.key = "run-size", .offset = offsetof(DqFrameType, run_size), .most = G_MAXINT},
 };
 
+/* Its real numbers. One that is absent is 0, which stands for unknown. */
+static const struct {
+  const char *key;
+  gsize offset;
+} reals[] = {
+    {.key = "rate", .offset = offsetof(DqFrameType, rate)},
+    {.key = "frequency", .offset = offsetof(DqFrameType, frequency)},
+    {.key = "bin-width", .offset = offsetof(DqFrameType, bin_width)},
+    {.key = "bandwidth", .offset = offsetof(DqFrameType, bandwidth)},
+    {.key = "spectrum-period", .offset = offsetof(DqFrameType, spectrum_period)},
+};
+
 static void write_type(GByteArray *to, const DqFrameType *type) {
-  dq_cbor_begin_map(to, 7 + G_N_ELEMENTS(counts));
+  dq_cbor_begin_map(to, 5 + G_N_ELEMENTS(reals) + G_N_ELEMENTS(counts));
   dq_cbor_add_text(KEY("format"), type->format);
   dq_cbor_begin_array(KEY("shape"), type->shape.axes);
   for (guint i = 0; i < type->shape.axes; i++)
@@ -33,8 +45,8 @@ static void write_type(GByteArray *to, const DqFrameType *type) {
   dq_cbor_add_boolean(KEY("complex"), type->is_complex);
   dq_cbor_add_boolean(KEY("spectra"), type->has_spectra);
   dq_cbor_add_boolean(KEY("planar"), type->planar);
-  dq_cbor_add_real(KEY("rate"), type->rate);
-  dq_cbor_add_real(KEY("frequency"), type->frequency);
+  for (guint i = 0; i < G_N_ELEMENTS(reals); i++)
+    dq_cbor_add_real(KEY(reals[i].key), G_STRUCT_MEMBER(double, type, reals[i].offset));
   for (guint i = 0; i < G_N_ELEMENTS(counts); i++)
     dq_cbor_add_unsigned(KEY(counts[i].key), G_STRUCT_MEMBER(guint, type, counts[i].offset));
 }
@@ -64,10 +76,10 @@ static void write_retunes(GByteArray *to, const DqFrameInfo *info) {
   }
 }
 
-void dq_user_data_write(GByteArray *to, const DqFrame *frame) {
+void dq_user_data_write(GByteArray *to, const DqFrame *frame, const GByteArray *holes) {
   const DqFrameInfo *info = frame->info;
   const gsize mask_size = (info->slots + 7) / 8;
-  dq_cbor_begin_map(to, 11 + (info->missing > 0));
+  dq_cbor_begin_map(to, 11 + (info->missing > 0) + (holes->len > 0));
   dq_cbor_add_unsigned(KEY("version"), OWN_VERSION);
   write_type(KEY("frame"), frame->type);
   dq_cbor_add_unsigned(KEY("index"), info->index);
@@ -86,6 +98,8 @@ void dq_user_data_write(GByteArray *to, const DqFrame *frame) {
   if (info->missing)
     g_byte_array_append(dq_cbor_begin_bytes(KEY("mask"), mask_size), (const guint8 *)info->mask,
                         mask_size);
+  if (holes->len)
+    g_byte_array_append(dq_cbor_begin_bytes(KEY("holes"), holes->len), holes->data, holes->len);
 }
 
 static gboolean read_shape(DqCbor lengths, DqShape *shape) {
@@ -103,10 +117,14 @@ static gboolean read_type(DqCbor map, DqFrameType *type, gsize size) {
   const guint64 tag = dq_stream2_find_tag(type);
   g_autofree char *format = dq_cbor_to_text(dq_cbor_member(map, "format"), sizeof type->format);
   if (!format || !dq_frame_type_init(type, format) || dq_stream2_find_tag(type) != tag ||
-      !read_shape(dq_cbor_member(map, "shape"), &type->shape) ||
-      !dq_cbor_to_real(dq_cbor_member(map, "rate"), &type->rate) ||
-      !dq_cbor_to_real(dq_cbor_member(map, "frequency"), &type->frequency))
+      !read_shape(dq_cbor_member(map, "shape"), &type->shape))
     return FALSE;
+  for (guint i = 0; i < G_N_ELEMENTS(reals); i++) {
+    const DqCbor item = dq_cbor_member(map, reals[i].key);
+    double *real = &G_STRUCT_MEMBER(double, type, reals[i].offset);
+    if (item.kind && (!dq_cbor_to_real(item, real) || !isfinite(*real)))
+      return FALSE;
+  }
   type->is_complex = dq_cbor_is_true(dq_cbor_member(map, "complex"));
   type->has_spectra = dq_cbor_is_true(dq_cbor_member(map, "spectra"));
   type->planar = dq_cbor_is_true(dq_cbor_member(map, "planar"));
@@ -117,8 +135,7 @@ static gboolean read_type(DqCbor map, DqFrameType *type, gsize size) {
       return FALSE;
     G_STRUCT_MEMBER(guint, type, counts[i].offset) = count;
   }
-  return type->rate >= 0 && isfinite(type->rate) && isfinite(type->frequency) &&
-         dq_frame_type_size(type) == size &&
+  return type->rate >= 0 && type->spectrum_period >= 0 && dq_frame_type_size(type) == size &&
          dq_shape_samples(&type->shape) % ((guint64)type->lanes * type->channels) == 0;
 }
 

@@ -39,12 +39,16 @@ static gint64 find_time(const DqFrameInfo *info) {
 }
 
 /* Readers keep only the microseconds of a date, so the rest goes into the images' start times. */
-static void begin_series(DqStream2Numbering *self, const DqFrame *frame) {
+static void begin_series(DqStream2Numbering *self, const DqFrame *frame, guint64 image_id) {
+  const DqExperiment *experiment = &self->settings->experiment;
+  const guint64 origin = experiment->has_first_index ? experiment->first_index : self->first_index;
+  const gint64 steps = (gint64)(frame->info->index - image_id - origin);
   const gint64 date = find_time(frame->info) / DQ_MICROSECOND * DQ_MICROSECOND;
   DqStream2Series series = {.settings = self->settings,
                             .id = self->series ? self->series->id + 1 : 1,
                             .date = date,
-                            .type = *frame->type};
+                            .type = *frame->type,
+                            .angle = experiment->start + (double)steps * experiment->increment};
   g_autofree char *unique_id = g_uuid_string_random();
   g_autoptr(GDateTime) second = g_date_time_new_from_unix_utc(date / DQ_SECOND);
   g_autofree char *text = g_date_time_format(second, "%Y-%m-%dT%H:%M:%S");
@@ -66,14 +70,14 @@ static gboolean fits_series(const DqStream2Series *series, const DqFrameType *ty
 
 /* By how much the image id grows, or 0 at a new run. Frames that upstream has lost leave a gap,
  * because consumers take a rotation's angle from the id. Those of other shards come with no break,
- * and leave none. */
+ * and leave none unless the sample is known to rotate. */
 static guint64 find_step(const DqStream2Numbering *self, const DqFrame *frame) {
   const DqFrameInfo *info = frame->info;
   if (!self->series || self->has_ended || !fits_series(self->series, frame->type) ||
       info->index <= self->last_index)
     return 0;
   const guint64 step = info->index - self->last_index;
-  if (!info->discont)
+  if (!info->discont && (step == 1 || !self->settings->experiment.rotates))
     return 1;
   return step > 1 && step <= DQ_STREAM2_MAX_IMAGES - self->series->images ? step : 0;
 }
@@ -96,9 +100,12 @@ DqStream2Image *dq_stream2_numbering_add(DqStream2Numbering *self, DqFrame *fram
     return NULL;
   const guint64 step = find_step(self, frame), count = self->settings->number_of_images;
   guint64 id = step ? self->series->images - 1 + step : 0;
-  if (!step || (count && id >= count))
-    begin_series(self, frame);
+  const gboolean is_new = !step || (count && id >= count);
   id = count ? id % count : id;
+  if (!self->series || frame->info->index <= self->last_index)
+    self->first_index = frame->info->index;
+  if (is_new)
+    begin_series(self, frame, id);
   self->series->images = id + 1;
   self->last_index = frame->info->index;
   DqStream2Image *image = g_new(DqStream2Image, 1);
@@ -129,34 +136,54 @@ static guint64 count_rows(const DqFrameType *type) {
   return dq_shape_samples(&type->shape) / type->shape.lengths[type->shape.axes - 1];
 }
 
+static void add_experiment(GByteArray *to, const DqStream2Series *series) {
+  const DqExperiment *experiment = &series->settings->experiment;
+  if (experiment->count)
+    g_byte_array_append(to, experiment->members->data, experiment->members->len);
+  if (!experiment->rotates)
+    return;
+  dq_cbor_begin_map(KEY("goniometer"), 1);
+  dq_cbor_begin_map(KEY("omega"), 2);
+  dq_cbor_add_real(KEY("increment"), experiment->increment);
+  dq_cbor_add_real(KEY("start"), series->angle);
+}
+
 GByteArray *dq_stream2_write_start(const DqStream2Series *series) {
   const DqStream2Settings *settings = series->settings;
+  const DqExperiment *experiment = &settings->experiment;
+  const char *description =
+      dq_text_is_set(settings->description) ? settings->description : experiment->description;
   const DqFrameType *type = &series->type;
   const gboolean is_integer = type->kind != DQ_SAMPLE_FLOAT;
   const gboolean is_signed = type->kind == DQ_SAMPLE_SIGNED;
   const guint64 all_ones = G_MAXUINT64 >> (64 - type->bits);
+  const guint64 greatest = !is_integer ? 0 : is_signed ? all_ones / 2 : all_ones - 1;
+  const guint64 given = experiment->saturation_value;
+  const guint64 saturation = given && (!greatest || given < greatest) ? given : greatest;
   g_autofree char *dtype = g_strdup_printf("%s%u",
                                            !is_integer ? "float"
                                            : is_signed ? "int"
                                                        : "uint",
                                            type->bits);
-  GByteArray *to = begin_message("start", series,
-                                 5 + is_integer + (settings->number_of_images > 0) +
-                                     dq_text_is_set(settings->description) +
-                                     dq_text_is_set(settings->user_data));
+  GByteArray *to =
+      begin_message("start", series,
+                    5 + (saturation > 0) + experiment->count + experiment->rotates +
+                        (settings->number_of_images > 0) + dq_text_is_set(description) +
+                        dq_text_is_set(settings->user_data));
   dq_cbor_add_text(dq_cbor_begin_tag(KEY("arm_date"), DQ_TAG_DATE), series->date_text);
   dq_cbor_add_text(dq_cbor_begin_array(KEY("channels"), 1), settings->channel);
   dq_cbor_add_text(KEY("image_dtype"), dtype);
   dq_cbor_add_unsigned(KEY("image_size_x"), count_columns(type));
   dq_cbor_add_unsigned(KEY("image_size_y"), count_rows(type));
-  if (is_integer)
-    dq_cbor_add_unsigned(KEY("saturation_value"), is_signed ? all_ones / 2 : all_ones - 1);
+  if (saturation)
+    dq_cbor_add_unsigned(KEY("saturation_value"), saturation);
   if (settings->number_of_images)
     dq_cbor_add_unsigned(KEY("number_of_images"), settings->number_of_images);
-  if (dq_text_is_set(settings->description))
-    dq_cbor_add_text(KEY("detector_description"), settings->description);
+  if (dq_text_is_set(description))
+    dq_cbor_add_text(KEY("detector_description"), description);
   if (dq_text_is_set(settings->user_data))
     dq_cbor_add_text(KEY("user_data"), settings->user_data);
+  add_experiment(to, series);
   return to;
 }
 
@@ -171,7 +198,8 @@ static void add_seconds(GByteArray *to, guint64 nanoseconds) {
   dq_cbor_add_unsigned(dq_cbor_add_unsigned(dq_cbor_begin_array(to, 2), nanoseconds), DQ_SECOND);
 }
 
-GByteArray *dq_stream2_write_image(const DqStream2Image *image, gsize size, guint element_size) {
+GByteArray *dq_stream2_write_image(const DqStream2Image *image, const GByteArray *holes, gsize size,
+                                   guint element_size) {
   const DqStream2Series *series = image->series;
   const gint64 time = find_time(image->frame.info);
   const guint64 start = MAX(time - series->date, 0);
@@ -182,7 +210,7 @@ GByteArray *dq_stream2_write_image(const DqStream2Image *image, gsize size, guin
   add_seconds(KEY("stop_time"), start + image->duration);
   add_seconds(KEY("real_time"), image->duration);
   dq_cbor_begin_map(KEY("user_data"), 1);
-  dq_user_data_write(KEY(DQ_STREAM2_OWN_KEY), &image->frame);
+  dq_user_data_write(KEY(DQ_STREAM2_OWN_KEY), &image->frame, holes);
 
   dq_cbor_begin_map(KEY("data"), 1);
   dq_cbor_begin_array(dq_cbor_begin_tag(KEY(series->settings->channel), DQ_TAG_ARRAY), 2);

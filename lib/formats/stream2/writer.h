@@ -2,12 +2,14 @@
 /* Dividing frames into series, and writing the messages of those. */
 #pragma once
 
+#include "formats/stream2/experiment.h"
 #include "formats/stream2/stream2.h"
 
 /* The properties of daqirizmqsink that go into messages. */
 typedef struct {
   char *channel, *description, *user_data;
   guint64 number_of_images; /* Of each series. 0: unknown. */
+  DqExperiment experiment;  /* From the file that metadata names. */
 } DqStream2Settings;
 
 gboolean dq_stream2_settings_check(const DqStream2Settings *settings, GError **error);
@@ -20,6 +22,7 @@ typedef struct {
   char unique_id[40], date_text[40];
   gint64 date; /* Since 1970. */
   DqFrameType type;
+  double angle;   /* That of image 0, in a rotation. */
   guint64 images; /* One more than the last image's id. */
 } DqStream2Series;
 
@@ -37,8 +40,8 @@ void dq_stream2_image_free(DqStream2Image *image);
 typedef struct {
   const DqStream2Settings *settings;
   DqStream2Series *series;
-  guint64 last_index;
-  gboolean has_ended; /* Set it to have the next frame begin a series. */
+  guint64 first_index, last_index; /* Of the frames since the sensor's restart. */
+  gboolean has_ended;              /* Set it to have the next frame begin a series. */
 } DqStream2Numbering;
 
 void dq_stream2_numbering_clear(DqStream2Numbering *numbering);
@@ -49,5 +52,7 @@ DqStream2Image *dq_stream2_numbering_add(DqStream2Numbering *numbering, DqFrame 
 GByteArray *dq_stream2_write_start(const DqStream2Series *series);
 GByteArray *dq_stream2_write_end(const DqStream2Series *series);
 /* The message ends with the @size bytes of the pixels, for the caller to fill in. They are a bslz4
- * chunk of elements of @element_size, or with 0 are not compressed. */
-GByteArray *dq_stream2_write_image(const DqStream2Image *image, gsize size, guint element_size);
+ * chunk of elements of @element_size, or with 0 are not compressed. @holes are the frame's saved
+ * ones. */
+GByteArray *dq_stream2_write_image(const DqStream2Image *image, const GByteArray *holes, gsize size,
+                                   guint element_size);

@@ -2,4 +2,5 @@ zmq_sources = files(
   'receiver.c',
   'sender.c',
   'socket.c',
+  'start-files.c',
 )

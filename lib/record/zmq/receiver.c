@@ -4,7 +4,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "data/uploader.h"
+#include "formats/stream2/bad-pixels.h"
+#include "formats/stream2/holes.h"
 #include "formats/stream2/series-tracker.h"
+#include "record/zmq/start-files.h"
 
 #include <errno.h>
 
@@ -33,7 +36,8 @@ struct DqZmqReceiver {
   gboolean has_message; /* It waits for memory. */
   DqSeriesTracker tracker;
   GString *channels; /* The names in the series' first image, each with a zero. */
-  guint ended;       /* The end messages so far. */
+  DqPixelMask mask;  /* Of the series. */
+  guint ended;       /* The series that have ended. */
 
   gboolean is_connected, has_closed;
   gint64 warn_at, idle_at, broken_at, finish_at; /* Deadlines, or DQ_NEVER. */
@@ -71,6 +75,8 @@ DqZmqReceiver *dq_zmq_receiver_new(const DqZmqReceiverSettings *settings, DqMemo
                           .finish_at = DQ_NEVER};
   zmq_msg_init(&self->message);
   if (dq_zmq_receiver_check(settings, error) &&
+      (!dq_text_is_set(settings->start_location) ||
+       dq_start_files_check(settings->start_location, error)) &&
       dq_uploader_init(&self->uploader, memory, settings->pool_size, DQ_SECOND, report, waker,
                        error) &&
       dq_zmq_socket_open(&self->socket, &socket, error))
@@ -84,6 +90,7 @@ void dq_zmq_receiver_free(DqZmqReceiver *self) {
   dq_zmq_socket_close(&self->socket);
   dq_uploader_clear(&self->uploader);
   g_string_free(self->channels, TRUE);
+  dq_pixel_mask_clear(&self->mask);
   g_free(self);
 }
 
@@ -204,13 +211,27 @@ static gboolean check_channels(DqZmqReceiver *self, const DqStream2Pixels *pixel
          dq_fail(error, DQ_ERROR_READ, "Its channels are not those of the series' first image.");
 }
 
+static const char *wanted_channel(const DqZmqReceiver *self) {
+  return dq_text_is_set(self->settings->channel) ? self->settings->channel : NULL;
+}
+
+static void mark_pixels(DqZmqReceiver *self, DqFrame *frame, const DqStream2Pixels *pixels) {
+  if (dq_bad_pixels_mark(frame, pixels, &self->mask))
+    return;
+  dq_pixel_mask_clear(&self->mask);
+  dq_report_notice(self->report, DQ_NOTICE_WARNING,
+                   "The pixel_mask of series %lu does not have the size of its images, so its "
+                   "pixels are not marked. Check the detector's settings.",
+                   self->tracker.series_id);
+}
+
 static DqStatus decode_image(DqZmqReceiver *self, const DqStream2Message *message, DqFrame *frame,
                              GError **error) {
-  const char *channel = dq_text_is_set(self->settings->channel) ? self->settings->channel : NULL;
   DqStream2Pixels pixels;
   DqBlock *block;
   guint8 *data;
-  if (!dq_stream2_read_image(message, channel, self->settings->max_size, frame, &pixels, error) ||
+  if (!dq_stream2_read_image(message, wanted_channel(self), self->settings->max_size, frame,
+                             &pixels, error) ||
       !check_channels(self, &pixels, error))
     return DQ_FAILED;
   const DqStatus status =
@@ -218,9 +239,12 @@ static DqStatus decode_image(DqZmqReceiver *self, const DqStream2Message *messag
   if (status != DQ_OK)
     return status;
   dq_frame_set_block(frame, block, data);
-  return dq_stream2_decode(&pixels, data, frame->size, error)
-             ? dq_uploader_move(&self->uploader, frame, error)
-             : DQ_FAILED;
+  if (!dq_stream2_decode(&pixels, data, frame->size, error) ||
+      !dq_stream2_restore_holes(frame, &pixels, error))
+    return DQ_FAILED;
+  if (self->settings->mark_pixels && !pixels.has_own_mask)
+    mark_pixels(self, frame, &pixels);
+  return dq_uploader_move(&self->uploader, frame, error);
 }
 
 static DqStatus take_image(DqZmqReceiver *self, const DqStream2Message *message, DqFrame *frame,
@@ -241,6 +265,40 @@ static DqStatus take_image(DqZmqReceiver *self, const DqStream2Message *message,
   return DQ_OK;
 }
 
+/* Returns its .npy file, or NULL. The series goes on without a table that cannot be read. */
+static GBytes *take_table(DqZmqReceiver *self, const DqStream2Message *start, guint which) {
+  g_autoptr(GError) reason = NULL;
+  DqStream2Table table;
+  if (dq_stream2_read_table(start, which, wanted_channel(self), self->settings->max_size, &table,
+                            &reason) &&
+      table.file && which == DQ_STREAM2_PIXEL_MASK && self->settings->mark_pixels)
+    dq_pixel_mask_init(&self->mask, &table, &reason);
+  if (reason) {
+    dq_report_add(self->report, DROPPED, 1);
+    dq_report_loss(self->report, MALFORMED, 1, "The %s of series %lu cannot be used. %s",
+                   dq_stream2_table_keys[which], start->series_id, reason->message);
+  }
+  return table.file;
+}
+
+static DqStatus take_start_or_end(DqZmqReceiver *self, const DqStream2Message *message,
+                                  GError **error) {
+  const gboolean is_end = message->kind == DQ_STREAM2_END;
+  const char *prefix = self->settings->start_location;
+  g_autoptr(GBytes) bytes =
+      g_bytes_new_static(zmq_msg_data(&self->message), zmq_msg_size(&self->message));
+  GBytes *tables[DQ_STREAM2_TABLES] = {0};
+  dq_log_info(self->report, "series %lu %s", message->series_id, is_end ? "ends" : "begins");
+  for (guint i = 0; !is_end && i < DQ_STREAM2_TABLES; i++)
+    tables[i] = take_table(self, message, i);
+  const gboolean is_kept = is_end || !dq_text_is_set(prefix) ||
+                           dq_start_files_write(prefix, message, bytes, tables, error);
+  self->announce(message, tables, self->user_data);
+  for (guint i = 0; i < DQ_STREAM2_TABLES; i++)
+    g_bytes_unref(tables[i]);
+  return is_kept ? DQ_AGAIN : DQ_FAILED;
+}
+
 /* Returns DQ_AGAIN for a message that is no image. */
 static DqStatus take_message(DqZmqReceiver *self, DqFrame *frame, GError **error) {
   DqStream2Message message;
@@ -248,19 +306,18 @@ static DqStatus take_message(DqZmqReceiver *self, DqFrame *frame, GError **error
                                error))
     return DQ_FAILED;
   const gboolean is_new = dq_series_tracker_is_new(&self->tracker, &message);
-  if (is_new)
+  if (is_new) {
     g_string_truncate(self->channels, 0);
+    dq_pixel_mask_clear(&self->mask);
+  }
   if (message.kind == DQ_STREAM2_IMAGE)
     return take_image(self, &message, frame, error);
   const gboolean is_end = message.kind == DQ_STREAM2_END;
   const gboolean is_repeated = !is_new && !(is_end && self->tracker.is_open);
   dq_series_tracker_add(&self->tracker, &message);
-  if (is_repeated)
-    return DQ_AGAIN;
-  dq_log_info(self->report, "series %lu %s", message.series_id, is_end ? "ends" : "begins");
-  self->ended += is_end;
-  self->announce(&message, self->user_data);
-  return DQ_AGAIN;
+  /* An end alone is left over from a series before the source's start. */
+  self->ended += is_end && !is_new && !is_repeated;
+  return is_repeated ? DQ_AGAIN : take_start_or_end(self, &message, error);
 }
 
 /* Returns DQ_AGAIN for a message that gave no frame. */

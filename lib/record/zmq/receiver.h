@@ -2,23 +2,25 @@
 /* Receiving series of images from a PUSH socket, as frames. One thread at a time. */
 #pragma once
 
-#include "formats/stream2/reader.h"
+#include "formats/stream2/table.h"
 #include "record/zmq/socket.h"
 
 /* The properties of daqirizmqsrc. */
 typedef struct {
-  char *uri, *channel;
+  char *uri, *channel, *start_location;
   guint high_water_mark;
   guint64 max_size, pool_size;
   guint num_series, idle_eos_ms;
-  gboolean reconnect;
+  gboolean reconnect, mark_pixels;
 } DqZmqReceiverSettings;
 
 extern const char *const dq_zmq_receiver_counters[];
 
 typedef struct DqZmqReceiver DqZmqReceiver;
-/* Gets the start or the end message of a series, which it borrows. */
-typedef void (*DqSeriesFunc)(const DqStream2Message *message, gpointer user_data);
+/* Gets the start or the end message of a series, and a .npy file or NULL for each of
+ * dq_stream2_table_keys. It borrows them. */
+typedef void (*DqSeriesFunc)(const DqStream2Message *message, GBytes *const *tables,
+                             gpointer user_data);
 
 gboolean dq_zmq_receiver_check(const DqZmqReceiverSettings *settings, GError **error);
 /* It borrows its arguments. */

@@ -138,10 +138,111 @@ def test_all_that_a_frame_has_reaches_our_source():
         has(source.ok().stats("daqirizmqsrc"), frames=40, series=2, lost_frames=0)
     assert read_index("near.raw")[1] == read_index("far.raw")[1]
     for near, far in zip(read_frames("near.raw"), read_frames("far.raw"), strict=True):
-        filled = np.frombuffer(near["data"], "<i2").reshape(4, -1).copy()
-        filled[list(near["empty"])] = -32768
-        assert far | {"pts": 0} == near | {"pts": 0, "data": filled.tobytes()}
+        assert far | {"pts": 0} == near | {"pts": 0}
         assert "sensor-time" in far
+
+
+def relay(line):
+    """Records the frames of line before the sink, and after our source."""
+    uri = free_uri()
+    with Launch(f"daqirizmqsrc uri={uri} ! filesink-gds location=far.raw") as source:
+        run(f"{line} ! tee name=t ! filesink-gds location=near.raw t. ! daqirizmqsink uri={uri}")
+        source.ok()
+    assert Path("far.raw").read_bytes() == Path("near.raw").read_bytes()
+    assert read_index("far.raw")[1] == read_index("near.raw")[1]
+    return read_frames("far.raw")
+
+
+@pytest.mark.parametrize(
+    ("settings", "dtype", "value"),
+    [
+        ("", "<u2", 0),
+        ("! daqiricalibrate", "<f4", np.nan),
+        ("! daqiricalibrate output-format=s32 fill-value=-2", "<i4", -2),
+    ],
+)
+def test_holes_reach_our_source_with_what_they_held(path, settings, dtype, value):
+    sensor(range(2), without={(0, 1), (0, 3)})
+    frames = relay(f"{REORDER} input-format=u16le backend={path[0]['backend']} {settings}")
+    holes = np.frombuffer(frames[0]["data"], dtype).reshape(4, -1)[[1, 3]]
+    assert np.array_equal(holes, np.full_like(holes, value), equal_nan=True)
+
+
+def test_the_pattern_checker_after_our_source():
+    uri = free_uri()
+    with Launch(f"daqirizmqsrc uri={uri} ! daqiritestsink") as source:
+        sent = run(FLOOD.replace("3200", "320 loss=0.1 seed=1"), f"! daqirizmqsink uri={uri}")
+        checked = source.ok().stats("daqiritestsink")
+    assert checked["packets"] == sent.stats("daqiritestsrc")["packets"] < 320
+    with Launch(f"daqirizmqsrc uri={uri} ! daqiritestsink") as source:
+        video = "videotestsrc num-buffers=1 ! video/x-raw,format=GRAY8"
+        with Launch(f"{video} ! daqirizmqsink uri={uri}"):
+            assert "has no mask" in source.error
+
+
+def test_spectra_keep_their_frequencies_and_their_period():
+    sensor(range(2))
+    signal = f"{REORDER} input-format=s16le complex=true sample-rate=1e6 backend=cpu"
+    relay(f"{signal} ! daqirispectrum fft-size=64")
+    assert "bin-width=(double)15625" in read_index("far.raw")[1]["caps"]
+
+
+EXPERIMENT = Path(__file__).parents[3] / "pipelines/jungfrau-nexus.yaml"
+
+
+def test_the_metadata_of_nexus_fills_the_start():
+    sensor(range(6, 13), without={(9, 1)})
+    line = f"{REORDER} incomplete=drop"
+    taken, _ = consume(line, "number-of-images=3", series=3, metadata=EXPERIMENT)
+    expected = {
+        "incident_wavelength": 0.98,
+        "incident_energy": 12651.449,
+        "beam_center_x": 512.5,
+        "beam_center_y": 531,
+        "pixel_size_x": 75e-6,
+        "pixel_size_y": 75e-6,
+        "sensor_thickness": 320e-6,
+        "count_time": 0.001,
+    }
+    for number, (opening, _, _) in enumerate(taken):
+        assert {key: opening[key] for key in expected} == pytest.approx(expected)
+        assert all(isinstance(opening[key], float) for key in expected)
+        assert opening["detector_translation"] == pytest.approx([0.0384375, 0.039825, -0.12])
+        assert opening["detector_description"] == "Jungfrau 1M"
+        assert opening["sensor_material"] == "Si"
+        omega = opening["goniometer"]["omega"]
+        assert omega == pytest.approx({"start": 0.3 * number, "increment": 0.1})
+
+
+def test_metadata_in_other_units_and_a_scan_whose_first_frames_are_lost():
+    Path("own.yaml").write_text(
+        "sample: {rotation: {start: 10 deg, increment: 0.5 deg, first_index: 4}}\n"
+        "instrument:\n"
+        "  beam: {incident_wavelength: 0.1 nm, incident_energy: 200 keV}\n"
+        "  detector: {serial_number: 007, saturation_value: 99, frame_time: 2 ms, distance: 1 m,\n"
+        "    x_pixel_size: 1 mm, y_pixel_size: 2 mm, beam_center_x: -1 cm, beam_center_y: 1 cm}\n"
+    )
+    sensor(range(6, 8))
+    [(opening, _, _)], _ = consume(REORDER, metadata="own.yaml")
+    expected = {"incident_wavelength": 1, "incident_energy": 200e3, "frame_time": 0.002}
+    expected |= {"beam_center_x": -10, "beam_center_y": 5, "saturation_value": 99}
+    assert {key: opening[key] for key in expected} == pytest.approx(expected)
+    assert opening["detector_serial_number"] == "007"
+    assert opening["goniometer"] == {"omega": {"start": 11, "increment": 0.5}}
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("instrument: {detector: {distance: 120}}", "own.yaml:1: distance must be a length"),
+        ("instrument: {detector: {distance: 1 m}}", "geometry must be whole"),
+        ("sample: {rotation: {start: 0 deg}}", "rotation must be written as"),
+        ("TELESCOPE: Parkes", "those of NXmx"),
+    ],
+)
+def test_wrong_metadata_is_refused(text, error):
+    Path("own.yaml").write_text(text)
+    assert error in Launch(f"{FLOOD} ! daqirizmqsink uri={free_uri()} metadata=own.yaml").error
 
 
 def test_a_slow_consumer_slows_the_sink_and_loses_nothing():

@@ -48,7 +48,7 @@ def test_every_type_and_compression(request, memory):
     for series, (dtype, algorithm) in enumerate(cases):
         sent += [pixels(series, dtype), pixels(series + 99, dtype)]
         messages += [
-            message("start", series, number_of_images=2, pixel_mask={"a": tagged(sent[-1], "lz4")}),
+            message("start", series, number_of_images=2, flatfield={"a": tagged(sent[-1], "lz4")}),
             *(image(i, sent[i - 2], series=series, algorithm=algorithm) for i in (0, 1)),
             message("end", series),
         ]
@@ -112,6 +112,11 @@ def test_images_out_of_order_are_no_loss():
 def test_a_silence_ends_the_stream_and_shows_the_missing_tail():
     tool = receive([START, *images(0, 1)], "idle-eos-ms=700", status=LOSS)
     has(tool.counters, frames=2, lost_frames=98, disconnects=1)
+
+
+def test_the_end_of_an_earlier_series_does_not_count_as_one():
+    tool = receive([message("end", 0), message("start"), *images(0), END], "num-series=1")
+    assert [frame["data"] for frame in tool.frames] == [pixels(0).tobytes()]
 
 
 def test_num_buffers_counts_only_the_images_before_the_last():
