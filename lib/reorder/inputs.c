@@ -10,8 +10,6 @@
 #define LONGEST_WAIT (10 * DQ_SECOND)
 /* Two clocks differ in their rates by less than one part in so many. */
 #define CREEP 5000
-/* A burst that follows sooner than this was waiting already, and so tells little. */
-#define MEASURING_PERIOD (50 * DQ_MICROSECOND)
 
 static void free_input(gpointer data) {
   DqReorderInput *input = data;
@@ -46,10 +44,7 @@ DqReorderInput *dq_inputs_add(GPtrArray *inputs, guint number) {
 /* A NIC's clock and a capture's may be off by any time. The burst that waited least tells by how
  * much, and the estimate may creep as a clock does. */
 void dq_input_measure_clock(DqReorderInput *input, const DqBurst *burst) {
-  const gint64 now = dq_wall_time();
-  if (now >= input->measured && now - input->measured < MEASURING_PERIOD)
-    return;
-  const gint64 offset = now - burst->packets[burst->count - 1].time;
+  const gint64 now = dq_wall_time(), offset = now - burst->packets[burst->count - 1].time;
   if (input->can_wait || (!burst->hardware_time && ABS(offset) < LONGEST_WAIT))
     input->clock_offset = 0;
   else
