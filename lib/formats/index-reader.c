@@ -140,6 +140,7 @@ static gboolean read_frame(DqIndexReader *self, JsonObject *line, DqRecord *reco
   info->is_renumbered = read_flag(line, "renumbered");
   *record = (DqRecord){.frame = {.type = find_type(self, size), .info = info, .size = size},
                        .caps = self->cursor.caps,
+                       .has_filled_holes = read_flag(line, "filled"),
                        .pts = pts,
                        .duration = MIN(duration, (gint64)DQ_LONGEST_TIME),
                        .discont = info->discont};

@@ -129,6 +129,8 @@ void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, gu
     g_string_append_printf(text, "\"duration\":%ld,", record->duration);
   if (info->is_renumbered)
     g_string_append(text, "\"renumbered\":true,");
+  if (record->has_filled_holes)
+    g_string_append(text, "\"filled\":true,");
   if (record->discont)
     g_string_append(text, "\"discont\":true,");
   /* A frame without a mask is listed as one slot that is missing, so that a reader which does not

@@ -22,6 +22,7 @@ core_sources += files(
   'sigmf/reader.c',
   'sigmf/writer.c',
   'unbroken.c',
+  'units.c',
 )
 subdir('stream2')
 

@@ -28,6 +28,8 @@ typedef struct {
   /* It is the first part of a frame that was cut. Such a part counts as renumbered, but the index
    * of the whole frame still shows whether others were lost before it. */
   gboolean has_whole_index;
+  gboolean
+      has_filled_holes; /* Its holes are no zeros. Only HDF5, which replaces them, notes this. */
 } DqRecord;
 
 /* The time that files rotate by and are named after, and that a trigger reaches back from. */

@@ -216,14 +216,18 @@ static gboolean flush(DqSegment *segment, DqFlush how, GError **error) {
 static gboolean write_record(DqSegment *segment, const DqRecord *record, GError **error) {
   Hdf5File *self = (Hdf5File *)segment;
   g_auto(DqFrame) chunk = {0};
+  guint64 fill;
   if (!dq_encoder_add_frame(self->encoder, record, segment->size, error) ||
       (!self->writer && !begin(self, record, error)) ||
-      !dq_chunker_make(self->run->chunker, &record->frame, &chunk, error)) {
+      !dq_chunker_make(self->run->chunker, &record->frame, &chunk, error) ||
+      !dq_chunk_read_fill(&record->frame, &fill, error)) {
     if (self->writer)
       dq_writer_flush(self->writer, FALSE, NULL);
     return close_after_failure(self);
   }
-  dq_stored_frames_add(self->waiting, record, segment->size, chunk.size,
+  DqRecord stored = *record;
+  stored.has_filled_holes = fill != 0;
+  dq_stored_frames_add(self->waiting, &stored, segment->size, chunk.size,
                        find_angle(self->run, record->frame.info->index));
   segment->size += chunk.size;
   if (!dq_writer_append(self->writer, &chunk, error))

@@ -212,7 +212,7 @@ def stream2():
     own = {"version": 1, "frame": frame, "index": 7, "time": 1, "sensor-time": None}
     own |= {"leap-seconds": -1, "fields": {"a": [7, None], "b": [1, 2]}, "slots": 9}
     own |= {"mask": b"\xf3\1", "retunes": [{"sample": -3, "frequency": 1e9, "rate": 0}]}
-    own |= {"holes": bytes(range(8))}
+    own |= {"fill": 258}
     mask = {"b": tag(40, [[2, 9], tag(70, bytes(30) + b"\1" * 20 + bytes(22))])}
     opening = message("start", number_of_images=200, series_unique_id="", pixel_mask=mask)
     yield opening + image(1, bytes(36), "ab", real_time=[1, 2], **times) + message("end")

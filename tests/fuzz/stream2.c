@@ -7,6 +7,7 @@
 #include "formats/stream2/bad-pixels.h"
 #include "formats/stream2/holes.h"
 #include "formats/stream2/series-tracker.h"
+#include "formats/stream2/table.h"
 #include "formats/stream2/writer.h"
 #include "fuzz.h"
 
@@ -19,7 +20,7 @@ gpointer dq_module_load(const char *scheme, const char *user, const char *symbol
 }
 
 /* What is forwarded must be read again as the same. */
-static void check_forwarding(const DqFrame *frame) {
+static void check_forwarding(const DqFrame *frame, guint64 fill) {
   const DqStream2Settings settings = {.channel = "a"};
   DqStream2Numbering numbering = {.settings = &settings};
   DqFrame shared = dq_frame_share(frame);
@@ -28,8 +29,7 @@ static void check_forwarding(const DqFrame *frame) {
   DqStream2Pixels pixels;
   DqStream2Image *image = dq_stream2_numbering_add(&numbering, &shared, 0, NULL);
   g_autoptr(GByteArray) start = dq_stream2_write_start(image->series);
-  g_autoptr(GByteArray) holes = dq_stream2_save_holes(frame, NULL);
-  g_autoptr(GByteArray) bytes = dq_stream2_write_image(image, holes, frame->size, 0);
+  g_autoptr(GByteArray) bytes = dq_stream2_write_image(image, fill, frame->size, 0);
   memcpy(bytes->data + bytes->len - frame->size, frame->data, frame->size);
   g_assert(dq_stream2_read_message(start->data, start->len, &message, NULL));
   g_assert(dq_stream2_read_message(bytes->data, bytes->len, &message, NULL));
@@ -37,15 +37,12 @@ static void check_forwarding(const DqFrame *frame) {
   g_assert(dq_frame_type_equal(frame->type, again.type));
   g_assert_cmpmem(frame->info, dq_frame_info_size(frame->info), again.info,
                   dq_frame_info_size(again.info));
-  g_autofree guint8 *data = again.data = g_memdup2(frame->data, frame->size);
-  g_assert(dq_stream2_restore_holes(&again, &pixels, NULL));
-  g_assert_cmpmem(frame->data, frame->size, data, again.size);
+  g_assert_cmpuint(pixels.fill, ==, fill);
   dq_stream2_image_free(image);
   dq_stream2_numbering_clear(&numbering);
 }
 
-static void try_image(const DqStream2Message *message, const char *channel,
-                      const DqPixelMask *mask) {
+static void try_image(const DqStream2Message *message, const char *channel) {
   g_auto(DqFrame) frame = {0};
   DqStream2Pixels pixels;
   GError *error = NULL;
@@ -61,20 +58,20 @@ static void try_image(const DqStream2Message *message, const char *channel,
     g_assert(hole.offset <= frame.size && hole.size <= frame.size - hole.offset);
   }
   g_autofree guint8 *data = frame.data = g_malloc(frame.size);
-  if (!check_outcome(dq_stream2_decode(&pixels, data, frame.size, &error), &error) ||
-      !check_outcome(dq_stream2_restore_holes(&frame, &pixels, &error), &error))
+  if (!check_outcome(dq_stream2_decode(&pixels, data, frame.size, &error), &error))
     return;
-  if (!pixels.has_own_mask)
-    dq_bad_pixels_mark(&frame, &pixels, mask);
+  if (pixels.has_own_mask)
+    dq_stream2_restore_holes(&frame, pixels.fill);
+  else
+    dq_bad_pixels_mark(&frame);
   check_mask(frame.info);
-  check_forwarding(&frame);
+  check_forwarding(&frame, pixels.fill);
 }
 
-static void try_pixel_mask(const DqStream2Message *start, DqPixelMask *mask) {
+static void try_pixel_mask(const DqStream2Message *start) {
   DqStream2Table table;
   DqNpyHeader header;
   GError *error = NULL;
-  dq_pixel_mask_clear(mask);
   if (!check_outcome(
           dq_stream2_read_table(start, DQ_STREAM2_PIXEL_MASK, NULL, LARGEST_FRAME, &table, &error),
           &error) ||
@@ -83,13 +80,11 @@ static void try_pixel_mask(const DqStream2Message *start, DqPixelMask *mask) {
   g_autoptr(GBytes) file = table.file;
   g_assert(dq_npy_read_header(g_bytes_get_data(file, NULL), g_bytes_get_size(file), &header, NULL));
   g_assert_cmpuint(header.start + dq_frame_type_size(&table.type), ==, g_bytes_get_size(file));
-  check_outcome(dq_pixel_mask_init(mask, &table, &error), &error);
 }
 
 void fuzz_stream2(Input *input) {
   g_auto(DqReport) report;
   DqSeriesTracker tracker = {.report = &report};
-  DqPixelMask mask = {0};
   report_init(&report);
   while (input->left) {
     gsize size = take_number(input, 2);
@@ -100,15 +95,14 @@ void fuzz_stream2(Input *input) {
                        &error))
       continue;
     if (message.kind == DQ_STREAM2_START)
-      try_pixel_mask(&message, &mask);
+      try_pixel_mask(&message);
     if (message.kind == DQ_STREAM2_IMAGE) {
-      try_image(&message, NULL, &mask);
-      try_image(&message, "b", &mask);
+      try_image(&message, NULL);
+      try_image(&message, "b");
     }
     dq_series_tracker_add(&tracker, &message);
     /* No image before the first is awaited. */
     g_assert(tracker.front >= 64 || tracker.awaited >> tracker.front == 0);
   }
   dq_series_tracker_finish(&tracker, FALSE);
-  dq_pixel_mask_clear(&mask);
 }

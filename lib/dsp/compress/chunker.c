@@ -34,6 +34,21 @@ guint64 dq_chunk_fill(const DqFrameType *type) {
   return type->kind == DQ_SAMPLE_UNSIGNED ? G_MAXUINT64 >> (64 - type->bits) : encoding.fill;
 }
 
+gboolean dq_chunk_read_fill(const DqFrame *frame, guint64 *fill, GError **error) {
+  g_autoptr(GArray) holes = frame->info->missing ? dq_validity_get_holes(frame) : NULL;
+  DqFrame number = *frame;
+  number.size = frame->type->bits / 8;
+  *fill = 0;
+  for (guint i = 0; holes && i < holes->len; i++) {
+    const DqHole hole = g_array_index(holes, DqHole, i);
+    const gsize offset = dq_round_up(hole.offset, number.size);
+    number.data = frame->data + offset;
+    if (offset + number.size <= hole.offset + hole.size)
+      return dq_frame_download(&number, (guint8 *)fill, error);
+  }
+  return TRUE;
+}
+
 DqChunker *dq_chunker_new(DqCompression compression, guint threads, DqReport *report,
                           GError **error) {
   if (compression != DQ_COMPRESSION_NONE && !dq_lz4_load(error))

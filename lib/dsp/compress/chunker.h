@@ -25,3 +25,6 @@ guint dq_chunk_element_size(const DqFrameType *type);
 /* The bits of a missing number, in the type's byte order: NaN, a signed integer's least value or an
  * unsigned one's greatest. */
 guint64 dq_chunk_fill(const DqFrameType *type);
+/* The bits of the number that the holes of @frame itself have, which is the same in all of them. It
+ * is 0 if no whole number is missing. This waits for a frame on a GPU. */
+gboolean dq_chunk_read_fill(const DqFrame *frame, guint64 *fill, GError **error);

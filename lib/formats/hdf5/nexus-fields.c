@@ -1,40 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/hdf5/nexus-fields.h"
 
-static const struct {
-  const char *spellings[6];
-  DqUnit unit;
-} units[] = {
-    {{"m"}, {"m", DQ_LENGTH, 1}},
-    {{"cm"}, {"cm", DQ_LENGTH, 1e-2}},
-    {{"mm"}, {"mm", DQ_LENGTH, 1e-3}},
-    {{"um", "\u00B5m", "\u03BCm", "micron"}, {"um", DQ_LENGTH, 1e-6}},
-    {{"nm"}, {"nm", DQ_LENGTH, 1e-9}},
-    {{"angstrom", "Angstrom", "\u00C5", "\u212B"}, {"angstrom", DQ_LENGTH, 1e-10}},
-    {{"deg", "degree", "degrees", "\u00B0"}, {"deg", DQ_ANGLE, 1}},
-    {{"rad"}, {"rad", DQ_ANGLE, 180 / G_PI}},
-    {{"pixel", "pixels", "px"}, {"pixel", DQ_OTHER_QUANTITY}},
-    {{"s"}, {"s", DQ_OTHER_QUANTITY}},
-    {{"ms"}, {"ms", DQ_OTHER_QUANTITY}},
-    {{"us", "\u00B5s", "\u03BCs"}, {"us", DQ_OTHER_QUANTITY}},
-    {{"ns"}, {"ns", DQ_OTHER_QUANTITY}},
-    {{"Hz"}, {"Hz", DQ_OTHER_QUANTITY}},
-    {{"eV"}, {"eV", DQ_OTHER_QUANTITY}},
-    {{"keV"}, {"keV", DQ_OTHER_QUANTITY}},
-    {{"GeV"}, {"GeV", DQ_OTHER_QUANTITY}},
-    {{"K"}, {"K", DQ_OTHER_QUANTITY}},
-    {{"V"}, {"V", DQ_OTHER_QUANTITY}},
-    {{"mA"}, {"mA", DQ_OTHER_QUANTITY}},
-};
-
-const DqUnit *dq_nexus_read_quantity(const DqNode *node, double *number) {
-  const char *rest;
-  for (guint i = 0; i < G_N_ELEMENTS(units) && dq_metadata_read_number(node, number, &rest); i++)
-    if (g_strv_contains(units[i].spellings, rest))
-      return &units[i].unit;
-  return NULL;
-}
-
 static gboolean is_text(const char *key, const DqNode *node) {
   return node->is_quoted ||
          g_regex_match_simple("(name|title|description|identifier|serial_number|material|type)$",
@@ -65,7 +31,7 @@ static gboolean add_field(hid_t group, const char *key, const DqNode *node,
   g_auto(DqId) field = 0;
   double number;
   gint64 whole;
-  const DqUnit *unit = is_text(key, node) ? NULL : dq_nexus_read_quantity(node, &number);
+  const DqUnit *unit = is_text(key, node) ? NULL : dq_units_read_quantity(node, &number);
   if (unit || (!is_text(key, node) && read_plain_number(node, &number)))
     field = !unit && g_ascii_string_to_signed(node->text, 10, G_MININT64, G_MAXINT64, &whole, NULL)
                 ? dq_hdf5_add_numbers(group, key, H5T_NATIVE_INT64, &whole, 0)

@@ -57,7 +57,7 @@ static gboolean check_required(const DqMetadata *metadata, GError **error) {
 static gboolean read_length(const DqMetadata *metadata, const char *path, double pixel_size,
                             double *metres, GError **error) {
   const DqNode *node = find(metadata, path);
-  const DqUnit *unit = dq_nexus_read_quantity(node, metres);
+  const DqUnit *unit = dq_units_read_quantity(node, metres);
   const gboolean is_in_pixels = unit && pixel_size && g_str_equal(unit->name, "pixel");
   if (!unit || node->is_quoted || (unit->kind != DQ_LENGTH && !is_in_pixels) ||
       (!pixel_size && *metres <= 0))
@@ -83,7 +83,7 @@ static gboolean read_geometry(const DqMetadata *metadata, Geometry *self, GError
 }
 
 static gboolean read_angle(const DqNode *node, double *degrees) {
-  const DqUnit *unit = dq_nexus_read_quantity(node, degrees);
+  const DqUnit *unit = dq_units_read_quantity(node, degrees);
   *degrees *= unit ? unit->size : 0;
   return unit && unit->kind == DQ_ANGLE;
 }

@@ -26,12 +26,16 @@ typedef struct {
   DqId file;
   GArray *stacks;
   DqFrameType type;
+  gboolean keeps_fill; /* The frame that was got last had no zeros in its holes. */
 } Frames;
 
 static gboolean get(DqFrameIndex *frame_index, guint64 number, DqRecord *record, guint64 *offset,
                     GError **error) {
-  DqFrameIndex *listed = ((Frames *)frame_index)->listed;
-  return listed->get(listed, number, record, offset, error);
+  Frames *self = (Frames *)frame_index;
+  if (!self->listed->get(self->listed, number, record, offset, error))
+    return FALSE;
+  self->keeps_fill = record->has_filled_holes;
+  return TRUE;
 }
 
 static gint64 find_pts(DqFrameIndex *frame_index, guint64 number) {
@@ -66,7 +70,8 @@ static gboolean read_samples(gpointer frame_index, guint64 offset, const DqFrame
   const hsize_t number = offset / size - (stack > first ? stack[-1].end : 0);
   if (!dq_virtual_read(stack->virtual, &session, number, to) && !session.failure)
     dq_decoder_read(stack->decoder, &session, number, to);
-  clear_holes(frame, to);
+  if (!self->keeps_fill)
+    clear_holes(frame, to);
   return dq_session_check(&session, "read", self->path, error);
 }
 

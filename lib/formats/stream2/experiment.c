@@ -2,39 +2,14 @@
 #include "formats/stream2/experiment.h"
 
 #include "base/text.h"
-#include "formats/metadata.h"
 #include "formats/stream2/cbor-writer.h"
+#include "formats/units.h"
 
 #include <math.h>
 
 #define ANGSTROM 1e-10
 /* A photon's energy in eV, times its wavelength in angstroms. */
 #define PLANCK_TIMES_LIGHT 12398.419843320026
-
-typedef enum { LENGTH, TIME, ENERGY, ANGLE } Kind;
-
-/* Their sizes are in metres, seconds, eV and degrees. */
-static const struct {
-  const char *spellings[5];
-  Kind kind;
-  double size;
-} units[] = {
-    {{"m"}, LENGTH, 1},
-    {{"cm"}, LENGTH, 1e-2},
-    {{"mm"}, LENGTH, 1e-3},
-    {{"um", "\u00B5m", "\u03BCm", "micron"}, LENGTH, 1e-6},
-    {{"nm"}, LENGTH, 1e-9},
-    {{"angstrom", "Angstrom", "\u00C5", "\u212B"}, LENGTH, ANGSTROM},
-    {{"s"}, TIME, 1},
-    {{"ms"}, TIME, 1e-3},
-    {{"us", "\u00B5s", "\u03BCs"}, TIME, 1e-6},
-    {{"ns"}, TIME, 1e-9},
-    {{"eV"}, ENERGY, 1},
-    {{"keV"}, ENERGY, 1e3},
-    {{"GeV"}, ENERGY, 1e9},
-    {{"deg", "degree", "degrees", "\u00B0"}, ANGLE, 1},
-    {{"rad"}, ANGLE, 180 / G_PI},
-};
 
 typedef struct {
   DqExperiment *experiment;
@@ -49,25 +24,20 @@ static void refuse(Reader *self, const DqNode *map, const char *key, const char 
 }
 
 /* NaN if it is not given. A length may be in pixels, if those have a @pixel_size. */
-static double read_quantity(Reader *self, const DqNode *map, const char *key, Kind kind,
+static double read_quantity(Reader *self, const DqNode *map, const char *key, DqQuantityKind kind,
                             double pixel_size) {
-  static const char *const pixels[] = {"pixel", "pixels", "px", NULL};
   static const char *const wanted[] = {
       "a length with its unit, such as 75 um", "a time with its unit, such as 1 ms",
       "an energy with its unit, such as 12.4 keV", "an angle with its unit, such as 0.1 deg"};
   const DqNode *node = dq_node_peek(map, key);
-  const char *unit;
   double number;
   if (!node)
     return NAN;
-  if (dq_metadata_read_number(node, &number, &unit) &&
-      (number > 0 || kind == ANGLE || pixel_size != 0)) {
-    if (pixel_size != 0 && g_strv_contains(pixels, unit))
-      return number * pixel_size;
-    for (guint i = 0; i < G_N_ELEMENTS(units); i++)
-      if (units[i].kind == kind && g_strv_contains(units[i].spellings, unit))
-        return number * units[i].size;
-  }
+  const DqUnit *unit = dq_units_read_quantity(node, &number);
+  if (unit && pixel_size != 0 && g_str_equal(unit->name, "pixel"))
+    return number * pixel_size;
+  if (unit && unit->kind == kind && (number > 0 || kind == DQ_ANGLE || pixel_size != 0))
+    return number * unit->size;
   refuse(self, map, key, wanted[kind]);
   return NAN;
 }
@@ -95,19 +65,20 @@ static void add_text(Reader *self, const char *key, const char *text) {
 }
 
 static void read_beam(Reader *self, const DqNode *beam) {
-  const double wavelength = read_quantity(self, beam, "incident_wavelength", LENGTH, 0) / ANGSTROM;
-  const double energy = read_quantity(self, beam, "incident_energy", ENERGY, 0);
+  const double wavelength =
+      read_quantity(self, beam, "incident_wavelength", DQ_LENGTH, 0) / ANGSTROM;
+  const double energy = read_quantity(self, beam, "incident_energy", DQ_ENERGY, 0);
   add_real(self, "incident_wavelength", wavelength);
   add_real(self, "incident_energy", isnan(energy) ? PLANCK_TIMES_LIGHT / wavelength : energy);
 }
 
 /* A detector gives its translation as the beam's centre in metres, and the negative distance. */
 static void read_geometry(Reader *self, const DqNode *detector) {
-  const double width = read_quantity(self, detector, "x_pixel_size", LENGTH, 0),
-               height = read_quantity(self, detector, "y_pixel_size", LENGTH, 0),
-               x = read_quantity(self, detector, "beam_center_x", LENGTH, width),
-               y = read_quantity(self, detector, "beam_center_y", LENGTH, height),
-               distance = read_quantity(self, detector, "distance", LENGTH, 0);
+  const double width = read_quantity(self, detector, "x_pixel_size", DQ_LENGTH, 0),
+               height = read_quantity(self, detector, "y_pixel_size", DQ_LENGTH, 0),
+               x = read_quantity(self, detector, "beam_center_x", DQ_LENGTH, width),
+               y = read_quantity(self, detector, "beam_center_y", DQ_LENGTH, height),
+               distance = read_quantity(self, detector, "distance", DQ_LENGTH, 0);
   if (isnan(x / width + y / height + distance) &&
       (dq_node_peek(detector, "distance") || dq_node_peek(detector, "beam_center_x") ||
        dq_node_peek(detector, "beam_center_y")))
@@ -125,9 +96,10 @@ static void read_geometry(Reader *self, const DqNode *detector) {
 
 static void read_detector(Reader *self, const DqNode *detector) {
   read_geometry(self, detector);
-  add_real(self, "sensor_thickness", read_quantity(self, detector, "sensor_thickness", LENGTH, 0));
-  add_real(self, "count_time", read_quantity(self, detector, "count_time", TIME, 0));
-  add_real(self, "frame_time", read_quantity(self, detector, "frame_time", TIME, 0));
+  add_real(self, "sensor_thickness",
+           read_quantity(self, detector, "sensor_thickness", DQ_LENGTH, 0));
+  add_real(self, "count_time", read_quantity(self, detector, "count_time", DQ_TIME, 0));
+  add_real(self, "frame_time", read_quantity(self, detector, "frame_time", DQ_TIME, 0));
   add_text(self, "sensor_material", dq_node_text(detector, "sensor_material"));
   add_text(self, "detector_serial_number", dq_node_text(detector, "serial_number"));
   self->experiment->description = g_strdup(dq_node_text(detector, "description"));
@@ -138,8 +110,8 @@ static void read_rotation(Reader *self, const DqNode *sample) {
   DqExperiment *to = self->experiment;
   const DqNode *rotation = dq_node_peek(sample, "rotation");
   to->rotates = rotation != NULL;
-  to->start = read_quantity(self, rotation, "start", ANGLE, 0);
-  to->increment = read_quantity(self, rotation, "increment", ANGLE, 0);
+  to->start = read_quantity(self, rotation, "start", DQ_ANGLE, 0);
+  to->increment = read_quantity(self, rotation, "increment", DQ_ANGLE, 0);
   to->has_first_index = read_count(self, rotation, "first_index", &to->first_index);
   if (rotation && isnan(to->start + to->increment))
     refuse(self, sample, "rotation", "written as {start: 0 deg, increment: 0.1 deg}");

@@ -211,7 +211,8 @@ gboolean dq_stream2_read_image(const DqStream2Message *message, const char *chan
     return FALSE;
   frame->size = dq_frame_type_size(frame->type);
   pixels->has_own_mask = own.kind != DQ_CBOR_ABSENT;
-  pixels->holes = dq_cbor_member(own, "holes");
+  const DqCbor fill = dq_cbor_member(own, "fill");
+  pixels->fill = fill.kind == DQ_CBOR_UNSIGNED ? fill.number : 0;
   if (own.kind)
     return dq_user_data_read(own, frame, error);
   frame->info = describe_detector_image(message, pixels->count);

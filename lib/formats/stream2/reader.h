@@ -34,7 +34,7 @@ typedef struct {
     guint element_size;
   } channels[DQ_STREAM2_MAX_CHANNELS];
   gboolean has_own_mask; /* It is from a daqirizmqsink, which has told its holes. */
-  DqCbor holes;          /* What those held, or absent. */
+  guint64 fill;          /* What those held. */
 } DqStream2Pixels;
 
 /* Finds the arrays in a map of channels, and gives their @type. See the next function. */

@@ -76,10 +76,10 @@ static void write_retunes(GByteArray *to, const DqFrameInfo *info) {
   }
 }
 
-void dq_user_data_write(GByteArray *to, const DqFrame *frame, const GByteArray *holes) {
+void dq_user_data_write(GByteArray *to, const DqFrame *frame, guint64 fill) {
   const DqFrameInfo *info = frame->info;
   const gsize mask_size = (info->slots + 7) / 8;
-  dq_cbor_begin_map(to, 11 + (info->missing > 0) + (holes->len > 0));
+  dq_cbor_begin_map(to, 11 + (info->missing > 0) + (fill != 0));
   dq_cbor_add_unsigned(KEY("version"), OWN_VERSION);
   write_type(KEY("frame"), frame->type);
   dq_cbor_add_unsigned(KEY("index"), info->index);
@@ -98,8 +98,8 @@ void dq_user_data_write(GByteArray *to, const DqFrame *frame, const GByteArray *
   if (info->missing)
     g_byte_array_append(dq_cbor_begin_bytes(KEY("mask"), mask_size), (const guint8 *)info->mask,
                         mask_size);
-  if (holes->len)
-    g_byte_array_append(dq_cbor_begin_bytes(KEY("holes"), holes->len), holes->data, holes->len);
+  if (fill)
+    dq_cbor_add_unsigned(KEY("fill"), fill);
 }
 
 static gboolean read_shape(DqCbor lengths, DqShape *shape) {

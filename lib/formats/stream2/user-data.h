@@ -6,8 +6,8 @@
 #include "data/frame.h"
 #include "formats/stream2/cbor-reader.h"
 
-/* Appends one map, for a @frame that has a type and an info, and for its saved @holes. */
-void dq_user_data_write(GByteArray *to, const DqFrame *frame, const GByteArray *holes);
+/* Appends one map, for a @frame that has a type and an info, and whose holes have that @fill. */
+void dq_user_data_write(GByteArray *to, const DqFrame *frame, guint64 fill);
 
 /* Reads that @map into @frame, which has only a size and the type of the image's array. It changes
  * the type and adds an info. Clear @frame whether or not this succeeds. */

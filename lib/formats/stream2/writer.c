@@ -198,7 +198,7 @@ static void add_seconds(GByteArray *to, guint64 nanoseconds) {
   dq_cbor_add_unsigned(dq_cbor_add_unsigned(dq_cbor_begin_array(to, 2), nanoseconds), DQ_SECOND);
 }
 
-GByteArray *dq_stream2_write_image(const DqStream2Image *image, const GByteArray *holes, gsize size,
+GByteArray *dq_stream2_write_image(const DqStream2Image *image, guint64 fill, gsize size,
                                    guint element_size) {
   const DqStream2Series *series = image->series;
   const gint64 time = find_time(image->frame.info);
@@ -210,7 +210,7 @@ GByteArray *dq_stream2_write_image(const DqStream2Image *image, const GByteArray
   add_seconds(KEY("stop_time"), start + image->duration);
   add_seconds(KEY("real_time"), image->duration);
   dq_cbor_begin_map(KEY("user_data"), 1);
-  dq_user_data_write(KEY(DQ_STREAM2_OWN_KEY), &image->frame, holes);
+  dq_user_data_write(KEY(DQ_STREAM2_OWN_KEY), &image->frame, fill);
 
   dq_cbor_begin_map(KEY("data"), 1);
   dq_cbor_begin_array(dq_cbor_begin_tag(KEY(series->settings->channel), DQ_TAG_ARRAY), 2);

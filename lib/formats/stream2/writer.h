@@ -52,7 +52,7 @@ DqStream2Image *dq_stream2_numbering_add(DqStream2Numbering *numbering, DqFrame 
 GByteArray *dq_stream2_write_start(const DqStream2Series *series);
 GByteArray *dq_stream2_write_end(const DqStream2Series *series);
 /* The message ends with the @size bytes of the pixels, for the caller to fill in. They are a bslz4
- * chunk of elements of @element_size, or with 0 are not compressed. @holes are the frame's saved
- * ones. */
-GByteArray *dq_stream2_write_image(const DqStream2Image *image, const GByteArray *holes, gsize size,
+ * chunk of elements of @element_size, or with 0 are not compressed. The frame's own holes had that
+ * @fill. */
+GByteArray *dq_stream2_write_image(const DqStream2Image *image, guint64 fill, gsize size,
                                    guint element_size);

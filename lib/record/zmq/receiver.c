@@ -36,7 +36,6 @@ struct DqZmqReceiver {
   gboolean has_message; /* It waits for memory. */
   DqSeriesTracker tracker;
   GString *channels; /* The names in the series' first image, each with a zero. */
-  DqPixelMask mask;  /* Of the series. */
   guint ended;       /* The series that have ended. */
 
   gboolean is_connected, has_closed;
@@ -90,7 +89,6 @@ void dq_zmq_receiver_free(DqZmqReceiver *self) {
   dq_zmq_socket_close(&self->socket);
   dq_uploader_clear(&self->uploader);
   g_string_free(self->channels, TRUE);
-  dq_pixel_mask_clear(&self->mask);
   g_free(self);
 }
 
@@ -215,16 +213,6 @@ static const char *wanted_channel(const DqZmqReceiver *self) {
   return dq_text_is_set(self->settings->channel) ? self->settings->channel : NULL;
 }
 
-static void mark_pixels(DqZmqReceiver *self, DqFrame *frame, const DqStream2Pixels *pixels) {
-  if (dq_bad_pixels_mark(frame, pixels, &self->mask))
-    return;
-  dq_pixel_mask_clear(&self->mask);
-  dq_report_notice(self->report, DQ_NOTICE_WARNING,
-                   "The pixel_mask of series %lu does not have the size of its images, so its "
-                   "pixels are not marked. Check the detector's settings.",
-                   self->tracker.series_id);
-}
-
 static DqStatus decode_image(DqZmqReceiver *self, const DqStream2Message *message, DqFrame *frame,
                              GError **error) {
   DqStream2Pixels pixels;
@@ -239,11 +227,12 @@ static DqStatus decode_image(DqZmqReceiver *self, const DqStream2Message *messag
   if (status != DQ_OK)
     return status;
   dq_frame_set_block(frame, block, data);
-  if (!dq_stream2_decode(&pixels, data, frame->size, error) ||
-      !dq_stream2_restore_holes(frame, &pixels, error))
+  if (!dq_stream2_decode(&pixels, data, frame->size, error))
     return DQ_FAILED;
-  if (self->settings->mark_pixels && !pixels.has_own_mask)
-    mark_pixels(self, frame, &pixels);
+  if (pixels.has_own_mask)
+    dq_stream2_restore_holes(frame, pixels.fill);
+  else if (self->settings->mark_pixels)
+    dq_bad_pixels_mark(frame);
   return dq_uploader_move(&self->uploader, frame, error);
 }
 
@@ -269,11 +258,8 @@ static DqStatus take_image(DqZmqReceiver *self, const DqStream2Message *message,
 static GBytes *take_table(DqZmqReceiver *self, const DqStream2Message *start, guint which) {
   g_autoptr(GError) reason = NULL;
   DqStream2Table table;
-  if (dq_stream2_read_table(start, which, wanted_channel(self), self->settings->max_size, &table,
-                            &reason) &&
-      table.file && which == DQ_STREAM2_PIXEL_MASK && self->settings->mark_pixels)
-    dq_pixel_mask_init(&self->mask, &table, &reason);
-  if (reason) {
+  if (!dq_stream2_read_table(start, which, wanted_channel(self), self->settings->max_size, &table,
+                             &reason)) {
     dq_report_add(self->report, DROPPED, 1);
     dq_report_loss(self->report, MALFORMED, 1, "The %s of series %lu cannot be used. %s",
                    dq_stream2_table_keys[which], start->series_id, reason->message);
@@ -306,10 +292,8 @@ static DqStatus take_message(DqZmqReceiver *self, DqFrame *frame, GError **error
                                error))
     return DQ_FAILED;
   const gboolean is_new = dq_series_tracker_is_new(&self->tracker, &message);
-  if (is_new) {
+  if (is_new)
     g_string_truncate(self->channels, 0);
-    dq_pixel_mask_clear(&self->mask);
-  }
   if (message.kind == DQ_STREAM2_IMAGE)
     return take_image(self, &message, frame, error);
   const gboolean is_end = message.kind == DQ_STREAM2_END;

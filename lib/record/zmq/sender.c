@@ -2,7 +2,6 @@
 #include "record/zmq/sender.h"
 
 #include "base/log.h"
-#include "formats/stream2/holes.h"
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -186,11 +185,12 @@ static DqStatus send_end(DqZmqSender *self, GError **error) {
 static DqStatus send_image(DqZmqSender *self, const DqStream2Image *image, GError **error) {
   const gboolean compresses = self->settings->compression != DQ_COMPRESSION_NONE;
   g_auto(DqFrame) chunk = {0};
-  g_autoptr(GByteArray) holes = dq_stream2_save_holes(&image->frame, error);
-  if (!holes || !dq_chunker_make(self->chunker, &image->frame, &chunk, error))
+  guint64 fill;
+  if (!dq_chunker_make(self->chunker, &image->frame, &chunk, error) ||
+      !dq_chunk_read_fill(&image->frame, &fill, error))
     return DQ_FAILED;
   g_autoptr(GByteArray) bytes = dq_stream2_write_image(
-      image, holes, chunk.size, compresses ? dq_chunk_element_size(image->frame.type) : 0);
+      image, fill, chunk.size, compresses ? dq_chunk_element_size(image->frame.type) : 0);
   if (!dq_frame_download(&chunk, bytes->data + bytes->len - chunk.size, error))
     return DQ_FAILED;
   const DqStatus status = send_message(self, g_steal_pointer(&bytes), error);

@@ -102,7 +102,9 @@ def test_seeded_frames_come_back_from_h5py_and_from_a_replay(place, request):
             " ! appsink sync=false"
         ) as pipeline:
             back = [(bytes(frame), bytes(frame.valid)) for frame in pipeline.frames()]
-        sent[~valid] = 0
+        # daqiritranspose has filled the holes too, and an unsigned type with zeros.
+        if sent.dtype.kind == "u":
+            sent[~valid] = 0
         assert back == [
             (frame.tobytes(), mask.tobytes()) for frame, mask in zip(sent, valid, strict=True)
         ], seed
@@ -174,6 +176,17 @@ def test_a_replay_has_zeros_in_its_holes(path):
     samples = validated("a.sigmf-data").read_samples()
     assert numpy.array_equal(samples.view("f4"), (stored * valid).ravel())
     assert numpy.array_equal(replayed("a.h5", "dataset=/entry/data/data"), stored)
+
+
+@pytest.mark.parametrize(("samples", "fill"), [("f32", numpy.nan), ("s16", -32768)])
+def test_a_calibrated_hole_never_replays_as_zero(path, samples, fill):
+    calibrate = f"! daqiricalibrate backend={path[0]['backend']} output-format={samples}"
+    run(frames(40, loss=0.1), "input-format=u8", calibrate, "! filesink-gds location=a.h5")
+    Tool("join", "master.h5", "a.h5").exits()
+    stored, valid, _ = read_stack("a.h5")
+    assert not valid.all()
+    for name in "a.h5", "master.h5":
+        numpy.testing.assert_array_equal(replayed(name), numpy.where(valid, stored, fill))
 
 
 # It imports hdf5plugin only after it has recorded and replayed, and while a replay is under way.

@@ -17,9 +17,7 @@ END = message("end")
 RANDOM = np.random.default_rng(0)
 COUNTS = RANDOM.integers(0, 255, (2, 67, 53)).astype("<u2")
 FLATFIELD = RANDOM.normal(1, 0.1, COUNTS.shape).astype("<f4")
-# A gap, a dead pixel and the user's own choice are rejected. A virtual pixel is not.
 MASK = RANDOM.choice([0, 1, 2, 256, 2**31], COUNTS.shape, p=[0.8, *[0.05] * 4]).astype("<u4")
-REJECTED = MASK % 2**16 > 0
 
 
 def table(arrays, algorithm=None):
@@ -52,26 +50,22 @@ def test_pixels_without_data_are_marked_and_unchanged(dtype):
     assert (frame["data"], frame["empty"]) == (array.tobytes(), places(array == no_data))
 
 
-@pytest.mark.parametrize(
-    ("settings", "expected"),
-    [("", REJECTED), ("channel=threshold_2", REJECTED[1]), ("mark-pixels=false", [])],
-)
-def test_a_mask_holds_for_its_own_channel_and_series(settings, expected):
-    backwards = dict(reversed(table(MASK).items()))
-    messages = [message("start", pixel_mask=backwards), image(0, *COUNTS), END]
-    receive([*messages, image(0, *COUNTS, series=2), message("end", 2)], f"{settings} {RECORD}")
-    first, second = read_frames("out.raw")
-    assert (first["empty"], second["empty"]) == (places(expected), set())
-    assert first["data"] == second["data"] == COUNTS[1 if "channel" in settings else ...].tobytes()
+@pytest.mark.parametrize(("settings", "marked"), [("", {3}), ("mark-pixels=false", set())])
+def test_a_mask_that_the_detector_has_not_applied_marks_nothing(settings, marked):
+    counts = COUNTS.copy()
+    counts.flat[3] = 65535
+    receive([START, image(0, *counts), END], f"{settings} {RECORD}")
+    [frame] = read_frames("out.raw")
+    assert (frame["data"], frame["empty"]) == (counts.tobytes(), marked)
 
 
-def test_a_masked_pixel_is_no_number_after_calibration_with_the_kept_flatfield():
+def test_a_gap_is_no_number_after_calibration_with_the_kept_flatfield():
     counts = COUNTS.copy()
     counts[:, 5] = 65535
     receive([START, image(0, *counts), END], f"start-location=out {RECORD}")
     calibrate = "daqiricalibrate gain=out.series-1.flatfield.npy"
     run(f"filesrc-gds location=out.raw ! {calibrate} ! filesink-gds location=flat.npy")
-    expected = np.where(REJECTED | (counts == 65535), np.nan, counts * FLATFIELD)
+    expected = np.where(counts == 65535, np.nan, counts * FLATFIELD)
     assert np.array_equal(np.load("flat.npy"), [expected], equal_nan=True)
 
 
@@ -124,25 +118,18 @@ def test_a_folder_that_cannot_take_the_starts_is_refused_before_any_series():
     assert "start-location=absent/a" in Launch(line).error
 
 
-@pytest.mark.parametrize(
-    ("mask", "status", "text"),
-    [
-        ({"threshold_1": cbor2.CBORTag(40, [[4, 4], cbor2.CBORTag(70, b"")])}, 1, "0 bytes"),
-        (table(COUNTS), 1, "not u32le"),
-        (table(MASK[:, :9]), 0, "does not have the size"),
-    ],
-)
-def test_the_images_are_kept_if_their_mask_is_wrong(mask, status, text):
-    tool = receive([message("start", pixel_mask=mask), image(0, *COUNTS), END], status=status)
-    has(tool.stats("daqirizmqsrc"), frames=1, dropped_malformed=status)
-    assert text in tool.err
+def test_the_images_are_kept_if_their_mask_is_wrong():
+    mask = {"threshold_1": cbor2.CBORTag(40, [[4, 4], cbor2.CBORTag(70, b"")])}
+    tool = receive([message("start", pixel_mask=mask), image(0, *COUNTS), END], status=1)
+    has(tool.stats("daqirizmqsrc"), frames=1, dropped_malformed=1)
+    assert "0 bytes" in tool.err
     assert read_frames("out.raw")[0]["data"] == COUNTS.tobytes()
 
 
-def test_masked_pixels_keep_their_values_from_our_sink_to_our_source():
-    uri = free_uri()
+def test_gaps_keep_their_values_from_our_sink_to_our_source():
+    uri, counts = free_uri(), np.where(MASK, 65535, COUNTS).astype("<u2")
     with Launch(f"daqirizmqsrc uri={uri} {RECORD}") as source:
-        receive([START, image(0, *COUNTS), END], f"! daqirizmqsink uri={uri}")
+        receive([START, image(0, *counts), END], f"! daqirizmqsink uri={uri}")
         source.ok()
     [frame] = read_frames("out.raw")
-    assert (frame["data"], frame["empty"]) == (COUNTS.tobytes(), places(REJECTED))
+    assert (frame["data"], frame["empty"]) == (counts.tobytes(), places(MASK))
