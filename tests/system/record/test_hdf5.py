@@ -77,6 +77,7 @@ def test_seeded_frames_come_back_from_h5py_and_from_a_replay(place, request):
         rng = numpy.random.default_rng(seed)
         sent, name = choose_frames(rng), f"{seed}.h5"
         valid = numpy.array([some_holes(rng, sent.shape[1:]) for _ in sent])
+        sent[~valid] = in_holes = greatest(sent.dtype) if seed % 2 else 0
         compression = "none" if rng.random() < 0.2 else place
         line = f"appsrc ! daqiritranspose backend={place} ! filesink-gds name=sink location={name}"
         line += " compression=none" if compression == "none" else f" compression-threads={seed % 4}"
@@ -102,9 +103,7 @@ def test_seeded_frames_come_back_from_h5py_and_from_a_replay(place, request):
             " ! appsink sync=false"
         ) as pipeline:
             back = [(bytes(frame), bytes(frame.valid)) for frame in pipeline.frames()]
-        # daqiritranspose has filled the holes too, and an unsigned type with zeros.
-        if sent.dtype.kind == "u":
-            sent[~valid] = 0
+        sent[~valid] = in_holes
         assert back == [
             (frame.tobytes(), mask.tobytes()) for frame, mask in zip(sent, valid, strict=True)
         ], seed
