@@ -63,7 +63,7 @@ def pinned():
 
 def latency():
     need_gpu()
-        cases = {"pinned": "from pinned memory", "device": "from device memory"}
+    cases = {"pinned": "from pinned memory", "device": "from device memory"}
     cases["bare"] = "of two kernels alone"
     sides = rounds(*(lambda case=case: Job(program("latency"), case).result() for case in cases))
     for title, times in zip(cases.values(), sides, strict=True):
