@@ -121,22 +121,29 @@ static void clear(DqOperation *operation) {
   g_clear_pointer(&self->strips, g_array_unref);
 }
 
+/* Cuts the strips to the length that a warp takes. */
+static void cut_strips(Mosaic *self) {
+  g_autoptr(GArray) whole = self->strips;
+  const DqStrip *strip = (const DqStrip *)whole->data, *end = strip + whole->len - 1;
+  const gint64 longest = DQ_STRIP_BYTES / self->sample_size;
+  self->strips = g_array_new(FALSE, FALSE, sizeof(DqStrip));
+  for (; strip < end; strip++)
+    for (DqStrip part = *strip; part.to < strip[1].to;
+         part.to += longest, part.from += longest * part.step)
+      g_array_append_val(self->strips, part);
+  g_array_append_vals(self->strips, end, 1);
+}
+
 static gboolean load_strips(Mosaic *self, GError **error) {
   DqDevice *device = &self->operation.device;
   DqMosaicLaunch *launch = &self->launch;
-  const DqStrip *strips = (const DqStrip *)self->strips->data;
-  const gint64 block_samples = DQ_MOSAIC_BLOCK_BYTES / self->sample_size;
-  launch->samples = (gint64)dq_form_samples(&self->places.image);
-  launch->blocks = (launch->samples + block_samples - 1) / block_samples;
-  g_autofree guint32 *firsts = g_new(guint32, launch->blocks + 1);
-  for (guint block = 0, strip = 0; block <= launch->blocks; firsts[block++] = strip)
-    while (strips[strip + 1].to <= MIN(block * block_samples, launch->samples - 1))
-      strip++;
   g_autofree char *name = g_strdup_printf("dq_mosaic_%u", self->sample_size);
-  return (launch->strips =
-              dq_device_load(device, strips, self->strips->len * sizeof *strips, error)) &&
-         (launch->first_strips =
-              dq_device_load(device, firsts, (launch->blocks + 1) * sizeof *firsts, error)) &&
+  cut_strips(self);
+  launch->count = self->strips->len - 1;
+  launch->blocks = dq_count_blocks((guint64)launch->count * DQ_STRIP_THREADS);
+  launch->strips =
+      dq_device_load(device, self->strips->data, self->strips->len * sizeof(DqStrip), error);
+  return launch->strips &&
          dq_gpu_find_kernel(device->gpu, dq_mosaic_fatbin, name, &self->kernel, error);
 }
 
