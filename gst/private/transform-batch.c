@@ -1,12 +1,19 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* While the GPU is busy, a launch would only wait in its queue. So the frames that come meanwhile
- * are gathered, and one launch and one event serve them all. */
+ * are gathered, and one launch and one event serve them all. So are the frames of a flood, in which
+ * a launch for each would keep the host so busy that the GPU never is. */
 #include "private/transform.h"
+
+#include "base/clock.h"
 
 #define CLASS(self) GST_DAQIRI_TRANSFORM_GET_CLASS(self)
 /* Upstream's pool has twice as much. */
 #define MOST_BYTES (128 * DQ_MIB)
 #define LONGEST_WAIT (500 * DQ_MICROSECOND)
+/* A flood is so many frames in a row, each of which comes this soon after the last was dealt with.
+ */
+#define FLOOD 16
+#define LONGEST_PAUSE (5 * DQ_MICROSECOND)
 
 static void begin_batch(GstDaqiriTransformPrivate *priv) {
   if (priv->batch_inputs)
@@ -17,6 +24,11 @@ static void begin_batch(GstDaqiriTransformPrivate *priv) {
   priv->batch_bytes = 0;
 }
 
+void gst_daqiri_transform_batch_note_arrival(GstDaqiriTransformPrivate *priv) {
+  priv->streak =
+      dq_now() - priv->idle_since < LONGEST_PAUSE ? MIN(priv->streak + 1, FLOOD) : priv->streak / 2;
+}
+
 void gst_daqiri_transform_batch_input(GstDaqiriTransform *self, GstDaqiriFrame *frame,
                                       gboolean may_wait) {
   GstDaqiriTransformPrivate *priv = gst_daqiri_transform_get_private(self);
@@ -24,7 +36,8 @@ void gst_daqiri_transform_batch_input(GstDaqiriTransform *self, GstDaqiriFrame *
   g_ptr_array_add(priv->batch_inputs, gst_daqiri_frame_ref(frame));
   priv->batch_bytes += frame->core.size;
   if (!may_wait || priv->batch_inputs->len == GST_DAQIRI_TRANSFORM_MOST_FRAMES ||
-      priv->batch_bytes >= MOST_BYTES || dq_fence_has_passed(priv->launched))
+      priv->batch_bytes >= MOST_BYTES ||
+      (priv->streak < FLOOD && dq_fence_has_passed(priv->launched)))
     gst_daqiri_transform_launch(self);
   else if (priv->batch_inputs->len == 1)
     gst_daqiri_timer_set_after(&priv->timer, LONGEST_WAIT);

@@ -228,6 +228,7 @@ void gst_daqiri_transform_process(GstBuffer *buffer, gboolean follows_gap, gpoin
   GError *error = NULL;
   if (priv->has_failed || gst_buffer_get_size(buffer) == 0)
     return;
+  gst_daqiri_transform_batch_note_arrival(priv);
   if (G_UNLIKELY(g_atomic_int_get(&priv->changes.has_pending))) {
     gst_daqiri_transform_launch(self);
     gst_daqiri_changes_apply(&priv->changes);
@@ -237,6 +238,7 @@ void gst_daqiri_transform_process(GstBuffer *buffer, gboolean follows_gap, gpoin
   else
     end_with_failure(self, error);
   dq_report_publish(&priv->stats.report);
+  priv->idle_since = dq_now();
 }
 
 int gst_daqiri_transform_get_gpu(GstDaqiriTransform *self) {

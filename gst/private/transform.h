@@ -54,6 +54,8 @@ typedef struct {
    * further input comes, and takes the stream lock for that. */
   GPtrArray *batch_inputs, *batch_outputs;
   gsize batch_bytes; /* Of the inputs. */
+  gint64 idle_since; /* When it had dealt with the last frame. */
+  guint streak;      /* The frames that have come without a pause. */
   DqFence *launched; /* The end of the last launch. */
   GstDaqiriTimer timer;
 
@@ -85,7 +87,11 @@ void gst_daqiri_transform_send(GstDaqiriTransform *self, GstDaqiriFrame *frame);
 /* Takes @error, and posts it. The subclass is called no more until a stop. */
 void gst_daqiri_transform_fail(GstDaqiriTransform *self, GError *error);
 
-/* transform-batch.c. The first two are for a subclass with launch_cuda() that works on a GPU. */
+/* transform-batch.c. */
+
+void gst_daqiri_transform_batch_note_arrival(GstDaqiriTransformPrivate *priv);
+
+/* These two are for a subclass with launch_cuda() that works on a GPU. */
 
 /* Call it after process_cuda(). Unless the work @may_wait, it is launched at once. */
 void gst_daqiri_transform_batch_input(GstDaqiriTransform *self, GstDaqiriFrame *frame,
