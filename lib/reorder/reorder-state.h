@@ -36,6 +36,7 @@ struct DqReorder {
   DqScan gathering, waiting; /* The GPU is reading the fields of @waiting. */
   GPtrArray *unflushed;      /* The bursts whose moves are not all queued, or NULL. */
 
+  gint64 published_held; /* The counter held, as it was last set, or -1. */
   gint64 first_burst;
   gint64 listened, listened_wall; /* When a live source began. 0 for any other. */
   gboolean has_data, has_new_data;

@@ -88,6 +88,7 @@ DqReorder *dq_reorder_new(const DqReorderSettings *settings, DqReport *report, D
   self->builder.backend = open_backend(self, error);
   if (!self->builder.backend)
     return NULL;
+  self->published_held = -1;
   dq_senders_init(&self->senders);
   self->context = (DqContext){.settings = settings,
                               .rules = &self->rules,
@@ -205,8 +206,9 @@ static DqStatus publish_counters(DqReorder *self, DqStatus status, gboolean last
   for (guint counter = DQ_REORDER_PLACED; counter <= DQ_REORDER_MALFORMED; counter++)
     dq_report_add(report, DQ_REORDER_PACKETS, report->unpublished[counter]);
   dq_report_publish(report);
-  dq_report_set(report, DQ_REORDER_HELD,
-                dq_rate_gate_held(&self->gate) + dq_merger_held(&self->merger));
+  const guint held = dq_rate_gate_held(&self->gate) + dq_merger_held(&self->merger);
+  if (held != self->published_held)
+    dq_report_set(report, DQ_REORDER_HELD, self->published_held = held);
   if (!self->has_data && self->inputs->len &&
       (last || dq_now() - self->first_burst > DQ_QUIET_TIMEOUT))
     dq_unmatched_warn_of_no_data(&((DqReorderInput *)self->inputs->pdata[0])->unmatched);
