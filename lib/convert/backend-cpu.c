@@ -17,21 +17,38 @@ typedef struct {
   DqConverter converter;
 } Cpu;
 
+static gboolean is_small_copy(const DqConverter *converter, guint size) {
+  return converter->how.output == DQ_OUTPUT_SAME && size >= 16 && size <= SMALL_PACKET;
+}
+
 /* A call of memcpy() would cost more than a small packet's copy. @size is at least 16. */
+static inline void copy_one_small(guint8 *to, const guint8 *from, gsize size) {
+  for (gsize at = 0; at + 16 < size; at += 16) {
+    memcpy(to + at, from + at, 16);
+    /* Without this, the compiler makes the loop into a call of memcpy() again. */
+    __asm__("" ::: "memory");
+  }
+  memcpy(to + size - 16, from + size - 16, 16);
+}
+
 static void copy_small(const DqMove *moves, guint count, gsize size) {
   for (guint i = 0; i < count; i++) {
     const DqMove move = moves[i];
-    if (G_UNLIKELY(!move.from)) {
+    if (G_LIKELY(move.from))
+      copy_one_small(move.to, move.from, size);
+    else
       memset(move.to, 0, size);
-      continue;
-    }
-    for (gsize at = 0; at + 16 < size; at += 16) {
-      memcpy(move.to + at, move.from + at, 16);
-      /* Without this, the compiler makes the loop into a call of memcpy() again. */
-      __asm__("" ::: "memory");
-    }
-    memcpy(move.to + size - 16, move.from + size - 16, 16);
   }
+}
+
+/* Listing the moves of small packets would take a third as long as doing them. */
+static gboolean move_row(DqBackend *backend, DqMoveRow row, guint size) {
+  if (!is_small_copy(&((Cpu *)backend)->converter, size))
+    return FALSE;
+  for (guint i = 0; i < row.count; i++)
+    if (G_LIKELY(row.from[i]))
+      copy_one_small(row.to + i * row.stride, row.from[i], size);
+  return TRUE;
 }
 
 /* Stores to scattered slots would wait for memory one after the other. */
@@ -44,7 +61,7 @@ static void move(DqBackend *backend, const DqMove *moves, guint count, guint siz
   const DqConverter *converter = &((Cpu *)backend)->converter;
   const gboolean streams = converter->how.output == DQ_OUTPUT_SAME &&
                            backend->frame_size > LARGE_FRAME && size >= LARGE_PACKET;
-  if (converter->how.output == DQ_OUTPUT_SAME && size >= 16 && size <= SMALL_PACKET) {
+  if (is_small_copy(converter, size)) {
     copy_small(moves, count, size);
     return;
   }
@@ -76,8 +93,12 @@ static void free_cpu(DqBackend *backend) {
 DqBackend *dq_cpu_backend_new(const DqConversion *conversion, DqReport *report) {
   static const char *const names[] = {"portable", "avx2", "avx512"};
   Cpu *cpu = g_new(Cpu, 1);
-  cpu->backend = (DqBackend){
-      .move = move, .copy = copy, .free = free_cpu, .batch = BATCH, .memory = DQ_HOST_MEMORY};
+  cpu->backend = (DqBackend){.move = move,
+                             .copy = copy,
+                             .move_row = move_row,
+                             .free = free_cpu,
+                             .batch = BATCH,
+                             .memory = DQ_HOST_MEMORY};
   DqSimd simd = dq_converter_init(&cpu->converter, conversion, DQ_SIMD_AVX512);
   dq_report_label(report, "backend", "cpu");
   dq_report_label(report, "simd", conversion->output == DQ_OUTPUT_SAME ? "memcpy" : names[simd]);

@@ -235,17 +235,16 @@ void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, const DqRow *
   guint8 *to = frame->data + (layout->by_bytes ? (row->lane * layout->lane_size + row->within) /
                                                      layout->group * layout->out_group
                                                : dq_layout_offset(layout, row->within, row->lane));
+  const DqMoveRow moves = {
+      .from = from, .to = to, .stride = stride, .count = count, .moves = filled};
   if (row->is_on_device || (backend->add_row && count >= LEAST_ROW)) {
-    backend->add_row(
-        backend,
-        (DqMoveRow){.from = from, .to = to, .stride = stride, .count = count, .moves = filled},
-        row->is_on_device, size);
+    backend->add_row(backend, moves, row->is_on_device, size);
   } else if (builder->tile_moves && count >= LEAST_SORTED_ROW) {
     builder->tile_count += filled;
     for (guint i = 0; i < count; i++)
       if (from[i])
         builder->tile_moves[row->packets[i]] = (DqMove){.from = from[i], .to = to + i * stride};
-  } else {
+  } else if (!backend->move_row || !backend->move_row(backend, moves, size)) {
     list_row(builder, from, to, count);
   }
 }

@@ -127,7 +127,7 @@ def dpdk():
         command += " --no-shconf --no-telemetry --vdev net_null0 --"
         command += " --forward-mode=rxonly --total-num-mbufs=16384 --stats-period=1"
         text = subprocess.run(command.split(), capture_output=True, text=True).stdout
-        return int(re.findall(r"Rx-pps: +(\d+)", text)[-1]) / 1e6
+        return max(map(int, re.findall(r"Rx-pps: +(\d+)", text))) / 1e6
 
     show("daqirisrc on net_null", "Mpps", *rounds(ours, testpmd), "dpdk-testpmd", least=0.85)
 
