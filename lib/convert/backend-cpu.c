@@ -9,8 +9,9 @@
 #define LARGE_FRAME (2 * DQ_MIB)
 #define LARGE_PACKET 512
 #define SMALL_PACKET 128
-/* The output of small packets is prefetched this many ahead. */
+/* The output of small packets is prefetched this many ahead, in a list and in a row. */
 #define AHEAD 4
+#define ROW_AHEAD 16
 
 typedef struct {
   DqBackend backend;
@@ -42,12 +43,16 @@ static void copy_small(const DqMove *moves, guint count, gsize size) {
 }
 
 /* Listing the moves of small packets would take a third as long as doing them. */
-static gboolean move_row(DqBackend *backend, DqMoveRow row, guint size) {
+static gboolean move_row(DqBackend *backend, const DqMoveRow *row, guint size) {
+  const guint8 *const *from = row->from, *const *end = from + row->count;
+  const gsize stride = row->stride;
   if (!is_small_copy(&((Cpu *)backend)->converter, size))
     return FALSE;
-  for (guint i = 0; i < row.count; i++)
-    if (G_LIKELY(row.from[i]))
-      copy_one_small(row.to + i * row.stride, row.from[i], size);
+  for (guint8 *to = row->to; from < end; from++, to += stride) {
+    __builtin_prefetch((const void *)((guintptr)to + ROW_AHEAD * stride), 1);
+    if (G_LIKELY(*from))
+      copy_one_small(to, *from, size);
+  }
   return TRUE;
 }
 

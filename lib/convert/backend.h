@@ -14,7 +14,7 @@ struct DqBackend {
   void (*copy)(DqBackend *backend, const DqMove *moves, guint count, guint size);
   /* Only on the CPU. It does the moves of @row at once, unless it returns FALSE because a list is
    * faster. */
-  gboolean (*move_row)(DqBackend *backend, DqMoveRow row, guint size);
+  gboolean (*move_row)(DqBackend *backend, const DqMoveRow *row, guint size);
   /* Only on a GPU. The first notes a row of moves, and the second queues all that are noted. A list
    * of packets on the host is copied. One that @is_on_device must stay until the moves are done. */
   void (*add_row)(DqBackend *backend, DqMoveRow row, gboolean is_on_device, guint size);

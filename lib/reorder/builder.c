@@ -244,7 +244,7 @@ void dq_builder_move_row(DqBuilder *builder, const DqFrame *frame, const DqRow *
     for (guint i = 0; i < count; i++)
       if (from[i])
         builder->tile_moves[row->packets[i]] = (DqMove){.from = from[i], .to = to + i * stride};
-  } else if (!backend->move_row || !backend->move_row(backend, moves, size)) {
+  } else if (!backend->move_row || !backend->move_row(backend, &moves, size)) {
     list_row(builder, from, to, count);
   }
 }
