@@ -3,13 +3,16 @@
 #pragma once
 
 #include <glib.h>
+#include <wchar.h>
 
-/* The most cells whose holes are listed at once. */
-#define DQ_CELL_STRETCH 4096
+/* The first hole from @cell on, or @end. */
+static inline const guint32 *dq_cells_find_hole(const guint32 *cell, const guint32 *end) {
+  G_STATIC_ASSERT(sizeof(wchar_t) == sizeof *cell);
+  const guint32 *hole =
+      cell == end || !*cell ? cell : (const guint32 *)wmemchr((const wchar_t *)cell, 0, end - cell);
+  return hole ? hole : end;
+}
 
-/* Gives the numbers of the holes among so many @cells, in order, and returns how many they are.
- * @holes has room for @count numbers. */
-guint dq_cells_list_holes(const guint32 *cells, guint count, guint16 *holes);
 /* Whether any cell is filled in both rows. */
 gboolean dq_cells_collide(const guint32 *one, const guint32 *other, guint count);
 /* Fills the holes of @cells that @more has filled. Returns how many that is. */

@@ -102,24 +102,14 @@ static void list_between(const GArray *others, guint *next, guint64 begin, guint
 
 void dq_extents_list_gaps(const DqExtents *self, GArray *gaps) {
   const guint64 cells = count_cells(self);
-  guint64 begin = 0, end = self->phase; /* The last stretch that no cell fills, so far. */
-  guint16 holes[DQ_CELL_STRETCH];
+  guint64 begin = 0;
   guint next = 0;
-  for (guint64 first = 0; first < cells; first += DQ_CELL_STRETCH) {
-    const guint count =
-        dq_cells_list_holes(self->cells + first, MIN(cells - first, DQ_CELL_STRETCH), holes);
-    for (guint i = 0; i < count; i++) {
-      const guint64 offset = offset_of(self, first + holes[i]);
-      if (offset != end) {
-        list_between(self->others, &next, begin, end, gaps);
-        begin = offset;
-      }
-      end = offset + self->unit;
-    }
-  }
-  if (end != offset_of(self, cells)) {
-    list_between(self->others, &next, begin, end, gaps);
-    begin = offset_of(self, cells);
+  for (guint64 i = 0; i < cells; i++) {
+    if (!self->cells[i])
+      continue;
+    list_between(self->others, &next, begin, offset_of(self, i), gaps);
+    i = dq_cells_find_hole(self->cells + i, self->cells + cells) - self->cells;
+    begin = offset_of(self, i);
   }
   list_between(self->others, &next, begin, self->size, gaps);
 }

@@ -100,16 +100,6 @@ static void warn_of_holes(const DqWindow *self, const DqWindowFrame *entry, cons
                    advice);
 }
 
-static void unset_holes(const DqLayout *layout, const DqWindowFrame *entry, guint lane) {
-  guint16 holes[DQ_CELL_STRETCH];
-  for (guint first = 0; first < layout->places; first += DQ_CELL_STRETCH) {
-    const guint count = dq_cells_list_holes(dq_window_cell(layout, entry, first, lane),
-                                            MIN(layout->places - first, DQ_CELL_STRETCH), holes);
-    for (guint i = 0; i < count; i++)
-      dq_frame_info_unset(entry->draft.frame.info, dq_layout_slot(layout, first + holes[i], lane));
-  }
-}
-
 /* While a frame is open, its fingerprints tell which slots are filled. One without any has a mask
  * of holes already. */
 static void settle_slots(DqWindow *self, const DqWindowFrame *entry, Tally *tally,
@@ -121,8 +111,11 @@ static void settle_slots(DqWindow *self, const DqWindowFrame *entry, Tally *tall
     dq_frame_info_set_all(info);
   for (guint lane = 0; tally->missing < holes; lane++) {
     const guint before = entry->fingerprints ? info->missing : holes - layout->places;
-    if (entry->fingerprints)
-      unset_holes(layout, entry, lane);
+    if (entry->fingerprints) {
+      const guint32 *first = dq_window_cell(layout, entry, 0, lane), *end = first + layout->places;
+      for (const guint32 *cell = first; (cell = dq_cells_find_hole(cell, end)) < end; cell++)
+        dq_frame_info_unset(info, dq_layout_slot(layout, cell - first, lane));
+    }
     count_lane(self, tally, lane, info->missing - before, has_edges);
   }
 }
