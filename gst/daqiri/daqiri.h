@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* All of gst-daqiri's application interface. docs/applications.md introduces it. */
+/* All of gst-daqiri's application interface. docs/reference/applications.md introduces it. */
 #pragma once
 
 #include "burst.h"

@@ -4,7 +4,7 @@
  * A subclass gets each input as a GstDaqiriFrame, and pushes any number of frames for it. The base
  * does the rest: it moves the input to where the work is done, orders the work on the GPU, keeps
  * the pool for the output, negotiates, and has the properties `backend`, `gpu`, `stats` and
- * `stats-interval-ms`. docs/processing.md has a whole example.
+ * `stats-interval-ms`. docs/reference/processing.md has a whole example.
  *
  * The output's caps follow from the frames that are pushed, and not from the input's caps, since
  * those of audio do not tell a frame's length. So a subclass implements none of GstBaseTransform's

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The project's media types. docs/buffers.md lists their fields. */
+/* The project's media types. docs/reference/buffers.md lists their fields. */
 #pragma once
 
 #include "data/type.h"

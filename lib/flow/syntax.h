@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Flow rules as users write them. docs/flows.md lists the keys. */
+/* Flow rules as users write them. docs/reference/flows.md lists the keys. */
 #pragma once
 
 #include "base/status.h"

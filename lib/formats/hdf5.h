@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* HDF5 files, through the module that holds libhdf5. docs/hdf5.md describes them.
+/* HDF5 files, through the module that holds libhdf5. docs/reference/hdf5.md describes them.
  *
  * The recorder stores the chunks itself, end to end, as it does for any other format. From time to
  * time it has libhdf5 describe those that are new. The library writes into memory for that, and the

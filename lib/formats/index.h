@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Writing the index beside a recording of frames. docs/formats.md gives its format.
+/* Writing the index beside a recording of frames. docs/reference/formats.md gives its format.
  *
  * A frame's line is written once the disk has its data, so the index never promises more than that.
  */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What a packetizer counts. docs/counters.md says what each means. */
+/* What a packetizer counts. docs/reference/counters.md says what each means. */
 #pragma once
 
 typedef enum {

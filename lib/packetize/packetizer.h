@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Turns frames into bursts of packets. docs/packetizing.md has the rules. One thread at a time. */
+/* Turns frames into bursts of packets. docs/reference/packetizing.md has the rules. One thread at a
+ * time. */
 #pragma once
 
 #include "packetize/counters.h"

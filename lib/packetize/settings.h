@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The properties of daqiripacketize, as the user gave them. docs/packetizing.md says what they
- * mean. The element has checked that each number is within the range of its property. */
+/* The properties of daqiripacketize, as the user gave them. docs/reference/packetizing.md says what
+ * they mean. The element has checked that each number is within the range of its property. */
 #pragma once
 
 #include "reorder/settings.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What the sequencer's files share. docs/reordering-core.md gives the overview.
+/* What the sequencer's files share. docs/internals/reordering-core.md gives the overview.
  *
  * A packet that goes on where its feed left off is placed at once. Any other opens a probation: it
  * is held, with the packets that follow it, until there is enough evidence for a verdict.

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The second stage of reordering: it unwraps counters, and decides from each packet's counter,
- * arrival time, sender and fingerprint what the packet is. docs/sequencing.md explains how. It
- * never reads samples. One thread at a time. */
+ * arrival time, sender and fingerprint what the packet is. docs/reference/sequencing.md explains
+ * how. It never reads samples. One thread at a time. */
 #pragma once
 
 #include "base/clock.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The properties of cudareorder, as the user gave them. docs/cudareorder.md says what they mean.
- * The element has checked that each number is within the range of its property. */
+/* The properties of cudareorder, as the user gave them. docs/reference/cudareorder.md says what
+ * they mean. The element has checked that each number is within the range of its property. */
 #pragma once
 
 #include <glib.h>

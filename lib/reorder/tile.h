@@ -4,8 +4,8 @@
  *
  * Making a summary needs no state. So the GPU does it for packets in device memory, and each
  * input's own thread for others. The GPU also joins consecutive tiles into a longer one. This file
- * is plain C that the kernels compile too, and has the arithmetic of both. docs/reordering-core.md
- * gives the overview. */
+ * is plain C that the kernels compile too, and has the arithmetic of both.
+ * docs/internals/reordering-core.md gives the overview. */
 #pragma once
 
 #include "reorder/fingerprint.h"

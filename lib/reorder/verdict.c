@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Decides what the packets of a probation are. docs/sequencing.md has the table that this file
- * implements. In doubt the data is kept, behind a break. */
+/* Decides what the packets of a probation are. docs/reference/sequencing.md has the table that this
+ * file implements. In doubt the data is kept, behind a break. */
 #include "reorder/fingerprint.h"
 #include "reorder/sequencer-state.h"
 

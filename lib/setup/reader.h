@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Reading a .pipeline file. docs/pipeline-files.md has the syntax. */
+/* Reading a .pipeline file. docs/reference/pipeline-files.md has the syntax. */
 #pragma once
 
 #include "setup/items.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The CPU back end's conversions, with each set of instructions. docs/performance.md gives the
- * method. */
+/* The CPU back end's conversions, with each set of instructions. docs/reference/performance.md
+ * gives the method. */
 #include "base/clock.h"
 #include "bench/bench.h"
 #include "convert/convert.h"

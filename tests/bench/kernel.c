@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The reorder kernel alone, or with an argument the GB/s of a copy to the GPU. docs/performance.md
- * gives the method. */
+/* The reorder kernel alone, or with an argument the GB/s of a copy to the GPU.
+ * docs/reference/performance.md gives the method. */
 #include "bench/bench.h"
 #include "convert/scatter-kernel.h"
 #include "elements/support/reference.h"

@@ -1,4 +1,4 @@
-"""Measures the rows that are named, or all. docs/performance.md gives the methods."""
+"""Measures the rows that are named, or all. docs/reference/performance.md gives the methods."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The limits of docs/limits.md, under a cap on memory and on processor time."""
+"""The limits of docs/reference/limits.md, under a cap on memory and on processor time."""
 
 import contextlib
 import os

@@ -67,7 +67,7 @@ static void test_damage(gconstpointer has_packets) {
   g_assert_cmpuint(refused, >, 2000);
 }
 
-/* Other hosts run other releases. These are the bytes of docs/roce-protocol.md. */
+/* Other hosts run other releases. These are the bytes of docs/reference/roce-protocol.md. */
 static void test_layout(void) {
   g_autoptr(GByteArray) bytes = write_buffer(FALSE);
   g_autoptr(GString) hex = g_string_new(NULL);

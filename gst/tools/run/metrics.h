@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* A pipeline's counters as Prometheus text. docs/metrics.md has the names. */
+/* A pipeline's counters as Prometheus text. docs/reference/metrics.md has the names. */
 #pragma once
 
 #include "tools/run/meter.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* How a chunk of bitshuffle with LZ4 is divided, and the shuffle itself. Plain C that the kernels
- * compile too. docs/hdf5.md describes the format.
+ * compile too. docs/reference/hdf5.md describes the format.
  *
  * A block of n elements is shuffled into planes of n / 8 bytes, with one for each bit of an
  * element. The last 0 to 7 elements of a chunk are in no block. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* What the user's function sees, which docs/kernels.md describes. NVRTC gets this text before the
- * user's, with Output, DQ_OUTPUT_KIND, DQ_OUTPUT_NUMBERS, DQ_LEAST and DQ_GREATEST defined. */
+/* What the user's function sees, which docs/reference/kernels.md describes. NVRTC gets this text
+ * before the user's, with Output, DQ_OUTPUT_KIND, DQ_OUTPUT_NUMBERS, DQ_LEAST and DQ_GREATEST
+ * defined. */
 
 #define NAN __int_as_float(0x7FC00000)
 

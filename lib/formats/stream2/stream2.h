@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* DECTRIS's Stream V2, in which each message is a map in CBOR. docs/zeromq.md says what the
- * messages hold. These files read and write them, and know no socket. */
+/* DECTRIS's Stream V2, in which each message is a map in CBOR. docs/reference/zeromq.md says what
+ * the messages hold. These files read and write them, and know no socket. */
 #pragma once
 
 #include "data/frame.h"

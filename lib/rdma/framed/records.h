@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* The records of wire=framed, as bytes. docs/roce-protocol.md specifies them. */
+/* The records of wire=framed, as bytes. docs/reference/roce-protocol.md specifies them. */
 #pragma once
 
 #include "rdma/buffer.h"

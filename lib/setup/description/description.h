@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The comments in which a pipeline file describes its packets, so that `inspect` can recognise
- * them. docs/recognition.md has the syntax. */
+ * them. docs/reference/recognition.md has the syntax. */
 #pragma once
 
 #include "base/diagnostics.h"

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 /* The expressions in a pipeline's description of its packets, and how they are read.
- * docs/recognition.md has the syntax. */
+ * docs/reference/recognition.md has the syntax. */
 #pragma once
 
 #include "base/status.h"

@@ -253,7 +253,7 @@ def test_a_stop_does_not_overtake_what_has_stalled():
 def test_the_reference_is_current():
     script = ROOT / "tests/system/support/reference.py"
     made = subprocess.check_output([sys.executable, script], text=True)
-    assert made == (ROOT / "docs/elements.md").read_text(), "Run ./dev reference"
+    assert made == (ROOT / "docs/reference/elements.md").read_text(), "Run ./dev reference"
 
 
 def test_nics_are_listed(net):

@@ -35,7 +35,7 @@ def process(source, step, sink=RECORD):
 
 
 def recorded_validity(location="out.npy"):
-    """Of each sample, read from the index as docs/formats.md describes it."""
+    """Of each sample, read from the index as docs/reference/formats.md describes it."""
     array = numpy.load(location)
     [caps] = {line["caps"] for line in read_index(location) if "caps" in line}
     slot_size = int(caps.split("slot-size=(int)")[1].split(",")[0])

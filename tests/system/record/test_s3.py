@@ -241,7 +241,7 @@ def test_each_first_try_fails(store, bucket, which, fault):
 
 def recover(bucket, key, *settings):
     """Starts the command that the manual gives."""
-    manual = (Path(__file__).parents[3] / "docs/s3.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/reference/s3.md").read_text()
     [line] = re.findall(r"^gst-launch-1.0 (.*recover=true.*)$", manual, re.MULTILINE)
     assert "s3://captures/run.npy" in line
     line = line.replace("s3://captures/run.npy", f"s3://{bucket.name}/{key}")

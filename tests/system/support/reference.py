@@ -1,4 +1,4 @@
-"""Prints docs/elements.md from the elements that GStreamer finds."""
+"""Prints docs/reference/elements.md from the elements that GStreamer finds."""
 
 import gi
 

@@ -360,7 +360,7 @@ def test_a_faulty_description_stops_neither_inspect_nor_run():
 
 
 def test_the_example_in_the_docs():
-    page = (PIPELINES.parent / "docs/recognition.md").read_text()
+    page = (PIPELINES.parent / "docs/reference/recognition.md").read_text()
     own(body=page.split("```")[1].removeprefix("sh"))
     packets = [
         struct.pack(">HBBH2xQ", 0xCAFE, i % 2 + 4, 8, 1016, i // 2 * 1000) + noise(i, 1000)
