@@ -141,17 +141,14 @@ def read_simulated(capture, size):
     return {int(packet["n"]): packet["data"] for packet in np.fromfile(capture, layout, offset=24)}
 
 
-def in_order(packets, count):
-    return np.array([packets.get(n, 0 * packets[min(packets)]) for n in range(count)])
-
-
 def test_tutorial(follow):
     follow("tutorial.md")
     sent = read_simulated("sensor.pcap", 256)
     assert len(sent) < 256
     assert list(sent) != sorted(sent)
+    truth = [sent.get(n, np.zeros(128)) for n in range(256)]
     for recording in ("trial.npy", "live.npy"):
-        assert np.array_equal(np.load(recording).reshape(256, -1), in_order(sent, 256))
+        assert np.array_equal(np.load(recording).reshape(256, -1), truth)
         assert read_holes(recording) == [n for n in range(256) if n not in sent]
 
 
@@ -227,12 +224,13 @@ def test_camera_or_lidar(follow):
 
 def test_writing_an_element(follow):
     follow("writing-an-element.md", own_registry=True)
-    sent = read_simulated("sensor.pcap", 800)
-    truth = 255 * (in_order(sent, 512) > 2000)
+    sent = np.fromfile("sensor.bin", [("counter", ">u4"), ("row", "<i2", 400)])
+    truth = np.zeros((512, 400))
+    truth[sent["counter"]] = 255 * (sent["row"] > 2000)
     assert 0 < truth.mean() < 255
     assert np.array_equal(np.load("marks.npy").reshape(512, -1), truth)
     assert np.array_equal(read_picture("marks.0.png", "L"), truth[:256])
-    assert read_holes("marks.npy") == [n for n in range(512) if n not in sent] != []
+    assert read_holes("marks.npy") == [94, 95, 96, 97]
 
 
 def test_troubleshooting_quotes_real_messages():
