@@ -97,7 +97,8 @@ static GstFlowReturn submit_input_buffer(GstBaseTransform *base, gboolean is_dis
   GstDaqiriTransformPrivate *priv = gst_daqiri_transform_get_private(GST_DAQIRI_TRANSFORM(base));
   g_autoptr(GstBuffer) buffer = taken;
   if (!priv->has_begun &&
-      (priv->leaky == GST_DAQIRI_LEAKY_AUTO ? gst_daqiri_upstream_is_live(base->sinkpad, NULL)
+      (priv->leaky == GST_DAQIRI_LEAKY_AUTO ? gst_daqiri_upstream_is_live(base->sinkpad, NULL) &&
+                                                  !gst_daqiri_downstream_records(base->srcpad)
                                             : priv->leaky == GST_DAQIRI_LEAKY_YES))
     priv->leaky_queue =
         gst_daqiri_leaky_queue_new(gst_daqiri_transform_process, count_skipped, base);
@@ -218,7 +219,7 @@ void gst_daqiri_transform_class_install_property(GstDaqiriTransformClass *klass,
 
 void gst_daqiri_transform_class_allow_leaking(GstDaqiriTransformClass *klass) {
   static const GEnumValue choices[] = {
-      {GST_DAQIRI_LEAKY_AUTO, "If the stream is live", "auto"},
+      {GST_DAQIRI_LEAKY_AUTO, "If the stream is live, and the result is not recorded", "auto"},
       {GST_DAQIRI_LEAKY_YES, "Upstream never waits", "yes"},
       {GST_DAQIRI_LEAKY_NO, "Every frame is used", "no"},
       {0},

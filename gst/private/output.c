@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "private/output.h"
 
+#include "private/caps.h"
 #include "private/log.h"
 
 static GstElement *get_element(const GstDaqiriOutput *self) {
@@ -116,4 +117,12 @@ gboolean gst_daqiri_upstream_can_wait(GstPad *sinkpad) {
   g_autoptr(GstQuery) query =
       gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(GST_DAQIRI_CAN_WAIT_QUERY));
   return !gst_daqiri_upstream_is_live(sinkpad, NULL) || gst_pad_peer_query(sinkpad, query);
+}
+
+gboolean gst_daqiri_downstream_records(GstPad *srcpad) {
+  g_autoptr(GstCaps) frames = gst_caps_new_empty_simple(GST_DAQIRI_FRAME_CAPS);
+  g_autoptr(GstCaps) wanted = gst_pad_peer_query_caps(srcpad, frames);
+  g_autoptr(GstQuery) query =
+      gst_query_new_custom(GST_QUERY_CUSTOM, gst_structure_new_empty(GST_DAQIRI_RECORDS_QUERY));
+  return !gst_caps_is_empty(wanted) && gst_pad_peer_query(srcpad, query);
 }

@@ -46,3 +46,8 @@ gboolean gst_daqiri_upstream_is_live(GstPad *sinkpad, GstClockTime *latency);
 /* A live source answers a custom query of this name if it loses nothing while it is held back. */
 #define GST_DAQIRI_CAN_WAIT_QUERY "daqiri-can-wait"
 gboolean gst_daqiri_upstream_can_wait(GstPad *sinkpad);
+
+/* A recorder answers a custom query of this name. */
+#define GST_DAQIRI_RECORDS_QUERY "daqiri-records"
+/* Whether the frames of @srcpad go to a recorder as they are, and not as pictures. */
+gboolean gst_daqiri_downstream_records(GstPad *srcpad);

@@ -7,6 +7,7 @@
 #include "dsp/compress/chunker.h"
 #include "private/buffer.h"
 #include "private/caps.h"
+#include "private/output.h"
 #include "private/properties.h"
 
 /* In a silence, a stop waits this long for data that had arrived before it. */
@@ -466,10 +467,17 @@ void gst_daqiri_add_compression(gpointer klass, guint offset, guint threads_offs
 
 #define AT(member) klass, offsetof(GstDaqiriRecordingSink, settings.member)
 
+static gboolean answer_query(GstBaseSink *base, GstQuery *query) {
+  return (GST_QUERY_TYPE(query) == GST_QUERY_CUSTOM &&
+          gst_structure_has_name(gst_query_get_structure(query), GST_DAQIRI_RECORDS_QUERY)) ||
+         GST_BASE_SINK_CLASS(gst_daqiri_recording_sink_parent_class)->query(base, query);
+}
+
 static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *klass) {
   klass->parent.stop = stop;
   klass->parent.finish = finish;
   GST_BASE_SINK_CLASS(klass)->set_caps = set_caps;
+  GST_BASE_SINK_CLASS(klass)->query = answer_query;
   G_OBJECT_CLASS(klass)->finalize = finalize;
   gst_daqiri_add_string(AT(description), "description", NULL,
                         "Text to keep in the index, SigMF's metadata or pcapng's comment");

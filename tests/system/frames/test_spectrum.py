@@ -148,6 +148,20 @@ def test_a_stalled_preview_does_not_slow_the_recording(backend):
     assert "left out of this preview" in receiver.text
 
 
+def test_recorded_spectra_of_a_live_stream_skip_no_frame(tmp_path):
+    port = free_port()
+    receiver = Launch(
+        f"daqirisrc uri=udp://127.0.0.1:{port} idle-eos-ms=500 {REORDER} backend=cpu",
+        "packets-per-frame=8 input-format=s16le complex=true",
+        "! daqirispectrum fft-size=2048 average=1 rows=1 ! identity sleep-time=100000",
+        f"! filesink-gds location={tmp_path}/a.npy",
+    )
+    with receiver.playing():
+        run(f"daqiritestsrc num-packets=128 ! daqirisink uri=udp://127.0.0.1:{port} rate=5e7")
+        receiver.ok()
+    assert numpy.load(tmp_path / "a.npy").size == 16 * 2048
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
