@@ -5,6 +5,7 @@ core_sources += files(
   'filterbank.c',
   'fixed-framing.c',
   'format.c',
+  'frame-order.c',
   'hdf5.c',
   'index-reader.c',
   'index.c',

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/hdf5/join.h"
 
+#include "formats/frame-order.h"
 #include "formats/hdf5/nxmx.h"
 #include "formats/hdf5/overlay.h"
 #include "formats/hdf5/reader.h"
@@ -13,8 +14,6 @@
 typedef struct {
   char *path; /* Absolute. */
   GArray *frames;
-  guint next; /* Its first frame that is not joined yet. */
-  guint runs; /* How often its indices have begun anew before that. */
 } Part;
 
 /* Frames of one part that follow one another there, and lie evenly spaced in the master. */
@@ -91,72 +90,40 @@ static gboolean add_part(GArray *parts, DqSession *session, const char *path,
                  ((Part *)parts->data)->path);
 }
 
-static gint64 get_time(const Part *part, guint number) {
-  return get_record(part, number)->frame.info->time;
-}
-
-static gint by_first_time(gconstpointer one, gconstpointer other) {
-  return (get_time(one, 0) > get_time(other, 0)) - (get_time(one, 0) < get_time(other, 0));
-}
-
-/* The files of a series follow one another in time, and those of ranks do not. */
-static gboolean are_shards(const GArray *parts) {
-  for (const Part *part = (const Part *)parts->data;
-       part + 1 < (const Part *)parts->data + parts->len; part++)
-    if (get_time(part, part->frames->len - 1) > get_time(part + 1, 0))
-      return TRUE;
-  return FALSE;
-}
-
-/* The part that has the next frame, or NULL. */
-static Part *choose_part(GArray *parts, gboolean by_index) {
-  Part *best = NULL;
-  for (Part *part = (Part *)parts->data;
-       part < (Part *)parts->data + parts->len && (by_index || !best); part++)
-    if (part->next < part->frames->len &&
-        (!best || part->runs < best->runs ||
-         (part->runs == best->runs && get_record(part, part->next)->frame.info->index <
-                                          get_record(best, best->next)->frame.info->index)))
-      best = part;
-  return best;
-}
-
-static void add_mapping(GArray *mappings, guint *open, const Part *part, hsize_t to) {
+static void add_mapping(GArray *mappings, guint *open, const Part *part, hsize_t from, hsize_t to) {
   Mapping *last = *open ? &g_array_index(mappings, Mapping, *open - 1) : NULL;
   if (last && last->count == 1)
     last->stride = to - last->to;
   if (last && to == last->to + last->count * last->stride)
     last->count++;
   else
-    *open = g_array_append_vals(
-                mappings,
-                &(Mapping){.part = part, .from = part->next, .to = to, .stride = 1, .count = 1}, 1)
-                ->len;
+    *open =
+        g_array_append_vals(
+            mappings, &(Mapping){.part = part, .from = from, .to = to, .stride = 1, .count = 1}, 1)
+            ->len;
 }
 
-/* Each part has a PTS of its own, and begins with a break, so those two are judged anew. */
-static gboolean merge(GArray *parts, GArray *frames, GArray *mappings, GError **error) {
+static gboolean merge(const GArray *parts, GArray *frames, GArray *mappings, GError **error) {
   g_autofree guint *open = g_new0(guint, parts->len);
-  const gboolean by_index = are_shards(parts);
-  const Part *last = NULL;
-  for (Part *part; (part = choose_part(parts, by_index)); last = part) {
-    const DqStoredFrame *stored = &g_array_index(part->frames, DqStoredFrame, part->next);
-    const DqFrameInfo *info = stored->record.frame.info,
-                      *before = last ? get_record(last, last->next - 1)->frame.info : NULL;
+  g_autofree const char **names = g_new0(const char *, parts->len + 1);
+  g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(DqFramePlace));
+  for (guint file = 0; file < parts->len; file++) {
+    const Part *part = &g_array_index(parts, Part, file);
+    names[file] = part->path;
+    for (guint number = 0; number < part->frames->len; number++)
+      dq_frame_order_add(places, file, get_record(part, number));
+  }
+  if (!dq_frame_order_sort(places, names, error))
+    return FALSE;
+  for (guint i = 0; i < places->len; i++) {
+    const DqFramePlace *place = &g_array_index(places, DqFramePlace, i);
+    const Part *part = &g_array_index(parts, Part, place->file);
+    const DqStoredFrame *stored = &g_array_index(part->frames, DqStoredFrame, place->number);
     DqRecord record = stored->record;
-    if (before && last != part && info->index == before->index &&
-        (by_index || g_str_equal(part->path, last->path)))
-      return dq_fail(error, DQ_ERROR_READ,
-                     "Both \"%s\" and \"%s\" have frame %lu, so they are neither a series nor the "
-                     "shards of one stream.",
-                     last->path, part->path, info->index);
-    record.discont = !before || info->index != before->index + 1 ||
-                     (record.discont && part->next > 0 && !by_index);
-    record.pts = by_index ? MAX(info->time - get_time((Part *)parts->data, 0), 0) : record.pts;
-    add_mapping(mappings, &open[part - (Part *)parts->data], part, frames->len);
+    record.discont = place->discont;
+    record.pts = place->pts;
+    add_mapping(mappings, &open[place->file], part, place->number, i);
     dq_stored_frames_add(frames, &record, 0, 0, stored->angle);
-    part->runs += ++part->next < part->frames->len &&
-                  get_record(part, part->next)->frame.info->index <= info->index;
   }
   return TRUE;
 }
@@ -252,9 +219,9 @@ gboolean dq_hdf5_join(const char *path, const char *const *inputs, DqTypeReader 
       return FALSE;
   if (!parts->len)
     return dq_refuse(error, "These files have no frames.");
-  g_array_sort(parts, by_first_time);
   if (!merge(parts, frames, mappings, error))
     return FALSE;
   *count = frames->len;
-  return publish_master(&session, path, (const Part *)parts->data, mappings, frames, error);
+  return publish_master(&session, path, ((const Mapping *)mappings->data)->part, mappings, frames,
+                        error);
 }
