@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/names.h"
 
-const char *const dq_replay_counters[] = {"bytes", "frames", "packets", "unlisted-bytes", NULL};
+const char *const dq_replay_counters[] = {"bytes",          "frames",      "packets",
+                                          "unlisted-bytes", "lost-frames", NULL};
 
 /* The numbers are those of the property `format`, so a new format goes last. */
 const DqFileFormat *const dq_file_formats[] = {[1] = &dq_raw_format,  &dq_npy_format,

@@ -20,7 +20,7 @@ static inline gint64 dq_duration_of(const DqFrameType *type) {
 }
 
 extern const char *const dq_replay_counters[];
-enum { DQ_REPLAY_BYTES, DQ_REPLAY_FRAMES, DQ_REPLAY_PACKETS, DQ_REPLAY_UNLISTED };
+enum { DQ_REPLAY_BYTES, DQ_REPLAY_FRAMES, DQ_REPLAY_PACKETS, DQ_REPLAY_UNLISTED, DQ_REPLAY_LOST };
 
 typedef struct DqFrameIndex DqFrameIndex;
 struct DqFrameIndex {
@@ -34,6 +34,7 @@ struct DqFrameIndex {
   void (*free)(DqFrameIndex *frame_index);
   guint64 count;
   gint64 end_pts;
+  gboolean is_recorded; /* The indices and times are from an index that a sink wrote. */
   GError *failure; /* Owned. It says why there are no more frames, if the recording is cut off. */
 };
 

@@ -259,8 +259,9 @@ static void list_entries(ListedFrames *self, const DqFile *file) {
 DqFrameIndex *dq_frame_index_parse(const DqReplayInput *input, const char *name, GBytes *text,
                                    guint64 size, GError **error) {
   ListedFrames *self = g_new(ListedFrames, 1);
-  *self = (ListedFrames){.frame_index = {.get = get, .find_pts = find_pts, .free = free_frames},
-                         .entries = g_array_new(FALSE, FALSE, sizeof(Entry))};
+  *self = (ListedFrames){
+      .frame_index = {.get = get, .find_pts = find_pts, .free = free_frames, .is_recorded = TRUE},
+      .entries = g_array_new(FALSE, FALSE, sizeof(Entry))};
   if (!begin_reading(&self->reader, name, text, size, input->settings->read_type, error)) {
     free_frames(&self->frame_index);
     return NULL;

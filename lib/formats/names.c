@@ -19,6 +19,13 @@ char *dq_name_of_meta(const DqFileFormat *format, const char *name) {
              : NULL;
 }
 
+char *dq_name_of_samples(const DqFileFormat *format, const char *location) {
+  if (!dq_name_ends_in(location, format->meta_ending))
+    return g_strdup(location);
+  const int stem = (int)(strlen(location) - strlen(format->meta_ending));
+  return g_strdup_printf("%.*s%s", stem, location, format->ending);
+}
+
 static const char *last_part(const char *name) {
   const char *slash = strrchr(name, '/');
   return slash ? slash + 1 : name;

@@ -10,6 +10,8 @@ gboolean dq_name_ends_in(const char *name, const char *ending);
  * metadata. Free them with g_free(). */
 char *dq_name_of_index(const char *name);
 char *dq_name_of_meta(const DqFileFormat *format, const char *name);
+/* A @location that names the metadata stands for the samples beside it. Any other is copied. */
+char *dq_name_of_samples(const DqFileFormat *format, const char *location);
 
 /* In location, the place for the time of each file's first data. */
 #define DQ_TIME_PLACE "{time}"

@@ -2,7 +2,6 @@
 #include "io/reader.h"
 
 #include "base/log.h"
-#include "io/io.h"
 
 #include <fcntl.h>
 
@@ -12,9 +11,6 @@
 #define TIMEOUT (5 * DQ_SECOND)
 
 struct DqReader {
-  const DqFile *file;
-  DqReadFunc decode;
-  gpointer source;
   DqMemory memory;
   DqReport *report;
   DqWaker *waker;
@@ -23,60 +19,57 @@ struct DqReader {
   gboolean has_warned;
 
   /* For device memory. */
-  DqIo *direct; /* NULL where reads are staged in pinned memory. */
+  gboolean is_staged; /* cuFile has failed, so all further reads go through pinned memory. */
   DqStream *stream;
   DqPool *staging;
 };
 
-static void close_direct(DqReader *self) {
-  if (self->direct)
-    self->direct->free(self->direct);
-  self->direct = NULL;
+void dq_reader_input_clear(DqReaderInput *input) {
+  if (input->direct)
+    input->direct->free(input->direct);
+  input->direct = NULL;
 }
 
-static void fall_back(DqReader *self, const char *reason) {
-  close_direct(self);
+static void fall_back(DqReader *self, const DqReaderInput *input, const char *reason) {
+  self->is_staged = TRUE;
   dq_report_label(self->report, "io", "staged-pread");
   dq_report_notice(self->report, DQ_NOTICE_INFO, "\"%s\" is read through host memory, because %s.",
-                   self->file->path, reason);
+                   input->file->path, reason);
 }
 
-DqReader *dq_reader_new(const DqFile *file, DqReadFunc decode, gpointer source, DqMemory memory,
-                        DqReport *report, DqWaker *waker, GError **error) {
-  g_autoptr(GError) reason = NULL;
+DqReader *dq_reader_new(DqMemory memory, DqReport *report, DqWaker *waker, GError **error) {
   DqReader *self = g_new(DqReader, 1);
-  *self = (DqReader){.file = file,
-                     .decode = decode,
-                     .source = source,
-                     .memory = memory,
-                     .report = report,
-                     .waker = waker};
+  *self = (DqReader){.memory = memory, .report = report, .waker = waker};
   self->memory.within = NULL;
-  posix_fadvise(file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
   dq_report_label(report, "memory", dq_memory_name(memory.kind));
-  const char *path = memory.kind != DQ_MEMORY_DEVICE ? "pread" : decode ? "staged-pread" : "cufile";
-  dq_report_label(report, "io", path);
-  dq_log_info(report, "Reading \"%s\" with %s, because its frames go into %s memory", file->path,
-              path, dq_memory_name(memory.kind));
   if (memory.kind != DQ_MEMORY_DEVICE)
     return self;
   self->staging =
       dq_pool_new((DqMemory){.kind = DQ_MEMORY_PINNED, .node = memory.node, .gpu = memory.gpu},
                   DQ_IO_CHUNK, DQ_IO_DEPTH);
   self->stream = dq_stream_new(memory.gpu, error);
-  self->direct = self->stream && !decode ? dq_cufile_new(file, memory.gpu, NULL, &reason) : NULL;
-  if (self->direct)
-    dq_report_label(report, "offload", self->direct->offload);
-  if (reason)
-    fall_back(self, reason->message);
   if (!self->stream)
     g_clear_pointer(&self, dq_reader_free);
   return self;
 }
 
+void dq_reader_prepare(DqReader *self, DqReaderInput *input) {
+  g_autoptr(GError) reason = NULL;
+  const gboolean is_direct = self->stream && !input->decode && !self->is_staged;
+  const char *path = is_direct ? "cufile" : self->stream ? "staged-pread" : "pread";
+  posix_fadvise(input->file->fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+  dq_report_label(self->report, "io", path);
+  dq_log_info(self->report, "Reading \"%s\" with %s, because its frames go into %s memory",
+              input->file->path, path, dq_memory_name(self->memory.kind));
+  input->direct = is_direct ? dq_cufile_new(input->file, self->memory.gpu, NULL, &reason) : NULL;
+  if (input->direct)
+    dq_report_label(self->report, "offload", input->direct->offload);
+  if (reason)
+    fall_back(self, input, reason->message);
+}
+
 void dq_reader_free(DqReader *self) {
   g_clear_pointer(&self->stream, dq_stream_free);
-  close_direct(self);
   g_clear_pointer(&self->staging, dq_pool_unref);
   g_clear_pointer(&self->pool, dq_pool_unref);
   g_free(self);
@@ -100,13 +93,14 @@ static DqStatus acquire(DqReader *self, gsize size, DqBlock **block, GError **er
   return dq_pool_acquire(self->pool, self->waker, DQ_NEVER, block, error);
 }
 
-static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *frame, GError **error) {
+static gboolean read_staged(DqReader *self, const DqFile *file, guint64 offset, DqFrame *frame,
+                            GError **error) {
   for (gsize done = 0, size; done < frame->size; done += size) {
     DqBlock *chunk;
     size = MIN(frame->size - done, DQ_IO_CHUNK);
     if (dq_pool_acquire(self->staging, NULL, DQ_NEVER, &chunk, error) != DQ_OK)
       return FALSE;
-    const gboolean is_read = dq_file_read(self->file, chunk->data, size, offset + done, error);
+    const gboolean is_read = dq_file_read(file, chunk->data, size, offset + done, error);
     dq_stream_copy(self->stream, frame->data + done, chunk->data, is_read ? size : 0);
     dq_fence_unref(frame->ready);
     frame->ready = dq_stream_record_event(self->stream);
@@ -121,16 +115,18 @@ static gboolean read_staged(DqReader *self, guint64 offset, DqFrame *frame, GErr
   return dq_stream_check(self->stream, error);
 }
 
-static gboolean read_decoded(DqReader *self, guint64 offset, const DqFrame *frame, GError **error) {
+static gboolean read_decoded(DqReader *self, const DqReaderInput *input, guint64 offset,
+                             const DqFrame *frame, GError **error) {
   g_autofree guint8 *on_host = self->stream ? g_malloc(frame->size) : NULL;
-  if (!self->decode(self->source, offset, frame, on_host ? on_host : frame->data, error))
+  if (!input->decode(input->source, offset, frame, on_host ? on_host : frame->data, error))
     return FALSE;
   if (on_host)
     dq_stream_copy(self->stream, frame->data, on_host, frame->size);
   return !on_host || dq_stream_finish(self->stream, error);
 }
 
-DqStatus dq_reader_read(DqReader *self, guint64 offset, DqFrame *frame, GError **error) {
+DqStatus dq_reader_read(DqReader *self, DqReaderInput *input, guint64 offset, DqFrame *frame,
+                        GError **error) {
   const gsize size = frame->size;
   DqBlock *block;
   const DqStatus status = acquire(self, size, &block, error);
@@ -138,15 +134,16 @@ DqStatus dq_reader_read(DqReader *self, guint64 offset, DqFrame *frame, GError *
     return status;
   guint8 *to = block->data;
   dq_frame_set_block(frame, block, to);
-  if (self->decode)
-    return read_decoded(self, offset, frame, error) ? DQ_OK : DQ_FAILED;
-  const char *failure = self->direct ? self->direct->read(self->direct, to, size, offset) : NULL;
-  if (failure) {
+  if (input->decode)
+    return read_decoded(self, input, offset, frame, error) ? DQ_OK : DQ_FAILED;
+  if (input->direct && !self->is_staged) {
+    const char *failure = input->direct->read(input->direct, to, size, offset);
+    if (!failure)
+      return DQ_OK;
     g_autofree char *reason = g_strdup_printf("a read by cufile failed (%s)", failure);
-    fall_back(self, reason);
+    fall_back(self, input, reason);
   }
-  return self->direct || (self->stream ? read_staged(self, offset, frame, error)
-                                       : dq_file_read(self->file, to, size, offset, error))
-             ? DQ_OK
-             : DQ_FAILED;
+  const gboolean is_read = self->stream ? read_staged(self, input->file, offset, frame, error)
+                                        : dq_file_read(input->file, to, size, offset, error);
+  return is_read ? DQ_OK : DQ_FAILED;
 }

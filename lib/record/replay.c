@@ -1,86 +1,39 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/replay.h"
 
-#include "base/log.h"
-#include "base/text.h"
-#include "formats/names.h"
-#include "io/reader.h"
-
-#include <unistd.h>
+#include "record/replay-pattern.h"
+#include "record/replay-set.h"
 
 struct DqReplay {
   const DqReplaySettings *settings;
   DqReport *report;
-  DqFile file;
-  DqFrameIndex *frame_index;
   DqReader *reader;
+  DqReplayFile *file; /* It has either this or @set, which owns the @frame_index. */
+  DqReplaySet *set;
+  DqFrameIndex *frame_index;
+  guint64 size;
   guint64 position; /* Atomic. */
 };
 
-gboolean dq_replay_check(const DqReplaySettings *settings, GError **error) {
-  if (!dq_text_is_set(settings->location))
-    return dq_refuse(error, "location is not set. Name the recording to read.");
-  const DqFileFormat *format = dq_file_format_find(settings->format, settings->location);
-  if (dq_file_format_is_capture(format))
-    return dq_refuse(error, "location=%s is a capture. Read it with daqirisrc.",
-                     settings->location);
-  if (!settings->format && dq_name_ends_in(settings->location, format->archive_ending))
-    return dq_refuse(error, "location=%s is an archive. Unpack it with tar, and name its %s.",
-                     settings->location, format->ending);
-  if (dq_text_is_set(settings->dataset) && format != &dq_hdf5_format)
-    return dq_refuse(error,
-                     "dataset is for HDF5, and location=%s does not end in .h5 or .nxs. Set "
-                     "format=hdf5, or leave it out.",
-                     settings->location);
-  if (settings->packet_size && dq_file_format_is_array(format))
-    return dq_refuse(error, "packet-size=%u is for raw files. Leave it out, or set format=raw.",
-                     settings->packet_size);
+static gboolean open_file(DqReplay *self, GError **error) {
+  self->file = dq_replay_file_open(self->settings, self->report, error);
+  if (!self->file)
+    return FALSE;
+  dq_reader_prepare(self->reader, &self->file->input);
+  self->frame_index = self->file->frames;
+  self->size = self->file->file.size;
   return TRUE;
 }
 
-/* A location that names the metadata stands for the samples beside it. */
-static char *name_samples(const DqFileFormat *format, const char *location) {
-  if (!dq_name_ends_in(location, format->meta_ending))
-    return g_strdup(location);
-  const int stem = (int)(strlen(location) - strlen(format->meta_ending));
-  return g_strdup_printf("%.*s%s", stem, location, format->ending);
-}
-
-static const DqFileFormat *find_format(const DqReplaySettings *settings) {
-  const DqFileFormat *format = dq_file_format_find(settings->format, settings->location);
-  g_autofree char *index = dq_name_of_index(settings->location);
-  if (!*format->signature || !dq_file_has_data(index))
-    return format;
-  g_auto(DqFile) file = dq_file_peek(settings->location);
-  char start[sizeof format->signature];
-  return pread(file.fd, start, sizeof start, 0) == sizeof start &&
-                 memcmp(start, format->signature, sizeof start) == 0
-             ? format
-             : &dq_raw_format;
-}
-
-/* Opens the file of samples, and lists its frames by the index if there is one. */
-static DqFrameIndex *open_recording(DqReplay *self, GError **error) {
-  const DqReplaySettings *settings = self->settings;
-  const DqFileFormat *format = find_format(settings);
-  const DqReplayInput input = {.settings = settings, .file = &self->file, .report = self->report};
-  g_autofree char *path = name_samples(format, settings->location);
-  g_autofree char *index = dq_name_of_index(path);
-  const gboolean uses_index =
-      !settings->packet_size && !format->holds_index && dq_file_has_data(index);
-  if ((!uses_index && format->find_samples && !format->find_samples(&input, &path, error)) ||
-      !dq_file_open_to_read(&self->file, path, error))
-    return NULL;
-  dq_log_info(self->report, "Opened \"%s\" as %s, %s an index", path, format->name,
-              uses_index ? "with" : "without");
-  if (!uses_index)
-    return format->list_frames(&input, error);
-  if (!format->has_own_header || format->has_own_header(&self->file))
-    return dq_frame_index_read(&input, index, format->header_size, error);
-  g_set_error(error, DQ_ERROR, DQ_ERROR_READ,
-              "\"%s\" has been saved anew since \"%s\" was written. Move that index away.", path,
-              index);
-  return NULL;
+static gboolean open_set(DqReplay *self, GError **error) {
+  g_auto(GStrv) names = dq_replay_pattern_expand(self->settings, error);
+  self->set =
+      names ? dq_replay_set_new(self->settings, names, self->reader, self->report, error) : NULL;
+  if (!self->set)
+    return FALSE;
+  self->frame_index = dq_replay_set_frame_index(self->set);
+  self->size = dq_replay_set_size(self->set);
+  return TRUE;
 }
 
 DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqReport *report,
@@ -88,24 +41,20 @@ DqReplay *dq_replay_new(const DqReplaySettings *settings, DqMemory memory, DqRep
   if (!dq_replay_check(settings, error))
     return NULL;
   DqReplay *self = g_new(DqReplay, 1);
-  *self = (DqReplay){.settings = settings, .report = report};
-  self->frame_index = open_recording(self, error);
-  if (self->frame_index)
-    self->reader = dq_reader_new(&self->file, self->frame_index->read_samples, self->frame_index,
-                                 memory, report, waker, error);
-  dq_report_publish(report);
-  if (!self->reader)
+  *self = (DqReplay){.settings = settings,
+                     .report = report,
+                     .reader = dq_reader_new(memory, report, waker, error)};
+  if (!self->reader ||
+      !(dq_replay_is_pattern(settings) ? open_set(self, error) : open_file(self, error)))
     g_clear_pointer(&self, dq_replay_free);
+  dq_report_publish(report);
   return self;
 }
 
 void dq_replay_free(DqReplay *self) {
+  g_clear_pointer(&self->file, dq_replay_file_free);
+  g_clear_pointer(&self->set, dq_replay_set_free);
   g_clear_pointer(&self->reader, dq_reader_free);
-  if (self->frame_index) {
-    g_clear_error(&self->frame_index->failure);
-    self->frame_index->free(self->frame_index);
-  }
-  dq_file_close(&self->file);
   g_free(self);
 }
 
@@ -128,7 +77,7 @@ guint64 dq_replay_find(const DqReplay *self, gint64 pts) {
 }
 
 guint64 dq_replay_progress(const DqReplay *self, gboolean all) {
-  return all ? self->file.size : __atomic_load_n(&self->position, __ATOMIC_RELAXED);
+  return all ? self->size : __atomic_load_n(&self->position, __ATOMIC_RELAXED);
 }
 
 static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 time) {
@@ -155,17 +104,20 @@ DqStatus dq_replay_read(DqReplay *self, guint64 number, DqRecord *record, GError
     return frame_index->failure ? DQ_FAILED : DQ_END;
   if (!frame_index->get(frame_index, number, record, &offset, error))
     return DQ_FAILED;
-  const DqStatus status = dq_reader_read(self->reader, offset, frame, error);
+  DqReplayFile *file = self->set ? dq_replay_set_find_file(self->set, number) : self->file;
+  const DqStatus status = dq_reader_read(self->reader, &file->input, offset, frame, error);
   if (status != DQ_OK) {
     dq_frame_clear(frame);
     return status;
   }
+  if (self->set)
+    dq_replay_set_report_break(self->set, number);
   if (self->settings->packet_size)
     record->burst = cut_packets(frame, self->settings->packet_size, record->pts);
   const double share = (double)(number + 1) / (double)frame_index->count;
   __atomic_store_n(&self->position,
-                   frame_index->read_samples ? (guint64)(share * (double)self->file.size)
-                                             : offset + frame->size,
+                   self->set || frame_index->read_samples ? (guint64)(share * (double)self->size)
+                                                          : offset + frame->size,
                    __ATOMIC_RELAXED);
   dq_report_add(self->report, DQ_REPLAY_BYTES, frame->size);
   dq_report_add(self->report, DQ_REPLAY_FRAMES, frame->info != NULL);

@@ -2,6 +2,7 @@
 /* filesrc-gds: replays a recording as frames, or a file of equal packets as bursts.
  *
  *   gst-launch-1.0 filesrc-gds location=run.npy memory=device ! fakesink
+ *   gst-launch-1.0 filesrc-gds location='run.*.npy' ! fakesink
  *   gst-launch-1.0 filesrc-gds location=sample.vdif packet-size=5032 \
  *     ! cudareorder payload-offset=32 packets-per-frame=8 ! fakesink
  */
@@ -262,7 +263,9 @@ static void gst_file_src_gds_class_init(GstFileSrcGdsClass *klass) {
   base->query = handle_query;
   G_OBJECT_CLASS(klass)->finalize = finalize;
   gst_daqiri_set_check(klass, check);
-  gst_daqiri_add_string(AT(location), "location", NULL, "The recording to read");
+  gst_daqiri_add_string(
+      AT(location), "location", NULL,
+      "The recording to read, or a pattern such as run.*.npy for several files as one stream");
   gst_daqiri_add_recording_format(AT(format), "GstFileSrcGdsFormat", is_replayable);
   gst_daqiri_add_string(AT(dataset), "dataset", NULL,
                         "In an HDF5 file: the dataset to read, without any index (empty: find it)");

@@ -241,6 +241,7 @@ DqFrameIndex *dq_hdf5_list_frames(const DqReplayInput *input, GError **error) {
     return NULL;
   }
   self->frame_index.count = self->listed->count;
+  self->frame_index.is_recorded = self->listed->is_recorded;
   self->frame_index.end_pts = self->listed->end_pts;
   self->frame_index.failure = g_steal_pointer(&self->listed->failure);
   return &self->frame_index;
