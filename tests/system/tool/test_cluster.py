@@ -2,14 +2,18 @@
 
 import random
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
+import numpy
 import pytest
 import sensors
+import slurm
 import wire
-from launch import PRELOAD, filling, has, numbered, read_frames, wait_until
+from launch import PATIENCE, PRELOAD, filling, has, numbered, read_frames, wait_until
 from network import Host
+from recordings import expected
 from tool import PIPELINES, Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -95,13 +99,18 @@ def add_node(net, number):
     return address
 
 
-def test_ranks_share_a_multicast_stream(net, here):
-    if not shutil.which("mpirun"):
-        pytest.skip("Open MPI is not installed")
+def add_nodes(net):
+    """Three hosts on a bridge of the far one."""
     net.far.sh("""ip address flush far; ip link add hub type bridge mcast_snooping 0
         ip address add 192.0.2.1/24 dev hub; ip link set hub up
         ip route add 224.0.0.0/4 dev hub""")
-    nodes = [add_node(net, number) for number in (11, 12, 13)]
+    return [add_node(net, number) for number in (11, 12, 13)]
+
+
+def test_ranks_share_a_multicast_stream(net, here):
+    if not shutil.which("mpirun"):
+        pytest.skip("Open MPI is not installed")
+    nodes = add_nodes(net)
     agent = saved(AGENT.format(here), "agent")
     agent.chmod(0o755)
     mpirun = [
@@ -150,3 +159,23 @@ def test_ranks_share_a_multicast_stream(net, here):
     )
     has(single.exits().stats("cudareorder"), frames=126, placed=len(set(stream)))
     assert described(*(f"cluster.{k}.raw" for k in range(3))) == described("single.0.raw")
+
+
+def test_slurm_runs_the_ranks_and_their_files_replay_as_one_stream(net, here):
+    if not slurm.ROOT.exists():
+        pytest.skip(f"{slurm.ROOT} is absent")
+    sent = numpy.random.default_rng(0).integers(0, 256, (30 * 16, 64), "u1")
+    command = [*PRELOAD, shutil.which("gst-daqiri"), "run", PIPELINES / "cluster.pipeline"]
+    command += ["--fail-on-loss", "PACKETS=16", "IDLE_MS=2000"]
+    with slurm.Cluster(here, net.far, add_nodes(net)) as cluster:
+        job = cluster.srun("--nodes=3", "--ntasks=3", *command)
+        wait_until(
+            lambda: all(f"rank {k}: 0." in cluster.log for k in range(3)) or job.poll() is not None
+        )
+        peer = net.far.socket()
+        for number, samples in enumerate(sent):
+            peer.sendto(struct.pack(">I4x", number) + samples.tobytes(), ("239.255.0.1", 4096))
+        assert job.wait(PATIENCE) == 0, cluster.log
+    for k in range(3):
+        assert [frame["index"] for frame in read_frames(f"cluster.{k}.raw")] == [*range(k, 30, 3)]
+    assert expected("filesrc-gds location=cluster.*.raw") == sent.tobytes()
