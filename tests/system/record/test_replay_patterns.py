@@ -11,7 +11,7 @@ import numpy
 import pytest
 import wire
 from launch import BUILD, PATIENCE, Launch, has, read_frames, read_index, run
-from recordings import ARRIVAL, pictures, video
+from recordings import ARRIVAL, pictures, retune, timed, video, written
 from tool import saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -20,7 +20,7 @@ CAPS = "application/x-daqiri-frames, format={}, shape=(string)200, slots=1, slot
 MILLISECOND = 10**6
 
 
-def record(sinks, counters=range(24)):
+def record(sinks, counters):
     """Records a frame of SENT for each counter. `sinks` maps a shard to its sink's settings."""
     packets = (struct.pack(">I", n) + SENT[i].tobytes() for i, n in enumerate(counters))
     wire.pcap(Path("in.pcap"), map(wire.frame, packets), times=[i / 1e4 for i in range(300)])
@@ -43,7 +43,7 @@ def write(name, rows, indices=None, ahead=0, kind="s16le"):
 
 
 def replay(pattern, rows, *settings, breaks=(0,), **options):
-    """Asserts that these rows of SENT come, with DISCONT at `breaks`, and a PTS that never falls."""
+    """Asserts that these rows of SENT come, with DISCONT at `breaks`, and no PTS that falls."""
     sink = "! filesink-gds location=out.raw overwrite=true"
     result = run("filesrc-gds", {"location": pattern}, *settings, sink, **options)
     assert numpy.array_equal(numpy.fromfile("out.raw", "i2").reshape(-1, 200), SENT[list(rows)])
@@ -160,6 +160,17 @@ def test_a_series_may_change_its_caps():
     assert all(kind in caps for kind, caps in zip(kinds, listed, strict=True))
 
 
+def test_the_parts_of_a_filterbank_that_a_retune_has_cut_follow_on():
+    source = written(timed(3, f1={"retunes": [retune(35, 2e9)]}, f2={"frequency": 2e9}))
+    index = Path("in.raw.index.jsonl")
+    spectra = "f32, shape=(string)10x10, bin-width=1e6, bandwidth=1e7, spectrum-period=0.01"
+    index.write_text(index.read_text().replace("s16le, complex=true, shape=(string)100", spectra))
+    SENT[:3].tofile("in.raw")
+    run(source, "! filesink-gds location=run.fil")
+    assert Path("run_0001.fil").exists()
+    assert not replay("run*.fil", range(3)).warnings()
+
+
 def test_a_real_name_is_no_pattern():
     Path("scan[1]").mkdir()
     write("scan[1]/a*.raw", range(3))
@@ -233,7 +244,7 @@ def test_files_without_an_index_go_by_the_numbers_in_their_names():
 
 
 def test_sigmf_is_found_by_its_metadata_without_indices():
-    record({"0/1": "location=run.sigmf-data max-file-size=4000"})
+    record({"0/1": "location=run.sigmf-data max-file-size=4000"}, range(24))
     for index in Path().glob("*.index.jsonl"):
         index.unlink()
     result = replay("run.*.sigmf-meta", range(24), breaks=(0, 10, 20))
@@ -250,7 +261,7 @@ def test_video_has_no_times_of_arrival_and_goes_by_its_pts():
 
 def test_a_series_is_not_replayed_onto_itself():
     series = "location=run.raw max-file-size=4000"
-    record({"0/1": series})
+    record({"0/1": series}, range(24))
     line = f"filesrc-gds location=run.*.raw ! filesink-gds {series} overwrite=true"
     assert "being replayed" in Launch(line).error
     replay("run.*.raw", range(24))
