@@ -23,6 +23,9 @@ add_project_arguments(
 subdir('lib')
 subdir('gst')
 subdir('plugins')
+if systemd.found()
+  subdir('systemd')
+endif
 install_data('docs/grafana.json', install_dir: get_option('datadir') / 'gst-daqiri')
 install_subdir('pipelines', install_dir: get_option('datadir') / 'gst-daqiri')
 if get_option('tests') and not meson.is_subproject()
@@ -45,6 +48,7 @@ summary({
   'LZ4': 'lz4' in drivers,
   'S3': curl.found(),
   'Metrics': soup.found(),
+  'systemd': systemd.found(),
   'ZeroMQ': have_zmq,
   'Python': have_python,
 }, section: 'Features', bool_yn: true)

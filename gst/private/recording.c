@@ -15,13 +15,26 @@
 /* Data that seems older than this when recording is stopped has the times of another clock. */
 #define LONGEST_LAG (60 * DQ_SECOND)
 
+/* Somebody waits for a change of location, so that waits no longer than this for a stream that
+ * lags. */
+#define LONGEST_RELOCATION_DELAY (2 * DQ_SECOND)
+
 typedef struct {
   gboolean is_start;
-  gint64 time; /* Since 1970. */
+  gint64 time;              /* Since 1970. */
+  DqRelocation *relocation; /* With this, it is neither a start nor a stop. */
 } Trigger;
+
+/* A relocation that a thread waits for. */
+typedef struct {
+  DqRelocation relocation;
+  GAsyncQueue *answers;
+} Request;
 
 G_DEFINE_ABSTRACT_TYPE(GstDaqiriRecordingSink, gst_daqiri_recording_sink,
                        gst_daqiri_base_sink_get_type())
+
+#define CLASS(self) ((GstDaqiriRecordingSinkClass *)G_OBJECT_GET_CLASS(self))
 
 static gboolean gives_only_raw_data(GstPad *pad) {
   g_autoptr(GstCaps) caps = gst_pad_peer_query_caps(pad, NULL);
@@ -34,11 +47,29 @@ static gboolean gives_only_raw_data(GstPad *pad) {
   return gst_caps_get_size(caps) > 0;
 }
 
-gboolean gst_daqiri_recording_sink_check(GstDaqiriRecordingSink *self, GError **error) {
-  return dq_record_settings_check(&self->settings, error) &&
-         (dq_ending_check(&self->settings, NULL, 0, NULL) ||
+static gboolean check_settings(GstDaqiriRecordingSink *self, const DqRecordSettings *settings,
+                               GError **error) {
+  return dq_record_settings_check(settings, error) &&
+         (dq_ending_check(settings, NULL, 0, NULL) ||
           !gives_only_raw_data(GST_BASE_SINK_PAD(self)) ||
-          dq_ending_check(&self->settings, NULL, 0, error));
+          dq_ending_check(settings, NULL, 0, error));
+}
+
+gboolean gst_daqiri_recording_sink_check(GstDaqiriRecordingSink *self, GError **error) {
+  return check_settings(self, &self->settings, error);
+}
+
+static void show_location(GstDaqiriRecordingSink *self, const char *location) {
+  GST_OBJECT_LOCK(self);
+  g_free(self->current_location);
+  self->current_location = g_strdup(location);
+  GST_OBJECT_UNLOCK(self);
+}
+
+static void show_recording(GstDaqiriRecordingSink *self, gboolean is_recording) {
+  GST_OBJECT_LOCK(self);
+  self->shows_recording = is_recording;
+  GST_OBJECT_UNLOCK(self);
 }
 
 static gboolean load_metadata(GstDaqiriRecordingSink *self, GError **error) {
@@ -58,11 +89,14 @@ gboolean gst_daqiri_recording_sink_prepare(GstDaqiriRecordingSink *self, GError 
   dq_time_span_init(&self->span, &self->settings);
   self->next_index = 0;
   self->format = dq_file_format_to_record(&self->settings);
+  show_location(self, self->settings.location);
+  show_recording(self, !self->settings.wait_for_start);
   return load_metadata(self, error);
 }
 
 gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestination *destination,
                                         GError **error) {
+  DQ_LOCK(&self->location_lock);
   /* A stop that was meant for the last run must not silence this one. */
   Trigger *last = NULL;
   for (Trigger *trigger; (trigger = g_async_queue_try_pop(self->triggers)); last = trigger)
@@ -121,14 +155,26 @@ static void release_unconfirmed(GstDaqiriRecordingSink *self) {
     gst_daqiri_post_error(self, error);
 }
 
-/* A stop waits for data that had arrived before it and is still on its way to the sink. @next is
- * the record that is about to be written, or NULL if the stream is silent. */
+/* A stop or a new location waits for data that had arrived before it and is still on its way to the
+ * sink. @next is the record that is about to be written, or NULL if the stream is silent. */
 static gboolean must_wait(const GstDaqiriRecordingSink *self, const Trigger *trigger,
                           const DqRecord *next) {
-  if (trigger->is_start)
+  if (trigger->is_start ||
+      (trigger->relocation && dq_wall_time() - trigger->time > LONGEST_RELOCATION_DELAY))
     return FALSE;
   return next ? next->time < trigger->time && next->time > trigger->time - LONGEST_LAG
               : ABS(dq_wall_time() - MAX(trigger->time, self->busy_time)) < STOP_DELAY;
+}
+
+/* With the lock. */
+static void start_or_stop(GstDaqiriRecordingSink *self, const Trigger *trigger,
+                          const DqRecord *next) {
+  dq_backlog_trigger(self->backlog, trigger->is_start);
+  if (trigger->is_start != self->is_recording)
+    self->early_stop = trigger->is_start || next ? 0 : trigger->time;
+  self->is_recording = trigger->is_start;
+  self->busy_time = dq_wall_time();
+  show_recording(self, self->is_recording);
 }
 
 /* With the lock. */
@@ -140,11 +186,10 @@ static void apply_triggers(GstDaqiriRecordingSink *self, const DqRecord *next, g
       return;
     }
     release_unconfirmed(self);
-    dq_backlog_trigger(self->backlog, trigger->is_start);
-    if (trigger->is_start != self->is_recording)
-      self->early_stop = trigger->is_start || next ? 0 : trigger->time;
-    self->is_recording = trigger->is_start;
-    self->busy_time = dq_wall_time();
+    if (trigger->relocation)
+      dq_backlog_relocate(self->backlog, trigger->relocation);
+    else
+      start_or_stop(self, trigger, next);
     g_free(trigger);
   }
 }
@@ -174,22 +219,94 @@ static void apply_triggers_in_time(gpointer sink) {
   apply_triggers(self, NULL, FALSE);
 }
 
-static void add_trigger(GstDaqiriRecordingSink *self, gboolean is_start) {
-  const Trigger trigger = {.is_start = is_start, .time = dq_wall_time()};
+static void add_trigger(GstDaqiriRecordingSink *self, Trigger trigger) {
+  trigger.time = dq_wall_time();
   g_async_queue_push(self->triggers, g_memdup2(&trigger, sizeof trigger));
   gst_daqiri_timer_set(&self->timer, dq_now());
 }
 
 static void start_recording(GstDaqiriRecordingSink *self) {
-  add_trigger(self, TRUE);
+  add_trigger(self, (Trigger){.is_start = TRUE});
 }
 
 static void stop_recording(GstDaqiriRecordingSink *self) {
-  add_trigger(self, FALSE);
+  add_trigger(self, (Trigger){.is_start = FALSE});
+}
+
+static void free_relocated(DqRecordSettings *settings) {
+  g_free(settings->location);
+  g_free(settings);
+}
+
+static void answer_request(DqRelocation *relocation) {
+  g_autoptr(GAsyncQueue) answers = g_async_queue_ref(((Request *)relocation)->answers);
+  g_async_queue_push(answers, relocation);
+}
+
+/* With the location lock. */
+static gboolean relocate(GstDaqiriRecordingSink *self, const char *location, GError **error) {
+  g_autoptr(GAsyncQueue) answers = g_async_queue_new();
+  DqRecordSettings *settings = g_memdup2(&self->settings, sizeof *settings);
+  Request request = {.relocation = {.settings = settings,
+                                    .open = CLASS(self)->open_location,
+                                    .done = answer_request},
+                     .answers = answers};
+  DqRelocation *relocation = &request.relocation;
+  settings->location = g_strdup(location);
+  settings->overwrite = settings->append = FALSE;
+  if (check_settings(self, settings, &relocation->error)) {
+    add_trigger(self, (Trigger){.relocation = relocation});
+    g_async_queue_pop(answers);
+  }
+  if (relocation->destination) {
+    self->destination->free(self->destination);
+    self->destination = relocation->destination;
+    g_clear_pointer(&self->relocated, free_relocated);
+    self->relocated = g_steal_pointer(&settings);
+    show_location(self, location);
+  }
+  g_clear_pointer(&settings, free_relocated);
+  if (relocation->error)
+    g_propagate_error(error, relocation->error);
+  return !relocation->error;
+}
+
+/* With the location lock. */
+static gboolean check_relocation(GstDaqiriRecordingSink *self, const char *location,
+                                 GError **error) {
+  if (!CLASS(self)->open_location)
+    return dq_refuse(error, "Only filesink-gds can change its location while it records. Use "
+                            "max-file-size or max-file-duration to begin new objects.");
+  if (!self->destination)
+    return dq_refuse(error, "The sink is not running, or it writes to a pipe or a device.");
+  if (!dq_text_is_set(location))
+    return dq_refuse(error, "The location is empty. Name what to record to.");
+  const DqFileFormat *format = dq_file_format_find(self->settings.format, location);
+  if (format != self->format)
+    return dq_refuse(error,
+                     "The ending of \"%s\" stands for format=%s, but this recording has format=%s. "
+                     "Keep the ending.",
+                     location, format->name, self->format->name);
+  return TRUE;
+}
+
+/* Returns NULL, or the text of the error. */
+static char *next_location(GstDaqiriRecordingSink *self, const char *location) {
+  g_autoptr(GError) error = NULL;
+  DQ_LOCK(&self->location_lock);
+  if (check_relocation(self, location, &error) && relocate(self, location, &error))
+    return NULL;
+  /* The advice that a file gets at the start does not hold here. */
+  if (error->code == DQ_ERROR_BUSY && strstr(error->message, "overwrite=true"))
+    return g_strdup_printf("\"%s\" already holds a recording, which a change of location never "
+                           "replaces. Choose another location.",
+                           location);
+  return g_strdup(error->message);
 }
 
 static void stop(GstDaqiriBaseSink *sink) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
+  DQ_LOCK(&self->location_lock);
   gst_daqiri_timer_stop(&self->timer);
   if (self->backlog)
     flush(self, DQ_FLUSH_CUT);
@@ -198,6 +315,9 @@ static void stop(GstDaqiriBaseSink *sink) {
   if (self->destination)
     self->destination->free(self->destination);
   self->destination = NULL;
+  g_clear_pointer(&self->relocated, free_relocated);
+  show_location(self, NULL);
+  show_recording(self, FALSE);
   g_clear_pointer(&self->caps, g_free);
   gst_daqiri_frame_reader_set_caps(&self->reader, NULL);
   self->is_stock_media = self->expects_masks = FALSE;
@@ -420,6 +540,7 @@ DqStatus gst_daqiri_recording_sink_enqueue(gpointer sink, const DqRecord *record
   dq_log_info(&self->parent.stats.report,
               "Ending the recording, because the stream has passed stop-at");
   finish(&self->parent, error);
+  show_recording(self, FALSE);
   g_atomic_int_set(&self->has_stopped, TRUE);
   return end_with_other_sinks(self);
 }
@@ -430,6 +551,7 @@ static void finalize(GObject *object) {
   g_async_queue_unref(self->triggers);
   g_clear_pointer(&self->settings.metadata, dq_metadata_free);
   g_mutex_clear(&self->lock);
+  g_mutex_clear(&self->location_lock);
   G_OBJECT_CLASS(gst_daqiri_recording_sink_parent_class)->finalize(object);
 }
 
@@ -464,6 +586,28 @@ void gst_daqiri_add_compression(gpointer klass, guint offset, guint threads_offs
   gst_daqiri_set_range(klass, "compression-threads", 0, 256);
 }
 
+static void add_controls(GstDaqiriRecordingSinkClass *klass) {
+  const GParamFlags readable = G_PARAM_READABLE | G_PARAM_STATIC_STRINGS;
+  gst_daqiri_add_property(
+      klass, offsetof(GstDaqiriRecordingSink, current_location),
+      g_param_spec_string("current-location", "current-location",
+                          "The location in use, which the signal next-location changes", NULL,
+                          readable));
+  gst_daqiri_add_property(
+      klass, offsetof(GstDaqiriRecordingSink, shows_recording),
+      g_param_spec_boolean("recording", "recording",
+                           "Whether data that comes now is recorded, as far as triggers decide",
+                           FALSE, readable));
+  const GSignalFlags flags = G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION;
+  g_signal_new_class_handler("start-recording", G_TYPE_FROM_CLASS(klass), flags,
+                             G_CALLBACK(start_recording), NULL, NULL, NULL, G_TYPE_NONE, 0);
+  g_signal_new_class_handler("stop-recording", G_TYPE_FROM_CLASS(klass), flags,
+                             G_CALLBACK(stop_recording), NULL, NULL, NULL, G_TYPE_NONE, 0);
+  g_signal_new_class_handler("next-location", G_TYPE_FROM_CLASS(klass), flags,
+                             G_CALLBACK(next_location), NULL, NULL, NULL, G_TYPE_STRING, 1,
+                             G_TYPE_STRING);
+}
+
 #define AT(member) klass, offsetof(GstDaqiriRecordingSink, settings.member)
 
 static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *klass) {
@@ -494,11 +638,7 @@ static void gst_daqiri_recording_sink_class_init(GstDaqiriRecordingSinkClass *kl
                         "The most bytes that are kept for that");
   gst_daqiri_add_uint64(AT(buffer_size), "buffer-size", 256 * DQ_MIB,
                         "The most bytes that wait in memory while the disk or the store stalls");
-  const GSignalFlags flags = G_SIGNAL_RUN_LAST | G_SIGNAL_ACTION;
-  g_signal_new_class_handler("start-recording", G_TYPE_FROM_CLASS(klass), flags,
-                             G_CALLBACK(start_recording), NULL, NULL, NULL, G_TYPE_NONE, 0);
-  g_signal_new_class_handler("stop-recording", G_TYPE_FROM_CLASS(klass), flags,
-                             G_CALLBACK(stop_recording), NULL, NULL, NULL, G_TYPE_NONE, 0);
+  add_controls(klass);
 }
 
 static void gst_daqiri_recording_sink_init(GstDaqiriRecordingSink *self) {
@@ -506,5 +646,6 @@ static void gst_daqiri_recording_sink_init(GstDaqiriRecordingSink *self) {
   self->settings.write_type = gst_daqiri_caps_write_text;
   self->triggers = g_async_queue_new_full(g_free);
   g_mutex_init(&self->lock);
+  g_mutex_init(&self->location_lock);
   gst_daqiri_timer_init(&self->timer, apply_triggers_in_time, self);
 }

@@ -18,9 +18,14 @@ typedef struct {
   char *caps;
   guint64 next_index; /* For frames that bring no index of their own. */
   gboolean is_stock_media, expects_masks, has_lost_masks, has_checked_ending, has_waited;
-  gint has_stopped;      /* At stop-at. Other sinks read it. */
-  GAsyncQueue *triggers; /* Starts and stops, which any thread may add without waiting. */
+  gint has_stopped; /* At stop-at. Other sinks read it. */
+  GAsyncQueue
+      *triggers; /* Starts, stops and new locations, which any thread may add without waiting. */
+  char *current_location; /* This and the next are read-only properties, under the object lock. */
+  gboolean shows_recording;
+  GMutex location_lock; /* Of the next two. It is held for the whole of a next-location. */
   DqDestination *destination;
+  DqRecordSettings *relocated; /* The settings since the last next-location, or NULL. */
   GstDaqiriTimer timer;
   GMutex lock; /* Of what follows, between the streaming thread and the timer. */
   DqBacklog *backlog;
@@ -36,6 +41,10 @@ typedef struct {
 /* Subclasses call up from finish() and stop(). */
 typedef struct {
   GstDaqiriBaseSinkClass parent;
+  /* Makes the destination for next-location, on the recorder's thread. Without it that is refused.
+   */
+  DqDestination *(*open_location)(const DqRecordSettings *settings, DqReport *report,
+                                  GError **error);
 } GstDaqiriRecordingSinkClass;
 
 GType gst_daqiri_recording_sink_get_type(void);

@@ -13,6 +13,7 @@ typedef struct {
   gboolean json, fail_on_loss;
   GSocketConnectable *metrics;             /* Or NULL. */
   char *checks, *local_address, *eal_args; /* Or NULL. */
+  char *control, *element;                 /* Or NULL. */
   char *child; /* The check that selftest has started this process for, or NULL. */
 } Options;
 
@@ -22,6 +23,10 @@ int examine_host(void);
 /* The first path is the master file, and the others are its parts. */
 int join_files(char **paths, const Options *options);
 int mend_file(char **paths, const Options *options);
+
+/* The first word is the socket, and the second the command. The check refuses a wrong call. */
+gboolean control_check_call(char **words, const Options *options, GError **error);
+int control_run(char **words, const Options *options);
 
 /* Refuses what is a wrong call, before anything is opened. */
 gboolean selftest_check_call(char **uris, const Options *options, GError **error);

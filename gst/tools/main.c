@@ -19,6 +19,14 @@
   "    --json                      report as one JSON object a line\n"                             \
   "    --interval N                seconds between reports (1)\n"                                  \
   "    --metrics [HOST:]PORT       serve the counters to Prometheus, by default on loopback\n"     \
+  "    --control SOCKET            take commands on a Unix socket\n"                               \
+  "  control SOCKET COMMAND      send a command to such a run:\n"                                  \
+  "    status                      print its counters and locations as JSON\n"                     \
+  "    start, stop                 start or stop recording\n"                                      \
+  "    next LOCATION               complete the file, and go on in another\n"                      \
+  "    set ELEMENT.PROPERTY=VALUE  change a property\n"                                            \
+  "    quit                        end the stream, and wait for the files\n"                       \
+  "    --element NAME              the recorder that start, stop or next is for\n"                 \
   "  check FILE [NAME=VALUE...]  find what is wrong with it, without opening anything\n"           \
   "  convert FILE.yaml           print the equal .pipeline file\n"                                 \
   "  inspect CAPTURE|URI         show the flows and their counters, and a pipeline for each\n"     \
@@ -117,8 +125,8 @@ typedef struct {
   const char *name;
   int (*call)(char **words, const Options *options);
   const char *arguments[3];
-  gboolean has_variables, has_more_files;
-  const char *options[7]; /* Those in read_options() that it takes. */
+  gboolean has_variables, has_more_words;
+  const char *options[10]; /* Those in read_options() that it takes. */
   gboolean (*check_call)(char **words, const Options *options, GError **error);
 } Command;
 
@@ -127,11 +135,17 @@ static const Command commands[] = {
      .call = run,
      .arguments = {"FILE"},
      .has_variables = TRUE,
-     .options = {"seconds", "interval", "json", "fail-on-loss", "metrics"}},
+     .options = {"seconds", "interval", "json", "fail-on-loss", "metrics", "control"}},
+    {.name = "control",
+     .call = control_run,
+     .arguments = {"SOCKET", "COMMAND"},
+     .has_more_words = TRUE,
+     .options = {"element"},
+     .check_call = control_check_call},
     {.name = "check", .call = check, .arguments = {"FILE"}, .has_variables = TRUE},
     {.name = "convert", .call = convert, .arguments = {"FILE.yaml"}},
     {.name = "inspect", .call = inspect, .arguments = {"CAPTURE or URI"}, .options = {"seconds"}},
-    {.name = "join", .call = join_files, .arguments = {"MASTER", "FILE"}, .has_more_files = TRUE},
+    {.name = "join", .call = join_files, .arguments = {"MASTER", "FILE"}, .has_more_words = TRUE},
     {.name = "mend", .call = mend_file, .arguments = {"FILE"}},
     {.name = "doctor", .call = doctor},
     {.name = "selftest",
@@ -175,6 +189,8 @@ static gboolean read_options(const Command *command, GStrv *words, Options *opti
       {"json", .arg_data = &options->json},
       {"fail-on-loss", .arg_data = &options->fail_on_loss},
       {"metrics", .arg = G_OPTION_ARG_FILENAME, &metrics},
+      {.long_name = "control", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->control},
+      {.long_name = "element", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->element},
       {.long_name = "checks", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->checks},
       {.long_name = "local-address",
        .arg = G_OPTION_ARG_FILENAME,
@@ -197,7 +213,7 @@ static gboolean check_words(const Command *command, char **words, GError **error
   for (const char *const *argument = command->arguments; *argument; argument++)
     if (!*words++)
       return dq_refuse(error, "%s needs a %s.", command->name, *argument);
-  for (; *words && !command->has_more_files; words++)
+  for (; *words && !command->has_more_words; words++)
     if (!command->has_variables)
       return dq_refuse(error, "%s has no use for \"%s\".", command->name, *words);
     else if (!dq_variable_name_length(*words) || (*words)[dq_variable_name_length(*words)] != '=')
@@ -219,6 +235,8 @@ static int call(const Command *command, char **words, const Options *options) {
 
 static void clear_options(Options *options) {
   g_clear_object(&options->metrics);
+  g_free(options->control);
+  g_free(options->element);
   g_free(options->checks);
   g_free(options->local_address);
   g_free(options->eal_args);

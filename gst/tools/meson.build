@@ -1,5 +1,11 @@
+systemd = dependency('libsystemd', required: get_option('systemd'))
+
 tool = executable('gst-daqiri',
   files(
+    'control/client.c',
+    'control/requests.c',
+    'control/service.c',
+    'control/socket.c',
     'doctor/doctor.c',
     'doctor/gpu.c',
     'doctor/host.c',
@@ -21,6 +27,7 @@ tool = executable('gst-daqiri',
     'run/display.c',
     'run/meter.c',
     'run/metrics.c',
+    'run/notifier.c',
     'run/run.c',
     'selftest/checks.c',
     'selftest/child.c',
@@ -40,8 +47,9 @@ tool = executable('gst-daqiri',
   c_args: [
     '-DVERSION="@0@"'.format(meson.project_version()),
     '-DINSTALLED_PIPELINES="@0@"'.format(get_option('prefix') / get_option('datadir') / 'gst-daqiri/pipelines'),
+    systemd.found() ? '-DHAVE_SYSTEMD' : [],
   ],
-  dependencies: [library_dependency, dependency('gio-2.0'), dependency('json-glib-1.0'), dependency('libdeflate')],
+  dependencies: [library_dependency, dependency('gio-2.0'), dependency('json-glib-1.0'), dependency('libdeflate'), systemd],
   install: true,
   install_rpath: get_option('prefix') / get_option('libdir'),
 )

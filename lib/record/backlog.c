@@ -15,7 +15,7 @@
 #define BATCH DQ_RECORD_PACK_SIZE
 #define NAP (5 * DQ_MILLISECOND)
 
-typedef enum { WRITE, WRITE_PACK, SKIP, TRIGGER, FLUSH } Action;
+typedef enum { WRITE, WRITE_PACK, SKIP, TRIGGER, RELOCATE, FLUSH } Action;
 
 typedef struct {
   GList link;
@@ -25,11 +25,12 @@ typedef struct {
   gsize cost;
   gboolean is_start, had_retunes;
   DqFlush how;
+  DqRelocation *relocation;
 } Entry;
 
 struct DqBacklog {
   const DqRecordSettings *settings;
-  DqDestination *destination;
+  DqDestination *buffering; /* The destination, if it has a buffer of its own. */
   DqReport *report;
   DqFailureFunc on_failure;
   gpointer user_data;
@@ -49,9 +50,8 @@ struct DqBacklog {
 
 /* With the lock. */
 static void report_buffered(DqBacklog *self) {
-  DqDestination *destination = self->destination;
   const guint64 cost =
-      self->cost + (destination->count_buffered ? destination->count_buffered(destination) : 0);
+      self->cost + (self->buffering ? self->buffering->count_buffered(self->buffering) : 0);
   dq_report_set(self->report, DQ_RECORD_BUFFERED, cost);
   if (cost > self->peak)
     dq_report_set(self->report, DQ_RECORD_BUFFERED_PEAK, self->peak = cost);
@@ -70,6 +70,7 @@ static gboolean call_recorder(DqRecorder *recorder, const Entry *entry, GError *
   case WRITE_PACK: return write_pack(recorder, entry->pack, error);
   case SKIP: dq_recorder_skip(recorder, entry->had_retunes); return TRUE;
   case TRIGGER: return dq_recorder_trigger(recorder, entry->is_start, error);
+  case RELOCATE: return dq_recorder_relocate(recorder, entry->relocation, error);
   default: return dq_recorder_flush(recorder, entry->how, error);
   }
 }
@@ -80,6 +81,11 @@ static void execute(DqBacklog *self, Entry *entry) {
   GError *error = NULL;
   self->open = self->open == entry ? NULL : self->open;
   g_mutex_unlock(&self->lock);
+  if (self->has_failed && entry->relocation) {
+    g_set_error(&entry->relocation->error, DQ_ERROR, DQ_ERROR_FAILED,
+                "The recording has already failed.");
+    entry->relocation->done(entry->relocation);
+  }
   const gboolean is_done = self->has_failed || call_recorder(self->recorder, entry, &error);
   dq_report_publish(self->report);
   dq_record_clear(&entry->record);
@@ -138,7 +144,7 @@ DqBacklog *dq_backlog_new(const DqRecordSettings *settings, DqDestination *desti
     return NULL;
   DqBacklog *self = g_new(DqBacklog, 1);
   *self = (DqBacklog){.settings = settings,
-                      .destination = destination,
+                      .buffering = destination->count_buffered ? destination : NULL,
                       .report = report,
                       .on_failure = on_failure,
                       .user_data = user_data,
@@ -170,7 +176,7 @@ void dq_backlog_free(DqBacklog *self) {
 DqStatus dq_backlog_wait(DqBacklog *self, const DqRecord *record, DqWaker *waker, gint64 deadline) {
   /* A destination with a buffer of its own never stalls the recorder. That buffer gets all of
    * buffer-size, so only a little waits here, and never for long. */
-  const gboolean is_brief = self->destination->count_buffered != NULL;
+  const gboolean is_brief = self->buffering != NULL;
   const guint64 size = is_brief ? 2 * BATCH : self->settings->buffer_size;
   const guint64 most = size - MIN(size, dq_record_cost(record));
   DqStatus status = DQ_OK;
@@ -256,6 +262,10 @@ void dq_backlog_skip(DqBacklog *self, const DqRecord *record) {
 
 void dq_backlog_trigger(DqBacklog *self, gboolean start) {
   add(self, &(Entry){.action = TRIGGER, .is_start = start}, 0, TRUE);
+}
+
+void dq_backlog_relocate(DqBacklog *self, DqRelocation *relocation) {
+  add(self, &(Entry){.action = RELOCATE, .relocation = relocation}, 0, TRUE);
 }
 
 void dq_backlog_flush(DqBacklog *self, DqFlush how) {

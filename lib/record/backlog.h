@@ -27,10 +27,11 @@ void dq_backlog_free(DqBacklog *backlog);
 DqStatus dq_backlog_wait(DqBacklog *backlog, const DqRecord *record, DqWaker *waker,
                          gint64 deadline);
 
-/* These three never wait. The recorder gets them in order. */
+/* These four never wait. The recorder gets them in order. */
 gboolean dq_backlog_write(DqBacklog *backlog, const DqRecord *record, GError **error);
 void dq_backlog_skip(DqBacklog *backlog, const DqRecord *record);
 void dq_backlog_trigger(DqBacklog *backlog, gboolean start);
+void dq_backlog_relocate(DqBacklog *backlog, DqRelocation *relocation);
 
 /* Returns when the recorder has dealt with this, and so with all before it. */
 void dq_backlog_flush(DqBacklog *backlog, DqFlush how);

@@ -150,8 +150,8 @@ static gboolean set_side_files_aside(const DqOutput *self, GError **error) {
   return TRUE;
 }
 
-static gboolean check_room_for_index(const DqOutput *self, GError **error) {
-  g_autofree char *index = dq_name_of_index(self->file.path);
+gboolean dq_output_check_room_for_index(const char *path, GError **error) {
+  g_autofree char *index = dq_name_of_index(path);
   g_auto(DqFile) trial = {0};
   if (access(index, F_OK) != 0 && errno != ENOENT)
     return dq_file_fail(index, "create", error);
@@ -162,7 +162,7 @@ static gboolean check_room_for_index(const DqOutput *self, GError **error) {
 /* The side files are removed first. If that fails, the old data is still there. */
 static gboolean replace_recording(DqOutput *self, gboolean needs_index, GError **error) {
   g_autoptr(GPtrArray) paths = list_side_files(self);
-  if (needs_index && !check_room_for_index(self, error))
+  if (needs_index && !dq_output_check_room_for_index(self->file.path, error))
     return FALSE;
   for (guint i = 0; i < paths->len; i++)
     if (!dq_file_remove(paths->pdata[i], error))

@@ -30,6 +30,9 @@ void dq_output_close(DqOutput *output);
 /* For a stream that has ended without data: whether to make an empty recording of it. */
 gboolean dq_output_may_be_empty(const DqOutput *output);
 
+/* Tries whether an index can be made beside the file @path, and leaves nothing behind. */
+gboolean dq_output_check_room_for_index(const char *path, GError **error);
+
 /* Afterwards the file is empty and has no index or metadata, unless it is appended to. */
 gboolean dq_output_begin(DqOutput *output, gboolean needs_index, GError **error);
 

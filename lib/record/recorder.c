@@ -13,7 +13,7 @@ struct DqRecorder {
   const DqFileFormat *format;
   DqDestination *destination;
   DqReport *report;
-  gboolean has_begun;
+  gboolean has_begun, has_ended;
 
   DqSegment *segment; /* NULL between segments. */
   gboolean is_empty;
@@ -23,6 +23,8 @@ struct DqRecorder {
   /* Syncing and removing take long, so the segment before is closed on a thread. */
   DqSyncer closer;
   DqSegment *closing;
+  DqDestination *closing_destination;
+  DqRelocation *relocation; /* The one that waits for @closing, or NULL. */
 
   gboolean is_stopped, has_gap;
   gboolean has_skipped_retune; /* In that gap. */
@@ -86,12 +88,19 @@ static gboolean add_to_history(DqRecorder *self, const DqRecord *record, GError 
 static gboolean close_segment(gpointer data, GError **error) {
   DqRecorder *self = data;
   DqSegment *segment = self->closing;
+  DqDestination *destination = self->closing_destination;
   const gboolean is_synced = !segment || !segment->sync || segment->sync(segment, error);
   if (segment)
     segment->free(segment);
-  g_atomic_int_set(&self->destination->is_closing, FALSE);
-  return is_synced &&
-         (!self->destination->prune || self->destination->prune(self->destination, error));
+  g_atomic_int_set(&destination->is_closing, FALSE);
+  const gboolean is_closed =
+      is_synced && (!destination->prune || destination->prune(destination, error));
+  DqRelocation *relocation = g_steal_pointer(&self->relocation);
+  if (relocation) {
+    relocation->error = is_closed ? NULL : g_error_copy(*error);
+    relocation->done(relocation);
+  }
+  return is_closed;
 }
 
 /* Whether the format wants @record in a new segment, and the destination can give it one. */
@@ -117,6 +126,7 @@ static gboolean rotate(DqRecorder *self, const DqRecord *next, GError **error) {
                     ? "the format cannot hold the next frame in this file"
                     : "the next data would pass a limit of size or duration");
   self->closing = self->segment;
+  self->closing_destination = self->destination;
   self->segment =
       go_on ? self->destination->open_next(self->destination, dq_record_time(next), error) : NULL;
   self->is_empty = TRUE;
@@ -126,10 +136,16 @@ static gboolean rotate(DqRecorder *self, const DqRecord *next, GError **error) {
   return !go_on || self->segment;
 }
 
+/* @segment stays NULL if its name has to wait for the time of its data. */
+static gboolean open_first(const DqRecordSettings *settings, DqDestination *destination,
+                           DqSegment **segment, GError **error) {
+  return dq_names_are_timed(settings) || (*segment = destination->open_next(destination, 0, error));
+}
+
 DqRecorder *dq_recorder_new(const DqRecordSettings *settings, DqDestination *destination,
                             DqReport *report, GError **error) {
   DqSegment *segment = NULL;
-  if (!dq_names_are_timed(settings) && !(segment = destination->open_next(destination, 0, error)))
+  if (!open_first(settings, destination, &segment, error))
     return NULL;
   DqRecorder *self = g_new(DqRecorder, 1);
   *self = (DqRecorder){
@@ -235,6 +251,7 @@ static gboolean write_record(DqRecorder *self, const DqRecord *given, GError **e
     record.frame.info = announced.info;
   self->has_gap = self->has_skipped_retune = FALSE;
   self->has_begun = TRUE;
+  self->has_ended = FALSE;
   if (!self->format->is_unbroken || !record.frame.type || !record.frame.info->retunes)
     return write_to_segments(self, &record, error);
   return dq_record_cut_at_retunes(&record, self->settings, write_to_segments, self, error);
@@ -278,14 +295,67 @@ gboolean dq_recorder_trigger(DqRecorder *self, gboolean start, GError **error) {
   return TRUE;
 }
 
+/* A series or a triggered recording without data leaves an earlier one alone. */
+static DqFlush choose_ending(const DqRecorder *self) {
+  return !self->has_begun && (self->destination->is_numbered ||
+                              dq_record_settings_are_selective(self->settings))
+             ? DQ_FLUSH_CUT
+             : DQ_FLUSH_END;
+}
+
+/* Returns NULL, with the error in @relocation, if the location cannot be used. */
+static DqDestination *open_location(DqRecorder *self, DqRelocation *relocation,
+                                    DqSegment **segment) {
+  GError **error = &relocation->error;
+  if (self->has_ended) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS, "The recording has already ended.");
+    return NULL;
+  }
+  DqDestination *destination = relocation->open(relocation->settings, self->report, error);
+  if (!destination || open_first(relocation->settings, destination, segment, error))
+    return destination;
+  destination->free(destination);
+  return NULL;
+}
+
+gboolean dq_recorder_relocate(DqRecorder *self, DqRelocation *relocation, GError **error) {
+  DqSegment *segment = NULL;
+  DqDestination *destination = NULL;
+  if (!dq_syncer_wait(&self->closer, &relocation->error) ||
+      ((destination = open_location(self, relocation, &segment)) && self->segment &&
+       !self->segment->flush(self->segment, choose_ending(self), &relocation->error))) {
+    if (segment)
+      segment->free(segment);
+    if (destination)
+      destination->free(destination);
+    g_propagate_error(error, g_error_copy(relocation->error));
+    relocation->done(relocation);
+    return FALSE;
+  }
+  if (!destination) {
+    relocation->done(relocation);
+    return TRUE;
+  }
+  dq_log_info(self->report, "Going on at \"%s\"", relocation->settings->location);
+  self->closing = self->segment;
+  self->closing_destination = self->destination;
+  self->relocation = relocation;
+  self->settings = relocation->settings;
+  self->destination = relocation->destination = destination;
+  self->segment = segment;
+  self->is_empty = TRUE;
+  self->has_begun = FALSE;
+  dq_syncer_start(&self->closer);
+  return TRUE;
+}
+
 gboolean dq_recorder_flush(DqRecorder *self, DqFlush how, GError **error) {
   DqSegment *segment = self->segment;
   for (; how != DQ_FLUSH_PAUSE && self->history.length; drop_oldest(self))
     count_skipped(self, g_queue_peek_head(&self->history));
-  /* A series or a triggered recording without data leaves an earlier one alone. */
-  if (how == DQ_FLUSH_END && !self->has_begun &&
-      (self->destination->is_numbered || dq_record_settings_are_selective(self->settings)))
-    how = DQ_FLUSH_CUT;
+  self->has_ended |= how == DQ_FLUSH_END;
+  if (how == DQ_FLUSH_END)
+    how = choose_ending(self);
   if ((how != DQ_FLUSH_PAUSE || !g_atomic_int_get(&self->closer.is_running)) &&
       !dq_syncer_wait(&self->closer, error))
     return FALSE;

@@ -73,5 +73,20 @@ gboolean dq_recorder_write(DqRecorder *recorder, const DqRecord *record, GError 
 void dq_recorder_skip(DqRecorder *recorder, gboolean had_retunes);
 /* Starts or stops recording. A start first writes the buffers that pre-trigger-ms has kept. */
 gboolean dq_recorder_trigger(DqRecorder *recorder, gboolean start, GError **error);
+
+/* A request to go on recording at another location. Its owner keeps it until @done is called. */
+typedef struct DqRelocation DqRelocation;
+struct DqRelocation {
+  const DqRecordSettings *settings; /* The recorder borrows these from then on. */
+  DqDestination *(*open)(const DqRecordSettings *settings, DqReport *report, GError **error);
+  void (*done)(DqRelocation *relocation); /* On any thread. */
+  /* If the recording has moved, this is its new destination. The owner then frees the old one. */
+  DqDestination *destination;
+  GError *error; /* Why it has not moved, or why the old segment is not whole. */
+};
+
+/* Opens the new location, and ends the old segment. @done is called once the disk has that. A
+ * location that cannot be opened is no failure of the recorder, which goes on as before. */
+gboolean dq_recorder_relocate(DqRecorder *recorder, DqRelocation *relocation, GError **error);
 /* Hands on all that was taken. Unless @how is DQ_FLUSH_PAUSE, it waits until the disk has it. */
 gboolean dq_recorder_flush(DqRecorder *recorder, DqFlush how, GError **error);

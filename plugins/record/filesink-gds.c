@@ -34,6 +34,22 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
   return folder && gst_daqiri_recording_sink_open(&self->parent, folder, error);
 }
 
+/* An index is only made with the first frame, when it is too late to stay in the old file. So it is
+ * tried here. A folder that is missing is left for the file itself to report. */
+static DqDestination *open_location(const DqRecordSettings *settings, DqReport *report,
+                                    GError **error) {
+  g_autofree char *folder = g_path_get_dirname(settings->location);
+  if (dq_is_pipe(settings->location)) {
+    g_set_error(error, DQ_ERROR, DQ_ERROR_SETTINGS,
+                "\"%s\" is no regular file. Choose another location.", settings->location);
+    return NULL;
+  }
+  return !g_file_test(folder, G_FILE_TEST_IS_DIR) ||
+                 dq_output_check_room_for_index(settings->location, error)
+             ? dq_folder_new(settings, report, error)
+             : NULL;
+}
+
 static void stop(GstDaqiriBaseSink *sink) {
   GstFileSinkGds *self = GST_FILE_SINK_GDS(sink);
   BASE->stop(sink);
@@ -80,6 +96,7 @@ static void gst_file_sink_gds_class_init(GstFileSinkGdsClass *klass) {
   sink->stop = stop;
   sink->finish = finish;
   sink->write = write_buffer;
+  klass->parent_class.open_location = open_location;
   gst_daqiri_set_check(klass, check);
   gst_daqiri_add_string(AT(location), "location", NULL,
                         "The file to record to. %05d is the place for its number in a series, and "

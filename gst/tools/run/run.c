@@ -4,8 +4,10 @@
 #include "tools/commands.h"
 
 #include "base/module.h"
+#include "tools/control/service.h"
 #include "tools/run/display.h"
 #include "tools/run/metrics.h"
+#include "tools/run/notifier.h"
 #include "tools/run/server.h"
 
 #include <glib-unix.h>
@@ -26,6 +28,9 @@ typedef struct {
   Display display;
   const ServerCalls *http;
   Server *server;
+  ControlService *control; /* Or NULL. */
+  Controlled controlled;
+  Notifier notifier;
   GTimer *timer;
   double next_report;
   gboolean is_over, has_failed;
@@ -64,6 +69,8 @@ static void begin_ending(Run *self) {
   if (self->is_ending)
     return;
   self->is_ending = TRUE;
+  g_atomic_int_set(&self->controlled.is_ending, TRUE);
+  notifier_announce_end();
   self->active_time = now(self);
   self->receivers_due = now(self) + (end_sources(self, FALSE) ? RECEIVERS_LAG : 0);
 }
@@ -158,13 +165,17 @@ static void take_messages(Run *self, GstClockTime wait) {
 static void watch(Run *self) {
   while (!self->is_over) {
     g_main_context_iteration(NULL, FALSE);
-    if (self->has_failed || (self->options->seconds > 0 && now(self) >= self->options->seconds))
+    notifier_feed_watchdog(&self->notifier);
+    if (self->has_failed || g_atomic_int_get(&self->controlled.must_quit) ||
+        (self->options->seconds > 0 && now(self) >= self->options->seconds))
       begin_ending(self);
     if (self->is_ending)
       follow_ending(self);
     if (now(self) >= self->next_report) {
       meter_read(&self->meter, now(self), FALSE);
       display_show(&self->display, &self->meter, FALSE);
+      notifier_show(&self->meter);
+      g_atomic_int_set(&self->controlled.has_loss, self->meter.has_loss);
       self->next_report = MAX(self->next_report + self->options->interval, now(self));
     }
     take_messages(self, TICK_MS * GST_MSECOND);
@@ -175,6 +186,15 @@ static void watch(Run *self) {
 static void ignore_triggers(void) {
   signal(SIGUSR1, SIG_IGN);
   signal(SIGUSR2, SIG_IGN);
+}
+
+static void announce_readiness(Run *self) {
+  self->controlled = (Controlled){.pipeline = self->pipeline,
+                                  .recorders = self->meter.recorders,
+                                  .start_time = g_get_monotonic_time()};
+  if (self->control)
+    control_service_start(self->control, &self->controlled);
+  notifier_start(&self->notifier);
 }
 
 /* Other signals have their usual effect before and after, when a change of state may block. */
@@ -190,7 +210,11 @@ static gboolean play(Run *self) {
   self->has_failed =
       gst_element_set_state(self->pipeline, GST_STATE_PLAYING) == GST_STATE_CHANGE_FAILURE;
   take_messages(self, 0);
+  if (!self->has_failed)
+    announce_readiness(self);
   watch(self);
+  if (!self->is_ending)
+    notifier_announce_end();
   g_timer_stop(self->timer);
   /* Sources that have stopped no longer tell their progress. */
   meter_read(&self->meter, now(self), TRUE);
@@ -221,6 +245,17 @@ static gboolean serve_metrics(Run *self) {
   return !self->has_failed;
 }
 
+static gboolean open_control(Run *self) {
+  g_autoptr(GError) error = NULL;
+  const char *path = self->options->control;
+  if (path && !(self->control = control_service_new(path, &error)))
+    display_say(&self->display,
+                "ERROR: --control cannot listen at \"%s\": %s. Choose another path.", path,
+                error->message);
+  self->has_failed = error != NULL;
+  return !self->has_failed;
+}
+
 static void print_summary(Run *self) {
   meter_read(&self->meter, now(self), TRUE);
   display_show(&self->display, &self->meter, TRUE);
@@ -243,7 +278,7 @@ int run_pipeline(GstElement *pipeline, const Options *options) {
   meter_init(&self.meter, pipeline);
   display_init(&self.display, &self.meter, options->json);
   gst_pipeline_set_auto_flush_bus(GST_PIPELINE(pipeline), FALSE);
-  const gboolean has_played = serve_metrics(&self) && play(&self);
+  const gboolean has_played = open_control(&self) && serve_metrics(&self) && play(&self);
   gst_element_set_state(pipeline, GST_STATE_NULL);
   take_messages(&self, 0);
   if (has_played)
@@ -252,6 +287,7 @@ int run_pipeline(GstElement *pipeline, const Options *options) {
     display_say(&self.display, "ERROR: The pipeline does not start. GST_DEBUG=2 may show why.");
   if (self.server)
     self.http->stop(self.server);
+  g_clear_pointer(&self.control, control_service_free);
   display_clear(&self.display);
   meter_clear(&self.meter);
   return has_played && !self.has_failed ? EXIT_SUCCESS : EXIT_FAILURE;
