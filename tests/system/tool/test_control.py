@@ -5,6 +5,8 @@ import json
 import os
 import socket
 import stat
+import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -335,3 +337,31 @@ def test_the_socket_is_private_from_its_first_moment():
 )
 def test_a_wrong_call(words, cause):
     assert cause in control(*words).exits(2).err.split("\n")[0]
+
+
+PROGRAM = """
+import gi
+gi.require_version("Gst", "1.0")
+from gi.repository import Gst
+Gst.init([])
+pipeline = Gst.parse_launch("appsrc name=in ! filesink-gds name=out location=a.raw")
+source, sink = map(pipeline.get_by_name, ["in", "out"])
+assert "not running" in sink.emit("next-location", "b.raw")
+pipeline.set_state(Gst.State.PLAYING)
+assert sink.emit("next-location", "b.raw") is None
+assert (sink.props.location, sink.props.current_location) == ("a.raw", "b.raw")
+source.emit("push-buffer", Gst.Buffer.new_wrapped(b"samples"))
+source.emit("end-of-stream")
+pipeline.get_bus().timed_pop_filtered(Gst.CLOCK_TIME_NONE, Gst.MessageType.EOS)
+assert "already ended" in sink.emit("next-location", "c.raw")
+pipeline.set_state(Gst.State.NULL)
+if store := Gst.ElementFactory.make("daqiris3sink"):
+    assert "Only filesink-gds" in store.emit("next-location", "s3://bucket/key")
+"""
+
+
+@pytest.mark.unsanitized
+def test_a_program_emits_the_signal():
+    subprocess.run([sys.executable, "-c", PROGRAM], check=True, timeout=PATIENCE)
+    files = {file.name: file.read_bytes() for file in Path().glob("*.raw")}
+    assert files == {"a.raw": b"", "b.raw": b"samples"}
