@@ -44,7 +44,7 @@ static gboolean write_request(GString *request, char **words, const Options *opt
   if (!is_next && !is_set && !is_trigger && !g_str_equal(command, "status") &&
       !g_str_equal(command, "quit"))
     return dq_refuse(error, "control has no command \"%s\".", command);
-  if (g_strv_length(words) < count)
+  if ((is_next || is_set) && !words[1])
     return dq_refuse(error, "%s needs %s.", command,
                      is_next ? "a LOCATION" : "ELEMENT.PROPERTY=VALUE");
   if (words[count] || (options->element && !is_next && !is_trigger))

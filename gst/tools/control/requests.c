@@ -149,8 +149,8 @@ static gboolean set(const Request *self, GError **error) {
   if (!element)
     return dq_refuse(error, "The pipeline has no element named \"%s\".", name);
   dq_diagnostics_init(&diagnostics, name);
-  GParamSpec *spec =
-      gst_daqiri_read_value(G_OBJECT_GET_CLASS(element), name, &setting, &value, &diagnostics);
+  GParamSpec *spec = gst_daqiri_read_value(G_OBJECT_GET_CLASS(element), "this element", &setting,
+                                           &value, &diagnostics);
   if (!spec)
     return dq_diagnostics_pass(&diagnostics, error);
   if (!(spec->flags & (GST_PARAM_MUTABLE_PLAYING | GST_PARAM_CONTROLLABLE)))

@@ -65,16 +65,18 @@ static void free_client(gpointer client) {
   g_free(client);
 }
 
+/* It takes @socket. */
 static void add_client(ControlService *self, GSocket *socket) {
   for (guint i = self->clients->len; i-- > 0;)
     if (g_atomic_int_get(&((Client *)self->clients->pdata[i])->has_ended))
       g_ptr_array_remove_index_fast(self->clients, i);
   if (self->clients->len == MOST_CLIENTS) {
     refuse(self, socket, "There are " G_STRINGIFY(MOST_CLIENTS) " clients already. Close one.");
+    g_object_unref(socket);
     return;
   }
   Client *client = g_new(Client, 1);
-  *client = (Client){.service = self, .socket = g_object_ref(socket)};
+  *client = (Client){.service = self, .socket = socket};
   client->thread = g_thread_new("daqiri-client", serve, client);
   g_ptr_array_add(self->clients, client);
 }
@@ -82,7 +84,7 @@ static void add_client(ControlService *self, GSocket *socket) {
 static gpointer accept_clients(gpointer data) {
   ControlService *self = data;
   while (!g_cancellable_is_cancelled(self->closing)) {
-    g_autoptr(GSocket) socket = g_socket_accept(self->listener.socket, self->closing, NULL);
+    GSocket *socket = g_socket_accept(self->listener.socket, self->closing, NULL);
     if (socket)
       add_client(self, socket);
     else if (!g_cancellable_is_cancelled(self->closing))

@@ -235,7 +235,8 @@ def test_scans_from_the_command_line():
 
 def test_several_recorders():
     text = f"""{SOURCE} {REORDER} ! tee name=t ! filesink-gds name=out location=a.raw
-        t. ! filesink-gds name=copy location=copy.raw t. ! filesink-gds name=pipe location=/dev/null"""
+        t. ! filesink-gds name=copy location=copy.raw
+        t. ! filesink-gds name=pipe location=/dev/null"""
     with Run(text) as ran:
         first = ran.record(1)
         assert "3 recorders" in ran.ask("next", location="b.raw")["error"]
