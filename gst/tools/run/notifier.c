@@ -13,7 +13,7 @@
 #define FEEDS_PER_TIMEOUT 4
 
 void notifier_start(Notifier *self) {
-  uint64_t timeout = 0;
+  guint64 timeout = 0;
   if (sd_watchdog_enabled(FALSE, &timeout) > 0)
     self->watchdog_period = (gint64)(timeout / FEEDS_PER_TIMEOUT) + 1;
   sd_notify(FALSE, "READY=1");
