@@ -76,6 +76,7 @@ static gboolean start(GstBaseSrc *base) {
 
 static gboolean stop(GstBaseSrc *base) {
   GstDaqiriSource *self = (GstDaqiriSource *)base;
+  gst_daqiri_silence_stop(&self->silence);
   gst_daqiri_stats_stop(&self->stats);
   gst_daqiri_source_workarounds_clear(&self->workarounds, base);
   CLASS(self)->stop(self);
@@ -122,6 +123,13 @@ static GstFlowReturn end_stream(GstDaqiriSource *self) {
              : GST_FLOW_EOS;
 }
 
+static DqStatus wait_for_input(GstDaqiriSource *self, GstBuffer **buffer, GError **error) {
+  gst_daqiri_silence_begin_wait(&self->silence);
+  const DqStatus status = CLASS(self)->next(self, buffer, error);
+  gst_daqiri_silence_end_wait(&self->silence, status == DQ_OK);
+  return status;
+}
+
 static GstFlowReturn make_buffer(GstDaqiriSource *self, GstBuffer **buffer) {
   GError *error = NULL;
   DqStatus status = DQ_FAILED;
@@ -129,7 +137,7 @@ static GstFlowReturn make_buffer(GstDaqiriSource *self, GstBuffer **buffer) {
     return end_stream(self);
   gst_daqiri_changes_apply(&self->changes);
   if (self->affinity.pinned || dq_affinity_pin(&self->affinity, self->core, &error))
-    status = CLASS(self)->next(self, buffer, &error);
+    status = wait_for_input(self, buffer, &error);
   if (status == DQ_OK && self->follows_gap) {
     GST_BUFFER_FLAG_SET(*buffer, GST_BUFFER_FLAG_DISCONT);
     self->follows_gap = FALSE;
@@ -224,7 +232,26 @@ static GstPadProbeReturn watch_events(GstPad *pad, GstPadProbeInfo *info, gpoint
   return GST_PAD_PROBE_OK;
 }
 
+static GstStateChangeReturn change_state(GstElement *element, GstStateChange change) {
+  if (gst_base_src_is_live(GST_BASE_SRC(element)))
+    gst_daqiri_silence_set_playing(&((GstDaqiriSource *)element)->silence,
+                                   GST_STATE_TRANSITION_NEXT(change) == GST_STATE_PLAYING);
+  return GST_ELEMENT_CLASS(parent_class)->change_state(element, change);
+}
+
+static void add_silence(GstElement *element, GstStructure *stats) {
+  const gint64 length = gst_daqiri_silence_length(&((GstDaqiriSource *)element)->silence);
+  if (gst_base_src_is_live(GST_BASE_SRC(element)))
+    gst_structure_set(stats, "silent-ms", G_TYPE_UINT64, (guint64)(length / DQ_MILLISECOND), NULL);
+}
+
+void gst_daqiri_source_add_silence_warning(gpointer klass) {
+  gst_daqiri_add_uint(klass, offsetof(GstDaqiriSource, silence.limit_ms), "silence-warning-ms",
+                      30000, "Warn when a live input has been silent for so long (0: never)");
+}
+
 static void finalize(GObject *object) {
+  gst_daqiri_silence_clear(&((GstDaqiriSource *)object)->silence);
   gst_clear_event(&((GstDaqiriSource *)object)->workarounds.eos);
   G_OBJECT_CLASS(parent_class)->finalize(object);
 }
@@ -232,6 +259,7 @@ static void finalize(GObject *object) {
 static void class_init(gpointer klass, gpointer data) {
   parent_class = g_type_class_peek_parent(klass);
   G_OBJECT_CLASS(klass)->finalize = finalize;
+  GST_ELEMENT_CLASS(klass)->change_state = change_state;
   GST_ELEMENT_CLASS(klass)->send_event = send_event;
   GST_ELEMENT_CLASS(klass)->post_message = post_message;
   GST_BASE_SRC_CLASS(klass)->start = start;
@@ -256,6 +284,8 @@ static void instance_init(GTypeInstance *instance, gpointer klass) {
   GstDaqiriSource *self = (GstDaqiriSource *)instance;
   gst_daqiri_init_element(self, klass, &self->stats, ((GstDaqiriSourceClass *)klass)->counters,
                           &self->waker);
+  gst_daqiri_silence_init(&self->silence, &self->stats.report);
+  self->stats.extend = add_silence;
   gst_daqiri_changes_init(&self->changes, self, NULL);
   self->downstream = (GstDaqiriDownstream){
       .pad = GST_BASE_SRC_PAD(self), .report = &self->stats.report, .renegotiate = renegotiate};

@@ -7,6 +7,7 @@
 #include "data/burst.h"
 #include "private/device.h"
 #include "private/properties.h"
+#include "private/silence.h"
 #include "private/workarounds.h"
 
 #include <gst/base/gstpushsrc.h>
@@ -28,6 +29,7 @@ typedef struct {
   int core; /* The one in use, which after a fallback is not @cpu_core. */
   DqAffinity affinity;
   gboolean follows_gap; /* The next buffer gets DISCONT. */
+  GstDaqiriSilence silence;
   GstDaqiriDownstream downstream;
   GstDaqiriSourceWorkarounds workarounds;
   gint64 first_time, last_pts;
@@ -52,6 +54,9 @@ typedef struct {
 gint64 gst_daqiri_source_running_time(GstDaqiriSource *source, gint64 time);
 /* Gives @buffer that PTS and DTS, or the last one's if that is later. */
 void gst_daqiri_source_stamp(GstDaqiriSource *source, GstBuffer *buffer, gint64 pts);
+
+/* Adds `silence-warning-ms`, for a source that can be live. */
+void gst_daqiri_source_add_silence_warning(gpointer klass);
 
 GType gst_daqiri_source_get_type(void);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstDaqiriSource, gst_object_unref)

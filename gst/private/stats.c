@@ -94,6 +94,8 @@ GstStructure *gst_daqiri_stats_read(GstDaqiriStats *stats) {
   }
   for (guint i = 0; i < DQ_MAX_LABELS && seen.labels[i].key; i++)
     gst_structure_set(structure, seen.labels[i].key, G_TYPE_STRING, seen.labels[i].value, NULL);
+  if (stats->extend)
+    stats->extend(stats->element, structure);
   g_auto(GValue) losses = G_VALUE_INIT;
   dq_report_visit_lane_losses(&stats->report, add_lane_loss, g_value_init(&losses, GST_TYPE_ARRAY));
   if (gst_value_array_get_size(&losses))

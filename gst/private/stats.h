@@ -13,6 +13,8 @@ typedef struct {
   guint interval_ms; /* With the object lock. */
   DqReport report;
   void (*refresh)(GstElement *element); /* Optional: called before each reading, on any thread. */
+  /* Optional: adds fields to each reading, on any thread. */
+  void (*extend)(GstElement *element, GstStructure *reading);
   GstDaqiriTimer timer;
 } GstDaqiriStats;
 

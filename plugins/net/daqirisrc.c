@@ -221,6 +221,7 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_uint(
       AT(settings.idle_eos_ms), "idle-eos-ms", 0,
       "End a live stream after this much silence, once a packet has come (0: never)");
+  gst_daqiri_source_add_silence_warning(klass);
   add_pool_size_property(AT(settings.pool_size));
   gst_daqiri_add_double(AT(settings.speed), "speed", 0,
                         "Replay a capture at this multiple of its recorded speed (0: at once)");

@@ -236,6 +236,7 @@ static void gst_rocea_src_class_init(GstRoceaSrcClass *klass) {
   gst_daqiri_set_check(klass, check);
   add_properties(G_OBJECT_CLASS(klass));
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, "ANY");
+  gst_daqiri_source_add_silence_warning(klass);
   gst_element_class_set_static_metadata(GST_ELEMENT_CLASS(klass), "RoCE source", "Source/Network",
                                         "Receives buffers by RDMA, into host or GPU memory",
                                         AUTHOR);

@@ -161,6 +161,7 @@ static void gst_daqiri_zmq_src_class_init(GstDaqiriZmqSrcClass *klass) {
   gst_daqiri_set_check(klass, check);
   add_properties(G_OBJECT_CLASS(klass));
   gst_daqiri_add_pad_template(klass, GST_PAD_SRC, GST_DAQIRI_OUTPUT_CAPS);
+  gst_daqiri_source_add_silence_warning(klass);
   gst_element_class_set_static_metadata(
       GST_ELEMENT_CLASS(klass), "ZeroMQ source", "Source/Network",
       "Receives frames over ZeroMQ in DECTRIS's Stream V2, into host or GPU memory", AUTHOR);
