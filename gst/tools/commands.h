@@ -10,8 +10,10 @@
 typedef struct {
   double seconds; /* 0: not given. */
   double interval;
+  double disk_warning; /* 0: none. */
   gboolean json, fail_on_loss;
   GSocketConnectable *metrics;             /* Or NULL. */
+  GStrv metrics_hosts;                     /* Or NULL. */
   char *checks, *local_address, *eal_args; /* Or NULL. */
   char *control, *element;                 /* Or NULL. */
   char *child; /* The check that selftest has started this process for, or NULL. */

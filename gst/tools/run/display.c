@@ -5,7 +5,7 @@
 #include "setup/variables.h"
 #include "tools/units.h"
 
-#include <json-glib/json-glib.h>
+#include <math.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -63,6 +63,8 @@ void display_say(Display *self, const char *format, ...) {
   va_start(arguments, format);
   g_autofree char *text = g_strdup_vprintf(format, arguments);
   va_end(arguments);
+  if (self->listener)
+    self->listener(text, self->listener_data);
   erase(self);
   post(self, stderr,
        self->rank ? g_strdup_printf("rank %s: %s\n", self->rank, text)
@@ -82,7 +84,7 @@ static void append_counters(GString *text, const char *title, const GstStructure
 
 static char *describe_state(const Row *row, gboolean is_final) {
   GString *text = g_string_new(NULL);
-  const double hours = (double)row->disk_free * 8 / MAX(row->bits_per_second, 1) / 3600;
+  const double hours = row->seconds_until_full / 3600;
   append_counters(text, "LOST", row->loss);
   if (!text->len && !row->location)
     g_string_append(text, "no loss");
@@ -185,15 +187,11 @@ static JsonObject *to_json(const GstStructure *structure) {
   return object;
 }
 
-static void write_json(const Display *self, const Meter *meter, gboolean is_final, GString *text) {
-  g_autoptr(JsonNode) root = json_node_new(JSON_NODE_OBJECT);
+JsonObject *display_make_report(const Meter *meter, gboolean is_final) {
   JsonObject *report = json_object_new(), *elements = json_object_new();
-  json_node_take_object(root, report);
   json_object_set_double_member(report, "seconds", meter->seconds);
   json_object_set_boolean_member(report, "final", is_final);
   json_object_set_boolean_member(report, "lost", meter->has_loss);
-  if (self->rank)
-    json_object_set_int_member(report, "rank", g_ascii_strtoll(self->rank, NULL, 10));
   if (meter->progress >= 0)
     json_object_set_double_member(report, "progress", meter->progress);
   json_object_set_object_member(report, "elements", elements);
@@ -205,9 +203,19 @@ static void write_json(const Display *self, const Meter *meter, gboolean is_fina
       json_object_set_int_member(element, "packets-per-second", (gint64)row->packets_per_second);
     if (row->disk_free >= 0)
       json_object_set_int_member(element, "disk-free", row->disk_free);
+    if (isfinite(row->seconds_until_full))
+      json_object_set_double_member(element, "seconds-until-full", row->seconds_until_full);
     json_object_set_object_member(element, "loss", to_json(row->loss));
     json_object_set_object_member(elements, GST_OBJECT_NAME(row->element), element);
   }
+  return report;
+}
+
+static void write_json(const Display *self, const Meter *meter, gboolean is_final, GString *text) {
+  g_autoptr(JsonObject) report = display_make_report(meter, is_final);
+  g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
+  if (self->rank)
+    json_object_set_int_member(report, "rank", g_ascii_strtoll(self->rank, NULL, 10));
   g_autofree char *line = json_to_string(root, FALSE);
   g_string_append_printf(text, "%s\n", line);
 }

@@ -33,6 +33,11 @@ const GstStructure *lane_loss_at(const GstStructure *stats, guint index) {
              : NULL;
 }
 
+const char *factory_of(GstElement *element) {
+  GstElementFactory *factory = gst_element_get_factory(element);
+  return factory ? GST_OBJECT_NAME(factory) : "element";
+}
+
 gboolean has_property(GstElement *element, const char *name, GType type) {
   const GParamSpec *spec = g_object_class_find_property(G_OBJECT_GET_CLASS(element), name);
   return spec && spec->value_type == type && spec->flags & G_PARAM_READABLE;
@@ -48,6 +53,14 @@ GstStructure *read_stats(GstElement *element) {
 
 static gboolean is_sink(GstElement *element) {
   return GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SINK);
+}
+
+/* A recorder's location may change while it runs. */
+static char *read_location(GstElement *element) {
+  char *location = NULL;
+  if (is_sink(element) && has_property(element, "location", G_TYPE_STRING))
+    g_object_get(element, "location", &location, NULL);
+  return location;
 }
 
 static gboolean writes_stdout(const Row *row) {
@@ -83,8 +96,7 @@ static void add_element(const GValue *value, gpointer data) {
     g_ptr_array_add(self->recorders, element);
   if (GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SOURCE))
     g_ptr_array_add(self->sources, element);
-  if (is_sink(element) && has_property(element, "location", G_TYPE_STRING))
-    g_object_get(element, "location", &row.location, NULL);
+  row.location = read_location(element);
   self->writes_stdout |= writes_stdout(&row);
   if (row.location || gst_structure_n_fields(row.stats))
     g_array_prepend_val(self->rows, row);
@@ -140,17 +152,39 @@ static void sort_counters(Row *row, gboolean is_final) {
     note(row->loss, "refused", counter_of(stats, "refused"));
 }
 
-gint64 find_free_space(const Row *row) {
-  const char *location = row->location;
+typedef struct {
+  gint64 free, size; /* -1 for what is no file on a disk. */
+  guint64 device;
+} Disk;
+
+static Disk find_disk(const char *location) {
+  const Disk none = {.free = -1, .size = -1};
   if (!location || strstr(location, "://"))
-    return -1;
+    return none;
   g_autofree char *folder = g_path_get_dirname(location);
   struct statvfs disk;
   struct stat file;
   const gboolean exists = stat(location, &file) == 0;
-  return (exists && !S_ISREG(file.st_mode)) || statvfs(exists ? location : folder, &disk)
-             ? -1
-             : (gint64)(disk.f_bavail * disk.f_frsize);
+  if ((exists ? !S_ISREG(file.st_mode) : stat(folder, &file)) ||
+      statvfs(exists ? location : folder, &disk))
+    return none;
+  return (Disk){.free = (gint64)(disk.f_bavail * disk.f_frsize),
+                .size = (gint64)(disk.f_blocks * disk.f_frsize),
+                .device = file.st_dev};
+}
+
+gint64 find_free_space(const Row *row) {
+  g_autofree char *location = read_location(row->element);
+  return find_disk(location).free;
+}
+
+static void read_disk(Row *row, double seconds) {
+  g_free(row->location);
+  row->location = read_location(row->element);
+  const Disk disk = find_disk(row->location);
+  row->disk_free = disk.free;
+  row->disk_size = disk.size;
+  row->seconds_until_full = forecast_update(&row->forecast, seconds, disk.device, disk.free);
 }
 
 static double find_rate(const GstStructure *now, const GstStructure *before, const char *name,
@@ -179,7 +213,8 @@ void meter_read(Meter *self, double seconds, gboolean overall) {
     row->stats = read_stats(row->element);
     row->bits_per_second = 8 * find_rate(row->stats, overall ? NULL : before, "bytes", span);
     row->packets_per_second = find_rate(row->stats, overall ? NULL : before, "packets", span);
-    row->disk_free = find_free_space(row);
+    row->frames_per_second = find_rate(row->stats, overall ? NULL : before, "frames", span);
+    read_disk(row, seconds);
     sort_counters(row, overall);
     self->has_loss |= gst_structure_n_fields(row->loss) > 0;
   }

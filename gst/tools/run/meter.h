@@ -2,16 +2,21 @@
 /* Readings of a pipeline's counters: rates, loss, room on the disk and progress. */
 #pragma once
 
+#include "tools/run/forecast.h"
+
 #include <gst/gst.h>
 
 typedef struct {
   GstElement *element;
   GstStructure *stats; /* Empty for another project's element. */
-  double bits_per_second, packets_per_second;
-  GstStructure *loss;  /* The counters that mean lost data, where they are not 0. */
-  GstStructure *other; /* The same for packets and slots that are left out at no loss. */
-  char *location;      /* Of a sink's file. */
-  gint64 disk_free;    /* Or -1. */
+  double bits_per_second, packets_per_second, frames_per_second;
+  GstStructure *loss;          /* The counters that mean lost data, where they are not 0. */
+  GstStructure *other;         /* The same for packets and slots that are left out at no loss. */
+  char *location;              /* Of a sink's file, at the last reading. */
+  gint64 disk_free, disk_size; /* Or -1. */
+  double seconds_until_full;   /* Or infinity. */
+  Forecast forecast;
+  gboolean has_disk_warning;
 } Row;
 
 typedef struct {
@@ -31,6 +36,7 @@ void meter_read(Meter *meter, double seconds, gboolean overall);
 guint64 meter_activity(const Meter *meter);
 
 /* These work on any thread. */
+const char *factory_of(GstElement *element);
 gboolean has_property(GstElement *element, const char *name, GType type);
 GstStructure *read_stats(GstElement *element);
 /* Or -1. */

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/run/metrics.h"
 
+#include <math.h>
+
 #define DROPPED "dropped-"
 
 typedef struct {
@@ -20,11 +22,6 @@ typedef struct {
   GTree *families;  /* The text of each metric, by name: its samples must stand together. */
   GPtrArray *ports; /* The interfaces' names, in order. */
 } Page;
-
-static const char *factory_of(GstElement *element) {
-  GstElementFactory *factory = gst_element_get_factory(element);
-  return factory ? GST_OBJECT_NAME(factory) : "element";
-}
 
 static Kind kind_of(GstElement *element) {
   const char *factory = factory_of(element);
@@ -47,8 +44,8 @@ static void add_label(GString *labels, const char *key, const char *value) {
   g_string_append_printf(labels, "%s%s=\"%s\"", labels->len ? "," : "", name, text->str);
 }
 
-static void add_sample(Page *self, const char *group, const char *what, gboolean is_counter,
-                       const GString *labels, guint64 value) {
+static void add_text(Page *self, const char *group, const char *what, gboolean is_counter,
+                     const GString *labels, const char *value) {
   g_autofree char *name =
       to_name(g_strconcat("daqiri_", group, "_", what, is_counter ? "_total" : "", NULL));
   GString *family = g_tree_lookup(self->families, name);
@@ -58,7 +55,20 @@ static void add_sample(Page *self, const char *group, const char *what, gboolean
                     name, is_counter ? "counter" : "gauge");
     g_tree_insert(self->families, g_strdup(name), family);
   }
-  g_string_append_printf(family, "%s{%s} %" G_GUINT64_FORMAT "\n", name, labels->str, value);
+  g_string_append_printf(family, "%s{%s} %s\n", name, labels->str, value);
+}
+
+static void add_sample(Page *self, const char *group, const char *what, gboolean is_counter,
+                       const GString *labels, guint64 value) {
+  g_autofree char *text = g_strdup_printf("%" G_GUINT64_FORMAT, value);
+  add_text(self, group, what, is_counter, labels, text);
+}
+
+static void add_seconds(Page *self, const char *group, const char *what, const GString *labels,
+                        double seconds) {
+  char text[G_ASCII_DTOSTR_BUF_SIZE];
+  add_text(self, group, what, FALSE, labels,
+           isinf(seconds) ? "+Inf" : g_ascii_formatd(text, sizeof text, "%.9g", seconds));
 }
 
 static char *find_interface(GstElement *element) {
@@ -95,6 +105,8 @@ static void add_counter(Page *self, const char *group, const char *name, const G
     g_autoptr(GString) with_reason = g_string_new(labels->str);
     add_label(with_reason, "daqiri_drop_reason", name + strlen(DROPPED));
     add_sample(self, "dropped", "packets", TRUE, with_reason, value);
+  } else if (g_str_equal(name, "silent-ms")) {
+    add_seconds(self, "rx", "silent-seconds", labels, (double)value / 1e3);
   } else if (!g_str_equal(name, "dropped")) {
     static const char *const gauges[] = {"held", "buffered", "buffered-peak", NULL};
     add_sample(self, group, name, !g_strv_contains(gauges, name), labels, value);
@@ -129,8 +141,10 @@ static void add_row(Page *self, const Row *row) {
     add_sample(self, kind.link, "packets", TRUE, labels, counter_of(stats, packets));
     add_sample(self, kind.link, "bytes", TRUE, labels, counter_of(stats, "bytes"));
   }
-  if (room >= 0)
+  if (room >= 0) {
     add_sample(self, "storage", "free-bytes", FALSE, labels, room);
+    add_seconds(self, "storage", "until-full-seconds", labels, row->seconds_until_full);
+  }
   add_sample(self, "element", "info", FALSE, paths, 1);
 }
 

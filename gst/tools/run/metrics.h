@@ -4,5 +4,5 @@
 
 #include "tools/run/meter.h"
 
-/* On any thread. To free. */
+/* To free. It reads the counters afresh on any thread, but not during meter_read(). */
 char *metrics_write(const Meter *meter);

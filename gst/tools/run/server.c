@@ -4,7 +4,12 @@
 #include <gmodule.h>
 #include <libsoup/soup.h>
 
-#define PATH "/metrics"
+#define POLICY                                                                                     \
+  "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; base-uri 'none'; " \
+  "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+#define WRONG_HOST                                                                                 \
+  "This server does not answer for that host name. Use its IP address, or give the name to "       \
+  "gst-daqiri run with --metrics-host.\n"
 /* Each takes a descriptor, and a recorder needs those for its next file. */
 #define MOST_CONNECTIONS 32
 #define BACKLOG 512
@@ -16,8 +21,8 @@ struct Server {
   GQueue sockets; /* Oldest first. Some may have been closed. */
   GThread *thread;
   gboolean is_stopping, has_warned;
-  char *(*write)(gpointer data);
-  gpointer data;
+  gboolean is_on_network; /* It listens at an address other than loopback. */
+  ServerSettings settings;
 };
 
 /* The body of a request is not kept, since a client could fill the memory with it. */
@@ -25,18 +30,69 @@ static void ignore_body(SoupServer *soup, SoupServerMessage *message, gpointer d
   soup_message_body_set_accumulate(soup_server_message_get_request_body(message), FALSE);
 }
 
+/* Either name may end in the dot of the root. */
+static gboolean is_same_name(const char *one, const char *other) {
+  const gsize length = strlen(one) - g_str_has_suffix(one, ".");
+  return length == strlen(other) - g_str_has_suffix(other, ".") &&
+         g_ascii_strncasecmp(one, other, length) == 0;
+}
+
+/* A web site can point a name of its own at this server, and so have its visitors' browsers read
+ * from it (DNS rebinding). The Host header then has that name. An address cannot be misused so, and
+ * a client that sends no such header is no browser. */
+static gboolean serves_host(const Server *self, SoupServerMessage *message) {
+  const char *header =
+      soup_message_headers_get_one(soup_server_message_get_request_headers(message), "Host");
+  g_autoptr(GSocketConnectable) host = header ? g_network_address_parse(header, 0, NULL) : NULL;
+  if (!host)
+    return !header;
+  const char *name = g_network_address_get_hostname(G_NETWORK_ADDRESS(host));
+  for (char **given = self->settings.hosts; given && *given; given++)
+    if (is_same_name(name, *given))
+      return TRUE;
+  return g_hostname_is_ip_address(name) || is_same_name(name, "localhost") ||
+         is_same_name(name, g_get_host_name()) ||
+         is_same_name(name,
+                      g_network_address_get_hostname(G_NETWORK_ADDRESS(self->settings.address)));
+}
+
+static void respond(SoupServerMessage *message, guint status, const char *type, GBytes *body) {
+  SoupMessageHeaders *headers = soup_server_message_get_response_headers(message);
+  soup_message_headers_replace(headers, "Content-Type", type);
+  soup_message_headers_replace(headers, "Content-Security-Policy", POLICY);
+  soup_message_headers_replace(headers, "X-Content-Type-Options", "nosniff");
+  soup_message_headers_replace(headers, "Cross-Origin-Resource-Policy", "same-origin");
+  soup_message_headers_replace(headers, "Cache-Control", "no-store");
+  if (g_bytes_get_size(body))
+    soup_message_body_append_bytes(soup_server_message_get_response_body(message), body);
+  soup_server_message_set_status(message, status, NULL);
+}
+
+static void refuse(SoupServerMessage *message, guint status, const char *reason) {
+  g_autoptr(GBytes) body = g_bytes_new_static(reason, strlen(reason));
+  respond(message, status, "text/plain; charset=utf-8", body);
+}
+
 static void answer(SoupServer *soup, SoupServerMessage *message, const char *path,
                    GHashTable *query, gpointer data) {
   const Server *self = data;
-  const char *method = soup_server_message_get_method(message);
-  if (method != SOUP_METHOD_GET && method != SOUP_METHOD_HEAD) {
-    soup_server_message_set_status(message, SOUP_STATUS_METHOD_NOT_ALLOWED, NULL);
-    return;
+  const char *method = soup_server_message_get_method(message), *type = NULL;
+  const gboolean is_metrics =
+      g_str_equal(path, METRICS_PATH) || g_str_has_prefix(path, METRICS_PATH "/");
+  /* Scrapers on a network use names that nobody has had to list, until a list is given. */
+  const gboolean takes_any_host = is_metrics && self->is_on_network && !self->settings.hosts;
+  if (!takes_any_host && !serves_host(self, message)) {
+    refuse(message, SOUP_STATUS_FORBIDDEN, WRONG_HOST);
+  } else if (method != SOUP_METHOD_GET && method != SOUP_METHOD_HEAD) {
+    refuse(message, SOUP_STATUS_METHOD_NOT_ALLOWED, "This server is read-only.\n");
+  } else {
+    g_autoptr(GBytes) body =
+        self->settings.answer(is_metrics ? METRICS_PATH : path, query, &type, self->settings.data);
+    if (body)
+      respond(message, SOUP_STATUS_OK, type, body);
+    else
+      refuse(message, SOUP_STATUS_NOT_FOUND, "There is nothing here. Try / or /metrics.\n");
   }
-  char *text = self->write(self->data);
-  soup_server_message_set_response(message, "text/plain; version=0.0.4; charset=utf-8",
-                                   SOUP_MEMORY_TAKE, text, strlen(text));
-  soup_server_message_set_status(message, SOUP_STATUS_OK, NULL);
 }
 
 static void forget_closed(GQueue *sockets) {
@@ -99,10 +155,11 @@ static void stop(Server *self) {
 }
 
 /* A name can have several addresses. The error is that of the first. */
-static char *listen_at(Server *self, GSocketConnectable *name, GError **error) {
+static GStrv listen_at(Server *self, GSocketConnectable *name, GError **error) {
   g_autoptr(GSocketAddressEnumerator) addresses = g_socket_connectable_enumerate(name);
   g_autoptr(GError) first = NULL;
-  g_autoptr(GString) urls = g_string_new(NULL);
+  g_autoptr(GStrvBuilder) urls = g_strv_builder_new();
+  gboolean is_listening = FALSE;
   for (GSocketAddress *address;
        (address = g_socket_address_enumerator_next(addresses, NULL, first ? NULL : &first));
        g_object_unref(address)) {
@@ -112,26 +169,29 @@ static char *listen_at(Server *self, GSocketConnectable *name, GError **error) {
                                        first ? NULL : &first))
       continue;
     g_autofree char *place = g_socket_connectable_to_string(G_SOCKET_CONNECTABLE(bound));
-    g_string_append_printf(urls, "%shttp://%s" PATH, urls->len ? " and " : "", place);
+    g_autofree char *url = g_strconcat("http://", place, NULL);
+    g_strv_builder_add(urls, url);
+    is_listening = TRUE;
+    self->is_on_network |= !g_inet_address_get_is_loopback(
+        g_inet_socket_address_get_address(G_INET_SOCKET_ADDRESS(bound)));
   }
-  if (urls->len)
-    return g_strdup(urls->str);
+  if (is_listening)
+    return g_strv_builder_end(urls);
   g_propagate_error(error, g_steal_pointer(&first));
   return NULL;
 }
 
-static Server *start(GSocketConnectable *address, char *(*write)(gpointer data), gpointer data,
-                     char **urls, GError **error) {
+static Server *start(const ServerSettings *settings, GStrv *urls, GError **error) {
   Server *self = g_new(Server, 1);
-  *self = (Server){g_main_context_new(), .write = write, data};
+  *self = (Server){.context = g_main_context_new(), .settings = *settings};
   g_main_context_push_thread_default(self->context);
   self->service = g_socket_service_new();
   g_socket_listener_set_backlog(G_SOCKET_LISTENER(self->service), BACKLOG);
   g_signal_connect(self->service, "incoming", G_CALLBACK(admit), self);
   self->soup = soup_server_new(NULL, NULL);
   g_signal_connect(self->soup, "request-started", G_CALLBACK(ignore_body), NULL);
-  soup_server_add_handler(self->soup, PATH, answer, self, NULL);
-  *urls = listen_at(self, address, error);
+  soup_server_add_handler(self->soup, NULL, answer, self, NULL);
+  *urls = listen_at(self, settings->address, error);
   g_main_context_pop_thread_default(self->context);
   if (*urls)
     self->thread = g_thread_new("metrics", serve, self);

@@ -4,13 +4,22 @@
 
 #include <gio/gio.h>
 
+#define METRICS_PATH "/metrics"
+
 typedef struct Server Server;
 
 typedef struct {
-  /* Answers GET /metrics with the text from @write, which it calls on a thread of its own. Sets
-   * @urls to where it listens. */
-  Server *(*start)(GSocketConnectable *address, char *(*write)(gpointer data), gpointer data,
-                   char **urls, GError **error);
+  GSocketConnectable *address; /* A GNetworkAddress. */
+  char **hosts;                /* Further names to answer for, or NULL. */
+  /* Gives the body for a GET of @path and sets its media @type, or gives NULL if there is none. The
+   * server calls it on a thread of its own. @query may be NULL. */
+  GBytes *(*answer)(const char *path, GHashTable *query, const char **type, gpointer data);
+  gpointer data;
+} ServerSettings;
+
+typedef struct {
+  /* It borrows what @settings points to. Sets @urls to where it listens, without a path. */
+  Server *(*start)(const ServerSettings *settings, GStrv *urls, GError **error);
   void (*stop)(Server *server);
 } ServerCalls;
 

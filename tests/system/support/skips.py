@@ -41,6 +41,7 @@ def has_loop_devices():
 EXCUSES = {
     "disks need root": lambda: os.geteuid() != 0 or not Path("/dev/loop-control").exists(),
     "there is no GPU": lambda: not has_gpu(),
+    "there is no Chromium": lambda: not shutil.which("chromium"),
     "there is a GPU": has_gpu,
     "NVRTC is not installed": lambda: not ctypes.util.find_library("nvrtc"),
     "there is an RDMA device": lambda: any(Path("/sys/class/infiniband").glob("*")),
