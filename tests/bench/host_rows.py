@@ -1,12 +1,17 @@
 """The rows that need neither a network nor a GPU."""
 
+import contextlib
 import json
 import shutil
+import socket
 import subprocess
+import time
+import urllib.request
 from functools import partial
 
-from launch import BUILD, has, run
+from launch import BUILD, free_port, has, run
 from measure import REORDER, Absent, Job, on_core, pipeline, program, rate, rounds, show
+from skips import is_built
 
 
 def tracker():
@@ -74,3 +79,38 @@ def growth():
     for name, unit, scale, most in ("all.seconds", "s", 1, 11), ("memory", "MB", 1e6, 1.1):
         sides = ([result[name] / scale for result in side] for side in (long, short))
         show("5 million packets", unit, *sides, "a tenth of them", most=most)
+
+
+def watch_page(job, url):
+    """Asks as an open page does, until the run ends. Returns how many different frames it got."""
+    get = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+    headers, turn = set(), 0
+    while job.process.poll() is None:
+        with contextlib.suppress(OSError):
+            headers.add(get(f"{url}/frame?element=order", timeout=10).read().partition(b"\n")[0])
+            if turn % 4 == 0:
+                get(f"{url}/state", timeout=10).read()
+        turn += 1
+        time.sleep(0.25)
+    return len(headers - {b""})
+
+
+def page():
+    """Pictures of 2 MiB as fast as they can be made, with the live page open and with no server."""
+    if not is_built("metrics"):
+        raise Absent("this build has no metrics")
+    file = BUILD / "bench.pipeline"
+    line = f"daqiritestsrc payload-size=8192 loop=16384 {REORDER} name=order sequence-modulus=16384"
+    line += " backend=cpu packets-per-frame=256 input-format=u16le shape=1024x1024 ! fakesink"
+    file.write_text(line)
+
+    def stream(is_watched):
+        port = free_port(socket.SOCK_STREAM)
+        options = [f"--metrics={port}"] if is_watched else []
+        job = Job("gst-daqiri", "run", file, "--json", "--seconds=4", "--interval=60", *options)
+        assert not is_watched or watch_page(job, f"http://127.0.0.1:{port}") > 1
+        return job.result()["elements"]["daqiritestsrc0"]["bits-per-second"] / 8e9
+
+    sides = rounds(partial(stream, True), partial(stream, False))
+    file.unlink()
+    show("Reordering with the live page open", "GB/s", *sides, "without it", least=0.98)

@@ -14,6 +14,7 @@ ROWS = [gpu.kernel, gpu.device, gpu.pinned, gpu.latency, gpu.queues]
 ROWS += [real.headers, real.split, real.inputs, real.formats, real.small_gpu]
 ROWS += [dsp.calibrate, dsp.arrange, dsp.channelize, dsp.chains, dsp.processing_cpu]
 ROWS += [real.headers_cpu, real.small, host.tracker, host.cpu, host.disk, host.growth]
+ROWS += [host.page]
 ROWS += [net.udp, net.udpsrc, net.spead, net.dpdk, net.checksums, net.xdp, net.pacing, net.quiet]
 ROWS += [net.packetize, delivery.compress, delivery.hdf5, delivery.compress_gpu, delivery.chunks]
 rows = {row.__name__.replace("_", "-"): row for row in ROWS}
