@@ -36,13 +36,14 @@ static gboolean add_inputs(GstElement *element, GstPad *pad, gpointer data) {
   const Inputs *inputs = data;
   g_autoptr(GstPad) peer = gst_pad_get_peer(pad);
   g_autoptr(GstElement) upstream = peer ? gst_pad_get_parent_element(peer) : NULL;
+  if (!upstream)
+    return TRUE;
   EACH_ROW (inputs->meter)
     if (row->element == upstream) {
-      json_array_add_string_element(inputs->names, GST_OBJECT_NAME(row->element));
+      json_array_add_string_element(inputs->names, GST_OBJECT_NAME(upstream));
       return TRUE;
     }
-  if (upstream)
-    gst_element_foreach_sink_pad(upstream, add_inputs, data);
+  gst_element_foreach_sink_pad(upstream, add_inputs, data);
   return TRUE;
 }
 
