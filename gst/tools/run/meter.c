@@ -55,10 +55,12 @@ static gboolean is_sink(GstElement *element) {
   return GST_OBJECT_FLAG_IS_SET(element, GST_ELEMENT_FLAG_SINK);
 }
 
-/* A recorder's location may change while it runs. */
+/* A recorder may go on in another location while it runs. */
 static char *read_location(GstElement *element) {
   char *location = NULL;
-  if (is_sink(element) && has_property(element, "location", G_TYPE_STRING))
+  if (has_property(element, "current-location", G_TYPE_STRING))
+    g_object_get(element, "current-location", &location, NULL);
+  if (!location && is_sink(element) && has_property(element, "location", G_TYPE_STRING))
     g_object_get(element, "location", &location, NULL);
   return location;
 }

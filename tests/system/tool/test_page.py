@@ -14,7 +14,7 @@ import pytest
 from browser import Browser
 from launch import free_port, wait_until
 from PIL import Image
-from tool import saved, start
+from tool import Tool, saved, start
 
 pytestmark = [pytest.mark.usefixtures("here"), pytest.mark.needs("metrics")]
 IDLE = "daqirisrc uri=udp://127.0.0.1:0 ! fakesink"
@@ -62,9 +62,12 @@ class Sensor:
         wait_until(lambda: self.send() or condition())
 
     def thumbnail(self, tool, element="order"):
-        path = f"/frame?element={element}"
-        self.until(lambda: ask(tool, path).body.startswith(b"{"))
-        line, samples = ask(tool, path).body.split(b"\n", 1)
+        def is_as_sent():
+            self.body = ask(tool, f"/frame?element={element}").body
+            return f'"missing":{len(self.lost)}}}\n'.encode() in self.body
+
+        self.until(is_as_sent)
+        line, samples = self.body.split(b"\n", 1)
         header = json.loads(line)
         return header, np.frombuffer(samples, "f4").reshape(header["rows"], -1)
 
@@ -160,6 +163,18 @@ def test_frames_are_looked_at_only_on_request_and_the_recording_stays_whole():
         tool.terminate()
         assert not tool.exits().reports[-1]["lost"]
     assert Path("a.raw").read_bytes() == sensor.rows.tobytes() * sensor.frames
+
+
+def test_the_disk_is_that_of_the_location_in_use():
+    sensor = Sensor(tone(4))
+    with serve(f"{sensor.line} ! filesink-gds location=a.raw", "--control=socket") as tool:
+
+        def location():
+            return json.loads(ask(tool, "/state").body)["pipeline"][-1]["location"]
+
+        assert location() == "a.raw"
+        Tool("control", "socket", "next", "b.raw").exits()
+        sensor.until(lambda: location().endswith("b.raw"))
 
 
 def test_it_is_read_only_and_answers_only_for_its_names():
