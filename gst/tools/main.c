@@ -7,6 +7,7 @@
 #include "setup/description/description.h"
 #include "setup/variables.h"
 #include "setup/yaml/config.h"
+#include "tools/run/monitor.h"
 
 #include <locale.h>
 #include <stdio.h>
@@ -18,7 +19,9 @@
   "    --fail-on-loss              exit with 1 if any data was lost\n"                             \
   "    --json                      report as one JSON object a line\n"                             \
   "    --interval N                seconds between reports (1)\n"                                  \
-  "    --metrics [HOST:]PORT       serve the counters to Prometheus, by default on loopback\n"     \
+  "    --metrics [HOST:]PORT       serve a live page and the metrics, by default on loopback\n"    \
+  "    --metrics-host NAME         also answer for this host name; it may be repeated\n"           \
+  "    --disk-warning N            warn N seconds before a disk is full (600; 0: never)\n"         \
   "    --control SOCKET            take commands on a Unix socket\n"                               \
   "  control SOCKET COMMAND      send a command to such a run:\n"                                  \
   "    status                      print its counters and locations as JSON\n"                     \
@@ -135,7 +138,8 @@ static const Command commands[] = {
      .call = run,
      .arguments = {"FILE"},
      .has_variables = TRUE,
-     .options = {"seconds", "interval", "json", "fail-on-loss", "metrics", "control"}},
+     .options = {"seconds", "interval", "json", "fail-on-loss", "metrics", "metrics-host",
+                 "disk-warning", "control"}},
     {.name = "control",
      .call = control_run,
      .arguments = {"SOCKET", "COMMAND"},
@@ -182,13 +186,17 @@ static gboolean read_address(const char *text, GSocketConnectable **address, GEr
 /* Takes them out of @words, which begin with the command. */
 static gboolean read_options(const Command *command, GStrv *words, Options *options,
                              GError **error) {
-  g_autofree char *seconds = NULL, *interval = NULL, *metrics = NULL;
+  g_autofree char *seconds = NULL, *interval = NULL, *metrics = NULL, *disk_warning = NULL;
   const GOptionEntry entries[] = {
       {"seconds", .arg = G_OPTION_ARG_FILENAME, &seconds},
       {"interval", .arg = G_OPTION_ARG_FILENAME, &interval},
       {"json", .arg_data = &options->json},
       {"fail-on-loss", .arg_data = &options->fail_on_loss},
       {"metrics", .arg = G_OPTION_ARG_FILENAME, &metrics},
+      {.long_name = "metrics-host",
+       .arg = G_OPTION_ARG_FILENAME_ARRAY,
+       .arg_data = &options->metrics_hosts},
+      {.long_name = "disk-warning", .arg = G_OPTION_ARG_FILENAME, .arg_data = &disk_warning},
       {.long_name = "control", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->control},
       {.long_name = "element", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->element},
       {.long_name = "checks", .arg = G_OPTION_ARG_FILENAME, .arg_data = &options->checks},
@@ -206,7 +214,8 @@ static gboolean read_options(const Command *command, GStrv *words, Options *opti
   return g_option_context_parse_strv(context, words, error) &&
          read_seconds("seconds", seconds, &options->seconds, error) &&
          read_seconds("interval", interval, &options->interval, error) &&
-         read_address(metrics, &options->metrics, error);
+         read_address(metrics, &options->metrics, error) &&
+         monitor_read_options(disk_warning, options, error);
 }
 
 static gboolean check_words(const Command *command, char **words, GError **error) {
@@ -235,6 +244,7 @@ static int call(const Command *command, char **words, const Options *options) {
 
 static void clear_options(Options *options) {
   g_clear_object(&options->metrics);
+  g_strfreev(options->metrics_hosts);
   g_free(options->control);
   g_free(options->element);
   g_free(options->checks);

@@ -1,6 +1,7 @@
 systemd = dependency('libsystemd', required: get_option('systemd'))
 
-tool = executable('gst-daqiri',
+subdir('run')
+tool = executable('gst-daqiri', monitor_sources,
   files(
     'control/client.c',
     'control/requests.c',
@@ -49,7 +50,8 @@ tool = executable('gst-daqiri',
     '-DINSTALLED_PIPELINES="@0@"'.format(get_option('prefix') / get_option('datadir') / 'gst-daqiri/pipelines'),
     systemd.found() ? '-DHAVE_SYSTEMD' : [],
   ],
-  dependencies: [library_dependency, dependency('gio-2.0'), dependency('json-glib-1.0'), dependency('libdeflate'), systemd],
+  dependencies: [library_dependency, dependency('gio-2.0'), dependency('json-glib-1.0'), dependency('libdeflate'), systemd,
+    meson.get_compiler('c').find_library('m')],
   install: true,
   install_rpath: get_option('prefix') / get_option('libdir'),
 )

@@ -3,12 +3,10 @@
 #include "private/source.h"
 #include "tools/commands.h"
 
-#include "base/module.h"
 #include "tools/control/service.h"
 #include "tools/run/display.h"
-#include "tools/run/metrics.h"
+#include "tools/run/monitor.h"
 #include "tools/run/notifier.h"
-#include "tools/run/server.h"
 
 #include <glib-unix.h>
 #include <gst/base/gstbasesrc.h>
@@ -26,8 +24,6 @@ typedef struct {
   const Options *options;
   Meter meter;
   Display display;
-  const ServerCalls *http;
-  Server *server;
   ControlService *control; /* Or NULL. */
   Controlled controlled;
   Notifier notifier;
@@ -224,27 +220,6 @@ static gboolean play(Run *self) {
   return TRUE;
 }
 
-static gboolean serve_metrics(Run *self) {
-  g_autofree char *urls = NULL;
-  g_autoptr(GError) error = NULL;
-  if (!self->options->metrics)
-    return TRUE;
-  self->http = dq_module_load("metrics", "--metrics", G_STRINGIFY(SERVER_CALLS), &error);
-  if (self->http)
-    self->server = self->http->start(self->options->metrics, (char *(*)(gpointer))metrics_write,
-                                     &self->meter, &urls, &error);
-  if (self->server)
-    display_say(&self->display, "note: The metrics are at %s", urls);
-  else if (self->http)
-    display_say(&self->display,
-                "ERROR: --metrics cannot listen: %s. Give a free port, at an address of this host.",
-                error->message);
-  else
-    display_say(&self->display, "ERROR: %s", error->message);
-  self->has_failed = !self->server;
-  return !self->has_failed;
-}
-
 static gboolean open_control(Run *self) {
   g_autoptr(GError) error = NULL;
   const char *path = self->options->control;
@@ -278,15 +253,16 @@ int run_pipeline(GstElement *pipeline, const Options *options) {
   meter_init(&self.meter, pipeline);
   display_init(&self.display, &self.meter, options->json);
   gst_pipeline_set_auto_flush_bus(GST_PIPELINE(pipeline), FALSE);
-  const gboolean has_played = open_control(&self) && serve_metrics(&self) && play(&self);
+  Monitor *monitor = monitor_new(pipeline, options, &self.display);
+  self.has_failed = !open_control(&self) || !monitor_serve(monitor);
+  const gboolean has_played = !self.has_failed && play(&self);
   gst_element_set_state(pipeline, GST_STATE_NULL);
   take_messages(&self, 0);
   if (has_played)
     print_summary(&self);
   else if (!self.has_failed)
     display_say(&self.display, "ERROR: The pipeline does not start. GST_DEBUG=2 may show why.");
-  if (self.server)
-    self.http->stop(self.server);
+  monitor_free(monitor);
   g_clear_pointer(&self.control, control_service_free);
   display_clear(&self.display);
   meter_clear(&self.meter);
