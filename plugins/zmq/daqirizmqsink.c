@@ -65,8 +65,10 @@ static gboolean start(GstDaqiriBaseSink *sink, GError **error) {
       (dq_text_is_set(self->metadata) &&
        !dq_experiment_load(&self->settings.messages.experiment, self->metadata, error)) ||
       !(self->sender =
-            dq_zmq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error)))
+            dq_zmq_sender_new(&self->settings, &sink->stats.report, &sink->waker, error))) {
+    dq_experiment_clear(&self->settings.messages.experiment);
     return FALSE;
+  }
   self->numbering = (DqStream2Numbering){.settings = &self->settings.messages};
   self->has_failed = self->has_lost_masks = FALSE;
   if (self->settings.leaky)

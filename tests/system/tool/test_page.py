@@ -44,7 +44,7 @@ class Sensor:
 
     def __init__(self, rows, lost=(), lanes=1):
         self.rows, self.lost, self.lanes = rows, lost, lanes
-        self.port, self.frames = free_port(), 0
+        self.port, self.own_port, self.frames = free_port(), free_port(), 0
         self.line = f"""daqirisrc uri=udp://127.0.0.1:{self.port} ! cudareorder name=order window=1
             sequence=u32be@0 payload-offset=8 packets-per-frame={len(rows) // lanes} backend=cpu"""
         self.line += f" lane=u32be@4 lanes=0-{lanes - 1} lane-layout=planar" * (lanes > 1)
@@ -52,6 +52,7 @@ class Sensor:
     def send(self):
         slots = len(self.rows) // self.lanes
         with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            sender.bind(("127.0.0.1", self.own_port))
             for slot, lane in np.ndindex(slots, self.lanes):
                 if (row := lane * slots + slot) not in self.lost:
                     header = np.array([self.frames * slots + slot, lane], ">u4").tobytes()
@@ -161,7 +162,7 @@ def test_frames_are_looked_at_only_on_request_and_the_recording_stays_whole():
         assert (first.status, first.body) == (200, b"")
         assert sensor.thumbnail(tool)[0]["index"] > 0
         tool.terminate()
-        assert not tool.exits().reports[-1]["lost"]
+        assert not tool.exits().reports[-1]["lost"], tool.out + tool.err
     assert Path("a.raw").read_bytes() == sensor.rows.tobytes() * sensor.frames
 
 
