@@ -27,14 +27,13 @@ void notifier_feed_watchdog(Notifier *self) {
 }
 
 static void describe_recorder(GString *text, const Row *row) {
-  g_autofree char *location = NULL;
   gboolean is_recording;
-  g_object_get(row->element, "current-location", &location, "recording", &is_recording, NULL);
+  g_object_get(row->element, "recording", &is_recording, NULL);
   if (is_recording)
     g_string_append_printf(text, " Recording %s to %s.", quantity(row->bits_per_second, "b/s").text,
-                           location);
+                           row->location);
   else
-    g_string_append_printf(text, " Not recording to %s.", location);
+    g_string_append_printf(text, " Not recording to %s.", row->location);
 }
 
 void notifier_show(const Meter *meter) {
