@@ -165,6 +165,8 @@ static void add_properties(GObjectClass *klass) {
   gst_daqiri_add_port(AT(port));
   gst_daqiri_add_boolean(AT(settings.leaky), "leaky", FALSE,
                          "Skip frames for a slow or absent consumer, and never hold up the stream");
+  gst_daqiri_add_boolean(AT(settings.share), "share", FALSE,
+                         "Divide the messages among all consumers, and do not serve one at a time");
   gst_daqiri_add_uint(AT(settings.high_water_mark), "high-water-mark", 16,
                       "The messages that may wait for each consumer");
   gst_daqiri_set_range(klass, "high-water-mark", 1, 1 << 20);

@@ -1,5 +1,5 @@
 zmq_sources = files(
-  'receiver.c',
+  'monitor.c', 'receiver.c',
   'sender.c',
   'socket.c',
   'start-files.c',

@@ -96,7 +96,7 @@ void dq_zmq_receiver_free(DqZmqReceiver *self) {
  * empty. */
 static void follow_connection(DqZmqReceiver *self) {
   int value;
-  for (guint event; (event = dq_zmq_socket_next_event(&self->socket, &value));) {
+  for (guint event; (event = dq_zmq_monitor_next_event(self->socket.monitor, &value));) {
     if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
       dq_log_info(self->report, "connected to %s", self->settings->uri);
       self->is_connected = TRUE;

@@ -27,7 +27,7 @@ struct DqZmqSender {
 
   /* The descriptors of connections that have made their handshake, and of those that have not. */
   GArray *consumers, *callers;
-  gboolean has_warned_of_absence, has_warned_of_sharing;
+  gboolean has_warned_of_absence;
 
   DqStream2Series *open; /* The series whose start has been sent, but not its end. */
   guint64 last_series;   /* The id of the last that was counted. */
@@ -48,7 +48,9 @@ DqZmqSender *dq_zmq_sender_new(const DqZmqSenderSettings *settings, DqReport *re
   const DqZmqSocketSettings socket = {.is_sender = TRUE,
                                       .uri = settings->uri,
                                       .high_water_mark = settings->high_water_mark,
-                                      .max_size = LONGEST_GREETING};
+                                      .max_size = LONGEST_GREETING,
+                                      .admits_one = !settings->share,
+                                      .report = report};
   DqZmqSender *self = g_new(DqZmqSender, 1);
   *self = (DqZmqSender){.settings = settings,
                         .report = report,
@@ -77,12 +79,6 @@ static void add_consumer(DqZmqSender *self) {
   g_array_append_val(self->consumers, g_array_index(self->callers, int, self->callers->len - 1));
   g_array_set_size(self->callers, self->callers->len - 1);
   dq_log_info(self->report, "a consumer has connected, which makes %u", self->consumers->len);
-  if (self->consumers->len > 1 && !self->has_warned_of_sharing)
-    dq_report_notice(self->report, DQ_NOTICE_WARNING,
-                     "A second consumer has connected to %s. Each message goes to only one of "
-                     "them, so give a preview a daqirizmqsink of its own.",
-                     self->settings->uri);
-  self->has_warned_of_sharing |= self->consumers->len > 1;
 }
 
 /* ZeroMQ discards the consumer's queue only when the socket is next used, so @queued still counts
@@ -111,7 +107,7 @@ static gboolean remove_descriptor(GArray *list, int fd) {
 
 static void follow_consumers(DqZmqSender *self) {
   int fd;
-  for (guint event; (event = dq_zmq_socket_next_event(&self->socket, &fd));) {
+  for (guint event; (event = dq_zmq_monitor_next_event(self->socket.monitor, &fd));) {
     if (event == ZMQ_EVENT_ACCEPTED)
       g_array_append_val(self->callers, fd);
     else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED)

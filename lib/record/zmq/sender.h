@@ -10,7 +10,7 @@
 typedef struct {
   char *uri;
   guint high_water_mark;
-  gboolean leaky;
+  gboolean leaky, share;
   DqCompression compression;
   guint compression_threads;
   DqStream2Settings messages;

@@ -9,11 +9,7 @@
 #include <unistd.h>
 
 #define SCHEME "tcp://"
-#define MONITOR "inproc://monitor"
 #define LINGER_MS 100
-#define EVENTS                                                                                     \
-  (ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_DISCONNECTED |                   \
-   ZMQ_EVENT_CONNECT_RETRIED)
 
 gboolean dq_zmq_check_uri(const char *uri, GError **error) {
   return uri && g_str_has_prefix(uri, SCHEME)
@@ -35,33 +31,27 @@ static gboolean find_endpoint(const char *uri, DqEndpoint *endpoint, GError **er
   return dq_endpoint_from_host(endpoint, meant, port, AF_UNSPEC, "uri", uri, error);
 }
 
-static gboolean set_int(void *socket, int option, int value) {
-  return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
+static gboolean watch(DqZmqSocket *self, int fd) {
+  return epoll_ctl(self->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
 }
 
-static gboolean watch(DqZmqSocket *self, void *socket) {
-  int fd;
-  size_t size = sizeof fd;
-  return zmq_getsockopt(socket, ZMQ_FD, &fd, &size) == 0 &&
-         epoll_ctl(self->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
-}
-
-/* A monitor that is full would block ZeroMQ's thread, so it has no high-water mark. */
 static gboolean make_sockets(DqZmqSocket *self, const DqZmqSocketSettings *settings,
                              gboolean is_ipv6) {
   const gint64 max_size = (gint64)settings->max_size;
+  int fd;
   const int mark = (int)settings->high_water_mark;
   return (self->epoll = epoll_create1(EPOLL_CLOEXEC)) >= 0 && (self->context = zmq_ctx_new()) &&
          (self->socket = zmq_socket(self->context, settings->is_sender ? ZMQ_PUSH : ZMQ_PULL)) &&
-         set_int(self->socket, ZMQ_LINGER, settings->is_sender ? LINGER_MS : 0) &&
-         set_int(self->socket, settings->is_sender ? ZMQ_SNDHWM : ZMQ_RCVHWM, mark) &&
-         set_int(self->socket, ZMQ_IPV6, is_ipv6) && set_int(self->socket, ZMQ_TCP_KEEPALIVE, 1) &&
+         dq_zmq_set_int(self->socket, ZMQ_LINGER, settings->is_sender ? LINGER_MS : 0) &&
+         dq_zmq_set_int(self->socket, settings->is_sender ? ZMQ_SNDHWM : ZMQ_RCVHWM, mark) &&
+         dq_zmq_set_int(self->socket, ZMQ_IPV6, is_ipv6) &&
+         dq_zmq_set_int(self->socket, ZMQ_TCP_KEEPALIVE, 1) &&
          zmq_setsockopt(self->socket, ZMQ_MAXMSGSIZE, &max_size, sizeof max_size) == 0 &&
-         zmq_socket_monitor(self->socket, MONITOR, EVENTS) == 0 &&
-         (self->monitor = zmq_socket(self->context, ZMQ_PAIR)) &&
-         set_int(self->monitor, ZMQ_LINGER, 0) && set_int(self->monitor, ZMQ_RCVHWM, 0) &&
-         zmq_connect(self->monitor, MONITOR) == 0 && watch(self, self->socket) &&
-         watch(self, self->monitor);
+         zmq_getsockopt(self->socket, ZMQ_FD, &fd, &(size_t){sizeof fd}) == 0 && watch(self, fd) &&
+         (self->monitor = dq_zmq_monitor_new(self->context, self->socket)) &&
+         watch(self, dq_zmq_monitor_fd(self->monitor)) &&
+         (!settings->admits_one ||
+          dq_zmq_monitor_admit_one(self->monitor, settings->report, settings->uri));
 }
 
 static gboolean bind_socket(DqZmqSocket *self, const char *address, const char *uri,
@@ -97,31 +87,16 @@ gboolean dq_zmq_socket_open(DqZmqSocket *self, const DqZmqSocketSettings *settin
 }
 
 void dq_zmq_socket_close(DqZmqSocket *self) {
-  if (self->socket) {
-    zmq_socket_monitor(self->socket, NULL, 0);
-    zmq_close(self->socket);
-  }
   if (self->monitor)
-    zmq_close(self->monitor);
+    dq_zmq_monitor_close(self->monitor);
+  if (self->socket)
+    zmq_close(self->socket);
   while (self->context && zmq_ctx_term(self->context) != 0 && errno == EINTR)
     continue;
+  g_clear_pointer(&self->monitor, dq_zmq_monitor_free);
   if (self->epoll >= 0)
     close(self->epoll);
   *self = (DqZmqSocket){.epoll = -1};
-}
-
-/* An event has two parts, which come together. The second is the address. */
-guint dq_zmq_socket_next_event(DqZmqSocket *self, int *value) {
-  struct __attribute__((packed)) {
-    guint16 event;
-    gint32 value;
-  } head;
-  char address;
-  if (zmq_recv(self->monitor, &head, sizeof head, ZMQ_DONTWAIT) < 0)
-    return 0;
-  zmq_recv(self->monitor, &address, sizeof address, 0);
-  *value = head.value;
-  return head.event;
 }
 
 gboolean dq_zmq_socket_can_send(DqZmqSocket *self) {

@@ -1,5 +1,6 @@
 """daqirizmqsink, with pyzmq, cbor2 and DECTRIS's decompressor as the consumer."""
 
+import contextlib
 import datetime
 import re
 import socket
@@ -311,18 +312,37 @@ def test_without_a_host_it_listens_on_loopback_and_waits_with_a_warning():
 
 
 @pytest.mark.needs("metrics")
-def test_a_second_consumer_gets_a_warning_and_the_metrics_count_images():
+def test_shared_consumers_both_get_images_and_the_metrics_count_them():
     uri, port = free_uri(), free_port(socket.SOCK_STREAM)
     endless = FLOOD.replace("num-packets=3200", "") + " ! identity sleep-time=5000"
-    line = saved(f"{endless} ! daqirizmqsink uri={uri} leaky=true")
-    with start(line, "--metrics", str(port)) as tool, Consumer(uri) as one, Consumer(uri):
-        wait_until(lambda: "A second consumer" in tool.err)
+    line = saved(f"{endless} ! daqirizmqsink uri={uri} leaky=true share=true")
+    with start(line, "--metrics", str(port)), Consumer(uri) as one, Consumer(uri) as two:
         for _ in range(3):
             one.take()
+            two.take()
         with urlopen(f"http://127.0.0.1:{port}/metrics") as page:
             text = page.read().decode()
     assert re.search(r'daqiri_tx_packets_total{.*daqiri_engine="zmq".*} [1-9]', text)
     assert "daqiri_zmq_skipped_total" in text
+
+
+def test_a_second_consumer_takes_nothing_from_the_first_and_follows_it():
+    uri = free_uri()
+    endless = FLOOD.replace("num-packets=3200", "") + " ! identity sleep-time=2000"
+    with (
+        start(saved(f"{endless} ! daqirizmqsink uri={uri}")) as tool,
+        contextlib.ExitStack() as end,
+    ):
+        with Consumer(uri) as first:
+            assert first.take()["type"] == "start"
+            second = end.enter_context(Consumer(uri))
+            ids = [first.take()["image_id"]]
+            wait_until(lambda: "A second consumer" in tool.err)
+            ids += [first.take()["image_id"] for _ in range(300)]
+            assert ids == list(range(301))
+            assert not second.socket.poll(0)
+        assert [second.take()["type"] for _ in range(2)] == ["start", "image"]
+        tool.process.kill()
 
 
 def test_what_cannot_work_is_refused():
