@@ -1,5 +1,6 @@
 core_sources += files(
   'endpoint.c',
+  'interfaces.c',
   'memberships.c',
   'pinning.c',
   'socket-options.c',

@@ -252,17 +252,18 @@ gboolean survey_take(Survey *survey, const char *uri, double seconds, GError **e
   const DqEngine *engine = dq_engine_find(uri, error);
   if (!engine)
     return FALSE;
-  const DqRxSettings settings = {
-      {(char *)uri, .connect_timeout_ms = 3000, .gid_index = -1, .traffic_class = -1},
-      engine->is_socket ? NULL : RULES,
-      .verify_checksums = TRUE,
-      .burst_size = 1024,
-      .timeout_us = 1000,
-      .pool_size = DQ_DEFAULT_POOL_SIZE,
-      .buffer_size = 64 * DQ_MIB,
-      .gro = TRUE,
-      .cpu_core = -1,
-      .keeps_truncated = TRUE};
+  /* With offload=off, verbs:// takes copies, and the host keeps its own traffic. */
+  const DqRxSettings settings = {{(char *)uri, .connect_timeout_ms = 3000, .gid_index = -1,
+                                  .traffic_class = -1, .offload = DQ_OFFLOAD_OFF},
+                                 engine->is_socket ? NULL : RULES,
+                                 .verify_checksums = TRUE,
+                                 .burst_size = 1024,
+                                 .timeout_us = 1000,
+                                 .pool_size = DQ_DEFAULT_POOL_SIZE,
+                                 .buffer_size = 64 * DQ_MIB,
+                                 .gro = TRUE,
+                                 .cpu_core = -1,
+                                 .keeps_truncated = TRUE};
   Alarm alarm;
   dq_waker_init(&alarm.waker);
   dq_waker_init(&alarm.cancel);

@@ -104,6 +104,8 @@ struct DqNic {
   DqMemory memory;    /* Of received frames. */
   DqRegion *region;   /* That holds them, if one does. */
   guint split;
+  /* Its rules take packets away from the kernel, and cannot see who listens for them there. */
+  gboolean diverts_blindly;
   guint ring, spare; /* Buffers a queue: those that wait for frames, and those that can be lent. */
 
   int references; /* The device layer's. */

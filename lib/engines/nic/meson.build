@@ -40,7 +40,7 @@ if libxdp.found() and libbpf.found() and clang.found()
   )
   drivers += {'xdp': {
     'sources': [
-      files('xdp/program.c', 'xdp/xdp.c'),
+      files('xdp/bound-ports.c', 'xdp/program.c', 'xdp/xdp.c'),
       custom_target('xdp-filter-header', input: filter, output: 'xdp-filter.h', capture: true, command: embed + '#define DQ_EMBEDDED "@INPUT@"'),
     ],
     'dependencies': [libxdp, libbpf],

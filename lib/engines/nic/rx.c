@@ -7,6 +7,7 @@
 #include "engines/dissector.h"
 #include "engines/nic/groups.h"
 #include "engines/nic/loans.h"
+#include "net/interfaces.h"
 
 #include <errno.h>
 #include <sys/epoll.h>
@@ -304,10 +305,29 @@ static void review(DqRx *rx) {
   self->nic->ops->review(self->nic, self->context->report);
 }
 
+/* A source without rules takes all UDP. That must not include the host's own DNS, NTP or PTP. */
+static gboolean check_default_rule(const NicRx *self, const DqFlows *flows, GError **error) {
+  if (!self->nic->diverts_blindly || !flows->count ||
+      !flows->rules[flows->count - 1].spares_listeners)
+    return TRUE;
+  g_autoptr(GArray) interfaces = dq_interface_list_stack(self->nic->ifindex);
+  const char *use = dq_interfaces_have_default_route(interfaces)
+                        ? "has its default route, and so DNS and NTP,"
+                    : dq_interfaces_have_ptp(interfaces) ? "sets its clock by PTP"
+                                                         : NULL;
+  return !use ||
+         dq_refuse(error,
+                   "%s would take every UDP packet away from the host, which %s on this port. "
+                   "Name your sensor's packets, as in flows=udp-dst=4096, and leave isolate=true. "
+                   "To take all UDP anyway, set flows=all.",
+                   self->device->uri, use);
+}
+
 static gboolean program(DqRx *rx, const DqFlows *flows, DqOffload *offload, char **why,
                         GError **error) {
   NicRx *self = (NicRx *)rx;
-  return self->nic->ops->program(self->nic, flows, offload, why, error) &&
+  return check_default_rule(self, flows, error) &&
+         self->nic->ops->program(self->nic, flows, offload, why, error) &&
          dq_groups_set(self->groups, flows, error);
 }
 

@@ -1,6 +1,7 @@
 """Living beside other users of a NIC or a port: local services, and receivers of other groups."""
 
 import ipaddress
+import select
 import signal
 import socket
 import time
@@ -9,7 +10,7 @@ import pytest
 import wire
 from launch import has, send_signal, wait_until
 from links import PORT, RAW, TAP, await_count, listen, on_ipv4, payload, read_packets
-from network import FAR, NEAR
+from network import FAR, NEAR, uri
 from tool import Tool
 
 NEAR6, FAR6 = "2001:db8::9", "2001:db8::1"
@@ -104,6 +105,59 @@ def test_xdp_leaves_ptp_alone_on_an_interface_above_its_own(net):
     listen(net, "xdp")
     tell(net, NEAR, 320, b"announce")
     assert ptp.recv(9) == b"announce"
+
+
+@xdp
+@pytest.mark.parametrize(
+    "stack",
+    ["type bridge; ip link set near master above", "link near type macvlan mode passthru"],
+    ids=["bridge", "macvlan"],
+)
+def test_xdp_leaves_a_port_to_a_socket_that_is_bound_above_its_interface(net, stack):
+    net.near.sh(f"""ip link add above {stack}; ip address flush dev near
+        ip address add {NEAR}/24 dev above; ip link set above up""")
+
+    def bind(device, port):
+        service = net.near.socket()
+        service.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device)
+        service.bind(("0.0.0.0", port))
+        return service
+
+    early = bind(b"above", 5000)
+    bind(b"lo", PORT)
+    rx = listen(net, "xdp")
+    tell(net, NEAR, 5000, b"early")
+    tell(net, NEAR, PORT, b"samples")
+    assert early.recv(9) == b"early"
+    late = bind(b"above", 5001)
+
+    def arrives():
+        tell(net, NEAR, 5001, b"late")
+        return select.select([late], [], [], 0.05)[0]
+
+    wait_until(arrives)
+    rx.interrupt()
+    assert set(read_packets(net.folder / "out.pcap")) - {b"late"} == {b"samples"}
+
+
+@pytest.mark.needs("verbs")
+@pytest.mark.parametrize("use", ["default route", "default route above", "PTP"])
+def test_verbs_needs_rules_on_a_port_that_the_host_depends_on(net, use):
+    if use == "PTP":
+        request = socket.inet_aton("224.0.1.129") + socket.inet_aton(NEAR)
+        net.near.socket().setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, request)
+    elif use == "default route":
+        net.near.sh(f"ip route add default via {FAR}")
+    else:
+        net.near.sh("ip link add above link near up type macvlan; ip route add default dev above")
+    refused = net.launch(f"daqirisrc uri={uri('verbs')} ! fakesink")
+    assert use.removesuffix(" above") in refused.error
+    assert "flows=udp-dst" in refused.error
+    with Tool("inspect", "--seconds=0.1", uri("verbs"), prefix=net.prefix()) as tool:
+        wait_until(lambda: "Listening" in tool.err)
+    rx = listen(net, "verbs", f"flows=udp-dst={PORT} num-packets=1")
+    net.send("verbs", [b"a"])
+    has(rx.ok().stats("daqirisrc"), packets=1)
 
 
 @xdp

@@ -75,7 +75,7 @@ static gboolean isolate(DqDpdk *self, const DqNicPlan *plan, GError **error) {
                    "dpdk://%s cannot be isolated (%s), so it would take ARP and SSH from the "
                    "kernel. Use xdp://, or set isolate=false on a daqirisrc to accept that.",
                    self->name, failure.message ? failure.message : "its driver gives no reason");
-  self->isolated = TRUE;
+  self->isolated = self->nic.diverts_blindly = TRUE;
   if (plan->queues && plan->offload == DQ_OFFLOAD_OFF)
     dq_report_notice(plan->report, DQ_NOTICE_INFO,
                      "With offload=off, dpdk://%s takes all UDP from the kernel, also DNS and NTP.",

@@ -103,6 +103,7 @@ static gboolean start(DqNic *nic, const DqNicPlan *plan, GError **error) {
   nic->checksums = (self->limits.device_cap_flags & IBV_DEVICE_RAW_IP_CSUM) != 0;
   nic->verifies = nic->checksums && plan->verify_checksums;
   nic->least_head = DQ_VERBS_INLINE_HEADER;
+  nic->diverts_blindly = plan->offload != DQ_OFFLOAD_OFF;
   self->offload = plan->offload;
   self->slot_size = dq_round_up(nic->mtu + DQ_FRAME_OVERHEAD, 128);
 

@@ -50,6 +50,8 @@ MAP(rules, BPF_MAP_TYPE_ARRAY, uint32_t, DqRule, 2 * (DQ_MAX_FLOWS + 1));
 MAP(datagrams, BPF_MAP_TYPE_LRU_HASH, Datagram, uint8_t, 4096);
 MAP(spared, BPF_MAP_TYPE_ARRAY, uint32_t, uint32_t, DQ_XDP_PORTS);
 MAP(most_spared, BPF_MAP_TYPE_ARRAY, uint32_t, DqXdpSpared, 1);
+/* Set for the port of a socket that is bound to a VLAN, bond or bridge above this interface. */
+MAP(bound_above, BPF_MAP_TYPE_ARRAY, uint32_t, uint8_t, DQ_XDP_PORTS);
 /* Too large for the stack. */
 MAP(states, BPF_MAP_TYPE_PERCPU_ARRAY, uint32_t, State, 1);
 
@@ -151,8 +153,8 @@ INLINE void count_spared(uint32_t port) {
     *most = (DqXdpSpared){.port = port, .packets = *packets};
 }
 
-/* A lookup finds neither a packet socket, which DHCP clients use, nor a socket that is bound to a
- * VLAN, bond or bridge above this interface, as those of PTP often are. */
+/* A lookup does not find a packet socket, which DHCP clients use. PTP must not miss a packet while
+ * its socket is not yet in bound_above. */
 INLINE bool is_for_dhcp_or_ptp(uint32_t port) {
   return port == 68 || port == 546 || port == 319 || port == 320;
 }
@@ -179,11 +181,16 @@ __noinline int has_listener(struct xdp_md *frame, const Layer *layer) {
     ends.ipv4.dport = bpf_htons(tuple->destination_port);
     socket = bpf_sk_lookup_udp(frame, &ends, sizeof ends.ipv4, BPF_F_CURRENT_NETNS, 0);
   }
-  if (!socket)
-    return 0;
-  bpf_sk_release(socket);
-  if (tuple->destination_port >= FIRST_USER_PORT)
-    count_spared(tuple->destination_port);
+  const uint32_t port = tuple->destination_port;
+  if (socket) {
+    bpf_sk_release(socket);
+  } else {
+    const uint8_t *is_bound_above = bpf_map_lookup_elem(&bound_above, &port);
+    if (!is_bound_above || !*is_bound_above)
+      return 0;
+  }
+  if (port >= FIRST_USER_PORT)
+    count_spared(port);
   return 1;
 }
 

@@ -4,6 +4,7 @@
 #include "base/embed.h"
 #include "base/log.h"
 #include "engines/nic/xdp-filter.h"
+#include "engines/nic/xdp/bound-ports.h"
 #include "engines/nic/xdp/table.h"
 
 #include <bpf/bpf.h>
@@ -22,6 +23,7 @@ struct DqXdpProgram {
   gboolean is_generic;
   DqXdpSelection selection;
   gboolean told_spared;
+  DqBoundPorts *bound_ports;
 };
 
 DQ_EMBED(dq_xdp_filter, DQ_EMBEDDED);
@@ -82,11 +84,15 @@ DqXdpProgram *dq_xdp_program_new(const char *name, guint ifindex, gboolean jumbo
   const libbpf_print_fn_t print = libbpf_set_print(log_for_libbpf);
   if (!load(self, jumbo, error) || !attach(self, ifindex, report, error))
     g_clear_pointer(&self, dq_xdp_program_free);
+  else
+    self->bound_ports =
+        dq_bound_ports_new(ifindex, bpf_object__find_map_fd_by_name(self->object, "bound_above"));
   libbpf_set_print(print);
   return self;
 }
 
 void dq_xdp_program_free(DqXdpProgram *self) {
+  g_clear_pointer(&self->bound_ports, dq_bound_ports_free);
   if (self->link >= 0)
     close(self->link);
   bpf_object__close(self->object);
