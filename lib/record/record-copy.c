@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "record/record-copy.h"
 
+#include "data/validity.h"
+
 /* What a record costs beside its bytes. */
 #define OVERHEAD 512
 #define LARGEST_ITEM (DQ_RECORD_PACK_SIZE / 8)
@@ -69,6 +71,23 @@ gboolean dq_record_copy(DqRecordCopier *self, const DqRecord *record, DqRecord *
   copy->caps = g_strdup(record->caps);
   copy->burst = record->burst ? dq_burst_copy_to_host(record->burst, NULL) : NULL;
   return TRUE;
+}
+
+gboolean dq_record_copy_with_zero_holes(DqRecordCopier *self, const DqRecord *record,
+                                        DqRecord *copy, GError **error) {
+  if (!dq_record_copy(self, record, copy, error))
+    return FALSE;
+  const DqFrame *frame = &copy->frame;
+  g_autoptr(GArray) holes = dq_validity_get_holes(frame);
+  g_autofree guint8 *zeros = frame->gpu ? g_malloc0(frame->size) : NULL;
+  for (guint i = 0; i < holes->len; i++) {
+    const DqHole hole = g_array_index(holes, DqHole, i);
+    if (frame->gpu)
+      dq_stream_copy(self->stream, frame->data + hole.offset, zeros, hole.size);
+    else
+      memset(frame->data + hole.offset, 0, hole.size);
+  }
+  return !frame->gpu || dq_stream_finish(self->stream, error);
 }
 
 void dq_record_clear(DqRecord *record) {

@@ -20,6 +20,9 @@ void dq_record_copier_clear(DqRecordCopier *copier);
 /* A frame on a GPU is copied within that GPU. */
 gboolean dq_record_copy(DqRecordCopier *copier, const DqRecord *record, DqRecord *copy,
                         GError **error);
+/* For a frame with a type and a mask. Clear @copy whether or not this succeeds. */
+gboolean dq_record_copy_with_zero_holes(DqRecordCopier *copier, const DqRecord *record,
+                                        DqRecord *copy, GError **error);
 /* For a record that owns what it points to. */
 void dq_record_clear(DqRecord *record);
 

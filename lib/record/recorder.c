@@ -3,6 +3,7 @@
 
 #include "base/log.h"
 #include "data/timing.h"
+#include "dsp/compress/chunker.h"
 #include "formats/names.h"
 #include "io/syncer.h"
 #include "record/record-copy.h"
@@ -242,6 +243,30 @@ static gboolean write_to_segments(gpointer recorder, const DqRecord *record, GEr
   return TRUE;
 }
 
+static gboolean write_in_parts(DqRecorder *self, const DqRecord *record, GError **error) {
+  return record->frame.info->retunes
+             ? dq_record_cut_at_retunes(record, self->settings, write_to_segments, self, error)
+             : write_to_segments(self, record, error);
+}
+
+/* The readers of these formats know no holes. They would take a processing element's default fill
+ * value for a strong pulse, and NaN would spoil every sum. So that value becomes zero. */
+static gboolean write_unbroken(DqRecorder *self, const DqRecord *record, GError **error) {
+  const DqFrame *frame = &record->frame;
+  const guint bits = frame->type->bits;
+  guint64 fill = 0;
+  if ((bits == 8 || bits == 16 || bits == 32) && !dq_chunk_read_fill(frame, &fill, error))
+    return FALSE;
+  if (!fill || fill != dq_chunk_fill(frame->type))
+    return write_in_parts(self, record, error);
+  DqRecord zeroed = {0};
+  const gboolean is_written =
+      dq_record_copy_with_zero_holes(&self->copier, record, &zeroed, error) &&
+      write_in_parts(self, &zeroed, error);
+  dq_record_clear(&zeroed);
+  return is_written;
+}
+
 static gboolean write_record(DqRecorder *self, const DqRecord *given, GError **error) {
   DqRecord record = *given;
   record.discont |= self->has_gap;
@@ -252,9 +277,8 @@ static gboolean write_record(DqRecorder *self, const DqRecord *given, GError **e
   self->has_gap = self->has_skipped_retune = FALSE;
   self->has_begun = TRUE;
   self->has_ended = FALSE;
-  if (!self->format->is_unbroken || !record.frame.type || !record.frame.info->retunes)
-    return write_to_segments(self, &record, error);
-  return dq_record_cut_at_retunes(&record, self->settings, write_to_segments, self, error);
+  return self->format->is_unbroken && record.frame.type ? write_unbroken(self, &record, error)
+                                                        : write_to_segments(self, &record, error);
 }
 
 /* @record is the first with a sensor time. The arrival times that durations are measured from move

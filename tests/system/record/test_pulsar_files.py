@@ -313,3 +313,26 @@ def test_what_the_header_cannot_say_is_refused(settings, name, metadata, text):
     assert (
         text in Launch(frames(9), settings, f"! filesink-gds location={name} metadata=m.yaml").error
     )
+
+
+@pytest.mark.parametrize("backend", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("samples", ["s8", "f32"])
+def test_the_fill_value_of_a_processing_element_becomes_zero(request, backend, samples):
+    if backend == "cuda":
+        request.getfixturevalue("gpu")
+    source, sent = capture([n for n in range(16) if n != 5])
+    run(
+        f"{source} ! daqiricalibrate backend={backend} gain=1 output-format={samples}",
+        "! filesink-gds location=a.dada",
+    )
+    sent[5 * 256 : 6 * 256] = 0
+    stored = numpy.fromfile("a.dada", {"s8": "i1", "f32": "f4"}[samples], offset=4096)
+    assert numpy.array_equal(stored.astype("f4").view("c8"), sent)
+
+
+def test_a_spectrum_that_is_a_hole_is_zero_in_a_filterbank_file():
+    source, _ = capture([n for n in range(16) if n != 5])
+    run(f"{source} ! daqirispectrum fft-size=256 average=1 rows=4 ! filesink-gds location=a.fil")
+    spectra = numpy.frombuffer(Path("a.fil").read_bytes()[-16 * 1024 :], "f4").reshape(16, 256)
+    assert [n for n, spectrum in enumerate(spectra) if not (spectrum > 0).all()] == [5]
+    assert not spectra[5].any()
