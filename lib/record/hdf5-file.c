@@ -2,6 +2,7 @@
 /* An HDF5 file. Its chunks are appended as they come, and each checkpoint describes the new ones.
  */
 #include "dsp/compress/bslz4.h"
+#include "formats/stream2/stream2.h"
 #include "io/side-files.h"
 #include "io/syncer.h"
 #include "record/files.h"
@@ -35,11 +36,13 @@ void dq_hdf5_run_clear(DqHdf5Run *run) {
   g_clear_pointer(&run->chunker, dq_chunker_free);
 }
 
-/* Unless the user has named its first frame, a scan begins where the frames' indices do. */
-static double find_angle(DqHdf5Run *run, guint64 index) {
+/* Unless the user has named its first frame, a scan begins where the frames' indices do. A
+ * detector's series begins at image 0, even if that is lost or overtaken. */
+static double find_angle(DqHdf5Run *run, const DqFrameInfo *info) {
+  const guint64 index = info->index;
   DqRotation *rotation = &run->rotation;
   if (!rotation->has_first_index && (!run->has_frames || index <= run->last_index))
-    rotation->first_index = index;
+    rotation->first_index = dq_stream2_is_detector_image(info) ? 0 : index;
   run->has_frames = TRUE;
   run->last_index = index;
   return rotation->start + (double)(gint64)(index - rotation->first_index) * rotation->increment;
@@ -228,7 +231,7 @@ static gboolean write_record(DqSegment *segment, const DqRecord *record, GError 
   DqRecord stored = *record;
   stored.has_filled_holes = fill != 0;
   dq_stored_frames_add(self->waiting, &stored, segment->size, chunk.size,
-                       find_angle(self->run, record->frame.info->index));
+                       find_angle(self->run, record->frame.info));
   segment->size += chunk.size;
   if (!dq_writer_append(self->writer, &chunk, error))
     return close_after_failure(self);

@@ -185,7 +185,7 @@ static DqFrameInfo *describe_detector_image(const DqStream2Message *message, gui
   if (text && dq_text_to_time(text, &since_1970) && since_1970 >= 0 &&
       read_nanoseconds(dq_cbor_member(message->map, "start_time"), &start))
     info->sensor_time = dq_time_add(since_1970, start);
-  dq_frame_info_add_field(&info, "series", message->series_id);
+  dq_frame_info_add_field(&info, DQ_STREAM2_SERIES_FIELD, message->series_id);
   if (read_nanoseconds(dq_cbor_member(message->map, "real_time"), &exposure))
     dq_frame_info_add_field(&info, "exposure", exposure);
   return info;

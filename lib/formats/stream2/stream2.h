@@ -19,6 +19,15 @@
 #define DQ_STREAM2_MAX_TEXT 65536
 #define DQ_STREAM2_MAX_IMAGES ((guint64)1 << 48)
 
+/* The header value with which the frames of a detector begin. */
+#define DQ_STREAM2_SERIES_FIELD "series"
+
+/* Whether the frame is a detector's image, whose index counts from 0 in each series. */
+static inline gboolean dq_stream2_is_detector_image(const DqFrameInfo *info) {
+  return info->fields && !info->is_renumbered &&
+         g_str_equal(dq_frame_info_field_name(info, 0), DQ_STREAM2_SERIES_FIELD);
+}
+
 /* The tag of a typed array (RFC 8746) with the numbers of @type, or 0 if there is none. */
 guint64 dq_stream2_find_tag(const DqFrameType *type);
 /* The reverse, as dq_frame_type_init(). */

@@ -103,7 +103,7 @@ DqStream2Image *dq_stream2_numbering_add(DqStream2Numbering *self, DqFrame *fram
   const gboolean is_new = !step || (count && id >= count);
   id = count ? id % count : id;
   if (!self->series || frame->info->index <= self->last_index)
-    self->first_index = frame->info->index;
+    self->first_index = dq_stream2_is_detector_image(frame->info) ? 0 : frame->info->index;
   if (is_new)
     begin_series(self, frame, id);
   self->series->images = id + 1;

@@ -5,9 +5,9 @@ import struct
 import numpy as np
 import pytest
 from launch import Launch, has, read_frames, read_index
-from readers import hdf5_plugins
+from readers import by_h5py, hdf5_plugins
 from stream2 import DATE_NS, Detector, cbor2, free_uri, image, message, tagged, zmq
-from tool import saved, start
+from tool import PIPELINES, saved, start
 
 pytestmark = [pytest.mark.needs("zmq", "lz4"), pytest.mark.usefixtures("here")]
 Tag = cbor2.CBORTag
@@ -237,3 +237,15 @@ def test_chunks_that_the_hdf5_filters_have_compressed():
             chunk = Tag(70, Tag(56500, [*coding, stack.id.read_direct_chunk((0, 0))[1]]))
             messages.append(image(number, data={"a": Tag(40, [list(array.shape), chunk])}))
     assert [frame["data"] for frame in receive([*messages, END]).frames] == [array.tobytes()] * 2
+
+
+@pytest.mark.needs("hdf5")
+def test_angles_follow_the_image_ids_when_the_first_are_lost_or_overtaken():
+    uri, ids = free_uri(), [2, 3, 5, 4, 6]
+    sink = f"filesink-gds location=a.nxs metadata={PIPELINES}/jungfrau-nexus.yaml"
+    with Detector(uri) as detector:
+        tool = start(saved(f"daqirizmqsrc uri={uri} ! {sink}"))
+        detector.send(message("start", 1, number_of_images=7), *images(*ids), message("end", 1))
+    tool.exits()
+    with by_h5py("a.nxs") as file:
+        assert np.allclose(file["entry/sample/transformations/omega"], 0.1 * np.array(ids))
