@@ -35,16 +35,17 @@ static inline gboolean dq_ends_equal(const DqEnds *a, const DqEnds *b) {
 }
 
 /* A hash of both addresses and both ports, which is never 0. Two legs of a redundant feed are
- * different senders, also where one host sends both. */
+ * different senders, also where one host sends both. Its high 16 bits do not depend on the source
+ * port. */
 static inline guint32 dq_sender_id(const DqTuple *tuple) {
   const guint64 words[] = {tuple->source.words[0], tuple->source.words[1],
                            tuple->destination.words[0], tuple->destination.words[1]};
-  guint64 hash = (guint64)tuple->source_port << 16 | tuple->destination_port;
+  guint64 hash = tuple->destination_port;
   for (guint i = 0; i < G_N_ELEMENTS(words); i++) {
     hash = (hash ^ words[i]) * 0x9E3779B97F4A7C15;
     hash ^= hash >> 32;
   }
-  return (guint32)hash ? (guint32)hash : 1;
+  return ((guint32)hash >> 16 ? (guint32)hash : ~(guint32)hash) ^ tuple->source_port;
 }
 
 typedef struct DqBurst {

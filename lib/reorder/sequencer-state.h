@@ -106,11 +106,18 @@ typedef enum {
   DQ_FEED_OUT_OF_SYNC, /* Its counter is not that of the other feeds. */
 } DqFeedState;
 
+typedef enum {
+  DQ_PORTS_ONE,
+  DQ_PORTS_CHANGED, /* It began where another source port of its host had stopped. */
+  DQ_PORTS_ANY,     /* It takes the packets from all source ports of its host. */
+} DqFeedPorts;
+
 /* The packets of one sender in one lane, during one run. */
 typedef struct {
   guint64 key; /* The lane in the high 32 bits, and the sender in the low ones. */
   guint32 sender, lane;
   DqFeedState state;
+  DqFeedPorts ports;
   gboolean is_ordinary; /* It is a member, and not on probation. */
   DqWide first, front;  /* Its lowest and its highest slot. */
   gint64 time;          /* Of its last packet. */
@@ -194,7 +201,9 @@ struct DqSequencer {
   guint lanes_seen, members;
   GPtrArray *feeds;
   GHashTable *feeds_by_key;
-  guint last_staying; /* The index of the feed that any_feed_stays() found last. */
+  GHashTable *feeds_by_host; /* The newest feed of each lane and sending host. */
+  gboolean has_port_changes; /* Some feed has been more than DQ_PORTS_ONE. */
+  guint last_staying;        /* The index of the feed that any_feed_stays() found last. */
 
   GQueue probations; /* Of DqFeed, the oldest first. */
   guint held;
@@ -286,12 +295,13 @@ guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count);
 /* feeds.c */
 
 DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender);
-/* That of a packet, or NULL. */
+DqFeed *dq_feeds_look_up_settled(DqSequencer *self, const DqArrival *arrival);
+/* That of a packet, or NULL if it takes dq_feeds_get() to tell. */
 static inline DqFeed *dq_feeds_find(DqSequencer *self, const DqArrival *arrival) {
   DqFeed *feed = self->lanes[arrival->lane].recent;
   return G_LIKELY(feed && feed->sender == arrival->sender)
              ? feed
-             : dq_feeds_look_up(self, arrival->lane, arrival->sender);
+             : dq_feeds_look_up_settled(self, arrival);
 }
 /* Gives the feed of a packet, and makes one if there is none. */
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival);

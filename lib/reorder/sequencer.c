@@ -31,6 +31,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .lanes = g_new0(DqLane, rules->lanes),
       .feeds = g_ptr_array_new(),
       .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
+      .feeds_by_host = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
       .paths = g_hash_table_new(NULL, NULL),
       .early = dq_held_array_new(),
       .unconfirmed = dq_held_array_new(),
@@ -51,6 +52,7 @@ void dq_sequencer_free(DqSequencer *self) {
   dq_feeds_forget(self);
   g_ptr_array_unref(self->feeds);
   g_hash_table_unref(self->feeds_by_key);
+  g_hash_table_unref(self->feeds_by_host);
   g_hash_table_unref(self->paths);
   g_array_unref(self->early);
   g_array_unref(self->unconfirmed);

@@ -683,3 +683,28 @@ def test_the_first_packet_is_overtaken(play, delay, later):
     )
     result = play(COUNTED, timed)
     assert (result.counts(), result.breaks, result.loss) == ([*range(2 + later)], [], {})
+
+
+@pytest.mark.parametrize(
+    ("setup", "ports", "in_a_row", "pause", "hosts"),
+    [
+        ("frame=u32be@0.4-31 sequence=u8@3.0-3 packets-per-frame=16", 50, 1, 0.2, 1),
+        ("frame=u32be@0.4-31 sequence=u8@3.0-3 packets-per-frame=16", 50, 8, 0.03, 1),
+        ("sequence=u32be@0 packets-per-frame=2", 5, 4, 0.03, 1),
+        ("sequence=u32be@0 packets-per-frame=2", 50, 1, 0.005, 2),
+        ("sequence=u32be@0 packets-per-frame=16 window=2", 20000, 3, 0.0001, 1),
+    ],
+)
+def test_a_sender_that_keeps_changing_its_port_loses_nothing(setup, ports, in_a_row, pause, hosts):
+    chance, frames, times, now = random.Random(1), [], [], 0
+    for count in range(1600):
+        if count % in_a_row == 0:
+            port, now = 2000 + chance.randrange(ports), now + pause * chance.uniform(0.5, 2)
+        for host in range(hosts):
+            datagram = wire.udp(counted(count), source=port)
+            frames.append(wire.ethernet(wire.ipv4(datagram, f"192.0.2.{host + 1}")))
+            times.append(now := now + 2e-5)
+    source = wire.pcap(Path("in.pcap"), frames, times=times)
+    tool = start(saved(recorder(f"{setup} payload-offset=4")), SOURCE=source, OUT="out.raw")
+    result = Result(tool.exits(), "out.raw")
+    assert (result.counts(), result.loss, result.breaks) == (list(range(1600)), {}, [])
