@@ -10,7 +10,8 @@ const char *const dq_stream2_table_keys[] = {"pixel_mask", "flatfield"};
 
 static void write_header(guint8 *to, const DqFrameType *type) {
   g_autoptr(GString) text = g_string_new(DQ_NPY_MAGIC);
-  g_string_append_len(text, (const char *)(guint8[]){1, 0, HEADER - DQ_NPY_PREAMBLE, 0}, 4);
+  const guint8 version_and_length[] = {1, 0, HEADER - DQ_NPY_PREAMBLE, 0};
+  g_string_append_len(text, (const char *)version_and_length, sizeof version_and_length);
   g_string_append_printf(text, "{'descr': '%c%c%u', 'fortran_order': False, 'shape': (",
                          type->big_endian ? '>' : '<',
                          type->kind == DQ_SAMPLE_SIGNED ? 'i' : (char)type->kind, type->bits / 8);
