@@ -49,7 +49,8 @@ void dq_loop_shift(DqLoop *self, DqRecord *record, gboolean is_first, gint64 end
     return;
   info->index += self->turn * (self->end_index - self->first_index);
   info->discont &= !is_first;
-  if (info->time)
+  /* Without an index there are no recorded caps, and the times count from a first one of 0. */
+  if (info->time || !record->caps)
     info->time = add_turns(self, info->time, (double)end_pts);
   if (info->sensor_time != DQ_NO_SENSOR_TIME)
     info->sensor_time = add_turns(self, info->sensor_time, find_period(self, end_pts));

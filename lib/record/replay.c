@@ -80,9 +80,12 @@ guint64 dq_replay_progress(const DqReplay *self, gboolean all) {
   return all ? self->size : __atomic_load_n(&self->position, __ATOMIC_RELAXED);
 }
 
-static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 time) {
+/* A time of 0 stands for an unknown one, so the times are one period ahead of the PTS. They do not
+ * come from the host's clock, because the packets of two files must stay side by side. */
+static DqBurst *cut_packets(DqFrame *piece, guint size, gint64 pts) {
+  const gint64 period = DQ_UNTIMED_PACKET_PERIOD;
   DqBurst *burst = dq_burst_new(piece->size / size);
-  for (; !dq_burst_is_full(burst); time += DQ_UNTIMED_PACKET_PERIOD)
+  for (gint64 time = pts + period; !dq_burst_is_full(burst); time += period)
     dq_burst_add(burst, (DqPacket){.data = piece->data + burst->bytes,
                                    .time = time,
                                    .length = size,

@@ -119,6 +119,21 @@ def test_vdif_without_network_headers(captures, path):
     assert hashlib.sha256(data).hexdigest() == case["sha256"]
 
 
+def test_each_packet_of_a_file_has_a_time():
+    """In an index, a time of 0 is unknown."""
+    Path("a.bin").write_bytes(bytes(20))
+    source = "filesrc-gds location=a.bin packet-size=4 burst-size=2"
+    run(source, "! cudareorder packets-per-frame=1 ! filesink-gds location=b.raw")
+    found = [(frame["time"], frame["pts"]) for frame in read_frames("b.raw")]
+    assert found == [(1000 * (i + 1), 1000 * i) for i in range(5)]
+
+
+def test_the_times_that_stand_in_for_unknown_ones_go_on_in_a_loop():
+    numpy.save("a.npy", numpy.zeros((2, 8), "i2"))
+    run("filesrc-gds location=a.npy loops=2 ! filesink-gds location=b.raw")
+    assert [frame["time"] for frame in read_frames("b.raw")] == [i * 10**6 for i in range(4)]
+
+
 def test_a_piece_of_a_packet_is_reported():
     Path("a.bin").write_bytes(bytes(range(250)))
     result = run("filesrc-gds location=a.bin packet-size=100 ! filesink location=b.bin")
