@@ -28,6 +28,7 @@ void dq_frame_order_add(GArray *places, guint file, const DqRecord *record) {
   const DqFrameInfo *info = record->frame.info;
   DqFramePlace *before = places->len ? &g_array_index(places, DqFramePlace, places->len - 1) : NULL;
   DqFramePlace place = {.index = info ? info->index : 0,
+                        .paused_from = record->follows_pause ? record->paused_from : G_MAXUINT64,
                         .time = info ? info->time : 0,
                         .pts = record->pts,
                         .file = file,
@@ -154,6 +155,14 @@ static void mark_breaks(DqFramePlace *places, guint count, guint files, gboolean
   }
 }
 
+/* The ranks do not stop and start at the same frame. So the pause of one also explains the gaps
+ * between the frames that the others recorded meanwhile. */
+static void share_pauses(DqFramePlace *places, guint count) {
+  for (guint i = count; i-- > 1;)
+    if (places[i - 1].index <= places[i].index)
+      places[i - 1].paused_from = MIN(places[i - 1].paused_from, places[i].paused_from);
+}
+
 /* A PTS that falls is shifted, with all after it, to follow the frame before. */
 static void chain_pts(GArray *places) {
   gint64 shift = 0, before = 0, period = DQ_UNTIMED_PERIOD;
@@ -181,7 +190,9 @@ gboolean dq_frame_order_sort(GArray *places, const char *const *names, GError **
   /* Each rank counts its PTS from its own start, so only the times of arrival can be compared. */
   for (guint i = 0; has_shards && i < places->len; i++)
     all[i].pts = CLAMP(all[i].time - all[0].time, i ? all[i - 1].pts : 0, LATEST_PTS);
-  if (!has_shards)
+  if (has_shards)
+    share_pauses(all, places->len);
+  else
     chain_pts(places);
   return TRUE;
 }

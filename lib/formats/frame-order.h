@@ -12,6 +12,9 @@
 
 typedef struct {
   guint64 index;
+  /* If a trigger had paused the recording before this frame, the index from which on it had.
+   * Otherwise G_MAXUINT64. After sorting, the pauses of the other ranks count too. */
+  guint64 paused_from;
   gint64 time, pts;
   guint64 number; /* Its place in its file, from 0. */
   guint file;     /* The place of that file among the files, from 0. */

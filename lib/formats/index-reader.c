@@ -144,6 +144,8 @@ static gboolean read_frame(DqIndexReader *self, JsonObject *line, DqRecord *reco
                        .pts = pts,
                        .duration = MIN(duration, (gint64)DQ_LONGEST_TIME),
                        .discont = info->discont};
+  record->follows_pause =
+      dq_json_to_unsigned(dq_json_member(line, "paused-from"), &record->paused_from);
   if (!duration && record->frame.type)
     record->duration = dq_duration_of(record->frame.type);
   if ((has_mask && !read_holes(holes, info)) || !dq_sensor_json_read(line, &record->frame.info))

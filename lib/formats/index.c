@@ -133,6 +133,8 @@ void dq_index_run_add(DqIndexRun *run, GString *text, const DqRecord *record, gu
     g_string_append(text, "\"filled\":true,");
   if (record->discont)
     g_string_append(text, "\"discont\":true,");
+  if (record->follows_pause)
+    g_string_append_printf(text, "\"paused-from\":%lu,", record->paused_from);
   /* A frame without a mask is listed as one slot that is missing, so that a reader which does not
    * know the flag never takes it for whole. */
   g_string_append(text, info->slots ? "\"holes\":["

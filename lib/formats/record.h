@@ -25,6 +25,9 @@ typedef struct {
   gint64 pts;      /* Negative if it is not known. */
   gint64 duration; /* 0 if it is not known. */
   gboolean discont;
+  /* A trigger has left out the frames from the index @paused_from up to this one. */
+  gboolean follows_pause;
+  guint64 paused_from;
   /* It is the first part of a frame that was cut. Such a part counts as renumbered, but the index
    * of the whole frame still shows whether others were lost before it. */
   gboolean has_whole_index;

@@ -29,6 +29,8 @@ struct DqRecorder {
 
   gboolean is_stopped, has_gap;
   gboolean has_skipped_retune; /* In that gap. */
+  gboolean has_pause;          /* A trigger has left out frames in that gap, from this index on. */
+  guint64 paused_from;
   gboolean is_on_sensor_clock;
 
   /* While it is stopped, the latest records are kept for pre-trigger-ms. They are copies, because
@@ -51,7 +53,11 @@ void dq_recorder_skip(DqRecorder *self, gboolean had_retunes) {
 }
 
 static void count_skipped(DqRecorder *self, const DqRecord *record) {
-  dq_recorder_skip(self, record->frame.info && record->frame.info->retunes);
+  const DqFrameInfo *info = record->frame.info;
+  if (info && !self->has_pause)
+    self->paused_from = info->index;
+  self->has_pause |= info != NULL;
+  dq_recorder_skip(self, info && info->retunes);
 }
 
 /* Drops the history that is no longer needed, or has no room, once @cost bytes come at @time. */
@@ -270,11 +276,13 @@ static gboolean write_unbroken(DqRecorder *self, const DqRecord *record, GError 
 static gboolean write_record(DqRecorder *self, const DqRecord *given, GError **error) {
   DqRecord record = *given;
   record.discont |= self->has_gap;
+  record.follows_pause = self->has_pause;
+  record.paused_from = self->paused_from;
   g_auto(DqFrame) announced = {.info = self->has_skipped_retune ? announce_tuning(&record.frame)
                                                                 : NULL};
   if (announced.info)
     record.frame.info = announced.info;
-  self->has_gap = self->has_skipped_retune = FALSE;
+  self->has_gap = self->has_skipped_retune = self->has_pause = FALSE;
   self->has_begun = TRUE;
   self->has_ended = FALSE;
   return self->format->is_unbroken && record.frame.type ? write_unbroken(self, &record, error)

@@ -294,13 +294,14 @@ static char *describe_break(const DqReplaySet *self, const DqFramePlace *place, 
                            before->index, from, place->index, to);
   g_autofree char *which =
       lost == 1 ? g_strdup_printf("Frame %lu is", before->index + 1)
-                : g_strdup_printf("Frames %lu to %lu are", before->index + 1, place->index - 1);
+                : g_strdup_printf("Frames %lu to %lu are", before->index + 1, before->index + lost);
   return g_strdup_printf("%s missing between frame %lu in \"%s\" and frame %lu in \"%s\". Check "
                          "that location matches all files of the series and of all ranks.",
                          which, before->index, from, place->index, to);
 }
 
-/* A break that the sink noted within a file is replayed as it would be from that file alone. */
+/* A break that the sink noted within a file is replayed as it would be from that file alone. The
+ * frames that a trigger left out are not lost either. */
 void dq_replay_set_report_break(DqReplaySet *self, guint64 number) {
   const DqFramePlace *place = get_place(self, number);
   const gboolean is_next = number && number == self->next;
@@ -308,7 +309,10 @@ void dq_replay_set_report_break(DqReplaySet *self, guint64 number) {
   if (!is_next || !self->frame_index.is_recorded || !place->discont ||
       place->index == place[-1].index + 1 || (place->file == place[-1].file && self->has_own_break))
     return;
-  const guint64 lost = place->index > place[-1].index ? place->index - place[-1].index - 1 : 0;
+  const guint64 last = place[-1].index, end = MIN(place->index, place->paused_from);
+  const guint64 lost = end > last ? end - last - 1 : 0;
+  if (!lost && place->index > last)
+    return;
   dq_report_add(self->report, DQ_REPLAY_LOST, lost);
   if (self->warnings == MOST_WARNINGS)
     return;

@@ -129,6 +129,24 @@ def test_missing_ranks_are_counted_with_few_warnings(ranks):
     assert len(result.warnings("missing")) == 10
 
 
+def test_ranks_need_not_pause_at_the_same_frames():
+    def pause(name, index):
+        lines = read_index(name)
+        lines[2]["paused-from"] = index
+        Path(f"{name}.index.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+    for name, rows in {"0.0": [0, 2], "1.0": [1, 3, 5], "0.1": [20, 22, 24], "1.1": [23]}.items():
+        write(f"run.{name}.raw", rows)
+    pause("run.0.1.raw", 4)
+    pause("run.1.1.raw", 7)
+    result = replay("run.*.raw", [0, 1, 2, 3, 5, 20, 22, 23, 24], breaks=(0, 4, 5, 6))
+    assert not result.warnings()
+    has(result.stats("filesrcgds"), lost_frames=0)
+    Path("run.1.0.raw").unlink()
+    result = run("filesrc-gds location=run.*.raw ! fakesink")
+    has(result.stats("filesrcgds"), lost_frames=2)
+
+
 def test_another_run_follows_in_the_order_of_time():
     write("run.b.raw", range(5))
     write("run.a.raw", range(5, 10), indices=range(5))

@@ -233,6 +233,29 @@ def test_scans_from_the_command_line():
     assert not Path("unused.raw").exists()
 
 
+@pytest.mark.parametrize("ending", ["npy", pytest.param("h5", marks=pytest.mark.needs("hdf5"))])
+def test_the_pauses_of_a_series_are_no_loss_but_a_missing_file_is(ending):
+    sent = []
+    with Run(f"{FRAMES} location=a%d.{ending} max-file-size=1000000") as ran:
+        for scan in range(3):
+            if scan:
+                ran.do("stop")
+                ran.record(3, "skipped")
+                ran.do("start")
+            sent += ran.record(2)
+    line = f"filesrc-gds location=a?.{ending} ! filesink-gds location=all.raw overwrite=true"
+    whole = run(line)
+    assert samples_in("all.raw") == sensors.samples(sent)
+    breaks = [frame["index"] for frame in read_frames("all.raw") if frame.get("discont")]
+    assert breaks == [0, 5, 10]
+    assert not whole.warnings()
+    has(whole.stats("filesrcgds"), lost_frames=0)
+    Path(f"a1.{ending}").unlink()
+    partial = run(line)
+    assert partial.warnings("Frames 2 to 6 are missing")
+    has(partial.stats("filesrcgds"), lost_frames=5)
+
+
 def test_several_recorders():
     text = f"""{SOURCE} {REORDER} ! tee name=t ! filesink-gds name=out location=a.raw
         t. ! filesink-gds name=copy location=copy.raw
