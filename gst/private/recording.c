@@ -95,6 +95,41 @@ gboolean gst_daqiri_recording_sink_prepare(GstDaqiriRecordingSink *self, GError 
   return load_metadata(self, error);
 }
 
+static GstObject *find_top(GstDaqiriRecordingSink *self) {
+  GstObject *top = gst_object_ref(self);
+  for (GstObject *parent; (parent = gst_object_get_parent(top)); top = parent)
+    gst_object_unref(top);
+  return top;
+}
+
+static void note_error(GstBus *bus, GstMessage *message, GstDaqiriRecordingSink *self) {
+  g_atomic_int_set(&self->has_seen_error, TRUE);
+}
+
+static void unref_sink(gpointer sink, GClosure *unused) {
+  gst_object_unref(sink);
+}
+
+/* A source ends its stream after an error too, and only the bus tells that from an orderly end. */
+static void watch_errors(GstDaqiriRecordingSink *self) {
+  g_autoptr(GstObject) top = find_top(self);
+  g_atomic_int_set(&self->has_seen_error, FALSE);
+  self->bus = gst_element_get_bus(GST_ELEMENT(top));
+  if (!self->bus)
+    return;
+  gst_bus_enable_sync_message_emission(self->bus);
+  g_signal_connect_data(self->bus, "sync-message::error", G_CALLBACK(note_error),
+                        gst_object_ref(self), unref_sink, 0);
+}
+
+static void stop_watching_errors(GstDaqiriRecordingSink *self) {
+  if (!self->bus)
+    return;
+  g_signal_handlers_disconnect_by_func(self->bus, note_error, self);
+  gst_bus_disable_sync_message_emission(self->bus);
+  gst_clear_object(&self->bus);
+}
+
 gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestination *destination,
                                         GError **error) {
   DQ_LOCK(&self->location_lock);
@@ -110,11 +145,13 @@ gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestinat
   self->destination = destination;
   self->backlog = dq_backlog_new(&self->settings, destination, &self->parent.stats.report,
                                  gst_daqiri_post_error, self, error);
-  if (self->backlog)
-    gst_daqiri_timer_start(&self->timer);
-  else
+  if (!self->backlog) {
     g_clear_pointer(&self->destination, destination->free);
-  return self->backlog != NULL;
+    return FALSE;
+  }
+  watch_errors(self);
+  gst_daqiri_timer_start(&self->timer);
+  return TRUE;
 }
 
 /* With the lock. Queues what lies between start-at and stop-at. */
@@ -309,6 +346,7 @@ static void stop(GstDaqiriBaseSink *sink) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
   DQ_LOCK(&self->location_lock);
   gst_daqiri_timer_stop(&self->timer);
+  stop_watching_errors(self);
   if (self->backlog)
     flush(self, DQ_FLUSH_CUT);
   g_clear_pointer(&self->backlog, dq_backlog_free);
@@ -327,7 +365,9 @@ static void stop(GstDaqiriBaseSink *sink) {
 /* The recorder's thread posts its own failure. */
 static DqStatus finish(GstDaqiriBaseSink *sink, GError **error) {
   GstDaqiriRecordingSink *self = (GstDaqiriRecordingSink *)sink;
-  flush(self, DQ_FLUSH_END);
+  /* The empty recording of a failed run would only be in the way of the next. */
+  flush(self,
+        !self->has_taken && g_atomic_int_get(&self->has_seen_error) ? DQ_FLUSH_CUT : DQ_FLUSH_END);
   if (self->has_left_out && !self->has_taken && !g_atomic_int_get(&self->has_stopped))
     dq_report_notice(&sink->stats.report, DQ_NOTICE_WARNING,
                      "Nothing was recorded, because the stream %s. Times without a zone are UTC, "
@@ -516,9 +556,7 @@ static gint find_busy_sink(gconstpointer item, gconstpointer unused) {
 /* A tee stops all its branches as soon as one of them ends. So after stop-at the data is dropped
  * until every sink of the pipeline has had enough. */
 static DqStatus end_with_other_sinks(GstDaqiriRecordingSink *self) {
-  g_autoptr(GstObject) top = gst_object_ref(self);
-  for (GstObject *parent; (parent = gst_object_get_parent(top)); top = parent)
-    gst_object_unref(top);
+  g_autoptr(GstObject) top = find_top(self);
   if (!GST_IS_BIN(top))
     return DQ_END;
   g_autoptr(GstIterator) elements = gst_bin_iterate_recurse(GST_BIN(top));

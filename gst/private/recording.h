@@ -18,7 +18,9 @@ typedef struct {
   char *caps;
   guint64 next_index; /* For frames that bring no index of their own. */
   gboolean is_stock_media, expects_masks, has_lost_masks, has_checked_ending, has_waited;
-  gint has_stopped; /* At stop-at. Other sinks read it. */
+  gint has_stopped;    /* At stop-at. Other sinks read it. */
+  GstBus *bus;         /* The pipeline's, while the sink runs. Or NULL. */
+  gint has_seen_error; /* Atomic. Some element has posted one there. */
   GAsyncQueue
       *triggers; /* Starts, stops and new locations, which any thread may add without waiting. */
   char *current_location; /* This and the next are read-only properties, under the object lock. */

@@ -13,7 +13,6 @@ typedef struct {
   DqHdf5Run hdf5;
   gboolean has_opened;
   guint sequels; /* The number of the last file that went on after a break. */
-  char *first;   /* A file that is removed again if no data comes. */
 } Folder;
 
 static gboolean prune(DqDestination *destination, GError **error) {
@@ -52,27 +51,16 @@ static DqSegment *open_next(DqDestination *destination, gint64 time, GError **er
   else if (!dq_series_next(self->series, time, &target, error))
     return NULL;
   target.is_closing = &destination->is_closing;
-  g_autofree char *path = g_strdup(target.path);
-  DqSegment *segment =
-      format == &dq_hdf5_format
-          ? dq_hdf5_file_open(&target, &self->each, &self->hdf5, self->report, error)
-      : dq_file_format_is_capture(format)
-          ? dq_capture_file_open(&target, &self->each, self->report, error)
-          : dq_frame_file_open(&target, &self->each, self->report, error);
-  g_clear_pointer(&self->first, g_free);
-  if (segment && !self->has_opened &&
-      (self->series || dq_record_settings_are_selective(&self->each)))
-    self->first = g_steal_pointer(&path);
   self->has_opened = TRUE;
-  return segment;
+  return format == &dq_hdf5_format
+             ? dq_hdf5_file_open(&target, &self->each, &self->hdf5, self->report, error)
+         : dq_file_format_is_capture(format)
+             ? dq_capture_file_open(&target, &self->each, self->report, error)
+             : dq_frame_file_open(&target, &self->each, self->report, error);
 }
 
 static void free_folder(DqDestination *destination) {
   Folder *self = (Folder *)destination;
-  if (self->first && !dq_file_has_data(self->first) &&
-      !g_file_test(self->first, G_FILE_TEST_IS_SYMLINK))
-    dq_file_remove(self->first, NULL);
-  g_free(self->first);
   g_clear_pointer(&self->series, dq_series_free);
   dq_hdf5_run_clear(&self->hdf5);
   g_free(self);

@@ -56,15 +56,53 @@ static gboolean open_draft(DqOutput *self, GError **error) {
   return TRUE;
 }
 
+static gboolean open_named(DqOutput *self, gboolean may_exist, GError **error) {
+  const gboolean is_new = access(self->target.path, F_OK) != 0;
+  const gboolean is_open = dq_file_open_regular(&self->file, self->target.path, may_exist, error);
+  self->is_provisional = is_new && is_open && !self->file.size;
+  return is_open;
+}
+
 gboolean dq_output_open(DqOutput *self, DqTarget *target, const DqRecordSettings *settings,
                         DqReport *report, GError **error) {
   *self = (DqOutput){.settings = settings, .report = report, .target = *target};
   *target = (DqTarget){0};
   if (self->target.has_data && lstat(self->target.path, &(struct stat){0}) != 0)
     return open_draft(self, error);
-  return dq_file_open_regular(&self->file, self->target.path,
-                              settings->overwrite || settings->append, error) &&
+  return open_named(self, settings->overwrite || settings->append, error) &&
          check_readers(self, error);
+}
+
+/* The index and the metadata that describe the file, by its own name and by that of a link to it.
+ */
+static GPtrArray *list_side_files(const DqOutput *self) {
+  const DqFileFormat *format = dq_file_format_to_record(self->settings);
+  GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
+  g_autofree char *real = realpath(self->file.path, NULL);
+  const char *names[] = {dq_path_is_descriptor(self->file.path) ? NULL : self->file.path,
+                         g_file_test(self->file.path, G_FILE_TEST_IS_SYMLINK) ? real : NULL};
+  for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
+    if (names[i])
+      g_ptr_array_add(paths, dq_name_of_index(names[i]));
+    if (names[i] && format->meta_ending)
+      g_ptr_array_add(paths, dq_name_of_meta(format, names[i]));
+  }
+  return paths;
+}
+
+/* A link that led nowhere stays, and so does a file that somebody else has put there or written to.
+ * Side files from before have been set aside if the recording has begun. */
+static void remove_provisional(const DqOutput *self) {
+  g_autofree char *real = realpath(self->file.path, NULL);
+  struct stat opened, named;
+  if (!real || fstat(self->file.fd, &opened) != 0 || stat(real, &named) != 0 ||
+      !is_same_file(&opened, &named) || (opened.st_size && !self->has_begun))
+    return;
+  g_autoptr(GPtrArray) paths = list_side_files(self);
+  for (guint i = 0; self->has_begun && i < paths->len; i++)
+    if (dq_file_has_data(paths->pdata[i]))
+      dq_file_remove(paths->pdata[i], NULL);
+  dq_file_remove(real, NULL);
 }
 
 void dq_output_close(DqOutput *self) {
@@ -75,6 +113,8 @@ void dq_output_close(DqOutput *self) {
                 dq_file_size(&self->file));
   if (self->has_begun && self->target.mark)
     dq_target_mark(&self->target, &self->file, TRUE);
+  if (self->is_provisional)
+    remove_provisional(self);
   if (self->draft)
     dq_file_remove(self->draft, NULL);
   g_free(self->draft);
@@ -102,7 +142,7 @@ static gboolean open_again_if_changed(DqOutput *self, GError **error) {
         "Cannot append to \"%s\": it has changed since the pipeline started. Start again.",
         self->file.path);
   dq_file_close(&self->file);
-  return dq_file_open_regular(&self->file, self->target.path, self->settings->overwrite, error);
+  return open_named(self, self->settings->overwrite, error);
 }
 
 /* A new file takes the name, so that programs which are reading the old one, and its other hard
@@ -122,23 +162,6 @@ static gboolean replace(DqOutput *self, GError **error) {
   file->fd = fresh.fd;
   fresh.fd = old;
   return TRUE;
-}
-
-/* The index and the metadata that describe the file, by its own name and by that of a link to it.
- */
-static GPtrArray *list_side_files(const DqOutput *self) {
-  const DqFileFormat *format = dq_file_format_to_record(self->settings);
-  GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
-  g_autofree char *real = realpath(self->file.path, NULL);
-  const char *names[] = {dq_path_is_descriptor(self->file.path) ? NULL : self->file.path,
-                         g_file_test(self->file.path, G_FILE_TEST_IS_SYMLINK) ? real : NULL};
-  for (guint i = 0; i < G_N_ELEMENTS(names); i++) {
-    if (names[i])
-      g_ptr_array_add(paths, dq_name_of_index(names[i]));
-    if (names[i] && format->meta_ending)
-      g_ptr_array_add(paths, dq_name_of_meta(format, names[i]));
-  }
-  return paths;
 }
 
 /* Side files whose recording is gone may be the only copy, so they are renamed and not replaced. */
@@ -198,6 +221,7 @@ gboolean dq_output_must_stay_hidden(const DqOutput *self) {
 
 gboolean dq_output_publish(DqOutput *self, GError **error) {
   g_autofree char *draft = g_steal_pointer(&self->draft);
+  self->is_provisional = FALSE;
   if (draft && !dq_file_name_draft(draft, self->file.path, error))
     return FALSE;
   if (draft)

@@ -11,7 +11,8 @@ typedef struct {
   DqReport *report;
   DqTarget target;
   DqFile file;
-  char *draft; /* The name that the file has until it is published, or NULL. */
+  char *draft;             /* The name that the file has until it is published, or NULL. */
+  gboolean is_provisional; /* This run made the file, and removes it unless it gets published. */
   gboolean has_begun;
   DqWatch watch;  /* Once it has begun. */
   guint64 marked; /* How much had been written when its mark was renewed. */

@@ -133,6 +133,6 @@ def test_a_recording_stays_whole(before):
         send(port, range(before, 64))
         has_failed = launch.wait().process.returncode != 0
     assert not has_failed or "ulimit -n" in launch.error
-    frames = read_frames("out.raw")
+    frames = read_frames("out.raw") if Path("out.raw").exists() else []
     assert len(frames) >= (before if has_failed else 64) // 8
     assert b"".join(frame["data"] for frame in frames) == filling(*range(len(frames) * 8))

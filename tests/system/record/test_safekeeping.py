@@ -43,6 +43,28 @@ def test_a_run_without_data_leaves_the_old_recording(name, series):
     assert contents() == before
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "daqirisrc uri=absent.pcap",
+        f"{frames(4)} {TYPED} shape=7x7",
+        "fakesrc num-buffers=1 ! identity error-after=1",
+    ],
+    ids=["at-the-start", "at-the-first-frame", "in-a-stock-element"],
+)
+def test_a_run_that_fails_before_its_data_leaves_the_folder_as_it_was(source):
+    for name in ("empty.raw", "empty0.npy"):
+        Path(name).touch()
+    Path("link.raw").symlink_to("nowhere.raw")
+    names = [*FORMATS, "b%d.npy", "empty.raw", "empty%d.npy", "link.raw"]
+    sinks = " ".join(f"t. ! filesink-gds location={name} overwrite=true" for name in names)
+    file = saved(f"{source} ! tee name=t {sinks}")
+    before = contents()
+    start(file).exits(1)
+    assert contents() == before
+    assert Path("link.raw").is_symlink()
+
+
 @pytest.mark.parametrize("series", ["", "max-file-size=8000", "max-file-size=8000 max-files=1"])
 @pytest.mark.parametrize("how", ["overwrite", "append"])
 @pytest.mark.parametrize(
