@@ -335,7 +335,7 @@ static char *next_location(GstDaqiriRecordingSink *self, const char *location) {
   if (check_relocation(self, location, &error) && relocate(self, location, &error))
     return NULL;
   /* The advice that a file gets at the start does not hold here. */
-  if (error->code == DQ_ERROR_BUSY && strstr(error->message, "overwrite=true"))
+  if (g_error_matches(error, DQ_ERROR, DQ_ERROR_EXISTS))
     return g_strdup_printf("\"%s\" already holds a recording, which a change of location never "
                            "replaces. Choose another location.",
                            location);

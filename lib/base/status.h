@@ -18,6 +18,7 @@ typedef enum {
   DQ_ERROR_NOT_FOUND,
   DQ_ERROR_DENIED,
   DQ_ERROR_BUSY,
+  DQ_ERROR_EXISTS, /* A recording is in the way, and only overwrite or append would allow that. */
   DQ_ERROR_NO_SPACE,
   DQ_ERROR_READ,
   DQ_ERROR_WRITE,

@@ -68,7 +68,7 @@ gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError
     return FALSE;
   file->size = lseek(file->fd, 0, SEEK_END);
   return file->size == 0 || may_exist ||
-         dq_fail(error, DQ_ERROR_BUSY,
+         dq_fail(error, DQ_ERROR_EXISTS,
                  "\"%s\" exists and holds %lu bytes. Choose another location, or set "
                  "overwrite=true or append=true.",
                  path, file->size);

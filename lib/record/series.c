@@ -168,7 +168,7 @@ static gboolean look_at_earlier(DqSeries *self, GError **error) {
   if (!dq_file_check_idle(path, error) || !dq_file_check_idle(next, error))
     return FALSE;
   if (!settings->overwrite && !settings->append)
-    return dq_fail(error, DQ_ERROR_BUSY,
+    return dq_fail(error, DQ_ERROR_EXISTS,
                    "\"%s\" exists, from an earlier series. Choose another location, or set "
                    "overwrite=true or append=true.",
                    path);

@@ -190,10 +190,12 @@ def test_a_series_begins_anew():
 def test_a_location_that_cannot_be_used_leaves_the_recording_where_it_is():
     Path("taken.raw").write_text("precious")
     os.mkfifo("pipe.raw")
+    Path("overwrite=true.raw").symlink_to("a.raw")
     refusals = {
         "absent/b.raw": "No such file or directory",
         "taken.raw": "already holds a recording",
         "a.raw": "is being recorded",
+        "overwrite=true.raw": "is being recorded",
         "pipe.raw": "no regular file",
         "b.pcap": "Keep the ending",
         "b.wav": ".wav",
@@ -207,7 +209,8 @@ def test_a_location_that_cannot_be_used_leaves_the_recording_where_it_is():
         has(ran.element("out"), location="a.raw", recording=True)
     assert samples_in("a.raw") == sensors.samples(ran.sent)
     assert Path("taken.raw").read_text() == "precious"
-    assert sorted(file.name for file in Path().glob("*.raw")) == ["a.raw", "pipe.raw", "taken.raw"]
+    left = {file.name for file in Path().glob("*.raw")}
+    assert left == {"a.raw", "overwrite=true.raw", "pipe.raw", "taken.raw"}
 
 
 def test_scans_from_the_command_line():
