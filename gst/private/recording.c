@@ -17,7 +17,7 @@
 #define LONGEST_LAG (60 * DQ_SECOND)
 
 /* Somebody waits for a change of location, so that waits no longer than this for a stream that
- * lags. */
+ * lags. It never overtakes a stop, though: the end of one scan would then begin the next file. */
 #define LONGEST_RELOCATION_DELAY (2 * DQ_SECOND)
 
 typedef struct {
