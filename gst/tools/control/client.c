@@ -8,20 +8,19 @@
 
 #include <stdio.h>
 
+/* An element's name may have dots, and a value may have anything. */
+#define SETTING "^([^=]+)\\.([^.=]+)="
+
 static void add_member(GString *request, const char *name, const char *value) {
   g_string_append_printf(request, "%c\"%s\":", request->len ? ',' : '{', name);
   dq_json_add_string(request, value);
 }
 
-/* An element's name may have dots, and a value may have anything. */
-static gboolean add_setting(GString *request, const char *text, GError **error) {
-  g_auto(GStrv) parts = g_regex_split_simple("^([^=]+)\\.([^.=]+)=", text, 0, 0);
-  if (g_strv_length(parts) < 3)
-    return dq_refuse(error, "\"%s\" sets no property. Write ELEMENT.PROPERTY=VALUE.", text);
+static void add_setting(GString *request, const char *text) {
+  g_auto(GStrv) parts = g_regex_split_simple(SETTING, text, 0, 0);
   add_member(request, "element", parts[1]);
   add_member(request, "property", parts[2]);
   add_member(request, "value", parts[3] ? parts[3] : "");
-  return TRUE;
 }
 
 /* A relative location is meant from this program's folder, and the run has one of its own. */
@@ -33,9 +32,8 @@ static void add_location(GString *request, const char *location) {
   add_member(request, "location", whole);
 }
 
-/* @words begin with the command. */
-static gboolean write_request(GString *request, char **words, const Options *options,
-                              GError **error) {
+gboolean control_check_call(char **words, const Options *options, GError **error) {
+  words++; /* Past the socket. */
   const char *command = words[0];
   const gboolean is_next = g_str_equal(command, "next"), is_set = g_str_equal(command, "set");
   const gboolean is_trigger = g_str_equal(command, "start") || g_str_equal(command, "stop");
@@ -54,30 +52,30 @@ static gboolean write_request(GString *request, char **words, const Options *opt
       (!g_utf8_validate(words[1], -1, NULL) ||
        (is_next && !g_path_is_absolute(words[1]) && !g_utf8_validate(folder, -1, NULL))))
     return dq_refuse(error, "%s takes only text and paths that are valid UTF-8.", command);
-  add_member(request, "command", command);
-  if (options->element)
-    add_member(request, "element", options->element);
-  if (is_next)
-    add_location(request, words[1]);
-  if (is_set && !add_setting(request, words[1], error))
-    return FALSE;
-  g_string_append_c(request, '}');
-  return TRUE;
+  return !is_set || g_regex_match_simple(SETTING, words[1], 0, 0) ||
+         dq_refuse(error, "\"%s\" sets no property. Write ELEMENT.PROPERTY=VALUE.", words[1]);
 }
 
-gboolean control_check_call(char **words, const Options *options, GError **error) {
-  g_autoptr(GString) request = g_string_new(NULL);
-  return write_request(request, words + 1, options, error);
+/* @words begin with the command, and have passed control_check_call(). */
+static char *write_request(char **words, const Options *options) {
+  GString *request = g_string_new(NULL);
+  add_member(request, "command", words[0]);
+  if (options->element)
+    add_member(request, "element", options->element);
+  if (g_str_equal(words[0], "next"))
+    add_location(request, words[1]);
+  if (g_str_equal(words[0], "set"))
+    add_setting(request, words[1]);
+  return g_string_free(g_string_append_c(request, '}'), FALSE);
 }
 
 static gboolean converse(GSocket *socket, char **words, const Options *options, GError **error) {
   g_autoptr(GSocketConnection) connection = g_socket_connection_factory_create_connection(socket);
   g_autoptr(GDataInputStream) input =
       g_data_input_stream_new(g_io_stream_get_input_stream(G_IO_STREAM(connection)));
-  g_autoptr(GString) request = g_string_new(NULL);
-  write_request(request, words, options, NULL);
+  g_autofree char *request = write_request(words, options);
   /* A run that refuses the connection closes it, and its reason can still be read. */
-  control_send_line(socket, request->str, NULL, NULL);
+  control_send_line(socket, request, NULL, NULL);
   g_autofree char *line = g_data_input_stream_read_line(input, NULL, NULL, NULL);
   g_autoptr(JsonNode) root = line ? dq_json_parse(line) : NULL;
   const char *refusal = dq_json_string(dq_json_object(root), "error");
