@@ -103,11 +103,11 @@ enum { RATE, PACKETS, BYTES, FRAMES, CELLS };
 static void fill_cells(const Row *row, Quantity *cells) {
   const GstStructure *stats = row->stats;
   if (gst_structure_has_field(stats, "bytes")) {
-    cells[RATE] = quantity(row->bits_per_second, "b/s");
+    cells[RATE] = quantity(row->rates[FOR_REPORTS].bits_per_second, "b/s");
     cells[BYTES] = quantity((double)counter_of(stats, "bytes"), "B");
   }
   if (gst_structure_has_field(stats, "packets"))
-    cells[PACKETS] = quantity(row->packets_per_second, "pps");
+    cells[PACKETS] = quantity(row->rates[FOR_REPORTS].packets_per_second, "pps");
   if (gst_structure_has_field(stats, "frames"))
     g_snprintf(cells[FRAMES].text, sizeof cells->text, "%lu", counter_of(stats, "frames"));
 }
@@ -187,7 +187,7 @@ static JsonObject *to_json(const GstStructure *structure) {
   return object;
 }
 
-JsonObject *display_make_report(const Meter *meter, gboolean is_final) {
+JsonObject *display_make_report(const Meter *meter, Audience audience, gboolean is_final) {
   JsonObject *report = json_object_new(), *elements = json_object_new();
   json_object_set_double_member(report, "seconds", meter->seconds);
   json_object_set_boolean_member(report, "final", is_final);
@@ -196,11 +196,12 @@ JsonObject *display_make_report(const Meter *meter, gboolean is_final) {
     json_object_set_double_member(report, "progress", meter->progress);
   json_object_set_object_member(report, "elements", elements);
   EACH_ROW (meter) {
+    const Rates *rates = &row->rates[audience];
     JsonObject *element = to_json(row->stats);
     if (gst_structure_has_field(row->stats, "bytes"))
-      json_object_set_int_member(element, "bits-per-second", (gint64)row->bits_per_second);
+      json_object_set_int_member(element, "bits-per-second", (gint64)rates->bits_per_second);
     if (gst_structure_has_field(row->stats, "packets"))
-      json_object_set_int_member(element, "packets-per-second", (gint64)row->packets_per_second);
+      json_object_set_int_member(element, "packets-per-second", (gint64)rates->packets_per_second);
     if (row->disk_free >= 0)
       json_object_set_int_member(element, "disk-free", row->disk_free);
     if (isfinite(row->seconds_until_full))
@@ -212,7 +213,7 @@ JsonObject *display_make_report(const Meter *meter, gboolean is_final) {
 }
 
 static void write_json(const Display *self, const Meter *meter, gboolean is_final, GString *text) {
-  g_autoptr(JsonObject) report = display_make_report(meter, is_final);
+  g_autoptr(JsonObject) report = display_make_report(meter, FOR_REPORTS, is_final);
   g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
   if (self->rank)
     json_object_set_int_member(report, "rank", g_ascii_strtoll(self->rank, NULL, 10));

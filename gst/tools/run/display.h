@@ -21,6 +21,6 @@ void display_init(Display *display, const Meter *meter, gboolean json);
 void display_clear(Display *display);
 void display_show(Display *display, const Meter *meter, gboolean is_final);
 /* The object that --json prints, without the rank. */
-JsonObject *display_make_report(const Meter *meter, gboolean is_final);
+JsonObject *display_make_report(const Meter *meter, Audience audience, gboolean is_final);
 /* A line on standard error, which the table does not overwrite. */
 void display_say(Display *display, const char *format, ...) G_GNUC_PRINTF(2, 3);

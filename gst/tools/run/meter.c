@@ -189,12 +189,6 @@ static void read_disk(Row *row, double seconds) {
   row->seconds_until_full = forecast_update(&row->forecast, seconds, disk.device, disk.free);
 }
 
-static double find_rate(const GstStructure *now, const GstStructure *before, const char *name,
-                        double seconds) {
-  const guint64 count = counter_of(now, name), earlier = before ? counter_of(before, name) : 0;
-  return seconds > 0 && count > earlier ? (double)(count - earlier) / seconds : 0;
-}
-
 static void read_progress(Meter *self) {
   gint64 done = 0, all = 0, position, size;
   for (guint i = 0; i < self->sources->len; i++)
@@ -206,21 +200,36 @@ static void read_progress(Meter *self) {
   self->progress = all ? (double)done / (double)all : self->progress;
 }
 
-void meter_read(Meter *self, double seconds, gboolean overall) {
-  const double span = overall ? seconds : seconds - self->seconds;
+void meter_read(Meter *self, double seconds, gboolean is_final) {
   self->seconds = seconds;
   self->has_loss = FALSE;
   EACH_ROW (self) {
-    g_autoptr(GstStructure) before = row->stats;
+    gst_structure_free(row->stats);
     row->stats = read_stats(row->element);
-    row->bits_per_second = 8 * find_rate(row->stats, overall ? NULL : before, "bytes", span);
-    row->packets_per_second = find_rate(row->stats, overall ? NULL : before, "packets", span);
-    row->frames_per_second = find_rate(row->stats, overall ? NULL : before, "frames", span);
     read_disk(row, seconds);
-    sort_counters(row, overall);
+    sort_counters(row, is_final);
     self->has_loss |= gst_structure_n_fields(row->loss) > 0;
   }
   read_progress(self);
+}
+
+static double find_rate(guint64 count, guint64 earlier, double seconds) {
+  return seconds > 0 && count > earlier ? (double)(count - earlier) / seconds : 0;
+}
+
+void meter_update_rates(Meter *self, Audience audience, gboolean overall) {
+  EACH_ROW (self) {
+    const Rates before = overall ? (Rates){0} : row->rates[audience];
+    const double span = self->seconds - before.seconds;
+    Rates *now = &row->rates[audience];
+    *now = (Rates){.seconds = self->seconds,
+                   .bytes = counter_of(row->stats, "bytes"),
+                   .packets = counter_of(row->stats, "packets"),
+                   .frames = counter_of(row->stats, "frames")};
+    now->bits_per_second = 8 * find_rate(now->bytes, before.bytes, span);
+    now->packets_per_second = find_rate(now->packets, before.packets, span);
+    now->frames_per_second = find_rate(now->frames, before.frames, span);
+  }
 }
 
 guint64 meter_activity(const Meter *self) {

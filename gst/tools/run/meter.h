@@ -6,10 +6,19 @@
 
 #include <gst/gst.h>
 
+/* The reports and the live page each show the rates since their own last update. */
+typedef enum { FOR_REPORTS, FOR_PAGE, AUDIENCES } Audience;
+
+typedef struct {
+  double bits_per_second, packets_per_second, frames_per_second;
+  double seconds;                 /* Of the update. */
+  guint64 bytes, packets, frames; /* The counters at that time. */
+} Rates;
+
 typedef struct {
   GstElement *element;
   GstStructure *stats; /* Empty for another project's element. */
-  double bits_per_second, packets_per_second, frames_per_second;
+  Rates rates[AUDIENCES];
   GstStructure *loss;          /* The counters that mean lost data, where they are not 0. */
   GstStructure *other;         /* The same for packets and slots that are left out at no loss. */
   char *location;              /* Of a sink's file, at the last reading. */
@@ -30,8 +39,10 @@ typedef struct {
 
 void meter_init(Meter *meter, GstElement *pipeline);
 void meter_clear(Meter *meter);
-/* Rates are those since the last reading, or with @overall since the start. */
-void meter_read(Meter *meter, double seconds, gboolean overall);
+void meter_read(Meter *meter, double seconds, gboolean is_final);
+/* Gives @audience the rates up to the last reading: since its last update, or with @overall since
+ * the start. */
+void meter_update_rates(Meter *meter, Audience audience, gboolean overall);
 /* A number that changes as long as data moves. */
 guint64 meter_activity(const Meter *meter);
 

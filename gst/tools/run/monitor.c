@@ -16,13 +16,13 @@ struct Monitor {
   const Options *options;
   Display *display;
   GTimer *timer;
-  guint ticker;
+  double next_report, next_tick;
   const ServerCalls *http;
   Server *server;
   GHashTable *previews; /* By element. They belong to the server's thread. */
 
   GMutex lock; /* The main thread changes what follows, and the server's thread reads it. */
-  Meter meter;
+  Meter *meter;
   History *history;
 };
 
@@ -52,7 +52,7 @@ static void check_disk(Monitor *self, Row *row) {
   row->has_disk_warning &= left < 2 * options->disk_warning;
   if (row->has_disk_warning || left >= options->disk_warning ||
       row->forecast.span < MIN(left, FORECAST_WINDOW - 1) ||
-      (options->seconds > 0 && self->meter.seconds + left > options->seconds))
+      (options->seconds > 0 && self->meter->seconds + left > options->seconds))
     return;
   row->has_disk_warning = TRUE;
   display_say(self->display,
@@ -62,15 +62,37 @@ static void check_disk(Monitor *self, Row *row) {
               left < 120 ? "s" : "min", quantity((double)row->disk_free, "B").text);
 }
 
-static gboolean tick(gpointer data) {
-  Monitor *self = data;
+/* Whether the time @next has come. If so, it moves on by @period. */
+static gboolean take_turn(double *next, double period, double now) {
+  if (now < *next)
+    return FALSE;
+  *next = MAX(*next + period, now);
+  return TRUE;
+}
+
+gboolean monitor_poll(Monitor *self) {
+  const double now = g_timer_elapsed(self->timer, NULL);
+  const gboolean is_report = take_turn(&self->next_report, self->options->interval, now);
+  const gboolean is_tick = take_turn(&self->next_tick, 1, now);
+  if (!is_report && !is_tick)
+    return FALSE;
   g_mutex_lock(&self->lock);
-  meter_read(&self->meter, g_timer_elapsed(self->timer, NULL), FALSE);
-  history_add_loss(self->history, &self->meter);
+  meter_read(self->meter, now, FALSE);
+  if (is_report)
+    meter_update_rates(self->meter, FOR_REPORTS, FALSE);
+  if (is_tick)
+    meter_update_rates(self->meter, FOR_PAGE, FALSE);
+  history_add_loss(self->history, self->meter);
   g_mutex_unlock(&self->lock);
-  EACH_ROW (&self->meter)
+  EACH_ROW (self->meter)
     check_disk(self, row);
-  return G_SOURCE_CONTINUE;
+  return is_report;
+}
+
+void monitor_read_totals(Monitor *self) {
+  DQ_LOCK(&self->lock);
+  meter_read(self->meter, g_timer_elapsed(self->timer, NULL), TRUE);
+  meter_update_rates(self->meter, FOR_REPORTS, TRUE);
 }
 
 static void keep_message(const char *text, gpointer data) {
@@ -81,7 +103,7 @@ static void keep_message(const char *text, gpointer data) {
 
 /* The rows' elements never change, so this needs no lock. */
 static GBytes *request_preview(Monitor *self, const char *name) {
-  EACH_ROW (&self->meter)
+  EACH_ROW (self->meter)
     if (g_strcmp0(name, GST_OBJECT_NAME(row->element)) == 0 && preview_is_possible(row->element)) {
       if (!g_hash_table_contains(self->previews, row->element))
         g_hash_table_insert(self->previews, row->element, preview_new(row->element));
@@ -101,24 +123,24 @@ static GBytes *answer(const char *path, GHashTable *query, const char **type, gp
     return page_find_file(path, type);
   DQ_LOCK(&self->lock);
   char *text = is_metrics
-                   ? metrics_write(&self->meter)
-                   : page_write_state(&self->meter, self->history, self->options->disk_warning);
+                   ? metrics_write(self->meter)
+                   : page_write_state(self->meter, self->history, self->options->disk_warning);
   *type = is_metrics ? "text/plain; version=0.0.4; charset=utf-8" : "application/json";
   return g_bytes_new_take(text, strlen(text));
 }
 
-Monitor *monitor_new(GstElement *pipeline, const Options *options, Display *display) {
+Monitor *monitor_new(Meter *meter, GTimer *timer, const Options *options, Display *display) {
   Monitor *self = g_new(Monitor, 1);
   *self =
       (Monitor){.options = options,
                 .display = display,
-                .timer = g_timer_new(),
-                .ticker = g_timeout_add(1000, tick, self),
+                .timer = timer,
+                .next_tick = 1,
                 .previews = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)preview_free),
+                .meter = meter,
                 .history = history_new()};
   g_mutex_init(&self->lock);
-  meter_init(&self->meter, pipeline);
-  meter_read(&self->meter, 0, FALSE);
+  meter_read(meter, 0, FALSE);
   return self;
 }
 
@@ -153,11 +175,8 @@ void monitor_free(Monitor *self) {
   if (self->server)
     self->http->stop(self->server);
   self->display->listener = NULL;
-  g_source_remove(self->ticker);
   g_hash_table_unref(self->previews);
   history_free(self->history);
-  meter_clear(&self->meter);
-  g_timer_destroy(self->timer);
   g_mutex_clear(&self->lock);
   g_free(self);
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
-/* Watches a run once a second, whatever --interval is: it warns of a disk that is nearly full, and
- * serves the metrics and the live page. The default main context drives it. */
+/* Takes the readings of a run: one for each report, and at least one a second whatever --interval
+ * is. It warns of a disk that is nearly full, and serves the metrics and the live page. */
 #pragma once
 
 #include "tools/commands.h"
@@ -8,8 +8,14 @@
 
 typedef struct Monitor Monitor;
 
-/* It borrows all three. */
-Monitor *monitor_new(GstElement *pipeline, const Options *options, Display *display);
+/* It borrows all four. From then on only the monitor may change @meter, because its server reads
+ * that on another thread. @timer gives the seconds of the run. */
+Monitor *monitor_new(Meter *meter, GTimer *timer, const Options *options, Display *display);
+/* Call it many times a second. It reads the meter if that is due, and returns whether a report is.
+ */
+gboolean monitor_poll(Monitor *monitor);
+/* Reads the meter for the final report, with the rates since the start. */
+void monitor_read_totals(Monitor *monitor);
 /* Starts the server, if --metrics is given. After a failure it has said why. */
 gboolean monitor_serve(Monitor *monitor);
 /* The pipeline must have stopped. */

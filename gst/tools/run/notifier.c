@@ -30,7 +30,8 @@ static void describe_recorder(GString *text, const Row *row) {
   gboolean is_recording;
   g_object_get(row->element, "recording", &is_recording, NULL);
   if (is_recording)
-    g_string_append_printf(text, " Recording %s to %s.", quantity(row->bits_per_second, "b/s").text,
+    g_string_append_printf(text, " Recording %s to %s.",
+                           quantity(row->rates[FOR_REPORTS].bits_per_second, "b/s").text,
                            row->location);
   else
     g_string_append_printf(text, " Not recording to %s.", row->location);

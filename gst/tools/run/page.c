@@ -55,7 +55,8 @@ static JsonObject *describe_row(const Meter *meter, const Row *row) {
   json_object_set_string_member(object, "factory", factory_of(row->element));
   json_object_set_array_member(object, "inputs", inputs.names);
   json_object_set_boolean_member(object, "has-frames", preview_is_possible(row->element));
-  json_object_set_double_member(object, "frames-per-second", row->frames_per_second);
+  json_object_set_double_member(object, "frames-per-second",
+                                row->rates[FOR_PAGE].frames_per_second);
   if (row->disk_free >= 0) {
     json_object_set_string_member(object, "location", row->location);
     json_object_set_int_member(object, "disk-size", row->disk_size);
@@ -64,7 +65,7 @@ static JsonObject *describe_row(const Meter *meter, const Row *row) {
 }
 
 char *page_write_state(const Meter *meter, const History *history, double disk_warning) {
-  g_autoptr(JsonObject) state = display_make_report(meter, FALSE);
+  g_autoptr(JsonObject) state = display_make_report(meter, FOR_PAGE, FALSE);
   g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), state);
   JsonArray *pipeline = json_array_new();
   EACH_ROW (meter)

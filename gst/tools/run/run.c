@@ -24,11 +24,11 @@ typedef struct {
   const Options *options;
   Meter meter;
   Display display;
+  Monitor *monitor;
   ControlService *control; /* Or NULL. */
   Controlled controlled;
   Notifier notifier;
   GTimer *timer;
-  double next_report;
   gboolean is_over, has_failed;
 
   gboolean is_ending, receivers_end;
@@ -167,12 +167,10 @@ static void watch(Run *self) {
       begin_ending(self);
     if (self->is_ending)
       follow_ending(self);
-    if (now(self) >= self->next_report) {
-      meter_read(&self->meter, now(self), FALSE);
+    if (monitor_poll(self->monitor)) {
       display_show(&self->display, &self->meter, FALSE);
       notifier_show(&self->meter);
       g_atomic_int_set(&self->controlled.has_loss, self->meter.has_loss);
-      self->next_report = MAX(self->next_report + self->options->interval, now(self));
     }
     take_messages(self, TICK_MS * GST_MSECOND);
   }
@@ -213,7 +211,7 @@ static gboolean play(Run *self) {
     notifier_announce_end();
   g_timer_stop(self->timer);
   /* Sources that have stopped no longer tell their progress. */
-  meter_read(&self->meter, now(self), TRUE);
+  monitor_read_totals(self->monitor);
   for (guint i = 0; i < G_N_ELEMENTS(handlers) && handlers[i]; i++)
     g_source_remove(handlers[i]);
   ignore_triggers();
@@ -232,7 +230,7 @@ static gboolean open_control(Run *self) {
 }
 
 static void print_summary(Run *self) {
-  meter_read(&self->meter, now(self), TRUE);
+  monitor_read_totals(self->monitor);
   display_show(&self->display, &self->meter, TRUE);
   EACH_ROW (&self->meter)
     if (g_ptr_array_find(self->meter.sources, row->element, NULL) && !self->has_failed &&
@@ -253,8 +251,8 @@ int run_pipeline(GstElement *pipeline, const Options *options) {
   meter_init(&self.meter, pipeline);
   display_init(&self.display, &self.meter, options->json);
   gst_pipeline_set_auto_flush_bus(GST_PIPELINE(pipeline), FALSE);
-  Monitor *monitor = monitor_new(pipeline, options, &self.display);
-  self.has_failed = !open_control(&self) || !monitor_serve(monitor);
+  self.monitor = monitor_new(&self.meter, timer, options, &self.display);
+  self.has_failed = !open_control(&self) || !monitor_serve(self.monitor);
   const gboolean has_played = !self.has_failed && play(&self);
   gst_element_set_state(pipeline, GST_STATE_NULL);
   take_messages(&self, 0);
@@ -262,7 +260,7 @@ int run_pipeline(GstElement *pipeline, const Options *options) {
     print_summary(&self);
   else if (!self.has_failed)
     display_say(&self.display, "ERROR: The pipeline does not start. GST_DEBUG=2 may show why.");
-  monitor_free(monitor);
+  monitor_free(self.monitor);
   g_clear_pointer(&self.control, control_service_free);
   display_clear(&self.display);
   meter_clear(&self.meter);
