@@ -70,7 +70,7 @@ meson.override_dependency('gstreamer-daqiri-1.0', declare_dependency(link_with: 
 import('pkgconfig').generate(
   name: 'gstreamer-daqiri-1.0',
   description: 'The application interface of gst-daqiri',
-  libraries: ['-L${libdir}', '-lgstdaqiri-1.0'],
+  libraries: library,
   requires: public_libraries,
   subdirs: 'gstreamer-1.0',
   install_dir: get_option('libdir') / 'pkgconfig',
