@@ -38,7 +38,8 @@ typedef struct {
   double seconds;
   DqFrameType first_type, last_type;
   gboolean has_type;
-  Run run; /* The last so far. */
+  DqRetune tuning; /* At the end of the last frame. */
+  Run run;         /* The last so far. */
   TimeSpan arrival, sensor;
   GString *run_lines, *hole_lines;
   HeaderValue fields[MOST_FIELDS];
@@ -143,6 +144,24 @@ static void add_fields(Contents *self, const DqFrameInfo *info) {
   }
 }
 
+static gboolean has_changed(double before, double now) {
+  return before != 0 && now != 0 && before != now;
+}
+
+/* A frame also lists the tuning that a stream begins with, and repeats it after a pause. Those are
+ * no changes, and neither is a value that was unknown until then. */
+static void add_retunes(Contents *self, const DqFrame *frame) {
+  const DqRetune *retunes = dq_frame_info_retunes(frame->info);
+  if (frame->type && (self->frames == 1 || !frame->info->retunes))
+    self->tuning = (DqRetune){.frequency = frame->type->frequency, .rate = frame->type->rate};
+  for (guint i = 0; i < frame->info->retunes; i++) {
+    self->retunes += (self->frames > 1 || retunes[i].sample > 0) &&
+                     (has_changed(self->tuning.frequency, retunes[i].frequency) ||
+                      has_changed(self->tuning.rate, retunes[i].rate));
+    self->tuning = retunes[i];
+  }
+}
+
 static void add_frame(Contents *self, const DqFrame *frame) {
   const DqFrameInfo *info = frame->info;
   self->frames++;
@@ -161,7 +180,7 @@ static void add_frame(Contents *self, const DqFrame *frame) {
   add_to_run(self, info);
   add_holes(self, info);
   add_fields(self, info);
-  self->retunes += info->retunes;
+  add_retunes(self, frame);
   if (info->time)
     add_time(&self->arrival, info->time);
   if (info->sensor_time != DQ_NO_SENSOR_TIME)

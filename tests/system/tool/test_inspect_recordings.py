@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import sensors
 import wire
+from recordings import retune, timed, written
 from tool import Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -71,6 +72,22 @@ def test_the_sensors_time_and_header_values():
     text = Tool("inspect", "out.raw").exits().out
     assert "1970-01-01T00:00:00.000000000Z to 1970-01-02T00:00:00.000000005Z, for 2 of" in text
     assert f"bunch: first 7, last 8, least 3, greatest {2**64 - 1}, 1 missing" in text
+
+
+@pytest.mark.parametrize(
+    ("changes", "count"),
+    [
+        ({}, 0),
+        ({"f2": {"retunes": [retune(0, 1e9)]}}, 0),
+        ({"f2": {"retunes": [retune(0, 2e9)], "frequency": 2e9}}, 1),
+        ({"f0": {"retunes": [retune(0, 1e9), retune(5, 2e9), retune(9, 1e9)]}}, 2),
+        ({"f0": {"frequency": 0}, "f1": {"retunes": [retune(0, 1e9)], "frequency": 1e9}}, 0),
+    ],
+)
+def test_only_a_change_is_a_retune(changes, count):
+    written(timed(3, **{"f0": {"retunes": [retune(0, 1e9)]}} | changes))
+    lines = Tool("inspect", "in.raw").exits().out.splitlines()
+    assert [line for line in lines if "retunes" in line] == [f"  retunes    {count}"] * (count > 0)
 
 
 def test_other_peoples_sigmf():
