@@ -178,12 +178,21 @@ static void print_doubts(const Suggestion *suggestion) {
 static void print_omissions(const Suggestion *suggestion) {
   const Line *line = &suggestion->line;
   const guint trailer = guess_trailer(line, &suggestion->order);
+  const guint copy = line->header && suggestion->order.counter
+                         ? measure_copy(&suggestion->order, line->header)
+                         : 0;
   if (suggestion->other_sizes)
     printf("  Its match leaves out %lu packet%s of other sizes, taken not to be data.\n",
            suggestion->other_sizes, suggestion->other_sizes == 1 ? "" : "s");
   if (line->header)
     printf("  It leaves out the first %u bytes of each packet, taken to be a header.\n",
            line->header);
+  else
+    puts("  It finds no header to leave out, so any header is recorded among the samples.");
+  if (copy)
+    printf(
+        "  The next %u bytes repeat the counter. If they are header too, give payload-offset=%u.\n",
+        copy, line->header + copy);
   if (trailer)
     printf("  It leaves out the last %u bytes of each packet, taken to be a trailer.\n", trailer);
 }

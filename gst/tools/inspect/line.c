@@ -80,7 +80,19 @@ static guint find_noise(const Order *order, guint start, guint reach) {
   return MIN(start, reach);
 }
 
-/* Headers are constant but for their counters, and samples are not. */
+guint measure_copy(const Order *order, guint at) {
+  const DqField field = order->counter->number.field;
+  gboolean is_copy = field_end(field) && at >= field_end(field) &&
+                     at + field.bytes <= MIN(order->packets.reach, SAMPLE_HEAD);
+  for (guint i = 0; is_copy && i < order->packets.count; i++) {
+    const guint8 *bytes = order->packets.at[i]->bytes;
+    is_copy = memcmp(bytes + at, bytes + field.offset, field.bytes) == 0;
+  }
+  return is_copy ? field.bytes : 0;
+}
+
+/* Headers are constant but for their counters, and samples are not. A header has no need to repeat
+ * its counter, but test patterns often begin with it. */
 guint guess_header(const Order *order) {
   static const guint8 zeros[2 * NOISE_RUN];
   const guint reach = MIN(order->packets.reach, SAMPLE_HEAD);
@@ -90,11 +102,12 @@ guint guess_header(const Order *order) {
     return 0;
   if (least % 4 && least + 2 < reach && is_noisy(order, least) && is_noisy(order, least + 1))
     return least;
+  const guint width = order->counter->number.field.bytes;
   const guint noise = find_noise(order, (least + 3) / 4 * 4, reach);
   if (noise < reach &&
       (noise < least + sizeof zeros ||
        memcmp(order->packets.at[0]->bytes + noise - sizeof zeros, zeros, sizeof zeros) != 0))
-    return noise;
+    return noise >= least + width ? noise - measure_copy(order, noise - width) : noise;
   /* Samples may be constant too. Their size is likely a round one. */
   for (guint start = (least + 3) / 4 * 4; start <= noise && start < order->size; start += 4)
     least = __builtin_ctz(order->size - start) > __builtin_ctz(order->size - least) ? start : least;

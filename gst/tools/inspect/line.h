@@ -18,7 +18,9 @@ char *write_properties(const Line *line, const Order *order, const Flow *flow);
 
 /* The bytes before the samples, for an @order that has a counter. */
 guint guess_header(const Order *order);
-/* The bytes after them. */
+/* The size of the counter if every packet has a copy of it at the offset @at, or else 0. */
+guint measure_copy(const Order *order, guint at);
+/* The bytes after the samples. */
 guint guess_trailer(const Line *line, const Order *order);
 
 /* @value, quoted so that it suits both a shell and a pipeline file. */

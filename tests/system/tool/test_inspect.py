@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import sensors
 import wire
-from launch import free_port, has, wait_until
+from launch import free_port, has, run, wait_until
 from tool import Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -177,6 +177,18 @@ def test_a_sender_that_restarts():
     has(stats, placed=6000, resyncs=1)
 
 
+@pytest.mark.parametrize("size", [100, 256])
+def test_the_simulators_samples_begin_with_a_copy_of_its_counter(size):
+    source = f"daqiritestsrc num-packets=256 payload-size={size}"
+    run(source, "! filesink-gds location=in.pcap")
+    text = Tool("inspect", "in.pcap").exits().out
+    assert "give payload-offset=12" in text
+    start(
+        saved(pipelines(text)[0].replace("filesink-gds location=flow1.raw", "daqiritestsink"))
+    ).exits()
+    assert " payload-offset=8\n" in text
+
+
 def test_jungfrau():
     images = [random.Random(i).randbytes(1 << 20) for i in range(3)]
     follow(sensors.jungfrau(images))
@@ -188,6 +200,7 @@ def test_noise_has_no_counter(count):
     packets = made("", [()] * count)
     text, _ = follow(packets)
     assert "none is found" in text
+    assert "any header is recorded among the samples" in text
     assert Path("flow1.raw").read_bytes() == b"".join(packets)
 
 
