@@ -3,7 +3,6 @@
 
 #include "tools/inspect/catalog.h"
 #include "tools/inspect/line.h"
-#include "tools/inspect/trial.h"
 
 #include <stdio.h>
 
@@ -14,6 +13,7 @@ typedef struct {
   GPtrArray *flows; /* Of Flow, with the most bytes first. */
   DqRecognition recognition;
   guint packets; /* Those that were looked at. */
+  Trial trial;
 } Stream;
 
 struct Formats {
@@ -26,6 +26,7 @@ static void free_stream(gpointer data) {
   Stream *stream = data;
   g_ptr_array_unref(stream->flows);
   dq_recognition_clear(&stream->recognition);
+  trial_clear(&stream->trial);
   g_free(stream);
 }
 
@@ -67,33 +68,6 @@ static gboolean match_group(const Formats *self, Stream *stream) {
   stream->packets = packets->len;
   dq_recognition_clear(&stream->recognition);
   return dq_recognize(stream->description, packets, FALSE, &stream->recognition);
-}
-
-Formats *formats_find(const Survey *survey, guint count, const char *source) {
-  Formats *self = g_new(Formats, 1);
-  *self = (Formats){.survey = survey,
-                    .source = source,
-                    .catalog = catalog_read(),
-                    .streams = g_ptr_array_new_with_free_func(free_stream)};
-  for (guint i = 0; i < count; i++) {
-    g_autoptr(GPtrArray) flow = g_ptr_array_new();
-    g_ptr_array_add(flow, survey->flows->pdata[i]);
-    g_autoptr(GArray) packets = excerpt_list(survey->excerpt, flow);
-    for (guint j = 0; j < self->catalog->len; j++)
-      match_flow(self, self->catalog->pdata[j], flow->pdata[0], packets);
-  }
-  for (guint i = self->streams->len; i--;) {
-    Stream *stream = self->streams->pdata[i];
-    if (stream->recognition.group && !match_group(self, stream))
-      g_ptr_array_remove_index(self->streams, i);
-  }
-  return self;
-}
-
-void formats_free(Formats *self) {
-  g_ptr_array_unref(self->streams);
-  g_ptr_array_unref(self->catalog);
-  g_free(self);
 }
 
 static gboolean has_variable(const Stream *stream, const char *name) {
@@ -148,6 +122,35 @@ static Trial try_stream(const Formats *self, const Stream *stream) {
                    has_variable(stream, DQ_FLOWS_VARIABLE) ? stream->flows : plain);
 }
 
+Formats *formats_find(const Survey *survey, guint count, const char *source) {
+  Formats *self = g_new(Formats, 1);
+  *self = (Formats){.survey = survey,
+                    .source = source,
+                    .catalog = catalog_read(),
+                    .streams = g_ptr_array_new_with_free_func(free_stream)};
+  for (guint i = 0; i < count; i++) {
+    g_autoptr(GPtrArray) flow = g_ptr_array_new();
+    g_ptr_array_add(flow, survey->flows->pdata[i]);
+    g_autoptr(GArray) packets = excerpt_list(survey->excerpt, flow);
+    for (guint j = 0; j < self->catalog->len; j++)
+      match_flow(self, self->catalog->pdata[j], flow->pdata[0], packets);
+  }
+  for (guint i = self->streams->len; i--;) {
+    Stream *stream = self->streams->pdata[i];
+    if (stream->recognition.group && !match_group(self, stream))
+      g_ptr_array_remove_index(self->streams, i);
+    else
+      stream->trial = try_stream(self, stream);
+  }
+  return self;
+}
+
+void formats_free(Formats *self) {
+  g_ptr_array_unref(self->streams);
+  g_ptr_array_unref(self->catalog);
+  g_free(self);
+}
+
 static void print_command(const Formats *self, const Stream *stream) {
   g_auto(GStrv) given = list_variables(self, stream, TRUE);
   g_autofree char *absolute = g_canonicalize_filename(stream->pipeline->path, NULL);
@@ -167,11 +170,32 @@ static guint number_of(const Formats *self, const Flow *flow) {
   return index + 1;
 }
 
+static gboolean suits(const Stream *stream) {
+  const guint data = stream->recognition.data_packets;
+  return !stream->trial.has_begun || trial_keeps(&stream->trial, data, data / 100);
+}
+
+/* A trial of several flows together cannot be compared with that of one, so it passes. */
+gboolean formats_confirm(const Formats *self, guint index, const Trial *guess) {
+  for (guint i = 0; i < self->streams->len; i++) {
+    const Stream *stream = self->streams->pdata[i];
+    const Trial *trial = &stream->trial;
+    if (suits(stream) && g_ptr_array_find(stream->flows, self->survey->flows->pdata[index], NULL) &&
+        (!guess || !trial->has_begun || stream->flows->len > 1 ||
+         (trial->missing == guess->missing && trial->breaks == guess->breaks)))
+      return TRUE;
+  }
+  return FALSE;
+}
+
+gboolean formats_know(const Formats *self, guint index) {
+  return formats_confirm(self, index, NULL);
+}
+
 static void print_stream(const Formats *self, const Stream *stream) {
   const DqRecognition *recognition = &stream->recognition;
-  g_auto(Trial) trial = try_stream(self, stream);
   const guint data = recognition->data_packets;
-  const gboolean is_bad = trial.has_begun && !trial_keeps(&trial, data, data / 100);
+  const gboolean is_bad = !suits(stream);
   printf("  %s %s", is_bad ? "It resembles" : "Recognised as", stream->description->title);
   for (guint i = 1; i < stream->flows->len; i++)
     printf(i > 1                    ? ", %u"
@@ -180,12 +204,12 @@ static void print_stream(const Formats *self, const Stream *stream) {
            number_of(self, stream->flows->pdata[i]));
   if (is_bad) {
     printf(", but %s does not suit it.\n", stream->pipeline->path);
-    trial_print(&trial, stream->packets, stream->flows);
+    trial_print(&stream->trial, stream->packets, stream->flows);
     return;
   }
   puts(":");
   print_command(self, stream);
-  trial_print(&trial, stream->packets, stream->flows);
+  trial_print(&stream->trial, stream->packets, stream->flows);
   if (data < stream->packets)
     printf("  By the format's description, %u of the packets %s not data.\n",
            stream->packets - data, stream->packets - data == 1 ? "is" : "are");

@@ -198,12 +198,12 @@ static void print_omissions(const Suggestion *suggestion) {
 }
 
 static void print_line(const Survey *survey, guint index, const Suggestion *suggestion,
-                       const char *source) {
+                       const char *source, gboolean is_known) {
   Flow *flow = survey->flows->pdata[index];
   g_autofree char *rule = write_rule(flow, survey->flows);
   g_autoptr(GPtrArray) flows = g_ptr_array_new();
   g_ptr_array_add(flows, flow);
-  printf("  To start from%s:\n    daqirisrc",
+  printf("  %s%s:\n    daqirisrc", is_known ? "Only if it is not that format" : "To start from",
          suggestion->line.header ? ", with payload-offset as a guess" : "");
   print_setting("uri", source);
   if (rule)
@@ -224,10 +224,17 @@ static void print_flow(const Survey *survey, const Formats *formats, guint index
   print_title(flow, index + 1);
   print_traffic(flow);
   print_merging(flow);
+  /* A known format is surer than the search, so a guess that contradicts it is left out. */
+  const gboolean is_known = formats_know(formats, index);
+  if (is_known &&
+      !(suggestion.line.counter && formats_confirm(formats, index, &suggestion.trial))) {
+    formats_print(formats, index);
+    return;
+  }
   print_order(&suggestion.order, &suggestion.line, flow);
   print_doubts(&suggestion);
-  print_line(survey, index, &suggestion, source);
   formats_print(formats, index);
+  print_line(survey, index, &suggestion, source, is_known);
 }
 
 static void print_totals(const Survey *survey, const char *source) {

@@ -368,3 +368,20 @@ def test_the_example_in_the_docs():
     ]
     [command] = commands(inspect_own(capture(packets)).out)
     has(variables(command), STEP="1000", CHANNELS="4-5", SAMPLES="s8")
+
+
+@pytest.mark.parametrize("lost", [0, 30])
+def test_a_guess_that_contradicts_the_format_is_not_printed(lost):
+    """The search does not understand a count that begins anew each second."""
+    packets = [
+        struct.pack("<4I16x", 1000 + n // 250, 50 << 24 | n % 250, 12, 1 << 26 | thread << 16)
+        + noise(2 * n + thread, 64)
+        for n in range(300)
+        for thread in (0, 1)
+        if thread or not 100 <= n < 100 + lost
+    ]
+    text = Tool("inspect", capture(packets)).exits().out
+    assert "cudareorder" not in text
+    assert "counter" not in text
+    stats = Tool(*shlex.split(commands(text)[0])[1:], "--json").exits().stats("cudareorder")
+    has(stats, placed=len(packets), missing=lost)

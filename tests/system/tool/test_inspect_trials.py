@@ -189,7 +189,6 @@ def test_a_line_that_was_not_tried_says_so():
         ("radar/dca1000_one_frame.pcap", 12),
         ("camera/gige_image.pcapng", 338),
         ("hesai/qt128.derived.pcap", 1800),
-        ("velodyne/vlp32_cropped.derived.pcap", 379),
         ("ouster/windowed_frame1.pcap", 17),
     ],
 )
