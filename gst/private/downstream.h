@@ -38,3 +38,7 @@ GstFlowReturn gst_daqiri_downstream_resend(GstDaqiriDownstream *downstream, GstB
 /* Says that the latency of @srcpad has changed. The application gets a message. cudareorder gets
  * that event, because its timeouts depend on the latency and cannot wait for the application. */
 void gst_daqiri_downstream_announce_latency(GstPad *srcpad);
+
+/* A recorder sends this upstream when it has been stopped and is about to close its file. If the
+ * stream is silent, cudareorder then passes on the frames that it still has open. */
+#define GST_DAQIRI_SCAN_END_EVENT "daqiri-scan-end"

@@ -131,12 +131,19 @@ static void expire(gpointer data) {
   lock_for_timer(self);
   if (self->started && !self->broken)
     gst_daqiri_changes_apply(&self->changes);
-  if (self->started && !self->broken && gst_daqiri_filter_now(self) >= self->deadline) {
+  const gboolean is_poked = g_atomic_int_exchange(&self->is_poked, FALSE);
+  if (self->started && !self->broken &&
+      (is_poked || gst_daqiri_filter_now(self) >= self->deadline)) {
     self->deadline = DQ_NEVER;
     DqStatus status = CLASS(self)->expire(self, &error);
     record_status(self, status, error);
   }
   g_rec_mutex_unlock(&self->lock);
+}
+
+void gst_daqiri_filter_poke(GstDaqiriFilter *self) {
+  g_atomic_int_set(&self->is_poked, TRUE);
+  gst_daqiri_timer_wake(&self->timer);
 }
 
 /* No buffer may come for a long time, so the timer's thread applies a changed property. */

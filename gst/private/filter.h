@@ -54,6 +54,7 @@ typedef struct {
   GstDaqiriChanges changes;
   GstDaqiriTimer timer;
   gint64 deadline;
+  int is_poked; /* Atomic. */
   gboolean timed;
   guint timed_input; /* The lowest that has given a PTS. */
   gint64 pts_offset; /* A PTS is a packet's time plus this, if the input is @timed. */
@@ -97,6 +98,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(GstDaqiriFilter, gst_object_unref)
 void gst_daqiri_filter_allow_inputs(GstDaqiriFilterClass *klass);
 /* The numbers of the linked inputs, as guint, or NULL for links that cannot be. On any thread. */
 GArray *gst_daqiri_filter_list_inputs(GstDaqiriFilter *filter, GError **error);
+
+/* Has expire() called soon, whatever the deadline. On any thread. */
+void gst_daqiri_filter_poke(GstDaqiriFilter *filter);
 
 /* The rest are for the virtual functions. */
 

@@ -7,13 +7,15 @@
 #include "dsp/compress/chunker.h"
 #include "private/buffer.h"
 #include "private/caps.h"
+#include "private/downstream.h"
 #include "private/output.h"
 #include "private/properties.h"
 
 /* In a silence, a stop waits this long for data that had arrived before it. */
 #define STOP_DELAY (250 * DQ_MILLISECOND)
 
-/* Data that seems older than this when recording is stopped has the times of another clock. */
+/* Data that seems older than this when recording is stopped, and older than its start, has the
+ * times of another clock. */
 #define LONGEST_LAG (60 * DQ_SECOND)
 
 /* Somebody waits for a change of location, so that waits no longer than this for a stream that
@@ -141,7 +143,9 @@ gboolean gst_daqiri_recording_sink_open(GstDaqiriRecordingSink *self, DqDestinat
     g_async_queue_push_front(self->triggers, g_steal_pointer(&last));
   g_free(last);
   self->is_recording = !self->settings.wait_for_start;
-  self->early_stop = 0;
+  self->early_stop = self->stop_time = 0;
+  self->start_time = dq_wall_time();
+  g_atomic_int_set(&self->is_told_to_stop, FALSE);
   self->destination = destination;
   self->backlog = dq_backlog_new(&self->settings, destination, &self->parent.stats.report,
                                  gst_daqiri_post_error, self, error);
@@ -200,7 +204,8 @@ static gboolean must_wait(const GstDaqiriRecordingSink *self, const Trigger *tri
   if (trigger->is_start ||
       (trigger->relocation && dq_wall_time() - trigger->time > LONGEST_RELOCATION_DELAY))
     return FALSE;
-  return next ? next->time < trigger->time && next->time > trigger->time - LONGEST_LAG
+  return next ? next->time < trigger->time &&
+                    next->time > MIN(trigger->time - LONGEST_LAG, self->start_time)
               : ABS(dq_wall_time() - MAX(trigger->time, self->busy_time)) < STOP_DELAY;
 }
 
@@ -210,6 +215,10 @@ static void start_or_stop(GstDaqiriRecordingSink *self, const Trigger *trigger,
   dq_backlog_trigger(self->backlog, trigger->is_start);
   if (trigger->is_start != self->is_recording)
     self->early_stop = trigger->is_start || next ? 0 : trigger->time;
+  if (trigger->is_start && !self->is_recording && trigger->time > self->stop_time)
+    self->start_time = trigger->time;
+  if (!trigger->is_start)
+    self->stop_time = trigger->time;
   self->is_recording = trigger->is_start;
   self->busy_time = dq_wall_time();
   show_recording(self, self->is_recording);
@@ -264,10 +273,12 @@ static void add_trigger(GstDaqiriRecordingSink *self, Trigger trigger) {
 }
 
 static void start_recording(GstDaqiriRecordingSink *self) {
+  g_atomic_int_set(&self->is_told_to_stop, FALSE);
   add_trigger(self, (Trigger){.is_start = TRUE});
 }
 
 static void stop_recording(GstDaqiriRecordingSink *self) {
+  g_atomic_int_set(&self->is_told_to_stop, TRUE);
   add_trigger(self, (Trigger){.is_start = FALSE});
 }
 
@@ -293,6 +304,10 @@ static gboolean relocate(GstDaqiriRecordingSink *self, const char *location, GEr
   settings->location = g_strdup(location);
   settings->overwrite = settings->append = FALSE;
   if (check_settings(self, settings, &relocation->error)) {
+    if (g_atomic_int_exchange(&self->is_told_to_stop, FALSE))
+      gst_pad_push_event(GST_BASE_SINK_PAD(self),
+                         gst_event_new_custom(GST_EVENT_CUSTOM_UPSTREAM,
+                                              gst_structure_new_empty(GST_DAQIRI_SCAN_END_EVENT)));
     add_trigger(self, (Trigger){.relocation = relocation});
     g_async_queue_pop(answers);
   }

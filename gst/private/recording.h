@@ -28,6 +28,7 @@ typedef struct {
   GMutex location_lock; /* Of the next two. It is held for the whole of a next-location. */
   DqDestination *destination;
   DqRecordSettings *relocated; /* The settings since the last next-location, or NULL. */
+  gint is_told_to_stop; /* Atomic. A stop has come, and neither a start nor a location since. */
   GstDaqiriTimer timer;
   GMutex lock; /* Of what follows, between the streaming thread and the timer. */
   DqBacklog *backlog;
@@ -37,6 +38,7 @@ typedef struct {
   DqRecordCopier copier;
   gint64 busy_time; /* Of the last record or trigger, since 1970. */
   gboolean is_recording;
+  gint64 start_time, stop_time; /* Of the last start and stop, since 1970. */
   gint64 early_stop; /* The time of a stop that was applied before any later data came, or 0. */
 } GstDaqiriRecordingSink;
 

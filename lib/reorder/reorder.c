@@ -292,6 +292,16 @@ DqStatus dq_reorder_idle(DqReorder *self, DqIdle idle, GError **error) {
   return publish_counters(self, status, FALSE);
 }
 
+DqStatus dq_reorder_end_scan(DqReorder *self, GError **error) {
+  const DqStatus status = dq_reorder_idle(self, DQ_IDLE_QUIET, error);
+  if (status != DQ_OK || self->rules.by_frame || dq_merger_held(&self->merger))
+    return status;
+  dq_rate_gate_end(&self->gate, FALSE);
+  const DqStatus flushed = dq_intake_flush(self, error);
+  dq_context_release(&self->context, TRUE);
+  return publish_counters(self, flushed, FALSE);
+}
+
 /* Ends all inputs. Returns whether data came up to the end of a capture or of the listening. */
 static gboolean end_inputs(DqReorder *self) {
   gboolean was_cut = FALSE;

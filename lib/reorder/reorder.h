@@ -60,6 +60,9 @@ DqStatus dq_reorder_catch_up(DqReorder *reorder, GError **error);
 gint64 dq_reorder_last_data(const DqReorder *reorder);
 /* Says how long ago that was, so that frames and held packets wait no longer than they should. */
 DqStatus dq_reorder_idle(DqReorder *reorder, DqIdle idle, GError **error);
+/* The same for a silence that the user has declared to be the end of a scan. The frame that a
+ * continuous stream was filling leaves too, and the next packet begins a new run. */
+DqStatus dq_reorder_end_scan(DqReorder *reorder, GError **error);
 /* All frames leave, and the run ends. */
 DqStatus dq_reorder_end(DqReorder *reorder, GError **error);
 /* After that, says that no more will come, so a stream that fell short of num-frames is reported.

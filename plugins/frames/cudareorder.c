@@ -21,6 +21,9 @@
 /* The packets of several inputs wait this long for one that is silent. A file may just be slow. */
 #define LIVE_INPUT_TIMEOUT (500 * DQ_MILLISECOND)
 #define INPUT_TIMEOUT (5 * DQ_SECOND)
+/* A scan that a recorder has declared over ends if the stream is then silent for so long. That must
+ * show within twice this time, while the recorder still waits. */
+#define SCAN_END_SILENCE (100 * DQ_MILLISECOND)
 #define LONGEST_LATENCY (3600 * GST_SECOND)
 
 struct _GstCudaReorder {
@@ -40,9 +43,11 @@ struct _GstCudaReorder {
   /* These two are on the clock of the timeouts. */
   gint64 last_burst;
   gint64 idle_since; /* The last data, or the end of a pause after it. DQ_NEVER before any data. */
-  gint64 starved_since; /* When packets began to wait for a silent input, or DQ_NEVER. */
-  guint64 progress;     /* What dq_reorder_is_starved() said then. */
-  guint idle_handled;   /* A bit for each DqIdle that has been acted on since then. */
+  gint64 starved_since;   /* When packets began to wait for a silent input, or DQ_NEVER. */
+  guint64 progress;       /* What dq_reorder_is_starved() said then. */
+  int has_scan_end_event; /* Atomic. */
+  gint64 scan_ended;      /* When that event came, or DQ_NEVER once it has been acted on. */
+  guint idle_handled;     /* A bit for each DqIdle that has been acted on since then. */
 };
 G_DEFINE_TYPE(GstCudaReorder, gst_cuda_reorder, gst_daqiri_filter_get_type())
 
@@ -111,7 +116,7 @@ static gboolean start(GstDaqiriFilter *filter, GError **error) {
   self->asked_live = self->is_live = FALSE;
   self->idle_handled = 0;
   self->upstream_latency = self->seen_data = 0;
-  self->idle_since = self->starved_since = DQ_NEVER;
+  self->idle_since = self->starved_since = self->scan_ended = DQ_NEVER;
   self->reorder =
       dq_reorder_new(&self->settings, &filter->stats.report, &filter->waker, deliver, self, error);
   GST_OBJECT_LOCK(self);
@@ -167,6 +172,13 @@ static gint64 input_deadline(const GstCudaReorder *self) {
              : self->starved_since + (self->is_live ? LIVE_INPUT_TIMEOUT : INPUT_TIMEOUT);
 }
 
+static gint64 scan_deadline(const GstCudaReorder *self) {
+  return self->is_live && self->scan_ended != DQ_NEVER &&
+                 self->idle_since <= self->scan_ended + SCAN_END_SILENCE
+             ? self->idle_since + SCAN_END_SILENCE
+             : DQ_NEVER;
+}
+
 static void set_deadline(GstCudaReorder *self, gint64 now) {
   const guint64 progress = self->progress;
   if (!dq_reorder_is_starved(self->reorder, &self->progress))
@@ -177,10 +189,11 @@ static void set_deadline(GstCudaReorder *self, gint64 now) {
     self->seen_data = dq_reorder_last_data(self->reorder);
     restart_idle_time(self, now);
   }
-  gst_daqiri_filter_set_deadline(&self->parent,
-                                 dq_reorder_is_behind(self->reorder)
-                                     ? (self->last_burst + CATCH_UP) / CATCH_UP_STEP * CATCH_UP_STEP
-                                     : MIN(idle_deadline(self), input_deadline(self)));
+  gst_daqiri_filter_set_deadline(
+      &self->parent,
+      dq_reorder_is_behind(self->reorder)
+          ? (self->last_burst + CATCH_UP) / CATCH_UP_STEP * CATCH_UP_STEP
+          : MIN(MIN(idle_deadline(self), input_deadline(self)), scan_deadline(self)));
 }
 
 /* A live source sends its first event once it listens, so the first call marks that time. */
@@ -273,8 +286,14 @@ static DqStatus expire(GstDaqiriFilter *filter, GError **error) {
   GST_OBJECT_LOCK(self);
   self->was_paused = self->is_live && GST_STATE(self) != GST_STATE_PLAYING;
   GST_OBJECT_UNLOCK(self);
+  if (g_atomic_int_exchange(&self->has_scan_end_event, FALSE))
+    self->scan_ended = now;
   if (dq_reorder_is_behind(self->reorder)) {
     status = dq_reorder_catch_up(self->reorder, error);
+  } else if (now >= scan_deadline(self)) {
+    GST_DAQIRI_INFO(self, "a recorder has ended the scan, so the open frames leave");
+    self->scan_ended = DQ_NEVER;
+    status = self->was_paused ? DQ_OK : dq_reorder_end_scan(self->reorder, error);
   } else if (now >= input_deadline(self)) {
     const gboolean stood_still =
         self->was_paused || was_paused || now - input_deadline(self) > STALL;
@@ -346,5 +365,16 @@ static void gst_cuda_reorder_class_init(GstCudaReorderClass *klass) {
       "Puts packets in order as frames and converts their samples, on a GPU or the CPU", AUTHOR);
 }
 
+static GstPadProbeReturn note_scan_end(GstPad *pad, GstPadProbeInfo *info, gpointer element) {
+  GstCudaReorder *self = element;
+  if (!gst_event_has_name(GST_PAD_PROBE_INFO_EVENT(info), GST_DAQIRI_SCAN_END_EVENT))
+    return GST_PAD_PROBE_OK;
+  g_atomic_int_set(&self->has_scan_end_event, TRUE);
+  gst_daqiri_filter_poke(&self->parent);
+  return GST_PAD_PROBE_DROP;
+}
+
 static void gst_cuda_reorder_init(GstCudaReorder *self) {
+  gst_pad_add_probe(self->parent.srcpad, GST_PAD_PROBE_TYPE_EVENT_UPSTREAM, note_scan_end, self,
+                    NULL);
 }

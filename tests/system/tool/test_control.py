@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy
@@ -392,3 +393,23 @@ def test_a_program_emits_the_signal():
     subprocess.run([sys.executable, "-c", PROGRAM], check=True, timeout=PATIENCE)
     files = {file.name: file.read_bytes() for file in Path().glob("*.raw")}
     assert files == {"a.raw": b"", "b.raw": b"samples"}
+
+
+@pytest.mark.parametrize("pause", [0, 1.5])
+def test_stop_and_next_leave_a_scans_last_packets_in_its_own_file(pause):
+    """The sensor's counter goes on from scan to scan, so each ends in the middle of a frame."""
+    with Run(f"{FRAMES} location=0.raw wait-for-start=true") as control:
+        for scan in range(2):
+            control.do("start")
+            control.send(10)
+            time.sleep(pause)
+            control.do("stop")
+            control.do("next", location=f"{scan + 1}.raw")
+            stored = [
+                frame["data"][slot * frame["size"] // 4 :][: frame["size"] // 4]
+                for frame in read_frames(f"{scan}.raw")
+                for slot in sorted({0, 1, 2, 3} - frame["empty"])
+            ]
+            assert stored == [packet[8:] for packet in control.sent[-10:]]
+    assert not control.tool.reports[-1]["lost"]
+    assert not Path("2.raw").exists()
