@@ -18,13 +18,15 @@ endforeach
 # Code for X.0 runs on every X.Y, and PTX on whatever comes later.
 targets = []
 newest = 0
+chosen = get_option('gpu_architectures')
 foreach name : run_command(nvcc, '--list-gpu-arch', check: true).stdout().split()
   number = name.split('_')[1].to_int()
-  if number >= 80 and number % 10 == 0
+  if chosen == [] ? number >= 80 and number % 10 == 0 : number.to_string() in chosen
     targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number)
     newest = number > newest ? number : newest
   endif
 endforeach
+assert(chosen == [] or targets.length() == chosen.length(), 'gpu_architectures takes numbers that nvcc --list-gpu-arch lists, such as 90.')
 targets += '-gencode=arch=compute_@0@,code=compute_@0@'.format(newest)
 
 compile_kernels = [

@@ -1,5 +1,7 @@
+import collections
 import functools
 import itertools
+import math
 import os
 import platform
 import re
@@ -22,6 +24,7 @@ collect_ignore = [] if "IN_GUEST" in os.environ else ["rdma/guest"]
 def pytest_addoption(parser):
     parser.addoption("--captures", type=Path, default=CAPTURES, help="the folder of cases.tsv")
     parser.addoption("--strict-skips", action="store_true", help="fail on a needless skip")
+    parser.addoption("--cases", type=int, help="run only so many cases of each system test")
     parser.addoption("--slow", action="store_true", help="also run the tests that CI leaves out")
 
 
@@ -55,10 +58,22 @@ def pytest_itemcollected(item):
         item.add_marker("gpu")
 
 
+def thin_out(items, most):
+    """Keeps cases from all over each test's list, and none that needs a GPU."""
+    tests = collections.defaultdict(list)
+    for item in items:
+        if not item.get_closest_marker("gpu"):
+            name = item.name if item.originalname == "test_in_c" else item.originalname
+            tests[item.path, name].append(item)
+    return [case for cases in tests.values() for case in cases[:: math.ceil(len(cases) / most)]]
+
+
 def pytest_collection_modifyitems(config, items):
     """The guest's take minutes, so they start first."""
     if not config.getoption("slow"):
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    if most := config.getoption("cases"):
+        items[:] = thin_out(items, most)
     items.sort(key=lambda item: ("in_the_guest" not in item.name, "guest" not in item.keywords))
 
 
