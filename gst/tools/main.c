@@ -45,7 +45,8 @@
   "    --local-address ADDRESS     the address that roce:// connects from\n"                       \
   "    --eal-args ARGUMENTS        the eal-args of dpdk://\n"                                      \
   "    --json                      report as one JSON object\n\n"                                  \
-  "The exit status is 0 for success, 1 for a failure and 2 for a wrong call.\n"
+  "The exit status is 0 for success, 1 for a failure and 2 for a wrong call.\n"                    \
+  "The package's manual begins at /usr/share/doc/gst-daqiri/README.md.\n"
 
 static GstElement *load(const char *path, char **variables) {
   g_autofree char *notes = NULL;

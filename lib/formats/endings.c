@@ -60,9 +60,10 @@ gboolean dq_ending_check(const DqRecordSettings *settings, const guint8 *first, 
                                         MIN(strlen(signature), size - format->offset)) == 0)
       return TRUE;
   }
-  return dq_refuse(error,
-                   "location=%s promises a %s file, which this sink does not make. End the name in "
-                   ".npy, .sigmf-data, .pcapng or .raw, put an encoder before the sink, or set "
-                   "format=raw for bare bytes under this name.",
-                   settings->location, format->name);
+  return dq_refuse(
+      error,
+      "location=%s promises a %s file, which this sink does not make. End the name in "
+      ".npy, .h5, .sigmf-data, .pcapng or .raw, put an encoder before the sink, or set "
+      "format=raw for bare bytes under this name.",
+      settings->location, format->name);
 }

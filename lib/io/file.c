@@ -68,10 +68,11 @@ gboolean dq_file_open(DqFile *file, const char *path, gboolean may_exist, GError
     return FALSE;
   file->size = lseek(file->fd, 0, SEEK_END);
   return file->size == 0 || may_exist ||
-         dq_fail(error, DQ_ERROR_EXISTS,
-                 "\"%s\" exists and holds %lu bytes. Choose another location, or set "
-                 "overwrite=true or append=true.",
-                 path, file->size);
+         dq_fail(
+             error, DQ_ERROR_EXISTS,
+             "\"%s\" exists and holds %lu bytes. Choose another location, remove the file, or set "
+             "overwrite=true or append=true on the sink in the pipeline.",
+             path, file->size);
 }
 
 gboolean dq_file_open_regular(DqFile *file, const char *path, gboolean may_exist, GError **error) {
@@ -86,7 +87,7 @@ gboolean dq_file_open_to_read(DqFile *file, const char *path, GError **error) {
       .path = g_strdup(path), .fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC), .regular = TRUE};
   if (file->fd < 0 || fstat(file->fd, &status) != 0)
     return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_READ),
-                   "Cannot open \"%s\": %s. Check location and the file's permissions.", path,
+                   "Cannot open \"%s\": %s. Check the name and the file's permissions.", path,
                    g_strerror(errno));
   file->size = status.st_size;
   /* This lock keeps a sink from overwriting the file. It does not conflict with a recorder's

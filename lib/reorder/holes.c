@@ -83,17 +83,20 @@ static void warn_of_holes(const DqWindow *self, const DqWindowFrame *entry, cons
                                ? g_strconcat(", all in lane ", lane, NULL)
                                : g_strdup("");
   const char *advice =
-      !is_edge && settings->window ? "They were lost or late: see the source's counters, or raise "
-                                     "window. If the sensor leaves them out, set sparse=true."
-      : !is_edge ? "They were lost: see the source's counters. If the sensor leaves them out, set "
+      !is_edge && settings->window
+          ? "They were lost or late. The source counts what this host drops, and a larger window "
+            "waits longer. If the sensor leaves them out, set sparse=true."
+      : !is_edge ? "They were lost: on this host if the source counts drops, and otherwise before "
+                   "they reached it. If the sensor leaves them out, set "
                    "sparse=true."
       : !info->discont ? "The stream ends inside it."
       : settings->origin == DQ_ORIGIN_ZERO && !self->rules->by_frame && !has_start
           ? "The stream starts inside it: origin=first would begin a frame there."
           : "The stream starts or ends inside it.";
   dq_report_notice(report, DQ_NOTICE_WARNING, "Frame %lu is missing %lu of its %lu %s%s, so %s. %s",
-                   info->index, tally->missing, dq_layout_extent(layout) * layout->lanes,
-                   layout->by_bytes ? "bytes" : "packets", where,
+                   info->index, is_edge ? tally->missing : tally->missing - tally->edge,
+                   dq_layout_extent(layout) * layout->lanes, layout->by_bytes ? "bytes" : "packets",
+                   where,
                    self->builder->drop_incomplete ? "it is dropped"
                    : layout->by_bytes             ? "those are zero"
                                                   : "their slots are zero",

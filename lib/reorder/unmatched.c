@@ -2,6 +2,7 @@
 #include "reorder/unmatched.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 
 /* A sender has changed its packets once so many have come without data between them. */
 #define LEAST_PACKETS 16
@@ -12,7 +13,7 @@
 
 static char *quote_rules(const DqReorderSettings *settings) {
   return g_strdup_printf("match=%s%s%s", settings->match ? settings->match : "",
-                         settings->lanes ? " and lanes=" : "",
+                         dq_text_is_set(settings->lanes) ? " and lanes=" : "",
                          settings->lanes ? settings->lanes : "");
 }
 

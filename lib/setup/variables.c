@@ -53,14 +53,22 @@ gboolean dq_variables_is_from_environment(DqVariables *self, const char *name) {
   return !is_the_launchers(name) && dq_variables_get(self, name) == g_getenv(name);
 }
 
+static int compare_names(const void *one, const void *other) {
+  return strcmp(*(const char *const *)one, *(const char *const *)other);
+}
+
 void dq_variables_check_all_used(const DqVariables *self, DqDiagnostics *diagnostics) {
   g_autofree const char **names =
       (const char **)g_hash_table_get_keys_as_array(self->mentioned, NULL);
+  qsort(names, g_hash_table_size(self->mentioned), sizeof *names, compare_names);
+  g_autofree char *known = g_strjoinv(", ", (char **)names);
   for (const char *const *pair = self->given; pair && *pair; pair++) {
     g_autofree char *name = g_strndup(*pair, strcspn(*pair, "="));
     g_autofree char *hint = dq_suggest(name, names);
+    const gboolean lists = !*hint && *known;
     if (!g_hash_table_contains(self->mentioned, name) && !is_the_launchers(name))
-      dq_diagnostics_error(diagnostics, 0, "It has no variable %s, so that would have no effect.%s",
-                           name, hint);
+      dq_diagnostics_error(
+          diagnostics, 0, "It has no variable %s, so that would have no effect.%s%s%s%s", name,
+          hint, lists ? " Its variables are " : "", lists ? known : "", lists ? "." : "");
   }
 }

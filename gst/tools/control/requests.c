@@ -147,7 +147,9 @@ static gboolean set(const Request *self, GError **error) {
   g_auto(DqDiagnostics) diagnostics = {0};
   g_auto(GValue) value = G_VALUE_INIT;
   if (!element)
-    return dq_refuse(error, "The pipeline has no element named \"%s\".", name);
+    return dq_refuse(
+        error, "The pipeline has no element named \"%s\". The command status lists the names.",
+        name);
   dq_diagnostics_init(&diagnostics, name);
   GParamSpec *spec = gst_daqiri_read_value(G_OBJECT_GET_CLASS(element), "this element", &setting,
                                            &value, &diagnostics);

@@ -231,7 +231,7 @@ static gboolean open_file(Capture *capture, const char *uri, GError **error) {
   capture->fd = open(capture->path, O_RDONLY | O_CLOEXEC);
   if (capture->fd < 0)
     return dq_fail(error, dq_error_from_errno(errno, DQ_ERROR_READ),
-                   "Cannot open the capture \"%s\": %s. Check location and the file's permissions.",
+                   "Cannot open the capture \"%s\": %s. Check the name and the file's permissions.",
                    capture->path, g_strerror(errno));
   struct stat status;
   capture->is_regular = fstat(capture->fd, &status) == 0 && S_ISREG(status.st_mode);

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.unsanitized
 GUIDES = ROOT / "docs/guides"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"(?:Save\sthis\sas\s`(\S+)`:\n\n)?^```(\w*)\n(.*?)^```$", re.M | re.S)
-NOT_RUN = ("# Needs hardware:", "# Once, ")
+NOT_RUN = ("# Needs hardware:", "# Once, ", "# In each terminal, ")
 RED = [255, 0, 0]
 
 
@@ -107,7 +107,7 @@ def follow(here, tmp_path_factory):
             reader.env |= {"GST_REGISTRY": str(registry), "GST_REGISTRY_UPDATE": "yes"}
         for name, language, text in BLOCK.findall((GUIDES / guide).read_text()):
             if name:
-                Path(name).write_text(text)
+                Path(name).write_text(text.replace("127.0.0.1:4096", reader.address))
             elif language == "text":
                 reader.expect(text)
             elif not text.startswith(NOT_RUN):
@@ -231,6 +231,12 @@ def test_writing_an_element(follow):
     assert np.array_equal(np.load("marks.npy").reshape(512, -1), truth)
     assert np.array_equal(read_picture("marks.0.png", "L"), truth[:256])
     assert read_holes("marks.npy") == [94, 95, 96, 97]
+
+
+def test_from_daqiri(follow):
+    follow("from-daqiri.md")
+    sent = read_simulated("sensor.pcap", 256)
+    assert np.array_equal(np.fromfile("run.raw", "<i2"), np.ravel([sent[n] for n in range(64)]))
 
 
 def test_troubleshooting_quotes_real_messages():
