@@ -307,8 +307,8 @@ player.set_state(Gst.State.NULL)
 
 
 @pytest.mark.unsanitized
+@pytest.mark.needs("python")
 def test_a_seek_crosses_files_and_a_file_that_has_changed_is_an_error():
-    pytest.importorskip("gi")
     for rank, first in numpy.ndindex(2, 2):
         write(f"run.{rank}.{10 * first}.raw", range(10 * first + rank, 10 * first + 10, 2))
     write("other.raw", range(50, 55))

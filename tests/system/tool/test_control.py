@@ -389,6 +389,7 @@ if store := Gst.ElementFactory.make("daqiris3sink"):
 
 
 @pytest.mark.unsanitized
+@pytest.mark.needs("python")
 def test_a_program_emits_the_signal():
     subprocess.run([sys.executable, "-c", PROGRAM], check=True, timeout=PATIENCE)
     files = {file.name: file.read_bytes() for file in Path().glob("*.raw")}

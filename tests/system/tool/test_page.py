@@ -109,7 +109,8 @@ def test_the_page_shows_a_picture_and_its_loss_and_names_stay_text(browser):
         assert "order: missing" in browser.text("#loss")
         assert "WARNING: order: " in browser.text("#messages")
         assert "Data was lost" in browser.text("#status")
-        assert all(part in browser.text("#pipeline") for part in ("engine=udp", "b/s", shown))
+        for part in ("engine=udp", "b/s", shown):
+            assert part in browser.text("#pipeline")
         assert shown in browser.text("#disks")
         assert browser.evaluate("document.images.length") == 0
         assert not browser.complaints
