@@ -6,14 +6,19 @@
 #define BYTE_ORDER_MARK "\uFEFF"
 #define DEEPEST 64
 
+char *dq_json_to_text(JsonNode *node, gboolean is_pretty) {
+  g_autofree char *made = json_to_string(node, is_pretty);
+  GString *text = g_string_new(made);
+  /* JSON-GLib 1.6 forgets to escape this one. */
+  g_string_replace(text, "\x1f", "\\u001f", 0);
+  return g_string_free(text, FALSE);
+}
+
 void dq_json_add_string(GString *text, const char *value) {
   g_autofree char *valid = g_utf8_make_valid(value, -1);
   g_autoptr(JsonNode) node = json_node_init_string(json_node_alloc(), valid);
-  g_autofree char *made = json_to_string(node, FALSE);
-  g_autoptr(GString) quoted = g_string_new(made);
-  /* JSON-GLib 1.6 forgets this one. */
-  g_string_replace(quoted, "\x1f", "\\u001f", 0);
-  g_string_append(text, quoted->str);
+  g_autofree char *quoted = dq_json_to_text(node, FALSE);
+  g_string_append(text, quoted);
 }
 
 void dq_json_add_real(GString *text, double value) {

@@ -4,6 +4,7 @@
 
 #include <json-glib/json-glib.h>
 
+char *dq_json_to_text(JsonNode *node, gboolean is_pretty);
 /* Appends @value in quotes. Bytes that are not UTF-8 become U+FFFD. */
 void dq_json_add_string(GString *text, const char *value);
 void dq_json_add_real(GString *text, double value);

@@ -2,6 +2,7 @@
 #include "tools/run/display.h"
 
 #include "base/text.h"
+#include "formats/json.h"
 #include "setup/variables.h"
 #include "tools/units.h"
 
@@ -217,7 +218,7 @@ static void write_json(const Display *self, const Meter *meter, gboolean is_fina
   g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), report);
   if (self->rank)
     json_object_set_int_member(report, "rank", g_ascii_strtoll(self->rank, NULL, 10));
-  g_autofree char *line = json_to_string(root, FALSE);
+  g_autofree char *line = dq_json_to_text(root, FALSE);
   g_string_append_printf(text, "%s\n", line);
 }
 

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/run/page.h"
 
+#include "formats/json.h"
 #include "tools/run/display.h"
 #include "tools/run/preview.h"
 
@@ -73,6 +74,5 @@ char *page_write_state(const Meter *meter, const History *history, double disk_w
   json_object_set_array_member(state, "pipeline", pipeline);
   json_object_set_double_member(state, "disk-warning", disk_warning);
   history_write(history, state);
-  /* JSON-GLib 1.6 does not escape this one control character, and a browser refuses it. */
-  return g_strdelimit(json_to_string(root, FALSE), "\x1f", ' ');
+  return dq_json_to_text(root, FALSE);
 }

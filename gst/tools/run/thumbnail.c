@@ -2,6 +2,7 @@
 #include "tools/run/thumbnail.h"
 
 #include "dsp/encoding.h"
+#include "formats/json.h"
 #include "private/frame.h"
 
 #include <json-glib/json-glib.h>
@@ -151,7 +152,7 @@ static gboolean take_samples(Thumbnail *self, GstDaqiriFrame *frame, gboolean is
 
 static GBytes *pack(JsonObject *header, const GArray *values) {
   g_autoptr(JsonNode) root = json_node_init_object(json_node_alloc(), header);
-  g_autofree char *line = json_to_string(root, FALSE);
+  g_autofree char *line = dq_json_to_text(root, FALSE);
   GString *body = g_string_append_c(g_string_new(line), '\n');
   if (values)
     g_string_append_len(body, values->data, (gssize)(values->len * sizeof(float)));

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "tools/selftest/child.h"
 
+#include "formats/json.h"
 #include "tools/commands.h"
 #include "tools/selftest/checks.h"
 #include "tools/selftest/versions.h"
@@ -17,7 +18,7 @@ void set_text_member(JsonObject *object, const char *key, const char *text) {
 
 static void write_line(JsonObject *object) {
   g_autoptr(JsonNode) node = json_node_init_object(json_node_alloc(), object);
-  g_autofree char *line = json_to_string(node, FALSE);
+  g_autofree char *line = dq_json_to_text(node, FALSE);
   dprintf(CHILD_RESULTS_FD, "%s\n", line);
 }
 

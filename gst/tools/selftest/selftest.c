@@ -3,6 +3,7 @@
 #include "tools/commands.h"
 
 #include "base/text.h"
+#include "formats/json.h"
 #include "tools/selftest/checks.h"
 #include "tools/selftest/child.h"
 #include "tools/selftest/process.h"
@@ -168,7 +169,7 @@ static gboolean end_report(Selftest *self) {
   json_object_set_boolean_member(self->report, "ok", ok);
   if (self->options->json) {
     g_autoptr(JsonNode) node = json_node_init_object(json_node_alloc(), self->report);
-    g_autofree char *text = json_to_string(node, TRUE);
+    g_autofree char *text = dq_json_to_text(node, TRUE);
     puts(text);
   } else {
     table_print_foot(self->report);

@@ -95,7 +95,7 @@ def samples_in(name):
     return b"".join(frame["data"] for frame in read_frames(name))
 
 
-def test_a_hundred_changes_under_load_leave_each_frame_in_one_file():
+def test_a_hundred_changes_under_load_leave_each_frame_in_one_file(backend):
     """A pipe loses nothing however busy the machine is, and the sender sends throughout."""
     block = numpy.random.default_rng(0).integers(0, 256, (1024, 4, 256), "u1")
     numbers, done = [], threading.Event()
@@ -119,8 +119,9 @@ def test_a_hundred_changes_under_load_leave_each_frame_in_one_file():
 
     os.mkfifo("feed")
     keeper = os.open("feed", os.O_RDWR)
-    text = """filesrc location=feed blocksize=256 ! daqiripack
+    text = f"""filesrc location=feed blocksize=256 ! daqiripack
         ! cudareorder name=order sequence=u32be@0 payload-offset=0 packets-per-frame=4
+        backend={backend}
         ! filesink-gds name=out location=0.npy"""
     with Run(text) as ran:
         sender = threading.Thread(target=send, daemon=True)

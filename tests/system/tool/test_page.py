@@ -42,11 +42,12 @@ def ask(tool, path, method="GET", **headers):
 class Sensor:
     """Sends the same frame again and again, as a packet for each row of an array."""
 
-    def __init__(self, rows, lost=(), lanes=1):
+    def __init__(self, rows, lost=(), lanes=1, backend="cpu"):
         self.rows, self.lost, self.lanes = rows, lost, lanes
         self.port, self.own_port, self.frames = free_port(), free_port(), 0
         self.line = f"""daqirisrc uri=udp://127.0.0.1:{self.port} ! cudareorder name=order window=1
-            sequence=u32be@0 payload-offset=8 packets-per-frame={len(rows) // lanes} backend=cpu"""
+            sequence=u32be@0 payload-offset=8 packets-per-frame={len(rows) // lanes}"""
+        self.line += f" backend={backend}"
         self.line += f" lane=u32be@4 lanes=0-{lanes - 1} lane-layout=planar" * (lanes > 1)
 
     def send(self):
@@ -95,7 +96,6 @@ def test_the_page_shows_a_picture_and_its_loss_and_names_stay_text(browser):
     line = (
         f"{sensor.line} input-format=u16le shape=16x64 ! filesink-gds name=${{N}} location=${{N}}"
     )
-    shown = MARKUP.replace("\x1f", " ")
     with serve(line, N=MARKUP) as tool:
         browser.open(tool.url)
         sensor.until(lambda: "1 of its 16 slots" in browser.text("#caption"))
@@ -109,9 +109,9 @@ def test_the_page_shows_a_picture_and_its_loss_and_names_stay_text(browser):
         assert "order: missing" in browser.text("#loss")
         assert "WARNING: order: " in browser.text("#messages")
         assert "Data was lost" in browser.text("#status")
-        for part in ("engine=udp", "b/s", shown):
+        for part in ("engine=udp", "b/s", MARKUP):
             assert part in browser.text("#pipeline")
-        assert shown in browser.text("#disks")
+        assert MARKUP in browser.text("#disks")
         assert browser.evaluate("document.images.length") == 0
         assert not browser.complaints
         tool.terminate()
@@ -134,9 +134,9 @@ def test_the_waterfall_has_a_tone_at_its_frequency_and_holes_as_red_rows(browser
         assert not browser.complaints
 
 
-def test_a_picture_that_is_thinned_out_keeps_every_hole():
+def test_a_picture_that_is_thinned_out_keeps_every_hole(backend):
     image = np.arange(1030 * 8, dtype=">u2").reshape(1030, 8)
-    sensor = Sensor(image.reshape(-1, 40), lost=[2])
+    sensor = Sensor(image.reshape(-1, 40), lost=[2], backend=backend)
     with serve(f"{sensor.line} input-format=u16be shape=1030x8 ! fakesink") as tool:
         expected = image[::3].astype("f4")
         expected[10 // 3 : 14 // 3 + 1] = np.nan
