@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "formats/frame-order.h"
 
+#include "base/hash.h"
 #include "formats/frame-index.h"
 
 #include <stdlib.h>
@@ -110,7 +111,7 @@ static void add_stretch(Run *run, const Stretch *stretch) {
 /* Appends the frames of the run that begins with the stretch @next, and advances that. */
 static gboolean sort_run(const GArray *stretches, guint *next, GArray *sorted,
                          const char *const *names, guint files, GError **error) {
-  g_autoptr(GHashTable) frames = g_hash_table_new(g_int64_hash, g_int64_equal);
+  g_autoptr(GHashTable) frames = g_hash_table_new(dq_uint64_hash, g_int64_equal);
   Run run = {.frames = frames,
              .lowest = G_MAXUINT64,
              .start_time = g_array_index(stretches, Stretch, *next).first->time};

@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/lanes.h"
 
+#include "base/hash.h"
+
 /* N, FIRST-LAST or FIRST-LAST/STEP. */
 static gboolean parse_span(const DqFields *fields, int field, const char *text, DqLaneSpan *span) {
   g_auto(GStrv) sides = g_strsplit(text, "/", 2);
@@ -19,7 +21,7 @@ static gboolean parse_span(const DqFields *fields, int field, const char *text, 
 static gboolean parse_axis(DqLaneAxis *axis, const DqFields *fields, const char *text,
                            const char *all, guint lanes, GError **error) {
   g_auto(GStrv) items = dq_text_split(text, ",");
-  g_autoptr(GHashTable) listed = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+  g_autoptr(GHashTable) listed = g_hash_table_new_full(dq_uint64_hash, g_int64_equal, g_free, NULL);
   for (GStrv item = items; *item; item++) {
     DqLaneSpan span = {.index = axis->length};
     if (!parse_span(fields, axis->field, *item, &span))

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
 #include "reorder/rate-gate.h"
 
+#include "base/hash.h"
+
 /* After so many packets of the new rate in a row, no shuffled one of the old rate is expected. */
 #define UNBROKEN 64
 
 void dq_rate_gate_init(DqRateGate *self) {
   self->packets = dq_held_array_new();
-  self->feeds = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+  self->feeds = g_hash_table_new_full(dq_uint64_hash, g_int64_equal, g_free, NULL);
 }
 
 void dq_rate_gate_clear(DqRateGate *self) {

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: LGPL-2.1-or-later */
+#include "base/hash.h"
 #include "reorder/sequencer-state.h"
 #include "reorder/steps.h"
 
@@ -30,8 +31,8 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .awaited_feeds = G_MAXUINT,
       .lanes = g_new0(DqLane, rules->lanes),
       .feeds = g_ptr_array_new(),
-      .feeds_by_key = g_hash_table_new(g_int64_hash, g_int64_equal),
-      .feeds_by_host = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL),
+      .feeds_by_key = g_hash_table_new(dq_uint64_hash, g_int64_equal),
+      .feeds_by_host = g_hash_table_new_full(dq_uint64_hash, g_int64_equal, g_free, NULL),
       .paths = g_hash_table_new(NULL, NULL),
       .early = dq_held_array_new(),
       .unconfirmed = dq_held_array_new(),

@@ -22,7 +22,7 @@ def replay(tmp_path):
             *("daqirisrc", {"location": location}, settings),
             *("! filesink-gds overwrite=true", {"location": out}),
         ).wait()
-        result.data = out.read_bytes()
+        result.data = out.read_bytes() if out.exists() else None
         return result
 
     return replay

@@ -181,6 +181,7 @@ def check_appending(sent, folder, name):
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + ROUNDS))
 @pytest.mark.parametrize("kind", ["ext4", "xfs"])
+@pytest.mark.needs("hdf5", "lz4")
 def test_power_cuts_and_kills(disks, kind, seed):
     chance, sent, disk = random.Random(f"{kind}{seed}"), Sent(seed), disks.make(kind)
     with contextlib.ExitStack() as running:

@@ -25,7 +25,8 @@ def warnings_of(tool):
 
 
 def assert_no_warning(tool):
-    assert not warnings_of(tool)
+    """Only root can have a socket's buffer exceed the host's limit."""
+    assert not [text for text in warnings_of(tool) if "net.core.rmem_max" not in text]
 
 
 def record_whole(name, warning=None, **variables):

@@ -144,7 +144,16 @@ def test_a_hundred_changes_under_load_leave_each_frame_in_one_file(backend):
     assert [line["index"] for line in lines if "holes" in line] == list(range(16 * len(numbers)))
 
 
-@pytest.mark.parametrize("ending", ["raw", "sigmf-data", "h5", "dada", "fil"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "raw",
+        "sigmf-data",
+        pytest.param("h5", marks=pytest.mark.needs("hdf5", "lz4")),
+        "dada",
+        "fil",
+    ],
+)
 def test_the_old_file_is_whole_at_the_answer(ending):
     spectra = FRAMES.replace("s8 complex=true", "u8 shape=16x16") + " metadata=m.yaml"
     Path("m.yaml").write_text("{tsamp: 0.000016, fch1: 1000, foff: 1}")

@@ -70,7 +70,8 @@ def test_a_paused_source_is_not_silent():
 gi.require_version("Gst", "1.0")
 from gi.repository import Gst
 Gst.init(None)
-line = Gst.parse_launch("daqirisrc name=s uri=udp://127.0.0.1:0 silence-warning-ms=20 ! fakesink")
+line = Gst.parse_launch(
+    "daqirisrc name=s uri=udp://127.0.0.1:0 buffer-size=0 silence-warning-ms=20 ! fakesink")
 def warns(state, seconds):
     line.set_state(state)
     return bool(line.get_bus().timed_pop_filtered(seconds * Gst.SECOND, Gst.MessageType.WARNING))

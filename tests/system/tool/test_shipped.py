@@ -13,6 +13,7 @@ import wire
 from launch import free_port, has, read_frames, run
 from network import FAR, NEAR, uri
 from roce import Board, icrc
+from skips import is_built
 from tool import PIPELINES, Tool, saved, start
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -20,7 +21,8 @@ pytestmark = pytest.mark.usefixtures("here")
 
 @pytest.mark.parametrize("file", sorted(PIPELINES.glob("*.pipeline")), ids=lambda file: file.stem)
 def test_a_file_has_defaults_and_names_its_variables(file):
-    assert not Tool("check", file).exits().err
+    if "daqirizmq" not in file.read_text() or is_built("zmq"):
+        assert not Tool("check", file).exits().err
     opening, body = file.read_text().split("\n\n", 1)
     names = {re.sub(r"[1-6]$", "0", name) for name in re.findall(r"\$\{(\w+)", body)}
     assert names == set(re.findall(r"\b[A-Z_0-9]+\b", opening)) & names
