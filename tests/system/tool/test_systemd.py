@@ -8,6 +8,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import sensors
+import wire
 from launch import BUILD, PATIENCE, ROOT, STRACE, free_port, wait_until
 from tool import Tool, saved, start
 
@@ -95,3 +97,24 @@ def test_the_unit(dropin):
     assert is_safe["CapabilityBoundingSet_CAP_SYS_ADMIN"]
     assert is_safe["CapabilityBoundingSet_CAP_NET_ADMIN"] == (dropin != "xdp.conf")
     assert is_safe["AmbientCapabilities"] == (dropin not in ("xdp.conf", "verbs.conf"))
+
+
+@pytest.mark.slow
+@pytest.mark.needs("roce", "xdp")
+def test_the_unit_records_under_a_real_systemd(guest):
+    install = ["meson", "install", "--no-rebuild", "--quiet", "-C", BUILD]
+    subprocess.run([*install, "--destdir", Path("stage").resolve()], check=True)
+    sent = sensors.counted(64)
+    wire.pcap(Path("sensor.pcap"), map(wire.frame, sent))
+    Path("sensor.pipeline").write_text("""daqirisrc uri=${SOURCE} pool-size=33554432
+        ! cudareorder sequence=u32be@0 payload-offset=8 packets-per-frame=16
+        ! filesink-gds location=run-{time}.raw""")
+    booted = subprocess.run([*guest(), Path(__file__).with_name("under-systemd")], check=False)
+    assert booted.returncode == 0, Path("journal").read_text()
+    assert json.loads(Path("udp.json").read_text())["ok"]
+    xdp = sum(1 << capability for capability in (12, 13, 38, 39))
+    for name, capabilities in (("udp", 0), ("roce", 0), ("xdp", xdp)):
+        status = Path(f"{name}.status").read_text()
+        assert f"CapEff:\t{capabilities:016x}" in status
+        assert "Uid:\t0\t" not in status
+        assert [file.read_bytes() for file in Path(name).glob("*.raw")] == [sensors.samples(sent)]
