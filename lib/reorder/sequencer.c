@@ -362,6 +362,9 @@ static gboolean decides_earlier_run(DqSequencer *self, const DqHeld *packet) {
 
 static void sequence(DqSequencer *self, DqHeld *packet) {
   const DqArrival *arrival = &packet->arrival;
+  /* What comes after num-frames is not wanted, so it must not count as loss. */
+  if (G_UNLIKELY(self->window->builder->status == DQ_END))
+    return;
   if (G_UNLIKELY(self->probations.length) && decides_earlier_run(self, packet))
     return;
   self->now = arrival->time;
@@ -454,6 +457,8 @@ guint dq_sequencer_take(DqSequencer *self, const DqArrival *arrivals, guint coun
   for (guint i = 0; i < count; i++) {
     if (self->fast_frames)
       i += dq_take_fast(self, arrivals + i, count - i);
+    if (G_UNLIKELY(self->window->builder->status == DQ_END))
+      return count;
     if (i == count || !dq_layout_takes(self->layout, arrivals[i].size))
       return i;
     DqHeld packet = {.arrival = arrivals[i]};

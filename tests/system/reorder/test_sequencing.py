@@ -708,3 +708,10 @@ def test_a_sender_that_keeps_changing_its_port_loses_nothing(setup, ports, in_a_
     tool = start(saved(recorder(f"{setup} payload-offset=4")), SOURCE=source, OUT="out.raw")
     result = Result(tool.exits(), "out.raw")
     assert (result.counts(), result.loss, result.breaks) == (list(range(1600)), {}, [])
+
+
+def test_what_follows_num_frames_is_no_loss(play):
+    counts = [*range(100), 7, 10**6, 3 * 10**6, 100]
+    packets = [counted(count, mark) for mark, count in enumerate(counts)]
+    result = play(f"{COUNTED} num-frames=2", every(0.001, packets))
+    assert (result.counts(), result.loss) == (list(range(100)), {})
