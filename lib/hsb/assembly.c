@@ -102,6 +102,7 @@ static gboolean give_number(DqAssembly *self, const Frame *frame, const DqTraile
   const gboolean is_first = !numbering->has_begun;
   if (!is_closed && !dq_frame_numbering_can_guess(numbering, frame->page, self->unseen)) {
     self->unnumbered++;
+    self->has_loss = TRUE;
     return FALSE;
   }
   if (trailer && dq_frame_numbering_is_past(numbering, trailer)) {
