@@ -10,69 +10,32 @@ static guint64 key_of(guint lane, guint32 sender) {
   return (guint64)lane << 32 | sender;
 }
 
-static guint64 host_key_of(guint lane, guint32 sender) {
-  return key_of(lane, sender >> 16);
-}
-
-static DqFeed *find_newest_of_host(DqSequencer *self, guint lane, guint32 sender) {
-  const guint64 key = host_key_of(lane, sender);
-  return g_hash_table_lookup(self->feeds_by_host, &key);
-}
-
 DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender) {
   const guint64 key = key_of(lane, sender);
-  DqFeed *newest = self->has_port_changes ? find_newest_of_host(self, lane, sender) : NULL;
-  return newest && newest->ports == DQ_PORTS_ANY ? newest
-                                                 : g_hash_table_lookup(self->feeds_by_key, &key);
-}
-
-/* The feed that has just taken over from another port of this packet's host, or NULL. */
-static DqFeed *find_changed_port(DqSequencer *self, const DqArrival *arrival) {
-  DqFeed *newest =
-      self->has_port_changes ? find_newest_of_host(self, arrival->lane, arrival->sender) : NULL;
-  return newest && newest->ports == DQ_PORTS_CHANGED && newest->sender != arrival->sender ? newest
-                                                                                          : NULL;
-}
-
-DqFeed *dq_feeds_look_up_settled(DqSequencer *self, const DqArrival *arrival) {
-  return find_changed_port(self, arrival) ? NULL
-                                          : dq_feeds_look_up(self, arrival->lane, arrival->sender);
-}
-
-/* Whether a packet is for the very next slot of @feed. */
-static gboolean takes_up(const DqSequencer *self, const DqFeed *feed, const DqArrival *arrival) {
-  const gboolean is_held = dq_feed_is_held(feed);
-  const DqWide counter =
-      dq_unwrap(self, is_held ? feed->probation.top_counter : self->top, arrival);
-  return dq_locate(self, arrival, counter).slot ==
-         (is_held ? feed->probation.top : feed->front) + 1;
+  DqFeed *joined = dq_ports_find_feed(self, lane, sender);
+  return joined ? joined : g_hash_table_lookup(self->feeds_by_key, &key);
 }
 
 /* Until it shows otherwise, a new sender is taken to go on from the lane's primary one. */
 static void inherit(const DqSequencer *self, DqFeed *feed, const DqArrival *arrival) {
   const DqFeed *primary = self->lanes[arrival->lane].primary;
   const guint32 sender = feed->sender;
-  const DqFeedPorts ports = feed->ports;
   *feed = primary ? *primary : (DqFeed){.time = arrival->time, .front = self->first - 1};
   feed->key = key_of(arrival->lane, sender);
   feed->lane = arrival->lane;
   feed->sender = sender;
-  feed->ports = ports;
   feed->probation = (DqProbation){.link.data = feed};
   dq_feed_set_state(feed, DQ_FEED_NEW);
 }
 
 static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sender) {
   DqFeed *feed = g_new(DqFeed, 1);
-  const DqFeed *before = find_newest_of_host(self, arrival->lane, sender);
-  const guint64 host_key = host_key_of(arrival->lane, sender);
   feed->sender = sender;
-  feed->ports = before && takes_up(self, before, arrival) ? DQ_PORTS_CHANGED : DQ_PORTS_ONE;
-  self->has_port_changes |= feed->ports != DQ_PORTS_ONE;
   inherit(self, feed, arrival);
-  g_hash_table_insert(self->feeds_by_host, g_memdup2(&host_key, sizeof host_key), feed);
   g_ptr_array_add(self->feeds, feed);
   g_hash_table_insert(self->feeds_by_key, &feed->key, feed);
+  if (sender == arrival->sender)
+    dq_ports_note_feed(self, feed, arrival);
   dq_senders_learn(self->senders, sender);
   return feed;
 }
@@ -82,7 +45,7 @@ static DqFeed *add_feed(DqSequencer *self, const DqArrival *arrival, guint32 sen
 static gboolean continues_new_feed(const DqSequencer *self, const DqFeed *feed,
                                    const DqArrival *arrival) {
   if (!feed || feed->state != DQ_FEED_NEW || !dq_feed_is_held(feed) ||
-      host_key_of(feed->lane, feed->sender) != host_key_of(arrival->lane, arrival->sender))
+      !dq_is_same_host(feed, arrival))
     return FALSE;
   const DqFeed *primary = self->lanes[feed->lane].primary;
   if (primary && primary->time > feed->probation.began)
@@ -92,15 +55,9 @@ static gboolean continues_new_feed(const DqSequencer *self, const DqFeed *feed,
   return advance >= 1 && advance <= DQ_SLACK;
 }
 
-/* A sender may change its source port all the time, to spread its packets over queues or paths. One
- * change could be a rival that is a slot ahead. After two in a row, all ports of that host are one
- * feed. */
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival) {
   DqLane *lane = &self->lanes[arrival->lane];
   guint32 sender = arrival->sender;
-  DqFeed *changed = find_changed_port(self, arrival);
-  if (changed)
-    changed->ports = takes_up(self, changed, arrival) ? DQ_PORTS_ANY : DQ_PORTS_ONE;
   DqFeed *feed = dq_feeds_look_up(self, arrival->lane, sender);
   if (!feed && continues_new_feed(self, lane->recent, arrival))
     return lane->recent;
@@ -116,7 +73,7 @@ DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival) {
 
 void dq_feeds_forget(DqSequencer *self) {
   g_hash_table_remove_all(self->feeds_by_key);
-  g_hash_table_remove_all(self->feeds_by_host);
+  g_hash_table_remove_all(self->hosts);
   self->has_port_changes = FALSE;
   for (guint i = 0; i < self->feeds->len; i++) {
     DqFeed *feed = self->feeds->pdata[i];

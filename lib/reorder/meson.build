@@ -37,6 +37,7 @@ core_sources += files(
   'sequencer-fast.c',
   'sequencer-tile.c',
   'sequencer.c',
+  'source-ports.c',
   'sources.c',
   'staging.c',
   'stamper.c',

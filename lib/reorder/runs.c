@@ -58,6 +58,12 @@ static void queue_replay(DqSequencer *self, const GPtrArray *feeds) {
   dq_held_sort_newest_first(self->replay, waiting);
 }
 
+void dq_run_replay_feed(DqSequencer *self, DqFeed *feed) {
+  g_autoptr(GPtrArray) one = g_ptr_array_new();
+  g_ptr_array_add(one, feed);
+  queue_replay(self, one);
+}
+
 /* Whether a feed that has not shown a restart by itself is taken to follow the others'. */
 static gboolean follows_restart(const DqSequencer *self, const DqFeed *feed) {
   const DqProbation *probation = &feed->probation;
@@ -142,7 +148,6 @@ static void rebase(DqSequencer *self, DqFeed *feed) {
 }
 
 void dq_run_admit(DqSequencer *self, DqFeed *feed) {
-  g_autoptr(GPtrArray) one = g_ptr_array_new();
   const DqHeld *first = dq_held_at(feed->probation.packets, 0);
   const DqPosition at = dq_locate_held(self, first);
   /* An outage among these packets must not count as a usual gap when they are sequenced again. */
@@ -153,8 +158,7 @@ void dq_run_admit(DqSequencer *self, DqFeed *feed) {
   /* A redundant feed may lag, and so has the phase of an earlier time. */
   if (feed->probation.found[DQ_FOUND_COPY])
     feed->phase = at.phase;
-  g_ptr_array_add(one, feed);
-  queue_replay(self, one);
+  dq_run_replay_feed(self, feed);
 }
 
 static DqWide first_frame(const DqSequencer *self, const DqFeed *feed) {

@@ -106,18 +106,11 @@ typedef enum {
   DQ_FEED_OUT_OF_SYNC, /* Its counter is not that of the other feeds. */
 } DqFeedState;
 
-typedef enum {
-  DQ_PORTS_ONE,
-  DQ_PORTS_CHANGED, /* It began where another source port of its host had stopped. */
-  DQ_PORTS_ANY,     /* It takes the packets from all source ports of its host. */
-} DqFeedPorts;
-
 /* The packets of one sender in one lane, during one run. */
 typedef struct {
   guint64 key; /* The lane in the high 32 bits, and the sender in the low ones. */
   guint32 sender, lane;
   DqFeedState state;
-  DqFeedPorts ports;
   gboolean is_ordinary; /* It is a member, and not on probation. */
   DqWide first, front;  /* Its lowest and its highest slot. */
   gint64 time;          /* Of its last packet. */
@@ -201,8 +194,8 @@ struct DqSequencer {
   guint lanes_seen, members;
   GPtrArray *feeds;
   GHashTable *feeds_by_key;
-  GHashTable *feeds_by_host; /* The newest feed of each lane and sending host. */
-  gboolean has_port_changes; /* Some feed has been more than DQ_PORTS_ONE. */
+  GHashTable *hosts;         /* Their source ports, in each lane. */
+  gboolean has_port_changes; /* Some port has taken up the stream from another. */
   guint last_staying;        /* The index of the feed that any_feed_stays() found last. */
 
   GQueue probations; /* Of DqFeed, the oldest first. */
@@ -292,16 +285,29 @@ void dq_replay(DqSequencer *self);
 guint dq_fast_frames(const DqSequencer *self);
 guint dq_take_fast(DqSequencer *self, const DqArrival *arrivals, guint count);
 
+/* source-ports.c */
+
+gboolean dq_is_same_host(const DqFeed *feed, const DqArrival *arrival);
+/* @feed has just been made for @arrival. */
+void dq_ports_note_feed(DqSequencer *self, DqFeed *feed, const DqArrival *arrival);
+/* The feed that this port of a host has joined, or NULL. */
+DqFeed *dq_ports_find_feed(const DqSequencer *self, guint lane, guint32 sender);
+/* Whether @arrival shows if a new port belongs to its host's feed. */
+gboolean dq_ports_await(const DqSequencer *self, const DqArrival *arrival);
+/* Decides that. Returns TRUE if the port's packets are queued for replay, with @packet after them.
+ */
+gboolean dq_ports_decide(DqSequencer *self, const DqHeld *packet);
+
 /* feeds.c */
 
 DqFeed *dq_feeds_look_up(DqSequencer *self, guint lane, guint32 sender);
-DqFeed *dq_feeds_look_up_settled(DqSequencer *self, const DqArrival *arrival);
-/* That of a packet, or NULL if it takes dq_feeds_get() to tell. */
+/* That of a packet, or NULL if it takes the general path to tell. */
 static inline DqFeed *dq_feeds_find(DqSequencer *self, const DqArrival *arrival) {
   DqFeed *feed = self->lanes[arrival->lane].recent;
-  return G_LIKELY(feed && feed->sender == arrival->sender)
-             ? feed
-             : dq_feeds_look_up_settled(self, arrival);
+  if (G_LIKELY(feed && feed->sender == arrival->sender))
+    return feed;
+  return dq_ports_await(self, arrival) ? NULL
+                                       : dq_feeds_look_up(self, arrival->lane, arrival->sender);
 }
 /* Gives the feed of a packet, and makes one if there is none. */
 DqFeed *dq_feeds_get(DqSequencer *self, const DqArrival *arrival);
@@ -385,6 +391,8 @@ void dq_review_early(DqSequencer *self, gboolean at_once);
 void dq_run_start(DqSequencer *self, const DqArrival *first);
 /* For a feed whose verdict departs. The run follows it once no other feed stays. */
 void dq_run_depart(DqSequencer *self, DqFeed *feed);
+/* Ends its probation without a verdict, and has its packets sequenced again. */
+void dq_run_replay_feed(DqSequencer *self, DqFeed *feed);
 /* Makes a new sender on probation a member, and has its packets sequenced again. */
 void dq_run_admit(DqSequencer *self, DqFeed *feed);
 /* Decides the probations that are overdue, or with @all every one. */

@@ -32,7 +32,7 @@ DqSequencer *dq_sequencer_new(DqWindow *window, DqSenders *senders, DqTimeStep t
       .lanes = g_new0(DqLane, rules->lanes),
       .feeds = g_ptr_array_new(),
       .feeds_by_key = g_hash_table_new(dq_uint64_hash, g_int64_equal),
-      .feeds_by_host = g_hash_table_new_full(dq_uint64_hash, g_int64_equal, g_free, NULL),
+      .hosts = g_hash_table_new_full(dq_uint64_hash, g_int64_equal, NULL, g_free),
       .paths = g_hash_table_new(NULL, NULL),
       .early = dq_held_array_new(),
       .unconfirmed = dq_held_array_new(),
@@ -53,7 +53,7 @@ void dq_sequencer_free(DqSequencer *self) {
   dq_feeds_forget(self);
   g_ptr_array_unref(self->feeds);
   g_hash_table_unref(self->feeds_by_key);
-  g_hash_table_unref(self->feeds_by_host);
+  g_hash_table_unref(self->hosts);
   g_hash_table_unref(self->paths);
   g_array_unref(self->early);
   g_array_unref(self->unconfirmed);
@@ -383,6 +383,8 @@ static void sequence(DqSequencer *self, DqHeld *packet) {
     }
     return;
   }
+  if (G_UNLIKELY(self->has_port_changes) && dq_ports_decide(self, packet))
+    return;
   DqFeed *feed = self->lanes[arrival->lane].recent;
   if (G_UNLIKELY(!feed || feed->sender != arrival->sender))
     feed = dq_feeds_get(self, arrival);

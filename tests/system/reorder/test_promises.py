@@ -17,7 +17,7 @@ FIRST = int(os.environ.get("DAQIRI_TEST_FIRST_SEED", "0"))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("DAQIRI_TEST_SEEDS", "200")))
 TOGETHER = 20
 # These bring combinations of events that the first seeds do not.
-RARE = [2024, 3158, 4199, 6251, 7236, 7612, 9275, 11463]
+RARE = [679, 1780, 2024, 2299, 2982, 3158, 4199, 6251, 7236, 7612, 9275, 11463]
 RARE_IN_OTHER_WAYS = [689, 773, 1511, 2464]
 
 
