@@ -80,7 +80,7 @@ gboolean dq_record_copy_with_zero_holes(DqRecordCopier *self, const DqRecord *re
   const DqFrame *frame = &copy->frame;
   g_autoptr(GArray) holes = dq_validity_get_holes(frame);
   g_autofree guint8 *zeros = frame->gpu ? g_malloc0(frame->size) : NULL;
-  for (guint i = 0; i < holes->len; i++) {
+  for (guint i = 0; frame->data && i < holes->len; i++) {
     const DqHole hole = g_array_index(holes, DqHole, i);
     if (frame->gpu)
       dq_stream_copy(self->stream, frame->data + hole.offset, zeros, hole.size);
