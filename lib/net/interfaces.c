@@ -79,7 +79,7 @@ GArray *dq_interface_list_stack(guint ifindex) {
       const guint lower = g_array_index(stack, guint, level), index = link->ifi_index;
       const gboolean is_on_it = read_link_index(links->pdata[i], IFLA_LINK) == lower &&
                                 !find_attribute(links->pdata[i], sizeof *link, IFLA_LINK_NETNSID);
-      const guint upper = index == lower              ? read_link_index(links->pdata[i], IFLA_MASTER)
+      const guint upper = index == lower ? read_link_index(links->pdata[i], IFLA_MASTER)
                           : is_on_it && index != peer ? index
                                                       : 0;
       if (upper && !has(stack, upper))
