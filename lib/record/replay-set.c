@@ -22,6 +22,7 @@ struct DqReplaySet {
   guint files;
   Member *members; /* One for each name. */
   GArray *places;  /* The DqFramePlace of each frame of the stream. */
+  DqFile guard;    /* The first file stays open, so that no sink overwrites the series. */
   guint64 size;
   GStringChunk *caps; /* They outlive the file that they came from. */
 
@@ -237,8 +238,9 @@ static gboolean put_in_order(DqReplaySet *self, GError **error) {
                      "The files of location=%s have no indices, so they are played in the order of "
                      "their names, and a missing file would not be noticed.",
                      self->settings->location);
-  /* The first file is opened now, so that no sink can overwrite the series as it starts. */
-  return check_types(self, error) && reopen(self, get_place(self, 0)->file, error);
+  const guint first = get_place(self, 0)->file;
+  return check_types(self, error) && reopen(self, first, error) &&
+         dq_file_open_to_read(&self->guard, self->members[first].open->input.file->path, error);
 }
 
 DqReplaySet *dq_replay_set_new(const DqReplaySettings *settings, GStrv names, DqReader *reader,
@@ -261,6 +263,7 @@ DqReplaySet *dq_replay_set_new(const DqReplaySettings *settings, GStrv names, Dq
 
 void dq_replay_set_free(DqReplaySet *self) {
   close_all(self);
+  dq_file_close(&self->guard);
   for (guint i = 0; i < self->files; i++) {
     g_clear_pointer(&self->members[i].first_type, g_atomic_rc_box_release);
     g_clear_pointer(&self->members[i].last_type, g_atomic_rc_box_release);

@@ -280,9 +280,10 @@ def test_video_has_no_times_of_arrival_and_goes_by_its_pts():
 def test_a_series_is_not_replayed_onto_itself():
     series = "location=run.raw max-file-size=4000"
     record({"0/1": series}, range(24))
-    line = f"filesrc-gds location=run.*.raw ! filesink-gds {series} overwrite=true"
-    assert "being replayed" in Launch(line).error
-    replay("run.*.raw", range(24))
+    for delay in ("", "! queue min-threshold-buffers=12"):
+        line = f"filesrc-gds location=run.*.raw {delay} ! filesink-gds {series} overwrite=true"
+        assert "being replayed" in Launch(line).error
+        replay("run.*.raw", range(24))
 
 
 PLAYER = """import gi, os
