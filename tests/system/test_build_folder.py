@@ -29,6 +29,6 @@ def test_pkg_config_gives_all_flags():
     for name, folder in ("prefix", BUILD), ("srcdir", ROOT):
         text = re.sub(f"(?m)^{name}=.*", f"{name}={folder}", text)
     Path(FILE.name).write_text(text)
-    command = "cc app.c $(pkg-config --cflags --libs gstreamer-daqiri-1.0) && ./a.out"
-    env = os.environ | {"PKG_CONFIG_PATH": "."}
+    command = "cc app.c $LDFLAGS $(pkg-config --cflags --libs gstreamer-daqiri-1.0) && ./a.out"
+    env = os.environ | {"PKG_CONFIG_PATH": f".:{os.environ.get('PKG_CONFIG_PATH', '')}"}
     subprocess.run(command, shell=True, env=env, check=True, timeout=PATIENCE)
